@@ -1,0 +1,3 @@
+//! The `rooflight` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! rooflight's conformance suite and benchmark grid.

@@ -1,0 +1,65 @@
+//! What a back end provides: memory, and one method per family of ops.
+
+use std::any::Any;
+use std::fmt;
+
+use crate::Result;
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+
+/// An address space. A device runs on the views that are in its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    Host,
+    #[cfg(feature = "cuda")]
+    Cuda(u32),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.pad("cpu"),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(ordinal) => f.pad(&format!("cuda:{ordinal}")),
+        }
+    }
+}
+
+/// # Safety of the kernels
+/// A plan is valid and not empty: back ends check nothing again. Every element that it addresses is in this back
+/// end's memory and aligned to its size. The output overlaps neither itself nor an input, unless it is that very
+/// input, element for element. It may be uninitialised, and a kernel writes all of it or, on an error, none.
+pub(crate) trait Backend: Any + Send + Sync {
+    /// The hardware, for people to read.
+    fn description(&self) -> String;
+
+    /// Uninitialised memory, aligned to 64 bytes or more. `bytes` is not 0.
+    fn allocate(&self, bytes: usize) -> Result<*mut u8>;
+
+    /// # Safety
+    /// `address` came from `allocate(bytes)`, and no later call uses it.
+    unsafe fn free(&self, address: *mut u8, bytes: usize);
+
+    /// # Safety
+    /// `to` has room for `from`.
+    unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()>;
+
+    /// Waits for earlier calls, then copies to the host.
+    ///
+    /// # Safety
+    /// Both sides hold `bytes`.
+    unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()>;
+
+    fn synchronize(&self) -> Result<()>;
+
+    unsafe fn map(&self, plan: &MapPlan) -> Result<()>;
+    unsafe fn reduce(&self, plan: &ReducePlan) -> Result<()>;
+    unsafe fn scan(&self, plan: &ScanPlan) -> Result<()>;
+    unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()>;
+    unsafe fn norm(&self, plan: &NormPlan) -> Result<()>;
+    unsafe fn rope(&self, plan: &RopePlan) -> Result<()>;
+    unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
+
+    /// The lengths of a line at which some kernel for `dtype` changes its path or its geometry.
+    #[cfg(feature = "testing")]
+    fn thresholds(&self, dtype: crate::DType) -> Vec<usize>;
+}

@@ -1,0 +1,131 @@
+//! Devices: where memory lives and kernels run.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use crate::backend::{Backend, Place};
+use crate::cpu::Cpu;
+#[cfg(feature = "cuda")]
+use crate::cuda::Cuda;
+use crate::error::{Error, Result, error};
+
+/// The CPU, or a stream of a GPU. Cheap to clone, and shared freely between threads.
+///
+/// A call on a GPU is queued and does not wait. A call on the CPU uses the current rayon pool, or the calling
+/// thread alone when it is small.
+#[derive(Clone)]
+pub struct Device {
+    place: Place,
+    backend: Arc<dyn Backend>,
+}
+
+impl Device {
+    pub(crate) fn new(place: Place, backend: Arc<dyn Backend>) -> Self {
+        Self { place, backend }
+    }
+
+    /// The CPU, at the best instruction set it has.
+    pub fn cpu() -> Self {
+        static CPU: LazyLock<Device> = LazyLock::new(|| Device::new(Place::Host, Arc::new(Cpu::best())));
+        CPU.clone()
+    }
+
+    /// An NVIDIA GPU. All devices that this returns for one `ordinal` share one stream, in the primary context.
+    ///
+    /// The error says what is missing, be it the driver, NVRTC or the GPU, and how to get it.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        return Cuda::open(ordinal).map(Cuda::into_device);
+        #[cfg(not(feature = "cuda"))]
+        Err(error!(
+            Unavailable,
+            "cuda:{ordinal} needs rooflight's `cuda` feature, which this build leaves out"
+        ))
+    }
+
+    /// The first GPU that works, or else the CPU.
+    pub fn best() -> Self {
+        Self::gpus().next().unwrap_or_else(Self::cpu)
+    }
+
+    /// Every device that works, best first. The CPU is always there.
+    pub fn all() -> Vec<Self> {
+        Self::gpus().chain([Self::cpu()]).collect()
+    }
+
+    fn gpus() -> impl Iterator<Item = Self> {
+        #[cfg(feature = "cuda")]
+        let count = Cuda::count().unwrap_or(0);
+        #[cfg(not(feature = "cuda"))]
+        let count = 0;
+        (0..count).filter_map(|ordinal| Self::cuda(ordinal).ok())
+    }
+
+    /// The same GPU, queueing its work on the caller's `CUstream` or `cudaStream_t`. Keep the result for as long
+    /// as you use the stream: it owns the stream's scratch memory.
+    ///
+    /// # Safety
+    /// - `stream` belongs to this GPU's primary context, and outlives the result and the tensors made on it.
+    /// - The caller orders every use of one piece of memory on two streams, the freeing of a tensor included.
+    #[cfg(feature = "cuda")]
+    pub unsafe fn on_cuda_stream(&self, stream: *mut std::ffi::c_void) -> Result<Self> {
+        let cuda = self.downcast::<Cuda>().ok_or_else(|| error!(Argument, "{self} has no CUDA streams"))?;
+        Ok(cuda.on_stream(stream).into_device())
+    }
+
+    /// Whether this is the CPU.
+    pub fn is_cpu(&self) -> bool {
+        self.place == Place::Host
+    }
+
+    /// The hardware, for people to read.
+    pub fn description(&self) -> String {
+        self.backend.description()
+    }
+
+    /// Waits for all the work queued on this device.
+    pub fn synchronize(&self) -> Result<()> {
+        self.backend.synchronize()
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        self.place
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn downcast<B: Backend>(&self) -> Option<&B> {
+        (self.backend() as &dyn std::any::Any).downcast_ref()
+    }
+}
+
+/// Its name: `cpu` or `cuda:0`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}
+
+/// Opens `cpu`, `cuda` or `cuda:N`.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let (kind, ordinal) = name.split_once(':').unwrap_or((name, "0"));
+        match (kind, ordinal.parse()) {
+            ("cpu", Ok(0)) => Ok(Self::cpu()),
+            ("cuda", Ok(ordinal)) => Self::cuda(ordinal),
+            _ => Err(error!(Argument, "unknown device {name:?}, expected cpu, cuda or cuda:N")),
+        }
+    }
+}

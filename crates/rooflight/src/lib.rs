@@ -1,0 +1,54 @@
+//! The tensor kernels that memory bounds: elementwise maths, reductions, scans, softmax, norms, rotary
+//! embedding and random numbers, on CUDA and on SIMD CPUs, with the same bits every time.
+//!
+//! An op is a struct of options. `run` allocates its result, `run_into` writes to memory you give it, and
+//! `run_in_place` overwrites its input.
+//!
+//! ```
+//! use rooflight::{Device, Layout, Reduce, Softmax, Tensor, ViewMut};
+//!
+//! let device = Device::best();
+//! let logits = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 6.0, 5.0, 4.0], &[2, 3])?;
+//! let probs = Softmax::new().scale(0.5).run(&device, &logits)?;
+//! let best: Vec<i64> = Reduce::argmax().axis(-1).run(&device, &probs)?.to_vec()?;
+//! assert_eq!(best, [2, 0]);
+//!
+//! // Your own memory: rows of 100 padded to 128, in place.
+//! let mut scores = vec![0.0f32; 8 * 128];
+//! let rows = ViewMut::from_slice(&mut scores, Layout::strided(&[8, 100], &[128, 1])?)?;
+//! Softmax::new().causal(true).run_in_place(&Device::cpu(), rows)?;
+//! # Ok::<(), rooflight::Error>(())
+//! ```
+
+mod backend;
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod device;
+mod dtype;
+mod error;
+mod layout;
+mod ops;
+mod plan;
+mod scalar;
+mod tensor;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing;
+mod view;
+
+pub use device::Device;
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use layout::{Layout, MAX_RANK};
+pub use ops::map::{Binary, Cast, Clip, Fill, Operand, Unary, Where};
+pub use ops::norm::{LayerNorm, RmsNorm};
+pub use ops::random::{Generator, Random};
+pub use ops::reduce::Reduce;
+pub use ops::rope::Rope;
+pub use ops::scan::Scan;
+pub use ops::softmax::Softmax;
+pub use scalar::Scalar;
+pub use tensor::Tensor;
+pub use view::{View, ViewMut};

@@ -1,0 +1,141 @@
+//! Functions of two operands.
+
+use super::Operand;
+use super::expression::Expression;
+use crate::error::{Result, ensure, error};
+use crate::ops::Call;
+use crate::plan::{BinaryOp, CompareOp, Step};
+use crate::{DType, Device, Tensor, ViewMut};
+
+/// A function of two [`Operand`]s, of which at least one is a tensor. Comparisons give bool, and the rest give the
+/// operands' dtype. Integers wrap.
+///
+/// ```
+/// # use rooflight::{Binary, Device, Tensor};
+/// # let device = Device::best();
+/// let rows = Tensor::from_slice(&device, &[1, 2, 3, 4], &[2, 2])?;
+/// let column = Tensor::from_slice(&device, &[10, 20], &[2, 1])?;
+/// let sums = Binary::add().run(&device, &rows, &column)?;
+/// assert_eq!(Binary::greater().run(&device, &sums, 11)?.to_vec::<bool>()?, [false, true, true, true]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Binary {
+    name: &'static str,
+    function: Function,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Function {
+    Arithmetic(BinaryOp),
+    Logical(BinaryOp),
+    Compare(CompareOp),
+    /// With the operands swapped.
+    Mirrored(CompareOp),
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])* $name:ident => $kind:ident($op:expr),)*) => {$(
+        $(#[$doc])*
+        pub const fn $name() -> Self {
+            Self { name: stringify!($name), function: Function::$kind($op) }
+        }
+    )*};
+}
+
+impl Binary {
+    functions! {
+        /// `a + b`.
+        add => Arithmetic(BinaryOp::Add),
+        /// `a - b`.
+        subtract => Arithmetic(BinaryOp::Subtract),
+        /// `a * b`.
+        multiply => Arithmetic(BinaryOp::Multiply),
+        /// `a / b`. Integer division truncates, and gives 0 where `b` is 0.
+        divide => Arithmetic(BinaryOp::Divide),
+        /// The smaller of the two, or NaN if either is.
+        minimum => Arithmetic(BinaryOp::Minimum),
+        /// The larger of the two, or NaN if either is.
+        maximum => Arithmetic(BinaryOp::Maximum),
+        /// `a^b`, with the special cases of C's `pow`. For integers a negative `b` truncates as division does.
+        pow => Arithmetic(BinaryOp::Pow),
+        /// `a == b`.
+        equal => Compare(CompareOp::Equal),
+        /// `a != b`, the one comparison that is true for NaN.
+        not_equal => Compare(CompareOp::NotEqual),
+        /// `a < b`.
+        less => Compare(CompareOp::Less),
+        /// `a <= b`.
+        less_equal => Compare(CompareOp::LessEqual),
+        /// `a > b`.
+        greater => Mirrored(CompareOp::Less),
+        /// `a >= b`.
+        greater_equal => Mirrored(CompareOp::LessEqual),
+        /// `a && b`, of bools.
+        logical_and => Logical(BinaryOp::Minimum),
+        /// `a || b`, of bools.
+        logical_or => Logical(BinaryOp::Maximum),
+    }
+
+    /// Runs the op into a new row-major tensor.
+    pub fn run<'a, 'b>(
+        &self,
+        device: &Device,
+        a: impl Into<Operand<'a>>,
+        b: impl Into<Operand<'b>>,
+    ) -> Result<Tensor> {
+        let (a, b) = (a.into(), b.into());
+        Call::allocating(self.name, device, |call| self.apply(call, &a, &b))
+    }
+
+    /// Runs the op into `out`, which must have the broadcast shape. An error leaves `out` untouched.
+    pub fn run_into<'a, 'b, 'out>(
+        &self,
+        device: &Device,
+        a: impl Into<Operand<'a>>,
+        b: impl Into<Operand<'b>>,
+        out: impl Into<ViewMut<'out>>,
+    ) -> Result<()> {
+        let (a, b, out) = (a.into(), b.into(), out.into());
+        Call::writing(self.name, device, &out, |call| self.apply(call, &a, &b))
+    }
+
+    /// Runs the op, and overwrites `a` with the result. An error leaves `a` untouched.
+    pub fn run_in_place<'a, 'b>(
+        &self,
+        device: &Device,
+        a: impl Into<ViewMut<'a>>,
+        b: impl Into<Operand<'b>>,
+    ) -> Result<()> {
+        let (a, b) = (a.into(), b.into());
+        Call::writing(self.name, device, &a, |call| self.apply(call, &(&a).into(), &b))
+    }
+
+    fn apply(&self, call: &mut Call<'_>, a: &Operand<'_>, b: &Operand<'_>) -> Result<()> {
+        let dtype = a.dtype().or(b.dtype());
+        let dtype =
+            dtype.ok_or_else(|| error!(Argument, "a and b are both scalars, but one must be a tensor"))?;
+        let mut expression = Expression::default();
+        let a = expression.operand(call, "a", a, dtype)?;
+        let b = expression.operand(call, "b", b, dtype)?;
+        let (step, result) = match self.function {
+            Function::Arithmetic(op) => {
+                let takes = dtype != DType::Bool || matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
+                ensure!(takes, DType, "the operands are bool, expected numbers; cast them to u8 first");
+                (Step::Binary(op, a, b), dtype)
+            }
+            Function::Logical(op) => {
+                ensure!(
+                    dtype == DType::Bool,
+                    DType,
+                    "the operands are {dtype}, expected bool; cast them to bool first"
+                );
+                (Step::Binary(op, a, b), dtype)
+            }
+            Function::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
+            Function::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
+        };
+        expression.program.push(step, result);
+        expression.run(call, result)
+    }
+}

@@ -1,0 +1,53 @@
+//! Elementwise ops. Each builds a small expression, and one kernel evaluates them all.
+
+mod binary;
+mod copy;
+mod expression;
+mod select;
+mod unary;
+
+pub use binary::Binary;
+pub use copy::{Cast, Fill};
+pub use select::{Clip, Where};
+pub use unary::Unary;
+
+pub(super) use copy::fill;
+
+use crate::{Element, Scalar, Tensor, View, ViewMut};
+
+/// An argument of an elementwise op: a tensor, a view or a scalar. Make one with `From`.
+///
+/// Tensors broadcast as in NumPy, and must agree in dtype. A scalar takes the type that the op computes in, which
+/// is f32 for f16 and bf16; one that an integer dtype cannot hold is an error.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a>(Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Source<'a> {
+    View(View<'a>),
+    Scalar(Scalar),
+}
+
+impl<T: Element + Into<Scalar>> From<T> for Operand<'_> {
+    fn from(value: T) -> Self {
+        Self(Source::Scalar(value.into()))
+    }
+}
+
+impl From<Scalar> for Operand<'_> {
+    fn from(value: Scalar) -> Self {
+        Self(Source::Scalar(value))
+    }
+}
+
+macro_rules! operands_from_views {
+    ($($type:ty),*) => {$(
+        impl<'a> From<$type> for Operand<'a> {
+            fn from(view: $type) -> Self {
+                Self(Source::View(view.into()))
+            }
+        }
+    )*};
+}
+
+operands_from_views!(View<'a>, &View<'a>, ViewMut<'a>, &'a ViewMut<'_>, &'a Tensor);

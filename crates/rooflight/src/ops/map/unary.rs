@@ -1,0 +1,128 @@
+//! Functions of one tensor.
+
+use super::expression::Expression;
+use crate::DType;
+use crate::error::{Result, ensure};
+use crate::ops::{Call, call_forms};
+use crate::plan::{CompareOp, Step, UnaryOp};
+use crate::view::Region;
+
+/// A function of each element. The result has the input's shape and dtype.
+///
+/// `negative`, `abs`, `powi` and the three roundings take integers too, `logical_not` takes bool, and the rest take
+/// floats.
+///
+/// ```
+/// # use rooflight::{Device, Tensor, Unary};
+/// # let device = Device::best();
+/// let mut x = Tensor::from_slice(&device, &[-2.0f32, 3.0], &[2])?;
+/// Unary::powi(3).run_in_place(&device, &mut x)?;
+/// assert_eq!(x.to_vec::<f32>()?, [-8.0, 27.0]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Unary {
+    name: &'static str,
+    function: Function,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Function {
+    Plain(UnaryOp),
+    Powi(i32),
+    Not,
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])* $name:ident => $op:ident,)*) => {$(
+        $(#[$doc])*
+        pub const fn $name() -> Self {
+            Self { name: stringify!($name), function: Function::Plain(UnaryOp::$op) }
+        }
+    )*};
+}
+
+impl Unary {
+    functions! {
+        /// `-x`. Integers wrap.
+        negative => Negative,
+        /// `|x|`. The lowest signed integer wraps to itself.
+        abs => Abs,
+        /// The nearest integer at or below `x`.
+        floor => Floor,
+        /// The nearest integer at or above `x`.
+        ceil => Ceil,
+        /// The nearest integer, with ties to even.
+        round => Round,
+        /// `e^x`.
+        exp => Exp,
+        /// The natural logarithm.
+        log => Log,
+        /// `log(1 + x)`, accurate near 0.
+        log1p => Log1p,
+        /// The square root.
+        sqrt => Sqrt,
+        /// `1 / sqrt(x)`.
+        rsqrt => Rsqrt,
+        /// The sine of `x` radians.
+        sin => Sin,
+        /// The cosine of `x` radians.
+        cos => Cos,
+        /// The hyperbolic tangent.
+        tanh => Tanh,
+        /// The error function.
+        erf => Erf,
+        /// `1 / (1 + e^-x)`.
+        sigmoid => Sigmoid,
+        /// `log(1 + e^x)`, which does not overflow.
+        softplus => Softplus,
+        /// `x * sigmoid(x)`, and 0 at minus infinity.
+        silu => Silu,
+        /// `x * (1 + erf(x / sqrt(2))) / 2`, and 0 at minus infinity.
+        gelu => Gelu,
+        /// `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2`, and 0 at minus infinity.
+        gelu_tanh => GeluTanh,
+    }
+
+    /// `x^n`, for any base. `x^0` is 1. For integers it wraps, and a negative `n` truncates as division does.
+    pub const fn powi(n: i32) -> Self {
+        Self { name: "powi", function: Function::Powi(n) }
+    }
+
+    /// `!x`.
+    pub const fn logical_not() -> Self {
+        Self { name: "logical_not", function: Function::Not }
+    }
+
+    call_forms!(and in place);
+
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        use UnaryOp::{Abs, Ceil, Floor, Negative, Round};
+        let dtype = x.dtype();
+        match self.function {
+            Function::Not => {
+                ensure!(dtype == DType::Bool, DType, "x is {dtype}, expected bool; cast it to bool first");
+            }
+            Function::Powi(_) | Function::Plain(Negative | Abs | Floor | Ceil | Round) => {
+                ensure!(dtype != DType::Bool, DType, "x is bool, expected a number; cast it to u8 first");
+            }
+            Function::Plain(_) => call.float_input("x", x)?,
+        }
+        let mut expression = Expression::default();
+        let x = expression.input(call, "x", x)?;
+        let step = match self.function {
+            Function::Plain(Floor | Ceil | Round) if dtype.is_integer() => {
+                return expression.run(call, dtype);
+            }
+            Function::Plain(op) => Step::Unary(op, x),
+            Function::Powi(n) => Step::Powi(x, expression.program.push_scalar(n as u64)),
+            Function::Not => Step::Compare(CompareOp::Equal, x, expression.scalar(false.into(), dtype)?),
+        };
+        expression.program.push(step, dtype);
+        expression.run(call, dtype)
+    }
+}

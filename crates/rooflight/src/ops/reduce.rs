@@ -1,0 +1,192 @@
+//! Reductions.
+
+use arrayvec::ArrayVec;
+
+use super::map::fill;
+use super::{Call, call_forms, fold_dtype, same_or_computed};
+use crate::error::{Result, ensure, error};
+use crate::plan::{Axes, Fold, ReducePlan, Reduction, X};
+use crate::view::Region;
+use crate::{DType, MAX_RANK};
+
+/// Reduces over some axes, by default all of them.
+///
+/// Sums and products of bool and integers give i64, or u64 if unsigned; the arg forms give i64; the rest give the
+/// input's dtype. [`dtype`](Self::dtype), or the output of `run_into`, can ask for another.
+///
+/// ```
+/// # use rooflight::{Device, Reduce, Tensor};
+/// # let device = Device::best();
+/// let x = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 6.0], &[2, 2])?;
+/// assert_eq!(Reduce::mean().axis(0).run(&device, &x)?.to_vec::<f32>()?, [2.0, 4.0]);
+/// assert_eq!(Reduce::argmax().run(&device, &x)?.to_vec::<i64>()?, [3]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Reduce {
+    name: &'static str,
+    reduction: Reduction,
+    /// Has room for one axis too many, which is then out of range or a repeat.
+    axes: Option<ArrayVec<isize, { MAX_RANK + 1 }>>,
+    keepdims: bool,
+    dtype: Option<DType>,
+    ddof: usize,
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident => $reduction:expr,)*) => {$(
+        $(#[$doc])*
+        pub const fn $name() -> Self {
+            Self { name: stringify!($name), reduction: $reduction, axes: None, keepdims: false, dtype: None, ddof: 0 }
+        }
+    )*};
+}
+
+impl Reduce {
+    reductions! {
+        /// The sum, which is 0 for no elements.
+        sum => Reduction::Fold(Fold::Sum),
+        /// The product, which is 1 for no elements.
+        prod => Reduction::Fold(Fold::Prod),
+        /// The smallest element, or NaN if there is one. No elements is an error.
+        min => Reduction::Fold(Fold::Min),
+        /// The largest element, or NaN if there is one. No elements is an error.
+        max => Reduction::Fold(Fold::Max),
+        /// The mean of floats, which is NaN for no elements.
+        mean => Reduction::Mean,
+        /// `sum((x - mean)^2) / max(n - ddof, 0)` of floats.
+        var => Reduction::Var,
+        /// `log(sum(exp(x)))` of floats, which does not overflow. It is minus infinity for no elements.
+        logsumexp => Reduction::LogSumExp,
+        /// The index of the first NaN, or else of the first smallest element, along one axis or in row-major order.
+        argmin => Reduction::ArgMin,
+        /// The index of the first NaN, or else of the first largest element, along one axis or in row-major order.
+        argmax => Reduction::ArgMax,
+    }
+
+    /// Reduces over this axis alone. A negative number counts from the end.
+    pub fn axis(self, axis: isize) -> Self {
+        self.axes(&[axis])
+    }
+
+    /// Reduces over these axes.
+    pub fn axes(self, axes: &[isize]) -> Self {
+        Self { axes: Some(axes.iter().copied().take(MAX_RANK + 1).collect()), ..self }
+    }
+
+    /// Keeps each reduced axis, with extent 1.
+    pub fn keepdims(self, keepdims: bool) -> Self {
+        Self { keepdims, ..self }
+    }
+
+    /// The result's dtype: f32 for f16 or bf16, any integer for an integer sum or product, which then wraps, or
+    /// u32 for an index.
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// What a variance takes from the count before it divides: 1 gives the unbiased estimate.
+    pub fn ddof(self, ddof: usize) -> Self {
+        Self { ddof, ..self }
+    }
+
+    call_forms!();
+
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn gives_index(&self) -> bool {
+        matches!(self.reduction, Reduction::ArgMin | Reduction::ArgMax)
+    }
+
+    /// For each axis of x, whether it is reduced.
+    fn reduced_axes(&self, x: &Region) -> Result<[bool; MAX_RANK]> {
+        let Some(axes) = &self.axes else { return Ok([true; MAX_RANK]) };
+        let mut reduced = [false; MAX_RANK];
+        for &axis in axes {
+            let axis = x.layout.axis(axis)?;
+            ensure!(!reduced[axis], Argument, "axis {axis} appears twice in {axes:?}");
+            reduced[axis] = true;
+        }
+        ensure!(
+            !self.gives_index() || axes.len() == 1,
+            Argument,
+            "it takes one axis, or none for all, got {axes:?}"
+        );
+        Ok(reduced)
+    }
+
+    fn result_dtype(&self, call: &Call<'_>, x: &Region, count: usize) -> Result<DType> {
+        let requested = call.requested(self.dtype);
+        match self.reduction {
+            Reduction::Fold(fold) => fold_dtype(fold, x.dtype(), requested),
+            Reduction::Mean | Reduction::Var | Reduction::LogSumExp => {
+                call.float_input("x", x)?;
+                same_or_computed(x.dtype(), requested)
+            }
+            Reduction::ArgMin | Reduction::ArgMax => {
+                let dtype = requested.unwrap_or(DType::I64);
+                ensure!(
+                    matches!(dtype, DType::I64 | DType::U32),
+                    DType,
+                    "an index is i64 or u32, not {dtype}"
+                );
+                let fits = dtype == DType::I64 || count as u64 <= 1 << 32;
+                ensure!(fits, Argument, "u32 cannot hold an index among {count} elements; ask for i64");
+                Ok(dtype)
+            }
+        }
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        call.input("x", x)?;
+        ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
+        let reduced = self.reduced_axes(x)?;
+        let axes = || x.shape().iter().copied().zip(reduced);
+        let count: usize = axes().filter_map(|(extent, reduced)| reduced.then_some(extent)).product();
+        let shape: ArrayVec<usize, MAX_RANK> = axes()
+            .filter_map(|(extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) })
+            .collect();
+        let dtype = self.result_dtype(call, x, count)?;
+        if count == 0 {
+            let value = match self.reduction {
+                Reduction::Fold(Fold::Sum) => 0.0,
+                Reduction::Fold(Fold::Prod) => 1.0,
+                Reduction::Mean | Reduction::Var => f64::NAN,
+                Reduction::LogSumExp => f64::NEG_INFINITY,
+                _ => {
+                    return Err(error!(
+                        Argument,
+                        "x has shape {:?}, which is empty along a reduced axis",
+                        x.shape()
+                    ));
+                }
+            };
+            return fill(call, value.into(), dtype, &shape);
+        }
+        let out = call.output(dtype, &shape)?;
+        if out.layout.is_empty() {
+            return Ok(());
+        }
+
+        let mut out_strides = [0; MAX_RANK];
+        let out_axes = (0..x.layout.rank()).filter(|&axis| self.keepdims || !reduced[axis]);
+        out_axes.zip(out.layout.strides()).for_each(|(axis, &stride)| out_strides[axis] = stride);
+        let kept = Axes::of(x.shape(), [&out_strides, x.layout.strides()], |axis| !reduced[axis]);
+        let mut inner = Axes::of(x.shape(), [x.layout.strides()], |axis| reduced[axis]);
+        if !self.gives_index() {
+            inner = inner.sorted_by(0);
+        }
+        let plan = ReducePlan {
+            out: out.origin,
+            x: x.origin,
+            reduction: self.reduction,
+            divisor: count.saturating_sub(self.ddof) as f64,
+            kept: kept.sorted_by(X).merged(),
+            reduced: inner.merged().into_lines(),
+        };
+        // SAFETY: see `Call`.
+        unsafe { call.backend().reduce(&plan) }
+    }
+}

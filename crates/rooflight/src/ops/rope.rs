@@ -1,0 +1,181 @@
+//! Rotary position embedding.
+
+use super::{Call, call_forms};
+use crate::error::{Result, ensure, error};
+use crate::plan::{Lines, Positions, RopePlan};
+use crate::view::Region;
+use crate::{MAX_RANK, View};
+
+/// Rotates pairs of features on the last axis: `(a, b)` becomes `(a cos - b sin, a sin + b cos)`.
+///
+/// The tables are `[T, R/2]`, or `[B, T, R/2]` with B the first axis of `x`, in any float dtype. The first R
+/// features rotate and the rest pass through.
+///
+/// ```
+/// # use rooflight::{Device, Rope, Tensor};
+/// # let device = Device::best();
+/// let mut q = Tensor::from_slice(&device, &[1.0f32, 0.0, 5.0], &[1, 1, 1, 3])?;
+/// let cos = Tensor::from_slice(&device, &[0.0f32], &[1, 1])?;
+/// let sin = Tensor::from_slice(&device, &[1.0f32], &[1, 1])?;
+/// Rope::new(&cos, &sin).run_in_place(&device, &mut q)?;
+/// assert_eq!(q.to_vec::<f32>()?, [0.0, 1.0, 5.0]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Rope<'a> {
+    cos: View<'a>,
+    sin: View<'a>,
+    positions: Option<View<'a>>,
+    interleaved: bool,
+    seq_axis: isize,
+}
+
+impl<'a> Rope<'a> {
+    /// Pairs feature `i` with `i + R/2`, for `x` of `[B, H, T, D]`.
+    pub fn new(cos: impl Into<View<'a>>, sin: impl Into<View<'a>>) -> Self {
+        Self { cos: cos.into(), sin: sin.into(), positions: None, interleaved: false, seq_axis: -2 }
+    }
+
+    /// Pairs feature `2i` with `2i + 1` instead.
+    pub fn interleaved(self, interleaved: bool) -> Self {
+        Self { interleaved, ..self }
+    }
+
+    /// The axis of the tokens: -2 for `[B, H, T, D]`, and -3 for `[B, T, H, D]`.
+    pub fn seq_axis(self, seq_axis: isize) -> Self {
+        Self { seq_axis, ..self }
+    }
+
+    /// Integers of shape `[T]` or `[B, T]` that pick each token's row in tables of `[P, R/2]`. One that is out of
+    /// range gives NaN for that token's rotated features.
+    pub fn positions(self, positions: impl Into<View<'a>>) -> Self {
+        Self { positions: Some(positions.into()), ..self }
+    }
+
+    call_forms!(and in place);
+
+    fn name(&self) -> &'static str {
+        "rope"
+    }
+
+    /// Checks the tables against each other and against x's features, and returns their width.
+    fn pairs(&self, call: &Call<'_>, x: &Region) -> Result<usize> {
+        call.float_input("cos", &self.cos.0)?;
+        call.float_input("sin", &self.sin.0)?;
+        let shape = self.cos.shape();
+        ensure!(
+            self.sin.shape() == shape,
+            Argument,
+            "sin has shape {:?}, expected {shape:?} to match cos",
+            self.sin.shape()
+        );
+        let pairs = match (shape, self.positions) {
+            (&[_, pairs], _) | (&[_, _, pairs], None) => pairs,
+            (_, None) => {
+                return Err(error!(Argument, "cos has shape {shape:?}, expected [T, R/2] or [B, T, R/2]"));
+            }
+            _ => {
+                return Err(error!(
+                    Argument,
+                    "cos has shape {shape:?}, expected [P, R/2] to go with positions"
+                ));
+            }
+        };
+        let features = x.shape()[x.layout.rank() - 1];
+        ensure!(
+            2 * pairs <= features,
+            Argument,
+            "cos has shape {shape:?}, but the last axis of x {:?} holds at most {} pairs; a table has one entry per pair",
+            x.shape(),
+            features / 2
+        );
+        Ok(pairs)
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        call.float_input("x", x)?;
+        let tokens = x.layout.axis(self.seq_axis)?;
+        let last = x.layout.rank() - 1;
+        ensure!(
+            tokens != last,
+            Argument,
+            "seq_axis is {}, which holds the features of x {:?}",
+            self.seq_axis,
+            x.shape()
+        );
+        let pairs = self.pairs(call, x)?;
+
+        let tables = [&self.cos.0, &self.sin.0];
+        let (mut table_strides, mut position_strides) = ([[0; MAX_RANK]; 2], [0; MAX_RANK]);
+        let mut positions = None;
+        if let Some(ids) = self.positions.as_ref().map(|view| &view.0) {
+            call.input("positions", ids)?;
+            let dtype = ids.dtype();
+            ensure!(
+                dtype.is_integer(),
+                DType,
+                "positions is {dtype}, expected integers; cast it to i64 first"
+            );
+            position_strides = per_token("positions", ids, ids.layout.rank(), x, tokens)?;
+            let rows = self.cos.shape()[0];
+            let row_strides = tables.map(|table| if rows > 1 { table.layout.strides()[0] } else { 0 });
+            positions = Some(Positions { origin: ids.origin, rows, row_strides });
+        }
+        for (strides, table) in table_strides.iter_mut().zip(tables) {
+            let leading = table.layout.rank() - 1;
+            if positions.is_none() {
+                *strides = per_token("cos", table, leading, x, tokens)?;
+            }
+            strides[last] = if pairs > 1 { table.layout.strides()[leading] } else { 1 };
+        }
+
+        let out = call.output(x.dtype(), x.shape())?;
+        if out.layout.is_empty() {
+            return Ok(());
+        }
+        let [cos, sin] = &table_strides;
+        let plan = RopePlan {
+            out: out.origin,
+            x: x.origin,
+            cos: self.cos.0.origin,
+            sin: self.sin.0.origin,
+            positions,
+            pairs,
+            interleaved: self.interleaved,
+            lines: Lines::along(
+                x.shape(),
+                [out.layout.strides(), x.layout.strides(), cos, sin, &position_strides],
+                last,
+            ),
+        };
+        // SAFETY: see `Call`.
+        unsafe { call.backend().rope(&plan) }
+    }
+}
+
+/// The strides, over x's axes, of an argument whose `leading` axes are `[T]`, `[B, T]` or `[1, T]`.
+fn per_token(
+    name: &str,
+    values: &Region,
+    leading: usize,
+    x: &Region,
+    tokens: usize,
+) -> Result<[isize; MAX_RANK]> {
+    let (batch, length) = (x.shape()[0], x.shape()[tokens]);
+    let mut strides = [0; MAX_RANK];
+    match values.shape()[..leading] {
+        [t] | [1, t] if t == length => {}
+        [b, t] if tokens > 0 && (b, t) == (batch, length) => strides[0] = values.layout.strides()[0],
+        _ => {
+            let batched = if tokens > 0 { format!(" or [{batch}, {length}]") } else { String::new() };
+            return Err(error!(
+                Argument,
+                "{name} has shape {:?}, expected it to start with [{length}]{batched} to match the tokens on axis {tokens} of x {:?}",
+                values.shape(),
+                x.shape()
+            ));
+        }
+    }
+    strides[tokens] = values.layout.strides()[leading - 1];
+    Ok(strides)
+}

@@ -1,0 +1,190 @@
+//! Softmax and log-softmax.
+
+use super::{Call, call_forms, same_or_computed};
+use crate::error::{Result, ensure, error};
+use crate::plan::{Causal, Lines, SoftmaxPlan};
+use crate::view::Region;
+use crate::{DType, MAX_RANK, View};
+
+/// `exp(z) / sum(exp(z))` along one axis, by default the last, where `z` is `x` after the scale, the soft cap and
+/// the masks, in that order.
+///
+/// A line with nothing left gives zeros, or minus infinity for the logarithm. A NaN or plus infinity that is not
+/// masked gives a line of NaN.
+///
+/// ```
+/// # use rooflight::{DType, Device, Softmax, Tensor};
+/// # let device = Device::best();
+/// let scores = Tensor::zeros(&device, DType::F32, &[2, 2])?;
+/// let weights = Softmax::new().scale(0.125).causal(true).run(&device, &scores)?;
+/// assert_eq!(weights.to_vec::<f32>()?, [1.0, 0.0, 0.5, 0.5]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Softmax<'a> {
+    log: bool,
+    axis: isize,
+    scale: f64,
+    softcap: Option<f64>,
+    mask: Option<View<'a>>,
+    causal: bool,
+    window: Option<usize>,
+    dtype: Option<DType>,
+}
+
+impl Default for Softmax<'_> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<'a> Softmax<'a> {
+    /// Softmax.
+    pub const fn new() -> Self {
+        Self {
+            log: false,
+            axis: -1,
+            scale: 1.0,
+            softcap: None,
+            mask: None,
+            causal: false,
+            window: None,
+            dtype: None,
+        }
+    }
+
+    /// Its logarithm, `z - log(sum(exp(z)))`.
+    pub const fn log() -> Self {
+        Self { log: true, ..Self::new() }
+    }
+
+    /// Normalises along this axis. A negative number counts from the end.
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// Multiplies `x` first.
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// Bounds the scaled logits, as `cap * tanh(z / cap)`.
+    pub fn softcap(self, cap: f64) -> Self {
+        Self { softcap: Some(cap), ..self }
+    }
+
+    /// A mask that broadcasts to `x`: bool, where true keeps, or any float dtype, which is added. False and minus
+    /// infinity hide even a NaN.
+    pub fn mask(self, mask: impl Into<View<'a>>) -> Self {
+        Self { mask: Some(mask.into()), ..self }
+    }
+
+    /// With T queries and S keys on the last two axes, shows key `j` to query `i` when `j <= i + S - T`.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Keeps only the last `window` of the keys that [`causal`](Self::causal) shows.
+    pub fn window(self, window: usize) -> Self {
+        Self { window: Some(window), ..self }
+    }
+
+    /// The result's dtype, which may be f32 for f16 or bf16.
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    call_forms!(and in place);
+
+    fn name(&self) -> &'static str {
+        if self.log { "log_softmax" } else { "softmax" }
+    }
+
+    fn check_factors(&self, x: DType) -> Result<()> {
+        let compute = x.compute();
+        let (least, most) = match compute {
+            DType::F32 => (f32::MIN_POSITIVE.into(), f32::MAX.into()),
+            _ => (f64::MIN_POSITIVE, f64::MAX),
+        };
+        ensure!(self.scale.abs() <= most, Argument, "scale is {:?}, expected a finite {compute}", self.scale);
+        if let Some(cap) = self.softcap {
+            ensure!(
+                (least..=most).contains(&cap),
+                Argument,
+                "softcap is {cap:?}, expected a positive, finite {compute}"
+            );
+        }
+        Ok(())
+    }
+
+    fn mask_strides(&self, call: &Call<'_>, x: &Region) -> Result<[isize; MAX_RANK]> {
+        let Some(mask) = &self.mask else { return Ok([0; MAX_RANK]) };
+        call.input("mask", &mask.0)?;
+        let dtype = mask.dtype();
+        ensure!(
+            !dtype.is_integer(),
+            DType,
+            "mask is {dtype}, expected bool or a float dtype; cast it to bool first"
+        );
+        mask.layout().broadcast_strides(x.shape()).ok_or_else(|| {
+            error!(
+                Argument,
+                "mask has shape {:?}, which does not broadcast to x {:?}",
+                mask.shape(),
+                x.shape()
+            )
+        })
+    }
+
+    fn visibility(&self, x: &Region, axis: usize) -> Result<Option<Causal>> {
+        if !self.causal {
+            ensure!(self.window.is_none(), Argument, "window needs causal");
+            return Ok(None);
+        }
+        let &[.., queries, keys] = x.shape() else {
+            return Err(error!(
+                Argument,
+                "causal needs axes of queries and keys, but x has shape {:?}",
+                x.shape()
+            ));
+        };
+        ensure!(
+            axis == x.layout.rank() - 1,
+            Argument,
+            "causal needs the last axis of x {:?}, got axis {axis}",
+            x.shape()
+        );
+        ensure!(self.window != Some(0), Argument, "window is 0, expected at least 1");
+        let window = self.window.map_or(keys, |window| window.min(keys));
+        Ok(Some(Causal { first_end: keys as isize - queries as isize + 1, window }))
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        call.float_input("x", x)?;
+        let axis = x.layout.axis(self.axis)?;
+        self.check_factors(x.dtype())?;
+        let mask_strides = self.mask_strides(call, x)?;
+        let causal = self.visibility(x, axis)?;
+        let out = call.output(same_or_computed(x.dtype(), call.requested(self.dtype))?, x.shape())?;
+        if out.layout.is_empty() {
+            return Ok(());
+        }
+        let mut query_strides = [0; MAX_RANK];
+        if causal.is_some() {
+            query_strides[axis - 1] = 1;
+        }
+        let strides = [out.layout.strides(), x.layout.strides(), &mask_strides, &query_strides];
+        let plan = SoftmaxPlan {
+            out: out.origin,
+            x: x.origin,
+            mask: self.mask.map(|mask| mask.0.origin),
+            log: self.log,
+            scale: self.scale,
+            softcap: self.softcap,
+            causal,
+            lines: Lines::along(x.shape(), strides, axis),
+        };
+        // SAFETY: see `Call`.
+        unsafe { call.backend().softmax(&plan) }
+    }
+}

@@ -1,0 +1,217 @@
+//! Plans: validated calls, with their axes sorted and merged, as back ends receive them.
+//!
+//! Everything here is pure and lives on the stack. Strides are in elements, and come one per operand in the
+//! order that each plan states.
+
+mod axes;
+mod program;
+mod random;
+
+pub use axes::{Axes, Axis, Lines, Walk};
+pub use program::{BinaryOp, CompareOp, MAX_INPUTS, Node, NodeId, Program, Step, UnaryOp};
+pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words};
+
+use crate::DType;
+
+/// Where an operand starts: the address of the element whose indices are all 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub address: *mut u8,
+    pub dtype: DType,
+}
+
+// SAFETY: an address is plain data. `Backend` states who may use it.
+unsafe impl Send for Origin {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Origin {}
+
+impl Origin {
+    #[inline(always)]
+    pub fn offset(self, elements: isize) -> Self {
+        Self { address: self.address.wrapping_offset(elements * self.dtype.size() as isize), ..self }
+    }
+}
+
+/// A one-dimensional operand that every line shares.
+#[derive(Clone, Copy, Debug)]
+pub struct Vector {
+    pub origin: Origin,
+    pub stride: isize,
+}
+
+/// The index of the output among a plan's strides.
+pub const OUT: usize = 0;
+/// The index of the main input among a plan's strides.
+pub const X: usize = 1;
+
+/// `out = program(inputs)`, element by element.
+#[derive(Debug)]
+pub struct MapPlan {
+    pub out: Origin,
+    pub program: Program,
+    /// Strides: out, then each input. Lines run along the output's finest axis.
+    pub lines: Lines<{ 1 + MAX_INPUTS }>,
+}
+
+impl MapPlan {
+    /// An outer axis along which some input is dense although it is scattered along the lines. Such a map is a
+    /// transposition, and wants tiles over both axes.
+    pub fn transposed_axis(&self) -> Option<usize> {
+        (1..=self.program.inputs.len())
+            .filter(|&input| self.lines.line.strides[input].unsigned_abs() > 1)
+            .find_map(|input| self.lines.outer.iter().rposition(|axis| axis.strides[input] == 1))
+    }
+}
+
+/// An associative and commutative way to combine two elements. Min and max propagate NaN, and integers wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fold {
+    Sum,
+    Prod,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// The output has the input's dtype, or f32 for a half, or any integer dtype for an integer sum or product.
+    Fold(Fold),
+    Mean,
+    Var,
+    LogSumExp,
+    /// The output is i64 or u32.
+    ArgMin,
+    ArgMax,
+}
+
+#[derive(Debug)]
+pub struct ReducePlan {
+    pub out: Origin,
+    pub x: Origin,
+    pub reduction: Reduction,
+    /// What a mean or a variance divides its sum by. It may be 0.
+    pub divisor: f64,
+    /// One point per result. Strides: out, x.
+    pub kept: Axes<2>,
+    /// The elements of one result, by their strides in x. For the arg forms their order is the index.
+    pub reduced: Lines<1>,
+}
+
+impl ReducePlan {
+    pub fn walk(&self) -> Walk {
+        Walk::choose(self.reduced.line.strides[0], self.kept.last().map(|axis| axis.strides[X]))
+    }
+}
+
+/// Running folds along lines. Dtypes are as for [`Reduction::Fold`].
+#[derive(Debug)]
+pub struct ScanPlan {
+    pub out: Origin,
+    pub x: Origin,
+    pub fold: Fold,
+    pub exclusive: bool,
+    pub reverse: bool,
+    /// Strides: out, x.
+    pub lines: Lines<2>,
+}
+
+#[derive(Debug)]
+pub struct SoftmaxPlan {
+    /// Has x's dtype, or f32 for a half.
+    pub out: Origin,
+    pub x: Origin,
+    /// Bool or any float.
+    pub mask: Option<Origin>,
+    pub log: bool,
+    /// Finite, of any sign.
+    pub scale: f64,
+    /// Positive and finite.
+    pub softcap: Option<f64>,
+    pub causal: Option<Causal>,
+    /// Strides: out, x, mask, and the query's number as if it were an offset.
+    pub lines: Lines<4>,
+}
+
+impl SoftmaxPlan {
+    pub const MASK: usize = 2;
+    pub const QUERY: usize = 3;
+
+    /// Causal lines differ in what they show, so they never share a vector.
+    pub fn walk(&self) -> Walk {
+        if self.causal.is_some() { Walk::Rows } else { self.lines.walk() }
+    }
+}
+
+/// Query `i` sees the last `window` keys before key `i + first_end`, of those that exist.
+#[derive(Clone, Copy, Debug)]
+pub struct Causal {
+    pub first_end: isize,
+    /// From 1 to the number of keys.
+    pub window: usize,
+}
+
+#[derive(Debug)]
+pub struct NormPlan {
+    /// Has x's dtype.
+    pub out: Origin,
+    pub x: Origin,
+    /// Any float dtype. With none, the weight is 1.
+    pub weight: Option<Vector>,
+    pub bias: Option<Vector>,
+    /// Layer norm, not RMS norm.
+    pub centred: bool,
+    /// Finite, and not negative.
+    pub eps: f64,
+    pub weight_offset: f64,
+    /// Strides: out, x.
+    pub lines: Lines<2>,
+}
+
+#[derive(Debug)]
+pub struct RopePlan {
+    /// Has x's dtype.
+    pub out: Origin,
+    pub x: Origin,
+    /// Each of any float dtype.
+    pub cos: Origin,
+    pub sin: Origin,
+    pub positions: Option<Positions>,
+    /// The tables' width. It may be 0, and is at most half of a line.
+    pub pairs: usize,
+    pub interleaved: bool,
+    /// A line is the features of one head of one token. Strides: out, x, cos, sin, positions; along the line,
+    /// those of the tables step from pair to pair.
+    pub lines: Lines<5>,
+}
+
+impl RopePlan {
+    pub const COS: usize = 2;
+    pub const SIN: usize = 3;
+    pub const POSITION: usize = 4;
+}
+
+/// Each token's row in the tables.
+#[derive(Clone, Copy, Debug)]
+pub struct Positions {
+    /// Any integer dtype.
+    pub origin: Origin,
+    /// A position outside `0..rows` must read nothing.
+    pub rows: usize,
+    /// From one row to the next, in cos and in sin.
+    pub row_strides: [isize; 2],
+}
+
+#[derive(Debug)]
+pub struct RandomPlan {
+    pub out: Origin,
+    pub words: Words,
+    pub distribution: Distribution,
+    /// The stream's element that the output's first takes. The last one's number fits too.
+    pub offset: u64,
+    /// Strides: out, and the row-major index as if it were an offset, whose stride along a line is 1.
+    pub lines: Lines<2>,
+}
+
+impl RandomPlan {
+    pub const INDEX: usize = 1;
+}

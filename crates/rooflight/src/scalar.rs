@@ -1,0 +1,82 @@
+//! Single numbers as operands.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+use crate::DType;
+use crate::error::{Result, ensure, error};
+
+/// A number that takes the type its op computes in. Make one with `From`, from any element type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scalar(Number);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Number {
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+}
+
+impl Scalar {
+    /// The dtype it takes where no tensor decides.
+    pub(crate) fn default_dtype(self) -> DType {
+        match self.0 {
+            Number::Bool(_) => DType::Bool,
+            Number::Integer(_) => DType::I64,
+            Number::Float(_) => DType::F32,
+        }
+    }
+
+    /// The bits of its value in `dtype`'s compute type, which are the low ones of the result.
+    pub(crate) fn bits(self, dtype: DType) -> Result<u64> {
+        let integer = match (self.0, dtype.compute()) {
+            (Number::Bool(value), _) => return Self::from(u8::from(value)).bits(dtype),
+            (Number::Float(value), DType::F32) => return Ok((value as f32).to_bits().into()),
+            (Number::Float(value), DType::F64) => return Ok(value.to_bits()),
+            (Number::Integer(value), DType::F32) => return Ok((value as f32).to_bits().into()),
+            (Number::Integer(value), DType::F64) => return Ok((value as f64).to_bits()),
+            (Number::Integer(value), _) => value,
+            (Number::Float(value), _) if value.fract() == 0.0 => value as i128,
+            _ => {
+                return Err(error!(
+                    DType,
+                    "{dtype} cannot hold the scalar {self}; cast to a float dtype first"
+                ));
+            }
+        };
+        let width = if dtype == DType::Bool { 1 } else { 8 * dtype.size() };
+        let lowest = if dtype.is_signed() { -(1i128 << (width - 1)) } else { 0 };
+        let highest = lowest + (1 << width) - 1;
+        ensure!(
+            (lowest..=highest).contains(&integer),
+            Argument,
+            "{dtype} cannot hold the scalar {self}: its range is {lowest} to {highest}"
+        );
+        Ok(integer as u64)
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Number::Bool(value) => value.fmt(f),
+            Number::Integer(value) => value.fmt(f),
+            Number::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+macro_rules! scalars {
+    ($variant:ident: $($type:ty),*) => {$(
+        impl From<$type> for Scalar {
+            fn from(value: $type) -> Self {
+                Self(Number::$variant(value.into()))
+            }
+        }
+    )*};
+}
+
+scalars!(Bool: bool);
+scalars!(Integer: u8, i8, u16, i16, u32, i32, u64, i64);
+scalars!(Float: f16, bf16, f32, f64);

@@ -1,0 +1,175 @@
+//! Owned tensors.
+
+use std::fmt;
+
+use crate::error::{Result, ensure, error};
+use crate::plan::Origin;
+use crate::view::Region;
+use crate::{DType, Device, Element, Fill, Layout, View, ViewMut};
+
+/// A row-major tensor that owns its memory on a device. It is used and freed in the order of that device's stream.
+pub struct Tensor {
+    device: Device,
+    region: Region,
+}
+
+impl Tensor {
+    /// Allocates a tensor, which the caller must fill before anyone else sees it.
+    pub(crate) fn unfilled(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::contiguous(shape)?;
+        let address = match layout.len() * dtype.size() {
+            0 => std::ptr::dangling_mut::<u64>().cast(),
+            bytes => device.backend().allocate(bytes)?,
+        };
+        let region = Region { place: device.place(), origin: Origin { address, dtype }, layout };
+        Ok(Self { device: device.clone(), region })
+    }
+
+    /// A tensor of zeros.
+    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Fill::new(0).run(device, dtype, shape)
+    }
+
+    /// Copies row-major host data to `device`.
+    pub fn from_slice<T: Element>(device: &Device, data: &[T], shape: &[usize]) -> Result<Self> {
+        // SAFETY: elements have no padding, so each of their bytes is initialised.
+        let bytes = unsafe { std::slice::from_raw_parts(data.as_ptr().cast(), size_of_val(data)) };
+        Self::from_bytes(device, bytes, T::DTYPE, shape)
+    }
+
+    /// Copies row-major host data in native byte order, at any alignment, to `device`.
+    pub fn from_bytes(device: &Device, bytes: &[u8], dtype: DType, shape: &[usize]) -> Result<Self> {
+        let len = Layout::contiguous(shape)?.len();
+        ensure!(
+            bytes.len() == len * dtype.size(),
+            Argument,
+            "{dtype} {shape:?} needs {len} elements in {} bytes, got {} bytes",
+            len * dtype.size(),
+            bytes.len()
+        );
+        let tensor = Self::unfilled(device, dtype, shape)?;
+        if !bytes.is_empty() {
+            // SAFETY: the new allocation holds exactly that many bytes.
+            unsafe { device.backend().upload(bytes, tensor.region.origin.address)? };
+        }
+        Ok(tensor)
+    }
+
+    /// Waits for the device, and copies the elements to the host in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let dtype = self.dtype();
+        ensure!(
+            T::DTYPE == dtype,
+            DType,
+            "cannot read a tensor of {dtype} as {0}; cast it to {0} first",
+            T::DTYPE
+        );
+        // SAFETY: `T` is the tensor's element type.
+        unsafe { self.download() }
+    }
+
+    /// As [`to_vec`](Self::to_vec), as bytes in native order.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        // SAFETY: any element can be read as bytes.
+        unsafe { self.download() }
+    }
+
+    /// # Safety
+    /// `T` is the element type, or `u8`.
+    unsafe fn download<T>(&self) -> Result<Vec<T>> {
+        let bytes = self.bytes();
+        let mut host = Vec::<T>::new();
+        let len = bytes / size_of::<T>();
+        host.try_reserve_exact(len)
+            .map_err(|_| error!(OutOfMemory, "the host cannot allocate {bytes} bytes"))?;
+        if bytes == 0 {
+            return Ok(host);
+        }
+        let to = host.as_mut_ptr().cast::<u8>();
+        // SAFETY: both sides hold `bytes`. Bools are made 0 or 1 before the vector owns them, and any bits are a
+        // valid value of the other types.
+        unsafe {
+            self.device.backend().download(self.region.origin.address, to, bytes)?;
+            if self.dtype() == DType::Bool {
+                std::slice::from_raw_parts_mut(to, bytes)
+                    .iter_mut()
+                    .for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+            host.set_len(len);
+        }
+        Ok(host)
+    }
+
+    fn bytes(&self) -> usize {
+        self.region.layout.len() * self.dtype().size()
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.region.dtype()
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.region.shape()
+    }
+
+    /// Borrows all of it for reading.
+    pub fn view(&self) -> View<'_> {
+        View::of(self.region)
+    }
+
+    /// Borrows all of it for writing.
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        ViewMut::of(self.region)
+    }
+
+    /// Views its memory from element `start` on under any layout, as [`View::from_slice`] views a slice.
+    pub fn view_as(&self, start: usize, layout: Layout) -> Result<View<'_>> {
+        self.region_from(start, layout).map(View::of)
+    }
+
+    /// As [`view_as`](Self::view_as), for writing.
+    pub fn view_as_mut(&mut self, start: usize, layout: Layout) -> Result<ViewMut<'_>> {
+        ViewMut::checked(self.region_from(start, layout)?)
+    }
+
+    fn region_from(&self, start: usize, layout: Layout) -> Result<Region> {
+        let len = self.region.layout.len();
+        ensure!(start <= len, Argument, "a view cannot start at element {start} of a tensor of {len}");
+        let lowest = self.region.origin.offset(start as isize).address;
+        Region::within(self.region.place, lowest, len - start, self.dtype(), layout)
+    }
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        if self.bytes() > 0 {
+            // SAFETY: this back end allocated the address with this size, and no view outlives the tensor.
+            unsafe { self.device.backend().free(self.region.origin.address, self.bytes()) };
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?} on {})", self.dtype(), self.shape(), self.device)
+    }
+}
+
+impl<'a> From<&'a Tensor> for View<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        tensor.view()
+    }
+}
+
+impl<'a> From<&'a mut Tensor> for ViewMut<'a> {
+    fn from(tensor: &'a mut Tensor) -> Self {
+        tensor.view_mut()
+    }
+}

@@ -1,0 +1,66 @@
+//! Hooks for the conformance suite and the benchmark. They are outside the interface, and may change at any time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::backend::Place;
+use crate::cpu::Cpu;
+use crate::{DType, Device, Result, Tensor};
+
+/// The lengths of a line at which some kernel of `device` for `dtype` changes its path or its geometry, ascending.
+pub fn thresholds(device: &Device, dtype: DType) -> Vec<usize> {
+    let mut lengths = device.backend().thresholds(dtype);
+    lengths.sort_unstable();
+    lengths.dedup();
+    lengths
+}
+
+/// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
+/// lesser instruction sets, or a GPU's kernels for older chips and for 64-bit indices.
+pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
+    let _ = device;
+    Ok(Cpu::lesser().into_iter().map(|(name, cpu)| (name, Device::new(Place::Host, Arc::new(cpu)))).collect())
+}
+
+/// A device that only compiles the kernels that calls on it would launch on a chip of this compute capability,
+/// such as 75. It needs NVRTC and no GPU, holds no memory, and reads back zeros.
+#[cfg(feature = "cuda")]
+pub fn cuda_compile_only(capability: u32) -> Result<Device> {
+    Err(crate::error::error!(Unavailable, "no compiler for sm_{capability}"))
+}
+
+/// The bytes that a GPU has free, or `None` for the CPU.
+pub fn free_memory(device: &Device) -> Result<Option<usize>> {
+    let _ = device;
+    Ok(None)
+}
+
+/// The driver's own copy between two tensors of one size on a GPU, which is the benchmark's yardstick there.
+pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
+    Err(crate::error::error!(Unsupported, "{from:?} and {to:?} are not on a GPU"))
+}
+
+/// How [`time`] repeats its work on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// Calls it again for each sample.
+    Calls,
+    /// Captures it once in a graph, and replays that for each sample.
+    Graph,
+}
+
+/// Times `work`, which queues calls on `device` and on no other, `samples` times. A GPU uses its own events, and
+/// no other thread may use it meanwhile.
+pub fn time(
+    device: &Device,
+    repeat: Repeat,
+    samples: usize,
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Vec<Duration>> {
+    let _ = (device, repeat);
+    let sample = |_| {
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
+    };
+    (0..samples).map(sample).collect()
+}
