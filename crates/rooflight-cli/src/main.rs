@@ -1,3 +1,48 @@
-//! The `rooflight` command.
+//! The `rooflight` command. Each subcommand is a module with an `Args` and a `run`.
 
-fn main() {}
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+/// Memory-bound tensor kernels, on CUDA and on SIMD CPUs.
+#[derive(Parser)]
+#[command(name = "rooflight", version)]
+enum Command {
+    /// Run one op on tensors from files or literals
+    Run(Box<run::Args>),
+}
+
+/// The status for a command line that does not parse, as in clap. Any other failure is 1.
+const BAD_USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    // Rust ignores SIGPIPE, which would turn `rooflight ... | head` into a panic.
+    sigpipe::reset();
+    let outcome = match Command::try_parse() {
+        Ok(Command::Run(args)) => run::run(*args),
+        Err(error) => return usage_error(&error),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", one_line(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints clap's complaint and its tips, without the usage text after them. Help and version are printed whole.
+fn usage_error(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let is_boilerplate = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
+    let parts: Vec<_> = text.split("\n\n").filter(|part| !is_boilerplate(part)).map(one_line).collect();
+    eprintln!("{}", parts.join("; "));
+    ExitCode::from(BAD_USAGE)
+}
+
+fn one_line(text: &str) -> String {
+    text.lines().map(str::trim).collect::<Vec<_>>().join(" ")
+}
