@@ -1,15 +1,71 @@
 //! `rooflight run`: one op on tensors from files or literals.
 
+mod arguments;
+mod array;
+mod files;
+mod input;
+mod literal;
+mod names;
+mod ops;
+mod options;
+mod preview;
+
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use rooflight::Device;
+
+use arguments::Arguments;
+use array::Array;
+use files::Output;
+use ops::Op;
+use options::Options;
 
 #[derive(clap::Args)]
+#[command(override_usage = "rooflight run <OP> [INPUT]... [OPTIONS]", after_help = ops::help())]
 pub struct Args {
-    /// The op, named as in Python
+    /// One of the ops listed below
     op: String,
+
+    // A list that allows hyphens, as -inf needs, would swallow the options after it. So each input has a slot.
+    /// x.npy, arrays.npz:name, model.safetensors:name, or a literal such as '[[1,2],[3,4]]' or -2.5
+    #[arg(value_name = "INPUT", allow_hyphen_values = true)]
+    first: Option<String>,
+    #[arg(hide = true, allow_hyphen_values = true)]
+    second: Option<String>,
+    #[arg(hide = true, allow_hyphen_values = true)]
+    third: Option<String>,
+    #[arg(hide = true, allow_negative_numbers = true)]
+    surplus: Vec<String>,
+
+    /// Write the result to this .npy or .safetensors file instead of printing a preview
+    #[arg(short, long, visible_alias = "out", value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// cpu, cuda or cuda:N [default: the best there is]
+    #[arg(long)]
+    device: Option<String>,
+
+    #[command(flatten)]
+    options: Options,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    bail!("unknown op {:?}", args.op)
+    let op = Op::named(&args.op)?;
+    let inputs = [args.first, args.second, args.third].into_iter().flatten().chain(args.surplus).collect();
+    let arguments = Arguments::bind(&args.op, &op.signature(), inputs, args.options)?;
+    let output = args.output.map(Output::check).transpose()?;
+    let device = args.device.map_or_else(|| Ok(Device::best()), |name| name.parse())?;
+
+    let result = op.run(&device, &arguments)?;
+    match output {
+        Some(output) => output.write(result)?,
+        None => {
+            let preview = preview::preview(&Array::download(result)?);
+            writeln!(std::io::stdout(), "{preview}").context("cannot print the result")?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,90 @@
+//! The output file, which is replaced whole or not at all.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rooflight::{Cast, DType, Tensor};
+use tempfile::NamedTempFile;
+
+use super::{has_extension, npy, safetensors};
+use crate::run::array::Array;
+
+#[derive(PartialEq)]
+enum Format {
+    Npy,
+    Safetensors,
+}
+
+pub struct Output {
+    path: PathBuf,
+    format: Format,
+}
+
+impl Output {
+    /// Finds out before the work, rather than after it, whether a result can be written to `path`.
+    pub fn check(path: PathBuf) -> Result<Self> {
+        let format = if has_extension(&path, "npy") {
+            Format::Npy
+        } else if has_extension(&path, "safetensors") {
+            Format::Safetensors
+        } else {
+            bail!("cannot write {}: unsupported format, expected .npy or .safetensors", path.display());
+        };
+        let output = Self { path, format };
+        // This draft goes at once, so that an interrupted run leaves nothing behind.
+        output.draft().with_context(|| output.failure())?;
+        Ok(output)
+    }
+
+    pub fn write(&self, mut result: Tensor) -> Result<()> {
+        let widens = self.format == Format::Npy && result.dtype() == DType::BF16;
+        if widens {
+            result = Cast::to(DType::F32).run(result.device(), &result)?;
+        }
+        self.replace(&Array::download(result)?).with_context(|| self.failure())?;
+        if widens {
+            eprintln!(
+                "note: .npy has no bf16, so {} holds f32; .safetensors keeps bf16",
+                self.path.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn replace(&self, array: &Array) -> Result<()> {
+        let draft = self.draft()?;
+        match self.format {
+            Format::Npy => npy::write(draft.as_file(), array)?,
+            Format::Safetensors => safetensors::write(draft.as_file(), array)?,
+        }
+        draft.as_file().sync_all()?;
+        draft.persist(self.target()).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+
+    /// The file that a symbolic link leads to.
+    fn target(&self) -> PathBuf {
+        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
+    }
+
+    /// A temporary file beside the target, with the permissions that the target has or that a new file would get.
+    fn draft(&self) -> Result<NamedTempFile> {
+        let target = self.target();
+        let directory = target.parent().unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new()
+            .prefix(".rooflight")
+            .make_in(directory, |path| File::create_new(path))?;
+        if let Ok(existing) = target.metadata() {
+            ensure!(!existing.is_dir(), "it is a directory");
+            ensure!(existing.is_file(), "it is not a regular file");
+            ensure!(!existing.permissions().readonly(), "it is read-only");
+            draft.as_file().set_permissions(existing.permissions())?;
+        }
+        Ok(draft)
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write {}", self.path.display())
+    }
+}

@@ -1,0 +1,224 @@
+//! Turns bound arguments into calls of the library.
+
+use anyhow::{Context, Result, bail, ensure};
+use rooflight::{
+    Binary, Cast, Clip, DType, Device, Generator, LayerNorm, Random, Reduce, RmsNorm, Rope, Scan, Softmax,
+    Tensor, Unary, Where,
+};
+
+use super::Op;
+use crate::run::arguments::Arguments;
+use crate::run::input::{Input, Kind, OwnedOperand, shared_dtype};
+use crate::run::literal::Number;
+
+const DEFAULT_EPS: f64 = 1e-5;
+
+impl Op {
+    pub fn run(self, device: &Device, args: &Arguments) -> Result<Tensor> {
+        let call = Call { device, args };
+        match self {
+            Self::Binary(op, kind) => call.binary(op, |_| kind),
+            Self::Pow => call.binary(Binary::pow(), |exponent| {
+                power_kind(exponent.numbers().iter().any(|number| number.to_f64() < 0.0))
+            }),
+            Self::Unary(op, kind) => call.unary(op, kind),
+            Self::Gelu => match args.text("approximate").unwrap_or("none") {
+                "none" => call.unary(Unary::gelu(), Kind::Float),
+                "tanh" => call.unary(Unary::gelu_tanh(), Kind::Float),
+                other => bail!("approximate has {other:?}, expected none or tanh"),
+            },
+            Self::Powi => {
+                let n = args.required("n")?;
+                call.unary(Unary::powi(n), power_kind(n < 0))
+            }
+            Self::Clip => call.clip(),
+            Self::Where => {
+                let condition = call.tensor("condition", Kind::Bool)?;
+                let (a, b) = call.operands(|_| Kind::Any)?;
+                Ok(Where::new().run(device, &condition, &a, &b)?)
+            }
+            Self::Astype => call.astype(),
+            Self::Reduce(op, kind, _) => call.reduce(op, kind),
+            Self::Scan(op) => call.scan(op),
+            Self::Softmax(op) => call.softmax(op),
+            Self::RmsNorm => call.rms_norm(),
+            Self::LayerNorm => call.layer_norm(),
+            Self::Rope => call.rope(),
+            Self::Uniform if args.switch("open") => call.random(Random::open_uniform, DType::F32),
+            Self::Uniform => call.random(Random::uniform, DType::F32),
+            Self::Normal => call.random(Random::normal, DType::F32),
+            Self::Bits => call.random(Random::bits, DType::U32),
+        }
+    }
+}
+
+/// As in Python, whole numbers to a negative power are floats.
+fn power_kind(negative_exponent: bool) -> Kind {
+    if negative_exponent { Kind::Float } else { Kind::Number }
+}
+
+/// Applies a setter if its option was given, so that the library's default stands otherwise.
+fn with<O, T>(op: O, value: Option<T>, set: impl FnOnce(O, T) -> O) -> O {
+    match value {
+        Some(value) => set(op, value),
+        None => op,
+    }
+}
+
+struct Call<'a> {
+    device: &'a Device,
+    args: &'a Arguments,
+}
+
+impl Call<'_> {
+    /// An input whose dtype no other decides.
+    fn tensor(&self, name: &str, kind: Kind) -> Result<Tensor> {
+        let input = self.args.input(self.device, name)?;
+        let dtype = shared_dtype([&input], kind);
+        input.into_tensor(self.device, dtype)
+    }
+
+    /// The input x, of which a literal takes a float dtype that was asked of the result.
+    fn x_for(&self, result: Option<DType>, kind: Kind) -> Result<Tensor> {
+        match result.filter(|dtype| dtype.is_float()) {
+            Some(dtype) => self.args.input(self.device, "x")?.into_tensor(self.device, dtype),
+            None => self.tensor("x", kind),
+        }
+    }
+
+    /// A weight, bias or table, of which a literal is as precise as the arithmetic on `x`.
+    fn floats(&self, name: &str, x: &Tensor) -> Result<Option<Tensor>> {
+        let input = self.args.optional_input(self.device, name)?;
+        input.map(|input| input.into_tensor(self.device, computed(x))).transpose()
+    }
+
+    /// The inputs a and b, of which at least one is a tensor. `kind` may depend on b.
+    fn operands(&self, kind: impl Fn(&Input) -> Kind) -> Result<(OwnedOperand, OwnedOperand)> {
+        let (a, b) = (self.args.input(self.device, "a")?, self.args.input(self.device, "b")?);
+        let dtype = shared_dtype([&a, &b], kind(&b));
+        let a = if b.is_bare_number() {
+            OwnedOperand::Tensor(a.into_tensor(self.device, dtype)?)
+        } else {
+            a.into_operand(self.device, dtype)?
+        };
+        Ok((a, b.into_operand(self.device, dtype)?))
+    }
+
+    fn binary(&self, op: Binary, kind: impl Fn(&Input) -> Kind) -> Result<Tensor> {
+        let (a, b) = self.operands(kind)?;
+        Ok(op.run(self.device, &a, &b)?)
+    }
+
+    fn unary(&self, op: Unary, kind: Kind) -> Result<Tensor> {
+        Ok(op.run(self.device, &self.tensor("x", kind)?)?)
+    }
+
+    fn clip(&self) -> Result<Tensor> {
+        let Self { device, args } = *self;
+        let x = args.input(device, "x")?;
+        let (low, high) = (args.optional_input(device, "low")?, args.optional_input(device, "high")?);
+        let dtype = shared_dtype([&x].into_iter().chain(&low).chain(&high), Kind::Any);
+        let operand = |bound: Option<Input>| bound.map(|bound| bound.into_operand(device, dtype)).transpose();
+        let (x, low, high) = (x.into_tensor(device, dtype)?, operand(low)?, operand(high)?);
+        let op = with(Clip::new(), low.as_ref(), Clip::low);
+        Ok(with(op, high.as_ref(), Clip::high).run(device, &x)?)
+    }
+
+    fn astype(&self) -> Result<Tensor> {
+        let op = Cast::to(self.args.required("dtype")?);
+        let x = self.args.input(self.device, "x")?;
+        // A literal starts as wide as it was parsed, so that the cast is its only rounding.
+        let dtype = shared_dtype([&x], Kind::Any);
+        let x = x.into_tensor(self.device, if dtype.is_float() { DType::F64 } else { dtype })?;
+        Ok(op.run(self.device, &x)?)
+    }
+
+    fn reduce(&self, op: Reduce, kind: Kind) -> Result<Tensor> {
+        let dtype = self.args.optional("dtype")?;
+        let op = with(op.keepdims(self.args.switch("keepdims")), dtype, Reduce::dtype);
+        let op = with(op, self.args.list("axis")?.as_deref(), Reduce::axes);
+        let op = with(op, self.args.optional("ddof")?, Reduce::ddof);
+        Ok(op.run(self.device, &self.x_for(dtype, kind)?)?)
+    }
+
+    fn scan(&self, op: Scan) -> Result<Tensor> {
+        let dtype = self.args.optional("dtype")?;
+        let op = op.exclusive(self.args.switch("exclusive")).reverse(self.args.switch("reverse"));
+        let op = with(op, self.args.optional("axis")?, Scan::axis);
+        Ok(with(op, dtype, Scan::dtype).run(self.device, &self.x_for(dtype, Kind::Any)?)?)
+    }
+
+    fn softmax(&self, op: Softmax<'_>) -> Result<Tensor> {
+        let dtype = self.args.optional("dtype")?;
+        let op = with(op.causal(self.args.switch("causal")), dtype, Softmax::dtype);
+        let op = with(op, self.args.optional("axis")?, Softmax::axis);
+        let op = with(op, self.args.optional("scale")?, Softmax::scale);
+        let op = with(op, self.args.optional("softcap")?, Softmax::softcap);
+        let op = with(op, self.args.optional("window")?, Softmax::window);
+        let x = self.x_for(dtype, Kind::Float)?;
+        let mask = self.args.optional_input(self.device, "mask")?;
+        let mask = mask.map(|mask| self.mask(mask, &x)).transpose()?;
+        Ok(with(op, mask.as_ref(), Softmax::mask).run(self.device, &x)?)
+    }
+
+    fn mask(&self, mask: Input, x: &Tensor) -> Result<Tensor> {
+        let numbers = mask.numbers();
+        ensure!(
+            numbers.is_empty() || !numbers.iter().all(|number| matches!(number, Number::Integer(0 | 1))),
+            "a mask of 0 and 1 is ambiguous: write true and false to keep and hide, or 0.0 and 1.0 to add"
+        );
+        let keeps = shared_dtype([&mask], Kind::Any) == DType::Bool;
+        mask.into_tensor(self.device, if keeps { DType::Bool } else { computed(x) })
+    }
+
+    fn eps(&self) -> Result<f64> {
+        Ok(self.args.optional("eps")?.unwrap_or(DEFAULT_EPS))
+    }
+
+    fn rms_norm(&self) -> Result<Tensor> {
+        let op =
+            with(RmsNorm::new(self.eps()?), self.args.optional("weight_offset")?, RmsNorm::weight_offset);
+        let x = self.tensor("x", Kind::Float)?;
+        let weight = self.floats("weight", &x)?;
+        Ok(with(op, weight.as_ref(), RmsNorm::weight).run(self.device, &x)?)
+    }
+
+    fn layer_norm(&self) -> Result<Tensor> {
+        let op = LayerNorm::new(self.eps()?);
+        let x = self.tensor("x", Kind::Float)?;
+        let (weight, bias) = (self.floats("weight", &x)?, self.floats("bias", &x)?);
+        let op = with(op, weight.as_ref(), LayerNorm::weight);
+        Ok(with(op, bias.as_ref(), LayerNorm::bias).run(self.device, &x)?)
+    }
+
+    fn rope(&self) -> Result<Tensor> {
+        let Self { device, args } = *self;
+        let seq_axis = args.optional("seq_axis")?;
+        let x = self.tensor("x", Kind::Float)?;
+        let table = |name| args.input(device, name)?.into_tensor(device, computed(&x));
+        let (cos, sin) = (table("cos")?, table("sin")?);
+        let positions = args.optional_input(device, "positions")?;
+        let positions = positions.map(|positions| positions.into_tensor(device, DType::I64)).transpose()?;
+        let op =
+            with(Rope::new(&cos, &sin).interleaved(args.switch("interleaved")), seq_axis, Rope::seq_axis);
+        Ok(with(op, positions.as_ref(), Rope::positions).run(device, &x)?)
+    }
+
+    fn random(&self, from_seed: fn(u64) -> Random, default_dtype: DType) -> Result<Tensor> {
+        let shape = self.args.list("shape")?.context("shape cannot be None")?;
+        let op = from_seed(self.args.required("seed")?);
+        let op = with(op, self.args.optional("stream")?, Random::stream);
+        let op = with(op, self.args.optional("offset")?, Random::offset);
+        let op = op.generator(match self.args.text("generator").unwrap_or("philox") {
+            "philox" => Generator::Philox,
+            "xorshift32" => Generator::Xorshift32,
+            other => bail!("generator has {other:?}, expected philox or xorshift32"),
+        });
+        Ok(op.run(self.device, self.args.optional("dtype")?.unwrap_or(default_dtype), &shape)?)
+    }
+}
+
+/// The dtype that float arithmetic on `x` is done in.
+fn computed(x: &Tensor) -> DType {
+    if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 }
+}

@@ -1,0 +1,115 @@
+//! The ops by their names in Python, and the parameters of each.
+
+mod calls;
+
+use anyhow::{Context, Result};
+use rooflight::{Binary, Reduce, Scan, Softmax, Unary};
+
+use super::arguments::Signature;
+use super::input::Kind;
+use super::names::choices;
+
+#[derive(Clone)]
+pub enum Op {
+    Binary(Binary, Kind),
+    Pow,
+    Unary(Unary, Kind),
+    Gelu,
+    Powi,
+    Clip,
+    Where,
+    Astype,
+    /// With the options that it takes.
+    Reduce(Reduce, Kind, &'static [&'static str]),
+    Scan(Scan),
+    Softmax(Softmax<'static>),
+    RmsNorm,
+    LayerNorm,
+    Rope,
+    Uniform,
+    Normal,
+    Bits,
+}
+
+fn all() -> Vec<(&'static str, Op)> {
+    macro_rules! named {
+        ($family:ident($kind:ident $(, $options:expr)?): $($name:ident)*) => {{
+            let op = |op| Op::$family(op, Kind::$kind $(, $options)?);
+            vec![$((stringify!($name), op($family::$name()))),*]
+        }};
+    }
+    [
+        // Literals divide as they do in Python: 1 / 2 is 0.5.
+        named!(Binary(Float): divide),
+        named!(Binary(Number): add subtract multiply),
+        vec![("pow", Op::Pow)],
+        named!(Binary(Any): minimum maximum equal not_equal less less_equal greater greater_equal),
+        named!(Binary(Bool): logical_and logical_or),
+        named!(Unary(Float): exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu gelu_tanh),
+        named!(Unary(Number): negative abs floor ceil round),
+        named!(Unary(Bool): logical_not),
+        vec![("gelu", Op::Gelu), ("powi", Op::Powi), ("clip", Op::Clip)],
+        vec![("where", Op::Where), ("astype", Op::Astype)],
+        named!(Reduce(Any, &["axis", "keepdims", "dtype"]): sum prod),
+        named!(Reduce(Float, &["axis", "keepdims", "dtype"]): mean logsumexp),
+        named!(Reduce(Float, &["axis", "keepdims", "dtype", "ddof"]): var),
+        named!(Reduce(Any, &["axis", "keepdims"]): min max argmin argmax),
+        vec![("cumsum", Op::Scan(Scan::sum())), ("cumprod", Op::Scan(Scan::prod()))],
+        vec![("cummin", Op::Scan(Scan::min())), ("cummax", Op::Scan(Scan::max()))],
+        vec![("softmax", Op::Softmax(Softmax::new())), ("log_softmax", Op::Softmax(Softmax::log()))],
+        vec![("rms_norm", Op::RmsNorm), ("layer_norm", Op::LayerNorm), ("rope", Op::Rope)],
+        vec![("uniform", Op::Uniform), ("normal", Op::Normal), ("bits", Op::Bits)],
+    ]
+    .concat()
+}
+
+impl Op {
+    pub fn named(name: &str) -> Result<Self> {
+        let ops = all();
+        let is_named = |(own, op): &&(&str, Op)| {
+            let is_random = matches!(op, Op::Uniform | Op::Normal | Op::Bits);
+            name == *own || (is_random && name.strip_prefix("random.") == Some(own))
+        };
+        ops.iter().find(is_named).map(|(_, op)| op.clone()).with_context(|| {
+            let closest = choices(ops.iter().map(|(name, _)| *name).collect(), Some(name));
+            format!("unknown op {name:?}; {closest}, and `rooflight run --help` lists them all")
+        })
+    }
+
+    pub fn signature(&self) -> Signature {
+        let (required, optional, options): (&[_], &[_], &[_]) = match self {
+            Self::Binary(..) | Self::Pow => (&["a", "b"], &[], &[]),
+            Self::Unary(..) => (&["x"], &[], &[]),
+            Self::Gelu => (&["x"], &[], &["approximate"]),
+            Self::Powi => (&["x", "n"], &[], &[]),
+            Self::Clip => (&["x"], &["low", "high"], &[]),
+            Self::Where => (&["condition", "a", "b"], &[], &[]),
+            Self::Astype => (&["x", "dtype"], &[], &[]),
+            Self::Reduce(_, _, options) => (&["x"], &[], options),
+            Self::Scan(_) => (&["x"], &[], &["axis", "exclusive", "reverse", "dtype"]),
+            Self::Softmax(_) => {
+                (&["x"], &[], &["axis", "scale", "mask", "causal", "window", "softcap", "dtype"])
+            }
+            Self::RmsNorm => (&["x"], &["weight"], &["eps", "weight_offset"]),
+            Self::LayerNorm => (&["x"], &["weight", "bias"], &["eps"]),
+            Self::Rope => (&["x", "cos", "sin"], &[], &["interleaved", "positions", "seq_axis"]),
+            Self::Uniform => (&["shape"], &[], &["seed", "stream", "offset", "dtype", "generator", "open"]),
+            Self::Normal | Self::Bits => {
+                (&["shape"], &[], &["seed", "stream", "offset", "dtype", "generator"])
+            }
+        };
+        Signature { required, optional, options }
+    }
+}
+
+/// The end of `run --help`: the ops, grouped by signature.
+pub fn help() -> String {
+    const NAMES_PER_LINE: usize = 10;
+    let mut text = String::from("Ops, with their inputs and options:\n");
+    for group in all().chunk_by(|(_, a), (_, b)| a.signature() == b.signature()) {
+        let names: Vec<_> = group.iter().map(|(name, _)| *name).collect();
+        text.extend(names.chunks(NAMES_PER_LINE).map(|line| format!("  {}\n", line.join(" "))));
+        text += &format!("      {}\n", group[0].1.signature());
+    }
+    text + "\nExample: rooflight run softmax '[[1,2],[3,4]]' --axis 0"
+}
