@@ -56,7 +56,7 @@ impl Device {
 
     fn gpus() -> impl Iterator<Item = Self> {
         #[cfg(feature = "cuda")]
-        let count = Cuda::count().unwrap_or(0);
+        let count = crate::cuda::gpu_count().unwrap_or(0);
         #[cfg(not(feature = "cuda"))]
         let count = 0;
         (0..count).filter_map(|ordinal| Self::cuda(ordinal).ok())

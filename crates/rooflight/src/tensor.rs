@@ -100,7 +100,7 @@ impl Tensor {
         Ok(host)
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.region.layout.len() * self.dtype().size()
     }
 

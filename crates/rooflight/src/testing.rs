@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use crate::backend::Place;
 use crate::cpu::Cpu;
+#[cfg(feature = "cuda")]
+use crate::cuda::Cuda;
+use crate::error::error;
 use crate::{DType, Device, Result, Tensor};
 
 /// The lengths of a line at which some kernel of `device` for `dtype` changes its path or its geometry, ascending.
@@ -18,7 +21,11 @@ pub fn thresholds(device: &Device, dtype: DType) -> Vec<usize> {
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
 /// lesser instruction sets, or a GPU's kernels for older chips and for 64-bit indices.
 pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
-    let _ = device;
+    #[cfg(feature = "cuda")]
+    if let Some(cuda) = device.downcast::<Cuda>() {
+        return Ok(cuda.forced_paths().into_iter().map(|(name, cuda)| (name, cuda.into_device())).collect());
+    }
+    debug_assert!(device.is_cpu());
     Ok(Cpu::lesser().into_iter().map(|(name, cpu)| (name, Device::new(Place::Host, Arc::new(cpu)))).collect())
 }
 
@@ -26,18 +33,29 @@ pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
 /// such as 75. It needs NVRTC and no GPU, holds no memory, and reads back zeros.
 #[cfg(feature = "cuda")]
 pub fn cuda_compile_only(capability: u32) -> Result<Device> {
-    Err(crate::error::error!(Unavailable, "no compiler for sm_{capability}"))
+    Cuda::compile_only(capability).map(Cuda::into_device)
 }
 
 /// The bytes that a GPU has free, or `None` for the CPU.
 pub fn free_memory(device: &Device) -> Result<Option<usize>> {
-    let _ = device;
+    #[cfg(feature = "cuda")]
+    if let Some(cuda) = device.downcast::<Cuda>() {
+        return cuda.free_memory().map(Some);
+    }
+    debug_assert!(device.is_cpu());
     Ok(None)
 }
 
 /// The driver's own copy between two tensors of one size on a GPU, which is the benchmark's yardstick there.
 pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
-    Err(crate::error::error!(Unsupported, "{from:?} and {to:?} are not on a GPU"))
+    #[cfg(feature = "cuda")]
+    if let Some(cuda) = from.device().downcast::<Cuda>()
+        && (from.device().place(), from.bytes()) == (to.device().place(), to.bytes())
+    {
+        // SAFETY: both tensors hold that many bytes on this GPU, and `to` is borrowed for writing.
+        return unsafe { cuda.driver_copy(from.view().as_ptr(), to.view().as_ptr().cast_mut(), from.bytes()) };
+    }
+    Err(error!(Argument, "{from:?} and {to:?} are not of one size on one GPU"))
 }
 
 /// How [`time`] repeats its work on a GPU.
@@ -57,6 +75,10 @@ pub fn time(
     samples: usize,
     work: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Vec<Duration>> {
+    #[cfg(feature = "cuda")]
+    if let Some(cuda) = device.downcast::<Cuda>() {
+        return cuda.time(repeat, samples, work);
+    }
     let _ = (device, repeat);
     let sample = |_| {
         let start = Instant::now();

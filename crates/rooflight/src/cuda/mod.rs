@@ -1,66 +1,137 @@
-//! The CUDA back end.
-use crate::Device;
+//! The CUDA back end. Kernels are compiled by NVRTC at their first use, so that building needs no toolkit.
+
+mod cache;
+mod columns;
+mod compile;
+mod driver;
+mod kernel;
+mod map;
+mod norm;
+mod params;
+mod random;
+mod reduce;
+mod rope;
+mod rows;
+mod scan;
+mod scratch;
+mod softmax;
+#[cfg(feature = "testing")]
+mod testing;
+mod tuning;
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub(crate) use driver::gpu_count;
+use driver::{Gpu, Stream};
+use tuning::Chip;
+
 use crate::backend::{Backend, Place};
-use crate::error::{Result, error};
-use crate::plan::*;
-use std::sync::Arc;
-pub(crate) struct Cuda;
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+use crate::{Device, Result};
+
+/// Loads may read the rest of the 16 bytes that hold a tensor's last element.
+const ALLOCATION_UNIT: usize = 16;
+
+/// One stream of one GPU.
+pub(crate) struct Cuda {
+    ordinal: u32,
+    chip: Chip,
+    /// With none, calls only compile their kernels, which is how they are tested where there is no GPU.
+    stream: Option<Stream>,
+    scratch: Mutex<Vec<scratch::Buffer>>,
+}
+
 impl Cuda {
-    pub fn count() -> Result<usize> {
-        Ok(0)
+    fn new(ordinal: u32, chip: Chip, stream: Option<Stream>) -> Arc<Self> {
+        Arc::new(Self { ordinal, chip, stream, scratch: Mutex::default() })
     }
-    pub fn open(_: usize) -> Result<Arc<Self>> {
-        Err(error!(Unavailable, "no CUDA driver was found"))
+
+    pub fn open(ordinal: usize) -> Result<Arc<Self>> {
+        static OPENED: Mutex<BTreeMap<usize, Arc<Cuda>>> = Mutex::new(BTreeMap::new());
+        let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cuda) = opened.get(&ordinal) {
+            return Ok(cuda.clone());
+        }
+        let gpu = Gpu::open(ordinal, compile::check_target)?;
+        let gpu: &'static Gpu = Box::leak(Box::new(gpu));
+        Ok(opened.entry(ordinal).or_insert(Self::new(ordinal as u32, gpu.chip, Some(gpu.main_stream()))).clone())
     }
-    pub fn on_stream(&self, _: *mut std::ffi::c_void) -> Arc<Self> {
-        Arc::new(Self)
+
+    pub fn on_stream(&self, handle: *mut c_void) -> Arc<Self> {
+        Self::new(self.ordinal, self.chip, self.stream.map(|stream| Stream { handle: handle.cast(), ..stream }))
     }
+
     pub fn into_device(self: Arc<Self>) -> Device {
-        Device::new(Place::Cuda(0), self)
+        Device::new(Place::Cuda(self.ordinal), self)
     }
 }
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        if let Some(stream) = self.stream {
+            let buffers = self.scratch.get_mut().unwrap_or_else(PoisonError::into_inner);
+            buffers.drain(..).for_each(|buffer| buffer.release(stream));
+        }
+    }
+}
+
+macro_rules! families {
+    ($($family:ident($plan:ty)),*) => {$(
+        unsafe fn $family(&self, plan: &$plan) -> Result<()> {
+            // SAFETY: the plan is valid.
+            unsafe { $family::run(self, plan) }
+        }
+    )*};
+}
+
 impl Backend for Cuda {
     fn description(&self) -> String {
-        todo!()
+        let name = self.stream.map_or("no GPU", |stream| &stream.gpu.name);
+        let (major, minor) = compile::version().unwrap_or_default();
+        format!("{name} (sm_{}, NVRTC {major}.{minor})", self.chip.capability)
     }
-    fn allocate(&self, _: usize) -> Result<*mut u8> {
-        todo!()
+
+    fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        let bytes = bytes.next_multiple_of(ALLOCATION_UNIT);
+        let address = self.stream.map_or(Ok(1 << 20), |stream| stream.allocate(bytes))?;
+        Ok(std::ptr::without_provenance_mut(address as usize))
     }
-    unsafe fn free(&self, _: *mut u8, _: usize) {
-        todo!()
+
+    unsafe fn free(&self, address: *mut u8, _: usize) {
+        if let Some(stream) = self.stream {
+            // SAFETY: the caller's condition.
+            unsafe { stream.free(address.addr() as u64) };
+        }
     }
-    unsafe fn upload(&self, _: &[u8], _: *mut u8) -> Result<()> {
-        todo!()
+
+    unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
+        let Some(stream) = self.stream else { return Ok(()) };
+        // SAFETY: `to` has room, and the wait keeps `from` alive even if it is pinned and so read late.
+        unsafe { stream.copy(from.as_ptr(), to, from.len()) }.and_then(|()| stream.synchronize())
     }
-    unsafe fn download(&self, _: *const u8, _: *mut u8, _: usize) -> Result<()> {
-        todo!()
+
+    unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: both sides hold `bytes` until the wait ends.
+        unsafe {
+            match self.stream {
+                Some(stream) => stream.copy(from, to, bytes)?,
+                None => to.write_bytes(0, bytes),
+            }
+        }
+        self.synchronize()
     }
+
     fn synchronize(&self) -> Result<()> {
-        Ok(())
+        self.stream.map_or(Ok(()), Stream::synchronize)
     }
-    unsafe fn map(&self, _: &MapPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn reduce(&self, _: &ReducePlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn scan(&self, _: &ScanPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn softmax(&self, _: &SoftmaxPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn norm(&self, _: &NormPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn rope(&self, _: &RopePlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn random(&self, _: &RandomPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
+
+    families!(map(MapPlan), reduce(ReducePlan), scan(ScanPlan), softmax(SoftmaxPlan), norm(NormPlan), rope(RopePlan),
+        random(RandomPlan));
+
     #[cfg(feature = "testing")]
-    fn thresholds(&self, _: crate::DType) -> Vec<usize> {
-        Vec::new()
+    fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {
+        tuning::thresholds(self.chip, dtype)
     }
 }

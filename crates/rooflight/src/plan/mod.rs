@@ -8,7 +8,7 @@ mod program;
 mod random;
 
 pub use axes::{Axes, Axis, Lines, Walk};
-pub use program::{BinaryOp, CompareOp, MAX_INPUTS, Node, NodeId, Program, Step, UnaryOp};
+pub use program::{BinaryOp, CompareOp, MAX_INPUTS, MAX_NODES, Node, NodeId, Program, Step, UnaryOp};
 pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words};
 
 use crate::DType;

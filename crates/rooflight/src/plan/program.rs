@@ -7,7 +7,7 @@ use crate::DType;
 
 pub const MAX_INPUTS: usize = 3;
 const MAX_SCALARS: usize = 3;
-const MAX_NODES: usize = 6;
+pub const MAX_NODES: usize = 6;
 
 /// Only `Negative` and `Abs` take integers; the rest take floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

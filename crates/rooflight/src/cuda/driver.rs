@@ -1,0 +1,264 @@
+//! The CUDA driver: finding it, and a thin safe layer over the calls that the back end makes.
+
+use std::ffi::{CStr, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use super::tuning::Chip;
+use crate::error::{Error, Result, ensure, error};
+
+const OLDEST_DRIVER: i32 = 12;
+const OLDEST_CAPABILITY: u32 = 75;
+
+/// The pool keeps up to this fraction of the GPU's freed memory for later tensors, and gives back the rest.
+const POOL_SHARE: usize = 16;
+
+/// Calls the driver, and turns its status into a `Result`. The caller's `unsafe` block vouches for the arguments.
+macro_rules! cu {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::cuda::driver::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+    };
+}
+
+/// As [`cu`], for a function whose first argument receives its result.
+macro_rules! cu_get {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        let mut result = std::mem::MaybeUninit::uninit();
+        $crate::cuda::driver::cu!($function(result.as_mut_ptr(), $($argument),*)).map(|()| result.assume_init())
+    }};
+}
+
+pub(super) use {cu, cu_get};
+
+pub fn check(function: &str, status: CUresult) -> Result<()> {
+    status.result().map_err(|failure| {
+        let reason = failure.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
+        match status {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => error!(OutOfMemory, "the GPU is out of memory"),
+            _ => error!(Backend, "the CUDA driver failed in {function}: {reason} (error {})", status as u32),
+        }
+    })
+}
+
+/// Loads and starts the driver, once, and returns the major version of CUDA that it supports.
+pub fn version() -> Result<i32> {
+    static VERSION: OnceLock<Result<i32>> = OnceLock::new();
+    let start = || {
+        // SAFETY: this only tries to load the driver's library. cudarc would panic on any call without it.
+        let present = unsafe { sys::is_culib_present() };
+        ensure!(
+            present,
+            Unavailable,
+            "no CUDA driver (libcuda) was found; install NVIDIA's driver, or give this container the GPU"
+        );
+        // SAFETY: the library is there, and these calls need no context.
+        let major = unsafe { cu!(cuInit(0)).and_then(|()| cu_get!(cuDriverGetVersion())) }
+            .map_err(|error| error!(Unavailable, "{error}; check that nvidia-smi sees a GPU"))?
+            / 1000;
+        ensure!(
+            major >= OLDEST_DRIVER,
+            Unavailable,
+            "the driver supports CUDA {major}, but rooflight needs {OLDEST_DRIVER}; update NVIDIA's driver"
+        );
+        Ok(major)
+    };
+    VERSION.get_or_init(start).clone()
+}
+
+pub fn gpu_count() -> Result<usize> {
+    version()?;
+    // SAFETY: the driver has started.
+    Ok(unsafe { cu_get!(cuDeviceGetCount())? } as usize)
+}
+
+/// A GPU's primary context, which PyTorch and candle use too. It lives as long as the process.
+pub struct Gpu {
+    pub name: String,
+    pub chip: Chip,
+    context: sys::CUcontext,
+    pool: sys::CUmemoryPool,
+    main: sys::CUstream,
+    side: sys::CUstream,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Gpu {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    /// `approve` gets the compute capability and the driver's version, before anything costly is set up.
+    pub fn open(ordinal: usize, approve: impl FnOnce(u32, i32) -> Result<()>) -> Result<Self> {
+        let count = gpu_count()?;
+        ensure!(ordinal < count, Unavailable, "there is no cuda:{ordinal}: the driver sees {count} GPUs");
+        // SAFETY: the ordinal exists, and `name` is as long as the driver is told.
+        unsafe {
+            let device = cu_get!(cuDeviceGet(ordinal as i32))?;
+            let attribute = |which| cu_get!(cuDeviceGetAttribute(which, device)).map(|value| value as u32);
+            let mut name = [0; 256];
+            cu!(cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, device))?;
+            let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
+            let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            ensure!(
+                capability >= OLDEST_CAPABILITY,
+                Unavailable,
+                "cuda:{ordinal}, {name}, is sm_{capability}, but rooflight needs sm_{OLDEST_CAPABILITY} or later"
+            );
+            approve(capability, version()?)?;
+            let chip = Chip::new(
+                capability,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            );
+            let context = cu_get!(cuDevicePrimaryCtxRetain(device))?;
+            let pool = create_pool(device, cu_get!(cuDeviceTotalMem_v2(device))? / POOL_SHARE)?;
+            let gpu = Self { name, chip, context, pool, main: null_mut(), side: null_mut() };
+            let stream = |flags: sys::CUstream_flags| gpu.enter(|| cu_get!(cuStreamCreate(flags as u32)));
+            let main = stream(sys::CUstream_flags::CU_STREAM_DEFAULT)?;
+            let side = stream(sys::CUstream_flags::CU_STREAM_NON_BLOCKING)?;
+            Ok(Self { main, side, ..gpu })
+        }
+    }
+
+    /// Runs `work` with this GPU's context current, and leaves the thread's own as it was.
+    pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: the context is retained for good, and the push is matched by the pop.
+        unsafe {
+            if cu_get!(cuCtxGetCurrent())? == self.context {
+                return work();
+            }
+            cu!(cuCtxPushCurrent_v2(self.context))?;
+            let result = work();
+            cu_get!(cuCtxPopCurrent_v2()).and(result)
+        }
+    }
+
+    /// The stream for callers that bring none. It keeps in order with the legacy default stream.
+    pub fn main_stream(&'static self) -> Stream {
+        Stream { gpu: self, handle: self.main }
+    }
+
+    /// A stream for housekeeping, which is never captured and waits for no other.
+    pub fn side_stream(&'static self) -> Stream {
+        Stream { gpu: self, handle: self.side }
+    }
+}
+
+/// A pool of our own, since the default one gives all its memory back at every synchronisation.
+///
+/// # Safety
+/// `device` exists.
+unsafe fn create_pool(device: sys::CUdevice, keep_bytes: usize) -> Result<sys::CUmemoryPool> {
+    // SAFETY: zero is each property's default. A location is its kind and then its device in every version of
+    // CUDA, under names that differ between them. The threshold is a u64.
+    unsafe {
+        let mut properties = MaybeUninit::<sys::CUmemPoolProps>::zeroed().assume_init();
+        properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        let location = [sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as i32, device];
+        properties.location = std::mem::transmute::<[i32; 2], sys::CUmemLocation>(location);
+        let pool = cu_get!(cuMemPoolCreate(&properties))?;
+        let mut threshold = keep_bytes as u64;
+        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        cu!(cuMemPoolSetAttribute(pool, attribute, (&raw mut threshold).cast())).map(|()| pool)
+    }
+}
+
+/// A stream of a GPU, which whoever made this keeps alive.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    pub gpu: &'static Gpu,
+    pub handle: sys::CUstream,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Stream {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Stream {}
+
+/// A graph that a stream is being captured into.
+pub struct Capture {
+    pub id: u64,
+    pub graph: sys::CUgraph,
+}
+
+impl Stream {
+    pub fn allocate(self, bytes: usize) -> Result<u64> {
+        // SAFETY: the pool and the stream are this GPU's.
+        let address = self.gpu.enter(|| unsafe { cu_get!(cuMemAllocFromPoolAsync(bytes, self.gpu.pool, self.handle)) });
+        address.map_err(|error| Error::new(error.kind(), format!("cannot allocate {bytes} bytes: {error}")))
+    }
+
+    /// # Safety
+    /// `address` came from `allocate`, and no work queued later uses it.
+    pub unsafe fn free(self, address: u64) {
+        // A free fails only with its context, which the next call will report.
+        // SAFETY: the caller's condition.
+        let _ = self.gpu.enter(|| unsafe { cu!(cuMemFreeAsync(address, self.handle)) });
+    }
+
+    /// # Safety
+    /// The memory is ours to write.
+    pub unsafe fn zero(self, address: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's condition.
+        self.gpu.enter(|| unsafe { cu!(cuMemsetD8Async(address, 0, bytes, self.handle)) })
+    }
+
+    /// Copies between any two of the host and this GPU.
+    ///
+    /// # Safety
+    /// Both sides hold `bytes` until the stream has got this far.
+    pub unsafe fn copy(self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        let (from, to) = (from.expose_provenance() as u64, to.expose_provenance() as u64);
+        // SAFETY: the caller's condition. With unified addressing, the driver knows where each side lies.
+        self.gpu.enter(|| unsafe { cu!(cuMemcpyAsync(to, from, bytes, self.handle)) })
+    }
+
+    pub fn synchronize(self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.gpu.enter(|| unsafe { cu!(cuStreamSynchronize(self.handle)) })
+    }
+
+    /// `CU_STREAM_PER_THREAD` names another stream in each thread.
+    pub fn is_per_thread(self) -> bool {
+        self.handle.addr() == 2
+    }
+
+    pub fn capture(self) -> Result<Option<Capture>> {
+        let (query, mut status) = (capture_query()?, sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
+        let (mut id, mut graph) = (0, null_mut());
+        self.gpu.enter(|| {
+            // SAFETY: the stream is alive, and the last two results are optional.
+            let outcome = unsafe { query(self.handle, &mut status, &mut id, &mut graph, null_mut(), null_mut()) };
+            check("cuStreamGetCaptureInfo", outcome)
+        })?;
+        Ok((status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE).then_some(Capture { id, graph }))
+    }
+}
+
+type CaptureQuery = unsafe extern "C" fn(
+    sys::CUstream,
+    *mut sys::CUstreamCaptureStatus,
+    *mut u64,
+    *mut sys::CUgraph,
+    *mut c_void,
+    *mut c_void,
+) -> CUresult;
+
+/// `cuStreamGetCaptureInfo` as CUDA 12.0 has it. cudarc binds whichever version the build machine suggests.
+fn capture_query() -> Result<CaptureQuery> {
+    static QUERY: OnceLock<Result<CaptureQuery>> = OnceLock::new();
+    let find = || {
+        let mut address = null_mut();
+        // SAFETY: asking by version fixes the signature.
+        let query = unsafe {
+            cu!(cuGetProcAddress_v2(c"cuStreamGetCaptureInfo".as_ptr(), &mut address, 12000, 0, null_mut()))?;
+            std::mem::transmute::<*mut c_void, Option<CaptureQuery>>(address)
+        };
+        query.ok_or_else(|| error!(Backend, "the CUDA driver has no cuStreamGetCaptureInfo"))
+    };
+    QUERY.get_or_init(find).clone()
+}

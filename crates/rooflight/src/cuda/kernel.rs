@@ -1,0 +1,221 @@
+//! Kernel variants: a typed key becomes a prelude of constants, and each variant is loaded once.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fmt::Write;
+use std::hash::Hash;
+use std::ptr::null_mut;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, RwLock};
+
+use cudarc::driver::sys;
+
+use super::Cuda;
+use super::compile::Source;
+use super::driver::{Gpu, cu, cu_get};
+use super::params::Params;
+use super::tuning::{Chip, MAX_THREADS, THREADS};
+use crate::DType;
+use crate::error::{Result, ensure};
+
+/// A value that a prelude can hold.
+pub trait Constant {
+    /// Declares it under the field's name: in CamelCase for a type, otherwise in capitals.
+    fn declare(&self, name: &str, prelude: &mut String);
+}
+
+/// Declares a macro, whose text need not mean anything until the kernel uses it.
+pub fn define(name: &str, text: std::fmt::Arguments<'_>, prelude: &mut String) {
+    let _ = writeln!(prelude, "#define {} {text}", name.to_uppercase());
+}
+
+impl Constant for usize {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        let _ = writeln!(prelude, "constexpr int {} = {self};", name.to_uppercase());
+    }
+}
+
+impl Constant for bool {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        let _ = writeln!(prelude, "constexpr bool {} = {self};", name.to_uppercase());
+    }
+}
+
+impl Constant for DType {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        let name = name.trim_start_matches("r#");
+        let _ = writeln!(prelude, "using {}{} = {self};", name[..1].to_uppercase(), &name[1..]);
+    }
+}
+
+/// The name of something that the kernel's source declares.
+impl Constant for &'static str {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        define(name, format_args!("{self}"), prelude);
+    }
+}
+
+/// Enums that the kernels mirror, variant for variant.
+macro_rules! mirrored_enums {
+    ($($enum:ty => $prefix:literal),*) => {$(
+        impl Constant for $enum {
+            fn declare(&self, name: &str, prelude: &mut String) {
+                define(name, format_args!("{}{self:?}", $prefix), prelude);
+            }
+        }
+    )*};
+}
+
+mirrored_enums!(super::tuning::Access => "Access::", super::tuning::Team => "Team::", crate::plan::Fold => "");
+
+/// All that tells one variant of a kernel from another.
+pub trait Key: Clone + Eq + Hash + 'static {
+    const NAME: &str;
+    const TEXT: &str;
+    fn declare(&self, prelude: &mut String);
+    fn variants() -> &'static Variants<Self>;
+}
+
+/// Declares the key of the kernel in `kernels/<name>.cu`. Each field becomes a [`Constant`] there.
+macro_rules! kernel {
+    ($name:literal, struct $key:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+        #[derive(Clone, PartialEq, Eq, Hash)]
+        struct $key {
+            $($(#[$doc])* $field: $type,)*
+        }
+
+        impl $crate::cuda::kernel::Key for $key {
+            const NAME: &str = $name;
+            const TEXT: &str = include_str!(concat!("kernels/", $name, ".cu"));
+
+            fn declare(&self, prelude: &mut String) {
+                $($crate::cuda::kernel::Constant::declare(&self.$field, stringify!($field), prelude);)*
+            }
+
+            fn variants() -> &'static $crate::cuda::kernel::Variants<Self> {
+                static VARIANTS: $crate::cuda::kernel::Variants<$key> = std::sync::LazyLock::new(Default::default);
+                &VARIANTS
+            }
+        }
+    };
+}
+
+pub(super) use kernel;
+
+/// The variants of one kernel that have been asked for, by GPU, chip and key.
+pub type Variants<K> = LazyLock<RwLock<HashMap<(Option<u32>, Chip, K), Arc<Variant>>>>;
+
+#[derive(Default)]
+pub struct Variant {
+    function: OnceLock<Function>,
+    /// Threads that want one variant wait for one compile, while other variants compile beside it.
+    loading: Mutex<()>,
+}
+
+#[derive(Clone, Copy)]
+struct Function(sys::CUfunction);
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Function {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Function {}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    pub blocks: usize,
+    pub threads: [usize; 2],
+    /// Blocks per cluster, if they form clusters.
+    pub cluster: Option<usize>,
+}
+
+impl Grid {
+    pub fn of(blocks: usize) -> Self {
+        Self { blocks, threads: [THREADS, 1], cluster: None }
+    }
+
+    /// Refuses a launch past the hardware's limit, which takes hundreds of billions of elements.
+    pub fn check(self) -> Result<Self> {
+        let (blocks, limit) = (self.blocks, i32::MAX as usize);
+        ensure!(blocks <= limit, Unsupported, "the call needs {blocks} CUDA blocks, past the limit of {limit}; split it");
+        Ok(self)
+    }
+}
+
+impl Cuda {
+    /// Queues a kernel, after compiling it if this is its first use.
+    ///
+    /// # Safety
+    /// The grid and the parameters are what the kernel expects, for a valid plan.
+    pub(super) unsafe fn launch<K: Key>(&self, key: &K, grid: Grid, params: &Params) -> Result<()> {
+        let Grid { blocks, threads, cluster } = grid.check()?;
+        let function = self.function(key, params.words().len())?;
+        let Some(stream) = self.stream else { return Ok(()) };
+        // SAFETY: the caller's condition. Zero is a valid attribute, and the driver copies the parameters.
+        stream.gpu.enter(|| unsafe {
+            let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            let size = &mut attribute.value.clusterDim;
+            (size.x, size.y, size.z) = (cluster.unwrap_or(1) as u32, 1, 1);
+            let config = sys::CUlaunchConfig {
+                gridDimX: blocks as u32,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: threads[0] as u32,
+                blockDimY: threads[1] as u32,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                hStream: stream.handle,
+                attrs: &mut attribute,
+                numAttrs: cluster.is_some().into(),
+            };
+            let mut argument = params.words().as_ptr().cast_mut().cast();
+            cu!(cuLaunchKernelEx(&config, function.0, &mut argument, null_mut()))
+        })
+    }
+
+    fn function<K: Key>(&self, key: &K, param_words: usize) -> Result<Function> {
+        let identity = (self.stream.map(|_| self.ordinal), self.chip, key.clone());
+        let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(function) = variants.get(&identity).and_then(|variant| variant.function.get()) {
+            return Ok(*function);
+        }
+        drop(variants);
+
+        let variant = K::variants().write().unwrap_or_else(PoisonError::into_inner).entry(identity).or_default().clone();
+        let _loading = variant.loading.lock();
+        if let Some(function) = variant.function.get() {
+            return Ok(*function);
+        }
+        let cubin = source(self.chip, key, param_words).cubin()?;
+        let function = match self.stream {
+            Some(stream) => load(stream.gpu, &cubin, K::NAME)?,
+            None => Function(null_mut()),
+        };
+        Ok(*variant.function.get_or_init(|| function))
+    }
+}
+
+fn source<K: Key>(chip: Chip, key: &K, param_words: usize) -> Source {
+    let mut prelude = String::from("#pragma once\n#include \"types.cuh\"\n");
+    define("kernel_name", format_args!("rooflight_{}", K::NAME), &mut prelude);
+    for (name, value) in [("param_words", param_words), ("threads", THREADS), ("max_threads", MAX_THREADS)] {
+        value.declare(name, &mut prelude);
+    }
+    key.declare(&mut prelude);
+    Source { name: K::NAME, text: K::TEXT, prelude, capability: chip.capability, arch: chip.arch }
+}
+
+/// Modules stay loaded for good, since a captured graph may use them at any time.
+fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<Function> {
+    let name = CString::new(format!("rooflight_{name}")).expect("a kernel's name has no NUL");
+    // SAFETY: the cubin is NVRTC's, whole, and for this chip.
+    gpu.enter(|| unsafe {
+        let module = cu_get!(cuModuleLoadData(cubin.as_ptr().cast()))?;
+        let function = cu_get!(cuModuleGetFunction(module, name.as_ptr()))?;
+        if gpu.chip.max_cluster() > Chip::PORTABLE_CLUSTER {
+            let large_clusters = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            cu!(cuFuncSetAttribute(function, large_clusters, 1))?;
+        }
+        Ok(Function(function))
+    })
+}

@@ -1,0 +1,121 @@
+// Vector loads and stores at any alignment and stride. Which elements a thread gets never depends on either.
+#pragma once
+#include "types.cuh"
+
+// How an operand lies along its lines. A unit is a vector's bytes, or 16 if it has more.
+enum class Access {
+  Aligned,    // Dense, and every line starts on a unit.
+  Shifted,    // Dense. A load takes the aligned units that hold its elements, and shifts them into place.
+  Strided,    // One element at a time.
+  Broadcast,  // The whole line is one element.
+};
+
+// The elements of a vector that exist: those with from <= i < to. Either bound may lie outside the vector.
+struct Span {
+  int from, to;
+
+  // For the vector at position `at` of a line.
+  static Span of(i64 at, i64 length) { return {at < 0 ? int(-at) : 0, int(max(min(length - at, 1ll << 30), 0ll))}; }
+
+  bool has(int i) const { return from <= i && i < to; }
+  bool covers(int count) const { return from <= 0 && to >= count; }
+  bool meets(int first, int last) const { return max(from, first) < min(to, last); }
+  Span after(int skipped) const { return {from - skipped, to - skipped}; }
+};
+
+template <class T, int N> __forceinline__ Pack<T, N> padded(const Pack<T, N>& values, Span span, T pad) {
+  if (span.covers(N)) return values;
+  return pack_of<N>([&](int i) { return span.has(i) ? values[i] : pad; });
+}
+
+template <int BYTES> void load_unit(u32* words, const char* from) {
+  if constexpr (BYTES == 16) {
+    const uint4 unit = *(const uint4*)from;
+    words[0] = unit.x, words[1] = unit.y, words[2] = unit.z, words[3] = unit.w;
+  } else if constexpr (BYTES == 8) {
+    const uint2 unit = *(const uint2*)from;
+    words[0] = unit.x, words[1] = unit.y;
+  } else {
+    words[0] = *(const Bits<char[BYTES]>*)from;
+  }
+}
+
+// In PTX, or the compiler merges a vector store with the elementwise one beside it.
+template <int BYTES> void store_unit(char* to, const u32* words) {
+  if constexpr (BYTES == 16)
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+                 ::"l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  else if constexpr (BYTES == 8)
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1]));
+  else
+    *(Bits<char[BYTES]>*)to = words[0];
+}
+
+// The vector that starts `shift` bytes into `words`, which hold one unit more than it does.
+template <class T, int N, int COUNT> __forceinline__ Raw<T, N> shifted(u32 (&words)[COUNT], u32 shift) {
+  Raw<T, N> raw;
+  UNROLLED for (int skip = 2; skip; skip /= 2) {
+    if (skip >= COUNT - raw.WORDS || 4 * skip < sizeof(T)) continue;
+    UNROLLED for (int i = 0; i + skip < COUNT; i++) words[i] = shift & 4 * skip ? words[i + skip] : words[i];
+  }
+  UNROLLED for (int i = 0; i < raw.WORDS; i++)
+    raw.words[i] = sizeof(T) < 4 ? __funnelshift_r(words[i], words[i + 1], 8 * shift) : words[i];
+  return raw;
+}
+
+// Vectors of N elements along one line of an operand.
+template <class T, Access A, int N> struct Line {
+  static constexpr int SIZE = sizeof(T), UNIT = N * SIZE < 16 ? N * SIZE : 16;
+  static constexpr int UNITS = N * SIZE / UNIT, PER_UNIT = UNIT / SIZE, UNIT_WORDS = (UNIT + 3) / 4;
+  static constexpr bool DENSE = A == Access::Aligned || A == Access::Shifted;
+
+  Bits<T>* first;
+  i64 step;
+
+  Line(const void* origin, i64 offset, i64 step) : first((Bits<T>*)origin + offset), step(DENSE ? 1 : step) {}
+
+  // How many elements the line starts after an aligned address.
+  int lead() const { return A == Access::Shifted ? u64(first) % UNIT / SIZE : 0; }
+
+  // Elements outside `span` come back as anything. Only units with an element inside it are read, so a load may
+  // touch up to 15 bytes beside a view but never another page.
+  __forceinline__ Raw<T, N> raw(i64 at, Span span) const {
+    Raw<T, N> raw{};
+    if constexpr (A == Access::Aligned) {
+      UNROLLED for (int unit = 0; unit < UNITS; unit++)
+        if (span.meets(unit * PER_UNIT, (unit + 1) * PER_UNIT))
+          load_unit<UNIT>(raw.words + unit * UNIT_WORDS, (char*)(first + at) + unit * UNIT);
+    } else if constexpr (A == Access::Shifted) {
+      const u32 shift = u64(first + at) % UNIT;
+      const Span inside = Span{max(span.from, 0), min(span.to, N)}.after(-int(shift / SIZE));
+      u32 words[(UNITS + 1) * UNIT_WORDS] = {};
+      UNROLLED for (int unit = 0; unit <= UNITS; unit++)
+        if (inside.meets(unit * PER_UNIT, (unit + 1) * PER_UNIT))
+          load_unit<UNIT>(words + unit * UNIT_WORDS, (char*)(first + at) - shift + unit * UNIT);
+      raw = shifted<T, N>(words, shift);
+    } else if constexpr (A == Access::Strided) {
+      UNROLLED for (int i = 0; i < N; i++) raw.put(i, span.has(i) ? first[(at + i) * step] : 0);
+    } else {
+      const Bits<T> bits = span.meets(0, N) ? *first : 0;
+      UNROLLED for (int i = 0; i < N; i++) raw.put(i, bits);
+    }
+    return raw;
+  }
+
+  __forceinline__ Pack<Compute<T>, N> load(i64 at, Span span) const { return unpack(raw(at, span)); }
+
+  // A shifted line takes stores only at its aligned addresses: `lead()` before a multiple of N.
+  __forceinline__ void store(i64 at, Span span, const Raw<T, N>& raw) const {
+    if (DENSE && span.covers(N)) {
+      UNROLLED for (int unit = 0; unit < UNITS; unit++)
+        store_unit<UNIT>((char*)(first + at) + unit * UNIT, raw.words + unit * UNIT_WORDS);
+    } else if (span.meets(0, N)) {
+      UNROLLED for (int i = 0; i < N; i++)
+        if (span.has(i)) first[(at + i) * step] = raw.get(i);
+    }
+  }
+
+  template <class From> __forceinline__ void store(i64 at, Span span, const Pack<From, N>& values) const {
+    store(at, span, repack<T>(values));
+  }
+};

@@ -1,0 +1,68 @@
+// Reductions along rows, in one pass. The elements of a result are one or more lines, whose vectors are numbered in
+// order and dealt out as rows.cuh describes, except that a warp takes `rounds` runs in a row.
+#include "reductions.cuh"
+#include "rows.cuh"
+
+struct Params {
+  void *out, *x;
+  Rows<2> rows;  // As long as the lines are when each is rounded up to whole vectors.
+  Vectors<REDUCED_RANK, 1> reduced;
+  u64 rounds;
+  f64 divisor;
+  MergeTrees trees;
+};
+
+using R = REDUCTION<Value>;
+using State = R::State;
+
+// Vectors per lift.
+constexpr int BATCH = VECTOR >= 16 ? 1 : DEPTH < 16 / VECTOR ? DEPTH : 16 / VECTOR;
+
+// Folds this lane's vectors of the run that starts at vector `first`.
+__forceinline__ State fold_run(const Params& p, i64 offset, Index first, State state) {
+  first += threadIdx.x % LANES;
+  Pack<int, DEPTH> counts;
+  const auto tile = pack_of<DEPTH>([&](int k) {
+    const auto vector = p.reduced[first + k * LANES];
+    counts[k] = min(Span::of(vector.at, vector.length).to, VECTOR);
+    return Line<In, X_ACCESS, VECTOR>(p.x, offset + vector.offsets[0], p.reduced.steps[0]).raw(vector.at, {0, counts[k]});
+  });
+  UNROLLED for (int k = 0; k < DEPTH; k += BATCH) {
+    const int count = tree(Sum{}, pack_of<BATCH>([&](int j) { return counts[k + j]; }));
+    if (count == 0) break;
+    auto values = pack_of<BATCH * VECTOR>([&](int i) { return Value(unpack(tile[k + i / VECTOR])[i % VECTOR]); });
+    if (count < BATCH * VECTOR) {
+      const Value pad = R::pad(values[0]);
+      values = pack_of<BATCH * VECTOR>([&](int i) { return i % VECTOR < counts[k + i / VECTOR] ? values[i] : pad; });
+    }
+    const auto index_of = [&](u32 i) { return u64(first + (k + i / VECTOR) * LANES) * VECTOR + i % VECTOR; };
+    state = R::combine(state, R::lift(values, count, index_of));
+  }
+  return state;
+}
+
+KERNEL(THREADS, 4) {
+  const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
+  const auto merge_warp = [](State state) { return across_lanes<LANES>(R::combine, state); };
+
+  State state = R::identity();
+#pragma unroll 1
+  for (int done = 0; done < run.count; done += RUN) state = fold_run(p, run.offsets[X], (run.start + done) / VECTOR, state);
+  state = merge_warp(state);
+  if constexpr (TEAM != Team::Lanes) {
+    state = gather_warps(state, R::identity());
+    if (threadIdx.x >= WARP) return;
+    state = across_lanes<THREADS / WARP>(R::combine, state);
+  }
+  if constexpr (TEAM == Team::Grid) {
+    if (!p.trees.merge(run.row, run.slice, p.rows.slices.value, state, R::identity(), merge_warp)) return;
+  }
+  if (threadIdx.x % LANES || run.count == 0) return;
+
+  auto result = R::finish(state, p.divisor);
+  if constexpr (GIVES_INDEX && REDUCED_RANK > 1) {
+    const u64 rounded_length = p.reduced.space.axes[REDUCED_RANK - 1].extent.value * VECTOR;
+    result -= u64(result) / rounded_length * (rounded_length - p.reduced.length);
+  }
+  Line<Out, Access::Aligned, 1>(p.out, run.offsets[OUT], 1).store(0, {0, 1}, splat<1>(result));
+}

@@ -1,0 +1,61 @@
+// Rotary embedding, in one pass. A thread owns two vectors of one token's features, in each of DEPTH heads: the
+// tables are larger than the data they turn, so heads share one read of them.
+// The host picks a vector that divides both the pairs and the features that pass through.
+#include "memory.cuh"
+#include "space.cuh"
+
+using Value = Compute<In>;
+using Values = Pack<Value, VECTOR>;
+
+constexpr int COS = 2, SIN = 3, POSITION = 4, HEAD = 5;
+
+struct Params {
+  void *out, *x, *cos, *sin, *positions;
+  Vectors<RANK, 6> vectors;  // A line has one position per pair, and then one per two passing features.
+  i64 pairs, features;
+  i64 heads, head_strides[2];
+  u64 table_rows;
+  i64 row_strides[2];
+};
+
+KERNEL(THREADS) {
+  const auto vector = p.vectors[Index(blockIdx.x) * THREADS + threadIdx.x];
+  if (vector.length == 0) return;
+  const bool turns = vector.at < p.pairs;
+  const bool halves = turns && !INTERLEAVED;
+  const i64 at[2] = {halves ? vector.at : 2 * vector.at, halves ? vector.at + p.pairs : 2 * vector.at + VECTOR};
+  const auto span = [&](int k, int side) {
+    return Span{0, vector.offsets[HEAD] + k < p.heads && at[side] < p.features ? VECTOR : 0};
+  };
+  const auto offset = [&](int operand, int k) { return vector.offsets[operand] + k * p.head_strides[operand]; };
+
+  const auto heads = pack_of<DEPTH>([&](int k) {
+    const Line<In, X_ACCESS, VECTOR> x(p.x, offset(X, k), p.vectors.steps[X]);
+    return pack_of<2>([&](int side) { return x.raw(at[side], span(k, side)); });
+  });
+
+  // A negative position converts to a row past any table.
+  const u64 row = POSITIONED ? ((const Position*)p.positions)[vector.offsets[POSITION]] : 0;
+  const bool known = !POSITIONED || row < p.table_rows;
+  const Span entries{0, turns && known ? VECTOR : 0};
+  const Line<Cos, COS_ACCESS, VECTOR> cos_row(p.cos, vector.offsets[COS] + row * p.row_strides[0], p.vectors.steps[COS]);
+  const Line<Sin, SIN_ACCESS, VECTOR> sin_row(p.sin, vector.offsets[SIN] + row * p.row_strides[1], p.vectors.steps[SIN]);
+  const Values cos = known ? as<Value>(cos_row.load(vector.at, entries)) : splat<VECTOR>(not_a_number<Value>());
+  const Values sin = as<Value>(sin_row.load(vector.at, entries));
+
+  UNROLLED for (int k = 0; k < DEPTH; k++) {
+    auto results = heads[k];
+    if (turns) {
+      Values sides[2] = {unpack(results[0]), unpack(results[1])};
+      UNROLLED for (int i = 0; i < VECTOR; i++) {
+        const int first = INTERLEAVED ? 2 * i : i, second = INTERLEAVED ? first + 1 : VECTOR + i;
+        Value &a = sides[first / VECTOR][first % VECTOR], &b = sides[second / VECTOR][second % VECTOR];
+        const Value turned_a = fma(a, cos[i], -(b * sin[i]));
+        b = fma(a, sin[i], b * cos[i]), a = turned_a;
+      }
+      results = {repack<In>(sides[0]), repack<In>(sides[1])};
+    }
+    const Line<In, OUT_ACCESS, VECTOR> out(p.out, offset(OUT, k), p.vectors.steps[OUT]);
+    UNROLLED for (int side = 0; side < 2; side++) out.store(at[side], span(k, side), results[side]);
+  }
+}

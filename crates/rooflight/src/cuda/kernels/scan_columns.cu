@@ -1,0 +1,85 @@
+// Scans down columns, in one pass. A thread owns DEPTH neighbouring rows of a vector of columns.
+// With ACROSS = THREADS it walks its columns alone. Otherwise a block is a tile of ACROSS vectors by LAYERS * DEPTH
+// rows, and each column of the tile looks back by itself: see lookback.cuh.
+#include "lookback.cuh"
+#include "math.cuh"
+#include "memory.cuh"
+#include "space.cuh"
+
+struct Params {
+  void *out, *x;
+  Vectors<RANK, 2> across;
+  i64 height, down[2];
+  Divisor strips;
+  u64 tiles;  // In each strip.
+  Chains chains;
+};
+
+using Wide = Carry<FOLD, Value>;
+using Row = Pack<Value, VECTOR>;
+constexpr int LAYERS = THREADS / ACROSS, COLUMNS = ACROSS * VECTOR;
+
+// Scans DEPTH rows from `first` on. `before(totals)` must give the fold of all the rows above them.
+template <class Before> __forceinline__ void scan_rows(const Params& p, Index number, i64 first, Before before) {
+  const FOLD f;
+  const Row identity = splat<VECTOR>(FOLD::identity<Value>());
+  const auto vector = p.across[number];
+  const Span columns = Span::of(vector.at, vector.length), rows = Span::of(first, p.height);
+  const auto span = [&](int k) { return Span{0, k < rows.to ? columns.to : 0}; };
+  const auto offset = [&](int operand, int k) { return vector.offsets[operand] + (first + k) * p.down[operand]; };
+
+  const auto tile = pack_of<DEPTH>([&](int k) {
+    return Line<In, X_ACCESS, VECTOR>(p.x, offset(X, k), p.across.steps[X]).raw(vector.at, span(k));
+  });
+  // What lies past the last row or column reaches no real result, so it needs no padding.
+  Pack<Row, DEPTH> results;
+  Row totals = identity;
+  UNROLLED for (int k = 0; k < DEPTH; k++) {
+    const Row through = each(f, totals, as<Value>(unpack(tile[k])));
+    results[k] = EXCLUSIVE ? totals : through, totals = through;
+  }
+  const Row above = before(totals);
+  UNROLLED for (int k = 0; k < DEPTH; k++)
+    Line<Out, OUT_ACCESS, VECTOR>(p.out, offset(OUT, k), p.across.steps[OUT]).store(vector.at, span(k), each(f, above, results[k]));
+}
+
+// From each thread's totals to the fold of all that is above it. RADIX lanes take over each column.
+__forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile, u32 launch) {
+  constexpr int PER_LANE = LAYERS / RADIX;
+  const FOLD f;
+  __shared__ Value layers[LAYERS][COLUMNS + 1];
+  Value* const own = &layers[threadIdx.x / ACROSS][threadIdx.x % ACROSS * VECTOR];
+  UNROLLED for (int i = 0; i < VECTOR; i++) own[i] = totals[i];
+  __syncthreads();
+
+  const int column = threadIdx.x / RADIX, first = threadIdx.x % RADIX * PER_LANE;
+  if (column < COLUMNS) {
+    const auto held = pack_of<PER_LANE>([&](int i) { return layers[first + i][column]; });
+    const auto lanes = scan_lanes<RADIX>(f, tree(f, as<Wide>(held)));
+    Wide above = f(p.chains.look_back<RADIX, HEIGHT, COLUMNS>(f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
+    UNROLLED for (int i = 0; i < PER_LANE; i++) layers[first + i][column] = above, above = f(above, Wide(held[i]));
+  }
+  __syncthreads();
+  return pack_of<VECTOR>([&](int i) { return own[i]; });
+}
+
+KERNEL(THREADS, 4) {
+  if constexpr (LAYERS == 1) {
+    auto carried = splat<VECTOR>(FOLD::identity<Wide>());
+#pragma unroll 1
+    for (i64 first = 0; first < p.height; first += DEPTH) {
+      scan_rows(p, Index(blockIdx.x) * THREADS + threadIdx.x, first, [&](Row totals) {
+        const Row above = as<Value>(carried);
+        carried = each(FOLD{}, carried, as<Wide>(totals));
+        return above;
+      });
+    }
+  } else {
+    const Ticket ticket = p.chains.take_ticket();
+    Index tile = ticket.number;
+    const u32 strip = p.strips.divide(tile);
+    const i64 first = (i64(tile) * LAYERS + threadIdx.x / ACROSS) * DEPTH;
+    scan_rows(p, Index(strip) * ACROSS + threadIdx.x % ACROSS, first,
+              [&](Row totals) { return above_layer(p, totals, strip, tile, ticket.launch); });
+  }
+}

@@ -1,0 +1,56 @@
+//! RMS norm and layer norm.
+
+use super::Cuda;
+use super::kernel::kernel;
+use super::params::Params;
+use super::rows::{RowShape, Rows};
+use super::tuning::{Access, RowCut, vector_of};
+use crate::plan::{NormPlan, OUT, Vector, X};
+use crate::{DType, Result};
+
+kernel!("norm", struct NormKey {
+    centred: bool,
+    r#in: DType,
+    x_access: Access,
+    out_access: Access,
+    weighted: bool,
+    weight: DType,
+    weight_access: Access,
+    biased: bool,
+    bias: DType,
+    bias_access: Access,
+    shape: RowShape,
+});
+
+pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
+    let (line, dtype) = (plan.lines.line, plan.x.dtype);
+    let vector = vector_of([dtype]);
+    let rows = Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, dtype) };
+    let describe = |values: Option<Vector>| {
+        values.map_or((dtype, Access::Broadcast), |values| {
+            (values.origin.dtype, Access::of(values.origin, vector, values.stride, []))
+        })
+    };
+    let ((weight, weight_access), (bias, bias_access)) = (describe(plan.weight), describe(plan.bias));
+    let key = NormKey {
+        centred: plan.centred,
+        r#in: dtype,
+        x_access: rows.access(plan.x, X),
+        out_access: rows.access(plan.out, OUT),
+        weighted: plan.weight.is_some(),
+        weight,
+        weight_access,
+        biased: plan.bias.is_some(),
+        bias,
+        bias_access,
+        shape: rows.shape(cuda.chip),
+    };
+    let mut params = Params::new(key.shape.wide);
+    params.address(plan.out).address(plan.x).rows(&rows);
+    for values in [plan.weight, plan.bias] {
+        params.address(values.map(|values| values.origin)).signed(&[values.map_or(0, |values| values.stride)]);
+    }
+    params.float(plan.eps, dtype).float(plan.weight_offset, dtype);
+    // SAFETY: these are the kernel's parameters, up to its trees.
+    unsafe { rows.normalise(cuda, &mut params, |shape| NormKey { shape, ..key }) }
+}

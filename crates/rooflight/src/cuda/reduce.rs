@@ -1,0 +1,125 @@
+//! Reductions.
+
+use arrayvec::ArrayVec;
+
+use super::Cuda;
+use super::columns::{ColumnShape, Columns};
+use super::kernel::kernel;
+use super::params::Params;
+use super::rows::{RowShape, Rows};
+use super::tuning::{Access, ColumnCut, RowCut, strides, vector_of};
+use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction, Walk, X};
+use crate::{DType, MAX_RANK, Result};
+
+kernel!("reduce_rows", struct RowsKey {
+    reduction: &'static str,
+    gives_index: bool,
+    r#in: DType,
+    value: DType,
+    out: DType,
+    x_access: Access,
+    reduced_rank: usize,
+    shape: RowShape,
+});
+
+kernel!("reduce_columns", struct ColumnsKey {
+    reduction: &'static str,
+    r#in: DType,
+    value: DType,
+    out: DType,
+    x_access: Access,
+    out_access: Access,
+    reduced_rank: usize,
+    shape: ColumnShape,
+});
+
+/// The type in which a reduction or a scan folds elements.
+pub fn fold_value(fold: Fold, x: DType, out: DType) -> DType {
+    match fold {
+        // A tree multiplies neighbours that a serial product never would, and they could overflow f32.
+        Fold::Prod if x.is_float() => DType::F64,
+        Fold::Sum | Fold::Prod if !x.is_float() && out.size() == 8 => DType::U64,
+        Fold::Sum | Fold::Prod if !x.is_float() => DType::U32,
+        _ => x.compute(),
+    }
+}
+
+pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
+    let reduction = match plan.reduction {
+        Reduction::Fold(Fold::Sum) => "SumOf",
+        Reduction::Fold(Fold::Prod) => "ProdOf",
+        Reduction::Fold(Fold::Min) => "MinOf",
+        Reduction::Fold(Fold::Max) => "MaxOf",
+        Reduction::Mean => "MeanOf",
+        Reduction::Var => "VarOf",
+        Reduction::LogSumExp => "LogSumExpOf",
+        Reduction::ArgMin => "ArgMinOf",
+        Reduction::ArgMax => "ArgMaxOf",
+    };
+    let value = match plan.reduction {
+        Reduction::Fold(fold) => fold_value(fold, plan.x.dtype, plan.out.dtype),
+        _ => plan.x.dtype.compute(),
+    };
+    // SAFETY: the plan is valid.
+    unsafe {
+        match plan.walk() {
+            Walk::Rows => rows(cuda, plan, reduction, value),
+            Walk::Columns => columns(cuda, plan, reduction, value),
+        }
+    }
+}
+
+unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
+    let (lines, line) = (&plan.reduced.outer, plan.reduced.line);
+    let mut vector = vector_of([plan.x.dtype]);
+    if !lines.is_empty() {
+        vector = vector.min(line.extent.next_power_of_two());
+    }
+    let per_line = line.extent.div_ceil(vector);
+    let vectors = lines.count() * per_line;
+    let rounded = Axis { extent: vectors * vector, strides: [0; 2] };
+    let rows = Rows { outer: &plan.kept, line: rounded, cut: RowCut::folded(vectors, vector) };
+    let key = RowsKey {
+        reduction,
+        gives_index: matches!(plan.reduction, Reduction::ArgMin | Reduction::ArgMax),
+        r#in: plan.x.dtype,
+        value,
+        out: plan.out.dtype,
+        x_access: Access::of(plan.x, vector, line.strides[0], strides(&plan.kept, X).chain(strides(lines, 0))),
+        reduced_rank: lines.len() + 1,
+        shape: rows.shape(cuda.chip),
+    };
+    let grid = rows.grid()?;
+    rows.with_trees(cuda, |trees| {
+        let mut params = Params::new(key.shape.wide);
+        params.address(plan.out).address(plan.x).rows(&rows).vectors(lines, line, per_line, 1);
+        params.count(rows.cut.rounds).word(plan.divisor.to_bits()).all(&trees);
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(&key, grid, &params) }
+    })
+}
+
+unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
+    let reduced: ArrayVec<_, MAX_RANK> = plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
+    // A thread's states must fit in its registers, and a block's in shared memory.
+    let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
+    let columns = Columns::new(&plan.kept, plan.reduced.count(), vector_of([plan.x.dtype]).min(widest));
+    let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
+    let key = ColumnsKey {
+        reduction,
+        r#in: plan.x.dtype,
+        value,
+        out: plan.out.dtype,
+        x_access: columns.access(plan.x, X, strides(&reduced, 0)),
+        out_access: columns.access(plan.out, OUT, []).unshifted(),
+        reduced_rank: reduced.len(),
+        shape: columns.shape(cuda.chip, ColumnCut::DEPTH),
+    };
+    columns.with_scratch(cuda, cut, |grid, scratch| {
+        let mut params = Params::new(key.shape.wide);
+        params.address(plan.out).address(plan.x).columns(&columns, cut, scratch);
+        params.space(&reduced, 1).word(plan.divisor.to_bits());
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(&key, grid, &params) }
+    })
+}

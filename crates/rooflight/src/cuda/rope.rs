@@ -1,0 +1,84 @@
+//! Rotary embedding.
+
+use arrayvec::ArrayVec;
+
+use super::Cuda;
+use super::kernel::{Grid, kernel};
+use super::params::Params;
+use super::tuning::{Access, THREADS, knob, strides, vector_of};
+use crate::plan::{Axis, OUT, RopePlan, X};
+use crate::{DType, MAX_RANK, Result};
+
+/// The heads that share one read of the tables.
+const HEADS: usize = 4;
+
+kernel!("rope", struct RopeKey {
+    interleaved: bool,
+    r#in: DType,
+    x_access: Access,
+    out_access: Access,
+    cos: DType,
+    cos_access: Access,
+    sin: DType,
+    sin_access: Access,
+    positioned: bool,
+    position: DType,
+    wide: bool,
+    rank: usize,
+    vector: usize,
+    depth: usize,
+});
+
+pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
+    let (outer, line, pairs) = (&plan.lines.outer, plan.lines.line, plan.pairs);
+    // In place, the features that pass through are already there.
+    let features = if plan.out == plan.x { 2 * pairs } else { line.extent };
+    if features == 0 {
+        return Ok(());
+    }
+    let vector = vector_of([plan.x.dtype]).min(1 << (pairs | features).trailing_zeros());
+    let per_line = features.div_ceil(2 * vector);
+
+    let shares_tables = |&axis: &usize| outer[axis].strides[RopePlan::COS..] == [0; 3];
+    let head_axis = (0..outer.len()).filter(shares_tables).max_by_key(|&axis| outer[axis].extent);
+    let heads = head_axis.map_or(Axis::UNIT, |axis| outer[axis]);
+    let depth = cuda.chip.depth(outer.count() * per_line, 1 << heads.extent.min(knob("HEADS", HEADS)).ilog2());
+    // One more stride makes a thread's first head come out as an offset.
+    let widened = |axis: &Axis<5>, head: isize, step: usize| Axis {
+        extent: axis.extent.div_ceil(step),
+        strides: std::array::from_fn::<_, 6, _>(|operand| axis.strides.get(operand).unwrap_or(&head) * step as isize),
+    };
+    let axes: ArrayVec<_, MAX_RANK> = (outer.iter().enumerate())
+        .map(|(number, axis)| if Some(number) == head_axis { widened(axis, 1, depth) } else { widened(axis, 0, 1) })
+        .collect();
+    let vectors = axes.iter().map(|axis| axis.extent).product::<usize>() * per_line;
+
+    let row_strides = plan.positions.map_or([0; 2], |positions| positions.row_strides);
+    let access = |origin, operand: usize, row_stride| {
+        Access::of(origin, vector, line.strides[operand], strides(outer, operand).chain([row_stride]))
+    };
+    let key = RopeKey {
+        interleaved: plan.interleaved,
+        r#in: plan.x.dtype,
+        x_access: access(plan.x, X, 0),
+        out_access: access(plan.out, OUT, 0).unshifted(),
+        cos: plan.cos.dtype,
+        cos_access: access(plan.cos, RopePlan::COS, row_strides[0]),
+        sin: plan.sin.dtype,
+        sin_access: access(plan.sin, RopePlan::SIN, row_strides[1]),
+        positioned: plan.positions.is_some(),
+        position: plan.positions.map_or(DType::U8, |positions| positions.origin.dtype),
+        wide: cuda.chip.is_wide(vectors),
+        rank: axes.len() + 1,
+        vector,
+        depth,
+    };
+    let mut params = Params::new(key.wide);
+    params.address(plan.out).address(plan.x).address(plan.cos).address(plan.sin);
+    params.address(plan.positions.map(|positions| positions.origin));
+    params.vectors(&axes, widened(&line, 0, 1), per_line, 6).count(pairs).count(features);
+    params.count(heads.extent).signed(&heads.strides[..2]);
+    params.count(plan.positions.map_or(0, |positions| positions.rows)).signed(&row_strides);
+    // SAFETY: these are the kernel's grid and parameters.
+    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), &params) }
+}

@@ -1,0 +1,91 @@
+//! The host's side of `rows.cuh`.
+
+use super::Cuda;
+use super::kernel::{Constant, Grid, Key};
+use super::params::{Params, rank};
+use super::scratch::Zone;
+use super::tuning::{Access, Chip, RowCut, Team, WARP, strides, tree};
+use crate::Result;
+use crate::plan::{Axis, Origin};
+
+/// The largest state that any kernel merges.
+pub const STATE_BYTES: usize = 40;
+
+pub struct Rows<'a, const N: usize> {
+    pub outer: &'a [Axis<N>],
+    pub line: Axis<N>,
+    pub cut: RowCut,
+}
+
+/// The constants that `rows.cuh` needs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RowShape {
+    pub wide: bool,
+    team: Team,
+    rank: usize,
+    vector: usize,
+    lanes: usize,
+    depth: usize,
+}
+
+impl Constant for RowShape {
+    fn declare(&self, _: &str, prelude: &mut String) {
+        self.wide.declare("wide", prelude);
+        self.team.declare("team", prelude);
+        for (name, value) in [("rank", self.rank), ("vector", self.vector), ("lanes", self.lanes), ("depth", self.depth)] {
+            value.declare(name, prelude);
+        }
+    }
+}
+
+impl<const N: usize> Rows<'_, N> {
+    pub fn count(&self) -> usize {
+        self.outer.iter().map(|axis| axis.extent).product()
+    }
+
+    pub fn shape(&self, chip: Chip) -> RowShape {
+        let RowCut { vector, lanes, depth, team, .. } = self.cut;
+        let wide = chip.is_wide(self.count().max(self.line.extent / vector));
+        RowShape { wide, team, rank: rank(self.outer), vector, lanes, depth }
+    }
+
+    pub fn access(&self, origin: Origin, operand: usize) -> Access {
+        Access::of(origin, self.cut.vector, self.line.strides[operand], strides(self.outer, operand))
+    }
+
+    pub fn grid(&self) -> Result<Grid> {
+        let RowCut { lanes, team, warps, slices, .. } = self.cut;
+        let blocks = if team == Team::Lanes { self.count().div_ceil(warps * WARP / lanes) } else { self.count() * slices };
+        Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }.check()
+    }
+
+    /// Runs `launch` with the words of a `MergeTrees`, which has a tree for each row if blocks meet in scratch.
+    pub fn with_trees(&self, cuda: &Cuda, launch: impl FnOnce([u64; 3]) -> Result<()>) -> Result<()> {
+        let nodes = if self.cut.team == Team::Grid { tree(self.cut.slices, WARP).1 } else { 0 };
+        let all = nodes * self.count();
+        let needs = [(Zone::States, all * STATE_BYTES), (Zone::Counters, all * size_of::<u32>())];
+        cuda.with_scratch(needs, |[states, counters]| launch([states, counters, nodes as u64]))
+    }
+
+    /// Launches a kernel that uses `statistics.cuh`. A grid only measures its row, so a second launch revisits it.
+    ///
+    /// # Safety
+    /// `params` are the kernel's, but for the `MergeTrees` that end them.
+    pub unsafe fn normalise<K: Key>(&self, cuda: &Cuda, params: &mut Params, key: impl Fn(RowShape) -> K) -> Result<()> {
+        let (grid, shape) = (self.grid()?, self.shape(cuda.chip));
+        // SAFETY: the caller's condition.
+        self.with_trees(cuda, |trees| unsafe {
+            cuda.launch(&key(shape), grid, params.all(&trees))?;
+            if shape.team == Team::Grid {
+                cuda.launch(&key(RowShape { team: Team::Revisit, ..shape }), grid, params)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Params {
+    pub fn rows<const N: usize>(&mut self, rows: &Rows<'_, N>) -> &mut Self {
+        self.space(rows.outer, N).count(rows.line.extent).signed(&rows.line.strides).divisor(rows.cut.slices)
+    }
+}

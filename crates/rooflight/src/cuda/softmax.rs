@@ -1,0 +1,120 @@
+//! Softmax.
+
+use super::Cuda;
+use super::columns::{ColumnShape, Columns};
+use super::kernel::{Constant, kernel};
+use super::params::Params;
+use super::rows::{RowShape, Rows};
+use super::tuning::{Access, ColumnCut, RowCut, vector_of};
+use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
+use crate::{DType, Result};
+
+/// Scales that can wait until the maximum has been subtracted, with no risk of overflow.
+const DEFERRED_SCALES: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
+
+kernel!("softmax_rows", struct RowsKey {
+    logits: Logits,
+    adjusted: bool,
+    causal: bool,
+    shape: RowShape,
+});
+
+kernel!("softmax_columns", struct ColumnsKey {
+    logits: Logits,
+    shape: ColumnShape,
+});
+
+/// The constants that `logits.cuh` needs.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Logits {
+    log: bool,
+    capped: bool,
+    x: (DType, Access),
+    out: (DType, Access),
+    mask: Option<(DType, Access)>,
+}
+
+impl Logits {
+    fn new(plan: &SoftmaxPlan, access: impl Fn(Origin, usize) -> Access) -> Self {
+        let operand = |origin: Origin, operand| (origin.dtype, access(origin, operand));
+        Self {
+            log: plan.log,
+            capped: plan.softcap.is_some(),
+            x: operand(plan.x, X),
+            out: operand(plan.out, OUT),
+            mask: plan.mask.map(|mask| operand(mask, SoftmaxPlan::MASK)),
+        }
+    }
+}
+
+impl Constant for Logits {
+    fn declare(&self, _: &str, prelude: &mut String) {
+        for (name, value) in [("log", self.log), ("capped", self.capped), ("masked", self.mask.is_some())] {
+            value.declare(name, prelude);
+        }
+        let mask = self.mask.unwrap_or((DType::Bool, Access::Broadcast));
+        for (type_name, access_name, (dtype, access)) in
+            [("in", "x_access", self.x), ("out", "out_access", self.out), ("mask", "mask_access", mask)]
+        {
+            dtype.declare(type_name, prelude);
+            access.declare(access_name, prelude);
+        }
+    }
+}
+
+/// Starts the parameters with the `Logits` of `logits.cuh`.
+fn logits(plan: &SoftmaxPlan, wide: bool) -> Params {
+    let (dtype, cap) = (plan.x.dtype, plan.softcap.unwrap_or(1.0));
+    let mut params = Params::new(wide);
+    params.address(plan.out).address(plan.x).address(plan.mask);
+    params.float(plan.scale, dtype).float(cap, dtype).float(1.0 / cap, dtype);
+    params
+}
+
+pub unsafe fn run(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
+    let vector = vector_of([plan.x.dtype, plan.out.dtype]);
+    // SAFETY: the plan is valid.
+    unsafe {
+        match plan.walk() {
+            Walk::Rows => rows(cuda, plan, vector),
+            Walk::Columns => columns(cuda, plan, vector.min(4)),
+        }
+    }
+}
+
+unsafe fn rows(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
+    let line = plan.lines.line;
+    let adjusted = plan.mask.is_some() || plan.softcap.is_some() || !DEFERRED_SCALES.contains(&plan.scale);
+    let held = if adjusted { plan.x.dtype.compute() } else { plan.x.dtype };
+    let rows = Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, held) };
+    let key = RowsKey {
+        logits: Logits::new(plan, |origin, operand| rows.access(origin, operand)),
+        adjusted,
+        causal: plan.causal.is_some(),
+        shape: rows.shape(cuda.chip),
+    };
+    let (first_end, window) = plan.causal.map_or((0, 0), |causal| (causal.first_end, causal.window));
+    let mut params = logits(plan, key.shape.wide);
+    params.rows(&rows).signed(&[first_end]).count(window);
+    // SAFETY: these are the kernel's parameters, up to its trees.
+    unsafe { rows.normalise(cuda, &mut params, |shape| RowsKey { shape, ..key.clone() }) }
+}
+
+unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
+    let down = plan.lines.line;
+    let columns = Columns::new(&plan.lines.outer, down.extent, vector);
+    let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
+    let access = |origin, operand| {
+        let access = columns.access(origin, operand, [down.strides[operand]]);
+        if operand == OUT { access.unshifted() } else { access }
+    };
+    let key = ColumnsKey { logits: Logits::new(plan, access), shape: columns.shape(cuda.chip, ColumnCut::DEPTH) };
+    columns.with_scratch(cuda, cut, |grid, scratch| {
+        (0..cut.chunks.min(2)).try_for_each(|revisiting| {
+            let mut params = logits(plan, key.shape.wide);
+            params.columns(&columns, cut, scratch).signed(&down.strides).count(revisiting);
+            // SAFETY: these are the kernel's grid and parameters.
+            unsafe { cuda.launch(&key, grid, &params) }
+        })
+    })
+}

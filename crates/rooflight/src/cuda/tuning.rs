@@ -1,0 +1,341 @@
+//! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
+
+use crate::DType;
+use crate::plan::{Axis, Origin};
+
+pub fn knob(name: &'static str, default: usize) -> usize { // KNOB
+    static KNOBS: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
+    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+}
+
+pub const WARP: usize = 32;
+/// In a block of most kernels.
+pub const THREADS: usize = 256;
+/// In a block that holds a row in its registers.
+pub const MAX_THREADS: usize = 1024;
+
+/// The widest load.
+const VECTOR_BYTES: usize = 16;
+/// What a thread holds of a row: half of the registers that it has when a multiprocessor runs 1,024.
+const HELD_BYTES: usize = 128;
+const MAX_DEPTH: usize = 8;
+/// A full slice, of which a multiprocessor holds four: while one waits, the others keep memory busy.
+const SLICE_WARPS: usize = THREADS / WARP;
+
+/// What tuning knows of a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Chip {
+    pub capability: u32,
+    /// The compute capability whose instructions kernels may use. Tests lower it.
+    pub arch: u32,
+    /// Uses 64-bit indices where 32 would do. Tests set it.
+    pub always_wide: bool,
+    pub multiprocessors: u32,
+    pub l2_bytes: u32,
+}
+
+impl Chip {
+    pub const PORTABLE_CLUSTER: usize = 8;
+
+    pub fn new(capability: u32, multiprocessors: u32, l2_bytes: u32) -> Self {
+        Self { capability, arch: capability, always_wide: false, multiprocessors, l2_bytes }
+    }
+
+    /// The most blocks in a cluster.
+    pub fn max_cluster(self) -> usize {
+        match self.arch / 10 {
+            ..9 => 1,
+            9 | 10 => 16,
+            _ => Self::PORTABLE_CLUSTER,
+        }
+    }
+
+    /// Whether a kernel that counts this high needs 64 bits. The margin covers a last block's idle threads.
+    pub fn is_wide(self, count: usize) -> bool {
+        self.always_wide || count >= (1 << 31) - (1 << 16)
+    }
+
+    /// The blocks of [`THREADS`] that run at once.
+    fn resident_blocks(self) -> usize {
+        4 * self.multiprocessors as usize
+    }
+
+    /// The vectors that each thread of an elementwise kernel takes, up to `most`: one, until the chip is full.
+    pub fn depth(self, vectors: usize, most: usize) -> usize {
+        if vectors > self.resident_blocks() * THREADS { most } else { 1 }
+    }
+
+    /// How far ahead a scan prefetches, in bytes. What it fetches must outlast the writes that follow it into L2.
+    pub fn prefetch_bytes(self) -> usize {
+        self.l2_bytes as usize / 64 * knob("PREFETCH", 8)
+    }
+}
+
+/// The elements in a vector of the widest of these dtypes.
+pub fn vector_of(dtypes: impl IntoIterator<Item = DType>) -> usize {
+    VECTOR_BYTES / dtypes.into_iter().map(DType::size).max().unwrap_or(1)
+}
+
+/// Narrows a vector where lines are so short that their ragged ends would be most of the work.
+pub fn vector_for_lines(vector: usize, length: usize) -> usize {
+    if length < 4 * vector { vector.min(1 << length.trailing_zeros()) } else { vector }
+}
+
+/// How an operand lies along its lines. See `memory.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Aligned,
+    Shifted,
+    Strided,
+    Broadcast,
+}
+
+impl Access {
+    /// For lines with this `step` that start at the origin plus any multiples of `strides`.
+    pub fn of(origin: Origin, vector: usize, step: isize, strides: impl IntoIterator<Item = isize>) -> Self {
+        let size = origin.dtype.size();
+        let unit = (vector * size).min(VECTOR_BYTES);
+        let starts = strides.into_iter().fold(origin.address.addr(), |bits, stride| bits | (stride.unsigned_abs() * size));
+        match step {
+            0 => Self::Broadcast,
+            1 if starts.is_multiple_of(unit) => Self::Aligned,
+            1 if unit >= 4 => Self::Shifted,
+            _ => Self::Strided,
+        }
+    }
+
+    /// For a kernel that cannot cut its stores where the output is aligned.
+    pub fn unshifted(self) -> Self {
+        if self == Self::Shifted { Self::Strided } else { self }
+    }
+}
+
+/// One operand's strides.
+pub fn strides<const N: usize>(axes: &[Axis<N>], operand: usize) -> impl Iterator<Item = isize> {
+    axes.iter().map(move |axis| axis.strides[operand])
+}
+
+/// Who shares a row. See `rows.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Team {
+    Lanes,
+    Block,
+    Cluster,
+    Grid,
+    Revisit,
+}
+
+/// How a row is cut. It follows from the row's length and dtypes alone, which is what makes a row's bits the same
+/// in any batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowCut {
+    pub vector: usize,
+    pub lanes: usize,
+    pub depth: usize,
+    pub team: Team,
+    /// In a block.
+    pub warps: usize,
+    /// Blocks per row.
+    pub slices: usize,
+    /// The runs that a warp takes one after another.
+    pub rounds: usize,
+}
+
+impl RowCut {
+    /// For a kernel that keeps the row as `held` while its blocks meet in scratch.
+    pub fn chained(length: usize, vector: usize, held: DType) -> Self {
+        Self::new(length.div_ceil(vector), vector, Self::deepest(vector, held), &[1, 2, 3, 4, 6, 8], 1)
+    }
+
+    /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
+    /// row is read twice.
+    pub fn held(chip: Chip, length: usize, vector: usize, held: DType) -> Self {
+        let cut = Self::chained(length, vector, held);
+        let runs = length.div_ceil(cut.run());
+        match chip.max_cluster() {
+            _ if cut.team != Team::Grid => cut,
+            // Two blocks fit on a multiprocessor, or a large cluster might find no room in any part of the chip.
+            most @ 2.. if runs <= most * 2 * SLICE_WARPS => {
+                let cut = cut.sliced(runs, runs.div_ceil(knob("SLICE", SLICE_WARPS)).min(most), Team::Cluster);
+                if cut.slices == 1 { Self { team: Team::Block, ..cut } } else { cut }
+            }
+            _ if runs <= MAX_THREADS / WARP => cut.sliced(runs, 1, Team::Block),
+            _ => cut,
+        }
+    }
+
+    /// For a reduction, which keeps nothing.
+    pub fn folded(vectors: usize, vector: usize) -> Self {
+        // Once a row has blocks enough for a lone one to be quick, longer slices meet less often.
+        let rounds = (vectors / (knob("ROUND_SLICES", 16) * THREADS * MAX_DEPTH)).clamp(1, knob("ROUNDS", 4));
+        Self::new(vectors, vector, knob("RDEPTH", MAX_DEPTH), &[1, 2, 4, 8], rounds)
+    }
+
+    fn deepest(vector: usize, held: DType) -> usize {
+        (knob("HELD", HELD_BYTES) / (vector * held.size().max(2))).min(MAX_DEPTH)
+    }
+
+    fn new(vectors: usize, vector: usize, deepest: usize, depths: &[usize], rounds: usize) -> Self {
+        let cut = Self { vector, lanes: WARP, depth: deepest, team: Team::Lanes, warps: knob("LWARPS", 4), slices: 1, rounds };
+        if vectors > WARP * deepest {
+            let runs = vectors.div_ceil(WARP * deepest * rounds);
+            let slices = runs.div_ceil(SLICE_WARPS);
+            return cut.sliced(runs, slices, if slices == 1 { Team::Block } else { Team::Grid });
+        }
+        // Few lanes share the cost of a row among many elements, but two are needed to fill a 32-byte sector.
+        let usual = depths.iter().copied().rfind(|&depth| depth <= deepest.min(knob("USUAL", 6))).unwrap_or(1);
+        let lanes = vectors.div_ceil(usual).next_power_of_two().clamp(vectors.min(2), WARP);
+        let depth = depths.iter().copied().find(|depth| depth * lanes >= vectors).unwrap_or(deepest);
+        Self { lanes, depth, ..cut }
+    }
+
+    /// Deals the runs evenly to at most that many blocks, leaving none empty.
+    fn sliced(self, runs: usize, slices: usize, team: Team) -> Self {
+        let warps = runs.div_ceil(slices);
+        Self { team, warps, slices: runs.div_ceil(warps), ..self }
+    }
+
+    /// The elements of one run.
+    pub fn run(self) -> usize {
+        self.lanes * self.depth * self.vector
+    }
+}
+
+/// The number of levels below the root of a tree over `leaves`, and the number of all its nodes.
+pub fn tree(leaves: usize, radix: usize) -> (usize, usize) {
+    let levels = std::iter::successors(Some(leaves), |&width| (width > 1).then(|| width.div_ceil(radix)));
+    levels.fold((0, 0), |(height, nodes), width| (height + usize::from(width > 1), nodes + width))
+}
+
+/// How columns are cut for a fold. See `columns.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ColumnCut {
+    /// Threads in a block: across the columns, and down them.
+    pub across: usize,
+    pub layers: usize,
+    pub strips: usize,
+    pub chunks: usize,
+    pub chunk_height: usize,
+}
+
+impl ColumnCut {
+    /// The rows that a thread loads at once.
+    pub const DEPTH: usize = 8;
+
+    /// For columns of `height` that make this many vectors across.
+    pub fn new(chip: Chip, vectors: usize, height: usize) -> Self {
+        let layers = 1 << (height / (2 * Self::DEPTH)).clamp(1, knob("LAYERS", THREADS / WARP)).ilog2();
+        let across = (THREADS / layers).min(vectors.next_power_of_two());
+        let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
+        let batch = layers * Self::DEPTH;
+        let wanted = (knob("CBLOCKS", 4) * chip.resident_blocks() / 4 / strips).clamp(1, height.div_ceil(2 * batch));
+        let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
+        Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
+    }
+}
+
+/// How columns are cut for a scan. See `scan_columns.cu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ColumnTiles {
+    pub depth: usize,
+    pub across: usize,
+    /// The lanes that look back for each column.
+    pub radix: usize,
+    pub strips: usize,
+    /// In each strip.
+    pub tiles: usize,
+}
+
+impl ColumnTiles {
+    pub const WIDEST_VECTOR: usize = 4;
+
+    /// For columns of `height` that make this many vectors across, and are held as `held`.
+    pub fn new(chip: Chip, vectors: usize, vector: usize, height: usize, x: DType, held: DType) -> Self {
+        let depth = RowCut::deepest(vector, held);
+        // A tile is one cache line wide: a narrow one is tall, and has few columns to look back for.
+        let line = (knob("LINE", 128) / (vector * x.size())).min(64 / vector);
+        let across = line.min(vectors.next_power_of_two());
+        let tile_height = THREADS / across * depth;
+        if height <= tile_height.min(256) / 2 || vectors >= chip.resident_blocks() * THREADS {
+            return Self { depth, across: THREADS, radix: 1, strips: vectors.div_ceil(THREADS), tiles: 1 };
+        }
+        let radix = (THREADS / (across * vector)).min(WARP);
+        Self { depth, across, radix, strips: vectors.div_ceil(across), tiles: height.div_ceil(tile_height) }
+    }
+}
+
+/// The lengths at which a row or a column of `dtype` is first cut in some new way.
+#[cfg(feature = "testing")]
+pub fn thresholds(chip: Chip, dtype: DType) -> Vec<usize> {
+    let vector = vector_of([dtype]);
+    let slice = THREADS * MAX_DEPTH;
+    let short = [1, 2, 4, 8, 12, 24, 48, 96, 128, 192, WARP * MAX_DEPTH];
+    let slices = [1, 2, 4, chip.max_cluster(), WARP, 2 * WARP].map(|slices| slices * slice);
+    short.into_iter().chain([slice / 2]).chain(slices).map(|vectors| vectors * vector).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chips() -> [Chip; 3] {
+        [Chip::new(75, 40, 4 << 20), Chip::new(90, 132, 50 << 20), Chip::new(120, 170, 96 << 20)]
+    }
+
+    fn lengths() -> impl Iterator<Item = usize> {
+        (1..3000).chain((11..36).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power]))
+    }
+
+    fn assert_covers(cut: RowCut, length: usize) {
+        let slice = if cut.team == Team::Lanes { cut.run() } else { cut.warps * cut.rounds * cut.run() };
+        assert_eq!(cut.slices, length.div_ceil(slice), "{cut:?} for {length}");
+    }
+
+    #[test]
+    fn slices_cover_a_row_and_none_is_empty() {
+        for (length, dtype) in lengths().flat_map(|length| DType::ALL.iter().map(move |&dtype| (length, dtype))) {
+            let vector = vector_of([dtype]);
+            for cut in [RowCut::chained(length, vector, dtype.compute()), RowCut::folded(length.div_ceil(vector), vector)] {
+                assert_covers(cut, length);
+                assert!(cut.warps * WARP <= THREADS);
+            }
+            for chip in chips() {
+                let cut = RowCut::held(chip, length, vector, dtype);
+                assert_covers(cut, length);
+                assert!(cut.warps * WARP <= MAX_THREADS);
+                assert!(cut.team != Team::Cluster || (2..=chip.max_cluster()).contains(&cut.slices));
+            }
+        }
+    }
+
+    #[test]
+    fn a_growing_row_needs_few_kernels() {
+        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, DType::BF16));
+        let variants: std::collections::HashSet<_> = cuts.map(|cut| (cut.lanes, cut.depth, cut.team)).collect();
+        assert!(variants.len() <= 20, "{variants:?}");
+    }
+
+    #[test]
+    fn chunks_cover_a_column_and_none_is_empty() {
+        for (height, vectors) in lengths().flat_map(|height| [1, 3, 32, 1000, 1 << 20].map(|vectors| (height, vectors))) {
+            let cut = ColumnCut::new(chips()[1], vectors, height);
+            assert_eq!(cut.across * cut.layers, THREADS);
+            assert_eq!((cut.strips, cut.chunks), (vectors.div_ceil(cut.across), height.div_ceil(cut.chunk_height)));
+        }
+    }
+
+    #[test]
+    fn a_tree_counts_its_root() {
+        assert_eq!([1, 2, 32, 33, 1025].map(|leaves| tree(leaves, 32)), [(0, 1), (1, 3), (1, 33), (2, 36), (3, 1061)]);
+    }
+
+    #[test]
+    fn every_line_must_be_aligned() {
+        let at = |address| Origin { address: std::ptr::without_provenance_mut(address), dtype: DType::BF16 };
+        assert_eq!(Access::of(at(256), 8, 1, [-8, 4096]), Access::Aligned);
+        assert_eq!(Access::of(at(256), 8, 1, [8, 50257]), Access::Shifted);
+        assert_eq!(Access::of(at(264), 8, 1, []), Access::Shifted);
+        assert_eq!(Access::of(at(264), 4, 1, []), Access::Aligned);
+        assert_eq!(Access::of(at(256), 8, -1, []), Access::Strided);
+    }
+}
