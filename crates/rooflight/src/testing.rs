@@ -53,7 +53,9 @@ pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
         && (from.device().place(), from.bytes()) == (to.device().place(), to.bytes())
     {
         // SAFETY: both tensors hold that many bytes on this GPU, and `to` is borrowed for writing.
-        return unsafe { cuda.driver_copy(from.view().as_ptr(), to.view().as_ptr().cast_mut(), from.bytes()) };
+        return unsafe {
+            cuda.driver_copy(from.view().as_ptr(), to.view().as_ptr().cast_mut(), from.bytes())
+        };
     }
     Err(error!(Argument, "{from:?} and {to:?} are not of one size on one GPU"))
 }

@@ -57,12 +57,23 @@ impl<'a, const N: usize> Columns<'a, N> {
 
     /// `down` is the operand's strides down the columns.
     pub fn access(&self, origin: Origin, operand: usize, down: impl IntoIterator<Item = isize>) -> Access {
-        Access::of(origin, self.vector, self.across.strides[operand], strides(self.outer, operand).chain(down))
+        Access::of(
+            origin,
+            self.vector,
+            self.across.strides[operand],
+            strides(self.outer, operand).chain(down),
+        )
     }
 
     /// Runs `launch` with the scratch of a fold.
-    pub fn with_scratch(&self, cuda: &Cuda, cut: ColumnCut, launch: impl FnOnce(Grid, [u64; 2]) -> Result<()>) -> Result<()> {
-        let grid = Grid { blocks: cut.strips * cut.chunks, threads: [cut.across, cut.layers], cluster: None }.check()?;
+    pub fn with_scratch(
+        &self,
+        cuda: &Cuda,
+        cut: ColumnCut,
+        launch: impl FnOnce(Grid, [u64; 2]) -> Result<()>,
+    ) -> Result<()> {
+        let grid = Grid { blocks: cut.strips * cut.chunks, threads: [cut.across, cut.layers], cluster: None }
+            .check()?;
         let strips = if cut.chunks > 1 { cut.strips } else { 0 };
         let states = strips * cut.chunks * cut.across * self.vector;
         let needs = [(Zone::States, states * STATE_BYTES), (Zone::Counters, strips * size_of::<u32>())];
@@ -76,7 +87,12 @@ impl Params {
         self.vectors(columns.outer, columns.across, columns.per_line(), N)
     }
 
-    pub fn columns<const N: usize>(&mut self, columns: &Columns<'_, N>, cut: ColumnCut, scratch: [u64; 2]) -> &mut Self {
+    pub fn columns<const N: usize>(
+        &mut self,
+        columns: &Columns<'_, N>,
+        cut: ColumnCut,
+        scratch: [u64; 2],
+    ) -> &mut Self {
         self.across(columns).count(columns.height).count(cut.chunk_height).count(cut.chunks);
         self.divisor(cut.strips).all(&scratch)
     }

@@ -19,8 +19,21 @@ macro_rules! headers {
 }
 
 const HEADERS: &[(&str, &str)] = headers!(
-    "cluster.cuh", "columns.cuh", "generators.cuh", "grid.cuh", "logits.cuh", "lookback.cuh", "math.cuh", "memory.cuh",
-    "program.cuh", "reductions.cuh", "rows.cuh", "space.cuh", "statistics.cuh", "types.cuh", "warp.cuh"
+    "cluster.cuh",
+    "columns.cuh",
+    "generators.cuh",
+    "grid.cuh",
+    "logits.cuh",
+    "lookback.cuh",
+    "math.cuh",
+    "memory.cuh",
+    "program.cuh",
+    "reductions.cuh",
+    "rows.cuh",
+    "space.cuh",
+    "statistics.cuh",
+    "types.cuh",
+    "warp.cuh"
 );
 
 /// One variant of a kernel, as text.
@@ -108,14 +121,23 @@ impl Source {
     fn compile(&self, options: &[String]) -> Result<Vec<u8>> {
         let headers = || HEADERS.iter().copied().chain([("prelude.cuh", &*self.prelude)]);
         let (names, texts) = (Strings::new(headers().map(|h| h.0)), Strings::new(headers().map(|h| h.1)));
-        let (main, options) = (Strings::new([self.text, self.name]), Strings::new(options.iter().map(String::as_str)));
+        let (main, options) =
+            (Strings::new([self.text, self.name]), Strings::new(options.iter().map(String::as_str)));
         let mut program = Program(null_mut());
         // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC gave for it.
         unsafe {
             let [text, name] = [main.pointers[0], main.pointers[1]];
-            check(sys::nvrtcCreateProgram(&mut program.0, text, name, names.count(), texts.as_ptr(), names.as_ptr()))?;
+            check(sys::nvrtcCreateProgram(
+                &mut program.0,
+                text,
+                name,
+                names.count(),
+                texts.as_ptr(),
+                names.as_ptr(),
+            ))?;
             let mut size = 0;
-            if let Err(error) = check(sys::nvrtcCompileProgram(program.0, options.count(), options.as_ptr())) {
+            if let Err(error) = check(sys::nvrtcCompileProgram(program.0, options.count(), options.as_ptr()))
+            {
                 check(sys::nvrtcGetProgramLogSize(program.0, &mut size))?;
                 let mut log = vec![0u8; size];
                 check(sys::nvrtcGetProgramLog(program.0, log.as_mut_ptr().cast()))?;
@@ -146,7 +168,8 @@ struct Strings {
 
 impl Strings {
     fn new<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
-        let owned: Vec<_> = texts.into_iter().map(|text| CString::new(text).expect("our sources have no NUL")).collect();
+        let owned: Vec<_> =
+            texts.into_iter().map(|text| CString::new(text).expect("our sources have no NUL")).collect();
         Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
     }
 

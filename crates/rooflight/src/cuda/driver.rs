@@ -188,7 +188,8 @@ pub struct Capture {
 impl Stream {
     pub fn allocate(self, bytes: usize) -> Result<u64> {
         // SAFETY: the pool and the stream are this GPU's.
-        let address = self.gpu.enter(|| unsafe { cu_get!(cuMemAllocFromPoolAsync(bytes, self.gpu.pool, self.handle)) });
+        let address =
+            self.gpu.enter(|| unsafe { cu_get!(cuMemAllocFromPoolAsync(bytes, self.gpu.pool, self.handle)) });
         address.map_err(|error| Error::new(error.kind(), format!("cannot allocate {bytes} bytes: {error}")))
     }
 
@@ -228,14 +229,17 @@ impl Stream {
     }
 
     pub fn capture(self) -> Result<Option<Capture>> {
-        let (query, mut status) = (capture_query()?, sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
+        let (query, mut status) =
+            (capture_query()?, sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
         let (mut id, mut graph) = (0, null_mut());
         self.gpu.enter(|| {
             // SAFETY: the stream is alive, and the last two results are optional.
-            let outcome = unsafe { query(self.handle, &mut status, &mut id, &mut graph, null_mut(), null_mut()) };
+            let outcome =
+                unsafe { query(self.handle, &mut status, &mut id, &mut graph, null_mut(), null_mut()) };
             check("cuStreamGetCaptureInfo", outcome)
         })?;
-        Ok((status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE).then_some(Capture { id, graph }))
+        Ok((status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE)
+            .then_some(Capture { id, graph }))
     }
 }
 

@@ -136,7 +136,11 @@ impl Grid {
     /// Refuses a launch past the hardware's limit, which takes hundreds of billions of elements.
     pub fn check(self) -> Result<Self> {
         let (blocks, limit) = (self.blocks, i32::MAX as usize);
-        ensure!(blocks <= limit, Unsupported, "the call needs {blocks} CUDA blocks, past the limit of {limit}; split it");
+        ensure!(
+            blocks <= limit,
+            Unsupported,
+            "the call needs {blocks} CUDA blocks, past the limit of {limit}; split it"
+        );
         Ok(self)
     }
 }
@@ -181,7 +185,12 @@ impl Cuda {
         }
         drop(variants);
 
-        let variant = K::variants().write().unwrap_or_else(PoisonError::into_inner).entry(identity).or_default().clone();
+        let variant = K::variants()
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(identity)
+            .or_default()
+            .clone();
         let _loading = variant.loading.lock();
         if let Some(function) = variant.function.get() {
             return Ok(*function);
@@ -213,7 +222,8 @@ fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<Function> {
         let module = cu_get!(cuModuleLoadData(cubin.as_ptr().cast()))?;
         let function = cu_get!(cuModuleGetFunction(module, name.as_ptr()))?;
         if gpu.chip.max_cluster() > Chip::PORTABLE_CLUSTER {
-            let large_clusters = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            let large_clusters =
+                sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
             cu!(cuFuncSetAttribute(function, large_clusters, 1))?;
         }
         Ok(Function(function))

@@ -14,23 +14,29 @@ use crate::{DType, MAX_RANK, Result};
 /// The shared memory that a block may use to turn tiles.
 const TILE_BYTES: usize = 32 << 10;
 
-kernel!("map", struct MapKey {
-    expression: Expression,
-    wide: bool,
-    rank: usize,
-    vector: usize,
-    depth: usize,
-});
+kernel!(
+    "map",
+    struct MapKey {
+        expression: Expression,
+        wide: bool,
+        rank: usize,
+        vector: usize,
+        depth: usize,
+    }
+);
 
-kernel!("map_tiles", struct TilesKey {
-    expression: Expression,
-    wide: bool,
-    rank: usize,
-    vector: usize,
-    tile: usize,
-    /// A bit for each operand that is loaded down the tile.
-    transposed: usize,
-});
+kernel!(
+    "map_tiles",
+    struct TilesKey {
+        expression: Expression,
+        wide: bool,
+        rank: usize,
+        vector: usize,
+        tile: usize,
+        /// A bit for each operand that is loaded down the tile.
+        transposed: usize,
+    }
+);
 
 /// A program less its addresses and scalar values. It prints as what `program.cuh` needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -43,8 +49,13 @@ struct Expression {
 
 impl Expression {
     fn new(plan: &MapPlan, access: impl Fn(Origin, usize) -> Access) -> Self {
-        let operands = origins(plan).enumerate().map(|(operand, origin)| (origin.dtype, access(origin, operand)));
-        Self { nodes: plan.program.nodes.clone(), operands: operands.collect(), scalars: plan.program.scalars.len() }
+        let operands =
+            origins(plan).enumerate().map(|(operand, origin)| (origin.dtype, access(origin, operand)));
+        Self {
+            nodes: plan.program.nodes.clone(),
+            operands: operands.collect(),
+            scalars: plan.program.scalars.len(),
+        }
     }
 }
 
@@ -113,7 +124,9 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
     // Vectors are cut where the output is aligned, which is up to a vector before each line starts.
     let shifted = access(plan.out, OUT) == Access::Shifted;
     let expression = Expression::new(plan, |origin, operand| match access(origin, operand) {
-        Access::Aligned if shifted => access(Origin { address: origin.address.wrapping_add(1), ..origin }, operand),
+        Access::Aligned if shifted => {
+            access(Origin { address: origin.address.wrapping_add(1), ..origin }, operand)
+        }
         access => access,
     });
     let per_line = (line.extent + if shifted { vector - 1 } else { 0 }).div_ceil(vector);
@@ -129,10 +142,16 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
 unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Result<()> {
     let (mut outer, along) = (plan.lines.outer.clone(), plan.lines.line);
     let down = outer.remove(axis);
-    let turned = |operand: usize| operand != OUT && down.strides[operand] == 1 && along.strides[operand].abs() > 1;
+    let turned =
+        |operand: usize| operand != OUT && down.strides[operand] == 1 && along.strides[operand].abs() > 1;
     let expression = Expression::new(plan, |origin, operand| {
         let (line, between) = if turned(operand) { (down, along) } else { (along, down) };
-        let access = Access::of(origin, vector, line.strides[operand], strides(&outer, operand).chain([between.strides[operand]]));
+        let access = Access::of(
+            origin,
+            vector,
+            line.strides[operand],
+            strides(&outer, operand).chain([between.strides[operand]]),
+        );
         if operand == OUT { access.unshifted() } else { access }
     });
     let operands = expression.operands.len();
@@ -148,7 +167,8 @@ unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Resu
         Axis { extent: axis.extent.div_ceil(step), strides: strides.map(|stride| stride * step as isize) }
     };
     let squares = [widened(&down, tile, Some(0)), widened(&along, tile, Some(1))];
-    let axes: ArrayVec<_, MAX_RANK> = outer.iter().map(|axis| widened(axis, 1, None)).chain(squares).collect();
+    let axes: ArrayVec<_, MAX_RANK> =
+        outer.iter().map(|axis| widened(axis, 1, None)).chain(squares).collect();
 
     let wide = cuda.chip.always_wide;
     let mut params = arguments(plan, wide);

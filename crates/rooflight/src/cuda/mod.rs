@@ -56,11 +56,18 @@ impl Cuda {
         }
         let gpu = Gpu::open(ordinal, compile::check_target)?;
         let gpu: &'static Gpu = Box::leak(Box::new(gpu));
-        Ok(opened.entry(ordinal).or_insert(Self::new(ordinal as u32, gpu.chip, Some(gpu.main_stream()))).clone())
+        Ok(opened
+            .entry(ordinal)
+            .or_insert(Self::new(ordinal as u32, gpu.chip, Some(gpu.main_stream())))
+            .clone())
     }
 
     pub fn on_stream(&self, handle: *mut c_void) -> Arc<Self> {
-        Self::new(self.ordinal, self.chip, self.stream.map(|stream| Stream { handle: handle.cast(), ..stream }))
+        Self::new(
+            self.ordinal,
+            self.chip,
+            self.stream.map(|stream| Stream { handle: handle.cast(), ..stream }),
+        )
     }
 
     pub fn into_device(self: Arc<Self>) -> Device {
@@ -127,8 +134,15 @@ impl Backend for Cuda {
         self.stream.map_or(Ok(()), Stream::synchronize)
     }
 
-    families!(map(MapPlan), reduce(ReducePlan), scan(ScanPlan), softmax(SoftmaxPlan), norm(NormPlan), rope(RopePlan),
-        random(RandomPlan));
+    families!(
+        map(MapPlan),
+        reduce(ReducePlan),
+        scan(ScanPlan),
+        softmax(SoftmaxPlan),
+        norm(NormPlan),
+        rope(RopePlan),
+        random(RandomPlan)
+    );
 
     #[cfg(feature = "testing")]
     fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {

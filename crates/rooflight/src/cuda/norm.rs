@@ -8,24 +8,28 @@ use super::tuning::{Access, RowCut, vector_of};
 use crate::plan::{NormPlan, OUT, Vector, X};
 use crate::{DType, Result};
 
-kernel!("norm", struct NormKey {
-    centred: bool,
-    r#in: DType,
-    x_access: Access,
-    out_access: Access,
-    weighted: bool,
-    weight: DType,
-    weight_access: Access,
-    biased: bool,
-    bias: DType,
-    bias_access: Access,
-    shape: RowShape,
-});
+kernel!(
+    "norm",
+    struct NormKey {
+        centred: bool,
+        r#in: DType,
+        x_access: Access,
+        out_access: Access,
+        weighted: bool,
+        weight: DType,
+        weight_access: Access,
+        biased: bool,
+        bias: DType,
+        bias_access: Access,
+        shape: RowShape,
+    }
+);
 
 pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
     let (line, dtype) = (plan.lines.line, plan.x.dtype);
     let vector = vector_of([dtype]);
-    let rows = Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, dtype) };
+    let rows =
+        Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, dtype) };
     let describe = |values: Option<Vector>| {
         values.map_or((dtype, Access::Broadcast), |values| {
             (values.origin.dtype, Access::of(values.origin, vector, values.stride, []))
@@ -48,7 +52,9 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
     let mut params = Params::new(key.shape.wide);
     params.address(plan.out).address(plan.x).rows(&rows);
     for values in [plan.weight, plan.bias] {
-        params.address(values.map(|values| values.origin)).signed(&[values.map_or(0, |values| values.stride)]);
+        params
+            .address(values.map(|values| values.origin))
+            .signed(&[values.map_or(0, |values| values.stride)]);
     }
     params.float(plan.eps, dtype).float(plan.weight_offset, dtype);
     // SAFETY: these are the kernel's parameters, up to its trees.

@@ -67,7 +67,13 @@ impl Params {
     }
 
     /// `Vectors` of rank `outer.len() + 1`, with `per_line` on each line.
-    pub fn vectors<const N: usize>(&mut self, outer: &[Axis<N>], line: Axis<N>, per_line: usize, operands: usize) -> &mut Self {
+    pub fn vectors<const N: usize>(
+        &mut self,
+        outer: &[Axis<N>],
+        line: Axis<N>,
+        per_line: usize,
+        operands: usize,
+    ) -> &mut Self {
         let innermost = Axis { extent: per_line, strides: [0; N] };
         let axes: ArrayVec<_, { crate::MAX_RANK + 1 }> = outer.iter().copied().chain([innermost]).collect();
         self.space(&axes, operands).count(line.extent).signed(&line.strides[..operands])

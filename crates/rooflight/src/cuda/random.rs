@@ -6,20 +6,25 @@ use super::Cuda;
 use super::kernel::{Constant, Grid, kernel};
 use super::params::Params;
 use super::tuning::{Access, THREADS, knob, strides, vector_of};
-use crate::plan::{Distribution, OUT, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, RandomPlan, Words};
+use crate::plan::{
+    Distribution, OUT, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, RandomPlan, Words,
+};
 use crate::{DType, Result};
 
-kernel!("random", struct RandomKey {
-    philox: PhiloxConstants,
-    generator: &'static str,
-    distribution: &'static str,
-    out: DType,
-    out_access: Access,
-    wide: bool,
-    rank: usize,
-    vector: usize,
-    depth: usize,
-});
+kernel!(
+    "random",
+    struct RandomKey {
+        philox: PhiloxConstants,
+        generator: &'static str,
+        distribution: &'static str,
+        out: DType,
+        out_access: Access,
+        wide: bool,
+        rank: usize,
+        vector: usize,
+        depth: usize,
+    }
+);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct PhiloxConstants;
@@ -27,7 +32,8 @@ struct PhiloxConstants;
 impl Constant for PhiloxConstants {
     fn declare(&self, _: &str, prelude: &mut String) {
         (PHILOX_ROUNDS as usize).declare("philox_rounds", prelude);
-        for (name, [first, second]) in [("MULTIPLIERS", PHILOX_MULTIPLIERS), ("KEY_STEPS", PHILOX_KEY_STEPS)] {
+        for (name, [first, second]) in [("MULTIPLIERS", PHILOX_MULTIPLIERS), ("KEY_STEPS", PHILOX_KEY_STEPS)]
+        {
             let _ = writeln!(prelude, "constexpr u32 PHILOX_{name}[] = {{{first}, {second}}};");
         }
     }
@@ -39,11 +45,13 @@ pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
     // Vectors are cut where blocks are, which is `lead` before the first line, and may be elsewhere on the others.
     let per_block = vector.min(4);
     let lead = plan.offset as usize % per_block;
-    let lines_alike = strides(outer, RandomPlan::INDEX).all(|stride| stride.unsigned_abs().is_multiple_of(per_block));
-    let out_access = match Access::of(out.offset(-(lead as isize)), vector, line.strides[OUT], strides(outer, OUT)) {
-        Access::Aligned if lines_alike => Access::Aligned,
-        _ => Access::Strided,
-    };
+    let lines_alike =
+        strides(outer, RandomPlan::INDEX).all(|stride| stride.unsigned_abs().is_multiple_of(per_block));
+    let out_access =
+        match Access::of(out.offset(-(lead as isize)), vector, line.strides[OUT], strides(outer, OUT)) {
+            Access::Aligned if lines_alike => Access::Aligned,
+            _ => Access::Strided,
+        };
     let per_line = (line.extent + if lines_alike { lead } else { per_block - 1 }).div_ceil(vector);
     let vectors = outer.count() * per_line;
 

@@ -11,27 +11,33 @@ use super::tuning::{Access, ColumnCut, RowCut, strides, vector_of};
 use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction, Walk, X};
 use crate::{DType, MAX_RANK, Result};
 
-kernel!("reduce_rows", struct RowsKey {
-    reduction: &'static str,
-    gives_index: bool,
-    r#in: DType,
-    value: DType,
-    out: DType,
-    x_access: Access,
-    reduced_rank: usize,
-    shape: RowShape,
-});
+kernel!(
+    "reduce_rows",
+    struct RowsKey {
+        reduction: &'static str,
+        gives_index: bool,
+        r#in: DType,
+        value: DType,
+        out: DType,
+        x_access: Access,
+        reduced_rank: usize,
+        shape: RowShape,
+    }
+);
 
-kernel!("reduce_columns", struct ColumnsKey {
-    reduction: &'static str,
-    r#in: DType,
-    value: DType,
-    out: DType,
-    x_access: Access,
-    out_access: Access,
-    reduced_rank: usize,
-    shape: ColumnShape,
-});
+kernel!(
+    "reduce_columns",
+    struct ColumnsKey {
+        reduction: &'static str,
+        r#in: DType,
+        value: DType,
+        out: DType,
+        x_access: Access,
+        out_access: Access,
+        reduced_rank: usize,
+        shape: ColumnShape,
+    }
+);
 
 /// The type in which a reduction or a scan folds elements.
 pub fn fold_value(fold: Fold, x: DType, out: DType) -> DType {
@@ -85,7 +91,12 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
         r#in: plan.x.dtype,
         value,
         out: plan.out.dtype,
-        x_access: Access::of(plan.x, vector, line.strides[0], strides(&plan.kept, X).chain(strides(lines, 0))),
+        x_access: Access::of(
+            plan.x,
+            vector,
+            line.strides[0],
+            strides(&plan.kept, X).chain(strides(lines, 0)),
+        ),
         reduced_rank: lines.len() + 1,
         shape: rows.shape(cuda.chip),
     };
@@ -100,7 +111,8 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
-    let reduced: ArrayVec<_, MAX_RANK> = plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
+    let reduced: ArrayVec<_, MAX_RANK> =
+        plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
     // A thread's states must fit in its registers, and a block's in shared memory.
     let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
     let columns = Columns::new(&plan.kept, plan.reduced.count(), vector_of([plan.x.dtype]).min(widest));

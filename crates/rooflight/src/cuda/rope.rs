@@ -12,22 +12,25 @@ use crate::{DType, MAX_RANK, Result};
 /// The heads that share one read of the tables.
 const HEADS: usize = 4;
 
-kernel!("rope", struct RopeKey {
-    interleaved: bool,
-    r#in: DType,
-    x_access: Access,
-    out_access: Access,
-    cos: DType,
-    cos_access: Access,
-    sin: DType,
-    sin_access: Access,
-    positioned: bool,
-    position: DType,
-    wide: bool,
-    rank: usize,
-    vector: usize,
-    depth: usize,
-});
+kernel!(
+    "rope",
+    struct RopeKey {
+        interleaved: bool,
+        r#in: DType,
+        x_access: Access,
+        out_access: Access,
+        cos: DType,
+        cos_access: Access,
+        sin: DType,
+        sin_access: Access,
+        positioned: bool,
+        position: DType,
+        wide: bool,
+        rank: usize,
+        vector: usize,
+        depth: usize,
+    }
+);
 
 pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
     let (outer, line, pairs) = (&plan.lines.outer, plan.lines.line, plan.pairs);
@@ -42,14 +45,21 @@ pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
     let shares_tables = |&axis: &usize| outer[axis].strides[RopePlan::COS..] == [0; 3];
     let head_axis = (0..outer.len()).filter(shares_tables).max_by_key(|&axis| outer[axis].extent);
     let heads = head_axis.map_or(Axis::UNIT, |axis| outer[axis]);
-    let depth = cuda.chip.depth(outer.count() * per_line, 1 << heads.extent.min(knob("HEADS", HEADS)).ilog2());
+    let depth =
+        cuda.chip.depth(outer.count() * per_line, 1 << heads.extent.min(knob("HEADS", HEADS)).ilog2());
     // One more stride makes a thread's first head come out as an offset.
     let widened = |axis: &Axis<5>, head: isize, step: usize| Axis {
         extent: axis.extent.div_ceil(step),
-        strides: std::array::from_fn::<_, 6, _>(|operand| axis.strides.get(operand).unwrap_or(&head) * step as isize),
+        strides: std::array::from_fn::<_, 6, _>(|operand| {
+            axis.strides.get(operand).unwrap_or(&head) * step as isize
+        }),
     };
     let axes: ArrayVec<_, MAX_RANK> = (outer.iter().enumerate())
-        .map(|(number, axis)| if Some(number) == head_axis { widened(axis, 1, depth) } else { widened(axis, 0, 1) })
+        .map(
+            |(number, axis)| {
+                if Some(number) == head_axis { widened(axis, 1, depth) } else { widened(axis, 0, 1) }
+            },
+        )
         .collect();
     let vectors = axes.iter().map(|axis| axis.extent).product::<usize>() * per_line;
 

@@ -22,6 +22,7 @@ pub struct Rows<'a, const N: usize> {
 pub struct RowShape {
     pub wide: bool,
     team: Team,
+    ragged: bool,
     rank: usize,
     vector: usize,
     lanes: usize,
@@ -31,8 +32,11 @@ pub struct RowShape {
 impl Constant for RowShape {
     fn declare(&self, _: &str, prelude: &mut String) {
         self.wide.declare("wide", prelude);
+        self.ragged.declare("ragged", prelude);
         self.team.declare("team", prelude);
-        for (name, value) in [("rank", self.rank), ("vector", self.vector), ("lanes", self.lanes), ("depth", self.depth)] {
+        for (name, value) in
+            [("rank", self.rank), ("vector", self.vector), ("lanes", self.lanes), ("depth", self.depth)]
+        {
             value.declare(name, prelude);
         }
     }
@@ -46,7 +50,15 @@ impl<const N: usize> Rows<'_, N> {
     pub fn shape(&self, chip: Chip) -> RowShape {
         let RowCut { vector, lanes, depth, team, .. } = self.cut;
         let wide = chip.is_wide(self.count().max(self.line.extent / vector));
-        RowShape { wide, team, rank: rank(self.outer), vector, lanes, depth }
+        RowShape {
+            wide,
+            team,
+            ragged: !self.line.extent.is_multiple_of(vector),
+            rank: rank(self.outer),
+            vector,
+            lanes,
+            depth,
+        }
     }
 
     pub fn access(&self, origin: Origin, operand: usize) -> Access {
@@ -55,8 +67,13 @@ impl<const N: usize> Rows<'_, N> {
 
     pub fn grid(&self) -> Result<Grid> {
         let RowCut { lanes, team, warps, slices, .. } = self.cut;
-        let blocks = if team == Team::Lanes { self.count().div_ceil(warps * WARP / lanes) } else { self.count() * slices };
-        Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }.check()
+        let blocks = if team == Team::Lanes {
+            self.count().div_ceil(warps * WARP / lanes)
+        } else {
+            self.count() * slices
+        };
+        Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }
+            .check()
     }
 
     /// Runs `launch` with the words of a `MergeTrees`, which has a tree for each row if blocks meet in scratch.
@@ -71,7 +88,12 @@ impl<const N: usize> Rows<'_, N> {
     ///
     /// # Safety
     /// `params` are the kernel's, but for the `MergeTrees` that end them.
-    pub unsafe fn normalise<K: Key>(&self, cuda: &Cuda, params: &mut Params, key: impl Fn(RowShape) -> K) -> Result<()> {
+    pub unsafe fn normalise<K: Key>(
+        &self,
+        cuda: &Cuda,
+        params: &mut Params,
+        key: impl Fn(RowShape) -> K,
+    ) -> Result<()> {
         let (grid, shape) = (self.grid()?, self.shape(cuda.chip));
         // SAFETY: the caller's condition.
         self.with_trees(cuda, |trees| unsafe {

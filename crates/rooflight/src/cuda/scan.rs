@@ -16,32 +16,38 @@ const SLOT_BYTES: usize = 16;
 /// Keeps the busy ticket counter in a cache line of its own.
 const COUNTER_BYTES: usize = 256;
 
-kernel!("scan_rows", struct RowsKey {
-    fold: Fold,
-    exclusive: bool,
-    reverse: bool,
-    r#in: DType,
-    value: DType,
-    out: DType,
-    x_access: Access,
-    out_access: Access,
-    height: usize,
-    shape: RowShape,
-});
+kernel!(
+    "scan_rows",
+    struct RowsKey {
+        fold: Fold,
+        exclusive: bool,
+        reverse: bool,
+        r#in: DType,
+        value: DType,
+        out: DType,
+        x_access: Access,
+        out_access: Access,
+        height: usize,
+        shape: RowShape,
+    }
+);
 
-kernel!("scan_columns", struct ColumnsKey {
-    fold: Fold,
-    exclusive: bool,
-    r#in: DType,
-    value: DType,
-    out: DType,
-    x_access: Access,
-    out_access: Access,
-    across: usize,
-    radix: usize,
-    height: usize,
-    shape: ColumnShape,
-});
+kernel!(
+    "scan_columns",
+    struct ColumnsKey {
+        fold: Fold,
+        exclusive: bool,
+        r#in: DType,
+        value: DType,
+        out: DType,
+        x_access: Access,
+        out_access: Access,
+        across: usize,
+        radix: usize,
+        height: usize,
+        shape: ColumnShape,
+    }
+);
 
 pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     let value = fold_value(plan.fold, plan.x.dtype, plan.out.dtype);
@@ -56,9 +62,16 @@ pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
 }
 
 /// Runs `launch` with the words of a `Chains` that has that many trees of `nodes`.
-fn with_chains(cuda: &Cuda, trees: usize, nodes: usize, launch: impl FnOnce([u64; 3]) -> Result<()>) -> Result<()> {
+fn with_chains(
+    cuda: &Cuda,
+    trees: usize,
+    nodes: usize,
+    launch: impl FnOnce([u64; 3]) -> Result<()>,
+) -> Result<()> {
     let bytes = if trees == 0 { 0 } else { COUNTER_BYTES + trees * nodes * SLOT_BYTES };
-    cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| launch([counter, counter + COUNTER_BYTES as u64, nodes as u64]))
+    cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| {
+        launch([counter, counter + COUNTER_BYTES as u64, nodes as u64])
+    })
 }
 
 unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
@@ -78,7 +91,8 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
         shape: rows.shape(cuda.chip),
     };
     let grid = rows.grid()?;
-    let prefetch_distance = cuda.chip.prefetch_bytes() / (rows.cut.warps * rows.cut.run() * plan.x.dtype.size().max(plan.out.dtype.size()));
+    let prefetch_distance = cuda.chip.prefetch_bytes()
+        / (rows.cut.warps * rows.cut.run() * plan.x.dtype.size().max(plan.out.dtype.size()));
     with_chains(cuda, if rows.cut.team == Team::Grid { rows.count() } else { 0 }, nodes, |chains| {
         let mut params = Params::new(key.shape.wide);
         params.address(plan.out).address(plan.x).rows(&rows).all(&chains).count(prefetch_distance);

@@ -79,7 +79,9 @@ impl Cuda {
     ) -> Result<u64> {
         let id = capture.map(|capture| capture.id);
         // An owner has one buffer of its stream's, and remembers one of its latest capture's.
-        if let Some(at) = buffers.iter().position(|held| held.owner == owner && held.capture.is_some() == id.is_some()) {
+        if let Some(at) =
+            buffers.iter().position(|held| held.owner == owner && held.capture.is_some() == id.is_some())
+        {
             let held = &mut buffers[at];
             if held.capture == id && held.bytes >= bytes && held.uses < USES_BEFORE_CLEARING {
                 held.uses += 1;

@@ -12,17 +12,23 @@ use crate::{DType, Result};
 /// Scales that can wait until the maximum has been subtracted, with no risk of overflow.
 const DEFERRED_SCALES: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
 
-kernel!("softmax_rows", struct RowsKey {
-    logits: Logits,
-    adjusted: bool,
-    causal: bool,
-    shape: RowShape,
-});
+kernel!(
+    "softmax_rows",
+    struct RowsKey {
+        logits: Logits,
+        adjusted: bool,
+        causal: bool,
+        shape: RowShape,
+    }
+);
 
-kernel!("softmax_columns", struct ColumnsKey {
-    logits: Logits,
-    shape: ColumnShape,
-});
+kernel!(
+    "softmax_columns",
+    struct ColumnsKey {
+        logits: Logits,
+        shape: ColumnShape,
+    }
+);
 
 /// The constants that `logits.cuh` needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -86,7 +92,8 @@ unsafe fn rows(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
     let line = plan.lines.line;
     let adjusted = plan.mask.is_some() || plan.softcap.is_some() || !DEFERRED_SCALES.contains(&plan.scale);
     let held = if adjusted { plan.x.dtype.compute() } else { plan.x.dtype };
-    let rows = Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, held) };
+    let rows =
+        Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, held) };
     let key = RowsKey {
         logits: Logits::new(plan, |origin, operand| rows.access(origin, operand)),
         adjusted,
@@ -108,7 +115,8 @@ unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> 
         let access = columns.access(origin, operand, [down.strides[operand]]);
         if operand == OUT { access.unshifted() } else { access }
     };
-    let key = ColumnsKey { logits: Logits::new(plan, access), shape: columns.shape(cuda.chip, ColumnCut::DEPTH) };
+    let key =
+        ColumnsKey { logits: Logits::new(plan, access), shape: columns.shape(cuda.chip, ColumnCut::DEPTH) };
     columns.with_scratch(cuda, cut, |grid, scratch| {
         (0..cut.chunks.min(2)).try_for_each(|revisiting| {
             let mut params = logits(plan, key.shape.wide);

@@ -19,7 +19,8 @@ impl Cuda {
 
     /// They share this device's stream, so that its tensors serve them too.
     pub fn forced_paths(&self) -> Vec<(&'static str, Arc<Self>)> {
-        let chips = [("sm_75", Chip { arch: 75, ..self.chip }), ("wide", Chip { always_wide: true, ..self.chip })];
+        let chips =
+            [("sm_75", Chip { arch: 75, ..self.chip }), ("wide", Chip { always_wide: true, ..self.chip })];
         let forced = chips.into_iter().filter(|(_, chip)| *chip != self.chip);
         forced.map(|(name, chip)| (name, Self::new(self.ordinal, chip, self.stream))).collect()
     }
@@ -41,18 +42,27 @@ impl Cuda {
         unsafe { self.real_stream()?.copy(from, to, bytes) }
     }
 
-    pub fn time(&self, repeat: Repeat, samples: usize, work: &mut dyn FnMut() -> Result<()>) -> Result<Vec<Duration>> {
+    pub fn time(
+        &self,
+        repeat: Repeat,
+        samples: usize,
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Vec<Duration>> {
         let Some(stream) = self.stream else { return work().map(|()| vec![Duration::ZERO; samples]) };
         stream.gpu.enter(|| match repeat {
             Repeat::Calls => time_with_events(stream, samples, work),
             // SAFETY: each handle is used between its creation and its destruction.
             Repeat::Graph => unsafe {
-                cu!(cuStreamBeginCapture_v2(stream.handle, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL))?;
+                cu!(cuStreamBeginCapture_v2(
+                    stream.handle,
+                    sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL
+                ))?;
                 let (captured, mut graph) = (work(), std::ptr::null_mut());
                 captured.and(cu!(cuStreamEndCapture(stream.handle, &mut graph)))?;
                 let instance = cu_get!(cuGraphInstantiateWithFlags(graph, 0))?;
                 cu!(cuGraphDestroy(graph))?;
-                let times = time_with_events(stream, samples, &mut || cu!(cuGraphLaunch(instance, stream.handle)));
+                let times =
+                    time_with_events(stream, samples, &mut || cu!(cuGraphLaunch(instance, stream.handle)));
                 cu!(cuGraphExecDestroy(instance)).and(times)
             },
         })
@@ -60,10 +70,17 @@ impl Cuda {
 }
 
 /// Queues all the samples before it waits, so that the GPU never idles between them.
-fn time_with_events(stream: Stream, samples: usize, work: &mut dyn FnMut() -> Result<()>) -> Result<Vec<Duration>> {
+fn time_with_events(
+    stream: Stream,
+    samples: usize,
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Vec<Duration>> {
     // SAFETY: the context is current, and the events are destroyed last.
     unsafe {
-        let mark = || cu_get!(cuEventCreate(0)).and_then(|event| cu!(cuEventRecord(event, stream.handle)).map(|()| event));
+        let mark = || {
+            cu_get!(cuEventCreate(0))
+                .and_then(|event| cu!(cuEventRecord(event, stream.handle)).map(|()| event))
+        };
         let mut events = vec![mark()?];
         for _ in 0..samples {
             work()?;

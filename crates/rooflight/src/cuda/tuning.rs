@@ -3,8 +3,13 @@
 use crate::DType;
 use crate::plan::{Axis, Origin};
 
-pub fn knob(name: &'static str, default: usize) -> usize { // KNOB
-    static KNOBS: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
+pub fn knob(name: &'static str, default: usize) -> usize {
+    // KNOB
+    static KNOBS: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
+            .collect()
+    });
     KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }
 
@@ -95,7 +100,9 @@ impl Access {
     pub fn of(origin: Origin, vector: usize, step: isize, strides: impl IntoIterator<Item = isize>) -> Self {
         let size = origin.dtype.size();
         let unit = (vector * size).min(VECTOR_BYTES);
-        let starts = strides.into_iter().fold(origin.address.addr(), |bits, stride| bits | (stride.unsigned_abs() * size));
+        let starts = strides
+            .into_iter()
+            .fold(origin.address.addr(), |bits, stride| bits | (stride.unsigned_abs() * size));
         match step {
             0 => Self::Broadcast,
             1 if starts.is_multiple_of(unit) => Self::Aligned,
@@ -156,7 +163,8 @@ impl RowCut {
             _ if cut.team != Team::Grid => cut,
             // Two blocks fit on a multiprocessor, or a large cluster might find no room in any part of the chip.
             most @ 2.. if runs <= most * 2 * SLICE_WARPS => {
-                let cut = cut.sliced(runs, runs.div_ceil(knob("SLICE", SLICE_WARPS)).min(most), Team::Cluster);
+                let cut =
+                    cut.sliced(runs, runs.div_ceil(knob("SLICE", SLICE_WARPS)).min(most), Team::Cluster);
                 if cut.slices == 1 { Self { team: Team::Block, ..cut } } else { cut }
             }
             _ if runs <= MAX_THREADS / WARP => cut.sliced(runs, 1, Team::Block),
@@ -176,14 +184,23 @@ impl RowCut {
     }
 
     fn new(vectors: usize, vector: usize, deepest: usize, depths: &[usize], rounds: usize) -> Self {
-        let cut = Self { vector, lanes: WARP, depth: deepest, team: Team::Lanes, warps: knob("LWARPS", 4), slices: 1, rounds };
+        let cut = Self {
+            vector,
+            lanes: WARP,
+            depth: deepest,
+            team: Team::Lanes,
+            warps: knob("LWARPS", 4),
+            slices: 1,
+            rounds,
+        };
         if vectors > WARP * deepest {
             let runs = vectors.div_ceil(WARP * deepest * rounds);
             let slices = runs.div_ceil(SLICE_WARPS);
             return cut.sliced(runs, slices, if slices == 1 { Team::Block } else { Team::Grid });
         }
         // Few lanes share the cost of a row among many elements, but two are needed to fill a 32-byte sector.
-        let usual = depths.iter().copied().rfind(|&depth| depth <= deepest.min(knob("USUAL", 6))).unwrap_or(1);
+        let usual =
+            depths.iter().copied().rfind(|&depth| depth <= deepest.min(knob("USUAL", 6))).unwrap_or(1);
         let lanes = vectors.div_ceil(usual).next_power_of_two().clamp(vectors.min(2), WARP);
         let depth = depths.iter().copied().find(|depth| depth * lanes >= vectors).unwrap_or(deepest);
         Self { lanes, depth, ..cut }
@@ -228,7 +245,8 @@ impl ColumnCut {
         let across = (THREADS / layers).min(vectors.next_power_of_two());
         let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
         let batch = layers * Self::DEPTH;
-        let wanted = (knob("CBLOCKS", 4) * chip.resident_blocks() / 4 / strips).clamp(1, height.div_ceil(2 * batch));
+        let wanted =
+            (knob("CBLOCKS", 4) * chip.resident_blocks() / 4 / strips).clamp(1, height.div_ceil(2 * batch));
         let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
         Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
     }
@@ -283,7 +301,8 @@ mod tests {
     }
 
     fn lengths() -> impl Iterator<Item = usize> {
-        (1..3000).chain((11..36).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power]))
+        (1..3000)
+            .chain((11..36).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power]))
     }
 
     fn assert_covers(cut: RowCut, length: usize) {
@@ -293,9 +312,14 @@ mod tests {
 
     #[test]
     fn slices_cover_a_row_and_none_is_empty() {
-        for (length, dtype) in lengths().flat_map(|length| DType::ALL.iter().map(move |&dtype| (length, dtype))) {
+        for (length, dtype) in
+            lengths().flat_map(|length| DType::ALL.iter().map(move |&dtype| (length, dtype)))
+        {
             let vector = vector_of([dtype]);
-            for cut in [RowCut::chained(length, vector, dtype.compute()), RowCut::folded(length.div_ceil(vector), vector)] {
+            for cut in [
+                RowCut::chained(length, vector, dtype.compute()),
+                RowCut::folded(length.div_ceil(vector), vector),
+            ] {
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= THREADS);
             }
@@ -311,22 +335,31 @@ mod tests {
     #[test]
     fn a_growing_row_needs_few_kernels() {
         let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, DType::BF16));
-        let variants: std::collections::HashSet<_> = cuts.map(|cut| (cut.lanes, cut.depth, cut.team)).collect();
+        let variants: std::collections::HashSet<_> =
+            cuts.map(|cut| (cut.lanes, cut.depth, cut.team)).collect();
         assert!(variants.len() <= 20, "{variants:?}");
     }
 
     #[test]
     fn chunks_cover_a_column_and_none_is_empty() {
-        for (height, vectors) in lengths().flat_map(|height| [1, 3, 32, 1000, 1 << 20].map(|vectors| (height, vectors))) {
+        for (height, vectors) in
+            lengths().flat_map(|height| [1, 3, 32, 1000, 1 << 20].map(|vectors| (height, vectors)))
+        {
             let cut = ColumnCut::new(chips()[1], vectors, height);
             assert_eq!(cut.across * cut.layers, THREADS);
-            assert_eq!((cut.strips, cut.chunks), (vectors.div_ceil(cut.across), height.div_ceil(cut.chunk_height)));
+            assert_eq!(
+                (cut.strips, cut.chunks),
+                (vectors.div_ceil(cut.across), height.div_ceil(cut.chunk_height))
+            );
         }
     }
 
     #[test]
     fn a_tree_counts_its_root() {
-        assert_eq!([1, 2, 32, 33, 1025].map(|leaves| tree(leaves, 32)), [(0, 1), (1, 3), (1, 33), (2, 36), (3, 1061)]);
+        assert_eq!(
+            [1, 2, 32, 33, 1025].map(|leaves| tree(leaves, 32)),
+            [(0, 1), (1, 3), (1, 33), (2, 36), (3, 1061)]
+        );
     }
 
     #[test]

@@ -28,8 +28,9 @@ constexpr Value SAFE = same<Value, f32> ? 0x1p40 : 0x1p400;
 
 // One pass, which is exact to the extent that `centre` is near the mean.
 __forceinline__ Moments moments_about(Tile<In>& tile, const Run<2>& run, Value scale, Value centre) {
-  Pack<Value, DEPTH> sums, squares{};
+  Pack<Value, DEPTH> sums{}, squares{};
   UNROLLED for (int k = 0; k < DEPTH; k++) {
+    if (CENTRED && !run.span(k).meets(0, VECTOR)) continue;
     auto deviations = each([&](Value x) { return CENTRED ? fma(x, scale, -centre) : x * scale; }, reread(tile[k]));
     if (CENTRED) deviations = padded(deviations, run.span(k), Value(0));
     sums[k] = tree(Sum{}, deviations);
@@ -97,7 +98,7 @@ __forceinline__ Moments merge(Moments part) {
 
 KERNEL(MAX_THREADS) {
   const auto run = p.rows.run(blockIdx.x);
-  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all(), Value(0));
+  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), [&](int k) { return run.span(k); }, Value(0));
   Moments row;
   const auto measure_run = [&] { return measure(tile, run, p.eps); };
   if (!row_statistics(p.rows, p.trees, run, row, measure_run, [](Moments part) { return merge(part); })) return;
@@ -109,7 +110,7 @@ KERNEL(MAX_THREADS) {
 
   const Line<Weight, WEIGHT_ACCESS, VECTOR> weights(p.weight.origin, run.start * p.weight.step, p.weight.step);
   const Line<Bias, BIAS_ACCESS, VECTOR> biases(p.bias.origin, run.start * p.bias.step, p.bias.step);
-  store_tile(p.rows.line<In, OUT_ACCESS>(p.out, run, OUT), run.all(), [&](int k) {
+  store_tile(p.rows.line<In, OUT_ACCESS>(p.out, run, OUT), run, [&](int k) {
     const auto weight = WEIGHTED ? as<Value>(weights.load(run.at(k), run.span(k))) : splat<VECTOR>(Value(1));
     const auto bias = BIASED ? as<Value>(biases.load(run.at(k), run.span(k))) : Pack<Value, VECTOR>{};
     return each([&](Value x, Value weight, Value bias) {

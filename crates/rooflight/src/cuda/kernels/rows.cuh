@@ -31,7 +31,9 @@ template <int OPERANDS> struct Run {
   // Where this lane's vector k starts.
   static int at(int k) { return (k * LANES + threadIdx.x % LANES) * VECTOR; }
   Span all() const { return {0, count}; }
-  Span span(int k) const { return all().after(at(k)); }
+
+  // Unless rows are RAGGED, a vector is whole or absent, and the code for parts of one drops out.
+  Span span(int k) const { return RAGGED ? all().after(at(k)) : Span{0, at(k) < count ? VECTOR : 0}; }
 };
 
 template <int OPERANDS> struct Rows {
@@ -61,37 +63,41 @@ template <int OPERANDS> struct Rows {
   }
 };
 
-// Loads the elements of a run that are within `span`. The rest come back as anything.
-template <class T, Access A> __forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Span span) {
-  return pack_of<DEPTH>([&](int k) { return line.raw(Run<1>::at(k), span.after(Run<1>::at(k))); });
+// Loads the elements of each vector k that are within `span(k)`. The rest come back as anything.
+template <class T, Access A, class Spans> __forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Spans span) {
+  return pack_of<DEPTH>([&](int k) { return line.raw(Run<1>::at(k), span(k)); });
 }
 
 // As above, with `pad` in place of the rest.
-template <class T, Access A> __forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Span span, Compute<T> pad) {
+template <class T, Access A, class Spans>
+__forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Spans span, Compute<T> pad) {
   Tile<T> tile = load_tile(line, span);
-  if (span.covers(RUN)) return tile;
+  if (span(0).covers(VECTOR) && span(DEPTH - 1).covers(VECTOR)) return tile;
   UNROLLED for (int k = 0; k < DEPTH; k++) {
-    const Span own = span.after(Run<1>::at(k));
+    const Span own = span(k);
     if (!own.meets(0, VECTOR)) tile[k] = repack<T>(splat<VECTOR>(pad));
     else if (!own.covers(VECTOR)) tile[k] = repack<T>(padded(unpack(tile[k]), own, pad));
   }
   return tile;
 }
 
-// Unpacks afresh in each pass. Left to itself, the compiler would keep halves as f32, in twice the registers.
+__constant__ u32 unknown_zero;
+
+// Unpacks afresh in each pass. Unless it believes that halves change in between, the compiler keeps them as f32,
+// in twice the registers.
 template <class T> __forceinline__ Pack<Compute<T>, VECTOR> reread(Raw<T, VECTOR>& raw) {
   if constexpr (is_half<T>) {
-    UNROLLED for (int i = 0; i < raw.WORDS; i++) asm volatile("" : "+r"(raw.words[i]));
+    UNROLLED for (int i = 0; i < raw.WORDS; i++) asm volatile("add.u32 %0, %0, %1;" : "+r"(raw.words[i]) : "r"(unknown_zero));
   }
   return unpack(raw);
 }
 
 // Stores `result(k)` as this lane's vector k, for each k in turn. Where the line is shifted, each lane completes an
 // aligned vector with the end of its neighbour's.
-template <class T, Access A, class Result>
-__forceinline__ void store_tile(const Line<T, A, VECTOR>& line, Span span, Result result) {
+template <class T, Access A, int OPERANDS, class Result>
+__forceinline__ void store_tile(const Line<T, A, VECTOR>& line, const Run<OPERANDS>& run, Result result) {
   if constexpr (A != Access::Shifted) {
-    UNROLLED for (int k = 0; k < DEPTH; k++) line.store(Run<1>::at(k), span.after(Run<1>::at(k)), result(k));
+    UNROLLED for (int k = 0; k < DEPTH; k++) line.store(run.at(k), run.span(k), result(k));
   } else {
     constexpr int WORDS = Raw<T, VECTOR>::WORDS;
     const int lane = threadIdx.x % LANES, borrowed = line.lead() ? line.lead() : VECTOR;
@@ -104,8 +110,8 @@ __forceinline__ void store_tile(const Line<T, A, VECTOR>& line, Span span, Resul
         words[i] = from_lane<LANES>(lane == LANES - 1 ? previous.words[i] : own.words[i], lane + LANES - 1);
         words[WORDS + i] = own.words[i];
       }
-      const int at = Run<1>::at(k) - borrowed;
-      line.store(at, span.after(at), shifted<T, VECTOR>(words, (VECTOR - borrowed) * sizeof(T)));
+      const int at = run.at(k) - borrowed;
+      line.store(at, run.all().after(at), shifted<T, VECTOR>(words, (VECTOR - borrowed) * sizeof(T)));
     }
   }
 }

@@ -53,14 +53,15 @@ KERNEL(THREADS, 4) {
   const Value identity = FOLD::identity<Value>();
   const Ticket ticket = TEAM == Team::Grid ? p.chains.take_ticket() : Ticket{blockIdx.x};
   const auto run = p.rows.run<REVERSE>(ticket.number);
-  const auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all());
+  const auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), [&](int k) { return run.span(k); });
   if (TEAM == Team::Grid) prefetch(p, ticket.number + p.prefetch_distance);
 
   Pack<Pack<Value, VECTOR>, DEPTH> results;
   Value total = identity;
   UNROLLED for (int step = 0; step < DEPTH; step++) {
     const int k = in_order(step, DEPTH);
-    auto values = padded(as<Value>(unpack(tile[k])), run.span(k), identity);
+    auto values = as<Value>(unpack(tile[k]));
+    if (REVERSE) values = padded(values, run.span(k), identity);  // Forwards, what lies past the end reaches no result.
     UNROLLED for (int i = 1; i < VECTOR; i++)
       values[in_order(i, VECTOR)] = f(values[in_order(i - 1, VECTOR)], values[in_order(i, VECTOR)]);
     const auto lanes = scan_lanes<LANES, REVERSE>(f, values[in_order(VECTOR - 1, VECTOR)]);
@@ -71,7 +72,7 @@ KERNEL(THREADS, 4) {
   }
 
   const Value before = before_run(p, run, total, ticket.launch);
-  store_tile(p.rows.line<Out, OUT_ACCESS>(p.out, run, OUT), run.all(), [&](int k) {
+  store_tile(p.rows.line<Out, OUT_ACCESS>(p.out, run, OUT), run, [&](int k) {
     return TEAM == Team::Lanes ? results[k] : each([&](Value value) { return f(before, value); }, results[k]);
   });
 }

@@ -22,7 +22,6 @@ struct ExpSum {
 
 // The part of a run that its query sees. The rest is never read.
 __forceinline__ Span visible(const Params& p, const Run<4>& run) {
-  if (!CAUSAL) return run.all();
   const i64 end = run.offsets[QUERY] + p.first_end - run.start;
   const auto clamped = [&](i64 position) { return int(max(min(position, i64(run.count)), 0ll)); };
   return {clamped(end - p.window), clamped(end)};
@@ -30,12 +29,12 @@ __forceinline__ Span visible(const Params& p, const Run<4>& run) {
 
 template <class T = Held> __forceinline__ Tile<T> load_logits(const Params& p, const Run<4>& run) {
   const Span seen = visible(p, run);
+  const auto span = [&](int k) { return CAUSAL ? seen.after(run.at(k)) : run.span(k); };
   if constexpr (ADJUSTED) {
-    const auto span = [&](int k) { return seen.after(run.at(k)); };
     const auto fetched = pack_of<DEPTH>([&](int k) { return p.logits.fetch(run.offsets, p.rows.steps, run.at(k), span(k)); });
     return pack_of<DEPTH>([&](int k) { return repack<T>(padded(p.logits.adjust(fetched[k]), span(k), lowest<Value>())); });
   } else {
-    return load_tile(p.rows.line<T, X_ACCESS>(p.logits.x, run, X), seen, lowest<Value>());
+    return load_tile(p.rows.line<T, X_ACCESS>(p.logits.x, run, X), span, lowest<Value>());
   }
 }
 
@@ -61,6 +60,6 @@ KERNEL(MAX_THREADS) {
   if (!row_statistics(p.rows, p.trees, run, row, measure, merge)) return;
 
   const auto normalise = Normaliser::of(row.top, gain, row.sum);
-  store_tile(p.rows.line<Out, OUT_ACCESS>(p.logits.out, run, OUT), run.all(),
+  store_tile(p.rows.line<Out, OUT_ACCESS>(p.logits.out, run, OUT), run,
              [&](int k) { return each(normalise, reread(tile[k])); });
 }
