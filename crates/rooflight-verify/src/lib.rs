@@ -1,1 +1,20 @@
-//! rooflight's conformance suite and benchmark grid.
+//! rooflight's conformance suite ([`check`]) and benchmark grid ([`bench`]).
+//!
+//! Both describe their work as calls: an op, the inputs it gets, how they lie in memory, and where the result goes.
+//! Each op has a reference in plain f64, or i128 for integers, that shares no code with the kernels.
+
+mod array;
+pub mod bench;
+mod call;
+mod cases;
+pub mod check;
+mod data;
+mod failure;
+mod guarded;
+mod judge;
+mod ops;
+mod placement;
+mod resident;
+mod workers;
+
+pub use failure::Failure;

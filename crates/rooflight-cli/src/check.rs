@@ -1,0 +1,50 @@
+//! `rooflight check`: the conformance suite.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use rooflight::Device;
+use rooflight_verify::check::{Depth, Outcome, Suite};
+
+use crate::progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// cpu, cuda or cuda:N [default: the best that works]
+    #[arg(long)]
+    device: Option<Device>,
+    /// Run a sample of every kind of case, at small sizes
+    #[arg(long)]
+    quick: bool,
+    /// Print the cases' names instead of running them
+    #[arg(long)]
+    list: bool,
+    /// Only the cases whose names contain this, such as softmax/ or bf16
+    filter: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let device = args.device.unwrap_or_else(Device::best);
+    let filter = args.filter.unwrap_or_default();
+    let suite = Suite::new(&device, if args.quick { Depth::Quick } else { Depth::Full }, &filter)?;
+    let count = suite.names().len();
+    ensure!(count > 0, "no case's name contains {filter:?}; `rooflight check --list` prints them");
+    if args.list {
+        suite.names().for_each(|name| println!("{name}"));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    println!("{count} cases on {device}: {}", device.description());
+    let bar = progress::bar(count);
+    let summary = suite.run(|name, outcome| {
+        match outcome {
+            Outcome::Passed => {}
+            Outcome::Failed(failure) => bar.suspend(|| println!("FAILED {name}: {failure}")),
+            Outcome::Skipped(reason) => bar.suspend(|| println!("skipped {name}: {reason}")),
+        }
+        bar.inc(1);
+    });
+    bar.finish_and_clear();
+    println!("{summary}");
+    Ok(if summary.failures().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

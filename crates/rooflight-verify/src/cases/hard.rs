@@ -1,0 +1,128 @@
+//! Inputs that kernel libraries are known to get wrong. Each is checked against its reference, and against the
+//! right value written out. The other tables cover each one's kind.
+
+use rooflight::DType::{BF16, F16, F32, F64, I16, I32, I64, U32};
+
+use super::{Cases, INF, NAN, Tier};
+use crate::array::Array;
+use crate::call::{Call, Form, Input, given, tensor};
+use crate::data::Data;
+use crate::failure::{Failure, Verdict};
+use crate::judge::{Judge, Tolerance, Want};
+use crate::ops::Fold::Sum;
+use crate::ops::map::{DIVIDE, MINIMUM, astype};
+use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
+use crate::ops::random::Distribution::{Bits, Uniform};
+use crate::ops::random::Random;
+use crate::ops::reduce::Reduction::{ArgMax, Mean};
+use crate::ops::reduce::{MAX, MIN, Reduce, SUM};
+use crate::ops::rope::ROPE;
+use crate::ops::scan::Scan;
+use crate::ops::softmax::SOFTMAX;
+use crate::ops::unary::Function;
+
+const I64_MIN: f64 = i64::MIN as f64;
+
+/// Demands that `got` ends with these values, which for floats are given to about six digits.
+pub fn ends_with(got: &Array, values: &[f64]) -> Verdict {
+    let mut judge = Judge::new(got);
+    for (index, &value) in (got.len() - values.len()..).zip(values) {
+        let want = match got.dtype {
+            dtype if dtype.is_float() => Want::near(value, Tolerance::of(F32).relative * value.abs()),
+            dtype => Want::exact(dtype, value),
+        };
+        judge.expect(index, want);
+    }
+    judge.verdict()
+}
+
+fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Call, ending: &'static [f64]) {
+    cases.script(tier, format!("{kind}: {call}"), move |trial| {
+        let got = trial.check(&call)?;
+        trial.judge(|| ends_with(&got, ending))
+    });
+}
+
+fn filled(x: Input, value: f64) -> Input {
+    x.holding(Data::Given(vec![value]))
+}
+
+pub fn add(cases: &mut Cases) {
+    cases.group("hard", "known");
+    let floats = |values: &[f64]| given(F32, values);
+    let ones = |dtype, shape: &[usize]| filled(tensor(dtype, shape), 1.0);
+    let zeros = |shape: &[usize]| filled(tensor(F32, shape), 0.0);
+    let ending_in = |len: usize, rest, last| tensor(F32, &[len]).holding(Data::Marked(rest, vec![(len - 1, last)]));
+    let rotation = |dtype, x: &[f64], cos, sin| {
+        ROPE.of(given(dtype, x).shaped(&[1, 2]), [cos, sin].map(|entry| filled(tensor(dtype, &[1, 1]), entry)), None)
+    };
+    let powi = |base, exponent| Function::powi(exponent).of(floats(&[base]));
+    let exact_rms = Norm { eps: 0.0, ..RMS_NORM };
+    let batch_masks = floats(&[0.0, -INF, -INF, 0.0]).shaped(&[2, 1, 1, 2]);
+    let curand = Random { stream: 7, offset: 5, ..Bits.seeded(42) };
+
+    let table: [(&str, Call, &[f64]); _] = [
+        ("narrow identity", MIN.over_all().of(given(I16, &[5.0, 7.0])), &[5.0]),
+        ("narrow identity", MIN.over_all().of(given(I64, &[4_294_967_296.0, 8_589_934_592.0])), &[4_294_967_296.0]),
+        ("narrow identity", MAX.over_all().of(floats(&[-INF; 3])), &[-INF]),
+        ("narrow identity", ArgMax.over_all().of(floats(&[-INF; 3])), &[0.0]),
+        ("narrow accumulator", SUM.over_all().of(ones(BF16, &[1 << 19])), &[524_288.0]),
+        ("narrow accumulator", SUM.over_all().of(given(F16, &[6e4, -6e4, 6e4, -6e4])), &[0.0]),
+        ("narrow accumulator", Mean.over_all().of(ones(F16, &[70_000])), &[1.0]),
+        ("narrow accumulator", Scan::along(Sum, 0).of(ones(BF16, &[8192, 2])), &[8192.0; 2]),
+        ("NaN lost", MAX.over_all().of(floats(&[9.0, 0.0, NAN, 1.0])), &[NAN]),
+        ("NaN lost", ArgMax.over_all().of(floats(&[2.0, NAN, 7.0])), &[1.0]),
+        ("NaN lost", MINIMUM.of(floats(&[NAN, 1.0]), floats(&[1.0, NAN])), &[NAN; 2]),
+        ("tie by tree order", ArgMax.over_all().of(floats(&[0.0, 1.0, 1.0, 0.0])), &[1.0]),
+        ("cancellation", LAYER_NORM.of(floats(&[8000.0, 8001.0, 8002.0, 8003.0])), &[-1.34164, -0.44721, 0.44721, 1.34164]),
+        ("squares overflow", RMS_NORM.of(floats(&[3e19; 2])), &[1.0; 2]),
+        ("squares overflow", RMS_NORM.of(given(F64, &[1e200; 2])), &[1.0; 2]),
+        ("squares underflow", exact_rms.of(floats(&[1e-30; 2])), &[1.0; 2]),
+        ("a chunk of only -inf", SOFTMAX.of(ending_in(8192, -INF, 0.0)), &[0.0, 1.0]),
+        ("rounded twice", SOFTMAX.of(given(BF16, &[0.0, 1.0])), &[0.269_531_25, 0.730_468_75]),
+        ("rounded twice", astype(given(I32, &[16_842_753.0]), BF16), &[16_908_288.0]),
+        ("mask per batch", SOFTMAX.masked(zeros(&[2, 1, 1, 2]), Some(batch_masks)), &[1.0, 0.0, 0.0, 1.0]),
+        ("partly filled warp", exact_rms.of(ending_in(132, 0.0, 1.0)), &[11.489_125]),
+        ("in place", rotation(F32, &[1.0, 0.0], 0.0, 1.0).in_form(Form::InPlace), &[0.0, 1.0]),
+        ("half arithmetic", rotation(BF16, &[100.0, 101.0], 0.710_937_5, 0.703_125), &[0.078_125, 142.0]),
+        ("exponent edge", powi(2.0, i32::MIN), &[0.0]),
+        ("exponent edge", powi(2.0, -130), &[7.346_839_692_639_297e-40]),
+        ("exponent edge", powi(-2.0, 3), &[-8.0]),
+        ("integer traps", DIVIDE.of(given(I64, &[7.0, I64_MIN, -7.0]), given(I64, &[0.0, -1.0, 2.0])), &[0.0, I64_MIN, -3.0]),
+        ("empty", SUM.over(&[1]).of(zeros(&[2, 0])), &[0.0; 2]),
+        ("empty", SUM.over(&[1]).of(zeros(&[0, 2])), &[]),
+        ("grid limit", SOFTMAX.of(zeros(&[65_537, 2])), &[0.5; 4]),
+        ("as cuRAND", curand.of(U32, &[5]), &[1611620758.0, 2412640497.0, 747558969.0, 619510894.0, 4026575565.0]),
+    ];
+    for (kind, call, ending) in table {
+        known(cases, Tier::Quick, kind, call, ending);
+    }
+    known(cases, Tier::Full, "narrow accumulator", SUM.over(&[0]).of(ones(F32, &[1 << 25, 2])), &[33_554_432.0; 2]);
+
+    // Equal terms round the same way each time, so a long serial run drifts where random ones would not.
+    cases.group("hard", "drift");
+    for (shape, axis) in [([1, 1 << 22], 1), ([64, 30_000], 1), ([1 << 20, 3], 0), ([4000, 600], 0)] {
+        let x = || filled(tensor(F32, &shape), 0.1);
+        cases.add(Tier::Full, SUM.over(&[axis]).of(x()));
+        cases.add(Tier::Full, Reduce { keepdims: true, ..Mean.over(&[axis]) }.of(x()));
+        cases.add(Tier::Full, Scan::along(Sum, axis).of(x()));
+    }
+    random(cases);
+}
+
+fn random(cases: &mut Cases) {
+    cases.group("hard", "random");
+    cases.script(Tier::Quick, "overlapping streams", |trial| {
+        let later = trial.check(&Random { offset: 4, ..Bits.seeded(0) }.of(U32, &[64]))?;
+        let other = trial.check(&Random { stream: 1, ..Bits.seeded(0) }.of(U32, &[64]))?;
+        trial.judge(|| match (0..64).find(|&index| (0..64).any(|twin| later.bits(index) == other.bits(twin))) {
+            Some(index) => Err(Failure::Mismatch(format!("word {} of stream 0 is in stream 1 too", index + 4))),
+            None => Ok(()),
+        })
+    });
+    cases.script(Tier::Quick, "rounds up to 1", |trial| {
+        let got = trial.check(&Uniform.seeded(0).of(BF16, &[1_000_000]))?;
+        let largest = (0..got.len()).map(|index| got.bits(index)).max();
+        trial.judge(|| ends_with(&Array::from_bits(BF16, &[], largest), &[0.996_093_75]))
+    });
+}

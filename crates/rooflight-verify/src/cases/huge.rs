@@ -1,0 +1,117 @@
+//! More than 2^32 elements. The inputs are filled on the device, and results are read at a few places.
+
+use rooflight::DType::{self, F16, F32, U8};
+use rooflight::{Binary, Cast, Device, Fill, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax, Tensor, View};
+
+use super::hard::ends_with;
+use super::{Cases, INF, Tier};
+use crate::array::Array;
+use crate::failure::Verdict;
+use crate::ops::random::Distribution::Uniform;
+
+const WRAP: usize = 1 << 32;
+const WIDTH: usize = 2048;
+/// With [`WIDTH`], one row more than 32 bits can index.
+const ROWS: usize = WRAP / WIDTH + 1;
+const LEN: usize = ROWS * WIDTH;
+
+pub fn add(cases: &mut Cases) {
+    cases.group("huge", "32-bit-offsets");
+    let table: [(&str, usize, fn(&Device) -> Verdict); _] = [
+        ("map and reduce u8", LEN, map_and_reduce),
+        ("cumsum u8", LEN, scans),
+        ("rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
+        ("sum, mean and cumsum f32", WRAP, long_float_sums),
+    ];
+    for (name, bytes, body) in table {
+        cases.script(Tier::Full, name, move |trial| body(trial.device)).alone = Some(bytes);
+    }
+}
+
+/// Ones, with `last` in the last row.
+fn rows(device: &Device, dtype: DType, last: i32) -> Verdict<Tensor> {
+    let mut x = Fill::new(1).run(device, dtype, &[ROWS, WIDTH])?;
+    Fill::new(last).run_into(device, x.view_mut().narrow(0, ROWS - 1, 1)?)?;
+    Ok(x)
+}
+
+fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
+    Ok(Array::of_view(x.device(), x.view_as(start, Layout::contiguous(&[len])?)?)?)
+}
+
+/// Demands these values at these row-major indices.
+fn probe(step: &str, x: &Tensor, wanted: &[(usize, f64)]) -> Verdict {
+    wanted.iter().try_for_each(|&(index, value)| {
+        ends_with(&part(x, index, 1)?, &[value]).map_err(|failure| failure.during(format_args!("{step}, element {index}")))
+    })
+}
+
+/// Demands one value at the ends of the first 2^32 elements, and another at the ends of the rest.
+fn probe_ends(step: &str, x: &Tensor, before: f64, after: f64) -> Verdict {
+    probe(step, x, &[(0, before), (WRAP / 2, before), (WRAP - 1, before), (WRAP, after), (LEN - 1, after)])
+}
+
+fn map_and_reduce(device: &Device) -> Verdict {
+    let mut x = rows(device, U8, 3)?;
+    Binary::add().run_in_place(device, &mut x, 1)?;
+    probe_ends("add", &x, 2.0, 4.0)?;
+    let row = Fill::new(1).run(device, U8, &[WIDTH])?;
+    Binary::subtract().run_in_place(device, &mut x, &row)?;
+    probe_ends("subtract a row", &x, 1.0, 3.0)?;
+    let far_apart: View<'_> = x.view().step_by(0, -(ROWS as isize - 1))?;
+    probe("copy far rows", &Cast::to(U8).run(device, far_apart.transpose(0, 1)?)?, &[(0, 3.0), (1, 1.0)])?;
+    probe("sum", &Reduce::sum().run(device, &x)?, &[(0, (WRAP + 3 * WIDTH) as f64)])?;
+    probe("argmax", &Reduce::argmax().run(device, &x)?, &[(0, WRAP as f64)])?;
+    probe("max of rows", &Reduce::max().axis(1).run(device, &x)?, &[(0, 1.0), (ROWS - 2, 1.0), (ROWS - 1, 3.0)])?;
+    probe("sum of columns", &Reduce::sum().axis(0).run(device, &x)?, &[(WIDTH - 1, ROWS as f64 + 2.0)])
+}
+
+/// The sums wrap at 256, which divides 2^32, so the first element differs from the rest to show a lost carry.
+fn scans(device: &Device) -> Verdict {
+    let marked = || -> Verdict<Tensor> {
+        let mut x = rows(device, U8, 3)?;
+        Fill::new(8).run_into(device, x.view_as_mut(0, Layout::contiguous(&[])?)?)?;
+        Ok(x)
+    };
+    let mut x = marked()?;
+    Scan::sum().run_in_place(device, x.view_mut().reshape(&[LEN])?)?;
+    probe("one row", &x, &[(0, 8.0), (WRAP / 2 + 5, 13.0), (WRAP - 1, 7.0), (WRAP, 10.0), (LEN - 2, 4.0)])?;
+    drop(x);
+    let mut x = marked()?;
+    Scan::sum().axis(0).run_in_place(device, &mut x)?;
+    probe("columns", &x, &[(WIDTH, 9.0), (WRAP - 1, 0.0), (WRAP, 10.0), (LEN - 1, 3.0)])?;
+    Scan::max().run_in_place(device, &mut x)?;
+    probe("rows", &x, &[(WIDTH - 1, 8.0), (WRAP - 1, 7.0), (LEN - 1, 10.0)])
+}
+
+fn rows_of_halves(device: &Device) -> Verdict {
+    let mut x = rows(device, F16, -1)?;
+    let two = Fill::new(2).run(device, F16, &[WIDTH])?;
+    RmsNorm::new(1e-5).run_in_place(device, &mut x)?;
+    probe_ends("rms_norm", &x, 1.0, -1.0)?;
+    RmsNorm::new(1e-5).weight(&two).run_in_place(device, &mut x)?;
+    probe_ends("rms_norm with a weight", &x, 2.0, -2.0)?;
+
+    let [cos, sin] = [-0.5, 0.0].map(|entry| Fill::new(entry).run(device, F32, &[1, WIDTH / 2]));
+    Rope::new(&cos?, &sin?).run_in_place(device, x.view_mut().reshape(&[ROWS, 1, WIDTH])?)?;
+    probe_ends("rope", &x, -1.0, 1.0)?;
+
+    Fill::new(-INF).run_into(device, x.view_mut().narrow(0, ROWS - 1, 1)?)?;
+    Softmax::new().run_in_place(device, &mut x)?;
+    probe_ends("softmax", &x, 1.0 / WIDTH as f64, 0.0)?;
+
+    Random::uniform(5).run_into(device, &mut x)?;
+    let reference = Uniform.seeded(5).of(F16, &[LEN]);
+    [0, WRAP - WIDTH].into_iter().try_for_each(|start| reference.judge(&[], &part(&x, start, 2 * WIDTH)?, start))
+}
+
+/// An f32 that counts stops at 2^24, and one that counts tiles at 2^24 tiles or long before it is accurate.
+fn long_float_sums(device: &Device) -> Verdict {
+    let tenth = f64::from(0.1f32);
+    let mut x = Fill::new(tenth).run(device, F32, &[WRAP / 4])?;
+    let repeated = x.view().narrow(0, 0, 1 << 20)?.broadcast_to(&[4097, 1 << 20])?;
+    probe("sum", &Reduce::sum().run(device, repeated)?, &[(0, tenth * (WRAP + (1 << 20)) as f64)])?;
+    probe("mean", &Reduce::mean().run(device, repeated)?, &[(0, tenth)])?;
+    Scan::sum().run_in_place(device, &mut x)?;
+    probe("cumsum", &x, &[1 << 24, 700_000_001, WRAP / 4].map(|count| (count - 1, tenth * count as f64)))
+}

@@ -1,0 +1,176 @@
+//! The tables of cases. A name is a group, such as `scan/lengths`, and then the call.
+//!
+//! A GPU compiles a kernel for each mix of op, dtypes, options, size class and alignment, so the tables cover each
+//! factor in full while the others take turns, rather than the whole product.
+
+mod errors;
+mod hard;
+mod huge;
+mod lines;
+mod map;
+mod norm;
+mod queues;
+mod random;
+mod reduce;
+mod repeatable;
+mod rope;
+mod scan;
+mod softmax;
+
+use std::fmt::Display;
+
+use rooflight::DType::{self, BF16, F16, F32, F64};
+use rooflight::Device;
+
+use crate::array::Array;
+use crate::call::{Call, Form};
+use crate::failure::Verdict;
+use crate::guarded::Queued;
+use crate::placement::Arrangement;
+
+const FLOATS: [DType; 4] = [F32, BF16, F16, F64];
+const NAN: f64 = f64::NAN;
+const INF: f64 = f64::INFINITY;
+const FORMS: [Form; 4] = [Form::Into(Arrangement::Dense), Form::InPlace, Form::Allocating, Form::Split];
+
+/// Each tier is part of the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Enough to reach every kernel.
+    Core,
+    Quick,
+    Full,
+}
+
+impl Tier {
+    fn quick_if(condition: bool) -> Self {
+        if condition { Self::Quick } else { Self::Full }
+    }
+}
+
+type Body = Box<dyn Fn(&Trial<'_>) -> Verdict + Send + Sync>;
+
+pub struct Case {
+    pub name: String,
+    pub device: Device,
+    pub tier: Tier,
+    /// For a case that must have the device to itself, the bytes that it needs.
+    pub alone: Option<usize>,
+    /// Whether it is one call of modest size.
+    pub cheap: bool,
+    pub body: Body,
+}
+
+impl Case {
+    pub fn repeats_when_forced(&self) -> bool {
+        self.tier == Tier::Core || self.cheap
+    }
+}
+
+pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
+    let mut cases = Cases { device: device.clone(), group: String::new(), list: Vec::new() };
+    let tables = [
+        map::add,
+        reduce::add,
+        scan::add,
+        softmax::add,
+        norm::add,
+        rope::add,
+        random::add,
+        hard::add,
+        errors::add,
+        queues::add,
+        huge::add,
+    ];
+    tables.iter().for_each(|add| add(&mut cases));
+    cases.list.retain(|case| case.tier <= tier);
+    cases.list
+}
+
+struct Cases {
+    device: Device,
+    group: String,
+    list: Vec<Case>,
+}
+
+impl Cases {
+    /// Names the group of the cases that follow.
+    fn group(&mut self, family: &str, topic: &str) {
+        self.group = format!("{family}/{topic}");
+    }
+
+    fn script(
+        &mut self,
+        tier: Tier,
+        name: impl Display,
+        body: impl Fn(&Trial<'_>) -> Verdict + Send + Sync + 'static,
+    ) -> &mut Case {
+        let (name, device) = (format!("{} {name}", self.group), self.device.clone());
+        self.list.push(Case { name, device, tier, alone: None, cheap: false, body: Box::new(body) });
+        self.list.last_mut().expect("one was just added")
+    }
+
+    /// A call that must agree with its reference.
+    fn add(&mut self, tier: Tier, call: Call) {
+        let elements: usize = call.inputs.first().map_or(&call.shape, |x| &x.shape).iter().product();
+        self.script(tier, call.to_string(), move |trial| trial.check(&call).map(drop)).cheap = elements < 1 << 17;
+    }
+
+    /// As [`add`](Self::add), for a call that only its values tell apart from others.
+    fn add_as(&mut self, tier: Tier, remark: impl Display, call: Call) {
+        self.add(tier, call);
+        let case = self.list.last_mut().expect("one was just added");
+        case.name = format!("{} of {}", case.name, remark.to_string().to_lowercase());
+    }
+}
+
+/// What a case runs on.
+pub struct Trial<'a> {
+    pub device: &'a Device,
+    /// False where only the calls matter, since the device gives no results.
+    pub judging: bool,
+}
+
+impl Trial<'_> {
+    fn judge(&self, judgement: impl FnOnce() -> Verdict) -> Verdict {
+        if self.judging { judgement() } else { Ok(()) }
+    }
+
+    fn result(&self, call: &Call, inputs: &mut [Array]) -> Verdict<Array> {
+        let queued = Queued::new(self.device, call, inputs)?;
+        if self.judging { queued.result() } else { Ok(Array::from_bits(call.dtype, &call.shape, [])) }
+    }
+
+    /// The result, if it agrees with the reference.
+    fn check(&self, call: &Call) -> Verdict<Array> {
+        let mut inputs = call.generate();
+        let got = self.result(call, &mut inputs)?;
+        self.judge(|| call.judge(&inputs, &got, 0)).map(|()| got)
+    }
+}
+
+/// The item whose turn it is.
+fn nth<T: Copy>(items: &[T], turn: usize) -> T {
+    items[turn % items.len()]
+}
+
+/// Pairs of an input's arrangement and a form: each arrangement as the input, as the output and in place, and the
+/// other forms.
+fn layouts() -> impl Iterator<Item = (Arrangement, Form)> {
+    use Arrangement::{Dense, Misaligned, Ragged, Reversed, Stepped, Transposed};
+    let unusual = || Arrangement::WRITABLE.into_iter().skip(1);
+    let mixed = [
+        (Dense, Form::Allocating),
+        (Dense, Form::Split),
+        (Transposed, Form::Split),
+        (Misaligned, Form::Into(Ragged)),
+        (Reversed, Form::Into(Stepped)),
+    ];
+    (Arrangement::all().map(|input| (input, Form::Into(Dense))))
+        .chain(unusual().map(|output| (Dense, Form::Into(output))))
+        .chain(unusual().map(|both| (both, Form::InPlace)))
+        .chain(mixed)
+}
+
+/// No two axes of it merge once they are reordered, so that a kernel sees them all.
+const RANK_8: [usize; 8] = [2, 3, 2, 2, 3, 2, 3, 6];

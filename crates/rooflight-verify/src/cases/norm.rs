@@ -1,0 +1,64 @@
+//! RMS norm and layer norm.
+
+use rooflight::DType::{BF16, F16, F32, F64};
+
+use super::lines::Family;
+use super::{Cases, FLOATS, FORMS, Tier, nth};
+use crate::call::{Call, Input, tensor};
+use crate::data::{Data, Noise};
+use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
+use crate::placement::Arrangement::{Constant, Dense, Misaligned, Reversed, Stepped};
+
+const FAMILY: Family =
+    Family { name: "norm", dtypes: &FLOATS, variant, plain: &[|x| RMS_NORM.of(x), |x| LAYER_NORM.of(x)], any_axis: false };
+
+fn variant(turn: usize, x: Input, _: isize) -> Call {
+    let mut dice = Noise(turn as u64);
+    let op = Norm { centred: turn % 2 == 1, eps: dice.pick(&[1e-5, 0.0, 2.0]), weight_offset: dice.pick(&[0.0, 0.0, 1.0]) };
+    let [weight, bias] = [!dice.one_in(4), dice.one_in(2)].map(|present| {
+        let dtype = dice.pick(&[x.dtype, x.dtype, F32]);
+        present.then(|| tensor(dtype, &x.shape[x.shape.len() - 1..]))
+    });
+    op.affine(x, weight, bias)
+}
+
+pub fn add(cases: &mut Cases) {
+    FAMILY.add(cases);
+
+    cases.group("norm", "weights");
+    for turn in 0..16 {
+        let len = nth(&[576, 131, 4096], turn);
+        let vector = |turn| tensor(nth(&FLOATS, turn), &[len]).arranged(nth(&[Dense, Misaligned, Stepped, Reversed, Constant], turn));
+        let op = Norm { centred: turn % 3 == 0, weight_offset: nth(&[0.0, 1.0, -0.5], turn / 2), ..RMS_NORM };
+        let call = op.affine(tensor(FLOATS[turn / 4], &[9, len]), Some(vector(turn)), (turn % 2 == 0).then(|| vector(turn / 2 + 1)));
+        cases.add(Tier::quick_if(turn % 5 == 0), call.in_form(nth(&FORMS, turn)));
+    }
+
+    cases.group("norm", "special-values");
+    for (turn, shape) in [[40, 13], [6, 4096], [3, 140_001]].into_iter().enumerate() {
+        let values = [
+            (F32, Data::Holes(shape[1])),
+            (F32, Data::Between(-3e38, 3e38)),
+            (F32, Data::Between(2e38, 3e38)),
+            (F32, Data::Between(-1e-30, 1e-30)),
+            (F32, Data::Between(-1e-42, 1e-41)),
+            (F32, Data::Between(8000.0, 8001.0)),
+            (F32, Data::Given(vec![0.0])),
+            (F32, Data::Given(vec![0.1])),
+            (F32, Data::Given(vec![-3e38])),
+            (F32, Data::Marked(1e-3, vec![(0, 1e4), (2 * shape[1] - 1, 1e25)])),
+            (BF16, Data::Between(-3e38, 3e38)),
+            (F16, Data::Between(3e4, 6e4)),
+            (F64, Data::Between(-1e200, 1e200)),
+            (F64, Data::Between(-1.7e308, 1.7e308)),
+            (F64, Data::Between(0.0, 1e-200)),
+            (F64, Data::Between(1e9, 1e9 + 1.0)),
+        ];
+        for (dtype, data) in values {
+            for (centred, eps) in [(false, 0.0), (true, 0.0), (false, 1e-5), (true, 1e-5)] {
+                let call = Norm { centred, eps, ..RMS_NORM }.of(tensor(dtype, &shape).holding(data.clone()));
+                cases.add_as(Tier::quick_if(turn < 2 && dtype == F32), format_args!("{data:?}"), call);
+            }
+        }
+    }
+}

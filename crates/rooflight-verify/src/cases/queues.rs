@@ -1,0 +1,87 @@
+//! Calls that follow one another with no wait between, and calls replayed from a graph.
+
+use rooflight::DType::{BF16, F32, I32};
+use rooflight::testing::{self, Repeat};
+use rooflight::{Binary, Tensor};
+
+use super::hard::ends_with;
+use super::{Cases, Tier, Trial, nth};
+use crate::array::Array;
+use crate::call::{Call, tensor};
+use crate::failure::Verdict;
+use crate::guarded::Queued;
+use crate::ops::Fold::Sum;
+use crate::ops::map::ADD;
+use crate::ops::norm::LAYER_NORM;
+use crate::ops::random::Distribution::Normal;
+use crate::ops::reduce::Reduction::ArgMax;
+use crate::ops::reduce::SUM;
+use crate::ops::rope::ROPE;
+use crate::ops::scan::Scan;
+use crate::ops::softmax::SOFTMAX;
+use crate::resident::Resident;
+
+pub fn add(cases: &mut Cases) {
+    cases.group("queue", "long");
+    cases.script(Tier::Quick, "5000 additions in place", |trial| {
+        let mut x = Tensor::zeros(trial.device, F32, &[3])?;
+        (0..5000).try_for_each(|_| Binary::add().run_in_place(trial.device, &mut x, 1))?;
+        trial.judge(|| ends_with(&Array::of_tensor(&x)?, &[5000.0; 3]))
+    });
+    cases.script(Tier::Quick, "scans and sums that share scratch", |trial| shared_scratch(trial, 24));
+    cases.script(Tier::Full, "many scans and sums that share scratch", |trial| shared_scratch(trial, 300));
+
+    cases.group("queue", "graph");
+    let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
+    let calls = [
+        Scan::along(Sum, -1).of(long(F32)),
+        SUM.over_all().of(long(F32)),
+        SOFTMAX.of(long(F32)),
+        LAYER_NORM.of(long(F32)),
+        ADD.of(tall(), tall()),
+        ROPE.of(tensor(BF16, &[1, 4, 9, 128]), [(); 2].map(|()| tensor(F32, &[9, 64])), None),
+        Normal.seeded(0).of(F32, &[9000]),
+        Scan::along(Sum, 0).of(tall()),
+        SUM.over(&[0]).of(tall()),
+        ArgMax.over(&[1]).of(long(BF16)),
+        SOFTMAX.of(tensor(F32, &[1, 128_256])),
+    ];
+    for (turn, call) in calls.into_iter().enumerate() {
+        cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone = Some(0);
+    }
+}
+
+/// Each call finds in the device's scratch memory whatever calls of other sizes left there.
+fn shared_scratch(trial: &Trial<'_>, count: usize) -> Verdict {
+    let call = |turn: usize| {
+        let len = 20_000 + turn * 7919 % 90_000;
+        let (shape, axis) = nth(&[([1, len], 1), ([3, len / 2], 1), ([len / 4, 4], 0)], turn);
+        let x = tensor(nth(&[I32, F32], turn), &shape);
+        if turn % 5 == 4 { SUM.over(&[axis]).of(x) } else { Scan::along(Sum, axis).of(x) }
+    };
+    let calls: Vec<_> = (0..count).map(call).collect();
+    let mut inputs: Vec<_> = calls.iter().map(Call::generate).collect();
+    let queue = |(call, inputs): (_, &mut Vec<_>)| Queued::new(trial.device, call, inputs);
+    let queued = calls.iter().zip(&mut inputs).map(queue).collect::<Result<Vec<_>, _>>()?;
+    calls.iter().zip(&inputs).zip(queued).try_for_each(|((call, inputs), queued)| {
+        trial.judge(|| call.judge(inputs, &queued.result()?, 0)).map_err(|failure| failure.during(call))
+    })
+}
+
+/// The input changes before each replay, so that anything left in scratch by the one before gives a wrong result.
+fn replay(trial: &Trial<'_>, call: &Call) -> Verdict {
+    let device = trial.device;
+    let step = |resident: &mut Resident<'_>| {
+        if let Some((x, _)) = resident.inputs.first_mut() {
+            Binary::multiply().run_in_place(device, x, -1.25)?;
+        }
+        resident.run(device)
+    };
+    let mut resident = Resident::new(device, call, 0)?;
+    step(&mut resident)?;
+    resident.poison_output()?;
+    testing::time(device, Repeat::Graph, 3, &mut || step(&mut resident))?;
+    resident.verify(device, None).map_err(|failure| failure.during("replayed"))?;
+    step(&mut resident)?;
+    resident.verify(device, None).map_err(|failure| failure.during("after the replays"))
+}

@@ -1,0 +1,77 @@
+//! Scans.
+
+use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
+
+use super::lines::Family;
+use super::{Cases, FORMS, Tier, nth};
+use crate::call::{Call, Form, Input, tensor};
+use crate::data::{Data, Noise};
+use crate::ops::Fold::{self, Max, Min, Prod, Sum};
+use crate::ops::scan::Scan;
+use crate::placement::axis_of;
+
+const FAMILY: Family = Family {
+    name: "scan",
+    dtypes: &[F32, BF16, I32, F64, U8, F16, I64],
+    variant,
+    plain: &[|x| Scan::along(Sum, -1).of(x), |x| Scan { reverse: true, exclusive: true, ..Scan::along(Sum, -1) }.of(x)],
+    any_axis: true,
+};
+
+/// The call on values that show a mistake in this fold.
+fn telling(op: Scan, x: Input) -> Call {
+    let data = op.fold.telling_data(x.shape[axis_of(&x.shape, op.axis)]);
+    op.of(x.holding(data))
+}
+
+fn variant(turn: usize, x: Input, axis: isize) -> Call {
+    let (fold, mut dice) = (nth(&[Sum, Max, Sum, Prod, Sum, Min, Sum], turn), Noise(turn as u64));
+    let dtype = dice.one_in(2).then_some(if matches!(x.dtype, F16 | BF16) { F32 } else { x.dtype });
+    telling(Scan { fold, axis, exclusive: dice.one_in(2), reverse: dice.one_in(2), dtype }, x)
+}
+
+pub fn add(cases: &mut Cases) {
+    FAMILY.add(cases);
+    let walks = [([7, 1003], -1), ([2, 70_001], -1), ([3003, 40], 0), ([90, 24], -1)];
+
+    cases.group("scan", "dtypes");
+    for (number, &dtype) in DType::ALL.iter().enumerate() {
+        for (turn, fold) in Fold::ALL.into_iter().enumerate() {
+            let (shape, axis) = nth(&walks, turn + number);
+            // The first result of an exclusive scan is the identity, which depends on the dtype.
+            let op = Scan { exclusive: turn >= 2 || number % 2 == 0, reverse: number % 3 == 0, ..Scan::along(fold, axis) };
+            let call = telling(op, tensor(dtype, &shape)).in_form(nth(&FORMS, number));
+            cases.add(Tier::quick_if((turn + number) % 7 == 0), call);
+        }
+    }
+    let asked = [(Sum, U8, U8), (Sum, Bool, I32), (Sum, I8, U64), (Sum, I64, I16), (Prod, U8, I32), (Prod, U32, I8)];
+    for (turn, (fold, from, to)) in asked.into_iter().enumerate() {
+        let (shape, axis) = nth(&walks, turn + 1);
+        cases.add(Tier::quick_if(turn < 2), telling(Scan { dtype: Some(to), ..Scan::along(fold, axis) }, tensor(from, &shape)));
+    }
+
+    cases.group("scan", "options");
+    for (turn, (shape, axis)) in walks.into_iter().enumerate() {
+        for (exclusive, reverse) in [(false, false), (true, false), (false, true), (true, true)] {
+            let op = Scan { exclusive, reverse, ..Scan::along(Sum, axis) };
+            cases.add(Tier::quick_if(turn == 1), op.of(tensor(F32, &shape)).in_form(Form::InPlace));
+        }
+    }
+
+    cases.group("scan", "special-values");
+    for (turn, fold) in [Sum, Min, Max].into_iter().enumerate() {
+        for (number, (shape, axis)) in walks.into_iter().enumerate() {
+            // An exclusive scan made by subtracting each element again would turn an infinity into NaN.
+            let op = Scan { exclusive: number % 2 == 0, ..Scan::along(fold, axis) };
+            let x = tensor(nth(&[F32, F32, F64, BF16], turn + number), &shape);
+            cases.add(Tier::quick_if(turn == number), op.of(x.holding(Data::Holes(shape[axis_of(&shape, axis)] / 3))));
+        }
+    }
+    for (shape, axis) in walks {
+        let exclusive = |fold| Scan { exclusive: true, ..Scan::along(fold, axis) };
+        let x = |data| tensor(F32, &shape).holding(data);
+        cases.add_as(Tier::Full, "subnormals", exclusive(Sum).of(x(Data::Between(-1e-42, 3e-42))));
+        cases.add_as(Tier::Full, "a spike", exclusive(Sum).of(x(Data::Marked(1.0, vec![(45, 1e30)]))));
+        cases.add_as(Tier::Full, "a zero", exclusive(Prod).of(x(Data::Marked(-1.0, vec![(45, 0.0)]))));
+    }
+}

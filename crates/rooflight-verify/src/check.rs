@@ -1,0 +1,132 @@
+//! The conformance suite: every op, dtype, layout and call form against the references.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use rooflight::{Device, Result, testing};
+
+use crate::cases::{self, Case, Tier, Trial};
+use crate::failure::{Failure, contained};
+use crate::workers;
+
+/// How much of the suite to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// A sample of every kind of case, at small sizes.
+    Quick,
+    /// Everything, with inputs of several GiB where memory allows.
+    Full,
+}
+
+/// How a case ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// It met the contract.
+    Passed,
+    /// It did not.
+    Failed(Failure),
+    /// It could not run, for this reason.
+    Skipped(String),
+}
+
+/// The cases for one device, and for the paths that it can be forced onto.
+pub struct Suite {
+    cases: Vec<Case>,
+}
+
+impl Suite {
+    /// The cases whose names contain `filter`. Those on a forced path end in `@` and its name.
+    pub fn new(device: &Device, depth: Depth, filter: &str) -> Result<Self> {
+        let tier = if depth == Depth::Full { Tier::Full } else { Tier::Quick };
+        let mut cases = cases::up_to(tier, device);
+        // A GPU compiles every kernel again for each path. The CPU can afford more, and needs it: each instruction
+        // set has its own build of every function.
+        let forced_tier = if device.is_cpu() { tier } else { Tier::Core };
+        for (path, forced) in testing::forced_paths(device)? {
+            let affordable = cases::up_to(forced_tier, &forced).into_iter().filter(|case| case.repeats_when_forced());
+            cases.extend(affordable.map(|case| Case { name: format!("{} @{path}", case.name), ..case }));
+        }
+        cases.retain(|case| case.name.contains(filter));
+        Ok(Self { cases })
+    }
+
+    /// The cases' names.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.cases.iter().map(|case| case.name.as_str())
+    }
+
+    /// Runs every case, and tells `report` of each as it ends. Nothing else may use the device meanwhile.
+    pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+        let summary = Mutex::new(Summary::default());
+        let run = |case: &Case| {
+            let outcome = attempt(case, true);
+            report(&case.name, &outcome);
+            summary.lock().expect("counting does not panic").count(&case.name, outcome);
+        };
+        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), run);
+        self.cases.iter().filter(|case| case.alone.is_some()).for_each(run);
+        summary.into_inner().expect("counting does not panic")
+    }
+
+    /// Makes the cases' calls and looks at no result, for a device that only compiles. Only errors can fail.
+    pub fn run_unjudged(&self) -> Summary {
+        let summary = Mutex::new(Summary::default());
+        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), |case| {
+            let outcome = attempt(case, false);
+            summary.lock().expect("counting does not panic").count(&case.name, outcome);
+        });
+        summary.into_inner().expect("counting does not panic")
+    }
+}
+
+fn attempt(case: &Case, judging: bool) -> Outcome {
+    let outcome = contained(|| {
+        let gib = |bytes: usize| bytes as f64 / f64::from(1 << 30);
+        if let Some(needed @ 1..) = case.alone {
+            let (needed, free) = (needed + needed / 4, workers::free_memory(&case.device)?);
+            if free < needed {
+                return Ok(Outcome::Skipped(format!("needs {:.1} GiB, and {:.1} are free", gib(needed), gib(free))));
+            }
+        }
+        (case.body)(&Trial { device: &case.device, judging }).map(|()| Outcome::Passed)
+    });
+    outcome.unwrap_or_else(Outcome::Failed)
+}
+
+/// What a run found. It displays as the failures, grouped, and then the counts.
+#[derive(Debug, Default)]
+pub struct Summary {
+    passed: usize,
+    skipped: usize,
+    failures: Vec<(String, Failure)>,
+}
+
+impl Summary {
+    fn count(&mut self, name: &str, outcome: Outcome) {
+        match outcome {
+            Outcome::Passed => self.passed += 1,
+            Outcome::Skipped(_) => self.skipped += 1,
+            Outcome::Failed(failure) => self.failures.push((name.to_owned(), failure)),
+        }
+    }
+
+    /// The cases that failed, in the order in which they did.
+    pub fn failures(&self) -> &[(String, Failure)] {
+        &self.failures
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // After a fault a GPU fails every later call, so the first failure is the one to read.
+        if let [(name, failure), _, ..] = &self.failures[..] {
+            writeln!(f, "first failure: {name}: {failure}")?;
+        }
+        let mut names: Vec<_> = self.failures.iter().map(|(name, _)| name.split_once(' ').unwrap_or((name, ""))).collect();
+        names.sort_by_key(|(group, _)| *group);
+        for failed in names.chunk_by(|a, b| a.0 == b.0) {
+            writeln!(f, "{:>5} in {}, such as {}", failed.len(), failed[0].0, failed[0].1)?;
+        }
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failures.len(), self.skipped)
+    }
+}

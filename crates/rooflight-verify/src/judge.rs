@@ -1,0 +1,185 @@
+//! The contract's tolerances, and the comparison of a result with its reference.
+
+use rooflight::DType;
+
+use crate::array::{Array, bits_of_float, bits_of_integer, compute_type, float_of, format, power_of_two, rounded, show};
+use crate::failure::{Failure, Verdict};
+
+/// What one element of a result must be.
+#[derive(Clone, Copy, Debug)]
+pub enum Want {
+    Bits(u64),
+    /// Anything within `error` of `value`, rounded to the result's dtype. Only NaN is near NaN.
+    Near { value: f64, error: f64 },
+}
+
+impl Want {
+    /// `value` after wrapping or rounding to `dtype`.
+    pub fn integer(dtype: DType, value: i128) -> Self {
+        Self::Bits(bits_of_integer(dtype, value))
+    }
+
+    /// `value` after one rounding to `dtype`, with the sign of a zero. A NaN may have any payload.
+    pub fn exact(dtype: DType, value: f64) -> Self {
+        if value.is_nan() && dtype.is_float() { Self::equal(value) } else { Self::Bits(bits_of_float(dtype, value)) }
+    }
+
+    /// `value`, where either zero will do.
+    pub fn equal(value: f64) -> Self {
+        Self::Near { value, error: 0.0 }
+    }
+
+    /// An infinite term cannot excuse a wrong result, so an error that is not finite counts as none.
+    pub fn near(value: f64, error: f64) -> Self {
+        Self::Near { value, error: if error.is_finite() { error } else { 0.0 } }
+    }
+
+    #[inline]
+    fn accepts(self, dtype: DType, bits: u64) -> bool {
+        match self {
+            Self::Bits(wanted) => bits == wanted,
+            Self::Near { value, error } => {
+                let got = float_of(dtype, bits);
+                (got - value).abs() <= error
+                    || (got.is_nan() && value.is_nan())
+                    || (rounded(dtype, value - error)..=rounded(dtype, value + error)).contains(&got)
+            }
+        }
+    }
+}
+
+/// How far results computed for one dtype may be off.
+#[derive(Clone, Copy)]
+pub struct Tolerance {
+    /// Of a result, or of its terms where they cancel.
+    pub relative: f64,
+    /// Of the sum of magnitudes, for sums and scans.
+    pub sum: f64,
+    /// The gap above 1 in the compute type.
+    pub ulp: f64,
+    /// The least normal number of the compute type, below which relative accuracy ends.
+    tiny: f64,
+}
+
+impl Tolerance {
+    pub fn of(dtype: DType) -> Self {
+        let (digits, highest) = format(compute_type(dtype));
+        let (relative, sum) = if dtype == DType::F64 { (1e-12, -48) } else { (1e-5, -19) };
+        Self { relative, sum: power_of_two(sum), ulp: power_of_two(1 - digits), tiny: power_of_two(1 - highest) }
+    }
+
+    pub fn widened_to(self, relative: f64) -> Self {
+        Self { relative: relative.max(self.relative), ..self }
+    }
+
+    pub fn close_to(self, value: f64) -> Want {
+        self.against(value, value.abs())
+    }
+
+    /// Measures the error against the size of the terms, which may have cancelled.
+    pub fn against(self, value: f64, terms: f64) -> Want {
+        let underflows = terms > 0.0 && terms < self.tiny;
+        Want::near(value, if underflows { self.tiny } else { self.relative * terms })
+    }
+}
+
+/// Takes a reference's elements one by one, so that no reference needs memory for its result.
+pub struct Judge<'a> {
+    got: &'a Array,
+    /// Where the result is a sample of a larger one: the row-major index of its first element there.
+    pub start: usize,
+    judged: usize,
+    wrong: usize,
+    first_wrong: Option<(usize, Want)>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(got: &'a Array) -> Self {
+        Self { got, start: 0, judged: 0, wrong: 0, first_wrong: None }
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.got.dtype
+    }
+
+    pub fn shape(&self) -> &'a [usize] {
+        &self.got.shape
+    }
+
+    #[inline]
+    pub fn expect(&mut self, index: usize, want: Want) {
+        self.judged += 1;
+        if !want.accepts(self.got.dtype, self.got.bits(index)) {
+            self.wrong += 1;
+            self.first_wrong.get_or_insert((index, want));
+        }
+    }
+
+    /// Expects all the elements, in row-major order.
+    pub fn expect_all(&mut self, wants: impl Iterator<Item = Want>) {
+        wants.enumerate().for_each(|(index, want)| self.expect(index, want));
+    }
+
+    /// The verdict on a result of which every element must have been judged.
+    pub fn complete_verdict(self) -> Verdict {
+        assert_eq!(self.judged, self.got.len(), "a reference gives each element once");
+        self.verdict()
+    }
+
+    pub fn verdict(self) -> Verdict {
+        let Some((index, want)) = self.first_wrong else { return Ok(()) };
+        let dtype = self.got.dtype;
+        let expected = match want {
+            Want::Bits(bits) => show(dtype, bits),
+            Want::Near { value, error } => format!("{value:?} within {error:.1e}"),
+        };
+        let mut position = self.got.shape.clone();
+        position.iter_mut().rev().fold(index, |rest, extent| rest / std::mem::replace(extent, rest % *extent));
+        let got = show(dtype, self.got.bits(index));
+        Err(Failure::Mismatch(format!(
+            "at {position:?} got {got}, expected {expected}; {} of {} wrong",
+            self.wrong, self.judged
+        )))
+    }
+}
+
+/// Demands the bits of `wanted`.
+pub fn same_bits(got: &Array, wanted: &Array) -> Verdict {
+    let mut judge = Judge::new(got);
+    judge.expect_all((0..wanted.len()).map(|index| Want::Bits(wanted.bits(index))));
+    judge.complete_verdict()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use DType::{BF16, F32};
+
+    fn accepts(want: Want, dtype: DType, got: f64) -> bool {
+        want.accepts(dtype, bits_of_float(dtype, got))
+    }
+
+    #[test]
+    fn only_nan_is_near_nan() {
+        for value in [0.0, 1.0, f64::INFINITY] {
+            assert!(!accepts(Want::near(value, f64::MAX), F32, f64::NAN));
+            assert!(!accepts(Want::near(value, f64::NAN), F32, f64::NAN));
+            assert!(!accepts(Want::near(f64::NAN, f64::MAX), F32, value));
+        }
+        assert!(accepts(Want::equal(f64::NAN), F32, f64::NAN));
+    }
+
+    #[test]
+    fn infinite_terms_excuse_nothing() {
+        assert!(!accepts(Tolerance::of(F32).close_to(f64::INFINITY), F32, 3e38));
+        assert!(!accepts(Tolerance::of(F32).against(0.0, f64::INFINITY), F32, 1.0));
+        assert!(accepts(Tolerance::of(F32).close_to(1e39), F32, f64::INFINITY));
+    }
+
+    #[test]
+    fn halves_get_one_rounding_and_no_more() {
+        let want = Tolerance::of(BF16).close_to(0.268_941_42);
+        assert!(accepts(want, BF16, 0.269_531_25));
+        assert!(!accepts(want, BF16, 0.267_578_125));
+    }
+}

@@ -1,0 +1,243 @@
+//! Elementwise ops of several operands, casts and fills.
+
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+use std::fmt;
+
+use rooflight::{Binary, Cast, Clip, DType, Device, Fill, Result, Tensor, Where};
+
+use super::Fold;
+use crate::array::{Array, compute_type, rounded};
+use crate::call::{Arg, Call, Input, Op, Target, launch, launch_apart};
+use crate::judge::{Judge, Tolerance, Want};
+use crate::placement::Offsets;
+
+#[derive(Clone, Copy)]
+enum Rule {
+    /// Rounded once to the compute type.
+    Rounded(fn(f64, f64) -> f64, fn(i128, i128) -> i128),
+    Close(fn(f64, f64) -> f64, fn(i128, i128) -> i128),
+    Extreme(Fold),
+    Logical(Fold),
+    Compare(fn(Option<Ordering>) -> bool),
+}
+
+#[derive(Clone, Copy)]
+pub struct Operator {
+    name: &'static str,
+    op: Binary,
+    rule: Rule,
+}
+
+macro_rules! operators {
+    ($($constant:ident, $name:ident: $rule:expr;)*) => {
+        $(pub const $constant: Operator = Operator { name: stringify!($name), op: Binary::$name(), rule: $rule };)*
+        pub const OPERATORS: &[Operator] = &[$($constant),*];
+    };
+}
+
+use Rule::*;
+
+operators! {
+    ADD, add: Rounded(|a, b| a + b, |a, b| a + b);
+    SUBTRACT, subtract: Rounded(|a, b| a - b, |a, b| a - b);
+    MULTIPLY, multiply: Rounded(|a, b| a * b, i128::wrapping_mul);
+    DIVIDE, divide: Close(|a, b| a / b, |a, b| a.checked_div(b).unwrap_or(0));
+    POW, pow: Close(c_pow, integer_power);
+    MINIMUM, minimum: Extreme(Fold::Min);
+    MAXIMUM, maximum: Extreme(Fold::Max);
+    EQUAL, equal: Compare(|order| order == Some(Equal));
+    NOT_EQUAL, not_equal: Compare(|order| order != Some(Equal));
+    LESS, less: Compare(|order| order == Some(Less));
+    LESS_EQUAL, less_equal: Compare(|order| matches!(order, Some(Less | Equal)));
+    GREATER, greater: Compare(|order| order == Some(Greater));
+    GREATER_EQUAL, greater_equal: Compare(|order| matches!(order, Some(Greater | Equal)));
+    LOGICAL_AND, logical_and: Logical(Fold::Min);
+    LOGICAL_OR, logical_or: Logical(Fold::Max);
+}
+
+/// C libraries differ on signalling NaNs, which here are NaNs like any other.
+fn c_pow(base: f64, exponent: f64) -> f64 {
+    if base == 1.0 || exponent == 0.0 { 1.0 } else { base.powf(exponent) }
+}
+
+pub fn integer_power(base: i128, exponent: i128) -> i128 {
+    if exponent < 0 && base.abs() != 1 {
+        return 0;
+    }
+    let step = |power: i128, bit: u32| {
+        power.wrapping_mul(power).wrapping_mul(if exponent.unsigned_abs() >> bit & 1 == 1 { base } else { 1 })
+    };
+    (0..64).rev().fold(1, step)
+}
+
+/// A call of `op` whose result has the shape that the inputs broadcast to.
+fn broadcasting(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType) -> Call {
+    let mut shape = vec![1; inputs.iter().map(|input| input.shape.len()).max().unwrap_or(0)];
+    for input in &inputs {
+        let extents = shape.iter_mut().rev().zip(input.shape.iter().rev());
+        extents.filter(|(_, own)| **own != 1).for_each(|(extent, own)| *extent = *own);
+    }
+    Call::new(op, inputs, dtype, shape)
+}
+
+/// Judges each element, given the index in each of up to three inputs that it comes from.
+fn elementwise(inputs: &[Array], judge: &mut Judge<'_>, want: impl Fn([usize; 3]) -> Want) {
+    let [a, b, c] = [0, 1, 2].map(|number| {
+        Offsets::broadcast(inputs.get(number).map_or(&[], |input| &input.shape), judge.shape())
+    });
+    judge.expect_all(a.zip(b).zip(c).map(|((a, b), c)| want([a, b, c])));
+}
+
+/// An element, converted.
+fn cast(x: &Array, index: usize, dtype: DType) -> Want {
+    if x.dtype.is_float() { Want::exact(dtype, x.float(index)) } else { Want::integer(dtype, x.integer(index)) }
+}
+
+impl Operator {
+    pub fn takes(&self, dtype: DType) -> bool {
+        match self.rule {
+            Rounded(..) | Close(..) => dtype != DType::Bool,
+            Logical(_) => dtype == DType::Bool,
+            Extreme(_) | Compare(_) => true,
+        }
+    }
+
+    pub fn of(self, a: Input, b: Input) -> Call {
+        let dtype = match self.rule {
+            Compare(_) => DType::Bool,
+            _ if a.arrangement.is_some() => a.dtype,
+            _ => b.dtype,
+        };
+        broadcasting(self, vec![a, b], dtype)
+    }
+
+    fn of_floats(&self, a: f64, b: f64, dtype: DType) -> Want {
+        match self.rule {
+            Rounded(function, _) => Want::exact(dtype, rounded(compute_type(dtype), function(a, b))),
+            Close(function, _) => Tolerance::of(dtype).close_to(function(a, b)),
+            Extreme(fold) | Logical(fold) => Want::equal(fold.of_floats(a, b)),
+            Compare(holds) => Want::Bits(holds(a.partial_cmp(&b)).into()),
+        }
+    }
+
+    fn of_integers(&self, a: i128, b: i128) -> i128 {
+        match self.rule {
+            Rounded(_, function) | Close(_, function) => function(a, b),
+            Extreme(fold) | Logical(fold) => fold.of_integers(a, b),
+            Compare(holds) => holds(a.partial_cmp(&b)).into(),
+        }
+    }
+}
+
+impl Op for Operator {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+        launch!(self.op, device, target, args[0].operand(), args[1].operand())
+    }
+
+    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+        let (a, b, dtype) = (&inputs[0], &inputs[1], judge.dtype());
+        elementwise(inputs, judge, |[i, j, _]| {
+            if a.dtype.is_float() {
+                self.of_floats(a.float(i), b.float(j), dtype)
+            } else {
+                Want::integer(dtype, self.of_integers(a.integer(i), b.integer(j)))
+            }
+        });
+    }
+}
+
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// The ops that only choose or convert values.
+enum Choice {
+    /// Of x, then each bound that is there.
+    Clip { low: bool, high: bool },
+    /// Of a, b and the condition, so that the first input is the one overwritten in place.
+    Where,
+    Cast(DType),
+    /// Of a scalar.
+    Fill,
+}
+
+pub fn clip(x: Input, low: Option<Input>, high: Option<Input>) -> Call {
+    let (op, dtype) = (Choice::Clip { low: low.is_some(), high: high.is_some() }, x.dtype);
+    broadcasting(op, [Some(x), low, high].into_iter().flatten().collect(), dtype)
+}
+
+pub fn select(condition: Input, a: Input, b: Input, dtype: DType) -> Call {
+    broadcasting(Choice::Where, vec![a, b, condition], dtype)
+}
+
+pub fn astype(x: Input, dtype: DType) -> Call {
+    Call::like_input(Choice::Cast(dtype), vec![x], Some(dtype))
+}
+
+pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Call {
+    Call::new(Choice::Fill, vec![value], dtype, shape.to_vec())
+}
+
+impl Op for Choice {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+        match *self {
+            Self::Clip { low, high } => {
+                let op = if low { Clip::new().low(args[1].operand()) } else { Clip::new() };
+                let op = if high { op.high(args[args.len() - 1].operand()) } else { op };
+                launch!(op, device, target, args[0].view())
+            }
+            Self::Where => {
+                let (op, condition, a, b) = (Where::new(), args[2].view(), args[0].operand(), args[1].operand());
+                match target {
+                    Target::New(..) => op.run(device, condition, a, b).map(Some),
+                    Target::Into(out) => op.run_into(device, condition, a, b, out).map(|()| None),
+                    Target::InPlace(a) => op.run_in_place(device, condition, a, b).map(|()| None),
+                }
+            }
+            Self::Cast(dtype) => launch_apart!(Cast::to(dtype), device, target, args[0].view()),
+            Self::Fill => {
+                let Arg::Scalar(value) = args[0] else { unreachable!("a fill takes a scalar") };
+                match target {
+                    Target::New(dtype, shape) => Fill::new(value).run(device, dtype, shape).map(Some),
+                    Target::Into(out) | Target::InPlace(out) => Fill::new(value).run_into(device, out).map(|()| None),
+                }
+            }
+        }
+    }
+
+    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+        let (x, dtype) = (&inputs[0], judge.dtype());
+        elementwise(inputs, judge, |at| match *self {
+            Self::Clip { low, high } => {
+                let bounds = (1..).zip([(low, Fold::Max), (high, Fold::Min)].into_iter().filter(|bound| bound.0));
+                if dtype.is_float() {
+                    Want::equal(bounds.fold(x.float(at[0]), |x, (n, (_, fold))| fold.of_floats(x, inputs[n].float(at[n]))))
+                } else {
+                    let apply = |x, (n, (_, fold)): (usize, (_, Fold))| fold.of_integers(x, inputs[n].integer(at[n]));
+                    Want::integer(dtype, bounds.fold(x.integer(at[0]), apply))
+                }
+            }
+            Self::Where => {
+                let chosen = usize::from(inputs[2].integer(at[2]) == 0);
+                cast(&inputs[chosen], at[chosen], dtype)
+            }
+            Self::Cast(_) if dtype == x.dtype && dtype != DType::Bool => Want::Bits(x.bits(at[0])),
+            Self::Cast(_) | Self::Fill => cast(x, at[0], dtype),
+        });
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Clip { low, high } => {
+                super::describe(f, "clip", &[(low, format_args!("low")), (high, format_args!("high"))])
+            }
+            Self::Where => f.write_str("where"),
+            Self::Cast(_) => f.write_str("astype"),
+            Self::Fill => f.write_str("fill"),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! For each family: how to call the library, and the reference that says what it must give.
+
+mod fold;
+pub mod map;
+pub mod norm;
+pub mod random;
+pub mod reduce;
+pub mod rope;
+pub mod scan;
+pub mod softmax;
+pub mod unary;
+
+use std::fmt;
+
+pub use fold::Fold;
+
+/// Writes an op's name, then those of its options that are set.
+fn describe(f: &mut fmt::Formatter<'_>, name: &str, options: &[(bool, fmt::Arguments<'_>)]) -> fmt::Result {
+    let set: Vec<_> = options.iter().filter(|(set, _)| *set).map(|(_, option)| option.to_string()).collect();
+    if set.is_empty() { f.write_str(name) } else { write!(f, "{name}({})", set.join(",")) }
+}

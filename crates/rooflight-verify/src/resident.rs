@@ -1,0 +1,79 @@
+//! Calls whose inputs are made on the device and checked by samples, for sizes that the host is too slow for.
+
+use rooflight::{Binary, Cast, DType, Device, Fill, Random, Result, Tensor, View};
+
+use crate::array::Array;
+use crate::call::{Arg, Call, Input, Target};
+use crate::failure::Verdict;
+use crate::placement::{Arrangement, Placement, stride};
+
+/// About how many elements a sample covers.
+const SAMPLE_ELEMENTS: usize = 1 << 16;
+
+/// The memory of one call. Its inputs are normals, or integers below 100, and its output is dense.
+pub struct Resident<'a> {
+    call: &'a Call,
+    pub inputs: Vec<(Tensor, Placement)>,
+    out: Tensor,
+}
+
+impl<'a> Resident<'a> {
+    pub fn new(device: &Device, call: &'a Call, seed: u64) -> Result<Self> {
+        let make = |(stream, input): (u64, &Input)| {
+            let placement = input.arrangement.unwrap_or(Arrangement::Dense).place(&input.shape);
+            let values = if input.dtype.is_float() {
+                Random::normal(seed).stream(stream).run(device, input.dtype, &[placement.len])?
+            } else {
+                let mut floats = Random::uniform(seed).stream(stream).run(device, DType::F16, &[placement.len])?;
+                Binary::multiply().run_in_place(device, &mut floats, 100)?;
+                Cast::to(input.dtype).run(device, &floats)?
+            };
+            Ok((values, placement))
+        };
+        let inputs = (0..).zip(&call.inputs).map(make).collect::<Result<_>>()?;
+        let mut resident = Self { call, inputs, out: Tensor::zeros(device, call.dtype, &call.shape)? };
+        resident.poison_output().map(|()| resident)
+    }
+
+    pub fn poison_output(&mut self) -> Result<()> {
+        let poison = if self.out.dtype().is_float() { Fill::new(f32::NAN) } else { Fill::new(1) };
+        poison.run_into(&self.out.device().clone(), &mut self.out)
+    }
+
+    /// Queues the call.
+    pub fn run(&mut self, device: &Device) -> Result<()> {
+        let args = self.inputs.iter().map(|input| view(input).map(Arg::View)).collect::<Result<Vec<_>>>()?;
+        self.call.op.launch(device, &args, Target::Into(self.out.view_mut())).map(drop)
+    }
+
+    /// Checks the start, the middle and the end of an axis of the output along which results are independent, or
+    /// with no such axis all of it. The inputs that have this axis line up with the output's last, as in broadcasting.
+    pub fn verify(&self, device: &Device, sampled: Option<usize>) -> Verdict {
+        let Some(axis) = sampled else { return self.verify_part(device, 0, |view| Ok(view)) };
+        let shape = &self.call.shape;
+        let (extent, from_end) = (shape[axis], shape.len() - axis);
+        let elements: usize = self.call.inputs.first().map_or(shape, |x| &x.shape).iter().product();
+        let len = (SAMPLE_ELEMENTS / (elements / extent)).clamp(1, extent);
+        let mut starts = vec![0, (extent - len) / 2, extent - len];
+        starts.dedup();
+        starts.into_iter().try_for_each(|start| {
+            let verdict = self.verify_part(device, start * stride(shape, axis), |view| {
+                match view.shape().len().checked_sub(from_end) {
+                    Some(own) if view.shape()[own] == extent => view.narrow(own as isize, start, len),
+                    _ => Ok(view),
+                }
+            });
+            verdict.map_err(|failure| failure.during(format_args!("from {start} on axis {axis}")))
+        })
+    }
+
+    fn verify_part(&self, device: &Device, start: usize, cut: impl Fn(View<'_>) -> Result<View<'_>>) -> Verdict {
+        let fetch = |view| Array::of_view(device, cut(view)?);
+        let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<Vec<_>>>()?;
+        self.call.judge(&inputs, &fetch(self.out.view())?, start)
+    }
+}
+
+fn view((memory, placement): &(Tensor, Placement)) -> Result<View<'_>> {
+    memory.view_as(placement.first, placement.layout()?)
+}

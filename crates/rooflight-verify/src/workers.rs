@@ -1,0 +1,32 @@
+//! Threads of our own, so that rayon's stay free for the kernels under test, and the memory they may use.
+
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::thread;
+
+use rooflight::{Device, Result, testing};
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Hands out `items` in order to `threads` threads.
+pub fn for_each<T>(threads: usize, items: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let items = Mutex::new(items);
+    let next = || items.lock().expect("taking an item does not panic").next();
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
+        }
+    });
+}
+
+/// The bytes that `device` can still allocate.
+pub fn free_memory(device: &Device) -> Result<usize> {
+    Ok(testing::free_memory(device)?.unwrap_or_else(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+        system.available_memory().min(limit) as usize
+    }))
+}
