@@ -10,7 +10,7 @@ pub struct Args {}
 
 pub fn run(Args {}: Args) -> Result<ExitCode> {
     for device in Device::all() {
-        println!("{device:<8}{}", device.description());
+        println!("{device:<7} {}", device.description());
     }
     if let Err(error) = Device::cuda(0) {
         eprintln!("CUDA is unavailable: {error}");

@@ -1,5 +1,9 @@
 //! The `rooflight` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod bench;
+mod check;
+mod devices;
+mod progress;
 mod run;
 
 use std::process::ExitCode;
@@ -11,8 +15,14 @@ use clap::error::ErrorKind;
 #[derive(Parser)]
 #[command(name = "rooflight", version)]
 enum Command {
+    /// List the devices that work, best first
+    Devices(devices::Args),
     /// Run one op on tensors from files or literals
     Run(Box<run::Args>),
+    /// Check every op on a device against f64 references
+    Check(check::Args),
+    /// Time a grid of workloads against a copy
+    Bench(bench::Args),
 }
 
 /// The status for a command line that does not parse, as in clap. Any other failure is 1.
@@ -22,7 +32,10 @@ fn main() -> ExitCode {
     // Rust ignores SIGPIPE, which would turn `rooflight ... | head` into a panic.
     sigpipe::reset();
     let outcome = match Command::try_parse() {
+        Ok(Command::Devices(args)) => devices::run(args),
         Ok(Command::Run(args)) => run::run(*args),
+        Ok(Command::Check(args)) => check::run(args),
+        Ok(Command::Bench(args)) => bench::run(args),
         Err(error) => return usage_error(&error),
     };
     outcome.unwrap_or_else(|error| {

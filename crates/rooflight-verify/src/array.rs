@@ -180,7 +180,10 @@ mod tests {
             for bits in 0..bits_of_float(dtype, f64::INFINITY) - 1 {
                 let middle = float_of(dtype, bits).midpoint(float_of(dtype, bits + 1));
                 let around = [middle.next_down(), middle, middle.next_up()];
-                assert_eq!(around.map(|value| bits_of_float(dtype, value)), [bits, bits + bits % 2, bits + 1]);
+                assert_eq!(
+                    around.map(|value| bits_of_float(dtype, value)),
+                    [bits, bits + bits % 2, bits + 1]
+                );
             }
         }
         assert_eq!([65519.9, 65520.0].map(|value| rounded(F16, value)), [65504.0, f64::INFINITY]);

@@ -156,7 +156,8 @@ impl Call {
     /// Takes `form`, unless the result cannot share the first input's memory; then it allocates.
     pub fn in_form(self, form: Form) -> Self {
         let shares = self.inputs.first().is_some_and(|x| {
-            let writable = x.arrangement.is_some_and(|arrangement| Arrangement::WRITABLE.contains(&arrangement));
+            let writable =
+                x.arrangement.is_some_and(|arrangement| Arrangement::WRITABLE.contains(&arrangement));
             writable && (x.dtype, &x.shape) == (self.dtype, &self.shape) && !x.shape.is_empty()
         });
         let possible = shares || matches!(form, Form::Into(_));

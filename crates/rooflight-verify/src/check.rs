@@ -43,7 +43,8 @@ impl Suite {
         // set has its own build of every function.
         let forced_tier = if device.is_cpu() { tier } else { Tier::Core };
         for (path, forced) in testing::forced_paths(device)? {
-            let affordable = cases::up_to(forced_tier, &forced).into_iter().filter(|case| case.repeats_when_forced());
+            let affordable =
+                cases::up_to(forced_tier, &forced).into_iter().filter(|case| case.repeats_when_forced());
             cases.extend(affordable.map(|case| Case { name: format!("{} @{path}", case.name), ..case }));
         }
         cases.retain(|case| case.name.contains(filter));
@@ -85,7 +86,11 @@ fn attempt(case: &Case, judging: bool) -> Outcome {
         if let Some(needed @ 1..) = case.alone {
             let (needed, free) = (needed + needed / 4, workers::free_memory(&case.device)?);
             if free < needed {
-                return Ok(Outcome::Skipped(format!("needs {:.1} GiB, and {:.1} are free", gib(needed), gib(free))));
+                return Ok(Outcome::Skipped(format!(
+                    "needs {:.1} GiB, and {:.1} are free",
+                    gib(needed),
+                    gib(free)
+                )));
             }
         }
         (case.body)(&Trial { device: &case.device, judging }).map(|()| Outcome::Passed)
@@ -122,7 +127,8 @@ impl fmt::Display for Summary {
         if let [(name, failure), _, ..] = &self.failures[..] {
             writeln!(f, "first failure: {name}: {failure}")?;
         }
-        let mut names: Vec<_> = self.failures.iter().map(|(name, _)| name.split_once(' ').unwrap_or((name, ""))).collect();
+        let mut names: Vec<_> =
+            self.failures.iter().map(|(name, _)| name.split_once(' ').unwrap_or((name, ""))).collect();
         names.sort_by_key(|(group, _)| *group);
         for failed in names.chunk_by(|a, b| a.0 == b.0) {
             writeln!(f, "{:>5} in {}, such as {}", failed.len(), failed[0].0, failed[0].1)?;

@@ -26,7 +26,9 @@ pub enum Data {
     /// [`special_values`], over and over.
     Special,
     /// Two of these, one slow and one not, give every pair of special values. Plain values and a sweep follow.
-    Crossed { slow: bool },
+    Crossed {
+        slow: bool,
+    },
     /// Special values, then every 16-bit pattern; for wider floats, every binade and fine steps over several ranges.
     Sweep,
     /// Values at and on either side of the ties of a rounding to f16, bf16 and f32, after the special ones.
@@ -41,16 +43,20 @@ impl Data {
     pub fn generate(&self, dtype: DType, shape: &[usize], seed: u64) -> Array {
         let mut noise = Noise(seed);
         let mut array = match self {
-            Self::Given(values) => {
-                Array::from_bits(dtype, shape, values.iter().map(|&value| bits_of_float(dtype, value)).cycle())
-            }
+            Self::Given(values) => Array::from_bits(
+                dtype,
+                shape,
+                values.iter().map(|&value| bits_of_float(dtype, value)).cycle(),
+            ),
             Self::Special => Array::from_bits(dtype, shape, special_values(dtype).into_iter().cycle()),
             _ => {
                 let special = special_values(dtype);
                 let leading = match self {
                     Self::Sweep | Self::NearTies => special,
                     Self::Crossed { slow: false } => special.repeat(special.len()),
-                    Self::Crossed { slow: true } => special.iter().flat_map(|&bits| vec![bits; special.len()]).collect(),
+                    Self::Crossed { slow: true } => {
+                        special.iter().flat_map(|&bits| vec![bits; special.len()]).collect()
+                    }
                     _ => Vec::new(),
                 };
                 let drawn = (0..).map(|index| self.draw(dtype, index, &mut noise));
@@ -78,7 +84,9 @@ impl Data {
             Self::Factors(period) if dtype == Bool => f64::from(noise.below(period) != 0),
             _ if dtype == Bool => return [0, 0, 0, 1, 2, 0x80][noise.below(6)],
             Self::Factors(_) if !float => return noise.word() | 1,
-            Self::Factors(period) if noise.below(period) < 32 => noise.sign() * noise.between(-0.7, 0.7).exp(),
+            Self::Factors(period) if noise.below(period) < 32 => {
+                noise.sign() * noise.between(-0.7, 0.7).exp()
+            }
             Self::Factors(_) => noise.sign(),
             Self::Ties(period) if noise.below(period) < 4 => 4.0 + 3.0 * noise.sign(),
             Self::Ties(_) => 4.0 + noise.sign(),
@@ -92,7 +100,9 @@ impl Data {
                 reach => noise.between(-reach, reach),
             },
             Self::HeavyTails => noise.sign() / noise.between(1e-9, 1.0).sqrt(),
-            Self::Holes(period) if noise.below(period) == 0 => [f64::NAN, -f64::NAN, INF, -INF][noise.below(4)],
+            Self::Holes(period) if noise.below(period) == 0 => {
+                [f64::NAN, -f64::NAN, INF, -INF][noise.below(4)]
+            }
             Self::Mask if noise.below(3) == 0 => -INF,
             _ => noise.between(-3.0, 5.0),
         };
@@ -109,7 +119,9 @@ fn near_tie(dtype: DType, noise: &mut Noise) -> u64 {
         return (magnitude - 1).wrapping_mul(noise.sign() as i64 as u64);
     }
     let exponent = [noise.below(50) as i32 - 30, noise.below(16) as i32 - 136][noise.below(2)];
-    bits_of_float(dtype, noise.sign() * tie as f64 * power_of_two(exponent - 63)).wrapping_add(nudge).wrapping_sub(1)
+    bits_of_float(dtype, noise.sign() * tie as f64 * power_of_two(exponent - 63))
+        .wrapping_add(nudge)
+        .wrapping_sub(1)
 }
 
 /// The bits of the values at which ops and casts have their edges.
@@ -119,17 +131,37 @@ pub fn special_values(dtype: DType) -> Vec<u64> {
     }
     if dtype.is_integer() {
         let (lowest, highest) = range(dtype);
-        let values = [0, 1, -1, 2, -2, 3, 7, -7, 63, 64, 65, highest / 2 + 1, highest - 1, highest, lowest + 1, lowest];
+        let values = [
+            0,
+            1,
+            -1,
+            2,
+            -2,
+            3,
+            7,
+            -7,
+            63,
+            64,
+            65,
+            highest / 2 + 1,
+            highest - 1,
+            highest,
+            lowest + 1,
+            lowest,
+        ];
         return values.map(|value| bits_of_integer(dtype, value)).to_vec();
     }
     let (infinity, least_normal) = (bits_of_float(dtype, INF), 1 << (format(dtype).0 - 1));
     let (one, half) = (bits_of_float(dtype, 1.0), bits_of_float(dtype, 0.5));
     let edges = [0, 1, least_normal - 1, least_normal, half - 1, one - 1, one + 1, infinity - 1, infinity];
-    let limits = [7, 8, 15, 16, 23, 31, 32, 52, 63, 64].map(|exponent| bits_of_float(dtype, power_of_two(exponent)));
-    let ordinary = [0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 88.5, 89.0, 104.0, 710.0].map(|value| bits_of_float(dtype, value));
+    let limits =
+        [7, 8, 15, 16, 23, 31, 32, 52, 63, 64].map(|exponent| bits_of_float(dtype, power_of_two(exponent)));
+    let ordinary =
+        [0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 88.5, 89.0, 104.0, 710.0].map(|value| bits_of_float(dtype, value));
     let nans = [infinity + 1, infinity + least_normal - 1];
     let finite_limits = limits.into_iter().filter(|&bits| float_of(dtype, bits).is_finite());
-    let magnitudes = edges.into_iter().chain(ordinary).chain(nans).chain(finite_limits.flat_map(|bits| [bits - 1, bits]));
+    let magnitudes =
+        edges.into_iter().chain(ordinary).chain(nans).chain(finite_limits.flat_map(|bits| [bits - 1, bits]));
     magnitudes.flat_map(|bits| [bits, bits | 1 << (8 * dtype.size() - 1)]).collect()
 }
 

@@ -19,7 +19,8 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn output(device: &Device, dtype: DType, placement: Placement) -> Result<Self> {
-        let image = Array { dtype, shape: vec![placement.len], bytes: vec![UNWRITTEN; placement.len * dtype.size()] };
+        let image =
+            Array { dtype, shape: vec![placement.len], bytes: vec![UNWRITTEN; placement.len * dtype.size()] };
         Self::upload(device, image, placement)
     }
 
@@ -50,7 +51,9 @@ impl Guarded {
 
     fn view(&self) -> Result<View<'_>> {
         // SAFETY: a placement lies within its buffer, which is initialised and borrowed for as long as the view.
-        unsafe { View::from_ptr(self.memory.device(), self.first(), self.image.dtype, self.placement.layout()?) }
+        unsafe {
+            View::from_ptr(self.memory.device(), self.first(), self.image.dtype, self.placement.layout()?)
+        }
     }
 
     pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
@@ -82,7 +85,9 @@ impl Guarded {
         let offset = (0..now.len()).take_while(|&offset| now.bits(offset) == self.image.bits(offset)).count();
         let [got, was] = [now, &self.image].map(|array| show(array.dtype, array.bits(offset)));
         let distance = offset as isize - self.placement.first as isize;
-        Err(Failure::Mismatch(format!("stray write at offset {distance} from {name}: got {got}, expected {was}")))
+        Err(Failure::Mismatch(format!(
+            "stray write at offset {distance} from {name}: got {got}, expected {was}"
+        )))
     }
 }
 
@@ -155,7 +160,10 @@ impl<'a> Queued<'a> {
         let got = Array::of_tensor(&self.allocated.expect("a call with no output allocates"))?;
         let Call { dtype, shape, .. } = self.call;
         if (&got.dtype, &got.shape) != (dtype, shape) {
-            return Err(Failure::Mismatch(format!("got {} {:?}, expected {dtype} {shape:?}", got.dtype, got.shape)));
+            return Err(Failure::Mismatch(format!(
+                "got {} {:?}, expected {dtype} {shape:?}",
+                got.dtype, got.shape
+            )));
         }
         Ok(got)
     }
@@ -208,7 +216,9 @@ mod tests {
         let call = Call::like_input(op, vec![given(DType::F32, &VALUES)], None);
         let mut inputs = call.generate();
         let result = Queued::new(&Device::cpu(), &call, &mut inputs).unwrap().result();
-        result.and_then(|got| call.judge(&inputs, &got, 0)).map_or_else(|failure| failure.to_string(), |()| "ok".into())
+        result
+            .and_then(|got| call.judge(&inputs, &got, 0))
+            .map_or_else(|failure| failure.to_string(), |()| "ok".into())
     }
 
     #[test]

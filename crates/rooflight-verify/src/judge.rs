@@ -2,7 +2,9 @@
 
 use rooflight::DType;
 
-use crate::array::{Array, bits_of_float, bits_of_integer, compute_type, float_of, format, power_of_two, rounded, show};
+use crate::array::{
+    Array, bits_of_float, bits_of_integer, compute_type, float_of, format, power_of_two, rounded, show,
+};
 use crate::failure::{Failure, Verdict};
 
 /// What one element of a result must be.
@@ -10,7 +12,10 @@ use crate::failure::{Failure, Verdict};
 pub enum Want {
     Bits(u64),
     /// Anything within `error` of `value`, rounded to the result's dtype. Only NaN is near NaN.
-    Near { value: f64, error: f64 },
+    Near {
+        value: f64,
+        error: f64,
+    },
 }
 
 impl Want {
@@ -21,7 +26,11 @@ impl Want {
 
     /// `value` after one rounding to `dtype`, with the sign of a zero. A NaN may have any payload.
     pub fn exact(dtype: DType, value: f64) -> Self {
-        if value.is_nan() && dtype.is_float() { Self::equal(value) } else { Self::Bits(bits_of_float(dtype, value)) }
+        if value.is_nan() && dtype.is_float() {
+            Self::equal(value)
+        } else {
+            Self::Bits(bits_of_float(dtype, value))
+        }
     }
 
     /// `value`, where either zero will do.
@@ -65,7 +74,12 @@ impl Tolerance {
     pub fn of(dtype: DType) -> Self {
         let (digits, highest) = format(compute_type(dtype));
         let (relative, sum) = if dtype == DType::F64 { (1e-12, -48) } else { (1e-5, -19) };
-        Self { relative, sum: power_of_two(sum), ulp: power_of_two(1 - digits), tiny: power_of_two(1 - highest) }
+        Self {
+            relative,
+            sum: power_of_two(sum),
+            ulp: power_of_two(1 - digits),
+            tiny: power_of_two(1 - highest),
+        }
     }
 
     pub fn widened_to(self, relative: f64) -> Self {
@@ -134,7 +148,10 @@ impl<'a> Judge<'a> {
             Want::Near { value, error } => format!("{value:?} within {error:.1e}"),
         };
         let mut position = self.got.shape.clone();
-        position.iter_mut().rev().fold(index, |rest, extent| rest / std::mem::replace(extent, rest % *extent));
+        position
+            .iter_mut()
+            .rev()
+            .fold(index, |rest, extent| rest / std::mem::replace(extent, rest % *extent));
         let got = show(dtype, self.got.bits(index));
         Err(Failure::Mismatch(format!(
             "at {position:?} got {got}, expected {expected}; {} of {} wrong",

@@ -51,7 +51,8 @@ impl Arrangement {
             _ => {}
         }
         let mut strides = vec![0; rank];
-        let (mut span, mut first) = (if self == Stepped { 3 } else { 1 }, GUARD + usize::from(self == Misaligned));
+        let (mut span, mut first) =
+            (if self == Stepped { 3 } else { 1 }, GUARD + usize::from(self == Misaligned));
         for axis in finest_first {
             let (extent, last) = (shape[axis].max(1), axis == rank - 1);
             if (self == Repeated && axis == 0) || (self == Constant && last) {

@@ -24,7 +24,8 @@ impl<'a> Resident<'a> {
             let values = if input.dtype.is_float() {
                 Random::normal(seed).stream(stream).run(device, input.dtype, &[placement.len])?
             } else {
-                let mut floats = Random::uniform(seed).stream(stream).run(device, DType::F16, &[placement.len])?;
+                let mut floats =
+                    Random::uniform(seed).stream(stream).run(device, DType::F16, &[placement.len])?;
                 Binary::multiply().run_in_place(device, &mut floats, 100)?;
                 Cast::to(input.dtype).run(device, &floats)?
             };
@@ -67,7 +68,12 @@ impl<'a> Resident<'a> {
         })
     }
 
-    fn verify_part(&self, device: &Device, start: usize, cut: impl Fn(View<'_>) -> Result<View<'_>>) -> Verdict {
+    fn verify_part(
+        &self,
+        device: &Device,
+        start: usize,
+        cut: impl Fn(View<'_>) -> Result<View<'_>>,
+    ) -> Verdict {
         let fetch = |view| Array::of_view(device, cut(view)?);
         let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<Vec<_>>>()?;
         self.call.judge(&inputs, &fetch(self.out.view())?, start)

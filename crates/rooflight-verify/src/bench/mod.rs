@@ -1,1 +1,150 @@
-//! x
+//! The benchmark: each cell of a grid of workloads is verified, then timed against a copy of as many bytes.
+
+mod copy;
+mod grid;
+
+use std::sync::OnceLock;
+
+use rooflight::testing::{self, Repeat};
+use rooflight::{Device, Result};
+
+use self::copy::Yardstick;
+use self::grid::Cell;
+use crate::failure::{Failure, Verdict, contained};
+use crate::resident::Resident;
+use crate::workers;
+
+const SAMPLES: usize = 7;
+/// Enough that the first call's launch and the timer's own cost do not show.
+const CALLS_PER_SAMPLE: usize = 10;
+const SMALL_CALLS_PER_SAMPLE: usize = 100;
+/// The most that one cell allocates at full size, with its copies for verifying.
+const FULL_SIZE_MEMORY: usize = 3 << 30;
+
+/// The grid, sized to one device.
+pub struct Bench {
+    device: Device,
+    cells: Vec<Cell>,
+    shrink: usize,
+    /// Bytes that are well past the last cache.
+    uncached: usize,
+    verifiers: usize,
+}
+
+/// What one cell measured.
+#[derive(Clone, Debug)]
+pub struct Measurement {
+    /// The median for one call.
+    pub seconds: f64,
+    /// The least traffic: each input read once and the output written once.
+    pub bytes: usize,
+    /// The time of a copy with that traffic. A cell that is bound by latency has none.
+    pub copy_seconds: Option<f64>,
+}
+
+impl Measurement {
+    /// The least traffic over the time, in GB/s.
+    pub fn gigabytes_per_second(&self) -> f64 {
+        self.bytes as f64 / self.seconds / 1e9
+    }
+
+    /// The copy's time over the cell's.
+    pub fn share_of_copy(&self) -> Option<f64> {
+        self.copy_seconds.map(|copy| copy / self.seconds)
+    }
+}
+
+/// A step of a run. There are two for each cell.
+pub enum Progress<'a> {
+    /// This cell has been checked against the references. All are, before any is timed.
+    Checked(&'a str),
+    /// This cell has been timed, or has failed.
+    Finished(&'a str, &'a Result<Measurement, Failure>),
+}
+
+impl Bench {
+    /// The cells whose names contain `filter`: at full size on a GPU with the memory, at 1/16 on the CPU, and at a
+    /// quarter of that if `quick`.
+    pub fn new(device: &Device, quick: bool, filter: &str) -> Result<Self> {
+        let free = workers::free_memory(device)?;
+        let usual = if device.is_cpu() { 16 } else { 1 } * if quick { 4 } else { 1 };
+        let shrink = FULL_SIZE_MEMORY.div_ceil(free.max(1)).next_power_of_two().max(usual);
+        let mut cells = grid::cells(shrink);
+        cells.retain(|cell| cell.name.contains(filter));
+        let verifiers = (free / (FULL_SIZE_MEMORY / shrink).max(1)).clamp(1, workers::cores());
+        let uncached = if quick { 128 << 20 } else { 512 << 20 };
+        Ok(Self { device: device.clone(), cells, shrink, uncached, verifiers })
+    }
+
+    /// The cells' names, which give their shapes at full size.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.name)
+    }
+
+    /// What the first extent of each large cell is divided by.
+    pub fn shrink(&self) -> usize {
+        self.shrink
+    }
+
+    /// Gives a result for each cell, in order. Nothing else may use the device meanwhile.
+    pub fn run(&self, report: impl Fn(Progress<'_>) + Sync) -> Result<Vec<Result<Measurement, Failure>>> {
+        // Verifying also compiles the kernels, and both are slow enough to be worth spreading over the cores.
+        let verdicts: Vec<_> = self.cells.iter().map(|_| OnceLock::new()).collect();
+        workers::for_each(self.verifiers, self.cells.iter().zip(&verdicts), |(cell, verdict)| {
+            verdict.get_or_init(|| contained(|| self.verify(cell)));
+            report(Progress::Checked(cell.name));
+        });
+
+        let largest = grid::cells(self.shrink).iter().map(|cell| cell.bytes).max().unwrap_or(0);
+        let mut yardstick = Yardstick::new(&self.device, largest, self.uncached)?;
+        let measure = |(cell, verdict): (&Cell, OnceLock<Verdict>)| {
+            let verdict = verdict.into_inner().expect("every cell has been checked");
+            let result = verdict.and_then(|()| contained(|| Ok(self.time(cell, &mut yardstick)?)));
+            report(Progress::Finished(cell.name, &result));
+            result
+        };
+        Ok(self.cells.iter().zip(verdicts).map(measure).collect())
+    }
+
+    fn verify(&self, cell: &Cell) -> Verdict {
+        let mut resident = Resident::new(&self.device, &cell.call, 0)?;
+        resident.run(&self.device)?;
+        resident.verify(&self.device, cell.sampled)
+    }
+
+    fn time(&self, cell: &Cell, yardstick: &mut Yardstick) -> Result<Measurement> {
+        let (device, bytes) = (&self.device, cell.bytes);
+        let sets = if cell.small { 1 } else { rotation(bytes, self.uncached) };
+        let (repeat, calls) = match cell.small {
+            true => (Repeat::Graph, SMALL_CALLS_PER_SAMPLE),
+            false if device.is_cpu() => (Repeat::Calls, sets),
+            false => (Repeat::Calls, CALLS_PER_SAMPLE.next_multiple_of(sets)),
+        };
+        let mut residents = (0..sets as u64)
+            .map(|seed| Resident::new(device, &cell.call, seed))
+            .collect::<Result<Vec<_>>>()?;
+        let seconds = seconds_per_call(device, repeat, calls, |turn| residents[turn % sets].run(device))?;
+        let copy_seconds =
+            (!cell.small).then(|| yardstick.seconds(device, bytes, self.uncached)).transpose()?;
+        Ok(Measurement { seconds, bytes, copy_seconds })
+    }
+}
+
+/// How many sets of memory a call must take turns with, so that it finds none of them in a cache.
+fn rotation(bytes: usize, uncached: usize) -> usize {
+    uncached.div_ceil(bytes)
+}
+
+/// The median over samples of `calls` calls each, after as many to warm up.
+fn seconds_per_call(
+    device: &Device,
+    repeat: Repeat,
+    calls: usize,
+    mut call: impl FnMut(usize) -> Result<()>,
+) -> Result<f64> {
+    let mut sample = || (0..calls).try_for_each(&mut call);
+    sample()?;
+    let mut times = testing::time(device, repeat, SAMPLES, &mut sample)?;
+    times.sort_unstable();
+    Ok(times[SAMPLES / 2].as_secs_f64() / calls as f64)
+}

@@ -3,8 +3,8 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan, Softmax, Tensor, Unary,
-    ViewMut, Where,
+    Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan, Softmax,
+    Tensor, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -35,50 +35,107 @@ type Attempt = fn(&Inputs<'_>, ViewMut<'_>) -> Result<()>;
 
 /// How the message starts, the kind of error, and the call.
 const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
-    ("add: b is f16, expected f32; cast", DTYPE, |i, out| Binary::add().run_into(i.0, &i.x()?, &i.of(F16, &[2, 4])?, out)),
-    ("add: b has shape [3], which does not broadcast", Argument, |i, out| Binary::add().run_into(i.0, &i.x()?, &i.floats(&[3])?, out)),
-    ("add: out has shape [2, 4], expected [3, 2, 4]", Argument, |i, out| Binary::add().run_in_place(i.0, out, &i.floats(&[3, 1, 1])?)),
+    ("add: b is f16, expected f32; cast", DTYPE, |i, out| {
+        Binary::add().run_into(i.0, &i.x()?, &i.of(F16, &[2, 4])?, out)
+    }),
+    ("add: b has shape [3], which does not broadcast", Argument, |i, out| {
+        Binary::add().run_into(i.0, &i.x()?, &i.floats(&[3])?, out)
+    }),
+    ("add: out has shape [2, 4], expected [3, 2, 4]", Argument, |i, out| {
+        Binary::add().run_in_place(i.0, out, &i.floats(&[3, 1, 1])?)
+    }),
     ("add: a and b are both scalars", Argument, |i, out| Binary::add().run_into(i.0, 1, 2, out)),
-    ("add: u8 cannot hold the scalar 256", Argument, |i, out| Binary::add().run_into(i.0, &i.of(U8, &[2, 4])?, 256, out)),
-    ("multiply: i32 cannot hold the scalar 0.5", DTYPE, |i, out| Binary::multiply().run_into(i.0, &i.of(I32, &[2, 4])?, 0.5, out)),
+    ("add: u8 cannot hold the scalar 256", Argument, |i, out| {
+        Binary::add().run_into(i.0, &i.of(U8, &[2, 4])?, 256, out)
+    }),
+    ("multiply: i32 cannot hold the scalar 0.5", DTYPE, |i, out| {
+        Binary::multiply().run_into(i.0, &i.of(I32, &[2, 4])?, 0.5, out)
+    }),
     ("less: out is f32, expected bool", DTYPE, |i, out| Binary::less().run_in_place(i.0, out, 0)),
-    ("subtract: the operands are bool", DTYPE, |i, out| Binary::subtract().run_into(i.0, &i.of(Bool, &[2, 4])?, true, out)),
-    ("logical_and: the operands are f32, expected bool", DTYPE, |i, out| Binary::logical_and().run_in_place(i.0, out, true)),
-    ("exp: x is i32, expected a float dtype", DTYPE, |i, out| Unary::exp().run_into(i.0, &i.of(I32, &[2, 4])?, out)),
-    ("clip: low is f16, expected f32", DTYPE, |i, out| Clip::new().low(&i.of(F16, &[])?).run_in_place(i.0, out)),
-    ("where: condition is u8, expected bool", DTYPE, |i, out| Where::new().run_in_place(i.0, &i.of(U8, &[4])?, out, 0)),
+    ("subtract: the operands are bool", DTYPE, |i, out| {
+        Binary::subtract().run_into(i.0, &i.of(Bool, &[2, 4])?, true, out)
+    }),
+    ("logical_and: the operands are f32, expected bool", DTYPE, |i, out| {
+        Binary::logical_and().run_in_place(i.0, out, true)
+    }),
+    ("exp: x is i32, expected a float dtype", DTYPE, |i, out| {
+        Unary::exp().run_into(i.0, &i.of(I32, &[2, 4])?, out)
+    }),
+    ("clip: low is f16, expected f32", DTYPE, |i, out| {
+        Clip::new().low(&i.of(F16, &[])?).run_in_place(i.0, out)
+    }),
+    ("where: condition is u8, expected bool", DTYPE, |i, out| {
+        Where::new().run_in_place(i.0, &i.of(U8, &[4])?, out, 0)
+    }),
     ("astype: out is f32, expected f16", DTYPE, |i, out| Cast::to(F16).run_into(i.0, &i.x()?, out)),
     ("fill: u8 cannot hold the scalar -1", Argument, |i, _| Fill::new(-1).run(i.0, U8, &[2]).map(drop)),
-    ("sum: axis 3 is out of range for shape [2, 4, 5]", Argument, |i, out| Reduce::sum().axis(3).run_into(i.0, &i.floats(&[2, 4, 5])?, out)),
-    ("sum: axis 2 appears twice", Argument, |i, out| Reduce::sum().axes(&[2, -1]).run_into(i.0, &i.floats(&[2, 4, 5])?, out)),
-    ("sum: out has shape [2, 4], expected [2, 5]", Argument, |i, out| Reduce::sum().axis(1).run_into(i.0, &i.floats(&[2, 4, 5])?, out)),
-    ("sum: x is i32, which cannot give a result of f32", DTYPE, |i, out| Reduce::sum().axis(2).run_into(i.0, &i.of(I32, &[2, 4, 5])?, out)),
-    ("mean: x is i32, expected a float dtype", DTYPE, |i, out| Reduce::mean().axis(2).run_into(i.0, &i.of(I32, &[2, 4, 5])?, out)),
-    ("max: x has shape [2, 4, 0], which is empty", Argument, |i, out| Reduce::max().axis(2).run_into(i.0, &i.floats(&[2, 4, 0])?, out)),
-    ("argmin: x has shape [0], which is empty", Argument, |i, _| Reduce::argmin().run(i.0, &i.floats(&[0])?).map(drop)),
-    ("argmax: an index is i64 or u32, not f32", DTYPE, |i, out| Reduce::argmax().axis(2).run_into(i.0, &i.floats(&[2, 4, 5])?, out)),
-    ("argmax: it takes one axis", Argument, |i, out| Reduce::argmax().axes(&[0, 1]).run_into(i.0, &i.x()?, out)),
+    ("sum: axis 3 is out of range for shape [2, 4, 5]", Argument, |i, out| {
+        Reduce::sum().axis(3).run_into(i.0, &i.floats(&[2, 4, 5])?, out)
+    }),
+    ("sum: axis 2 appears twice", Argument, |i, out| {
+        Reduce::sum().axes(&[2, -1]).run_into(i.0, &i.floats(&[2, 4, 5])?, out)
+    }),
+    ("sum: out has shape [2, 4], expected [2, 5]", Argument, |i, out| {
+        Reduce::sum().axis(1).run_into(i.0, &i.floats(&[2, 4, 5])?, out)
+    }),
+    ("sum: x is i32, which cannot give a result of f32", DTYPE, |i, out| {
+        Reduce::sum().axis(2).run_into(i.0, &i.of(I32, &[2, 4, 5])?, out)
+    }),
+    ("mean: x is i32, expected a float dtype", DTYPE, |i, out| {
+        Reduce::mean().axis(2).run_into(i.0, &i.of(I32, &[2, 4, 5])?, out)
+    }),
+    ("max: x has shape [2, 4, 0], which is empty", Argument, |i, out| {
+        Reduce::max().axis(2).run_into(i.0, &i.floats(&[2, 4, 0])?, out)
+    }),
+    ("argmin: x has shape [0], which is empty", Argument, |i, _| {
+        Reduce::argmin().run(i.0, &i.floats(&[0])?).map(drop)
+    }),
+    ("argmax: an index is i64 or u32, not f32", DTYPE, |i, out| {
+        Reduce::argmax().axis(2).run_into(i.0, &i.floats(&[2, 4, 5])?, out)
+    }),
+    ("argmax: it takes one axis", Argument, |i, out| {
+        Reduce::argmax().axes(&[0, 1]).run_into(i.0, &i.x()?, out)
+    }),
     ("argmax: u32 cannot hold an index", Argument, |i, _| {
-        Reduce::argmax().dtype(DType::U32).run(i.0, i.floats(&[])?.view().broadcast_to(&[(1 << 32) + 1])?).map(drop)
+        Reduce::argmax()
+            .dtype(DType::U32)
+            .run(i.0, i.floats(&[])?.view().broadcast_to(&[(1 << 32) + 1])?)
+            .map(drop)
     }),
     ("cumsum: axis -3 is out of range", Argument, |i, out| Scan::sum().axis(-3).run_in_place(i.0, out)),
-    ("cummax: x is f32, which cannot give a result of f16", DTYPE, |i, out| Scan::max().dtype(F16).run_in_place(i.0, out)),
+    ("cummax: x is f32, which cannot give a result of f16", DTYPE, |i, out| {
+        Scan::max().dtype(F16).run_in_place(i.0, out)
+    }),
     ("softmax: window needs causal", Argument, |i, out| Softmax::new().window(2).run_in_place(i.0, out)),
     ("softmax: window is 0", Argument, |i, out| Softmax::new().causal(true).window(0).run_in_place(i.0, out)),
-    ("softmax: causal needs the last axis", Argument, |i, out| Softmax::new().causal(true).axis(0).run_in_place(i.0, out)),
+    ("softmax: causal needs the last axis", Argument, |i, out| {
+        Softmax::new().causal(true).axis(0).run_in_place(i.0, out)
+    }),
     ("softmax: scale is NaN", Argument, |i, out| Softmax::new().scale(NAN).run_in_place(i.0, out)),
     ("log_softmax: softcap is 0.0", Argument, |i, out| Softmax::log().softcap(0.0).run_in_place(i.0, out)),
-    ("softmax: mask has shape [3], which does not broadcast", Argument, |i, out| Softmax::new().mask(&i.floats(&[3])?).run_in_place(i.0, out)),
-    ("softmax: mask is i32", DTYPE, |i, out| Softmax::new().mask(&i.of(I32, &[4])?).run_in_place(i.0, out)),
-    ("rms_norm: weight has shape [3], expected [4] to match the last axis of x [2, 4]", Argument, |i, out| {
-        RmsNorm::new(0.0).weight(&i.floats(&[3])?).run_in_place(i.0, out)
+    ("softmax: mask has shape [3], which does not broadcast", Argument, |i, out| {
+        Softmax::new().mask(&i.floats(&[3])?).run_in_place(i.0, out)
     }),
+    ("softmax: mask is i32", DTYPE, |i, out| Softmax::new().mask(&i.of(I32, &[4])?).run_in_place(i.0, out)),
+    (
+        "rms_norm: weight has shape [3], expected [4] to match the last axis of x [2, 4]",
+        Argument,
+        |i, out| RmsNorm::new(0.0).weight(&i.floats(&[3])?).run_in_place(i.0, out),
+    ),
     ("rms_norm: eps is -1.0", Argument, |i, out| RmsNorm::new(-1.0).run_in_place(i.0, out)),
-    ("rms_norm: weight_offset is inf", Argument, |i, out| RmsNorm::new(0.0).weight_offset(INF).run_in_place(i.0, out)),
-    ("layer_norm: bias is i32", DTYPE, |i, out| LayerNorm::new(0.0).bias(&i.of(I32, &[4])?).run_in_place(i.0, out)),
+    ("rms_norm: weight_offset is inf", Argument, |i, out| {
+        RmsNorm::new(0.0).weight_offset(INF).run_in_place(i.0, out)
+    }),
+    ("layer_norm: bias is i32", DTYPE, |i, out| {
+        LayerNorm::new(0.0).bias(&i.of(I32, &[4])?).run_in_place(i.0, out)
+    }),
     ("layer_norm: x has rank 0", Argument, |i, out| LayerNorm::new(0.0).run_into(i.0, &i.floats(&[])?, out)),
-    ("rope: sin has shape [2, 1], expected [2, 2]", Argument, |i, out| Rope::new(&i.floats(&[2, 2])?, &i.floats(&[2, 1])?).run_in_place(i.0, out)),
-    ("rope: cos has shape [2, 4], but the last axis", Argument, |i, out| Rope::new(&i.x()?, &i.x()?).run_in_place(i.0, out)),
+    ("rope: sin has shape [2, 1], expected [2, 2]", Argument, |i, out| {
+        Rope::new(&i.floats(&[2, 2])?, &i.floats(&[2, 1])?).run_in_place(i.0, out)
+    }),
+    ("rope: cos has shape [2, 4], but the last axis", Argument, |i, out| {
+        Rope::new(&i.x()?, &i.x()?).run_in_place(i.0, out)
+    }),
     ("rope: cos has shape [3, 2], expected it to start with [2]", Argument, |i, out| {
         Rope::new(&i.floats(&[3, 2])?, &i.floats(&[3, 2])?).run_in_place(i.0, out)
     }),
@@ -86,7 +143,9 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         Rope::new(&i.floats(&[9, 2])?, &i.floats(&[9, 2])?).positions(&i.floats(&[2])?).run_in_place(i.0, out)
     }),
     ("bits: the dtype is f32, expected u32", DTYPE, |i, out| Random::bits(0).run_into(i.0, out)),
-    ("normal: 8 elements from offset", Argument, |i, out| Random::normal(0).offset(u64::MAX - 6).run_into(i.0, out)),
+    ("normal: 8 elements from offset", Argument, |i, out| {
+        Random::normal(0).offset(u64::MAX - 6).run_into(i.0, out)
+    }),
 ];
 
 pub fn add(cases: &mut Cases) {

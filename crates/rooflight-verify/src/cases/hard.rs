@@ -52,9 +52,14 @@ pub fn add(cases: &mut Cases) {
     let floats = |values: &[f64]| given(F32, values);
     let ones = |dtype, shape: &[usize]| filled(tensor(dtype, shape), 1.0);
     let zeros = |shape: &[usize]| filled(tensor(F32, shape), 0.0);
-    let ending_in = |len: usize, rest, last| tensor(F32, &[len]).holding(Data::Marked(rest, vec![(len - 1, last)]));
+    let ending_in =
+        |len: usize, rest, last| tensor(F32, &[len]).holding(Data::Marked(rest, vec![(len - 1, last)]));
     let rotation = |dtype, x: &[f64], cos, sin| {
-        ROPE.of(given(dtype, x).shaped(&[1, 2]), [cos, sin].map(|entry| filled(tensor(dtype, &[1, 1]), entry)), None)
+        ROPE.of(
+            given(dtype, x).shaped(&[1, 2]),
+            [cos, sin].map(|entry| filled(tensor(dtype, &[1, 1]), entry)),
+            None,
+        )
     };
     let powi = |base, exponent| Function::powi(exponent).of(floats(&[base]));
     let exact_rms = Norm { eps: 0.0, ..RMS_NORM };
@@ -63,7 +68,11 @@ pub fn add(cases: &mut Cases) {
 
     let table: [(&str, Call, &[f64]); _] = [
         ("narrow identity", MIN.over_all().of(given(I16, &[5.0, 7.0])), &[5.0]),
-        ("narrow identity", MIN.over_all().of(given(I64, &[4_294_967_296.0, 8_589_934_592.0])), &[4_294_967_296.0]),
+        (
+            "narrow identity",
+            MIN.over_all().of(given(I64, &[4_294_967_296.0, 8_589_934_592.0])),
+            &[4_294_967_296.0],
+        ),
         ("narrow identity", MAX.over_all().of(floats(&[-INF; 3])), &[-INF]),
         ("narrow identity", ArgMax.over_all().of(floats(&[-INF; 3])), &[0.0]),
         ("narrow accumulator", SUM.over_all().of(ones(BF16, &[1 << 19])), &[524_288.0]),
@@ -74,7 +83,11 @@ pub fn add(cases: &mut Cases) {
         ("NaN lost", ArgMax.over_all().of(floats(&[2.0, NAN, 7.0])), &[1.0]),
         ("NaN lost", MINIMUM.of(floats(&[NAN, 1.0]), floats(&[1.0, NAN])), &[NAN; 2]),
         ("tie by tree order", ArgMax.over_all().of(floats(&[0.0, 1.0, 1.0, 0.0])), &[1.0]),
-        ("cancellation", LAYER_NORM.of(floats(&[8000.0, 8001.0, 8002.0, 8003.0])), &[-1.34164, -0.44721, 0.44721, 1.34164]),
+        (
+            "cancellation",
+            LAYER_NORM.of(floats(&[8000.0, 8001.0, 8002.0, 8003.0])),
+            &[-1.34164, -0.44721, 0.44721, 1.34164],
+        ),
         ("squares overflow", RMS_NORM.of(floats(&[3e19; 2])), &[1.0; 2]),
         ("squares overflow", RMS_NORM.of(given(F64, &[1e200; 2])), &[1.0; 2]),
         ("squares underflow", exact_rms.of(floats(&[1e-30; 2])), &[1.0; 2]),
@@ -88,16 +101,30 @@ pub fn add(cases: &mut Cases) {
         ("exponent edge", powi(2.0, i32::MIN), &[0.0]),
         ("exponent edge", powi(2.0, -130), &[7.346_839_692_639_297e-40]),
         ("exponent edge", powi(-2.0, 3), &[-8.0]),
-        ("integer traps", DIVIDE.of(given(I64, &[7.0, I64_MIN, -7.0]), given(I64, &[0.0, -1.0, 2.0])), &[0.0, I64_MIN, -3.0]),
+        (
+            "integer traps",
+            DIVIDE.of(given(I64, &[7.0, I64_MIN, -7.0]), given(I64, &[0.0, -1.0, 2.0])),
+            &[0.0, I64_MIN, -3.0],
+        ),
         ("empty", SUM.over(&[1]).of(zeros(&[2, 0])), &[0.0; 2]),
         ("empty", SUM.over(&[1]).of(zeros(&[0, 2])), &[]),
         ("grid limit", SOFTMAX.of(zeros(&[65_537, 2])), &[0.5; 4]),
-        ("as cuRAND", curand.of(U32, &[5]), &[1611620758.0, 2412640497.0, 747558969.0, 619510894.0, 4026575565.0]),
+        (
+            "as cuRAND",
+            curand.of(U32, &[5]),
+            &[1611620758.0, 2412640497.0, 747558969.0, 619510894.0, 4026575565.0],
+        ),
     ];
     for (kind, call, ending) in table {
         known(cases, Tier::Quick, kind, call, ending);
     }
-    known(cases, Tier::Full, "narrow accumulator", SUM.over(&[0]).of(ones(F32, &[1 << 25, 2])), &[33_554_432.0; 2]);
+    known(
+        cases,
+        Tier::Full,
+        "narrow accumulator",
+        SUM.over(&[0]).of(ones(F32, &[1 << 25, 2])),
+        &[33_554_432.0; 2],
+    );
 
     // Equal terms round the same way each time, so a long serial run drifts where random ones would not.
     cases.group("hard", "drift");
@@ -115,9 +142,13 @@ fn random(cases: &mut Cases) {
     cases.script(Tier::Quick, "overlapping streams", |trial| {
         let later = trial.check(&Random { offset: 4, ..Bits.seeded(0) }.of(U32, &[64]))?;
         let other = trial.check(&Random { stream: 1, ..Bits.seeded(0) }.of(U32, &[64]))?;
-        trial.judge(|| match (0..64).find(|&index| (0..64).any(|twin| later.bits(index) == other.bits(twin))) {
-            Some(index) => Err(Failure::Mismatch(format!("word {} of stream 0 is in stream 1 too", index + 4))),
-            None => Ok(()),
+        trial.judge(|| {
+            match (0..64).find(|&index| (0..64).any(|twin| later.bits(index) == other.bits(twin))) {
+                Some(index) => {
+                    Err(Failure::Mismatch(format!("word {} of stream 0 is in stream 1 too", index + 4)))
+                }
+                None => Ok(()),
+            }
         })
     });
     cases.script(Tier::Quick, "rounds up to 1", |trial| {

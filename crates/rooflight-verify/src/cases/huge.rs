@@ -1,7 +1,9 @@
 //! More than 2^32 elements. The inputs are filled on the device, and results are read at a few places.
 
 use rooflight::DType::{self, F16, F32, U8};
-use rooflight::{Binary, Cast, Device, Fill, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax, Tensor, View};
+use rooflight::{
+    Binary, Cast, Device, Fill, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax, Tensor, View,
+};
 
 use super::hard::ends_with;
 use super::{Cases, INF, Tier};
@@ -15,9 +17,11 @@ const WIDTH: usize = 2048;
 const ROWS: usize = WRAP / WIDTH + 1;
 const LEN: usize = ROWS * WIDTH;
 
+type Steps = fn(&Device) -> Verdict;
+
 pub fn add(cases: &mut Cases) {
     cases.group("huge", "32-bit-offsets");
-    let table: [(&str, usize, fn(&Device) -> Verdict); _] = [
+    let table: [(&str, usize, Steps); _] = [
         ("map and reduce u8", LEN, map_and_reduce),
         ("cumsum u8", LEN, scans),
         ("rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
@@ -42,7 +46,8 @@ fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
 /// Demands these values at these row-major indices.
 fn probe(step: &str, x: &Tensor, wanted: &[(usize, f64)]) -> Verdict {
     wanted.iter().try_for_each(|&(index, value)| {
-        ends_with(&part(x, index, 1)?, &[value]).map_err(|failure| failure.during(format_args!("{step}, element {index}")))
+        ends_with(&part(x, index, 1)?, &[value])
+            .map_err(|failure| failure.during(format_args!("{step}, element {index}")))
     })
 }
 
@@ -62,7 +67,11 @@ fn map_and_reduce(device: &Device) -> Verdict {
     probe("copy far rows", &Cast::to(U8).run(device, far_apart.transpose(0, 1)?)?, &[(0, 3.0), (1, 1.0)])?;
     probe("sum", &Reduce::sum().run(device, &x)?, &[(0, (WRAP + 3 * WIDTH) as f64)])?;
     probe("argmax", &Reduce::argmax().run(device, &x)?, &[(0, WRAP as f64)])?;
-    probe("max of rows", &Reduce::max().axis(1).run(device, &x)?, &[(0, 1.0), (ROWS - 2, 1.0), (ROWS - 1, 3.0)])?;
+    probe(
+        "max of rows",
+        &Reduce::max().axis(1).run(device, &x)?,
+        &[(0, 1.0), (ROWS - 2, 1.0), (ROWS - 1, 3.0)],
+    )?;
     probe("sum of columns", &Reduce::sum().axis(0).run(device, &x)?, &[(WIDTH - 1, ROWS as f64 + 2.0)])
 }
 
@@ -102,7 +111,9 @@ fn rows_of_halves(device: &Device) -> Verdict {
 
     Random::uniform(5).run_into(device, &mut x)?;
     let reference = Uniform.seeded(5).of(F16, &[LEN]);
-    [0, WRAP - WIDTH].into_iter().try_for_each(|start| reference.judge(&[], &part(&x, start, 2 * WIDTH)?, start))
+    [0, WRAP - WIDTH]
+        .into_iter()
+        .try_for_each(|start| reference.judge(&[], &part(&x, start, 2 * WIDTH)?, start))
 }
 
 /// An f32 that counts stops at 2^24, and one that counts tiles at 2^24 tiles or long before it is accurate.

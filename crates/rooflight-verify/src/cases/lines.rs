@@ -47,7 +47,10 @@ impl Family {
         cases.group(self.name, "paths");
         let shapes = [(300, 5), (70, 128), (5, 3001), (3, 40_000), (2, 150_001), (1, 1_100_000)];
         for (turn, (rows, len)) in shapes.into_iter().enumerate() {
-            cases.add(Tier::Core, self.rows(turn, nth(&[BF16, F32], turn), rows, len).in_form(nth(&FORMS[..2], turn / 2)));
+            cases.add(
+                Tier::Core,
+                self.rows(turn, nth(&[BF16, F32], turn), rows, len).in_form(nth(&FORMS[..2], turn / 2)),
+            );
         }
         cases.add(Tier::Core, self.columns(0, F32, 30_001, 6));
         cases.add(Tier::Core, self.columns(1, BF16, 37, 1000));
@@ -109,7 +112,10 @@ impl Family {
         let shapes = [(2, 70_001), (100_003, 2), (1031, 257), (20_000, 32), (64, 4096), (5000, 130), (1, 9)];
         for (turn, (len, columns)) in shapes.into_iter().enumerate() {
             let call = self.columns(turn, nth(self.dtypes, turn), len, columns);
-            cases.add(Tier::quick_if(turn < 3), if turn % 2 == 0 { call } else { call.in_form(Form::InPlace) });
+            cases.add(
+                Tier::quick_if(turn < 3),
+                if turn % 2 == 0 { call } else { call.in_form(Form::InPlace) },
+            );
         }
         if self.any_axis {
             let shapes = [[5, 300, 24], [3, 9001, 7], [700, 3, 5], [2, 2100, 264]];
@@ -139,7 +145,10 @@ impl Family {
             (&[70_001], Stepped),
         ];
         for (turn, (shape, arrangement)) in odd.into_iter().enumerate() {
-            cases.add(Tier::quick_if(turn < 4), (self.variant)(0, tensor(F32, shape).arranged(arrangement), -1));
+            cases.add(
+                Tier::quick_if(turn < 4),
+                (self.variant)(0, tensor(F32, shape).arranged(arrangement), -1),
+            );
         }
         if self.any_axis {
             cases.add(Tier::Full, (self.variant)(1, tensor(BF16, &RANK_8).arranged(ColumnMajor), 4));

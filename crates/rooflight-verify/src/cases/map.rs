@@ -4,10 +4,11 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U
 use rooflight::testing;
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
-use crate::array::special_values;
 use crate::call::{Call, Form, Input, scalar, tensor};
-use crate::data::Data;
-use crate::ops::map::{ADD, DIVIDE, LESS, MAXIMUM, MULTIPLY, OPERATORS, POW, SUBTRACT, astype, clip, fill, select};
+use crate::data::{Data, special_values};
+use crate::ops::map::{
+    ADD, DIVIDE, LESS, MAXIMUM, MULTIPLY, OPERATORS, POW, SUBTRACT, astype, clip, fill, select,
+};
 use crate::ops::unary::{FUNCTIONS, Function};
 use crate::placement::Arrangement::{self, ColumnMajor, Misaligned, Permuted, Reversed, Stepped, Transposed};
 
@@ -70,8 +71,11 @@ fn operators(cases: &mut Cases) {
         }
     }
     for dtype in FLOATS {
-        for (bases, exponents) in [((0.0, 4.0), (-60.0, 60.0)), ((0.99, 1.01), (-8000.0, 8000.0)), ((0.0, 6e4), (-7.0, 7.0))] {
-            let [a, b] = [bases, exponents].map(|(low, high)| tensor(dtype, &[9001]).holding(Data::Between(low, high)));
+        for (bases, exponents) in
+            [((0.0, 4.0), (-60.0, 60.0)), ((0.99, 1.01), (-8000.0, 8000.0)), ((0.0, 6e4), (-7.0, 7.0))]
+        {
+            let [a, b] = [bases, exponents]
+                .map(|(low, high)| tensor(dtype, &[9001]).holding(Data::Between(low, high)));
             cases.add(Tier::quick_if(dtype == F32), POW.of(a, b));
         }
     }
@@ -111,7 +115,8 @@ fn choices(cases: &mut Cases) {
         let condition = tensor(Bool, nth(&[&[37, 101][..], &[101]], turn));
         cases.add(tier, select(condition, a, b, dtype).in_form(nth(&FORMS, turn)));
     }
-    let [x, low, high] = [&[80, 1, 1][..], &[80, 1], &[80]].map(|shape| tensor(F32, shape).holding(Data::Special));
+    let [x, low, high] =
+        [&[80, 1, 1][..], &[80, 1], &[80]].map(|shape| tensor(F32, shape).holding(Data::Special));
     cases.add(Tier::Full, clip(x, Some(low), Some(high)));
     cases.add(Tier::Full, clip(tensor(F32, &[9]), None, None));
     cases.add(Tier::Quick, select(tensor(Bool, &[333]), scalar(BF16, 0.1), scalar(BF16, -INF), BF16));
@@ -124,7 +129,10 @@ fn casts(cases: &mut Cases) {
             let tier = Tier::quick_if((row * 5 + 3) % 13 == column || (from, to) == (F16, F16));
             cases.add(tier, astype(sweep(from), to));
             if to.is_float() && from.size() > 1 {
-                cases.add(tier, astype(tensor(from, &[20_001]).holding(Data::NearTies), to).in_form(Form::Allocating));
+                cases.add(
+                    tier,
+                    astype(tensor(from, &[20_001]).holding(Data::NearTies), to).in_form(Form::Allocating),
+                );
             }
         }
     }
@@ -146,7 +154,8 @@ fn shapes(cases: &mut Cases) {
             cases.add(Tier::quick_if(turn == 1), astype(tensor(dtype, &shape).arranged(Transposed), dtype));
         }
     }
-    let [a, b] = [Transposed, Permuted].map(|arrangement| tensor(BF16, &[2, 5, 70, 40]).arranged(arrangement));
+    let [a, b] =
+        [Transposed, Permuted].map(|arrangement| tensor(BF16, &[2, 5, 70, 40]).arranged(arrangement));
     cases.add(Tier::Quick, LESS.of(a.clone(), b.clone()));
     cases.add(Tier::Full, select(tensor(Bool, &a.shape).arranged(ColumnMajor), a, b, BF16));
     cases.add(Tier::Full, fill(scalar(U16, 9.0), U16, &[5, 7, 33]).in_form(Form::Into(Stepped)));
@@ -167,7 +176,10 @@ fn shapes(cases: &mut Cases) {
     ];
     for (turn, shapes) in pairs.into_iter().enumerate() {
         let [a, b] = shapes.map(|shape| tensor(nth(&dtypes, turn), shape));
-        cases.add(Tier::quick_if(turn < 5), nth(&[DIVIDE, MAXIMUM, SUBTRACT], turn).of(a, b).in_form(nth(&FORMS[..3], turn)));
+        cases.add(
+            Tier::quick_if(turn < 5),
+            nth(&[DIVIDE, MAXIMUM, SUBTRACT], turn).of(a, b).in_form(nth(&FORMS[..3], turn)),
+        );
     }
     cases.add(Tier::Quick, sum_of(tensor(F32, &RANK_8).arranged(ColumnMajor)));
 }
@@ -176,11 +188,17 @@ fn lengths(cases: &mut Cases) {
     cases.group("map", "lengths");
     for dtype in [F32, BF16, U8, F64] {
         let thresholds = testing::thresholds(&cases.device, dtype);
-        for len in (1..20).chain(thresholds.into_iter().flat_map(|threshold| threshold.max(2) - 1..=threshold + 1)) {
+        for len in
+            (1..20).chain(thresholds.into_iter().flat_map(|threshold| threshold.max(2) - 1..=threshold + 1))
+        {
             let tier = Tier::quick_if(dtype == BF16 && len < 1 << 17);
-            cases.add(tier, sum_of(tensor(dtype, &[len]).arranged(nth(&Arrangement::WRITABLE[..2], len / 2))));
+            cases
+                .add(tier, sum_of(tensor(dtype, &[len]).arranged(nth(&Arrangement::WRITABLE[..2], len / 2))));
             if len < 1 << 17 {
-                cases.add(tier, MULTIPLY.of(tensor(dtype, &[3, len]), tensor(dtype, &[len])).in_form(Form::InPlace));
+                cases.add(
+                    tier,
+                    MULTIPLY.of(tensor(dtype, &[3, len]), tensor(dtype, &[len])).in_form(Form::InPlace),
+                );
             }
         }
     }

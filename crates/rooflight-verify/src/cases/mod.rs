@@ -113,7 +113,8 @@ impl Cases {
     /// A call that must agree with its reference.
     fn add(&mut self, tier: Tier, call: Call) {
         let elements: usize = call.inputs.first().map_or(&call.shape, |x| &x.shape).iter().product();
-        self.script(tier, call.to_string(), move |trial| trial.check(&call).map(drop)).cheap = elements < 1 << 17;
+        self.script(tier, call.to_string(), move |trial| trial.check(&call).map(drop)).cheap =
+            elements < 1 << 17;
     }
 
     /// As [`add`](Self::add), for a call that only its values tell apart from others.

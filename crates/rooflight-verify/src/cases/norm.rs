@@ -9,12 +9,21 @@ use crate::data::{Data, Noise};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
 use crate::placement::Arrangement::{Constant, Dense, Misaligned, Reversed, Stepped};
 
-const FAMILY: Family =
-    Family { name: "norm", dtypes: &FLOATS, variant, plain: &[|x| RMS_NORM.of(x), |x| LAYER_NORM.of(x)], any_axis: false };
+const FAMILY: Family = Family {
+    name: "norm",
+    dtypes: &FLOATS,
+    variant,
+    plain: &[|x| RMS_NORM.of(x), |x| LAYER_NORM.of(x)],
+    any_axis: false,
+};
 
 fn variant(turn: usize, x: Input, _: isize) -> Call {
     let mut dice = Noise(turn as u64);
-    let op = Norm { centred: turn % 2 == 1, eps: dice.pick(&[1e-5, 0.0, 2.0]), weight_offset: dice.pick(&[0.0, 0.0, 1.0]) };
+    let op = Norm {
+        centred: turn % 2 == 1,
+        eps: dice.pick(&[1e-5, 0.0, 2.0]),
+        weight_offset: dice.pick(&[0.0, 0.0, 1.0]),
+    };
     let [weight, bias] = [!dice.one_in(4), dice.one_in(2)].map(|present| {
         let dtype = dice.pick(&[x.dtype, x.dtype, F32]);
         present.then(|| tensor(dtype, &x.shape[x.shape.len() - 1..]))
@@ -28,9 +37,16 @@ pub fn add(cases: &mut Cases) {
     cases.group("norm", "weights");
     for turn in 0..16 {
         let len = nth(&[576, 131, 4096], turn);
-        let vector = |turn| tensor(nth(&FLOATS, turn), &[len]).arranged(nth(&[Dense, Misaligned, Stepped, Reversed, Constant], turn));
+        let vector = |turn| {
+            tensor(nth(&FLOATS, turn), &[len])
+                .arranged(nth(&[Dense, Misaligned, Stepped, Reversed, Constant], turn))
+        };
         let op = Norm { centred: turn % 3 == 0, weight_offset: nth(&[0.0, 1.0, -0.5], turn / 2), ..RMS_NORM };
-        let call = op.affine(tensor(FLOATS[turn / 4], &[9, len]), Some(vector(turn)), (turn % 2 == 0).then(|| vector(turn / 2 + 1)));
+        let call = op.affine(
+            tensor(FLOATS[turn / 4], &[9, len]),
+            Some(vector(turn)),
+            (turn % 2 == 0).then(|| vector(turn / 2 + 1)),
+        );
         cases.add(Tier::quick_if(turn % 5 == 0), call.in_form(nth(&FORMS, turn)));
     }
 

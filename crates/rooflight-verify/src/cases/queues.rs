@@ -47,7 +47,8 @@ pub fn add(cases: &mut Cases) {
         SOFTMAX.of(tensor(F32, &[1, 128_256])),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
-        cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone = Some(0);
+        cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone =
+            Some(0);
     }
 }
 

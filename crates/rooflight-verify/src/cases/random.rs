@@ -15,7 +15,9 @@ const STREAM: u64 = 0xfedc_ba98_7654_3210;
 
 pub fn add(cases: &mut Cases) {
     cases.group("random", "streams");
-    let floats = [Normal, Uniform, OpenUniform].into_iter().flat_map(|distribution| FLOATS.map(|dtype| (distribution, dtype)));
+    let floats = [Normal, Uniform, OpenUniform]
+        .into_iter()
+        .flat_map(|distribution| FLOATS.map(|dtype| (distribution, dtype)));
     for (turn, (distribution, dtype)) in [(Bits, U32)].into_iter().chain(floats).enumerate() {
         for generator in [Philox, Xorshift32] {
             let tier = match (generator, turn) {
@@ -36,7 +38,9 @@ pub fn add(cases: &mut Cases) {
     for (turn, arrangement) in Arrangement::WRITABLE.into_iter().enumerate() {
         let (distribution, dtype) = nth(&kinds, turn);
         for offset in [0, 3] {
-            let call = Random { offset, ..distribution.seeded(1) }.of(dtype, &[3, 5, 67]).in_form(Form::Into(arrangement));
+            let call = Random { offset, ..distribution.seeded(1) }
+                .of(dtype, &[3, 5, 67])
+                .in_form(Form::Into(arrangement));
             cases.add(if turn == 3 { Tier::Core } else { Tier::quick_if(turn % 3 == 1) }, call);
         }
     }

@@ -8,13 +8,20 @@ use crate::call::{Call, Form, Input, tensor};
 use crate::data::Data;
 use crate::ops::reduce::Reduction::{self, ArgMax, ArgMin, LogSumExp, Mean, Var};
 use crate::ops::reduce::{MAX, MIN, PROD, Reduce, SUM};
-use crate::placement::Arrangement::{ColumnMajor, Dense, Padded, Permuted, Ragged, Reversed, Stepped, Transposed};
+use crate::placement::Arrangement::{
+    ColumnMajor, Dense, Padded, Permuted, Ragged, Reversed, Stepped, Transposed,
+};
 
 const FAMILY: Family = Family {
     name: "reduce",
     dtypes: &[F32, BF16, I32, F64, U8, F16, I64],
     variant,
-    plain: &[|x| along_rows(SUM, x), |x| along_rows(Var, x), |x| along_rows(Mean, x), |x| along_rows(LogSumExp, x)],
+    plain: &[
+        |x| along_rows(SUM, x),
+        |x| along_rows(Var, x),
+        |x| along_rows(Mean, x),
+        |x| along_rows(LogSumExp, x),
+    ],
     any_axis: true,
 };
 
@@ -59,12 +66,24 @@ fn dtypes(cases: &mut Cases) {
     cases.group("reduce", "dtypes");
     for (number, &dtype) in DType::ALL.iter().enumerate() {
         for (turn, &reduction) in Reduction::all_for(dtype).iter().enumerate() {
-            let (shape, axis) = nth(&[([7, 1003], 1), ([203, 40], 0), ([2, 70_001], 1), ([90, 24], 1)], turn + number);
+            let (shape, axis) =
+                nth(&[([7, 1003], 1), ([203, 40], 0), ([2, 70_001], 1), ([90, 24], 1)], turn + number);
             let tier = Tier::quick_if((turn + 2 * number) % 9 == 0);
-            cases.add(tier, telling(reduction.over(&[axis]), tensor(dtype, &shape)).in_form(nth(&FORMS[..3], turn)));
+            cases.add(
+                tier,
+                telling(reduction.over(&[axis]), tensor(dtype, &shape)).in_form(nth(&FORMS[..3], turn)),
+            );
         }
     }
-    let asked = [(SUM, U8, U8), (SUM, I32, I32), (SUM, I8, U64), (SUM, I64, I16), (SUM, Bool, U32), (PROD, U8, I32), (PROD, I64, I8)];
+    let asked = [
+        (SUM, U8, U8),
+        (SUM, I32, I32),
+        (SUM, I8, U64),
+        (SUM, I64, I16),
+        (SUM, Bool, U32),
+        (PROD, U8, I32),
+        (PROD, I64, I8),
+    ];
     for (turn, (reduction, from, to)) in asked.into_iter().enumerate() {
         let call = telling(Reduce { dtype: Some(to), ..reduction.over(&[-1]) }, tensor(from, &[5, 3001]));
         cases.add(Tier::quick_if(turn < 2), call.in_form(nth(&FORMS[..3], turn)));
@@ -92,11 +111,14 @@ fn axes(cases: &mut Cases) {
         let tier = if turn < 2 { Tier::Core } else { Tier::quick_if(turn < 4) };
         cases.add(tier, SUM.over(axes).of(tensor(F32, shape)));
         let op = Reduce { keepdims: true, ..nth(&[Var, MAX, LogSumExp, PROD, Mean], turn).over(axes) };
-        let x = tensor(nth(&[F32, BF16, F64], turn), shape).arranged(nth(&[Ragged, Permuted, ColumnMajor, Reversed], turn));
+        let x = tensor(nth(&[F32, BF16, F64], turn), shape)
+            .arranged(nth(&[Ragged, Permuted, ColumnMajor, Reversed], turn));
         cases.add(Tier::Full, telling(op, x).in_form(Form::Into(nth(&[Stepped, Dense, ColumnMajor], turn))));
     }
     // A flat index counts in row-major order, whatever the order in memory.
-    for (turn, arrangement) in [Dense, Transposed, Reversed, Padded, ColumnMajor, Stepped].into_iter().enumerate() {
+    for (turn, arrangement) in
+        [Dense, Transposed, Reversed, Padded, ColumnMajor, Stepped].into_iter().enumerate()
+    {
         for shape in [[3, 5, 7], [5, 301, 200]] {
             let x = tensor(nth(&[F32, BF16, I16], turn), &shape).arranged(arrangement);
             cases.add(Tier::quick_if(turn < 2), telling(nth(&[ArgMax, ArgMin], turn).over_all(), x.clone()));
@@ -121,9 +143,14 @@ fn axes(cases: &mut Cases) {
 
 fn special(cases: &mut Cases) {
     cases.group("reduce", "special-values");
-    for (turn, &reduction) in Reduction::all_for(F32).iter().enumerate().filter(|(_, reduction)| **reduction != PROD) {
-        for (number, (shape, axis)) in [([200, 13], 1), ([12, 70_001], 1), ([3001, 50], 0)].into_iter().enumerate() {
-            let (op, x) = (reduction.over(&[axis]), tensor(nth(&[F32, F32, BF16, F64, F16], turn + number), &shape));
+    for (turn, &reduction) in
+        Reduction::all_for(F32).iter().enumerate().filter(|(_, reduction)| **reduction != PROD)
+    {
+        for (number, (shape, axis)) in
+            [([200, 13], 1), ([12, 70_001], 1), ([3001, 50], 0)].into_iter().enumerate()
+        {
+            let (op, x) =
+                (reduction.over(&[axis]), tensor(nth(&[F32, F32, BF16, F64, F16], turn + number), &shape));
             let data = Data::Holes(reduced_len(&op, &x) / 2);
             cases.add(Tier::quick_if((turn + number) % 3 == 0), op.of(x.holding(data)));
         }
@@ -144,7 +171,9 @@ fn special(cases: &mut Cases) {
         (LogSumExp, F32, Data::Marked(-super::INF, vec![(12, 2.0)])),
     ];
     for (reduction, dtype, data) in extremes {
-        for (number, (shape, axis)) in [([200, 13], 1), ([2, 70_001], 1), ([3001, 50], 0)].into_iter().enumerate() {
+        for (number, (shape, axis)) in
+            [([200, 13], 1), ([2, 70_001], 1), ([3001, 50], 0)].into_iter().enumerate()
+        {
             let call = reduction.over(&[axis]).of(tensor(dtype, &shape).holding(data.clone()));
             cases.add_as(Tier::quick_if(number == 0), format_args!("{data:?}"), call);
         }

@@ -15,16 +15,19 @@ use crate::placement::Arrangement::{Dense, Flipped, Misaligned, Padded, Ragged, 
 
 pub fn add(cases: &mut Cases, family: &Family) {
     cases.group(family.name, "batch-invariance");
-    let beyond = testing::thresholds(&cases.device, F32).into_iter().step_by(3).map(|threshold| threshold + 8);
+    let beyond =
+        testing::thresholds(&cases.device, F32).into_iter().step_by(3).map(|threshold| threshold + 8);
     for (turn, len) in [4104, 100, 50_257].into_iter().chain(beyond.filter(|&len| len > 16)).enumerate() {
         let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 2) };
         let dtype = nth(&[F32, F32, F32, BF16, F32, DType::F64], turn);
         let op = nth(family.plain, turn);
-        cases.script(tier, op(tensor(dtype, &[1, len])), move |trial| batch_invariance(trial, op, dtype, len));
+        cases
+            .script(tier, op(tensor(dtype, &[1, len])), move |trial| batch_invariance(trial, op, dtype, len));
     }
 
     cases.group(family.name, "run-to-run");
-    let shapes = [([1, 1_500_000], Dense), ([37, 20_001], Dense), ([6, 90_000], Transposed), ([900, 700], Transposed)];
+    let shapes =
+        [([1, 1_500_000], Dense), ([37, 20_001], Dense), ([6, 90_000], Transposed), ([900, 700], Transposed)];
     for (turn, (shape, arrangement)) in shapes.into_iter().enumerate() {
         let call = nth(family.plain, turn / 3)(tensor(F32, &shape).arranged(arrangement));
         cases.script(Tier::quick_if(turn % 2 == 0), call.to_string(), move |trial| run_to_run(trial, &call));
@@ -39,7 +42,9 @@ pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
         for threads in [1, 2, 5] {
             let pool = ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started");
             let again = pool.install(|| trial.result(call, &mut inputs))?;
-            trial.judge(|| same_bits(&again, &first)).map_err(|failure| failure.during(format_args!("{threads} threads")))?;
+            trial
+                .judge(|| same_bits(&again, &first))
+                .map_err(|failure| failure.during(format_args!("{threads} threads")))?;
         }
     }
     Ok(())
@@ -47,10 +52,13 @@ pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
 
 /// Three rows, each alone and then repeated through batches that differ in all that must not matter.
 fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, len: usize) -> Verdict {
-    let rows: Vec<_> =
-        (0..).zip([Data::Spikes, Data::Plain, Data::Spikes]).map(|(seed, data)| data.generate(dtype, &[1, len], seed)).collect();
+    let rows: Vec<_> = (0..)
+        .zip([Data::Spikes, Data::Plain, Data::Spikes])
+        .map(|(seed, data)| data.generate(dtype, &[1, len], seed))
+        .collect();
     let single = op(tensor(dtype, &[1, len]));
-    let alone = rows.iter().map(|row| trial.result(&single, &mut [row.clone()])).collect::<Verdict<Vec<_>>>()?;
+    let alone =
+        rows.iter().map(|row| trial.result(&single, &mut [row.clone()])).collect::<Verdict<Vec<_>>>()?;
     let many = (if trial.device.is_cpu() { 1 << 19 } else { 1 << 22 } / len).clamp(3, 3000);
     let batches = [
         (many, Dense, Form::Into(Dense)),

@@ -30,7 +30,11 @@ pub fn add(cases: &mut Cases) {
     for (number, (features, pairs)) in widths.into_iter().enumerate() {
         for turn in 2 * number..2 * number + 2 {
             let tier = if number == 0 || number == 2 { Tier::Core } else { Tier::quick_if(number == 1) };
-            let call = rotating(style(turn), tensor(nth(&[BF16, F32, DType::F16], number), &[2, 5, 19, features]), pairs);
+            let call = rotating(
+                style(turn),
+                tensor(nth(&[BF16, F32, DType::F16], number), &[2, 5, 19, features]),
+                pairs,
+            );
             cases.add(tier, call.clone());
             cases.add(tier.max(Tier::Quick), call.in_form(Form::InPlace));
         }
@@ -39,9 +43,15 @@ pub fn add(cases: &mut Cases) {
     cases.group("rope", "tables");
     for turn in 0..16 {
         let [cos, sin] = tables(nth(&FLOATS, turn), nth(&[&[6, 16][..], &[3, 6, 16], &[1, 6, 16]], turn));
-        let arrangement = |turn| nth(&[Dense, Padded, Misaligned, Transposed, Stepped, Reversed, Dense], turn);
-        let sin = Input { dtype: nth(&FLOATS, turn + turn / 13), ..sin.arranged(arrangement(turn + turn / 7)) };
-        let call = style(turn + turn / 4).of(tensor(FLOATS[turn / 4], &[3, 6, 6, 40]), [cos.arranged(arrangement(turn)), sin], None);
+        let arrangement =
+            |turn| nth(&[Dense, Padded, Misaligned, Transposed, Stepped, Reversed, Dense], turn);
+        let sin =
+            Input { dtype: nth(&FLOATS, turn + turn / 13), ..sin.arranged(arrangement(turn + turn / 7)) };
+        let call = style(turn + turn / 4).of(
+            tensor(FLOATS[turn / 4], &[3, 6, 6, 40]),
+            [cos.arranged(arrangement(turn)), sin],
+            None,
+        );
         cases.add(Tier::quick_if(turn % 5 == 0), call.in_form(nth(&FORMS, turn)));
     }
 
@@ -51,22 +61,43 @@ pub fn add(cases: &mut Cases) {
     for (turn, &dtype) in DType::ALL.iter().rev().filter(|dtype| dtype.is_integer()).enumerate() {
         let positions = given(dtype, &ids).shaped(nth(&[&[3, 13][..], &[13], &[1, 13]], turn));
         let x = tensor(nth(&[BF16, F32], turn / 2), &[3, 13, 13, 72]);
-        let call = style(turn).of(x, tables(F32, &[50, 32]), Some(positions.arranged(nth(&[Dense, Dense, Stepped], turn))));
-        cases.add(if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 3) }, call.in_form(nth(&FORMS, turn)));
+        let call = style(turn).of(
+            x,
+            tables(F32, &[50, 32]),
+            Some(positions.arranged(nth(&[Dense, Dense, Stepped], turn))),
+        );
+        cases.add(
+            if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 3) },
+            call.in_form(nth(&FORMS, turn)),
+        );
     }
     for rows in [0, 1] {
-        cases.add(Tier::Full, ROPE.of(tensor(F32, &[2, 11, 8]), tables(F32, &[rows, 3]), Some(given(DType::I64, &ids))));
+        cases.add(
+            Tier::Full,
+            ROPE.of(tensor(F32, &[2, 11, 8]), tables(F32, &[rows, 3]), Some(given(DType::I64, &ids))),
+        );
     }
 
     cases.group("rope", "layouts");
     for (turn, (arrangement, form)) in layouts().enumerate() {
         let x = tensor(nth(&[BF16, F32], turn / 4), &[2, 3, 11, 48]).arranged(arrangement);
-        cases.add(Tier::quick_if(turn % 6 == 0), rotating(style(turn), x, nth(&[24, 8, 24], turn)).in_form(form));
+        cases.add(
+            Tier::quick_if(turn % 6 == 0),
+            rotating(style(turn), x, nth(&[24, 8, 24], turn)).in_form(form),
+        );
     }
-    let shapes: [&[usize]; 6] = [&[9, 6], &[2, 0, 6], &[0, 4, 6], &[1, 32, 1, 128], &[70_001, 2], &[2, 8, 300, 128]];
+    let shapes: [&[usize]; 6] =
+        [&[9, 6], &[2, 0, 6], &[0, 4, 6], &[1, 32, 1, 128], &[70_001, 2], &[2, 8, 300, 128]];
     for (turn, shape) in shapes.into_iter().enumerate() {
         cases.add(Tier::quick_if(turn < 4), rotating(ROPE, tensor(BF16, shape), shape[shape.len() - 1] / 2));
     }
-    cases.add(Tier::Full, rotating(Rope { seq_axis: 1, ..ROPE }, tensor(F32, &RANK_8).arranged(ColumnMajor), 2));
-    cases.add_as(Tier::Full, "holes", rotating(ROPE, tensor(BF16, &[2, 5, 19, 80]).holding(Data::Holes(9)), 16));
+    cases.add(
+        Tier::Full,
+        rotating(Rope { seq_axis: 1, ..ROPE }, tensor(F32, &RANK_8).arranged(ColumnMajor), 2),
+    );
+    cases.add_as(
+        Tier::Full,
+        "holes",
+        rotating(ROPE, tensor(BF16, &[2, 5, 19, 80]).holding(Data::Holes(9)), 16),
+    );
 }

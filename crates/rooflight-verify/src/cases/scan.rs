@@ -14,7 +14,10 @@ const FAMILY: Family = Family {
     name: "scan",
     dtypes: &[F32, BF16, I32, F64, U8, F16, I64],
     variant,
-    plain: &[|x| Scan::along(Sum, -1).of(x), |x| Scan { reverse: true, exclusive: true, ..Scan::along(Sum, -1) }.of(x)],
+    plain: &[
+        |x| Scan::along(Sum, -1).of(x),
+        |x| Scan { reverse: true, exclusive: true, ..Scan::along(Sum, -1) }.of(x),
+    ],
     any_axis: true,
 };
 
@@ -39,15 +42,23 @@ pub fn add(cases: &mut Cases) {
         for (turn, fold) in Fold::ALL.into_iter().enumerate() {
             let (shape, axis) = nth(&walks, turn + number);
             // The first result of an exclusive scan is the identity, which depends on the dtype.
-            let op = Scan { exclusive: turn >= 2 || number % 2 == 0, reverse: number % 3 == 0, ..Scan::along(fold, axis) };
+            let op = Scan {
+                exclusive: turn >= 2 || number % 2 == 0,
+                reverse: number % 3 == 0,
+                ..Scan::along(fold, axis)
+            };
             let call = telling(op, tensor(dtype, &shape)).in_form(nth(&FORMS, number));
             cases.add(Tier::quick_if((turn + number) % 7 == 0), call);
         }
     }
-    let asked = [(Sum, U8, U8), (Sum, Bool, I32), (Sum, I8, U64), (Sum, I64, I16), (Prod, U8, I32), (Prod, U32, I8)];
+    let asked =
+        [(Sum, U8, U8), (Sum, Bool, I32), (Sum, I8, U64), (Sum, I64, I16), (Prod, U8, I32), (Prod, U32, I8)];
     for (turn, (fold, from, to)) in asked.into_iter().enumerate() {
         let (shape, axis) = nth(&walks, turn + 1);
-        cases.add(Tier::quick_if(turn < 2), telling(Scan { dtype: Some(to), ..Scan::along(fold, axis) }, tensor(from, &shape)));
+        cases.add(
+            Tier::quick_if(turn < 2),
+            telling(Scan { dtype: Some(to), ..Scan::along(fold, axis) }, tensor(from, &shape)),
+        );
     }
 
     cases.group("scan", "options");
@@ -64,7 +75,10 @@ pub fn add(cases: &mut Cases) {
             // An exclusive scan made by subtracting each element again would turn an infinity into NaN.
             let op = Scan { exclusive: number % 2 == 0, ..Scan::along(fold, axis) };
             let x = tensor(nth(&[F32, F32, F64, BF16], turn + number), &shape);
-            cases.add(Tier::quick_if(turn == number), op.of(x.holding(Data::Holes(shape[axis_of(&shape, axis)] / 3))));
+            cases.add(
+                Tier::quick_if(turn == number),
+                op.of(x.holding(Data::Holes(shape[axis_of(&shape, axis)] / 3))),
+            );
         }
     }
     for (shape, axis) in walks {

@@ -13,8 +13,13 @@ use crate::placement::axis_of;
 const LOG_SOFTMAX: Softmax = Softmax { log: true, ..SOFTMAX };
 const CAUSAL: Softmax = Softmax { causal: true, ..SOFTMAX };
 
-const FAMILY: Family =
-    Family { name: "softmax", dtypes: &FLOATS, variant, plain: &[|x| SOFTMAX.of(x), |x| LOG_SOFTMAX.of(x)], any_axis: true };
+const FAMILY: Family = Family {
+    name: "softmax",
+    dtypes: &FLOATS,
+    variant,
+    plain: &[|x| SOFTMAX.of(x), |x| LOG_SOFTMAX.of(x)],
+    any_axis: true,
+};
 
 /// Short rows, rows that a block holds, and rows that it does not.
 const ROWS: [[usize; 2]; 3] = [[200, 13], [24, 2048], [8, 140_001]];
@@ -45,16 +50,24 @@ pub fn add(cases: &mut Cases) {
 
 fn options(cases: &mut Cases) {
     cases.group("softmax", "masks");
-    let shapes: [&[usize]; 7] = [&[2, 3, 9, 136], &[2, 1, 1, 136], &[9, 136], &[3, 9, 1], &[136], &[], &[2, 1, 9, 136]];
-    for (turn, dtype) in FLOATS.into_iter().flat_map(|x| [Bool, F16, BF16, F32, F64].map(|mask| (x, mask))).enumerate() {
-        let arrangement = nth(&[Dense, Misaligned, Transposed, Dense, Stepped, Reversed, Permuted, Constant], turn);
+    let shapes: [&[usize]; 7] =
+        [&[2, 3, 9, 136], &[2, 1, 1, 136], &[9, 136], &[3, 9, 1], &[136], &[], &[2, 1, 9, 136]];
+    for (turn, dtype) in
+        FLOATS.into_iter().flat_map(|x| [Bool, F16, BF16, F32, F64].map(|mask| (x, mask))).enumerate()
+    {
+        let arrangement =
+            nth(&[Dense, Misaligned, Transposed, Dense, Stepped, Reversed, Permuted, Constant], turn);
         let mask = tensor(dtype.1, nth(&shapes, turn)).arranged(arrangement).holding(Data::Mask);
         let op = Softmax { log: turn % 3 == 1, scale: 0.125, axis: nth(&[-1, -1, -1, 2], turn), ..SOFTMAX };
-        cases.add(Tier::quick_if(turn % 4 == 0), op.masked(tensor(dtype.0, shapes[0]), Some(mask)).in_form(nth(&FORMS, turn)));
+        cases.add(
+            Tier::quick_if(turn % 4 == 0),
+            op.masked(tensor(dtype.0, shapes[0]), Some(mask)).in_form(nth(&FORMS, turn)),
+        );
     }
 
     cases.group("softmax", "causal");
-    let shapes = [[2, 72, 72], [3, 5, 133], [2, 40, 9], [2, 1, 3001], [1, 3, 70_001], [1, 520, 520], [4, 6, 1]];
+    let shapes =
+        [[2, 72, 72], [3, 5, 133], [2, 40, 9], [2, 1, 3001], [1, 3, 70_001], [1, 520, 520], [4, 6, 1]];
     for (turn, shape) in shapes.into_iter().enumerate() {
         for window in [None, Some(1), Some(7), Some(shape[2] / 2 + 1), Some(usize::MAX)] {
             let op = Softmax { log: turn % 3 == 2, window, ..CAUSAL };
@@ -63,7 +76,8 @@ fn options(cases: &mut Cases) {
             cases.add(Tier::quick_if(turn < 3), op.of(x).in_form(nth(&FORMS, turn)));
         }
     }
-    let everything = Softmax { scale: 9.0, softcap: Some(30.0), window: Some(50), dtype: Some(F32), ..CAUSAL };
+    let everything =
+        Softmax { scale: 9.0, softcap: Some(30.0), window: Some(50), dtype: Some(F32), ..CAUSAL };
     for (tier, arrangement) in [(Tier::Core, Dense), (Tier::Full, Transposed), (Tier::Full, Permuted)] {
         let mask = tensor(F32, &[2, 1, 1, 200]).holding(Data::Mask);
         cases.add(tier, everything.masked(tensor(BF16, &[2, 3, 70, 200]).arranged(arrangement), Some(mask)));
@@ -91,16 +105,28 @@ fn special(cases: &mut Cases) {
             }
         }
         let op = Softmax { axis, ..SOFTMAX };
-        cases.add_as(tier, "infinities", Softmax { softcap: Some(50.0), ..op }.of(x(Data::Given(vec![INF, -INF, 1e-3, 40.0, 3e38]))));
+        cases.add_as(
+            tier,
+            "infinities",
+            Softmax { softcap: Some(50.0), ..op }.of(x(Data::Given(vec![INF, -INF, 1e-3, 40.0, 3e38]))),
+        );
         cases.add_as(tier, "holes", Softmax { scale: -1.0, ..op }.of(x(Data::Holes(len))));
         cases.add(tier, Softmax { scale: 0.0, ..op }.of(x(Data::Plain)));
         for (dtype, hide, keep) in [(Bool, 0.0, 1.0), (F32, -INF, 0.5)] {
             let mask = |values: &[f64]| Some(tensor(dtype, &shape).holding(Data::Given(values.to_vec())));
             let poisoned = || x(Data::Given(vec![NAN, 1.0, INF, 2.0, 0.0, 3.0, -1.0]));
-            cases.add_as(tier, "hidden NaN", op.masked(poisoned(), mask(&[hide, keep, hide, keep, keep, hide, keep])));
+            cases.add_as(
+                tier,
+                "hidden NaN",
+                op.masked(poisoned(), mask(&[hide, keep, hide, keep, keep, hide, keep])),
+            );
             cases.add_as(tier, "nothing left", op.masked(poisoned(), mask(&[hide])));
         }
         cases.add_as(tier, "holes in the mask", op.masked(x(Data::Plain), Some(x(Data::Holes(len)))));
-        cases.add_as(tier, "a finite mask", op.masked(x(Data::Plain), Some(x(Data::Given(vec![0.0, -3.4e38, -1e9])))));
+        cases.add_as(
+            tier,
+            "a finite mask",
+            op.masked(x(Data::Plain), Some(x(Data::Given(vec![0.0, -3.4e38, -1e9])))),
+        );
     }
 }

@@ -90,7 +90,11 @@ fn elementwise(inputs: &[Array], judge: &mut Judge<'_>, want: impl Fn([usize; 3]
 
 /// An element, converted.
 fn cast(x: &Array, index: usize, dtype: DType) -> Want {
-    if x.dtype.is_float() { Want::exact(dtype, x.float(index)) } else { Want::integer(dtype, x.integer(index)) }
+    if x.dtype.is_float() {
+        Want::exact(dtype, x.float(index))
+    } else {
+        Want::integer(dtype, x.integer(index))
+    }
 }
 
 impl Operator {
@@ -155,7 +159,10 @@ impl fmt::Display for Operator {
 /// The ops that only choose or convert values.
 enum Choice {
     /// Of x, then each bound that is there.
-    Clip { low: bool, high: bool },
+    Clip {
+        low: bool,
+        high: bool,
+    },
     /// Of a, b and the condition, so that the first input is the one overwritten in place.
     Where,
     Cast(DType),
@@ -189,7 +196,8 @@ impl Op for Choice {
                 launch!(op, device, target, args[0].view())
             }
             Self::Where => {
-                let (op, condition, a, b) = (Where::new(), args[2].view(), args[0].operand(), args[1].operand());
+                let (op, condition, a, b) =
+                    (Where::new(), args[2].view(), args[0].operand(), args[1].operand());
                 match target {
                     Target::New(..) => op.run(device, condition, a, b).map(Some),
                     Target::Into(out) => op.run_into(device, condition, a, b, out).map(|()| None),
@@ -201,7 +209,9 @@ impl Op for Choice {
                 let Arg::Scalar(value) = args[0] else { unreachable!("a fill takes a scalar") };
                 match target {
                     Target::New(dtype, shape) => Fill::new(value).run(device, dtype, shape).map(Some),
-                    Target::Into(out) | Target::InPlace(out) => Fill::new(value).run_into(device, out).map(|()| None),
+                    Target::Into(out) | Target::InPlace(out) => {
+                        Fill::new(value).run_into(device, out).map(|()| None)
+                    }
                 }
             }
         }
@@ -211,11 +221,17 @@ impl Op for Choice {
         let (x, dtype) = (&inputs[0], judge.dtype());
         elementwise(inputs, judge, |at| match *self {
             Self::Clip { low, high } => {
-                let bounds = (1..).zip([(low, Fold::Max), (high, Fold::Min)].into_iter().filter(|bound| bound.0));
+                let bounds =
+                    (1..).zip([(low, Fold::Max), (high, Fold::Min)].into_iter().filter(|bound| bound.0));
                 if dtype.is_float() {
-                    Want::equal(bounds.fold(x.float(at[0]), |x, (n, (_, fold))| fold.of_floats(x, inputs[n].float(at[n]))))
+                    Want::equal(
+                        bounds.fold(x.float(at[0]), |x, (n, (_, fold))| {
+                            fold.of_floats(x, inputs[n].float(at[n]))
+                        }),
+                    )
                 } else {
-                    let apply = |x, (n, (_, fold)): (usize, (_, Fold))| fold.of_integers(x, inputs[n].integer(at[n]));
+                    let apply =
+                        |x, (n, (_, fold)): (usize, (_, Fold))| fold.of_integers(x, inputs[n].integer(at[n]));
                     Want::integer(dtype, bounds.fold(x.integer(at[0]), apply))
                 }
             }

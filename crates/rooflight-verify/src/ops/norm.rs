@@ -79,8 +79,12 @@ impl Op for Affine {
             for (feature, value) in row.into_iter().enumerate() {
                 let weight = weight.map_or(1.0, |weight| weight.float(feature));
                 let bias = bias.map_or(0.0, |bias| bias.float(feature));
-                let terms = value.abs().max(floor) / divisor * (weight.abs() + weight_offset.abs()) + bias.abs();
-                judge.expect(start + feature, tolerance.against(value / divisor * (weight + weight_offset) + bias, terms));
+                let terms =
+                    value.abs().max(floor) / divisor * (weight.abs() + weight_offset.abs()) + bias.abs();
+                judge.expect(
+                    start + feature,
+                    tolerance.against(value / divisor * (weight + weight_offset) + bias, terms),
+                );
             }
         }
     }

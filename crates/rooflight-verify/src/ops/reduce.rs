@@ -57,7 +57,9 @@ impl Reduce {
             Reduction::ArgMin | Reduction::ArgMax => DType::I64,
             _ => x.dtype,
         });
-        let extent = |axis| if self.reduces(&x.shape, axis) { self.keepdims.then_some(1) } else { Some(x.shape[axis]) };
+        let extent = |axis| {
+            if self.reduces(&x.shape, axis) { self.keepdims.then_some(1) } else { Some(x.shape[axis]) }
+        };
         let shape = (0..x.shape.len()).filter_map(extent).collect();
         Call::new(self, vec![x], dtype, shape)
     }

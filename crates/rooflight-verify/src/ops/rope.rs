@@ -53,8 +53,10 @@ impl Op for Rope {
         for start in (0..x.len()).step_by(features.max(1)) {
             let row = self.table_row(inputs, start);
             for pair in 0..pairs {
-                let [cos, sin] = [1, 2].map(|table| row.map_or(f64::NAN, |row| inputs[table].float(row * pairs + pair)));
-                let (first, second) = if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
+                let [cos, sin] =
+                    [1, 2].map(|table| row.map_or(f64::NAN, |row| inputs[table].float(row * pairs + pair)));
+                let (first, second) =
+                    if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
                 let (a, b) = (x.float(start + first), x.float(start + second));
                 for (feature, p, q) in [(first, a * cos, -b * sin), (second, a * sin, b * cos)] {
                     judge.expect(start + feature, tolerance.against(p + q, p.abs() + q.abs()));

@@ -53,7 +53,9 @@ impl Softmax {
             let want = match peak {
                 HIDDEN => Want::equal(if self.log { HIDDEN } else { 0.0 }),
                 _ if !peak.is_finite() => Want::equal(f64::NAN),
-                _ if self.log => tolerance.against(logit - peak - log_total, (peak - logit + log_total).max(1.0)),
+                _ if self.log => {
+                    tolerance.against(logit - peak - log_total, (peak - logit + log_total).max(1.0))
+                }
                 _ => tolerance.close_to((logit - peak).exp() / total),
             };
             expect(position, want);
@@ -100,7 +102,9 @@ impl Op for Softmax {
             // The contract allows 2^-22 of the largest scaled logit, on top of the usual error.
             let tolerance = Tolerance::of(x.dtype);
             let tolerance = tolerance.widened_to(tolerance.relative + 2.0 * tolerance.ulp * largest);
-            self.judge_line(&logits, tolerance, |position, want| judge.expect(start + position * stride, want));
+            self.judge_line(&logits, tolerance, |position, want| {
+                judge.expect(start + position * stride, want)
+            });
         }
     }
 }

@@ -108,7 +108,9 @@ impl Function {
             Exact(function, _) if dtype.is_float() => Want::exact(dtype, function(x)),
             Exact(_, function) => Want::integer(dtype, function(array.integer(index))),
             Relative(function) => tolerance.close_to(function(x)),
-            Periodic(_) if x.is_finite() && x.abs() > LARGEST_ANGLE => tolerance.widened_to(1.0 + tolerance.relative).against(0.0, 1.0),
+            Periodic(_) if x.is_finite() && x.abs() > LARGEST_ANGLE => {
+                tolerance.widened_to(1.0 + tolerance.relative).against(0.0, 1.0)
+            }
             Periodic(function) => tolerance.against(function(x), 1.0),
             Gated(_) if x == f64::NEG_INFINITY => Want::equal(0.0),
             Gated(gate) => tolerance.against(x * gate(x), x.abs()),
@@ -144,7 +146,11 @@ impl fmt::Display for Function {
 mod tests {
     #[test]
     fn erf_agrees_with_its_tables() {
-        for (x, known) in [(1e-3, 1.128_378_790_969_236_5e-3), (1.0, 0.842_700_792_949_714_9), (-3.0, -0.999_977_909_503_001_4)] {
+        for (x, known) in [
+            (1e-3, 1.128_378_790_969_236_5e-3),
+            (1.0, 0.842_700_792_949_714_9),
+            (-3.0, -0.999_977_909_503_001_4),
+        ] {
             assert!((super::erf(x) / known - 1.0).abs() < 1e-14, "erf({x}) is {}", super::erf(x));
         }
     }

@@ -1,0 +1,139 @@
+//! `rooflight bench`: the speed of each workload, beside that of a copy.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use rooflight::Device;
+use rooflight_verify::Failure;
+use rooflight_verify::bench::{Bench, Measurement, Progress};
+use serde_json::{Value, json};
+
+use crate::progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// cpu, cuda or cuda:N [default: the best that works]
+    #[arg(long)]
+    device: Option<Device>,
+    /// Use a quarter of the usual sizes
+    #[arg(long)]
+    quick: bool,
+    /// Also write the results to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Only the cells whose names contain this, such as softmax or bf16
+    filter: Option<String>,
+}
+
+type Row<'a> = (&'a str, Result<Measurement, Failure>);
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let device = args.device.unwrap_or_else(Device::best);
+    let filter = args.filter.unwrap_or_default();
+    let bench = Bench::new(&device, args.quick, &filter)?;
+    let width =
+        bench.names().map(str::len).max().with_context(|| format!("no cell's name contains {filter:?}"))?;
+    if let Some(path) = &args.json {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        ensure!(
+            folder.is_none_or(|folder| folder.is_dir()),
+            "cannot write {}: no such folder",
+            path.display()
+        );
+    }
+
+    println!("{device}: {}", device.description());
+    if bench.shrink() > 1 {
+        println!("Large cells have their first extent divided by {}, down to 1.", bench.shrink());
+    }
+    println!("\n{:width$} {:>10} {:>8} {:>8}", "cell", "time, us", "GB/s", "of copy");
+    let bar = progress::bar(2 * bench.names().len());
+    let results = bench.run(|progress| {
+        match progress {
+            Progress::Checked(name) => bar.set_message(format!("checked {name}")),
+            Progress::Finished(name, result) => {
+                bar.set_message("timing");
+                bar.suspend(|| println!("{name:width$} {}", columns(result)));
+            }
+        }
+        bar.inc(1);
+    })?;
+    bar.finish_and_clear();
+
+    let rows: Vec<Row<'_>> = bench.names().zip(results).collect();
+    let shares = Shares::of(&rows);
+    if let Some(Shares { cells, mean, least: (name, least), copy_rate }) = shares {
+        println!("\ncopy: {copy_rate:.1} GB/s");
+        println!(
+            "{cells} large cells: geometric mean {:.1}% of copy, minimum {:.1}% ({name})",
+            100.0 * mean,
+            100.0 * least
+        );
+    }
+    if let Some(path) = &args.json {
+        let report = json!({
+            "device": device.to_string(),
+            "description": device.description(),
+            "shrink": bench.shrink(),
+            "copy_gigabytes_per_second": shares.map(|shares| shares.copy_rate),
+            "geometric_mean_share_of_copy": shares.map(|shares| shares.mean),
+            "minimum_share_of_copy": shares.map(|shares| shares.least.1),
+            "cells": rows.iter().map(row_as_json).collect::<Vec<_>>(),
+        });
+        std::fs::write(path, format!("{report:#}\n"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let failed = rows.iter().filter(|(_, result)| result.is_err()).count();
+    ensure!(failed == 0, "{failed} of {} cells failed, and were not timed", rows.len());
+    Ok(ExitCode::SUCCESS)
+}
+
+fn columns(result: &Result<Measurement, Failure>) -> String {
+    match result {
+        Ok(measured) => {
+            let share = measured.share_of_copy().map_or("-".into(), |share| format!("{:.0}%", 100.0 * share));
+            format!("{:>10.1} {:>8.1} {share:>8}", 1e6 * measured.seconds, measured.gigabytes_per_second())
+        }
+        Err(failure) => format!("FAILED: {failure}"),
+    }
+}
+
+fn row_as_json((name, result): &Row<'_>) -> Value {
+    match result {
+        Ok(measured) => json!({
+            "name": name,
+            "microseconds": 1e6 * measured.seconds,
+            "bytes": measured.bytes,
+            "gigabytes_per_second": measured.gigabytes_per_second(),
+            "share_of_copy": measured.share_of_copy(),
+        }),
+        Err(failure) => json!({ "name": name, "failure": failure.to_string() }),
+    }
+}
+
+/// The shares of copy of the large cells that were timed.
+#[derive(Clone, Copy)]
+struct Shares<'a> {
+    cells: usize,
+    /// Geometric.
+    mean: f64,
+    least: (&'a str, f64),
+    /// The median of the copies that they were compared with, in GB/s.
+    copy_rate: f64,
+}
+
+impl<'a> Shares<'a> {
+    fn of(rows: &[Row<'a>]) -> Option<Self> {
+        let timed = || rows.iter().filter_map(|(name, result)| Some((*name, result.as_ref().ok()?)));
+        let shares: Vec<_> =
+            timed().filter_map(|(name, measured)| Some((name, measured.share_of_copy()?))).collect();
+        let least = shares.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let mean = (shares.iter().map(|(_, share)| share.ln()).sum::<f64>() / shares.len() as f64).exp();
+        let mut rates: Vec<_> = timed()
+            .filter_map(|(_, measured)| Some(measured.bytes as f64 / measured.copy_seconds? / 1e9))
+            .collect();
+        rates.sort_by(f64::total_cmp);
+        Some(Self { cells: shares.len(), mean, least, copy_rate: rates[rates.len() / 2] })
+    }
+}
