@@ -4,18 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use rooflight::Device;
 use rooflight_verify::Failure;
 use rooflight_verify::bench::{Bench, Measurement, Progress};
 use serde_json::{Value, json};
 
+use crate::devices::Choice;
 use crate::progress;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// cpu, cuda or cuda:N [default: the best that works]
-    #[arg(long)]
-    device: Option<Device>,
+    #[command(flatten)]
+    device: Choice,
     /// Use a quarter of the usual sizes
     #[arg(long)]
     quick: bool,
@@ -29,7 +28,7 @@ pub struct Args {
 type Row<'a> = (&'a str, Result<Measurement, Failure>);
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let device = args.device.unwrap_or_else(Device::best);
+    let device = args.device.open()?;
     let filter = args.filter.unwrap_or_default();
     let bench = Bench::new(&device, args.quick, &filter)?;
     let width =

@@ -3,16 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use rooflight::Device;
 use rooflight_verify::check::{Depth, Outcome, Suite};
 
+use crate::devices::Choice;
 use crate::progress;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// cpu, cuda or cuda:N [default: the best that works]
-    #[arg(long)]
-    device: Option<Device>,
+    #[command(flatten)]
+    device: Choice,
     /// Run a sample of every kind of case, at small sizes
     #[arg(long)]
     quick: bool,
@@ -24,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let device = args.device.unwrap_or_else(Device::best);
+    let device = args.device.open()?;
     let filter = args.filter.unwrap_or_default();
     let suite = Suite::new(&device, if args.quick { Depth::Quick } else { Depth::Full }, &filter)?;
     let count = suite.names().len();

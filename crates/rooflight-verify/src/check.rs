@@ -58,24 +58,23 @@ impl Suite {
 
     /// Runs every case, and tells `report` of each as it ends. Nothing else may use the device meanwhile.
     pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
-        let summary = Mutex::new(Summary::default());
-        let run = |case: &Case| {
-            let outcome = attempt(case, true);
-            report(&case.name, &outcome);
-            summary.lock().expect("counting does not panic").count(&case.name, outcome);
-        };
-        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), run);
-        self.cases.iter().filter(|case| case.alone.is_some()).for_each(run);
-        summary.into_inner().expect("counting does not panic")
+        self.run_cases(true, report)
     }
 
     /// Makes the cases' calls and looks at no result, for a device that only compiles. Only errors can fail.
     pub fn run_unjudged(&self) -> Summary {
+        self.run_cases(false, |_, _| {})
+    }
+
+    fn run_cases(&self, judging: bool, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
         let summary = Mutex::new(Summary::default());
-        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), |case| {
-            let outcome = attempt(case, false);
+        let run = |case: &Case| {
+            let outcome = attempt(case, judging);
+            report(&case.name, &outcome);
             summary.lock().expect("counting does not panic").count(&case.name, outcome);
-        });
+        };
+        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), run);
+        self.cases.iter().filter(|case| case.alone.is_some() && judging).for_each(run);
         summary.into_inner().expect("counting does not panic")
     }
 }

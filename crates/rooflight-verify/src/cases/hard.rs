@@ -12,7 +12,7 @@ use crate::judge::{Judge, Tolerance, Want};
 use crate::ops::Fold::Sum;
 use crate::ops::map::{DIVIDE, MINIMUM, astype};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
-use crate::ops::random::Distribution::{Bits, Uniform};
+use crate::ops::random::Distribution::{Bits, Normal, Uniform};
 use crate::ops::random::Random;
 use crate::ops::reduce::Reduction::{ArgMax, Mean};
 use crate::ops::reduce::{MAX, MIN, Reduce, SUM};
@@ -151,6 +151,16 @@ fn random(cases: &mut Cases) {
             }
         })
     });
+    // Here seed 0 has a radius's word of 2^32 - 2, a radius's word of 2, and an angle's word of 2^32 - 2.
+    for offset in [1_124_989_170, 3_304_761_632, 1_117_418_818] {
+        for dtype in [F32, BF16] {
+            cases.add_as(
+                Tier::Quick,
+                "an extreme word",
+                Random { offset, ..Normal.seeded(0) }.of(dtype, &[2]),
+            );
+        }
+    }
     cases.script(Tier::Quick, "rounds up to 1", |trial| {
         let got = trial.check(&Uniform.seeded(0).of(BF16, &[1_000_000]))?;
         let largest = (0..got.len()).map(|index| got.bits(index)).max();

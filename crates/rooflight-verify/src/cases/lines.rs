@@ -68,7 +68,7 @@ impl Family {
                 if number >= 2 && turn % 4 != 0 && !cases.device.is_cpu() {
                     continue;
                 }
-                let sampled = if cases.device.is_cpu() { number < 2 } else { number < 2 && turn % 4 == 0 };
+                let sampled = number < 2 && (cases.device.is_cpu() || turn % 8 == 2);
                 let tier = Tier::quick_if(sampled && threshold < 1 << 17);
                 for len in threshold.max(2) - 1..=threshold + 1 {
                     let few = if len < 1 << 20 { 2 } else { 1 };
@@ -132,7 +132,7 @@ impl Family {
         for (turn, (arrangement, form)) in layouts().enumerate() {
             let axis = if self.any_axis { nth(&[-1, -1, 1, 2, -3, -1, -2], turn) } else { -1 };
             let x = tensor(nth(self.dtypes, turn / 2), nth(&shapes, turn)).arranged(arrangement);
-            cases.add(Tier::quick_if(turn % 4 == 1), (self.variant)(turn, x, axis).in_form(form));
+            cases.add(Tier::quick_if(turn % 6 == 1), (self.variant)(turn, x, axis).in_form(form));
         }
         cases.group(self.name, "shapes");
         let odd: [(&[usize], Arrangement); 7] = [

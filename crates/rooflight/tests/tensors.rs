@@ -1,0 +1,86 @@
+//! Owned tensors, and the names of dtypes and devices.
+
+use rooflight::{Cast, DType, Device, Error, Layout, Result, Tensor, View, ViewMut};
+
+fn message<T: std::fmt::Debug>(result: Result<T>) -> String {
+    result.unwrap_err().to_string()
+}
+
+#[test]
+fn data_comes_back_as_it_went() -> Result<()> {
+    for device in Device::all() {
+        let x = Tensor::from_slice(&device, &[1i16, -2, 3, 4, 5, 6], &[2, 3])?;
+        assert_eq!(
+            (x.dtype(), x.shape(), x.to_vec::<i16>()?),
+            (DType::I16, &[2, 3][..], vec![1, -2, 3, 4, 5, 6])
+        );
+        assert_eq!(Tensor::from_slice(&device, &[7.5f64], &[])?.to_vec::<f64>()?, [7.5]);
+        assert_eq!(Tensor::from_slice::<u8>(&device, &[], &[3, 0])?.to_bytes()?, []);
+        assert_eq!(Tensor::zeros(&device, DType::U32, &[3])?.to_vec::<u32>()?, [0; 3]);
+    }
+    Ok(())
+}
+
+#[test]
+fn any_byte_reads_back_as_a_valid_bool() -> Result<()> {
+    let x = Tensor::from_bytes(&Device::cpu(), &[0, 1, 2, 255], DType::Bool, &[4])?;
+    assert_eq!(x.to_vec::<bool>()?, [false, true, true, true]);
+    Ok(())
+}
+
+#[test]
+fn mismatches_say_what_was_needed() -> Result<()> {
+    let cpu = Device::cpu();
+    assert_eq!(
+        message(Tensor::from_slice(&cpu, &[0f32; 5], &[2, 3])),
+        "f32 [2, 3] needs 6 elements in 24 bytes, got 20 bytes"
+    );
+    let x = Tensor::from_slice(&cpu, &[0f32; 6], &[6])?;
+    assert_eq!(message(x.to_vec::<f64>()), "cannot read a tensor of f32 as f64; cast it to f64 first");
+    assert_eq!(
+        message(x.view_as(7, Layout::contiguous(&[0])?)),
+        "a view cannot start at element 7 of a tensor of 6"
+    );
+    assert!(
+        message(x.view_as(3, Layout::contiguous(&[4])?))
+            .ends_with("spans 4 elements, but the memory holds 3")
+    );
+    Ok(())
+}
+
+#[test]
+fn an_op_reads_and_writes_the_callers_slices() -> Result<()> {
+    let (from, mut to) = ([1u8, 2, 3, 4], [9i32; 5]);
+    let x = View::from_slice(&from, Layout::strided(&[2, 2], &[1, -2])?)?;
+    Cast::to(DType::I32).run_into(
+        &Device::cpu(),
+        x,
+        ViewMut::from_slice(&mut to, Layout::strided(&[2, 2], &[3, 1])?)?,
+    )?;
+    assert_eq!(to, [3, 1, 9, 4, 2]);
+    Ok(())
+}
+
+#[test]
+fn names_parse_back() -> Result<()> {
+    for &dtype in DType::ALL {
+        assert_eq!(dtype.to_string().parse::<DType>()?, dtype);
+    }
+    assert_eq!("bfloat16".parse::<DType>()?, DType::BF16);
+    assert!(message("half".parse::<DType>()).starts_with("unknown dtype \"half\", expected one of bool, u8"));
+    for device in Device::all() {
+        assert_eq!(device.to_string().parse::<Device>()?.to_string(), device.to_string());
+    }
+    for name in ["", "tpu", "cpu:1", "cuda:x"] {
+        assert_eq!(
+            message(name.parse::<Device>()),
+            format!("unknown device {name:?}, expected cpu, cuda or cuda:N")
+        );
+    }
+    Ok(())
+}
+
+const _: () = {
+    const fn crosses_threads<T: Send + Sync>() {}
+    crosses_threads::<(Device, Tensor, View<'_>, ViewMut<'_>, Error)>();
+};

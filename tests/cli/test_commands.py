@@ -1,0 +1,54 @@
+"""`devices`, `check` and `bench`."""
+
+import json
+import math
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import BINARY
+
+
+def rooflight(*arguments: object) -> subprocess.CompletedProcess[str]:
+    command = [str(part) for part in (BINARY, *arguments)]
+    return subprocess.run(command, text=True, capture_output=True, timeout=300, check=False)
+
+
+def test_devices_ends_with_the_cpu_and_explains_a_missing_gpu() -> None:
+    done = rooflight("devices")
+    names = [line.split()[0] for line in done.stdout.splitlines()]
+    assert (done.returncode, names[-1]) == (0, "cpu")
+    assert ("cuda:0" in names) != done.stderr.startswith("CUDA is unavailable: ")
+
+
+def test_check_runs_the_cases_that_it_lists() -> None:
+    arguments = ("check", "--device", "cpu", "--quick", "hard/known")
+    names = rooflight(*arguments, "--list").stdout.splitlines()
+    assert all(name.startswith("hard/known ") for name in names)
+    done = rooflight(*arguments)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"{len(names)} passed, 0 failed, 0 skipped")
+
+
+@pytest.mark.parametrize("command", ["check", "bench"])
+def test_a_filter_must_match_something(command: str) -> None:
+    done = rooflight(command, "--device", "cpu", "matmul")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert 'name contains "matmul"' in done.stderr
+
+
+def test_bench_sums_up_the_large_cells(tmp_path: Path) -> None:
+    done = rooflight("bench", "--device", "cpu", "--quick", "--json", tmp_path / "out.json", "argmax")
+    assert done.returncode == 0, done.stdout
+    report = json.loads((tmp_path / "out.json").read_text())
+    rows, flat, small = report["cells"]
+    assert (flat["name"], flat["bytes"]) == ("argmax f32 [256M]", 2**30 // report["shrink"] + 8)
+    assert small["share_of_copy"] is None
+    shares = [rows["share_of_copy"], flat["share_of_copy"]]
+    assert report["geometric_mean_share_of_copy"] == pytest.approx(math.sqrt(math.prod(shares)))
+    assert report["minimum_share_of_copy"] == min(shares)
+
+
+def test_bench_checks_its_output_before_it_starts(tmp_path: Path) -> None:
+    done = rooflight("bench", "--device", "cpu", "--json", tmp_path / "missing" / "out.json")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no such folder" in done.stderr
