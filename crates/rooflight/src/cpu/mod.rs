@@ -1,74 +1,102 @@
 //! The CPU back end.
+//!
+//! Each family cuts its operands into tiles, and runs a few passes of vector code over each while it is in cache.
+//! Kernels see dense rows of a few dtypes only: `tile` brings everything else to that form and back.
+
+#![expect(
+    unsafe_op_in_unsafe_fn,
+    reason = "kernels work through raw pointers from end to end, all under the conditions that `Backend` states"
+)]
+
+mod map;
+mod norm;
+mod parallel;
+mod random;
+mod reduce;
+mod rope;
+mod scan;
+mod simd;
+mod softmax;
+mod summary;
+mod tile;
+mod tiling;
+mod tuning;
+
+use std::alloc;
+
+use simd::Isa;
+
 use crate::backend::Backend;
 use crate::error::{Result, error};
-use crate::plan::*;
-use std::alloc;
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
 
 const ALIGNMENT: usize = 64;
 
-pub(crate) struct Cpu;
+pub(crate) struct Cpu(Isa);
+
 impl Cpu {
     pub fn best() -> Self {
-        Self
+        Self(Isa::available().next().unwrap_or(Isa::Baseline))
     }
+
     /// The instruction sets below the best that this machine has, by name.
     #[cfg(feature = "testing")]
     pub fn lesser() -> Vec<(&'static str, Self)> {
-        Vec::new()
+        Isa::available().skip(1).map(|isa| (isa.name(), Self(isa))).collect()
     }
 }
+
+/// A method for each family, which is a module of the same name. None can fail.
+macro_rules! families {
+    ($($family:ident: $plan:ty),*) => {$(
+        unsafe fn $family(&self, plan: &$plan) -> Result<()> {
+            $family::run(self.0, plan);
+            Ok(())
+        }
+    )*};
+}
+
 impl Backend for Cpu {
     fn description(&self) -> String {
-        "CPU".into()
+        let threads = rayon::current_num_threads();
+        format!("CPU with {}, {threads} thread{}", self.0.name(), if threads == 1 { "" } else { "s" })
     }
+
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        let layout = alloc::Layout::from_size_align(bytes, ALIGNMENT);
         // SAFETY: the size is not 0.
-        let address =
-            alloc::Layout::from_size_align(bytes, ALIGNMENT).map(|layout| unsafe { alloc::alloc(layout) });
+        let address = layout.map(|layout| unsafe { alloc::alloc(layout) });
         address
             .ok()
             .filter(|address| !address.is_null())
             .ok_or_else(|| error!(OutOfMemory, "cpu cannot allocate {bytes} bytes"))
     }
+
     unsafe fn free(&self, address: *mut u8, bytes: usize) {
         // SAFETY: `allocate` made the address with this layout.
         unsafe { alloc::dealloc(address, alloc::Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
     }
+
     unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
         // SAFETY: the caller's conditions are the same.
         unsafe { self.download(from.as_ptr(), to, from.len()) }
     }
+
     unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: both sides hold `bytes`, in different allocations.
         unsafe { to.copy_from_nonoverlapping(from, bytes) };
         Ok(())
     }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }
-    unsafe fn map(&self, _: &MapPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn reduce(&self, _: &ReducePlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn scan(&self, _: &ScanPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn softmax(&self, _: &SoftmaxPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn norm(&self, _: &NormPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn rope(&self, _: &RopePlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
-    unsafe fn random(&self, _: &RandomPlan) -> Result<()> {
-        Err(error!(Unsupported, "no kernel"))
-    }
+
+    families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: RopePlan,
+        random: RandomPlan);
+
     #[cfg(feature = "testing")]
-    fn thresholds(&self, _: crate::DType) -> Vec<usize> {
-        Vec::new()
+    fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {
+        tuning::thresholds(dtype)
     }
 }

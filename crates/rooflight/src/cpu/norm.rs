@@ -1,0 +1,248 @@
+//! RMS norm and layer norm: a pass for each line's moments in f64, then one that writes it while it is in cache.
+
+use std::mem::MaybeUninit;
+
+use fearless_simd::prelude::*;
+
+use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES};
+use super::simd::math::power_of_two;
+use super::simd::{Floats, Format, Isa, Real, Shape, sweep, vectorize, with_format};
+use super::summary::{Scratch, Summary, Workspace};
+use super::tile::{Patch, Tile};
+use super::tiling::{Bundle, Crew, Tiling};
+use super::tuning::{MAX_LINES, TileLimits};
+use crate::DType;
+use crate::plan::{NormPlan, OUT, Origin, Vector, X};
+
+struct Job<'a> {
+    isa: Isa,
+    plan: &'a NormPlan,
+    tiling: Tiling<2>,
+}
+
+/// The weights and biases of one run, in the compute type.
+#[derive(Clone, Copy)]
+struct Affine {
+    weight: Tile,
+    bias: Option<Tile>,
+    weight_offset: f64,
+}
+
+pub unsafe fn run(isa: Isa, plan: &NormPlan) {
+    let job = Job { isa, plan, tiling: Tiling::of_lines(&plan.lines, TileLimits::BUFFERED) };
+    let tiling = &job.tiling;
+    tiling.for_each_bundle(tiling.runs(), tiling.traffic(2 * plan.x.dtype.size()), &|bundles, crew| {
+        Workspace::with(|workspace| {
+            let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
+            let mut scales = [MaybeUninit::uninit(); MAX_LINES];
+            for bundle in bundles.map(|number| tiling.bundle(number)) {
+                let factors = job.factors(bundle, crew, workspace, &mut scales);
+                crew.for_each(workspace, &|runs, scratch| {
+                    for run in runs {
+                        job.write(
+                            bundle,
+                            run,
+                            factors,
+                            whole.unwrap_or_else(|| job.affine(run, scratch)),
+                            scratch,
+                        );
+                    }
+                });
+            }
+        });
+    });
+}
+
+impl Job<'_> {
+    /// Uses the last two buffers, which nothing else does.
+    unsafe fn affine(&self, run: usize, scratch: Scratch) -> Affine {
+        let (plan, span) = (self.plan, self.tiling.span(run));
+        let read = |Vector { origin, stride }, buffer| {
+            Patch::line(origin.offset(span.start as isize * stride), span.len(), stride).read(
+                self.isa,
+                plan.x.dtype.compute(),
+                buffer,
+            )
+        };
+        static ONES: (f32, f64) = (1.0, 1.0);
+        let one = match plan.x.dtype {
+            DType::F64 => Origin { address: (&raw const ONES.1).cast_mut().cast(), dtype: DType::F64 },
+            _ => Origin { address: (&raw const ONES.0).cast_mut().cast(), dtype: DType::F32 },
+        };
+        let weight = read(plan.weight.unwrap_or(Vector { origin: one, stride: 0 }), scratch[2]);
+        Affine {
+            weight,
+            bias: plan.bias.map(|bias| read(bias, scratch[3])),
+            weight_offset: plan.weight_offset,
+        }
+    }
+
+    /// Four factors for each line of a bundle, in the compute type, such that `(x a + b) c + d` is normalised.
+    unsafe fn factors(
+        &self,
+        bundle: Bundle<2>,
+        crew: Crew,
+        workspace: Workspace,
+        scales: &mut [MaybeUninit<f64>],
+    ) -> Summary {
+        let (isa, plan) = (self.isa, self.plan);
+        let tiles = &|run| {
+            let block = self.tiling.block(bundle, self.tiling.span(run));
+            (block.shape, block.patch(plan.x, X))
+        };
+        let measure = |scales| {
+            crew.summarize(&Moments { isa, tiles, centred: plan.centred, scales }, bundle.lines, workspace)
+        };
+        let lines = Statistics {
+            moments: measure(None),
+            centred: plan.centred,
+            eps: plan.eps,
+            count: self.tiling.along.extent as f64,
+        };
+        let [_, factors, _] = workspace.summaries(bundle.lines);
+        if plan.x.dtype != DType::F64 {
+            vectorize!(isa, |simd| lines.single_factors(factors));
+            return factors;
+        }
+        let scales = &mut scales[..bundle.lines];
+        for (line, scale) in scales.iter_mut().enumerate() {
+            scale.write(lines.double_scale(line));
+        }
+        let scales = scales.assume_init_ref();
+        let moments =
+            if scales.iter().any(|&scale| scale != 1.0) { measure(Some(scales)) } else { lines.moments };
+        for (line, &scale) in scales.iter().enumerate() {
+            let (pivot, offset, factor) =
+                Statistics { moments, eps: plan.eps * scale * scale, ..lines }.of(line);
+            store_factors::<f64>(factors, line, scale, (pivot, offset), factor);
+        }
+        factors
+    }
+
+    unsafe fn write(
+        &self,
+        bundle: Bundle<2>,
+        run: usize,
+        factors: Summary,
+        affine: Affine,
+        scratch: Scratch,
+    ) {
+        let (isa, dtype) = (self.isa, self.plan.x.dtype);
+        let block = self.tiling.block(bundle, self.tiling.span(run));
+        let (shape, out) = (block.shape, block.patch(self.plan.out, OUT));
+        let (from, to) =
+            (block.patch(self.plan.x, X).read(isa, dtype, scratch[0]), out.room(dtype, scratch[1]));
+        with_format!(dtype, |F| vectorize!(isa, |simd| normalize::<F, _>(
+            simd, shape, from, to, factors, affine
+        )));
+        out.write(isa, to);
+    }
+}
+
+/// What is known of a bundle's lines.
+#[derive(Clone, Copy)]
+struct Statistics {
+    moments: Summary,
+    centred: bool,
+    eps: f64,
+    count: f64,
+}
+
+impl Statistics {
+    #[inline(always)]
+    unsafe fn field(self, field: usize, line: usize) -> f64 {
+        if self.centred || field == SQUARES { *self.moments.field::<f64>(field).add(line) } else { 0.0 }
+    }
+
+    /// A line's mean in two parts, and what to multiply its deviations by.
+    #[inline(always)]
+    unsafe fn of(self, line: usize) -> (f64, f64, f64) {
+        let squares = self.field(SQUARES, line);
+        let factor = 1.0 / (squares * self.count.recip() + self.eps).sqrt();
+        (
+            self.field(PIVOT, line),
+            self.field(OFFSET, line),
+            if squares.is_finite() { factor } else { f64::NAN },
+        )
+    }
+
+    /// A line of f32 or of halves is scaled where its deviations, or the factor, could leave the range of f32.
+    #[inline(always)]
+    unsafe fn single_factors(self, factors: Summary) {
+        for line in 0..factors.lines() {
+            let (pivot, offset, factor) = self.of(line);
+            // Deviations that are all 0 stay so under any finite factor, and the line itself may be huge.
+            let factor = if self.field(SQUARES, line) == 0.0 && factor.is_finite() { 1.0 } else { factor };
+            let (scale, inverse) = if factor < power_of_two(-60) {
+                (power_of_two(-64), power_of_two(64))
+            } else if factor > power_of_two(60) {
+                (power_of_two(64), power_of_two(-64))
+            } else {
+                (1.0, 1.0)
+            };
+            store_factors::<f32>(factors, line, scale, (pivot * scale, offset * scale), factor * inverse);
+        }
+    }
+
+    /// What an f64 line must be multiplied by for its squares to neither overflow nor underflow.
+    unsafe fn double_scale(self, line: usize) -> f64 {
+        let squares = self.field(SQUARES, line);
+        if !squares.is_finite() {
+            power_of_two(-600)
+        } else if squares / self.count + self.eps < power_of_two(-900)
+            && self.field(PIVOT, line).abs() < power_of_two(-300)
+        {
+            power_of_two(600)
+        } else {
+            1.0
+        }
+    }
+}
+
+/// The mean and the factor are those of the line once it is scaled. What the mean loses to `T` is added afterwards.
+#[inline(always)]
+unsafe fn store_factors<T: Real>(
+    factors: Summary,
+    line: usize,
+    scale: f64,
+    (pivot, offset): (f64, f64),
+    factor: f64,
+) {
+    let mean = T::of(pivot + offset);
+    let lost = (pivot - mean.to_f64()) + offset;
+    let [a, b, c, d] = factors.fields::<T, 4>();
+    (*a.add(line), *b.add(line), *c.add(line), *d.add(line)) =
+        (T::of(scale), -mean, T::of(factor), T::of(-lost * factor));
+}
+
+#[inline(always)]
+unsafe fn normalize<F: Format<Lane: Real>, S: Simd>(
+    simd: S,
+    shape: Shape,
+    from: Tile,
+    to: Tile,
+    factors: Summary,
+    affine: Affine,
+) {
+    let weight_offset: F::Lane = Real::of(affine.weight_offset);
+    sweep::<S, Floats<F, S>, 4, 0>(
+        shape,
+        factors.fields().map(<*mut _>::cast_const),
+        [],
+        (simd, []),
+        #[inline(always)]
+        |[], at, [a, b, c, d]| {
+            let normalized = from.stream_in::<F, S, Floats<F, S>>(simd, at).mul_add(a, b).mul_add(c, d);
+            let weight = at.per_position::<S, Floats<F, S>>(simd, affine.weight.address) + weight_offset;
+            let result = match affine.bias {
+                Some(bias) => {
+                    normalized.mul_add(weight, at.per_position::<S, Floats<F, S>>(simd, bias.address))
+                }
+                None => normalized * weight,
+            };
+            to.stream_out::<F, S, _>(at, result);
+            []
+        },
+        |[], []| [],
+    );
+}

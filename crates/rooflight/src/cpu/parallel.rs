@@ -1,0 +1,41 @@
+//! Shares work among the threads of the current rayon pool.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::tuning::{CLAIM_BYTES, PARALLEL_BYTES};
+
+/// The threads that work of this much traffic deserves.
+pub fn threads_for(bytes: usize) -> usize {
+    if bytes < PARALLEL_BYTES { 1 } else { rayon::current_num_threads().min(bytes / CLAIM_BYTES) }
+}
+
+/// Runs `work` on this thread and on `threads - 1` others. This one starts at once, while the others wake.
+pub fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
+    rayon::in_place_scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(|_| work());
+        }
+        work();
+    });
+}
+
+/// Runs `work` on ranges that together make `0..count`, which is `bytes` of traffic.
+pub fn for_each(count: usize, bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let threads = threads_for(bytes).min(count);
+    if threads == 1 {
+        return work(0..count);
+    }
+    // Claims shrink as the work runs out: long ones stream well, and short ones let all threads end together.
+    let least = count.div_ceil(bytes / CLAIM_BYTES);
+    let end = |start: usize| count.min(start + least.max((count - start) / (4 * threads)));
+    let next = AtomicUsize::new(0);
+    let claim = || {
+        next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |start| (start < count).then(|| end(start)))
+    };
+    on_threads(threads, &|| {
+        while let Ok(start) = claim() {
+            work(start..end(start));
+        }
+    });
+}

@@ -1,0 +1,108 @@
+//! Argmin and argmax. A tile is folded first, and searched only if it holds a line's new best.
+
+use fearless_simd::prelude::*;
+
+use super::Tiles;
+use super::fold::{Combine, Folder, Min, with_ordered};
+use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
+use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::tile::Tile;
+
+/// The fields of a summary: the best value, and its index as a u64.
+const VALUE: usize = 0;
+pub const INDEX: usize = 1;
+/// Where in one tile the best value is, in the value's type.
+const POSITION: usize = 2;
+
+pub struct Searching<'a> {
+    pub isa: Isa,
+    pub folder: Folder,
+    pub largest: bool,
+    pub tiles: Tiles<'a>,
+    /// The index of a tile's first element.
+    pub first_index: &'a (dyn Fn(usize) -> u64 + Sync),
+    /// From the index of one element of a line to that of the next.
+    pub index_step: u64,
+}
+
+impl Searching<'_> {
+    unsafe fn fold(&self, tile: usize, into: Summary, scratch: Scratch) -> (Shape, Tile) {
+        let (shape, patch) = (self.tiles)(tile);
+        let values = patch.read(self.isa, self.folder.input, scratch[0]);
+        self.folder.fold(self.isa, shape, values, into);
+        (shape, values)
+    }
+
+    unsafe fn search(&self, tile: usize, (shape, values): (Shape, Tile), into: Summary) {
+        let (first, step) = ((self.first_index)(tile), self.index_step);
+        with_ordered!(values.dtype, |F| vectorize!(self.isa, |simd| search::<F, _>(
+            simd, shape, values, into, first, step
+        )))
+    }
+
+    /// Whether a value at an index beats what a line has so far. NaN beats every number, and a tie goes to the first.
+    #[inline(always)]
+    #[expect(clippy::eq_op, reason = "this finds NaN, in any lane type")]
+    unsafe fn beats<T: Lane>(&self, value: T, index: u64, best: Summary, line: usize) -> bool {
+        let (held, earlier) =
+            (*best.field::<T>(VALUE).add(line), index < *best.field::<u64>(INDEX).add(line));
+        let better = if self.largest { value > held } else { value < held };
+        better | (earlier & (value == held)) | ((value != value) & (earlier | (held == held)))
+    }
+}
+
+impl Summarize for Searching<'_> {
+    unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
+        self.search(tile, self.fold(tile, into, scratch), into);
+    }
+
+    unsafe fn merge(&self, into: Summary, later: Summary) {
+        with_lane!(self.folder.lane, |T| for line in 0..into.lines() {
+            let (value, index) = (*later.field::<T>(VALUE).add(line), *later.field::<u64>(INDEX).add(line));
+            if self.beats(value, index, into, line) {
+                (*into.field::<T>(VALUE).add(line), *into.field::<u64>(INDEX).add(line)) = (value, index);
+            }
+        })
+    }
+
+    unsafe fn absorb(&self, tile: usize, into: Summary, spare: Summary, scratch: Scratch) {
+        let (values, first) = (self.fold(tile, spare, scratch), (self.first_index)(tile));
+        let improves = with_lane!(self.folder.lane, |T| {
+            (0..into.lines()).any(|line| self.beats(*spare.field::<T>(VALUE).add(line), first, into, line))
+        });
+        if improves {
+            self.search(tile, values, spare);
+            self.merge(into, spare);
+        }
+    }
+}
+
+/// Finds the first element of each line that is its best value, or NaN.
+#[inline(always)]
+unsafe fn search<F: Format, S: Simd>(
+    simd: S,
+    shape: Shape,
+    tile: Tile,
+    into: Summary,
+    first: u64,
+    step: u64,
+) {
+    let positions = into.field::<F::Lane>(POSITION);
+    sweep::<S, Vector<F, S>, 1, 1>(
+        shape,
+        [into.field(VALUE)],
+        [positions],
+        (simd, [Min::identity()]),
+        #[inline(always)]
+        |[found], at, [best]| {
+            let value: Vector<F, S> = tile.load::<F, S, _>(simd, at);
+            [(value.simd_eq(best) | value.simd_ne(value))
+                .select(found.min(at.position::<S, Vector<F, S>>(simd)), found)]
+        },
+        #[inline(always)]
+        |[a], [b]| [a.min(b)],
+    );
+    for line in 0..into.lines() {
+        *into.field::<u64>(INDEX).add(line) = first + (*positions.add(line)).to_position() as u64 * step;
+    }
+}

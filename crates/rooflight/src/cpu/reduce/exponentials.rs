@@ -1,0 +1,125 @@
+//! A line's maximum and the sum of its exponentials relative to that, for logsumexp and softmax.
+
+use fearless_simd::prelude::*;
+
+use super::Tiles;
+use super::fold::{Combine, Folder, Max};
+use crate::DType;
+use crate::cpu::simd::math::{self, Reals};
+use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, with_format};
+use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::tile::{Patch, Tile, convert};
+use crate::plan::Fold;
+
+/// The fields of a summary. A tile's are found in the compute type, and merged in f64.
+pub const MAXIMUM: usize = 0;
+pub const TOTAL: usize = 1;
+
+/// What to subtract from a line before exponentiating: its maximum, or 0 if nothing is left of it.
+#[inline(always)]
+pub fn pivot<S: Simd, V: Reals<S>>(maximum: V) -> V {
+    maximum.zero_where(maximum.simd_eq(maximum.all(f64::NEG_INFINITY)))
+}
+
+/// Sums the exponentials of a tile of f32 or f64, whose maxima are in `summary`, and stores them in `keep`.
+///
+/// This is bound by arithmetic, so meanwhile it prefetches the `wanted` tiles.
+pub unsafe fn exponentiate(
+    isa: Isa,
+    shape: Shape,
+    tile: Tile,
+    summary: Summary,
+    keep: Tile,
+    wanted: [Tile; 2],
+) {
+    #[inline(always)]
+    unsafe fn kernel<T: Real, S: Simd>(
+        simd: S,
+        shape: Shape,
+        tile: Tile,
+        summary: Summary,
+        keep: Tile,
+        wanted: [Tile; 2],
+    ) {
+        let sizes = [wanted[0].dtype.size(), wanted[1].dtype.size()];
+        sweep::<S, T::Native<S>, 1, 1>(
+            shape,
+            [summary.field(MAXIMUM)],
+            [summary.field(TOTAL)],
+            (simd, [T::default()]),
+            #[inline(always)]
+            |[total], at, [maximum]| {
+                prefetch(wanted[0].row(at.row).wrapping_add(at.column * sizes[0]));
+                prefetch(wanted[1].row(at.row).wrapping_add(at.column * sizes[1]));
+                let exponential =
+                    math::exp_falling(tile.load::<T, S, T::Native<S>>(simd, at) - pivot(maximum));
+                keep.store::<T, S, _>(at, exponential);
+                [total + exponential]
+            },
+            #[inline(always)]
+            |[a], [b]| [a + b],
+        );
+    }
+    with_format!(tile.dtype, [F32: f32, F64: f64], |T| vectorize!(isa, |simd| kernel::<T, _>(simd, shape, tile, summary, keep, wanted)))
+}
+
+/// Converts the first two fields.
+pub unsafe fn convert_pair(isa: Isa, (from, source): (Summary, DType), (to, target): (Summary, DType)) {
+    for field in 0..2 {
+        convert(isa, from.origin(field, source), to.origin(field, target), from.lines());
+    }
+}
+
+pub unsafe fn merge(isa: Isa, into: Summary, later: Summary) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd>(simd: S, into: Summary, later: Summary) {
+        into.update::<S, S::f64s, 2>(
+            simd,
+            later,
+            #[inline(always)]
+            |a, b| {
+                let maximum = Max::combine(a[MAXIMUM], b[MAXIMUM]);
+                let earlier = a[TOTAL] * math::exp_falling(a[MAXIMUM] - pivot(maximum));
+                [maximum, earlier + b[TOTAL] * math::exp_falling(b[MAXIMUM] - pivot(maximum))]
+            },
+        );
+    }
+    vectorize!(isa, |simd| kernel(simd, into, later))
+}
+
+/// Replaces each maximum with the line's logsumexp.
+pub unsafe fn take_logarithm(isa: Isa, summary: Summary) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd>(simd: S, summary: Summary) {
+        summary.update::<S, S::f64s, 2>(
+            simd,
+            summary,
+            #[inline(always)]
+            |[maximum, total], _| [maximum.is_finite().select(maximum + math::log(total), maximum), total],
+        );
+    }
+    vectorize!(isa, |simd| kernel(simd, summary))
+}
+
+pub struct Exponentiating<'a> {
+    pub isa: Isa,
+    pub tiles: Tiles<'a>,
+}
+
+impl Summarize for Exponentiating<'_> {
+    unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
+        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile));
+        let dtype = patch.origin.dtype.compute();
+        let (tile, own) = (patch.read(isa, dtype, scratch[0]), Summary::new(scratch[1], into.lines()));
+        Folder::new(Fold::Max, dtype, dtype).fold(isa, shape, tile, own);
+        let discarded = Tile::packed(scratch[2], dtype, 0);
+        let next = patch.origin.offset(patch.rows as isize * patch.row_stride);
+        let next = Patch { origin: next, ..patch }.footprint().unwrap_or(discarded);
+        exponentiate(isa, shape, tile, own, discarded, [next, discarded]);
+        convert_pair(isa, (own, dtype), (into, DType::F64));
+    }
+
+    unsafe fn merge(&self, into: Summary, later: Summary) {
+        merge(self.isa, into, later);
+    }
+}

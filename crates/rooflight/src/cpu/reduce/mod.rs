@@ -1,0 +1,147 @@
+//! Reductions: one pass, in which each tile is summarised and the summaries are merged in a fixed order.
+
+mod arg;
+pub mod exponentials;
+pub mod fold;
+pub mod moments;
+
+use arrayvec::ArrayVec;
+
+use arg::Searching;
+use exponentials::Exponentiating;
+use fold::{Folder, Folding};
+use moments::Moments;
+
+use super::simd::{Isa, Shape, vectorize};
+use super::summary::{Summarize, Summary, Workspace};
+use super::tile::{Patch, Tile};
+use super::tiling::{Bundle, Crew, Tiling};
+use super::tuning::{SHORT_LINE, TileLimits};
+use crate::plan::{Axes, Axis, Fold, Lines, OUT, Origin, ReducePlan, Reduction, X};
+use crate::{DType, MAX_RANK};
+
+/// The tiles of one bundle's input, by number.
+pub type Tiles<'a> = &'a (dyn Fn(usize) -> (Shape, Patch) + Sync);
+
+struct Job<'a> {
+    isa: Isa,
+    plan: &'a ReducePlan,
+    /// Its lines lie along one reduced axis.
+    tiling: Tiling<2>,
+    /// The other reduced axes, each point of which gives a bundle a tile for every run. Strides: x, the index.
+    repeats: Axes<2>,
+    /// The stride of the index along the lines.
+    index_step: u64,
+}
+
+pub unsafe fn run(isa: Isa, plan: &ReducePlan) {
+    let job = Job::new(isa, plan);
+    let repeats = job.repeats.count();
+    let traffic = job.tiling.traffic(plan.x.dtype.size()).saturating_mul(repeats);
+    job.tiling.for_each_bundle(job.tiling.runs() * repeats, traffic, &|bundles, crew| {
+        Workspace::with(|workspace| {
+            for bundle in bundles.map(|number| job.tiling.bundle(number)) {
+                let Origin { address, dtype } = job.reduce(bundle, crew, workspace);
+                let out = Patch::line(
+                    plan.out.offset(bundle.offsets[OUT]),
+                    bundle.lines,
+                    job.tiling.across.strides[OUT],
+                );
+                out.write(isa, Tile::packed(address, dtype, bundle.lines));
+            }
+        });
+    });
+}
+
+/// How a reduction folds its input, if it does.
+fn folder(plan: &ReducePlan) -> Option<Folder> {
+    let fold = match plan.reduction {
+        Reduction::Fold(fold) => fold,
+        Reduction::Mean => Fold::Sum,
+        Reduction::ArgMin => Fold::Min,
+        Reduction::ArgMax => Fold::Max,
+        Reduction::Var | Reduction::LogSumExp => return None,
+    };
+    Some(Folder::new(fold, plan.x.dtype, plan.out.dtype))
+}
+
+impl<'a> Job<'a> {
+    fn new(isa: Isa, plan: &'a ReducePlan) -> Self {
+        let reduced: ArrayVec<_, MAX_RANK> =
+            plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
+        let extents: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.extent).collect();
+        let strides: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.strides[0]).collect();
+        let steps: ArrayVec<_, MAX_RANK> =
+            (1..=extents.len()).map(|inner| extents[inner..].iter().product::<usize>() as isize).collect();
+        // The innermost axis, unless it is short and there are too few results to fill a tile with its lines.
+        let innermost = extents.len() - 1;
+        let fills = plan.kept.count() > SHORT_LINE;
+        let longest = (0..extents.len()).max_by_key(|&axis| extents[axis].min(SHORT_LINE + 1));
+        let along = longest.filter(|_| !fills).unwrap_or(innermost);
+
+        let lines = Lines {
+            outer: plan.kept.clone(),
+            line: Axis { extent: extents[along], strides: [0, strides[along]] },
+        };
+        let unconverted = folder(plan).is_none_or(|folder| folder.input == plan.x.dtype);
+        let limits = match (plan.reduction, lines.outer.last()) {
+            (Reduction::LogSumExp, _) => TileLimits::EXPONENTIALS,
+            (_, Some(across)) if unconverted && across.strides[X] == 1 => TileLimits::UNBUFFERED,
+            _ => TileLimits::BUFFERED,
+        };
+        let repeats = Axes::of(&extents, [&strides, &steps], |axis| axis != along);
+        Self { isa, plan, tiling: Tiling::of_lines(&lines, limits), repeats, index_step: steps[along] as u64 }
+    }
+
+    /// The run and the repeat's offsets that make a tile, with the finer of the two in memory changing faster.
+    fn locate(&self, tile: usize) -> (usize, [isize; 2]) {
+        let Some(repeat) = self.repeats.last() else { return (tile, [0; 2]) };
+        let (runs, repeats) = (self.tiling.runs(), self.repeats.count());
+        if repeat.strides[0].unsigned_abs() < self.tiling.along.strides[X].unsigned_abs() {
+            (tile / repeats, self.repeats.offsets(tile % repeats))
+        } else {
+            (tile % runs, self.repeats.offsets(tile / runs))
+        }
+    }
+
+    /// Returns a bundle's results, which are in the workspace.
+    unsafe fn reduce(&self, bundle: Bundle<2>, crew: Crew, workspace: Workspace) -> Origin {
+        let Self { isa, plan, index_step, .. } = *self;
+        let tiles = &|tile| {
+            let (run, [offset, _]) = self.locate(tile);
+            let block = self.tiling.block(bundle, self.tiling.span(run));
+            (block.shape, block.patch(plan.x.offset(offset), X))
+        };
+        let summarize = |how: &dyn Summarize| crew.summarize(how, bundle.lines, workspace);
+        match (plan.reduction, folder(plan)) {
+            (Reduction::ArgMin | Reduction::ArgMax, Some(folder)) => {
+                let first_index = &|tile| {
+                    let (run, [_, index]) = self.locate(tile);
+                    index as u64 + (run * self.tiling.run) as u64 * index_step
+                };
+                let largest = plan.reduction == Reduction::ArgMax;
+                summarize(&Searching { isa, folder, largest, tiles, first_index, index_step })
+                    .origin(arg::INDEX, DType::I64)
+            }
+            (Reduction::Mean, Some(folder)) => self.divided(summarize(&Folding { isa, folder, tiles })),
+            (_, Some(folder)) => summarize(&Folding { isa, folder, tiles }).origin(0, folder.lane),
+            (Reduction::Var, None) => {
+                self.divided(summarize(&Moments { isa, tiles, centred: true, scales: None }))
+            }
+            (_, None) => {
+                let summary = summarize(&Exponentiating { isa, tiles });
+                exponentials::take_logarithm(isa, summary);
+                summary.origin(exponentials::MAXIMUM, DType::F64)
+            }
+        }
+    }
+
+    /// Divides the first field, a sum or a sum of squares, by the plan's divisor.
+    unsafe fn divided(&self, summary: Summary) -> Origin {
+        let divisor = self.plan.divisor;
+        vectorize!(self.isa, |simd| for line in 0..summary.lines() {
+            *summary.field::<f64>(0).add(line) /= divisor;
+        });
+        summary.origin(0, DType::F64)
+    }
+}

@@ -1,0 +1,151 @@
+//! Means and squared deviations, in f64, for the variance and the norms.
+//!
+//! A tile's elements are taken relative to a pivot near them, so that a large mean does not cancel, and tiles are
+//! merged by Chan's formula.
+
+use fearless_simd::prelude::*;
+use half::{bf16, f16};
+
+use super::Tiles;
+use super::fold::{Sum, merge};
+use crate::DType;
+use crate::cpu::simd::math::Reals;
+use crate::cpu::simd::{Format, Isa, Shape, Wide, sweep, vectorize, with_format};
+use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::tile::{Patch, Tile};
+use crate::plan::{Origin, Walk};
+
+/// The fields of a summary. The squares are about the mean, which is the pivot plus the offset. Moments that are
+/// not centred have only the squares, about zero.
+pub const SQUARES: usize = 0;
+pub const OFFSET: usize = 1;
+pub const PIVOT: usize = 2;
+const COUNT: usize = 3;
+
+pub struct Moments<'a> {
+    pub isa: Isa,
+    pub tiles: Tiles<'a>,
+    pub centred: bool,
+    /// What to multiply each line by first. Only f64 lines may have this.
+    pub scales: Option<&'a [f64]>,
+}
+
+macro_rules! with_widened {
+    ($dtype:expr, |$format:ident| $body:expr) => {
+        with_format!($dtype, [F16: Wide<f16>, BF16: Wide<bf16>, F32: Wide<f32>, F64: f64], |$format| $body)
+    };
+}
+
+impl Summarize for Moments<'_> {
+    /// Uses the first two buffers only.
+    unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
+        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile));
+        let dtype = patch.origin.dtype;
+        let mut tile = patch.read(isa, dtype, scratch[0]);
+        if let Some(scales) = self.scales {
+            tile = scaled(shape, tile, scales, scratch[1]);
+        }
+        if !self.centred {
+            return with_widened!(dtype, |F| vectorize!(isa, |simd| squares::<F, _>(
+                simd, shape, tile, into
+            )));
+        }
+        let stride = if shape.walk == Walk::Rows { tile.pitch / dtype.size() as isize } else { 1 };
+        let firsts = Patch::line(Origin { address: tile.address, dtype }, into.lines(), stride);
+        firsts.pack(isa, DType::F64, into.field(PIVOT));
+        let measure =
+            || with_widened!(dtype, |F| vectorize!(isa, |simd| deviations::<F, _>(simd, shape, tile, into)));
+        measure();
+        // A first element far from the rest costs a few digits, which only f64 cannot spare.
+        if dtype == DType::F64 {
+            for line in 0..into.lines() {
+                *into.field::<f64>(PIVOT).add(line) += *into.field::<f64>(OFFSET).add(line);
+            }
+            measure();
+        }
+    }
+
+    unsafe fn merge(&self, into: Summary, later: Summary) {
+        if !self.centred {
+            return merge::<f64, Sum>(self.isa, into, later);
+        }
+        vectorize!(self.isa, |simd| merge_centred(simd, into, later))
+    }
+}
+
+#[cold]
+unsafe fn scaled(shape: Shape, tile: Tile, scales: &[f64], buffer: *mut u8) -> Tile {
+    let scaled = Tile::packed(buffer, DType::F64, shape.columns);
+    for row in 0..shape.rows {
+        for column in 0..shape.columns {
+            let scale = scales[if shape.walk == Walk::Rows { row } else { column }];
+            *scaled.row(row).cast::<f64>().add(column) = *tile.row(row).cast::<f64>().add(column) * scale;
+        }
+    }
+    scaled
+}
+
+#[inline(always)]
+unsafe fn squares<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+    sweep::<S, S::f64s, 0, 1>(
+        shape,
+        [],
+        [into.field(SQUARES)],
+        (simd, [0.0]),
+        #[inline(always)]
+        |[squares], at, []| {
+            let x: S::f64s = tile.stream_in::<F, S, _>(simd, at);
+            [x.mul_add(x, squares)]
+        },
+        #[inline(always)]
+        |[a], [b]| [a + b],
+    );
+}
+
+#[inline(always)]
+unsafe fn deviations<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+    sweep::<S, S::f64s, 1, 2>(
+        shape,
+        [into.field(PIVOT)],
+        [into.field(SQUARES), into.field(OFFSET)],
+        (simd, [0.0; 2]),
+        #[inline(always)]
+        |[squares, sum], at, [pivot]| {
+            let deviation = tile.stream_in::<F, S, S::f64s>(simd, at) - pivot;
+            [deviation.mul_add(deviation, squares), sum + deviation]
+        },
+        #[inline(always)]
+        |a, b| [a[0] + b[0], a[1] + b[1]],
+    );
+    let count = shape.length() as f64;
+    into.update::<S, S::f64s, 2>(
+        simd,
+        into,
+        #[inline(always)]
+        |[squares, sum], _| {
+            let offset = sum / count;
+            let squares = squares - sum * offset;
+            [squares.zero_where(squares.simd_lt(0.0)), offset]
+        },
+    );
+    for line in 0..into.lines() {
+        *into.field::<f64>(COUNT).add(line) = count;
+    }
+}
+
+#[inline(always)]
+unsafe fn merge_centred<S: Simd>(simd: S, into: Summary, later: Summary) {
+    into.update::<S, S::f64s, 4>(
+        simd,
+        later,
+        #[inline(always)]
+        |mut a, b| {
+            let gap = (b[PIVOT] - a[PIVOT]) + (b[OFFSET] - a[OFFSET]);
+            let shift = gap * (b[COUNT] / (a[COUNT] + b[COUNT]));
+            a[SQUARES] += b[SQUARES] + gap * shift * a[COUNT];
+            a[OFFSET] += shift;
+            a[COUNT] += b[COUNT];
+            a
+        },
+    );
+}

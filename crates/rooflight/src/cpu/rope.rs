@@ -1,0 +1,176 @@
+//! Rotary embedding: one pass, with the tables' rows converted to the compute type a tile at a time.
+
+use fearless_simd::prelude::*;
+
+use super::simd::{At, Floats, Format, Isa, Real, each_vector, vectorize, with_format};
+use super::summary::{Scratch, Workspace};
+use super::tile::{Patch, Tile};
+use super::tiling::{Block, Tiling, bundling_axis};
+use super::tuning::{MAX_LINES, TILE};
+use crate::DType;
+use crate::plan::{Axis, Lines, OUT, Origin, RopePlan, X};
+
+pub unsafe fn run(isa: Isa, plan: &RopePlan) {
+    let line = plan.lines.line;
+    let (across, bytes) = (bundling_axis(&plan.lines), 2 * plan.x.dtype.size());
+    let lines_of = |line| Lines { outer: plan.lines.outer.clone(), line };
+    if plan.pairs > 0 {
+        // These lines are of pairs, so a tile of them is twice as large in x.
+        let mut pairs = Axis { extent: plan.pairs, ..line };
+        for operand in [OUT, X] {
+            pairs.strides[operand] *= if plan.interleaved { 2 } else { 1 };
+        }
+        let mut tiling = Tiling::elementwise(&lines_of(pairs), across, TILE / 2);
+        tiling.width = tiling.width.min(TILE / 2 / tiling.run).min(MAX_LINES);
+        tiling.for_each_block(2 * bytes, &|blocks| {
+            Workspace::with(|workspace| {
+                blocks.for_each(|block| rotate_block(isa, plan, &block, workspace.scratch))
+            });
+        });
+    }
+    let rotated = 2 * plan.pairs;
+    if rotated < line.extent && plan.out != plan.x {
+        let [out, x] = [(plan.out, OUT), (plan.x, X)]
+            .map(|(origin, operand)| origin.offset(rotated as isize * line.strides[operand]));
+        let rest =
+            Tiling::elementwise(&lines_of(Axis { extent: line.extent - rotated, ..line }), across, TILE);
+        rest.for_each_block(bytes, &|blocks| {
+            blocks.for_each(|block| block.patch(out, OUT).assign(isa, block.patch(x, X)))
+        });
+    }
+}
+
+unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scratch) {
+    let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
+    let half = size_of::<f64>() * TILE / 2;
+    let tables =
+        [0, 1].map(|table| read_table(isa, plan, block, table, scratch[2].add(table * half), scratch[3]));
+    // The features that are first in their pairs, then those that are second, or else all of them at once.
+    let parts = |origin: Origin, operand: usize| {
+        let (patch, stride) = (block.patch(origin, operand), plan.lines.line.strides[operand]);
+        if plan.interleaved {
+            [Patch::new(
+                patch.origin,
+                [rows, 2 * pairs],
+                [if rows > 1 { patch.row_stride } else { 0 }, stride],
+            ); 2]
+        } else {
+            [patch, Patch { origin: patch.origin.offset(plan.pairs as isize * stride), ..patch }]
+        }
+    };
+    let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
+    if plan.interleaved {
+        let (from, to) = (x[0].read(isa, dtype, scratch[0]), out[0].room(dtype, scratch[1]));
+        with_format!(dtype, |F| vectorize!(isa, |simd| interleaved::<F, _>(
+            simd,
+            [rows, pairs],
+            from,
+            tables,
+            to
+        )));
+        out[0].write(isa, to);
+    } else {
+        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch[0].add(part * half)));
+        let to = [0, 1].map(|part| out[part].room(dtype, scratch[1].add(part * half)));
+        with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, [rows, pairs], from, tables, to)));
+        out[0].write(isa, to[0]);
+        out[1].write(isa, to[1]);
+    }
+}
+
+/// The block's cosines (table 0) or sines (table 1), in the compute type.
+unsafe fn read_table(
+    isa: Isa,
+    plan: &RopePlan,
+    block: &Block<5>,
+    table: usize,
+    buffer: *mut u8,
+    spare: *mut u8,
+) -> Tile {
+    let dtype = plan.x.dtype.compute();
+    let patch = block.patch([plan.cos, plan.sin][table], [RopePlan::COS, RopePlan::SIN][table]);
+    let Some(positions) = plan.positions else { return patch.read(isa, dtype, buffer) };
+    let ids = block.firsts(positions.origin, RopePlan::POSITION);
+    let (mut tile, mut rows) = (Tile::packed(buffer, dtype, patch.columns), patch.rows);
+    if ids.column_stride == 0 {
+        (tile.pitch, rows) = (0, 1);
+    }
+    // As u64, a negative position is past the end of any table.
+    Patch::line(ids.origin, rows, ids.column_stride).pack(isa, DType::U64, spare);
+    let mut nan = f32::NAN;
+    for row in 0..rows {
+        let id = *spare.cast::<u64>().add(row);
+        let (origin, stride) = if id < positions.rows as u64 {
+            (patch.origin.offset(id as isize * positions.row_strides[table]), patch.column_stride)
+        } else {
+            (Origin { address: (&raw mut nan).cast(), dtype: DType::F32 }, 0)
+        };
+        Patch::line(origin, patch.columns, stride).pack(isa, dtype, tile.row(row));
+    }
+    tile
+}
+
+#[inline(always)]
+unsafe fn rotate<S: Simd, V: SimdFloat<S, Element: Real>>(
+    (a, b): (V, V),
+    [cos, sin]: [Tile; 2],
+    at: At,
+) -> (V, V) {
+    let cos: V = cos.load::<V::Element, S, V>(a.token(), at);
+    let sin: V = sin.load::<V::Element, S, V>(a.token(), at);
+    (a.mul_sub(cos, b * sin), a.mul_add(sin, b * cos))
+}
+
+#[inline(always)]
+unsafe fn split<F: Format<Lane: Real>, S: Simd>(
+    simd: S,
+    [rows, pairs]: [usize; 2],
+    from: [Tile; 2],
+    tables: [Tile; 2],
+    to: [Tile; 2],
+) {
+    for row in 0..rows {
+        each_vector(
+            pairs,
+            Floats::<F, S>::LEN,
+            #[inline(always)]
+            |pair, count| {
+                let at = At::row(row, pair, count);
+                let pair = (from[0].stream_in::<F, S, _>(simd, at), from[1].stream_in::<F, S, _>(simd, at));
+                let (a, b): (Floats<F, S>, _) = rotate(pair, tables, at);
+                to[0].stream_out::<F, S, _>(at, a);
+                to[1].stream_out::<F, S, _>(at, b);
+            },
+        );
+    }
+}
+
+#[inline(always)]
+unsafe fn interleaved<F: Format<Lane: Real>, S: Simd>(
+    simd: S,
+    [rows, pairs]: [usize; 2],
+    from: Tile,
+    tables: [Tile; 2],
+    to: Tile,
+) {
+    let lanes = Floats::<F, S>::LEN;
+    for row in 0..rows {
+        each_vector(
+            pairs,
+            lanes,
+            #[inline(always)]
+            |pair, count| {
+                let first = At::row(row, 2 * pair, lanes.min(2 * count));
+                let second = At::row(row, 2 * pair + lanes, 2 * count - first.count);
+                let low: Floats<F, S> = from.stream_in::<F, S, _>(simd, first);
+                let high = if second.count > 0 { from.stream_in::<F, S, _>(simd, second) } else { low };
+                let (a, b) = rotate(low.deinterleave(high), tables, At::row(row, pair, count));
+                let (low, high) = a.interleave(b);
+                to.stream_out::<F, S, _>(first, low);
+                if second.count > 0 {
+                    to.stream_out::<F, S, _>(second, high);
+                }
+            },
+        );
+    }
+}

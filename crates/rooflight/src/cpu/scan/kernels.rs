@@ -1,0 +1,193 @@
+//! Scans of one tile.
+//!
+//! Each line has a near carry, which takes every element. A float sum also has a far one: every few steps the near
+//! carry moves there, and restarts from what that addition lost, so the error does not grow with the length.
+
+use fearless_simd::prelude::*;
+use half::{bf16, f16};
+
+use crate::DType::{self, *};
+use crate::Element;
+use crate::cpu::reduce::fold::{Combine, Folder, Max, Min, Prod, Sum, two_sum};
+use crate::cpu::simd::{
+    At, Format, Isa, Lane, Shape, Vector, each_vector, vectorize, with_format, with_lane,
+};
+use crate::cpu::tile::Tile;
+use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP};
+use crate::plan::{Fold, ScanPlan, Walk};
+
+/// Two arrays of the compute type, with an entry for each line.
+#[derive(Clone, Copy)]
+pub struct Carries {
+    pub near: *mut u8,
+    pub far: *mut u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scanner {
+    fold: Fold,
+    exclusive: bool,
+    /// What the kernel reads and writes.
+    pub dtype: DType,
+    out: DType,
+}
+
+impl Scanner {
+    pub fn new(plan: &ScanPlan, folder: Folder) -> Self {
+        let out = plan.out.dtype;
+        let dtype = if plan.fold == Fold::Sum && out.is_float() { out } else { folder.lane };
+        Self { fold: plan.fold, exclusive: plan.exclusive, dtype, out }
+    }
+
+    /// Sets the carries to the identity. That of a narrow integer is its own, not its lane's.
+    pub unsafe fn start(self, isa: Isa, carries: Carries, lines: usize) {
+        #[inline(always)]
+        unsafe fn fill<T: Lane>(isa: Isa, carries: Carries, lines: usize, identity: T) {
+            vectorize!(isa, |simd| for line in 0..lines {
+                (*carries.near.cast::<T>().add(line), *carries.far.cast::<T>().add(line)) =
+                    (identity, T::default());
+            })
+        }
+        let (lowest, highest) = match self.out {
+            Bool => (0, 1),
+            U8 => (0, u8::MAX.into()),
+            I8 => (i8::MIN.into(), i8::MAX.into()),
+            U16 => (0, u16::MAX.into()),
+            I16 => (i16::MIN.into(), i16::MAX.into()),
+            _ => (i32::MIN, i32::MAX),
+        };
+        match (self.fold, self.dtype.compute()) {
+            (Fold::Min, I32) => fill(isa, carries, lines, highest),
+            (Fold::Max, I32) => fill(isa, carries, lines, lowest),
+            (fold, lane) => with_lane!(lane, |T| {
+                let identities: [T; 4] =
+                    [Sum::identity(), Prod::identity(), Min::identity(), Max::identity()];
+                fill(isa, carries, lines, identities[fold as usize])
+            }),
+        }
+    }
+
+    /// The two tiles may be one.
+    pub unsafe fn scan(self, isa: Isa, shape: Shape, from: Tile, to: Tile, carries: Carries) {
+        let pass = Pass { shape, from, to, carries, exclusive: self.exclusive };
+        match self.fold {
+            Fold::Sum => {
+                with_format!(self.dtype, [F16: f16, BF16: bf16, F32: f32, F64: f64, I32: i32, I64: i64], |F| {
+                    pass.run::<F, Sum, { <F as Format>::Lane::DTYPE.is_float() }>(isa)
+                })
+            }
+            Fold::Prod => {
+                with_format!(self.dtype, [F64: f64, I32: i32, I64: i64], |T| pass.run::<T, Prod, false>(isa))
+            }
+            Fold::Min => with_lane!(self.dtype, |T| pass.run::<T, Min, false>(isa)),
+            Fold::Max => with_lane!(self.dtype, |T| pass.run::<T, Max, false>(isa)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Pass {
+    shape: Shape,
+    from: Tile,
+    to: Tile,
+    carries: Carries,
+    exclusive: bool,
+}
+
+impl Pass {
+    unsafe fn run<F: Format, C: Combine, const FAR: bool>(self, isa: Isa) {
+        vectorize!(isa, |simd| match self.shape.walk {
+            Walk::Rows => self.along_rows::<F, C, FAR, _>(simd),
+            Walk::Columns => self.down_columns::<F, C, FAR, _>(simd),
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn along_rows<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
+        let lanes = Vector::<F, S>::LEN;
+        let identity = Vector::<F, S>::splat(simd, C::identity());
+        for row in 0..self.shape.rows {
+            let carries =
+                [self.carries.far, self.carries.near].map(|carries| carries.cast::<F::Lane>().add(row));
+            let (mut far, mut near) =
+                (Vector::<F, S>::splat(simd, *carries[0]), Vector::<F, S>::splat(simd, *carries[1]));
+            each_vector(
+                self.shape.columns,
+                lanes,
+                #[inline(always)]
+                |column, count| {
+                    if FAR && column % (SCAN_GROUP * lanes) == 0 {
+                        [far, near] = two_sum(far, near);
+                    }
+                    let at = At::row(row, column, count);
+                    let inclusive = scan_lanes::<C, S, _>(self.from.stream_in::<F, S, _>(simd, at), identity);
+                    let own =
+                        if self.exclusive { shifted::<S, _, 1>(inclusive, identity) } else { inclusive };
+                    let result = C::combine(near, own);
+                    self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
+                    near = C::combine(near, Vector::<F, S>::splat(simd, inclusive[lanes - 1]));
+                },
+            );
+            (*carries[0], *carries[1]) = (far[0], near[0]);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn down_columns<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
+        for first in (0..self.shape.rows).step_by(ROW_GROUP) {
+            each_vector(
+                self.shape.columns,
+                Vector::<F, S>::LEN,
+                #[inline(always)]
+                |column, count| {
+                    let carries = [self.carries.far, self.carries.near]
+                        .map(|carries| carries.add(column * F::Lane::SIZE));
+                    let mut near: Vector<F, S> = F::Lane::load(simd, carries[1], count);
+                    let mut far = near;
+                    if FAR {
+                        [far, near] = two_sum(F::Lane::load(simd, carries[0], count), near);
+                        F::Lane::store(carries[0], count, far);
+                    }
+                    for row in first..self.shape.rows.min(first + ROW_GROUP) {
+                        let (at, before) = (At { walk: Walk::Columns, row, column, count }, near);
+                        near = C::combine(near, self.from.stream_in::<F, S, _>(simd, at));
+                        let result = if self.exclusive { before } else { near };
+                        self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
+                    }
+                    F::Lane::store(carries[1], count, near);
+                },
+            );
+        }
+    }
+}
+
+/// The inclusive scan of one vector, by doubling steps.
+#[inline(always)]
+fn scan_lanes<C: Combine, S: Simd, V: SimdBase<S>>(mut x: V, identity: V) -> V {
+    x = C::combine(shifted::<S, V, 1>(x, identity), x);
+    if const { V::LEN > 2 } {
+        x = C::combine(shifted::<S, V, 2>(x, identity), x);
+    }
+    if const { V::LEN > 4 } {
+        x = C::combine(shifted::<S, V, 4>(x, identity), x);
+    }
+    if const { V::LEN > 8 } {
+        x = C::combine(shifted::<S, V, 8>(x, identity), x);
+    }
+    x
+}
+
+/// Moves the lanes up by `BY`, with `padding` below them.
+#[inline(always)]
+fn shifted<S: Simd, V: SimdBase<S>, const BY: usize>(x: V, padding: V) -> V {
+    // `shift_elements_right` does this too, but has the compiler build all 65 slides for each use.
+    macro_rules! slide_by {
+        ($($kept:literal)*) => {$(
+            if const { V::LEN == BY + $kept } {
+                return padding.slide::<$kept>(x);
+            }
+        )*};
+    }
+    slide_by!(1 2 3 4 6 7 8 12 14 15);
+    unreachable!("no shift of {BY} in {} lanes", V::LEN)
+}

@@ -1,0 +1,132 @@
+//! Scans.
+//!
+//! A long line is cut into segments that fit in L2. Each is folded, so that the next can start, and then scanned
+//! from the merged folds of those before it. Memory is read once, and the bits are the same whether one thread takes
+//! the segments in turn or several pass the carry along.
+
+mod kernels;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use kernels::{Carries, Scanner};
+
+use super::parallel;
+use super::reduce::fold::{Folder, Folding};
+use super::simd::Isa;
+use super::summary::{FIELDS, Summary, Workspace, summarize_tiles};
+use super::tile::convert;
+use super::tiling::{Crew, Tiling};
+use super::tuning::{ENOUGH_BUNDLES, TileLimits};
+use crate::plan::{OUT, Origin, ScanPlan, Walk, X};
+
+struct Job {
+    isa: Isa,
+    out: Origin,
+    x: Origin,
+    tiling: Tiling<2>,
+    folder: Folder,
+    scanner: Scanner,
+    crew: Crew,
+}
+
+pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
+    let (mut lines, mut origins) = (plan.lines.clone(), [plan.out, plan.x]);
+    if plan.reverse {
+        for (origin, stride) in origins.iter_mut().zip(&mut lines.line.strides) {
+            *origin = origin.offset((lines.line.extent - 1) as isize * *stride);
+            *stride = -*stride;
+        }
+    }
+    let [out, x] = origins;
+    let tiling = Tiling::of_lines(&lines, TileLimits::SCAN);
+    let (bundles, tiles, traffic) =
+        (tiling.bundles(), tiling.runs(), tiling.traffic(x.dtype.size() + out.dtype.size()));
+    let segment =
+        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.segment() };
+    let crew = Crew::new(bundles, tiles, segment, traffic);
+    let folder = Folder::new(plan.fold, x.dtype, out.dtype);
+    let job = Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew };
+    if crew.shared {
+        return job.chain(parallel::threads_for(traffic));
+    }
+    parallel::for_each(bundles, traffic, &|bundles| {
+        Workspace::with(|workspace| {
+            let [carry, ..] = workspace.summaries(job.tiling.width);
+            for bundle in bundles {
+                (0..crew.segments()).for_each(|segment| job.scan(bundle, segment, carry, None, workspace));
+            }
+        });
+    });
+}
+
+impl Job {
+    /// Segments are claimed in order, so the one that a thread waits for is always being worked on.
+    unsafe fn chain(&self, threads: usize) {
+        let (bundles, width) = (self.tiling.bundles(), self.tiling.width);
+        let mut memory = Vec::<u64>::with_capacity(bundles * FIELDS * width);
+        let carries = Summary::new(memory.as_mut_ptr().cast(), width);
+        let turns: Vec<_> = (0..bundles).map(|_| AtomicUsize::new(0)).collect();
+        let next = AtomicUsize::new(0);
+        parallel::on_threads(threads, &|| {
+            Workspace::with(|workspace| {
+                let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                for claim in claims.take_while(|&claim| claim < bundles * self.crew.segments()) {
+                    let bundle = claim % bundles;
+                    self.scan(bundle, claim / bundles, carries.nth(bundle), Some(&turns[bundle]), workspace);
+                }
+            });
+        });
+    }
+
+    /// Scans one segment. `carry` is the fold of those before it, once `turn` has reached it.
+    unsafe fn scan(
+        &self,
+        bundle: usize,
+        segment: usize,
+        carry: Summary,
+        turn: Option<&AtomicUsize>,
+        workspace: Workspace,
+    ) {
+        let Self { isa, folder, scanner, .. } = *self;
+        let (bundle, runs, scratch) =
+            (self.tiling.bundle(bundle), self.crew.tiles_of(segment), workspace.scratch);
+        let block = |run| self.tiling.block(bundle, self.tiling.span(run));
+        let (carry, [_, total, _]) =
+            (Summary::new(carry.field(0), bundle.lines), workspace.summaries(bundle.lines));
+        let is_last = runs.end == self.crew.tiles;
+        if !is_last {
+            let tiles = &|run| (block(run).shape, block(run).patch(self.x, X));
+            summarize_tiles(&Folding { isa, folder, tiles }, runs.clone(), total, workspace);
+        }
+
+        while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != segment) {
+            std::thread::yield_now();
+        }
+        let carries = Carries { near: scratch[2], far: scratch[3] };
+        scanner.start(isa, carries, bundle.lines);
+        if segment > 0 {
+            convert(
+                isa,
+                carry.origin(0, folder.lane),
+                Origin { address: carries.near, dtype: scanner.dtype.compute() },
+                bundle.lines,
+            );
+        }
+        match (is_last, segment) {
+            (true, _) => {}
+            (_, 0) => carry.copy_from(total),
+            _ => folder.merge(isa, carry, total),
+        }
+        if let Some(turn) = turn {
+            turn.store(segment + 1, Ordering::Release);
+        }
+
+        for block in runs.map(block) {
+            let out = block.patch(self.out, OUT);
+            let from = block.patch(self.x, X).read(isa, scanner.dtype, scratch[0]);
+            let to = out.room(scanner.dtype, scratch[1]);
+            scanner.scan(isa, block.shape, from, to, carries);
+            out.write(isa, to);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! How elements in memory become lanes, and back.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+use std::marker::PhantomData;
+use std::mem::transmute_copy;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x4, f64x2, u16x8, u32x4};
+use half::{bf16, f16};
+
+use super::{Lane, read, write};
+
+/// A type in memory. Both methods take from 1 to `V::LEN` elements, and a load leaves the other lanes zero.
+/// `V` is no wider than a register of `S`.
+pub trait Format: 'static {
+    type Lane: Lane;
+    const SIZE: usize;
+
+    unsafe fn load<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
+        simd: S,
+        from: *const u8,
+        count: usize,
+    ) -> V;
+    unsafe fn store<S: Simd, V: SimdBase<S, Element = Self::Lane>>(to: *mut u8, count: usize, lanes: V);
+}
+
+/// The vector that a format loads into.
+pub type Vector<F, S> = <<F as Format>::Lane as Lane>::Vector<S>;
+/// The same for a float format, with the methods of floats.
+pub type Floats<F, S> = <<F as Format>::Lane as SimdFloatElement>::Native<S>;
+
+/// Evaluates `$body` with `$format` as the type of `$dtype`, which is among those listed, or else is a float.
+macro_rules! with_format {
+    ($dtype:expr, |$format:ident| $body:expr) => {
+        with_format!($dtype, [F16: half::f16, BF16: half::bf16, F32: f32, F64: f64], |$format| $body)
+    };
+    ($dtype:expr, [$($name:ident: $type:ty),*], |$format:ident| $body:expr) => {
+        match $dtype {
+            $($crate::DType::$name => {
+                type $format = $type;
+                $body
+            })*
+            #[allow(unreachable_patterns)]
+            dtype => unreachable!("no such kernel takes {dtype}"),
+        }
+    };
+}
+
+pub(in crate::cpu) use with_format;
+
+macro_rules! plain_formats {
+    ($($type:ty),*) => {$(
+        impl Format for $type {
+            type Lane = Self;
+            const SIZE: usize = size_of::<Self>();
+
+            #[inline(always)]
+            unsafe fn load<S: Simd, V: SimdBase<S, Element = Self>>(simd: S, from: *const u8, count: usize) -> V {
+                read(simd, from, count * Self::SIZE)
+            }
+
+            #[inline(always)]
+            unsafe fn store<S: Simd, V: SimdBase<S, Element = Self>>(to: *mut u8, count: usize, lanes: V) {
+                write(lanes.token(), to, count * Self::SIZE, lanes)
+            }
+        }
+    )*};
+}
+
+plain_formats!(f32, f64, i32, u32, i64, u64);
+
+/// Up to four 16-bit values, each in the high half of its lane.
+#[inline(always)]
+unsafe fn load_four_halves<S: Simd>(simd: S, from: *const u8, count: usize) -> u32x4<S> {
+    let halves: u16x8<S> = transmute_copy(&[read::<S, u64>(simd, from, 2 * count), 0]);
+    halves.widen().0 << 16
+}
+
+/// Stores the low halves of up to four lanes.
+#[inline(always)]
+unsafe fn store_four_halves<S: Simd>(to: *mut u8, count: usize, lanes: u32x4<S>) {
+    write::<S, u64>(lanes.token(), to, 2 * count, transmute_copy(&lanes.narrow(lanes)));
+}
+
+impl Format for bf16 {
+    type Lane = f32;
+    const SIZE: usize = 2;
+
+    #[inline(always)]
+    unsafe fn load<S: Simd, V: SimdBase<S, Element = f32>>(simd: S, from: *const u8, count: usize) -> V {
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 16 } {
+            return transmute_copy(&_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(read(
+                simd,
+                from,
+                2 * count,
+            ))));
+        } else if const { V::LEN == 8 } {
+            return transmute_copy(&_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(read(
+                simd,
+                from,
+                2 * count,
+            ))));
+        }
+        transmute_copy(&load_four_halves(simd, from, count))
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
+        let lanes: S::f32s = transmute_copy(&lanes);
+        let bits = lanes.to_bits();
+        let rounded = lanes.is_nan().select(bits | 0x40_0000, bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 16 } {
+            return write(lanes.token(), to, 2 * count, _mm512_cvtepi32_epi16(transmute_copy(&rounded)));
+        } else if const { V::LEN == 8 } {
+            let [low, high] = transmute_copy(&rounded);
+            return write(lanes.token(), to, 2 * count, _mm_packus_epi32(low, high));
+        }
+        store_four_halves::<S>(to, count, transmute_copy(&rounded))
+    }
+}
+
+/// What the exponent biases of f32 and f16 differ by.
+const REBIAS: u32 = 127 - 15;
+/// The fraction bits that f32 has and f16 lacks.
+const DROPPED_BITS: u32 = 13;
+
+impl Format for f16 {
+    type Lane = f32;
+    const SIZE: usize = 2;
+
+    #[inline(always)]
+    unsafe fn load<S: Simd, V: SimdBase<S, Element = f32>>(simd: S, from: *const u8, count: usize) -> V {
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 16 } {
+            return transmute_copy(&_mm512_cvtph_ps(read(simd, from, 2 * count)));
+        } else if const { V::LEN == 8 } {
+            return transmute_copy(&_mm256_cvtph_ps(read(simd, from, 2 * count)));
+        } else if const { S::u8s::LEN >= 32 } {
+            return transmute_copy(&_mm_cvtph_ps(_mm_cvtsi64_si128(read(simd, from, 2 * count))));
+        }
+        let bits = load_four_halves(simd, from, count);
+        // Multiplying, rather than adding to the exponent, normalises subnormals as well.
+        let magnitude = f32x4::from_bits((bits & 0x7fff_0000) >> 3) * f32::from_bits((127 + REBIAS) << 23);
+        let magnitude =
+            magnitude.simd_ge(65536.0).select(magnitude.to_bits() | 0x7f80_0000, magnitude.to_bits());
+        transmute_copy(&(magnitude | (bits & 0x8000_0000)))
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
+        let simd = lanes.token();
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 16 } {
+            return write(
+                simd,
+                to,
+                2 * count,
+                _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(transmute_copy(&lanes)),
+            );
+        } else if const { V::LEN == 8 } {
+            return write(
+                simd,
+                to,
+                2 * count,
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(transmute_copy(&lanes)),
+            );
+        }
+        let lanes: f32x4<S> = transmute_copy(&lanes);
+        let magnitude = lanes.abs().min(65536.0);
+        let bits = magnitude.to_bits();
+        let normal = (bits - (REBIAS << 23) + 0xfff + ((bits >> DROPPED_BITS) & 1)) >> DROPPED_BITS;
+        // The last place of a half is that of an f16 subnormal, so this addition rounds to one.
+        let subnormal = (magnitude + 0.5).to_bits() - 0.5f32.to_bits();
+        let rounded = magnitude.simd_lt(f16::MIN_POSITIVE.to_f32_const()).select(subnormal, normal);
+        let rounded = lanes.is_nan().select(u32x4::splat(simd, 0x7e00), rounded);
+        store_four_halves(to, count, rounded | ((lanes.to_bits() >> 16) & 0x8000))
+    }
+}
+
+/// A format of f32 lanes, read into f64 lanes, in which no sum or square of its values can overflow.
+pub struct Wide<F>(PhantomData<F>);
+
+impl<F: Format<Lane = f32>> Format for Wide<F> {
+    type Lane = f64;
+    const SIZE: usize = F::SIZE;
+
+    #[inline(always)]
+    unsafe fn load<S: Simd, V: SimdBase<S, Element = f64>>(simd: S, from: *const u8, count: usize) -> V {
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 8 } {
+            let narrow: fearless_simd::f32x8<S> = F::load(simd, from, count);
+            return transmute_copy(&_mm512_cvtps_pd(transmute_copy(&narrow)));
+        }
+        let narrow: f32x4<S> = F::load(simd, from, count);
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 4 } {
+            return transmute_copy(&_mm256_cvtps_pd(transmute_copy(&narrow)));
+        }
+        transmute_copy::<f64x2<S>, V>(&narrow.widen().0)
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd, V: SimdBase<S, Element = f64>>(to: *mut u8, count: usize, lanes: V) {
+        let lanes: S::f64s = transmute_copy(&lanes);
+        F::store(to, count, lanes.narrow(lanes))
+    }
+}

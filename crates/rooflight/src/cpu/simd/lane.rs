@@ -1,0 +1,83 @@
+//! The types that vectors compute in.
+
+use fearless_simd::prelude::*;
+
+use super::Format;
+use crate::Element;
+
+/// A type that reductions and scans compute in. Narrower ones are widened to these.
+pub trait Lane: SimdElement + Element + Format<Lane = Self> {
+    /// As many as a register holds, which is from 2 to 16.
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+
+    const LOWEST: Self;
+    const HIGHEST: Self;
+
+    /// For a position within a tile, which every lane type holds exactly.
+    fn from_position(position: usize) -> Self;
+    fn to_position(self) -> usize;
+}
+
+macro_rules! lanes {
+    ($($type:ident in $vector:ident from $lowest:ident to $highest:ident),*) => {$(
+        impl Lane for $type {
+            type Vector<S: Simd> = S::$vector;
+
+            const LOWEST: Self = $type::$lowest;
+            const HIGHEST: Self = $type::$highest;
+
+            #[inline(always)]
+            fn from_position(position: usize) -> Self {
+                position as i32 as Self
+            }
+
+            #[inline(always)]
+            fn to_position(self) -> usize {
+                self as i32 as usize
+            }
+        }
+    )*};
+}
+
+lanes!(f32 in f32s from NEG_INFINITY to INFINITY, f64 in f64s from NEG_INFINITY to INFINITY,
+    i32 in i32s from MIN to MAX, u32 in u32s from MIN to MAX, i64 in i64s from MIN to MAX, u64 in u64s from MIN to MAX);
+
+/// f32 or f64.
+pub trait Real: Lane + SimdFloatElement {
+    const FRACTION_BITS: u32;
+    const EXPONENT_BIAS: u32;
+
+    /// Rounds to this type.
+    fn of(value: f64) -> Self;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! reals {
+    ($($type:ident),*) => {$(
+        impl Real for $type {
+            const FRACTION_BITS: u32 = $type::MANTISSA_DIGITS - 1;
+            const EXPONENT_BIAS: u32 = $type::MAX_EXP as u32 - 1;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+        }
+    )*};
+}
+
+reals!(f32, f64);
+
+/// Evaluates `$body` with `$lane` as the type of `$dtype`, which is a [`Lane`].
+macro_rules! with_lane {
+    ($dtype:expr, |$lane:ident| $body:expr) => {
+        with_format!($dtype, [F32: f32, F64: f64, I32: i32, U32: u32, I64: i64, U64: u64], |$lane| $body)
+    };
+}
+
+pub(in crate::cpu) use with_lane;

@@ -1,0 +1,79 @@
+//! Loads and stores of whole and partial registers.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+use std::mem::{MaybeUninit, transmute_copy};
+
+use fearless_simd::prelude::*;
+
+/// Reads `bytes`, from 1 to the size of `R`, and no more. The rest of the result is zero.
+#[inline(always)]
+pub unsafe fn read<S: Simd, R: Copy>(_: S, from: *const u8, bytes: usize) -> R {
+    if bytes == size_of::<R>() {
+        return from.cast::<R>().read_unaligned();
+    }
+    #[cfg(target_arch = "x86_64")]
+    if const { S::u8s::LEN == 64 } {
+        let mask = u64::MAX >> (64 - bytes);
+        return match size_of::<R>() {
+            64 => transmute_copy(&_mm512_maskz_loadu_epi8(mask, from.cast())),
+            32 => transmute_copy(&_mm256_maskz_loadu_epi8(mask as u32, from.cast())),
+            _ => transmute_copy(&_mm_maskz_loadu_epi8(mask as u16, from.cast())),
+        };
+    }
+    let mut padded = [0u8; 64];
+    copy_short(from, padded.as_mut_ptr(), bytes);
+    transmute_copy(&padded)
+}
+
+/// Writes the first `bytes` of `register`, from 1 to its size, and no more.
+#[inline(always)]
+pub unsafe fn write<S: Simd, R: Copy>(_: S, to: *mut u8, bytes: usize, register: R) {
+    if bytes == size_of::<R>() {
+        return to.cast::<R>().write_unaligned(register);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if const { S::u8s::LEN == 64 && size_of::<R>() >= 16 } {
+        let mask = u64::MAX >> (64 - bytes);
+        return match size_of::<R>() {
+            64 => _mm512_mask_storeu_epi8(to.cast(), mask, transmute_copy(&register)),
+            32 => _mm256_mask_storeu_epi8(to.cast(), mask as u32, transmute_copy(&register)),
+            _ => _mm_mask_storeu_epi8(to.cast(), mask as u16, transmute_copy(&register)),
+        };
+    }
+    let spilled = MaybeUninit::new(register);
+    copy_short(spilled.as_ptr().cast(), to, bytes);
+}
+
+/// Copies from 1 to 32 bytes as two pieces that may overlap. A call to `memcpy` would spill every vector register.
+#[inline(always)]
+unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
+    #[inline(always)]
+    unsafe fn both_ends<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: usize) {
+        to.copy_from_nonoverlapping(from, PIECE);
+        to.add(bytes - PIECE).copy_from_nonoverlapping(from.add(bytes - PIECE), PIECE);
+    }
+    match bytes {
+        16.. => both_ends::<16>(from, to, bytes),
+        8.. => both_ends::<8>(from, to, bytes),
+        4.. => both_ends::<4>(from, to, bytes),
+        2.. => both_ends::<2>(from, to, bytes),
+        _ => to.write(from.read()),
+    }
+}
+
+/// Asks for a cache line. It is only a hint, so any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and x86-64 has SSE.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch cannot fault, and changes no state.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}

@@ -1,0 +1,89 @@
+//! Instruction sets, and what every vector kernel is built from.
+//!
+//! A kernel is one body, generic over a vector type, that [`vectorize!`] compiles for each instruction set. All that
+//! it calls must be `#[inline(always)]`, closures too: a function that is left out of line loses the instruction set.
+
+mod format;
+mod lane;
+pub mod math;
+mod memory;
+mod sweep;
+
+pub use format::{Floats, Format, Vector, Wide};
+pub use lane::{Lane, Real};
+pub use memory::{prefetch, read, write};
+pub use sweep::{At, Shape, each_vector, sweep};
+
+pub(super) use format::with_format;
+pub(super) use lane::with_lane;
+
+use fearless_simd::Level;
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::{Avx2, Avx512};
+
+/// An instruction set that this machine has.
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    /// What every chip of the architecture has.
+    Baseline,
+}
+
+impl Isa {
+    /// From the best to the baseline.
+    pub fn available() -> impl Iterator<Item = Self> {
+        #[cfg(target_arch = "x86_64")]
+        let extended = [Level::new().as_avx512().map(Self::Avx512), Level::new().as_avx2().map(Self::Avx2)];
+        #[cfg(not(target_arch = "x86_64"))]
+        let extended: [Option<Self>; 0] = [];
+        extended.into_iter().flatten().chain([Self::Baseline])
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "AVX2",
+            Self::Baseline if cfg!(target_arch = "aarch64") => "NEON",
+            Self::Baseline if cfg!(target_arch = "x86_64") => "SSE2",
+            Self::Baseline if Level::baseline().is_fallback() => "scalar",
+            Self::Baseline => "SIMD",
+        }
+    }
+}
+
+/// Runs `$body` with `$simd` as the token of `$isa`, compiled for that instruction set.
+#[cfg(target_arch = "x86_64")]
+macro_rules! vectorize {
+    ($isa:expr, |$simd:ident| $body:expr) => {
+        match $isa {
+            $crate::cpu::simd::Isa::Avx512($simd) => vectorize!(@with $simd, $body),
+            $crate::cpu::simd::Isa::Avx2($simd) => vectorize!(@with $simd, $body),
+            $crate::cpu::simd::Isa::Baseline => {
+                let $simd = fearless_simd::Level::baseline().as_sse2().expect("x86-64 has SSE2");
+                vectorize!(@with $simd, $body)
+            }
+        }
+    };
+    (@with $simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] move || $body)
+    };
+}
+
+/// Runs `$body` with `$simd` as the token of `$isa`, compiled for that instruction set.
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! vectorize {
+    ($isa:expr, |$simd:ident| $body:expr) => {{
+        let $crate::cpu::simd::Isa::Baseline = $isa;
+        fearless_simd::dispatch!(fearless_simd::Level::baseline(), $simd => {
+            let _ = $simd;
+            $body
+        })
+    }};
+}
+
+pub(super) use vectorize;

@@ -1,0 +1,180 @@
+//! The loops that kernels share: over a dense run, and over the lines of a tile in either direction.
+
+use fearless_simd::prelude::*;
+
+use super::{Format, Lane};
+use crate::cpu::tuning::ROW_GROUP;
+use crate::plan::Walk;
+
+/// Calls `step` with the start and the length of each vector in `0..length`.
+#[inline(always)]
+pub fn each_vector(length: usize, lanes: usize, mut step: impl FnMut(usize, usize)) {
+    let mut start = 0;
+    while start + lanes <= length {
+        step(start, lanes);
+        start += lanes;
+    }
+    if start < length {
+        step(start, length - start);
+    }
+}
+
+/// The size of a tile. Vectors lie along its rows, and its lines are its rows or its columns.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub walk: Walk,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Shape {
+    pub fn new(walk: Walk, lines: usize, length: usize) -> Self {
+        let (rows, columns) = if walk == Walk::Rows { (lines, length) } else { (length, lines) };
+        Self { walk, rows, columns }
+    }
+
+    pub fn lines(self) -> usize {
+        if self.walk == Walk::Rows { self.rows } else { self.columns }
+    }
+
+    /// The elements that it holds of each line.
+    pub fn length(self) -> usize {
+        if self.walk == Walk::Rows { self.columns } else { self.rows }
+    }
+}
+
+/// The place of one vector in a tile.
+#[derive(Clone, Copy)]
+pub struct At {
+    pub walk: Walk,
+    pub row: usize,
+    pub column: usize,
+    /// The lanes that are inside the tile.
+    pub count: usize,
+}
+
+impl At {
+    #[inline(always)]
+    pub fn row(row: usize, column: usize, count: usize) -> Self {
+        Self { walk: Walk::Rows, row, column, count }
+    }
+
+    /// How far along its line each lane is, from the start of the tile.
+    #[inline(always)]
+    pub fn position<S: Simd, V: SimdBase<S, Element: Lane>>(self, simd: S) -> V {
+        match self.walk {
+            Walk::Rows => V::from_fn(simd, Lane::from_position) + V::Element::from_position(self.column),
+            Walk::Columns => V::splat(simd, Lane::from_position(self.row)),
+        }
+    }
+
+    /// Each lane's entry in an array that has one for each position.
+    #[inline(always)]
+    pub unsafe fn per_position<S: Simd, V: SimdBase<S, Element: Lane>>(
+        self,
+        simd: S,
+        values: *const u8,
+    ) -> V {
+        let values = values.cast::<V::Element>();
+        match self.walk {
+            Walk::Rows => V::Element::load(simd, values.add(self.column).cast(), self.count),
+            Walk::Columns => V::splat(simd, *values.add(self.row)),
+        }
+    }
+}
+
+/// Runs `step` on every vector of a tile, with `K` values known of its lines and `N` accumulators for them.
+///
+/// `known` and `found` are arrays with an entry for each line. The accumulators begin as `start`, which is the
+/// identity of `merge`, and end in `found`. Down columns a line's elements are taken in order. Along rows they are
+/// dealt to four vectors of accumulators, which then merge in a fixed tree. Either way a line's result does not
+/// depend on the other lines.
+#[inline(always)]
+pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, const N: usize>(
+    shape: Shape,
+    known: [*const V::Element; K],
+    found: [*mut V::Element; N],
+    start: (S, [V::Element; N]),
+    step: impl Fn([V; N], At, [V; K]) -> [V; N],
+    merge: impl Fn([V; N], [V; N]) -> [V; N],
+) {
+    let (simd, Shape { walk, rows, columns }) = (start.0, shape);
+    let zero = V::splat(simd, Default::default());
+    let (mut given, mut identity) = ([zero; K], [zero; N]);
+    for n in 0..N {
+        identity[n] = V::splat(simd, start.1[n]);
+    }
+    if walk == Walk::Columns {
+        for first in (0..rows).step_by(ROW_GROUP) {
+            each_vector(
+                columns,
+                V::LEN,
+                #[inline(always)]
+                |column, count| {
+                    let mut sums = identity;
+                    for k in 0..K {
+                        given[k] = V::Element::load(simd, known[k].add(column).cast(), count);
+                    }
+                    for n in 0..if first > 0 { N } else { 0 } {
+                        sums[n] = V::Element::load(simd, found[n].add(column).cast(), count);
+                    }
+                    for row in first..rows.min(first + ROW_GROUP) {
+                        sums = step(sums, At { walk: Walk::Columns, row, column, count }, given);
+                    }
+                    for n in 0..N {
+                        V::Element::store(found[n].add(column).cast(), count, sums[n]);
+                    }
+                },
+            );
+        }
+        return;
+    }
+    for row in 0..rows {
+        for k in 0..K {
+            given[k] = V::splat(simd, *known[k].add(row));
+        }
+        let [mut a, mut b, mut c, mut d] = [identity; 4];
+        let mut column = 0;
+        // With nothing to accumulate there is no latency to hide.
+        while N > 0 && column + 4 * V::LEN <= columns {
+            a = step(a, At::row(row, column, V::LEN), given);
+            b = step(b, At::row(row, column + V::LEN, V::LEN), given);
+            c = step(c, At::row(row, column + 2 * V::LEN, V::LEN), given);
+            d = step(d, At::row(row, column + 3 * V::LEN, V::LEN), given);
+            column += 4 * V::LEN;
+        }
+        while column + V::LEN <= columns {
+            a = step(a, At::row(row, column, V::LEN), given);
+            column += V::LEN;
+        }
+        if column < columns {
+            let stepped = step(a, At::row(row, column, columns - column), given);
+            let inside = V::Mask::from_bitmask(simd, (1 << (columns - column)) - 1);
+            for n in 0..N {
+                a[n] = inside.select(stepped[n], a[n]);
+            }
+        }
+        let mut sums = merge(merge(a, b), merge(c, d));
+        if const { V::LEN > 8 } {
+            sums = merge(sums, rotated::<S, V, N, 8>(sums));
+        }
+        if const { V::LEN > 4 } {
+            sums = merge(sums, rotated::<S, V, N, 4>(sums));
+        }
+        if const { V::LEN > 2 } {
+            sums = merge(sums, rotated::<S, V, N, 2>(sums));
+        }
+        sums = merge(sums, rotated::<S, V, N, 1>(sums));
+        for n in 0..N {
+            *found[n].add(row) = sums[n][0];
+        }
+    }
+}
+
+#[inline(always)]
+fn rotated<S: Simd, V: SimdBase<S>, const N: usize, const BY: usize>(mut vectors: [V; N]) -> [V; N] {
+    for vector in &mut vectors {
+        *vector = vector.slide::<BY>(*vector);
+    }
+    vectors
+}

@@ -1,0 +1,207 @@
+//! Softmax.
+//!
+//! Each tile is exponentiated against its own maximum, the tiles' sums are merged, and each is then rescaled as it
+//! is written. The exponentials wait in cache if they fit, and are computed again if not, to the same bits.
+
+mod kernels;
+
+use std::ops::Range;
+
+use kernels::{Filter, Logits};
+
+use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
+use super::simd::{Isa, Real, with_format};
+use super::summary::{Scratch, Summarize, Summary, Workspace};
+use super::tile::{Patch, Tile, convert};
+use super::tiling::{Block, Bundle, Tiling};
+use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
+use crate::DType;
+use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
+
+/// Softmax takes about as long as moving this many bytes an element.
+const COST: usize = 8;
+/// The fields of a tile's summary that hold where each causal line's keys start and end.
+const SHOWN: [usize; 2] = [2, 3];
+
+pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
+    let tiling = &Tiling::of_lines(&plan.lines, TileLimits::EXPONENTIALS);
+    let dtype = plan.x.dtype.compute();
+    let slot = (tiling.width * (tiling.run + 1) * dtype.size()).next_multiple_of(CACHE_LINE);
+    tiling.for_each_bundle(tiling.runs(), tiling.traffic(COST), &|bundles, crew| {
+        let worth_allocating = crew.tiles > 1 && tiling.traffic(1) > SEGMENT;
+        let holds = worth_allocating && !crew.shared && crew.tiles * slot <= HELD_BYTES;
+        let mut memory = Vec::<u8>::with_capacity(if holds { crew.tiles * slot + CACHE_LINE } else { 0 });
+        let address = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE));
+        let held = holds.then_some(Tile { address, dtype, pitch: slot as isize, ahead: 0 });
+        Workspace::with(|workspace| {
+            for bundle in bundles.map(|number| tiling.bundle(number)) {
+                let job = Job { isa, plan, tiling, bundle, dtype, held };
+                if crew.tiles == 1 {
+                    job.whole(workspace.scratch);
+                } else {
+                    let totals = crew.summarize(&job, bundle.lines, workspace);
+                    crew.for_each(workspace, &|runs, scratch| {
+                        runs.for_each(|run| job.finish(run, totals, scratch))
+                    });
+                }
+            }
+        });
+    });
+}
+
+/// One bundle. Its buffers are for x, the mask and then the output, the exponentials, and the tile's summary.
+struct Job<'a> {
+    isa: Isa,
+    plan: &'a SoftmaxPlan,
+    tiling: &'a Tiling<4>,
+    bundle: Bundle<4>,
+    dtype: DType,
+    /// A row for each tile, with its exponentials and then its maxima.
+    held: Option<Tile>,
+}
+
+impl Job<'_> {
+    /// The keys that a causal line shows, which may be none.
+    fn keys(&self, line: usize, within: &Range<usize>) -> Range<usize> {
+        let Some(causal) = self.plan.causal else { return within.clone() };
+        let query = self.bundle.offsets[SoftmaxPlan::QUERY]
+            + line as isize * self.tiling.across.strides[SoftmaxPlan::QUERY];
+        let clamp = |key: isize| key.clamp(within.start as isize, within.end as isize) as usize;
+        clamp(query + causal.first_end - causal.window as isize)..clamp(query + causal.first_end)
+    }
+
+    /// The part of a run that some line shows. It is cut only where that leaves every element in the same lane.
+    fn shown(&self, run: usize) -> Range<usize> {
+        let span = self.tiling.span(run);
+        if self.plan.causal.is_none() || self.tiling.walk == Walk::Columns {
+            return span;
+        }
+        let (first, last) = (self.keys(0, &span), self.keys(self.bundle.lines - 1, &span));
+        let start = (first.start - span.start) / ROW_STEP * ROW_STEP;
+        let end = (last.end - span.start).next_multiple_of(ROW_STEP).min(span.len());
+        if first.start == last.end { span.start..span.start } else { span.start + start..span.start + end }
+    }
+
+    /// Where the values of a run's shown part go.
+    fn values(&self, run: usize, block: &Block<4>, scratch: Scratch) -> Tile {
+        Tile::packed(self.held.map_or(scratch[2], |held| held.row(run)), self.dtype, block.shape.columns)
+    }
+
+    fn held_maxima(&self, run: usize) -> Option<Origin> {
+        let maxima = |held: Tile| Origin { address: held.row(run), dtype: self.dtype };
+        self.held.map(|held| maxima(held).offset((self.tiling.width * self.tiling.run) as isize))
+    }
+
+    /// Leaves a run's exponentials, or for the logarithm its logits, in its values. Returns its summary.
+    unsafe fn evaluate(
+        &self,
+        run: usize,
+        writes_soon: bool,
+        needs_totals: bool,
+        scratch: Scratch,
+    ) -> Summary {
+        let Self { isa, plan, dtype, .. } = *self;
+        let (span, own) = (self.shown(run), Summary::new(scratch[3], self.bundle.lines));
+        if span.is_empty() {
+            with_format!(dtype, [F32: f32, F64: f64], |T| for line in 0..own.lines() {
+                (*own.field::<T>(MAXIMUM).add(line), *own.field::<T>(TOTAL).add(line)) = (T::NEG_INFINITY, 0.0);
+            });
+            return own;
+        }
+        let block = self.tiling.block(self.bundle, span.clone());
+        let (shape, x, values) = (block.shape, block.patch(plan.x, X), self.values(run, &block, scratch));
+        let mut logits =
+            Logits { shape, from: x.read(isa, plan.x.dtype, scratch[0]), to: values, scale: plan.scale };
+        if let Some(cap) = plan.softcap {
+            logits = logits.capped(isa, cap);
+        }
+        let mask = plan
+            .mask
+            .map(|mask| (block.patch(mask, SoftmaxPlan::MASK).read(isa, dtype, scratch[1]), mask.dtype));
+        let shown = plan.causal.map(|_| self.bounds(&span, own));
+        logits.store(isa, Filter { mask, shown }, own);
+        if needs_totals {
+            let discarded = Tile::packed(scratch[0], dtype, 0);
+            let out = block.patch(plan.out, OUT).footprint().filter(|_| writes_soon).unwrap_or(values);
+            let wanted = [self.after(run, x).footprint().unwrap_or(values), out];
+            exponentiate(isa, shape, values, own, if plan.log { discarded } else { values }, wanted);
+        }
+        own
+    }
+
+    /// Writes where each line's keys start and end in `span`, and returns those two arrays.
+    unsafe fn bounds(&self, span: &Range<usize>, own: Summary) -> [*const u8; 2] {
+        with_format!(self.dtype, [F32: f32, F64: f64], |T| for line in 0..own.lines() {
+            let keys = self.keys(line, span);
+            for (field, key) in SHOWN.into_iter().zip([keys.start, keys.end]) {
+                *own.field::<T>(field).add(line) = T::of((key - span.start) as f64);
+            }
+        });
+        SHOWN.map(|field| own.field::<u8>(field).cast_const())
+    }
+
+    /// The part of x that is likely to be read after `x`, which is of this run.
+    fn after(&self, run: usize, x: Patch) -> Patch {
+        let Tiling { across, along, width, .. } = self.tiling;
+        let (start, end) = (self.tiling.span(run).start as isize, self.tiling.span(run).end);
+        let step = if end < along.extent && !self.shown(run + 1).is_empty() {
+            self.tiling.run as isize * along.strides[X]
+        } else {
+            *width as isize * across.strides[X] - start * along.strides[X]
+        };
+        Patch { origin: x.origin.offset(step), ..x }
+    }
+
+    /// Lines that fit one tile need no merging, and stay in the compute type throughout.
+    unsafe fn whole(&self, scratch: Scratch) {
+        let own = self.evaluate(0, true, true, scratch);
+        kernels::factors(self.isa, self.dtype, self.plan.log, own, None);
+        self.write(0, own, scratch);
+    }
+
+    unsafe fn finish(&self, run: usize, totals: Summary, scratch: Scratch) {
+        let Self { isa, dtype, .. } = *self;
+        let maxima = self
+            .held_maxima(run)
+            .unwrap_or_else(|| self.evaluate(run, true, !self.plan.log, scratch).origin(MAXIMUM, dtype));
+        let [wide, factors] = [scratch[0], scratch[3]].map(|buffer| Summary::new(buffer, totals.lines()));
+        wide.copy_from(totals);
+        convert(isa, maxima, wide.origin(MAXIMUM, DType::F64), totals.lines());
+        kernels::factors(isa, DType::F64, self.plan.log, wide, Some(totals));
+        convert_pair(isa, (wide, DType::F64), (factors, dtype));
+        self.write(run, factors, scratch);
+    }
+
+    /// Writes a run: its shown part from its values, and either side of that as hidden.
+    unsafe fn write(&self, run: usize, factors: Summary, scratch: Scratch) {
+        let (span, shown) = (self.tiling.span(run), self.shown(run));
+        for (part, is_shown) in
+            [(span.start..shown.start, false), (shown.clone(), true), (shown.end..span.end, false)]
+        {
+            if !part.is_empty() {
+                let block = self.tiling.block(self.bundle, part);
+                let out = block.patch(self.plan.out, OUT);
+                let (from, to) = (
+                    is_shown.then(|| self.values(run, &block, scratch)),
+                    out.room(out.origin.dtype, scratch[1]),
+                );
+                kernels::rescale(self.isa, block.shape, from, to, self.plan.log, factors);
+                out.write(self.isa, to);
+            }
+        }
+    }
+}
+
+impl Summarize for Job<'_> {
+    unsafe fn describe(&self, run: usize, into: Summary, scratch: Scratch) {
+        let own = self.evaluate(run, self.held.is_some(), true, scratch);
+        if let Some(maxima) = self.held_maxima(run) {
+            convert(self.isa, own.origin(MAXIMUM, self.dtype), maxima, own.lines());
+        }
+        convert_pair(self.isa, (own, self.dtype), (into, DType::F64));
+    }
+
+    unsafe fn merge(&self, into: Summary, later: Summary) {
+        exponentials::merge(self.isa, into, later);
+    }
+}

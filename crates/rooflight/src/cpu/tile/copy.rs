@@ -1,0 +1,207 @@
+//! Moves bits between patches.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u16x8, u16x16};
+
+use super::{Patch, Tile};
+use crate::cpu::simd::{Isa, each_vector, prefetch, read, vectorize, write};
+use crate::cpu::tuning::MAX_LANES;
+
+/// An element as an integer of its size.
+trait Bits: Copy {
+    /// [`transpose`], with the vectors that suit this size.
+    unsafe fn transpose<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize);
+}
+
+macro_rules! bits {
+    ($($type:ty: $narrow:ty, $wide:ty;)*) => {$(
+        impl Bits for $type {
+            #[inline(always)]
+            unsafe fn transpose<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize) {
+                if const { S::u8s::LEN == 64 } {
+                    transpose::<S, $wide>(simd, from, to, rows, columns)
+                } else {
+                    transpose::<S, $narrow>(simd, from, to, rows, columns)
+                }
+            }
+        }
+    )*};
+}
+
+bits! {
+    u8: u8x16<S>, u8x16<S>;
+    u16: u16x8<S>, u16x16<S>;
+    u32: S::u32s, S::u32s;
+    u64: S::u64s, S::u64s;
+}
+
+/// Copies between two patches of one dtype and size that do not overlap.
+pub unsafe fn copy(isa: Isa, from: Patch, to: Patch) {
+    if from.column_stride == 1 && to.column_stride == 1 && to.columns > 1 {
+        return copy_rows(isa, from, to);
+    }
+    match from.origin.dtype.size() {
+        1 => rearrange::<u8>(isa, from, to),
+        2 => rearrange::<u16>(isa, from, to),
+        4 => rearrange::<u32>(isa, from, to),
+        _ => rearrange::<u64>(isa, from, to),
+    }
+}
+
+unsafe fn copy_rows(isa: Isa, from: Patch, to: Patch) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, bytes: usize) {
+        for row in 0..rows {
+            each_vector(
+                bytes,
+                S::u8s::LEN,
+                #[inline(always)]
+                |start, count| {
+                    let (source, target) = (from.row(row).add(start), to.row(row).add(start));
+                    prefetch(source.wrapping_offset(from.ahead));
+                    prefetch(target.wrapping_offset(to.ahead));
+                    write(simd, target, count, read::<S, S::u8s>(simd, source, count));
+                },
+            );
+        }
+    }
+    let bytes = to.columns * to.origin.dtype.size();
+    let (rows, bytes) =
+        if from.is_packed() && to.is_packed() { (1, to.rows * bytes) } else { (to.rows, bytes) };
+    let (from, to) = (from.tile(), to.tile());
+    vectorize!(isa, |simd| kernel(simd, from, to, rows, bytes))
+}
+
+unsafe fn rearrange<T: Bits>(isa: Isa, from: Patch, to: Patch) {
+    let (rows, columns) = (to.rows, to.columns);
+    if rows > 1 && columns > 1 {
+        // The side that is dense across the patch is the operand, and the other is the buffer.
+        if to.column_stride == 1 && from.row_stride == 1 && from.column_stride != 0 {
+            return transpose_patch::<T>(isa, from.transposed(), to, true);
+        } else if from.column_stride == 1 && to.row_stride == 1 {
+            return transpose_patch::<T>(isa, from, to.transposed(), false);
+        }
+    }
+    let (from, to) =
+        if rows > columns && columns < 8 { (from.transposed(), to.transposed()) } else { (from, to) };
+    copy_elements::<T>(isa, from, to)
+}
+
+/// Any strides. The loops with constant ones are there for the compiler to vectorise.
+unsafe fn copy_elements<T: Bits>(isa: Isa, from: Patch, to: Patch) {
+    vectorize!(isa, |simd| for row in 0..to.rows as isize {
+        let source = from.origin.address.cast::<T>().offset(row * from.row_stride);
+        let target = to.origin.address.cast::<T>().offset(row * to.row_stride);
+        let columns = 0..to.columns as isize;
+        match (from.column_stride, to.column_stride) {
+            (0, 1) => {
+                let value = *source;
+                columns.for_each(|i| *target.offset(i) = value);
+            }
+            (-1, 1) => columns.for_each(|i| *target.offset(i) = *source.offset(-i)),
+            (1, -1) => columns.for_each(|i| *target.offset(-i) = *source.offset(i)),
+            (step, stride) => columns.for_each(|i| *target.offset(i * stride) = *source.offset(i * step)),
+        }
+    })
+}
+
+/// `from` and `to` both have dense rows, and the rows of one are the columns of the other.
+unsafe fn transpose_patch<T: Bits>(isa: Isa, from: Patch, to: Patch, reading: bool) {
+    let (source, target) = (from.origin.address.cast::<T>(), to.origin.address.cast::<T>());
+    if from.is_packed() && to.is_packed() {
+        match (from.rows, from.columns) {
+            (rows, 2) => return unzip::<T, 2>(isa, source, target, rows),
+            (rows, 3) => return unzip::<T, 3>(isa, source, target, rows),
+            (rows, 4) => return unzip::<T, 4>(isa, source, target, rows),
+            (2, columns) => return zip::<T, 2>(isa, source, target, columns),
+            (3, columns) => return zip::<T, 3>(isa, source, target, columns),
+            (4, columns) => return zip::<T, 4>(isa, source, target, columns),
+            _ => {}
+        }
+    }
+    let (rows, columns) = (from.rows, from.columns);
+    let (mut from, mut to) = (from.tile(), to.tile());
+    *(if reading { &mut to.ahead } else { &mut from.ahead }) = 0;
+    vectorize!(isa, |simd| T::transpose(simd, from, to, rows, columns))
+}
+
+/// Deals `count` groups of `N` into `N` rows. A whole square of vectors would be mostly padding.
+unsafe fn unzip<T: Bits, const N: usize>(isa: Isa, from: *const T, to: *mut T, count: usize) {
+    vectorize!(isa, |simd| for group in 0..count {
+        for row in 0..N {
+            *to.add(row * count + group) = *from.add(group * N + row);
+        }
+    })
+}
+
+/// Undoes [`unzip`].
+unsafe fn zip<T: Bits, const N: usize>(isa: Isa, from: *const T, to: *mut T, count: usize) {
+    vectorize!(isa, |simd| for group in 0..count {
+        for row in 0..N {
+            *to.add(group * N + row) = *from.add(row * count + group);
+        }
+    })
+}
+
+/// Transposes `rows` by `columns` elements, a square of vectors at a time.
+#[inline(always)]
+unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize) {
+    let size = size_of::<V::Element>();
+    for row in (0..rows).step_by(V::LEN) {
+        for column in (0..columns).step_by(V::LEN) {
+            let (height, width) = (V::LEN.min(rows - row), V::LEN.min(columns - column));
+            let from = Tile { address: from.row(row).add(column * size), ..from };
+            let to = Tile { address: to.row(column).add(row * size), ..to };
+            if height == V::LEN && width == V::LEN {
+                transpose_square::<S, V>(simd, from, to, V::LEN, V::LEN);
+            } else {
+                transpose_square::<S, V>(simd, from, to, height, width);
+            }
+        }
+    }
+}
+
+/// Runs `$body` for each constant `$index` below `$count`. A loop that stayed rolled would keep its vectors in memory.
+macro_rules! unrolled {
+    ($index:ident < $count:expr, $body:block) => {
+        unrolled!($index < $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($index:ident < $count:expr, $body:block, $($value:literal)*) => {$(
+        if const { $value < $count } {
+            let $index: usize = $value;
+            $body
+        }
+    )*};
+}
+
+#[inline(always)]
+unsafe fn transpose_square<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    from: Tile,
+    to: Tile,
+    height: usize,
+    width: usize,
+) {
+    let size = size_of::<V::Element>();
+    let mut square = [V::splat(simd, Default::default()); MAX_LANES];
+    unrolled!(row < V::LEN, {
+        if row < height {
+            prefetch(from.row(row).wrapping_offset(from.ahead));
+            square[row] = read(simd, from.row(row), width * size);
+        }
+    });
+    // Each perfect shuffle rotates an element's index by a bit, until its row and its column have changed places.
+    for _ in 0..V::LEN.ilog2() {
+        let before = square;
+        unrolled!(pair < V::LEN / 2, {
+            let (low, high) = before[pair].interleave(before[pair + V::LEN / 2]);
+            (square[2 * pair % MAX_LANES], square[(2 * pair + 1) % MAX_LANES]) = (low, high);
+        });
+    }
+    unrolled!(column < V::LEN, {
+        if column < width {
+            prefetch(to.row(column).wrapping_offset(to.ahead));
+            write(simd, to.row(column), height * size, square[column]);
+        }
+    });
+}

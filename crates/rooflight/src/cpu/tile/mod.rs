@@ -1,0 +1,219 @@
+//! Tiles: the dense rows that kernels work on, and the way there from any strides and dtype.
+
+mod convert;
+mod copy;
+
+pub use convert::convert;
+
+use std::mem::MaybeUninit;
+
+use fearless_simd::prelude::*;
+
+use super::simd::{At, Format, Isa, prefetch};
+use super::tuning::{CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, TILE};
+use crate::DType;
+use crate::plan::Origin;
+
+/// Room on the stack for a tile of any dtype.
+#[repr(align(64))]
+pub struct Buffer(MaybeUninit<[u64; TILE]>);
+
+impl Buffer {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    pub fn address(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+/// Dense rows, in an operand or in a buffer. Distances are in bytes.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    pub address: *mut u8,
+    pub dtype: DType,
+    pub pitch: isize,
+    /// From an element to one that will be wanted soon.
+    pub ahead: isize,
+}
+
+// SAFETY: it is only an address, as an `Origin` is.
+unsafe impl Sync for Tile {}
+
+impl Tile {
+    /// Rows with no gap between them, which are in cache already.
+    pub fn packed(address: *mut u8, dtype: DType, columns: usize) -> Self {
+        Self { address, dtype, pitch: (columns * dtype.size()) as isize, ahead: 0 }
+    }
+
+    #[inline(always)]
+    pub fn row(self, row: usize) -> *mut u8 {
+        self.address.wrapping_offset(row as isize * self.pitch)
+    }
+
+    #[inline(always)]
+    fn element<F: Format>(self, at: At) -> *mut u8 {
+        self.row(at.row).wrapping_add(at.column * F::SIZE)
+    }
+
+    #[inline(always)]
+    pub unsafe fn load<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, simd: S, at: At) -> V {
+        F::load(simd, self.element::<F>(at), at.count)
+    }
+
+    #[inline(always)]
+    pub unsafe fn store<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, at: At, lanes: V) {
+        F::store(self.element::<F>(at), at.count, lanes)
+    }
+
+    /// A load that prefetches.
+    #[inline(always)]
+    pub unsafe fn stream_in<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(
+        self,
+        simd: S,
+        at: At,
+    ) -> V {
+        prefetch(self.element::<F>(at).wrapping_offset(self.ahead));
+        self.load::<F, S, V>(simd, at)
+    }
+
+    /// A store that prefetches.
+    #[inline(always)]
+    pub unsafe fn stream_out<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, at: At, lanes: V) {
+        prefetch(self.element::<F>(at).wrapping_offset(self.ahead));
+        self.store::<F, S, V>(at, lanes)
+    }
+}
+
+/// Prefetches `bytes` from `start` on.
+#[inline(always)]
+pub fn prefetch_span(start: *const u8, bytes: usize) {
+    for offset in (0..bytes).step_by(CACHE_LINE) {
+        prefetch(start.wrapping_add(offset));
+    }
+}
+
+/// Rows and columns of an operand, under any strides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Patch {
+    pub origin: Origin,
+    pub rows: usize,
+    pub columns: usize,
+    pub row_stride: isize,
+    pub column_stride: isize,
+}
+
+impl Patch {
+    pub fn new(origin: Origin, [rows, columns]: [usize; 2], [row_stride, column_stride]: [isize; 2]) -> Self {
+        let row_stride = if rows == 1 { columns as isize } else { row_stride };
+        Self {
+            origin,
+            rows,
+            columns,
+            row_stride,
+            column_stride: if columns == 1 { 1 } else { column_stride },
+        }
+    }
+
+    pub fn line(origin: Origin, length: usize, stride: isize) -> Self {
+        Self::new(origin, [1, length], [0, stride])
+    }
+
+    /// The same number of rows and columns, packed at `address`.
+    fn packed_at(self, address: *mut u8, dtype: DType) -> Self {
+        Self {
+            origin: Origin { address, dtype },
+            row_stride: self.columns as isize,
+            column_stride: 1,
+            ..self
+        }
+    }
+
+    fn transposed(self) -> Self {
+        Self::new(self.origin, [self.columns, self.rows], [self.column_stride, self.row_stride])
+    }
+
+    pub fn is_packed(self) -> bool {
+        self.column_stride == 1 && self.row_stride == self.columns as isize
+    }
+
+    /// Its rows where they lie. Only if they are dense can they be read that way.
+    pub fn tile(self) -> Tile {
+        let size = self.origin.dtype.size();
+        let pitch = self.row_stride * size as isize;
+        let rows_ahead = || PREFETCH_BYTES.div_ceil(self.columns * size) as isize;
+        let ahead = if self.is_packed() { PREFETCH_BYTES as isize } else { pitch * rows_ahead() };
+        Tile { address: self.origin.address, dtype: self.origin.dtype, pitch, ahead }
+    }
+
+    /// A tile that covers the same memory, if there is one. It may be in another order, so it is only to prefetch.
+    pub fn footprint(self) -> Option<Tile> {
+        if self.column_stride == 1 {
+            return Some(self.tile());
+        }
+        self.transposed()
+            .is_packed()
+            .then(|| Tile::packed(self.origin.address, self.origin.dtype, self.columns))
+    }
+
+    /// As a tile of `dtype`: itself if it is one, or else the room for one in `buffer`.
+    pub fn room(self, dtype: DType, buffer: *mut u8) -> Tile {
+        if self.column_stride == 1 && self.origin.dtype == dtype {
+            self.tile()
+        } else {
+            Tile::packed(buffer, dtype, self.columns)
+        }
+    }
+
+    /// As a tile of `dtype`: itself if it is one, or else a copy in `buffer`.
+    pub unsafe fn read(self, isa: Isa, dtype: DType, buffer: *mut u8) -> Tile {
+        let tile = self.room(dtype, buffer);
+        if tile.address != buffer {
+            return tile;
+        }
+        let repeats = self.row_stride == 0;
+        Self { rows: if repeats { 1 } else { self.rows }, ..self }.pack(isa, dtype, buffer);
+        Tile { pitch: if repeats { 0 } else { tile.pitch }, ..tile }
+    }
+
+    /// Copies it to `to` as packed rows of `dtype`.
+    pub unsafe fn pack(self, isa: Isa, dtype: DType, to: *mut u8) {
+        self.packed_at(to, dtype).assign(isa, self);
+    }
+
+    /// Takes the contents of `tile`, which is packed unless it is this very patch.
+    pub unsafe fn write(self, isa: Isa, tile: Tile) {
+        if tile.address != self.origin.address {
+            self.assign(isa, self.packed_at(tile.address, tile.dtype));
+        }
+    }
+
+    /// Copies and converts a patch of the same size, which does not overlap it.
+    pub unsafe fn assign(self, isa: Isa, from: Self) {
+        if self.origin.dtype == from.origin.dtype {
+            copy::copy(isa, from, self);
+        } else if self.is_packed() && from.is_packed() {
+            convert(isa, from.origin, self.origin, self.rows * self.columns);
+        } else if self.column_stride == 1 && from.column_stride == 1 && self.columns >= PACKED_ROW {
+            for row in 0..self.rows as isize {
+                let (from, to) =
+                    (from.origin.offset(row * from.row_stride), self.origin.offset(row * self.row_stride));
+                convert(isa, from, to, self.columns);
+            }
+        } else {
+            self.assign_in_two_steps(isa, from);
+        }
+    }
+
+    /// One side is packed. The other is copied to or from a packed buffer, in its own dtype.
+    #[inline(never)]
+    unsafe fn assign_in_two_steps(self, isa: Isa, from: Self) {
+        let mut buffer = Buffer::new();
+        let strided = if from.is_packed() { self } else { from };
+        let between = self.packed_at(buffer.address(), strided.origin.dtype);
+        between.assign(isa, from);
+        self.assign(isa, between);
+    }
+}

@@ -1,0 +1,197 @@
+//! Cuts lines into tiles, and shares those among threads.
+//!
+//! Neighbouring lines form a bundle, and a run of each line in a bundle forms a tile. A segment is several tiles of
+//! one bundle. The cuts follow from the shape and the strides, never from the number of threads, and those of a
+//! dense line from its length alone.
+
+use std::ops::Range;
+
+use super::parallel;
+use super::simd::Shape;
+use super::tile::Patch;
+use super::tuning::*;
+use crate::plan::{Axes, Axis, Lines, Origin, Walk, X};
+
+pub struct Tiling<const N: usize> {
+    outer: Axes<N>,
+    /// From one line of a bundle to the next.
+    pub across: Axis<N>,
+    pub along: Axis<N>,
+    pub walk: Walk,
+    /// The lines in a whole bundle.
+    pub width: usize,
+    /// The elements of each line in a whole tile.
+    pub run: usize,
+}
+
+/// Some neighbouring lines.
+#[derive(Clone, Copy)]
+pub struct Bundle<const N: usize> {
+    pub offsets: [isize; N],
+    pub lines: usize,
+}
+
+/// The same run of each line in a bundle.
+#[derive(Clone, Copy)]
+pub struct Block<const N: usize> {
+    pub shape: Shape,
+    pub offsets: [isize; N],
+    across: [isize; N],
+    along: [isize; N],
+}
+
+impl<const N: usize> Block<N> {
+    /// Its part of an operand.
+    pub fn patch(&self, origin: Origin, operand: usize) -> Patch {
+        let (across, along) = (self.across[operand], self.along[operand]);
+        let strides = if self.shape.walk == Walk::Rows { [across, along] } else { [along, across] };
+        Patch::new(origin.offset(self.offsets[operand]), [self.shape.rows, self.shape.columns], strides)
+    }
+
+    /// An operand's first element in each of its lines.
+    pub fn firsts(&self, origin: Origin, operand: usize) -> Patch {
+        Patch::line(origin.offset(self.offsets[operand]), self.shape.lines(), self.across[operand])
+    }
+}
+
+/// The outer axis to bundle lines along: the innermost, unless that would leave tiles nearly empty.
+pub fn bundling_axis<const N: usize>(lines: &Lines<N>) -> Option<usize> {
+    let filled = |axis: &Axis<N>| (axis.extent * lines.line.extent).min(TILE / 16);
+    (0..lines.outer.len()).max_by_key(|&axis| filled(&lines.outer[axis]))
+}
+
+impl<const N: usize> Tiling<N> {
+    /// Rows of up to `run` elements, for work that takes each element by itself.
+    pub fn elementwise(lines: &Lines<N>, across: Option<usize>, run: usize) -> Self {
+        let mut outer = lines.outer.clone();
+        let across = across.map_or(Axis::UNIT, |axis| outer.remove(axis));
+        let run = run.min(lines.line.extent);
+        Self {
+            outer,
+            across,
+            along: lines.line,
+            walk: Walk::Rows,
+            width: (TILE / run).min(across.extent),
+            run,
+        }
+    }
+
+    /// For work that combines the elements of each line.
+    pub fn of_lines(lines: &Lines<N>, limits: TileLimits) -> Self {
+        let (length, scattered) = (lines.line.extent, lines.walk() == Walk::Columns);
+        let across =
+            if scattered && length > SHORT_LINE { Some(lines.outer.len() - 1) } else { bundling_axis(lines) };
+        let tiling = Self::elementwise(lines, across, limits.rows);
+        let count = tiling.across.extent;
+        let whole_vectors = |width: usize| (width.min(MAX_LINES) / MAX_LANES * MAX_LANES).min(count);
+        let (walk, width, run) = if length <= SHORT_LINE {
+            let elements = if tiling.across.strides[X] == 1 { limits.columns } else { SHORT_TILE };
+            (Walk::Columns, whole_vectors(elements / length), length)
+        } else if !scattered {
+            (Walk::Rows, (limits.rows / tiling.run).min(count), tiling.run)
+        } else if count < FEW_COLUMNS {
+            (Walk::Rows, count, limits.rows / count / ROW_STEP * ROW_STEP)
+        } else {
+            let width = whole_vectors(limits.columns / limits.min_height);
+            (Walk::Columns, width, (limits.columns / width).min(limits.max_height))
+        };
+        Self { walk, width, run: run.min(length), ..tiling }
+    }
+
+    pub fn bundles(&self) -> usize {
+        self.outer.count() * self.across.extent.div_ceil(self.width)
+    }
+
+    /// The tiles in a bundle.
+    pub fn runs(&self) -> usize {
+        self.along.extent.div_ceil(self.run)
+    }
+
+    pub fn bundle(&self, number: usize) -> Bundle<N> {
+        let per_point = self.across.extent.div_ceil(self.width);
+        let first = number % per_point * self.width;
+        let offsets = moved(self.outer.offsets(number / per_point), self.across.strides, first);
+        Bundle { offsets, lines: self.width.min(self.across.extent - first) }
+    }
+
+    /// The positions in the lines that the tile of this number holds.
+    pub fn span(&self, run: usize) -> Range<usize> {
+        run * self.run..self.along.extent.min((run + 1) * self.run)
+    }
+
+    pub fn block(&self, bundle: Bundle<N>, span: Range<usize>) -> Block<N> {
+        let (across, along) = (self.across.strides, self.along.strides);
+        let shape = Shape::new(self.walk, bundle.lines, span.len());
+        Block { shape, offsets: moved(bundle.offsets, along, span.start), across, along }
+    }
+
+    /// The traffic of the whole job, where each element causes `bytes`.
+    pub fn traffic(&self, bytes: usize) -> usize {
+        (self.outer.count() * self.across.extent * self.along.extent).saturating_mul(bytes)
+    }
+
+    /// Hands each thread its blocks, in no fixed order. Each element causes `bytes` of traffic.
+    pub fn for_each_block(&self, bytes: usize, work: &(dyn Fn(&mut dyn Iterator<Item = Block<N>>) + Sync)) {
+        let runs = self.runs();
+        parallel::for_each(self.bundles() * runs, self.traffic(bytes), &|numbers| {
+            work(&mut numbers.map(|number| self.block(self.bundle(number / runs), self.span(number % runs))));
+        });
+    }
+
+    /// Shares out bundles of `tiles` tiles each, which are `traffic` bytes in all. With too few to go round, the
+    /// calling thread takes them all, and has a crew that shares out the segments of each.
+    pub fn for_each_bundle(&self, tiles: usize, traffic: usize, work: &(dyn Fn(Range<usize>, Crew) + Sync)) {
+        let most_segments = MAX_SEGMENTS.min(MAX_PARTIALS / self.width);
+        let segment = self.segment().max(tiles.div_ceil(most_segments));
+        let bundles = self.bundles();
+        let crew = Crew::new(bundles, tiles, segment, traffic);
+        if crew.shared {
+            work(0..bundles, crew);
+        } else {
+            parallel::for_each(bundles, traffic, &|bundles| work(bundles, crew));
+        }
+    }
+
+    /// The tiles in a segment that fits the cache.
+    pub fn segment(&self) -> usize {
+        (SEGMENT / (self.width * self.run)).max(1)
+    }
+}
+
+fn moved<const N: usize>(offsets: [isize; N], strides: [isize; N], steps: usize) -> [isize; N] {
+    std::array::from_fn(|operand| offsets[operand] + steps as isize * strides[operand])
+}
+
+/// The threads that work on one bundle: the calling one alone, or the pool.
+#[derive(Clone, Copy)]
+pub struct Crew {
+    pub tiles: usize,
+    /// The tiles in a whole segment.
+    pub segment: usize,
+    /// The bytes that the bundle moves.
+    pub traffic: usize,
+    pub shared: bool,
+}
+
+impl Crew {
+    /// For each of `bundles` bundles, which are `traffic` bytes in all.
+    pub fn new(bundles: usize, tiles: usize, segment: usize, traffic: usize) -> Self {
+        let threads = parallel::threads_for(traffic);
+        let go_round = bundles >= 2 * threads || bundles == threads;
+        let traffic = traffic / bundles;
+        Self {
+            tiles,
+            segment,
+            traffic,
+            shared: !go_round && tiles > segment && parallel::threads_for(traffic) > 1,
+        }
+    }
+
+    pub fn segments(self) -> usize {
+        self.tiles.div_ceil(self.segment)
+    }
+
+    pub fn tiles_of(self, segment: usize) -> Range<usize> {
+        segment * self.segment..self.tiles.min((segment + 1) * self.segment)
+    }
+}

@@ -1,0 +1,87 @@
+//! Every size that the CPU kernels are tuned by. Those that cut a line decide its order of addition, and so its bits.
+
+/// Less traffic than this stays on the calling thread: waking another costs about as much as moving it.
+pub const PARALLEL_BYTES: usize = 1 << 20;
+/// The traffic that a thread claims at a time, at least. Prefetching starts cold in each claim.
+pub const CLAIM_BYTES: usize = 1 << 17;
+/// How far ahead of their loads and stores the kernels prefetch.
+pub const PREFETCH_BYTES: usize = 2048;
+pub const CACHE_LINE: usize = 64;
+
+/// The elements that a buffer holds, and so the most in a tile that passes through one.
+pub const TILE: usize = 4096;
+/// The most lines in a tile.
+pub const MAX_LINES: usize = 1024;
+/// The lanes in the widest vector.
+pub const MAX_LANES: usize = 16;
+/// The elements that a sweep along rows takes at a time, in the widest vectors. The others divide it.
+pub const ROW_STEP: usize = 4 * MAX_LANES;
+/// The rows that a sweep down columns takes before it stores its accumulators.
+pub const ROW_GROUP: usize = 8;
+
+/// Lines up to this long are transposed, so that each takes a lane rather than part of a vector.
+pub const SHORT_LINE: usize = 32;
+/// The elements in a tile of such lines. Its transposed copies must stay in L1.
+pub const SHORT_TILE: usize = 2048;
+/// Fewer long columns than this are transposed, so that each fills whole vectors.
+pub const FEW_COLUMNS: usize = 8;
+/// Elementwise work packs rows that are shorter than this together, instead of taking them one by one.
+pub const PACKED_ROW: usize = 64;
+/// The bytes of each value that a map computes at a time.
+pub const STRIP_BYTES: usize = 1024;
+/// The length of a transposing map's tiles along the output's lines.
+pub const TRANSPOSED_RUN: usize = 64;
+
+/// The elements in a segment, which is the part of a bundle that one thread takes. It fits in L2.
+pub const SEGMENT: usize = 1 << 15;
+/// The most segments in a bundle whose summaries must all be kept, and the most lines in all those summaries.
+pub const MAX_SEGMENTS: usize = 1024;
+pub const MAX_PARTIALS: usize = 1 << 15;
+/// A scan down this many bundles of columns has enough to share out without cutting them into segments.
+pub const ENOUGH_BUNDLES: usize = 32;
+/// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
+pub const SCAN_GROUP: usize = 8;
+/// The most that a softmax keeps of a bundle's exponentials. Past it, they are computed twice.
+pub const HELD_BYTES: usize = 5 << 18;
+
+/// The bounds that a family sets on its tiles.
+#[derive(Clone, Copy)]
+pub struct TileLimits {
+    /// The most elements when the lines are rows.
+    pub rows: usize,
+    /// The most elements when the lines are columns.
+    pub columns: usize,
+    /// The height that columns should have, which limits their number.
+    pub min_height: usize,
+    pub max_height: usize,
+}
+
+impl TileLimits {
+    pub const BUFFERED: Self = Self { rows: TILE, columns: TILE, min_height: 16, max_height: TILE };
+    /// For an input that is read where it lies. Columns can then span whole pages.
+    pub const UNBUFFERED: Self = Self { columns: 32 * MAX_LINES, min_height: 32, ..Self::BUFFERED };
+    pub const SCAN: Self = Self { min_height: ROW_GROUP, ..Self::BUFFERED };
+    /// Exponentials are summed in their own type, so a lane may take only so many.
+    pub const EXPONENTIALS: Self = Self { rows: TILE / 2, max_height: 128, ..Self::BUFFERED };
+}
+
+/// The lengths of a line of `dtype` at which some kernel changes its path or its geometry.
+#[cfg(feature = "testing")]
+pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
+    let (size, computed) = (dtype.size(), dtype.compute().size());
+    let limits = [TileLimits::BUFFERED, TileLimits::UNBUFFERED, TileLimits::EXPONENTIALS];
+    let mut lengths =
+        vec![4, FEW_COLUMNS, ROW_GROUP, MAX_LANES, SHORT_LINE, ROW_STEP, PACKED_ROW, TRANSPOSED_RUN];
+    lengths.extend(
+        limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),
+    );
+    lengths.extend([
+        SCAN_GROUP * MAX_LANES,
+        STRIP_BYTES / computed,
+        MAX_LINES,
+        SEGMENT,
+        HELD_BYTES / computed,
+    ]);
+    lengths.extend([PARALLEL_BYTES / size, PARALLEL_BYTES / size / 2]);
+    lengths
+}
