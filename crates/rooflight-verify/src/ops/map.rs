@@ -56,7 +56,7 @@ operators! {
 }
 
 /// C libraries differ on signalling NaNs, which here are NaNs like any other.
-fn c_pow(base: f64, exponent: f64) -> f64 {
+pub fn c_pow(base: f64, exponent: f64) -> f64 {
     if base == 1.0 || exponent == 0.0 { 1.0 } else { base.powf(exponent) }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use rooflight::{DType, Device, Result, Tensor, Unary};
 
-use super::map::integer_power;
+use super::map::{c_pow, integer_power};
 use crate::array::Array;
 use crate::call::{Arg, Call, Input, Op, Target, launch};
 use crate::judge::{Judge, Tolerance, Want};
@@ -115,7 +115,7 @@ impl Function {
             Gated(_) if x == f64::NEG_INFINITY => Want::equal(0.0),
             Gated(gate) => tolerance.against(x * gate(x), x.abs()),
             Powi(n) if dtype.is_float() => {
-                tolerance.widened_to(f64::from(n).abs() * tolerance.ulp).close_to(x.powf(n.into()))
+                tolerance.widened_to(f64::from(n).abs() * tolerance.ulp).close_to(c_pow(x, n.into()))
             }
             Powi(n) => Want::integer(dtype, integer_power(array.integer(index), n.into())),
             Not => Want::Bits((x == 0.0).into()),
