@@ -15,8 +15,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use rooflight::Device;
 
+use crate::devices::Choice;
 use arguments::Arguments;
 use array::Array;
 use files::Output;
@@ -44,9 +44,8 @@ pub struct Args {
     #[arg(short, long, visible_alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// cpu, cuda or cuda:N [default: the best there is]
-    #[arg(long)]
-    device: Option<String>,
+    #[command(flatten)]
+    device: Choice,
 
     #[command(flatten)]
     options: Options,
@@ -57,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let inputs = [args.first, args.second, args.third].into_iter().flatten().chain(args.surplus).collect();
     let arguments = Arguments::bind(&args.op, &op.signature(), inputs, args.options)?;
     let output = args.output.map(Output::check).transpose()?;
-    let device = args.device.map_or_else(|| Ok(Device::best()), |name| name.parse())?;
+    let device = args.device.open()?;
 
     let result = op.run(&device, &arguments)?;
     match output {
