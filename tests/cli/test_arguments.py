@@ -81,6 +81,7 @@ def test_literals(cli: Cli, command: str, dtype: Any, expected: Any) -> None:
         ("abs [1;2]", 'expected a number, got "1;2"'),
         ("abs [1,é]", 'expected a number, got "é"'),
         ("abs '[1,5 2,5]'", "both by commas and by spaces"),
+        ("abs ''", "an input is blank"),
         ("abs 1,2", "a literal needs brackets"),
         ("abs (1,2)", "a literal needs brackets"),
         ("add u1.npy [256]", "256, which u8"),

@@ -23,6 +23,7 @@ pub enum Kind {
 
 impl Input {
     pub fn read(device: &Device, text: &str) -> Result<Self> {
+        ensure!(!text.trim().is_empty(), "an input is blank, expected a file or a literal");
         let source = Source::parse(text);
         let is_list = text.trim_start().starts_with('[') && !source.exists();
         if !is_list && Number::parse(text).is_none() {
