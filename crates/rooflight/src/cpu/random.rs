@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use super::simd::math::{self, Reals, power_of_two};
 use super::simd::{Format, Isa, each_vector, prefetch, read, vectorize, with_format};
 use super::summary::{Scratch, Workspace};
-use super::tile::{Patch, Tile};
+use super::tile::{Patch, Tile, prefetch_span};
 use super::tiling::Tiling;
 use super::tuning::{PREFETCH_BYTES, TILE};
 use crate::DType;
@@ -47,9 +47,10 @@ unsafe fn fill(isa: Isa, plan: &RandomPlan, first: u64, count: usize, to: *mut u
     let per_block = if dtype == DType::F64 { 2 } else { 4 };
     let skipped = (first % per_block as u64) as usize;
     let (block, blocks) = (first / per_block as u64, (skipped + count).div_ceil(per_block));
+    let wanted = (to.cast_const(), per_block * dtype.size());
     match plan.words {
         Words::Philox { seed, stream } => {
-            vectorize!(isa, |simd| philox(simd, seed, stream, block, blocks, words))
+            vectorize!(isa, |simd| philox(simd, [seed, stream], block, blocks, words, wanted))
         }
         Words::Xorshift32 { key } => vectorize!(isa, |simd| xorshift32(simd, key, block, blocks, words)),
     }
@@ -78,32 +79,48 @@ unsafe fn fill(isa: Isa, plan: &RandomPlan, first: u64, count: usize, to: *mut u
 
 /// Writes the words of `blocks` blocks, and of some more to fill its vectors. A word is the low half of a 64-bit
 /// lane, where a multiplication gives both halves of the product at once; the high halves may hold anything.
+///
+/// This is bound by arithmetic, so meanwhile it prefetches the `wanted` output.
 #[inline(always)]
-unsafe fn philox<S: Simd>(simd: S, seed: u64, stream: u64, first: u64, blocks: usize, to: *mut u32) {
+unsafe fn philox<S: Simd>(
+    simd: S,
+    [seed, stream]: [u64; 2],
+    first: u64,
+    blocks: usize,
+    to: *mut u32,
+    (wanted, block_bytes): (*const u8, usize),
+) {
     /// Independent vectors, to hide the latency of the multiplications.
     const CHAINS: usize = 4;
     const LOW: u64 = u32::MAX as u64;
     let lanes = S::u64s::LEN;
     let streams = [S::u64s::splat(simd, stream), S::u64s::splat(simd, stream >> 32)];
     for start in (0..blocks).step_by(CHAINS * lanes) {
+        prefetch_span(
+            wanted.wrapping_add(start * block_bytes + PREFETCH_BYTES),
+            CHAINS * lanes * block_bytes,
+        );
         let mut states = [[streams[0], streams[1], streams[0], streams[1]]; CHAINS];
         for (chain, state) in states.iter_mut().enumerate() {
             let numbers = S::u64s::from_fn(simd, |lane| lane as u64) + first + (start + chain * lanes) as u64;
             (state[0], state[1]) = (numbers, numbers >> 32);
         }
         let mut key = [seed as u32, (seed >> 32) as u32];
-        for _ in 0..PHILOX_ROUNDS {
-            for state in &mut states {
-                let p = (state[0] & LOW) * u64::from(PHILOX_MULTIPLIERS[0]);
-                let q = (state[2] & LOW) * u64::from(PHILOX_MULTIPLIERS[1]);
-                *state = [
-                    (q >> 32) ^ state[1] ^ u64::from(key[0]),
-                    q,
-                    (p >> 32) ^ state[3] ^ u64::from(key[1]),
-                    p,
-                ];
+        // After two rounds each word is back in its register, so a loop of pairs needs no moves.
+        for _ in 0..PHILOX_ROUNDS / 2 {
+            for _ in 0..2 {
+                for state in &mut states {
+                    let p = (state[0] & LOW) * u64::from(PHILOX_MULTIPLIERS[0]);
+                    let q = (state[2] & LOW) * u64::from(PHILOX_MULTIPLIERS[1]);
+                    *state = [
+                        (q >> 32) ^ state[1] ^ u64::from(key[0]),
+                        q,
+                        (p >> 32) ^ state[3] ^ u64::from(key[1]),
+                        p,
+                    ];
+                }
+                key = [key[0].wrapping_add(PHILOX_KEY_STEPS[0]), key[1].wrapping_add(PHILOX_KEY_STEPS[1])];
             }
-            key = [key[0].wrapping_add(PHILOX_KEY_STEPS[0]), key[1].wrapping_add(PHILOX_KEY_STEPS[1])];
         }
         for (chain, &[a, b, c, d]) in states.iter().enumerate() {
             let (low, high) = ((a & LOW) | (b << 32)).interleave((c & LOW) | (d << 32));
@@ -181,14 +198,19 @@ unsafe fn normals<S: Simd>(_: S, words: *mut u32, count: usize) {
             .to_float::<S::f32s>()
             .mul_add(power_of_two(-32) as f32, power_of_two(-33) as f32)
     }
-    for start in (0..count).step_by(2 * S::u32s::LEN) {
-        let pairs = words.add(start).cast::<[S::u32s; 2]>();
+    let pairs = (0..count).step_by(2 * S::u32s::LEN).map(|start| words.add(start).cast::<[S::u32s; 2]>());
+    // Two loops, because one would be too long for the processor to overlap its iterations.
+    for pairs in pairs.clone() {
         let [low, high] = pairs.read_unaligned();
         let (radii, angles) = low.deinterleave(high);
         let (signed, turns) = (signed_fraction::<S>(radii), signed_fraction::<S>(angles));
         let (exponent, fraction) = math::log_parts(signed.simd_lt(0.0).select(signed + 1.0, signed));
         let radius =
             (math::log_of_parts(exponent, exponent.simd_eq(0.0).select(signed, fraction)) * -2.0).sqrt();
+        pairs.write_unaligned([radius.to_bits(), turns.to_bits()]);
+    }
+    for pairs in pairs {
+        let [radius, turns] = pairs.cast::<[S::f32s; 2]>().read_unaligned();
         let sine = math::acute_sin::<S>(math::acute_radians(turns));
         let cosine = math::acute_sin::<S>((turns.all(0.25) - turns.abs()) * turns.all(TAU));
         let (low, high) = (radius * sine).interleave(radius * cosine);

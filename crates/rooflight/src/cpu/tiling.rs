@@ -22,6 +22,8 @@ pub struct Tiling<const N: usize> {
     pub width: usize,
     /// The elements of each line in a whole tile.
     pub run: usize,
+    /// Bundles take this many points of the outer axes in turn before they move on across.
+    weave: usize,
 }
 
 /// Some neighbouring lines.
@@ -73,7 +75,19 @@ impl<const N: usize> Tiling<N> {
             walk: Walk::Rows,
             width: (TILE / run).min(across.extent),
             run,
+            weave: 1,
         }
+    }
+
+    /// Where an operand's next line in memory is along the innermost of the other axes, has bundles follow that one.
+    pub fn woven(self) -> Self {
+        let is_finer = |axis: &&Axis<N>| {
+            axis.strides
+                .iter()
+                .zip(self.across.strides)
+                .any(|(&stride, across)| stride != 0 && stride.abs() < across.abs())
+        };
+        Self { weave: self.outer.last().filter(is_finer).map_or(1, |axis| axis.extent), ..self }
     }
 
     /// For work that combines the elements of each line.
@@ -109,8 +123,9 @@ impl<const N: usize> Tiling<N> {
 
     pub fn bundle(&self, number: usize) -> Bundle<N> {
         let per_point = self.across.extent.div_ceil(self.width);
-        let first = number % per_point * self.width;
-        let offsets = moved(self.outer.offsets(number / per_point), self.across.strides, first);
+        let (row, strand) = (number / self.weave, number % self.weave);
+        let (first, point) = (row % per_point * self.width, row / per_point * self.weave + strand);
+        let offsets = moved(self.outer.offsets(point), self.across.strides, first);
         Bundle { offsets, lines: self.width.min(self.across.extent - first) }
     }
 

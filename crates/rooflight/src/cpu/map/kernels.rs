@@ -185,6 +185,10 @@ unsafe fn integer_unary(op: UnaryOp, dtype: DType) -> Kernel {
     }
 }
 
+#[expect(
+    clippy::redundant_closure,
+    reason = "a function passed by name is called through a shim, which may not inline"
+)]
 unsafe fn real_binary(op: BinaryOp, dtype: DType) -> Kernel {
     match op {
         BinaryOp::Add => with_real!(dtype, simple!(each_pair, |a: T, b| a + b)),
@@ -205,7 +209,8 @@ unsafe fn real_binary(op: BinaryOp, dtype: DType) -> Kernel {
                 |x, y| math::pow(x, y)
             ))
         },
-        BinaryOp::Pow => scalar!(each_pair, f64::powf),
+        // The C library gives NaN in these two cases when the other operand is a signalling one.
+        BinaryOp::Pow => scalar!(each_pair, |x: f64, y| if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) }),
     }
 }
 

@@ -22,7 +22,7 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
                 TRANSPOSED_RUN.max(TILE / plan.lines.outer[axis].extent / TRANSPOSED_RUN * TRANSPOSED_RUN);
             Tiling::elementwise(&plan.lines, Some(axis), run)
         }
-        None => Tiling::elementwise(&plan.lines, bundling_axis(&plan.lines), TILE),
+        None => Tiling::elementwise(&plan.lines, bundling_axis(&plan.lines), TILE).woven(),
     };
     let code = Code::compile(&plan.program, plan.out);
     let bytes = operands(plan).map(|origin| origin.dtype.size()).sum();
@@ -31,8 +31,16 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
             let mut slots = Buffer::new();
             let mut machine = code.start(isa, slots.address(), tiling.width * tiling.run);
             let mut buffered = [None; OPERANDS];
-            for block in blocks {
-                run_block(isa, plan, &mut machine, &block, workspace.scratch, &mut buffered);
+            let mut blocks = blocks.peekable();
+            while let Some(block) = blocks.next() {
+                run_block(
+                    isa,
+                    plan,
+                    &mut machine,
+                    [&block, blocks.peek().unwrap_or(&block)],
+                    workspace.scratch,
+                    &mut buffered,
+                );
             }
         });
     });
@@ -48,7 +56,7 @@ unsafe fn run_block(
     isa: Isa,
     plan: &MapPlan,
     machine: &mut code::Machine<'_>,
-    block: &Block<OPERANDS>,
+    [block, next]: [&Block<OPERANDS>; 2],
     buffers: Scratch,
     buffered: &mut [Option<Patch>; OPERANDS],
 ) {
@@ -60,7 +68,14 @@ unsafe fn run_block(
         let patch = block.patch(origin, operand);
         if patch.is_packed() || (patch.column_stride == 1 && columns >= PACKED_ROW) {
             packed &= patch.is_packed();
-            tiles.push(patch.tile());
+            // Where the memory just ahead does not lead on to the next block, that block is what to prefetch.
+            let step = next.offsets[operand] - block.offsets[operand];
+            let streams = patch.is_packed() && step == (rows * columns) as isize;
+            tiles.push(if streams {
+                patch.tile()
+            } else {
+                Tile { ahead: step * origin.dtype.size() as isize, ..patch.tile() }
+            });
             continue;
         }
         if operand != OUT && buffered[operand].replace(patch) != Some(patch) {

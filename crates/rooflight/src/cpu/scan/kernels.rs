@@ -105,7 +105,8 @@ impl Pass {
     #[inline(always)]
     unsafe fn along_rows<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
         let lanes = Vector::<F, S>::LEN;
-        let identity = Vector::<F, S>::splat(simd, C::identity());
+        // Seeing that it is zero, the compiler would shift with `vexpandps`, which is slower than `valignd`.
+        let identity = Vector::<F, S>::splat(simd, std::hint::black_box(C::identity()));
         for row in 0..self.shape.rows {
             let carries =
                 [self.carries.far, self.carries.near].map(|carries| carries.cast::<F::Lane>().add(row));

@@ -27,6 +27,8 @@ struct Job {
     folder: Folder,
     scanner: Scanner,
     crew: Crew,
+    /// The bytes from one segment's input to that of the one its thread will likely take next.
+    next_segment: isize,
 }
 
 pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
@@ -45,9 +47,12 @@ pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
         if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.segment() };
     let crew = Crew::new(bundles, tiles, segment, traffic);
     let folder = Folder::new(plan.fold, x.dtype, out.dtype);
-    let job = Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew };
+    let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
+    let elements = threads.div_ceil(bundles) * segment * tiling.run;
+    let next_segment = (elements as isize).wrapping_mul(lines.line.strides[X] * x.dtype.size() as isize);
+    let job = Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew, next_segment };
     if crew.shared {
-        return job.chain(parallel::threads_for(traffic));
+        return job.chain(threads);
     }
     parallel::for_each(bundles, traffic, &|bundles| {
         Workspace::with(|workspace| {
@@ -123,7 +128,11 @@ impl Job {
 
         for block in runs.map(block) {
             let out = block.patch(self.out, OUT);
-            let from = block.patch(self.x, X).read(isa, scanner.dtype, scratch[0]);
+            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch[0]);
+            if !is_last && from.address != scratch[0] {
+                // Folding brought this segment into cache, which leaves the memory free to fetch another.
+                from.ahead = self.next_segment;
+            }
             let to = out.room(scanner.dtype, scratch[1]);
             scanner.scan(isa, block.shape, from, to, carries);
             out.write(isa, to);

@@ -90,15 +90,21 @@ fn rounder<T: Real>() -> f64 {
     1.5 * power_of_two(T::FRACTION_BITS as i32)
 }
 
-/// `2^(n + lift)` and `e^r - 1`, where `x = n ln(2) + r`. The power must be a normal number.
+/// `e^r - 1`, where `x = n ln(2) + r`.
+#[inline(always)]
+fn exp_rest<S: Simd, V: Reals<S>>(x: V, n: V) -> V {
+    let r = n.mul_add(x.all(-LN_2_LOW), n.mul_add(x.all(-LN_2_HIGH), x));
+    let series = if V::SINGLE { r.polynomial(&EXP_SINGLE) } else { r.polynomial(&EXP_DOUBLE) };
+    series.mul_add(r * r, r)
+}
+
+/// `2^(n + lift)` and [`exp_rest`], for the nearest `n`. The power must be a normal number.
 #[inline(always)]
 fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
     let offset = lift + x.all(rounder::<V::Element>() + f64::from(V::Element::EXPONENT_BIAS));
     let rounded = x.mul_add(x.all(LOG2_E), offset);
-    let n = rounded - offset;
-    let r = n.mul_add(x.all(-LN_2_LOW), n.mul_add(x.all(-LN_2_HIGH), x));
-    let series = if V::SINGLE { r.polynomial(&EXP_SINGLE) } else { r.polynomial(&EXP_DOUBLE) };
-    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), series.mul_add(r * r, r))
+
+    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), exp_rest(x, rounded - offset))
 }
 
 /// Below this, `e^x` rounds to zero.
@@ -110,6 +116,19 @@ fn exp_floor<T: Real>() -> f64 {
 /// `e^x` where `x` is not positive.
 #[inline(always)]
 pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
+    #[cfg(target_arch = "x86_64")]
+    if const { V::SINGLE && V::LEN == 16 } {
+        use std::arch::x86_64::*;
+        use std::mem::transmute_copy;
+        let (rounder, floor) = (x.all(rounder::<f32>()), x.all(exp_floor::<f32>()));
+        let n = x.mul_add(x.all(LOG2_E), rounder) - rounder;
+        let unscaled = exp_rest(x, n) + x.all(1.0);
+        // SAFETY: only AVX-512 has registers of 16 f32, and `V` is laid out as one.
+        return unsafe {
+            let alive = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(transmute_copy(&x), transmute_copy(&floor));
+            transmute_copy(&_mm512_maskz_scalef_ps(alive, transmute_copy(&unscaled), transmute_copy(&n)))
+        };
+    }
     let (power, rest) = exp_parts(x, x.all(LIFT));
     let lifted = rest.mul_add(power, power);
     lifted.zero_where(x.simd_lt(x.all(exp_floor::<V::Element>()))) * x.all(power_of_two(-LIFT as i32))

@@ -101,8 +101,8 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
     let (simd, Shape { walk, rows, columns }) = (start.0, shape);
     let zero = V::splat(simd, Default::default());
     let (mut given, mut identity) = ([zero; K], [zero; N]);
-    for n in 0..N {
-        identity[n] = V::splat(simd, start.1[n]);
+    for (vector, value) in identity.iter_mut().zip(start.1) {
+        *vector = V::splat(simd, value);
     }
     if walk == Walk::Columns {
         for first in (0..rows).step_by(ROW_GROUP) {

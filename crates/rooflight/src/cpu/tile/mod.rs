@@ -10,9 +10,9 @@ use std::mem::MaybeUninit;
 use fearless_simd::prelude::*;
 
 use super::simd::{At, Format, Isa, prefetch};
-use super::tuning::{CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, TILE};
+use super::tuning::{CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, ROW_GROUP, TILE};
 use crate::DType;
-use crate::plan::Origin;
+use crate::plan::{Origin, Walk};
 
 /// Room on the stack for a tile of any dtype.
 #[repr(align(64))]
@@ -68,6 +68,14 @@ impl Tile {
         F::store(self.element::<F>(at), at.count, lanes)
     }
 
+    #[inline(always)]
+    fn prefetch<F: Format>(self, at: At) {
+        // A sweep down columns is in a whole group of rows at once, so it must look at least that far.
+        let group = self.pitch * ROW_GROUP as isize;
+        let too_near = at.walk == Walk::Columns && self.ahead != 0 && self.ahead.abs() < group.abs();
+        prefetch(self.element::<F>(at).wrapping_offset(if too_near { group } else { self.ahead }));
+    }
+
     /// A load that prefetches.
     #[inline(always)]
     pub unsafe fn stream_in<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(
@@ -75,14 +83,14 @@ impl Tile {
         simd: S,
         at: At,
     ) -> V {
-        prefetch(self.element::<F>(at).wrapping_offset(self.ahead));
+        self.prefetch::<F>(at);
         self.load::<F, S, V>(simd, at)
     }
 
     /// A store that prefetches.
     #[inline(always)]
     pub unsafe fn stream_out<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, at: At, lanes: V) {
-        prefetch(self.element::<F>(at).wrapping_offset(self.ahead));
+        self.prefetch::<F>(at);
         self.store::<F, S, V>(at, lanes)
     }
 }
@@ -139,6 +147,10 @@ impl Patch {
         self.column_stride == 1 && self.row_stride == self.columns as isize
     }
 
+    fn is_tile_of(self, dtype: DType) -> bool {
+        self.column_stride == 1 && self.origin.dtype == dtype
+    }
+
     /// Its rows where they lie. Only if they are dense can they be read that way.
     pub fn tile(self) -> Tile {
         let size = self.origin.dtype.size();
@@ -160,19 +172,23 @@ impl Patch {
 
     /// As a tile of `dtype`: itself if it is one, or else the room for one in `buffer`.
     pub fn room(self, dtype: DType, buffer: *mut u8) -> Tile {
-        if self.column_stride == 1 && self.origin.dtype == dtype {
-            self.tile()
-        } else {
-            Tile::packed(buffer, dtype, self.columns)
-        }
+        if self.is_tile_of(dtype) { self.tile() } else { self.staged(dtype, buffer, 0) }
+    }
+
+    /// A tile in `buffer`. If the patch is one span of memory, kernels prefetch that far into it as they work.
+    fn staged(self, dtype: DType, buffer: *mut u8, elements: usize) -> Tile {
+        let wanted =
+            self.origin.offset(elements as isize).address.addr().wrapping_sub(buffer.addr()) as isize;
+        let is_span = self.is_packed() || self.transposed().is_packed();
+        Tile { ahead: if is_span { wanted } else { 0 }, ..Tile::packed(buffer, dtype, self.columns) }
     }
 
     /// As a tile of `dtype`: itself if it is one, or else a copy in `buffer`.
     pub unsafe fn read(self, isa: Isa, dtype: DType, buffer: *mut u8) -> Tile {
-        let tile = self.room(dtype, buffer);
-        if tile.address != buffer {
-            return tile;
+        if self.is_tile_of(dtype) {
+            return self.tile();
         }
+        let tile = self.staged(dtype, buffer, self.rows * self.columns);
         let repeats = self.row_stride == 0;
         Self { rows: if repeats { 1 } else { self.rows }, ..self }.pack(isa, dtype, buffer);
         Tile { pitch: if repeats { 0 } else { tile.pitch }, ..tile }
