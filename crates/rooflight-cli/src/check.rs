@@ -34,6 +34,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     println!("{count} cases on {device}: {}", device.description());
+    #[cfg(feature = "cuda")]
+    crate::precompile::in_parallel(&device, args.quick, &filter);
     let bar = progress::bar(count);
     let summary = suite.run(|name, outcome| {
         match outcome {

@@ -3,6 +3,8 @@
 mod bench;
 mod check;
 mod devices;
+#[cfg(feature = "cuda")]
+mod precompile;
 mod progress;
 mod run;
 
@@ -23,6 +25,9 @@ enum Command {
     Check(check::Args),
     /// Time a grid of workloads against a copy
     Bench(bench::Args),
+    #[cfg(feature = "cuda")]
+    #[command(hide = true)]
+    Precompile(precompile::Args),
 }
 
 /// The status for a command line that does not parse, as in clap. Any other failure is 1.
@@ -36,6 +41,8 @@ fn main() -> ExitCode {
         Ok(Command::Run(args)) => run::run(*args),
         Ok(Command::Check(args)) => check::run(args),
         Ok(Command::Bench(args)) => bench::run(args),
+        #[cfg(feature = "cuda")]
+        Ok(Command::Precompile(args)) => precompile::run(args),
         Err(error) => return usage_error(&error),
     };
     outcome.unwrap_or_else(|error| {

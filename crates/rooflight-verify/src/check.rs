@@ -58,22 +58,34 @@ impl Suite {
 
     /// Runs every case, and tells `report` of each as it ends. Nothing else may use the device meanwhile.
     pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
-        self.run_cases(true, report)
+        self.run_cases(true, workers::cores(), report)
+    }
+
+    /// Keeps one of `parts` shares of the cases. Neighbours stay together, since they tend to need the same kernels.
+    pub fn share(self, part: usize, parts: usize) -> Self {
+        const NEIGHBOURS: usize = 8;
+        let numbered = self.cases.into_iter().enumerate();
+        Self {
+            cases: numbered
+                .filter(|(number, _)| number / NEIGHBOURS % parts == part)
+                .map(|(_, case)| case)
+                .collect(),
+        }
     }
 
     /// Makes the cases' calls and looks at no result, for a device that only compiles. Only errors can fail.
-    pub fn run_unjudged(&self) -> Summary {
-        self.run_cases(false, |_, _| {})
+    pub fn run_unjudged(&self, threads: usize) -> Summary {
+        self.run_cases(false, threads, |_, _| {})
     }
 
-    fn run_cases(&self, judging: bool, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+    fn run_cases(&self, judging: bool, threads: usize, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
         let summary = Mutex::new(Summary::default());
         let run = |case: &Case| {
             let outcome = attempt(case, judging);
             report(&case.name, &outcome);
             summary.lock().expect("counting does not panic").count(&case.name, outcome);
         };
-        workers::for_each(workers::cores(), self.cases.iter().filter(|case| case.alone.is_none()), run);
+        workers::for_each(threads, self.cases.iter().filter(|case| case.alone.is_none()), run);
         self.cases.iter().filter(|case| case.alone.is_some() && judging).for_each(run);
         summary.into_inner().expect("counting does not panic")
     }

@@ -8,7 +8,8 @@ use rooflight_verify::check::{Depth, Suite};
 
 fn compiles_for(capability: u32) {
     let Some(device) = required::or_skip("nvrtc", testing::cuda_compile_only(capability)) else { return };
-    let summary = Suite::new(&device, Depth::Quick, "").unwrap().run_unjudged();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let summary = Suite::new(&device, Depth::Quick, "").unwrap().run_unjudged(threads);
     for (case, failure) in summary.failures() {
         eprintln!("FAILED {case}: {failure}");
     }

@@ -36,6 +36,18 @@ pub fn cuda_compile_only(capability: u32) -> Result<Device> {
     Cuda::compile_only(capability).map(Cuda::into_device)
 }
 
+/// The compute capability of a CUDA device.
+#[cfg(feature = "cuda")]
+pub fn cuda_capability(device: &Device) -> Option<u32> {
+    device.downcast::<Cuda>().map(Cuda::capability)
+}
+
+/// A non-blocking `CUstream` of a CUDA device, other than its own, which lives as long as the process.
+#[cfg(feature = "cuda")]
+pub fn cuda_spare_stream(device: &Device) -> Option<*mut std::ffi::c_void> {
+    device.downcast::<Cuda>()?.spare_stream()
+}
+
 /// The bytes that a GPU has free, or `None` for the CPU.
 pub fn free_memory(device: &Device) -> Result<Option<usize>> {
     #[cfg(feature = "cuda")]

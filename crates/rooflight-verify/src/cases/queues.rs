@@ -31,6 +31,9 @@ pub fn add(cases: &mut Cases) {
     cases.script(Tier::Quick, "scans and sums that share scratch", |trial| shared_scratch(trial, 24));
     cases.script(Tier::Full, "many scans and sums that share scratch", |trial| shared_scratch(trial, 300));
 
+    #[cfg(feature = "cuda")]
+    foreign_streams(cases);
+
     cases.group("queue", "graph");
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
     let calls = [
@@ -49,6 +52,28 @@ pub fn add(cases: &mut Cases) {
     for (turn, call) in calls.into_iter().enumerate() {
         cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone =
             Some(0);
+    }
+}
+
+/// Threads share one device on a stream of the caller's. With the per-thread handle, their calls run at once.
+#[cfg(feature = "cuda")]
+fn foreign_streams(cases: &mut Cases) {
+    let Some(spare) = testing::cuda_spare_stream(&cases.device) else { return };
+    cases.group("queue", "foreign-stream");
+    for (name, handle) in
+        [("null", 0), ("legacy", 1), ("per-thread", 2), ("created", spare.expose_provenance())]
+    {
+        let body = move |trial: &Trial<'_>| {
+            // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
+            let device =
+                &unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? };
+            let trial = Trial { device, judging: trial.judging };
+            std::thread::scope(|scope| {
+                let threads = [(); 4].map(|()| scope.spawn(|| shared_scratch(&trial, 24)));
+                threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
+            })
+        };
+        cases.script(Tier::Quick, name, body).alone = Some(0);
     }
 }
 

@@ -33,10 +33,10 @@ pub fn sum(terms: impl Iterator<Item = f64>) -> f64 {
     sum.total()
 }
 
-/// Divides finite `values` by a power of two that brings them and `floor` below 4, so that no square overflows or
+/// Divides finite `values` by a power of two that brings them below 4, so that no square overflows or
 /// underflows, and returns it.
-pub fn rescale(values: &mut [f64], floor: f64) -> f64 {
-    let largest = values.iter().fold(floor, |largest, value| largest.max(value.abs()));
+pub fn rescale(values: &mut [f64]) -> f64 {
+    let largest = values.iter().fold(0.0f64, |largest, value| largest.max(value.abs()));
     let scale = power_of_two(exponent_of(largest).clamp(-1022, 1022));
     values.iter_mut().for_each(|value| *value /= scale);
     scale

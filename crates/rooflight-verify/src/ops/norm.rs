@@ -68,7 +68,7 @@ impl Op for Affine {
                 (start..start + len).for_each(|index| judge.expect(index, Want::equal(f64::NAN)));
                 continue;
             }
-            let scale = rescale(&mut row, eps.sqrt());
+            let scale = rescale(&mut row);
             if centred {
                 centre(&mut row);
             }

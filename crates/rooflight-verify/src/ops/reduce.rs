@@ -102,13 +102,13 @@ impl Reduce {
 }
 
 fn mean(mut values: Vec<f64>, tolerance: Tolerance) -> Want {
-    let (scale, count) = (rescale(&mut values, 0.0), values.len() as f64);
+    let (scale, count) = (rescale(&mut values), values.len() as f64);
     let magnitudes = sum(values.iter().map(|value| value.abs()));
     tolerance.against(sum(values.into_iter()) / count * scale, magnitudes / count * scale)
 }
 
 fn variance(mut values: Vec<f64>, ddof: usize, tolerance: Tolerance) -> Want {
-    let scale = rescale(&mut values, 0.0);
+    let scale = rescale(&mut values);
     centre(&mut values);
     let squares = sum(values.iter().map(|value| value * value));
     tolerance.close_to(squares / values.len().saturating_sub(ddof) as f64 * scale * scale)

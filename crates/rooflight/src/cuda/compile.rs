@@ -104,7 +104,8 @@ fn check(status: sys::nvrtcResult) -> Result<()> {
 
 impl Source {
     pub fn cubin(&self) -> Result<Vec<u8>> {
-        let options = [
+        let version = version()?;
+        let mut options = vec![
             format!("--gpu-architecture=sm_{}", self.capability),
             format!("-DARCH={}", self.arch),
             "--std=c++17".into(),
@@ -112,7 +113,12 @@ impl Source {
             // Left to itself, the compiler would fuse other operations in each variant, and their bits would differ.
             "--fmad=false".into(),
         ];
-        let compiler = format!("{:?}", version()?);
+        // Neither changes the code. One skips declarations that no kernel uses, and the other a cache that ours replaces.
+        let shortcuts = [((12, 4), "--minimal"), ((12, 9), "--no-cache")];
+        options.extend(
+            shortcuts.into_iter().filter(|(since, _)| version >= *since).map(|(_, option)| option.into()),
+        );
+        let compiler = format!("{version:?}");
         let texts = HEADERS.iter().map(|(_, text)| *text).chain([self.text, &self.prelude, &compiler]);
         let entry = Cache::user().entry(self.name, texts.chain(options.iter().map(String::as_str)));
         entry.read_or_make(|| self.compile(&options))

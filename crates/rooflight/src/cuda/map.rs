@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use super::Cuda;
 use super::kernel::{Constant, Grid, define, kernel};
 use super::params::Params;
-use super::tuning::{Access, THREADS, knob, strides, vector_for_lines, vector_of};
+use super::tuning::{Access, THREADS, strides, vector_for_lines, vector_of};
 use crate::plan::{Axis, MAX_INPUTS, MAX_NODES, MapPlan, Node, OUT, Origin, Step};
 use crate::{DType, MAX_RANK, Result};
 
@@ -21,7 +21,6 @@ kernel!(
         wide: bool,
         rank: usize,
         vector: usize,
-        depth: usize,
     }
 );
 
@@ -131,12 +130,12 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
     });
     let per_line = (line.extent + if shifted { vector - 1 } else { 0 }).div_ceil(vector);
     let vectors = outer.count() * per_line;
-    let (wide, depth) = (cuda.chip.is_wide(vectors), cuda.chip.depth(vectors, knob("MDEPTH", 2)));
+    let wide = cuda.chip.is_wide(vectors);
     let mut params = arguments(plan, wide);
     params.vectors(outer, line, per_line, expression.operands.len());
-    let key = MapKey { expression, wide, rank: outer.len() + 1, vector, depth };
+    let key = MapKey { expression, wide, rank: outer.len() + 1, vector };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS * depth)), &params) }
+    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), &params) }
 }
 
 unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Result<()> {

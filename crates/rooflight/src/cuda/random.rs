@@ -5,11 +5,14 @@ use std::fmt::Write;
 use super::Cuda;
 use super::kernel::{Constant, Grid, kernel};
 use super::params::Params;
-use super::tuning::{Access, THREADS, knob, strides, vector_of};
+use super::tuning::{Access, THREADS, strides, vector_of};
 use crate::plan::{
     Distribution, OUT, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, RandomPlan, Words,
 };
 use crate::{DType, Result};
+
+/// The vectors over which a thread spreads the cost of the round keys.
+const DEPTH: usize = 8;
 
 kernel!(
     "random",
@@ -73,7 +76,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
         wide: cuda.chip.is_wide(vectors),
         rank: outer.len() + 1,
         vector,
-        depth: cuda.chip.depth(vectors, knob("NDEPTH", 8)),
+        depth: cuda.chip.depth(vectors, DEPTH),
     };
     let mut params = Params::new(key.wide);
     params.address(out).all(&words).word(plan.offset).vectors(outer, line, per_line, 2);

@@ -5,12 +5,12 @@ use arrayvec::ArrayVec;
 use super::Cuda;
 use super::kernel::{Grid, kernel};
 use super::params::Params;
-use super::tuning::{Access, THREADS, knob, strides, vector_of};
+use super::tuning::{Access, THREADS, strides, vector_of};
 use crate::plan::{Axis, OUT, RopePlan, X};
 use crate::{DType, MAX_RANK, Result};
 
 /// The heads that share one read of the tables.
-const HEADS: usize = 4;
+const HEADS: usize = 2;
 
 kernel!(
     "rope",
@@ -45,8 +45,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
     let shares_tables = |&axis: &usize| outer[axis].strides[RopePlan::COS..] == [0; 3];
     let head_axis = (0..outer.len()).filter(shares_tables).max_by_key(|&axis| outer[axis].extent);
     let heads = head_axis.map_or(Axis::UNIT, |axis| outer[axis]);
-    let depth =
-        cuda.chip.depth(outer.count() * per_line, 1 << heads.extent.min(knob("HEADS", HEADS)).ilog2());
+    let depth = cuda.chip.depth(outer.count() * per_line, heads.extent.min(HEADS));
     // One more stride makes a thread's first head come out as an offset.
     let widened = |axis: &Axis<5>, head: isize, step: usize| Axis {
         extent: axis.extent.div_ceil(step),

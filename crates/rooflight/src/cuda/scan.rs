@@ -7,7 +7,7 @@ use super::params::Params;
 use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
-use super::tuning::{Access, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
+use super::tuning::{Access, ColumnTiles, RowCut, THREADS, Team, tree, vector_of};
 use crate::plan::{Fold, OUT, ScanPlan, Walk, X};
 use crate::{DType, Result};
 
@@ -27,7 +27,6 @@ kernel!(
         out: DType,
         x_access: Access,
         out_access: Access,
-        height: usize,
         shape: RowShape,
     }
 );
@@ -61,14 +60,19 @@ pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     }
 }
 
-/// Runs `launch` with the words of a `Chains` that has that many trees of `nodes`.
+/// A scan holds its values unpacked, so the narrow ones take a register each.
+fn in_register(value: DType) -> DType {
+    if value.size() < 4 { DType::U32 } else { value }
+}
+
+/// Runs `launch` with the words of a `Chains` that has that many chains of `nodes` slots.
 fn with_chains(
     cuda: &Cuda,
-    trees: usize,
+    count: usize,
     nodes: usize,
     launch: impl FnOnce([u64; 3]) -> Result<()>,
 ) -> Result<()> {
-    let bytes = if trees == 0 { 0 } else { COUNTER_BYTES + trees * nodes * SLOT_BYTES };
+    let bytes = if count == 0 { 0 } else { COUNTER_BYTES + count * nodes * SLOT_BYTES };
     cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| {
         launch([counter, counter + COUNTER_BYTES as u64, nodes as u64])
     })
@@ -76,8 +80,11 @@ fn with_chains(
 
 unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
     let line = plan.lines.line;
-    let rows = Rows { outer: &plan.lines.outer, line, cut: RowCut::chained(line.extent, vector, value) };
-    let (height, nodes) = tree(rows.cut.slices, WARP);
+    let rows = Rows {
+        outer: &plan.lines.outer,
+        line,
+        cut: RowCut::chained(line.extent, vector, in_register(value)),
+    };
     let key = RowsKey {
         fold: plan.fold,
         exclusive: plan.exclusive,
@@ -87,18 +94,22 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
         out: plan.out.dtype,
         x_access: rows.access(plan.x, X),
         out_access: rows.access(plan.out, OUT),
-        height: height.max(1),
         shape: rows.shape(cuda.chip),
     };
     let grid = rows.grid()?;
     let prefetch_distance = cuda.chip.prefetch_bytes()
         / (rows.cut.warps * rows.cut.run() * plan.x.dtype.size().max(plan.out.dtype.size()));
-    with_chains(cuda, if rows.cut.team == Team::Grid { rows.count() } else { 0 }, nodes, |chains| {
-        let mut params = Params::new(key.shape.wide);
-        params.address(plan.out).address(plan.x).rows(&rows).all(&chains).count(prefetch_distance);
-        // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, &params) }
-    })
+    with_chains(
+        cuda,
+        if rows.cut.team == Team::Grid { rows.count() } else { 0 },
+        2 * rows.cut.slices,
+        |chains| {
+            let mut params = Params::new(key.shape.wide);
+            params.address(plan.out).address(plan.x).rows(&rows).all(&chains).count(prefetch_distance);
+            // SAFETY: these are the kernel's grid and parameters.
+            unsafe { cuda.launch(&key, grid, &params) }
+        },
+    )
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
@@ -109,7 +120,14 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         down.strides = down.strides.map(|stride| -stride);
     }
     let columns = Columns::new(&plan.lines.outer, down.extent, vector);
-    let cut = ColumnTiles::new(cuda.chip, columns.vectors(), columns.vector, columns.height, x.dtype, value);
+    let cut = ColumnTiles::new(
+        cuda.chip,
+        columns.vectors(),
+        columns.vector,
+        columns.height,
+        x.dtype,
+        in_register(value),
+    );
     let (height, nodes) = tree(cut.tiles, cut.radix);
     let key = ColumnsKey {
         fold: plan.fold,
@@ -125,8 +143,8 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         shape: columns.shape(cuda.chip, cut.depth),
     };
     let grid = Grid::of(cut.strips * cut.tiles).check()?;
-    let trees = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
-    with_chains(cuda, trees, nodes, |chains| {
+    let count = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
+    with_chains(cuda, count, nodes, |chains| {
         let mut params = Params::new(key.shape.wide);
         params.address(out).address(x).across(&columns).count(columns.height).signed(&down.strides);
         params.divisor(cut.strips).count(cut.tiles).all(&chains);

@@ -17,6 +17,14 @@ impl Cuda {
         Ok(Self::new(0, Chip::new(capability, 100, 40 << 20), None))
     }
 
+    pub fn capability(&self) -> u32 {
+        self.chip.capability
+    }
+
+    pub fn spare_stream(&self) -> Option<*mut std::ffi::c_void> {
+        self.stream.map(|stream| stream.gpu.side_stream().handle.cast())
+    }
+
     /// They share this device's stream, so that its tensors serve them too.
     pub fn forced_paths(&self) -> Vec<(&'static str, Arc<Self>)> {
         let chips =

@@ -3,16 +3,6 @@
 use crate::DType;
 use crate::plan::{Axis, Origin};
 
-pub fn knob(name: &'static str, default: usize) -> usize {
-    // KNOB
-    static KNOBS: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-
 pub const WARP: usize = 32;
 /// In a block of most kernels.
 pub const THREADS: usize = 256;
@@ -23,6 +13,8 @@ pub const MAX_THREADS: usize = 1024;
 const VECTOR_BYTES: usize = 16;
 /// What a thread holds of a row: half of the registers that it has when a multiprocessor runs 1,024.
 const HELD_BYTES: usize = 128;
+/// In vectors per thread.
+const USUAL_DEPTH: usize = 4;
 const MAX_DEPTH: usize = 8;
 /// A full slice, of which a multiprocessor holds four: while one waits, the others keep memory busy.
 const SLICE_WARPS: usize = THREADS / WARP;
@@ -65,14 +57,14 @@ impl Chip {
         4 * self.multiprocessors as usize
     }
 
-    /// The vectors that each thread of an elementwise kernel takes, up to `most`: one, until the chip is full.
+    /// The vectors that each thread takes where the bits cannot depend on it, up to `most`: one, until the chip is full.
     pub fn depth(self, vectors: usize, most: usize) -> usize {
         if vectors > self.resident_blocks() * THREADS { most } else { 1 }
     }
 
     /// How far ahead a scan prefetches, in bytes. What it fetches must outlast the writes that follow it into L2.
     pub fn prefetch_bytes(self) -> usize {
-        self.l2_bytes as usize / 64 * knob("PREFETCH", 8)
+        self.l2_bytes as usize / 10
     }
 }
 
@@ -132,6 +124,11 @@ pub enum Team {
     Revisit,
 }
 
+/// The most vectors that a thread holds.
+fn deepest(vector: usize, held: DType) -> usize {
+    (HELD_BYTES / (vector * held.size())).min(MAX_DEPTH)
+}
+
 /// How a row is cut. It follows from the row's length and dtypes alone, which is what makes a row's bits the same
 /// in any batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,7 +148,7 @@ pub struct RowCut {
 impl RowCut {
     /// For a kernel that keeps the row as `held` while its blocks meet in scratch.
     pub fn chained(length: usize, vector: usize, held: DType) -> Self {
-        Self::new(length.div_ceil(vector), vector, Self::deepest(vector, held), &[1, 2, 3, 4, 6, 8], 1)
+        Self::new(length.div_ceil(vector), vector, deepest(vector, held), 1)
     }
 
     /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
@@ -163,9 +160,7 @@ impl RowCut {
             _ if cut.team != Team::Grid => cut,
             // Two blocks fit on a multiprocessor, or a large cluster might find no room in any part of the chip.
             most @ 2.. if runs <= most * 2 * SLICE_WARPS => {
-                let cut =
-                    cut.sliced(runs, runs.div_ceil(knob("SLICE", SLICE_WARPS)).min(most), Team::Cluster);
-                if cut.slices == 1 { Self { team: Team::Block, ..cut } } else { cut }
+                cut.sliced(runs, cut.slices.min(most), Team::Cluster)
             }
             _ if runs <= MAX_THREADS / WARP => cut.sliced(runs, 1, Team::Block),
             _ => cut,
@@ -174,36 +169,23 @@ impl RowCut {
 
     /// For a reduction, which keeps nothing.
     pub fn folded(vectors: usize, vector: usize) -> Self {
-        // Once a row has blocks enough for a lone one to be quick, longer slices meet less often.
-        let rounds = (vectors / (knob("ROUND_SLICES", 16) * THREADS * MAX_DEPTH)).clamp(1, knob("ROUNDS", 4));
-        Self::new(vectors, vector, knob("RDEPTH", MAX_DEPTH), &[1, 2, 4, 8], rounds)
+        // Once a row has 16 blocks, which make a lone one quick, longer slices meet less often.
+        let rounds = (vectors / (16 * THREADS * MAX_DEPTH)).clamp(1, 2);
+        Self::new(vectors, vector, MAX_DEPTH, rounds)
     }
 
-    fn deepest(vector: usize, held: DType) -> usize {
-        (knob("HELD", HELD_BYTES) / (vector * held.size().max(2))).min(MAX_DEPTH)
-    }
-
-    fn new(vectors: usize, vector: usize, deepest: usize, depths: &[usize], rounds: usize) -> Self {
-        let cut = Self {
-            vector,
-            lanes: WARP,
-            depth: deepest,
-            team: Team::Lanes,
-            warps: knob("LWARPS", 4),
-            slices: 1,
-            rounds,
-        };
-        if vectors > WARP * deepest {
-            let runs = vectors.div_ceil(WARP * deepest * rounds);
-            let slices = runs.div_ceil(SLICE_WARPS);
-            return cut.sliced(runs, slices, if slices == 1 { Team::Block } else { Team::Grid });
+    fn new(vectors: usize, vector: usize, deepest: usize, rounds: usize) -> Self {
+        // More threads finish a lone row sooner, so they go deep only when it outgrows a block.
+        let depth = if vectors <= THREADS * USUAL_DEPTH { USUAL_DEPTH.min(deepest) } else { deepest };
+        let cut = Self { vector, lanes: WARP, depth, team: Team::Lanes, warps: 4, slices: 1, rounds };
+        if vectors <= WARP * depth {
+            // Few lanes share the cost of a row among many elements, but it takes two to fill a 32-byte sector.
+            let lanes = vectors.div_ceil(depth).next_power_of_two().max(vectors.min(2));
+            return Self { lanes, depth: vectors.div_ceil(lanes), ..cut };
         }
-        // Few lanes share the cost of a row among many elements, but two are needed to fill a 32-byte sector.
-        let usual =
-            depths.iter().copied().rfind(|&depth| depth <= deepest.min(knob("USUAL", 6))).unwrap_or(1);
-        let lanes = vectors.div_ceil(usual).next_power_of_two().clamp(vectors.min(2), WARP);
-        let depth = depths.iter().copied().find(|depth| depth * lanes >= vectors).unwrap_or(deepest);
-        Self { lanes, depth, ..cut }
+        let runs = vectors.div_ceil(WARP * depth * rounds);
+        let slices = runs.div_ceil(SLICE_WARPS);
+        cut.sliced(runs, slices, if slices == 1 { Team::Block } else { Team::Grid })
     }
 
     /// Deals the runs evenly to at most that many blocks, leaving none empty.
@@ -241,12 +223,11 @@ impl ColumnCut {
 
     /// For columns of `height` that make this many vectors across.
     pub fn new(chip: Chip, vectors: usize, height: usize) -> Self {
-        let layers = 1 << (height / (2 * Self::DEPTH)).clamp(1, knob("LAYERS", THREADS / WARP)).ilog2();
+        let layers = 1 << (height / (2 * Self::DEPTH)).clamp(1, THREADS / WARP).ilog2();
         let across = (THREADS / layers).min(vectors.next_power_of_two());
         let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
         let batch = layers * Self::DEPTH;
-        let wanted =
-            (knob("CBLOCKS", 4) * chip.resident_blocks() / 4 / strips).clamp(1, height.div_ceil(2 * batch));
+        let wanted = (chip.resident_blocks() / strips).clamp(1, height.div_ceil(2 * batch));
         let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
         Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
     }
@@ -269,10 +250,9 @@ impl ColumnTiles {
 
     /// For columns of `height` that make this many vectors across, and are held as `held`.
     pub fn new(chip: Chip, vectors: usize, vector: usize, height: usize, x: DType, held: DType) -> Self {
-        let depth = RowCut::deepest(vector, held);
-        // A tile is one cache line wide: a narrow one is tall, and has few columns to look back for.
-        let line = (knob("LINE", 128) / (vector * x.size())).min(64 / vector);
-        let across = line.min(vectors.next_power_of_two());
+        let depth = deepest(vector, held);
+        // Two sectors wide: a narrow tile is tall, and has few columns to look back for.
+        let across = (64 / (vector * x.size())).min(32 / vector).min(vectors.next_power_of_two());
         let tile_height = THREADS / across * depth;
         if height <= tile_height.min(256) / 2 || vectors >= chip.resident_blocks() * THREADS {
             return Self { depth, across: THREADS, radix: 1, strips: vectors.div_ceil(THREADS), tiles: 1 };
@@ -287,7 +267,7 @@ impl ColumnTiles {
 pub fn thresholds(chip: Chip, dtype: DType) -> Vec<usize> {
     let vector = vector_of([dtype]);
     let slice = THREADS * MAX_DEPTH;
-    let short = [1, 2, 4, 8, 12, 24, 48, 96, 128, 192, WARP * MAX_DEPTH];
+    let short = [1, 2, 4, 6, 8, 12, 16, 32, 64, 96, WARP * USUAL_DEPTH];
     let slices = [1, 2, 4, chip.max_cluster(), WARP, 2 * WARP].map(|slices| slices * slice);
     short.into_iter().chain([slice / 2]).chain(slices).map(|vectors| vectors * vector).collect()
 }

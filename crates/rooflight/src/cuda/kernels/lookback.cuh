@@ -1,9 +1,9 @@
 // The prefix of a tile in a single-pass scan.
 //
-// Tiles are the leaves of a fixed tree, and the last tile under a node posts that node's total. A tile's prefix is
-// the fold of its elder siblings at each level. So its bits never depend on timing, all its loads are issued at once,
-// and it waits on a chain no longer than the tree is high.
+// Each tile posts its total, and then folds a set of posts that its position alone fixes, in a fixed order. So its
+// bits never depend on timing, and all its loads are in flight at once.
 #pragma once
+#include "prelude.cuh"
 #include "warp.cuh"
 
 // A value in 32-bit pieces, each beside the number of the launch that wrote it. A piece and its stamp move as one
@@ -25,8 +25,11 @@ template <class T> struct alignas(8 * sizeof(WordsOf<T>) / 4) Slot {
     return seen;
   }
 
-  bool is_from(u32 launch) const { return words[0] >> 32 == launch && words[PIECES - 1] >> 32 == launch; }
-  T value() const { return bit_cast<T>(pack_of<PIECES>([&](int i) { return u32(words[i]); })); }
+  // `seen` is an earlier peek.
+  T wait(Slot seen, u32 launch) const {
+    while (seen.words[0] >> 32 != launch || seen.words[PIECES - 1] >> 32 != launch) seen = peek();
+    return bit_cast<T>(pack_of<PIECES>([&](int i) { return u32(seen.words[i]); }));
+  }
 };
 
 struct Ticket {
@@ -36,7 +39,7 @@ struct Ticket {
 // The scratch of a scan. Its first word counts launches in the high half and tickets in the low one.
 struct Chains {
   u64 *counter, *slots;
-  u64 nodes;  // In each chain's tree.
+  u64 nodes;  // Slots in each chain.
 
   // Tiles go out in the order in which blocks start, so a block waits only for running ones.
   __forceinline__ Ticket take_ticket() const {
@@ -49,21 +52,39 @@ struct Chains {
     return {u32(drawn), u32(drawn >> 32) + 1};
   }
 
-  // Run by RADIX neighbouring lanes for each of a tile's COLUMNS. Posts `total`, and returns the fold of the
-  // tiles before this one.
+  // The fold of the tiles before this one, where a whole block looks back for one value. Each thread takes the total
+  // of one earlier tile, and the last takes the prefix through its tile, which has long been posted.
+  template <class Fold, class T> __forceinline__ T through_window(Fold f, u32 chain, u32 tile, T total, u32 launch) const {
+    Slot<T>*const totals = (Slot<T>*)slots + chain * nodes, *const prefixes = totals + nodes / 2;
+    if (threadIdx.x == 0) totals[tile].post(total, launch);
+    const T identity = Fold::template identity<T>();
+    T before = identity;
+    if (threadIdx.x < tile) {
+      const Slot<T>* slot = (threadIdx.x == blockDim.x - 1 ? prefixes : totals) + (tile - 1 - threadIdx.x);
+      before = slot->wait(slot->peek(), launch);
+    }
+    before = gather_warps<Chains>(across_lanes<WARP>(f, before), identity);
+    before = from_lane<WARP>(across_lanes<THREADS / WARP>(f, before), 0);
+    if (threadIdx.x == 0) prefixes[tile].post(f(before, total), launch);
+    return before;
+  }
+
+  // The same, where only RADIX lanes look back for each of a tile's COLUMNS: too few for prefixes to keep ahead of.
+  // Tiles are the leaves of a tree, the last under a node posts that node's total, and a tile folds its elder
+  // siblings at each level.
   template <int RADIX, int HEIGHT, int COLUMNS, class Fold, class T>
-  __forceinline__ T look_back(Fold f, u32 chain, int column, u32 tile, u32 tiles, T total, u32 launch) const {
+  __forceinline__ T through_tree(Fold f, u32 chain, int column, u32 tile, u32 tiles, T total, u32 launch) const {
     const u32 lane = threadIdx.x % RADIX;
     Slot<T>* const tree = (Slot<T>*)slots + chain * nodes * COLUMNS + column;
     if (lane == 0) tree[u64(tile) * COLUMNS].post(total, launch);
 
     u32 own[HEIGHT], rank[HEIGHT];
     Slot<T> seen[HEIGHT];
-    const auto sibling = [&](int level) { return tree[u64(own[level] - rank[level] + lane) * COLUMNS].peek(); };
+    const auto sibling = [&](int level) { return tree + u64(own[level] - rank[level] + lane) * COLUMNS; };
     u32 start = 0;
     UNROLLED for (int level = 0; level < HEIGHT; level++) {
       own[level] = start + tile, rank[level] = tile % RADIX;
-      if (lane < rank[level]) seen[level] = sibling(level);
+      if (lane < rank[level]) seen[level] = sibling(level)->peek();
       start += tiles, tile /= RADIX, tiles = (tiles + RADIX - 1) / RADIX;
     }
 
@@ -71,11 +92,7 @@ struct Chains {
     bool youngest = true;
     UNROLLED for (int level = 0; level < HEIGHT; level++) {
       if (level && youngest && lane == 0) tree[u64(own[level]) * COLUMNS].post(f(before, total), launch);
-      T elder = Fold::template identity<T>();
-      if (lane < rank[level]) {
-        while (!seen[level].is_from(launch)) seen[level] = sibling(level);
-        elder = seen[level].value();
-      }
+      const T elder = lane < rank[level] ? sibling(level)->wait(seen[level], launch) : Fold::template identity<T>();
       before = f(across_lanes<RADIX>(f, elder), before);
       youngest &= rank[level] == RADIX - 1;
     }

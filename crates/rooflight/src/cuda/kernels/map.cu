@@ -1,5 +1,5 @@
-// Elementwise expressions, in one pass. A block owns THREADS * DEPTH neighbouring vectors, and a thread every
-// THREADS-th of them. Vectors are cut where the output is aligned, so that only loads are ever shifted.
+// Elementwise expressions, in one pass. A thread owns one vector, which is enough to keep memory busy.
+// Vectors are cut where the output is aligned, so that only loads are ever shifted.
 #include "program.cuh"
 
 struct Params {
@@ -8,24 +8,13 @@ struct Params {
 };
 
 KERNEL(THREADS) {
-  struct Work {
-    i64 out_offset, at;
-    Span span;
-    Inputs inputs;
-  };
-  const auto out_line = [&](i64 offset) {
-    return Line<Out, OUT_ACCESS, VECTOR>(p.arguments.origins[OUT], offset, p.vectors.steps[OUT]);
-  };
+  const auto vector = p.vectors[Index(blockIdx.x) * THREADS + threadIdx.x];
+#define LINE(operand, T, access) \
+  Line<T, access, VECTOR>(p.arguments.origins[operand], vector.offsets[operand], p.vectors.steps[operand])
+#define LOAD(operand, T, access) LINE(operand, T, access).raw(at, span),
 
-  // All loads come first, so that they are in flight together.
-  const auto work = pack_of<DEPTH>([&](int k) {
-    const auto vector = p.vectors[(Index(blockIdx.x) * DEPTH + k) * THREADS + threadIdx.x];
-    const i64 at = vector.at - out_line(vector.offsets[OUT]).lead();
-    const Span span = Span::of(at, vector.length);
-#define LOAD(operand, T, access) \
-  Line<T, access, VECTOR>(p.arguments.origins[operand], vector.offsets[operand], p.vectors.steps[operand]).raw(at, span),
-    return Work{vector.offsets[OUT], at, span, {EACH_INPUT(LOAD)}};
-  });
-  UNROLLED for (int k = 0; k < DEPTH; k++)
-    out_line(work[k].out_offset).store(work[k].at, work[k].span, p.arguments.evaluate(work[k].inputs));
+  const auto out = LINE(OUT, Out, OUT_ACCESS);
+  const i64 at = vector.at - out.lead();
+  const Span span = Span::of(at, vector.length);
+  out.store(at, span, p.arguments.evaluate({EACH_INPUT(LOAD)}));
 }

@@ -98,7 +98,7 @@ __forceinline__ Moments merge(Moments part) {
 
 KERNEL(MAX_THREADS) {
   const auto run = p.rows.run(blockIdx.x);
-  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), [&](int k) { return run.span(k); }, Value(0));
+  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all(), Value(0));
   Moments row;
   const auto measure_run = [&] { return measure(tile, run, p.eps); };
   if (!row_statistics(p.rows, p.trees, run, row, measure_run, [](Moments part) { return merge(part); })) return;
@@ -111,8 +111,8 @@ KERNEL(MAX_THREADS) {
   const Line<Weight, WEIGHT_ACCESS, VECTOR> weights(p.weight.origin, run.start * p.weight.step, p.weight.step);
   const Line<Bias, BIAS_ACCESS, VECTOR> biases(p.bias.origin, run.start * p.bias.step, p.bias.step);
   store_tile(p.rows.line<In, OUT_ACCESS>(p.out, run, OUT), run, [&](int k) {
-    const auto weight = WEIGHTED ? as<Value>(weights.load(run.at(k), run.span(k))) : splat<VECTOR>(Value(1));
-    const auto bias = BIASED ? as<Value>(biases.load(run.at(k), run.span(k))) : Pack<Value, VECTOR>{};
+    const auto weight = WEIGHTED ? as<Value>(weights.load(vector_at(k), run.span(k))) : splat<VECTOR>(Value(1));
+    const auto bias = BIASED ? as<Value>(biases.load(vector_at(k), run.span(k))) : Pack<Value, VECTOR>{};
     return each([&](Value x, Value weight, Value bias) {
       const Value normal = (CENTRED ? fma(x, row.scale, -row.centre) - row.remainder : x * row.scale) * factor;
       return BIASED ? fma(normal, weight + p.weight_offset, bias) : normal * (weight + p.weight_offset);

@@ -15,18 +15,30 @@ struct Params {
 using R = REDUCTION<Value>;
 using State = R::State;
 
-// Vectors per lift.
-constexpr int BATCH = VECTOR >= 16 ? 1 : DEPTH < 16 / VECTOR ? DEPTH : 16 / VECTOR;
+// Vectors per lift: up to 16 values.
+constexpr int BATCH = DEPTH * VECTOR <= 16 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
 
-// Folds this lane's vectors of the run that starts at vector `first`.
-__forceinline__ State fold_run(const Params& p, i64 offset, Index first, State state) {
-  first += threadIdx.x % LANES;
+// Loads the run that starts at vector `first`, and counts the elements in each of this lane's vectors.
+__forceinline__ Tile<In> load_run(const Params& p, const Run<2>& run, Index first, Pack<int, DEPTH>& counts) {
+  using Elements = Line<In, X_ACCESS, VECTOR>;
+  const i64 step = p.reduced.steps[0];
+  if constexpr (REDUCED_RANK == 1) {
+    const i64 start = i64(first) * VECTOR;
+    const Span span{0, min(Span::of(start, p.reduced.length).to, run.count ? RUN : 0)};
+    counts = pack_of<DEPTH>([&](int k) { return min(max(span.to - vector_at(k), 0), VECTOR); });
+    return load_tile<true>(Elements(p.x, run.offsets[X] + start * step, step), span);
+  } else {
+    return pack_of<DEPTH>([&](int k) {
+      const auto vector = p.reduced[first + vector_at(k) / VECTOR];
+      counts[k] = min(Span::of(vector.at, vector.length).to, run.count ? VECTOR : 0);
+      return Elements(p.x, run.offsets[X] + vector.offsets[0], step).raw(vector.at, {0, counts[k]});
+    });
+  }
+}
+
+__forceinline__ State fold_run(const Params& p, const Run<2>& run, Index first, State state) {
   Pack<int, DEPTH> counts;
-  const auto tile = pack_of<DEPTH>([&](int k) {
-    const auto vector = p.reduced[first + k * LANES];
-    counts[k] = min(Span::of(vector.at, vector.length).to, VECTOR);
-    return Line<In, X_ACCESS, VECTOR>(p.x, offset + vector.offsets[0], p.reduced.steps[0]).raw(vector.at, {0, counts[k]});
-  });
+  const auto tile = load_run(p, run, first, counts);
   UNROLLED for (int k = 0; k < DEPTH; k += BATCH) {
     const int count = tree(Sum{}, pack_of<BATCH>([&](int j) { return counts[k + j]; }));
     if (count == 0) break;
@@ -35,7 +47,7 @@ __forceinline__ State fold_run(const Params& p, i64 offset, Index first, State s
       const Value pad = R::pad(values[0]);
       values = pack_of<BATCH * VECTOR>([&](int i) { return i % VECTOR < counts[k + i / VECTOR] ? values[i] : pad; });
     }
-    const auto index_of = [&](u32 i) { return u64(first + (k + i / VECTOR) * LANES) * VECTOR + i % VECTOR; };
+    const auto index_of = [&](u32 i) { return u64(first) * VECTOR + vector_at(k + i / VECTOR) + i % VECTOR; };
     state = R::combine(state, R::lift(values, count, index_of));
   }
   return state;
@@ -46,8 +58,10 @@ KERNEL(THREADS, 4) {
   const auto merge_warp = [](State state) { return across_lanes<LANES>(R::combine, state); };
 
   State state = R::identity();
+  // Lanes with no row still make one round, since their warp may shuffle.
 #pragma unroll 1
-  for (int done = 0; done < run.count; done += RUN) state = fold_run(p, run.offsets[X], (run.start + done) / VECTOR, state);
+  for (int done = 0; TEAM == Team::Lanes ? done == 0 : done < run.count; done += RUN)
+    state = fold_run(p, run, u64(run.start + done) / VECTOR, state);
   state = merge_warp(state);
   if constexpr (TEAM != Team::Lanes) {
     state = gather_warps(state, R::identity());

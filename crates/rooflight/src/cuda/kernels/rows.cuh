@@ -21,6 +21,26 @@ constexpr int RUN = LANES * DEPTH * VECTOR;
 
 template <class T> using Tile = Pack<Raw<T, VECTOR>, DEPTH>;
 
+// Where in its run this lane's vector k starts.
+inline int vector_at(int k) { return (k * LANES + threadIdx.x % LANES) * VECTOR; }
+
+// What that vector has of a run's `span`. Without PARTS it is whole or absent, and the code for parts drops out.
+template <bool PARTS> Span vector_span(Span span, int k) {
+  return PARTS ? span.after(vector_at(k)) : Span{0, vector_at(k) < span.to ? VECTOR : 0};
+}
+
+// Word by word: choosing between two structs would put them in local memory.
+template <class T> __forceinline__ T either(bool first, const T& a, const T& b) {
+  return bit_cast<T>(each([&](u32 x, u32 y) { return first ? x : y; }, bit_cast<WordsOf<T>>(a), bit_cast<WordsOf<T>>(b)));
+}
+
+// The vector that starts `skipped` elements into `low`.
+template <class T> __forceinline__ Raw<T, VECTOR> joined(const Raw<T, VECTOR>& low, const Raw<T, VECTOR>& high, int skipped) {
+  u32 words[2 * Raw<T, VECTOR>::WORDS];
+  UNROLLED for (int i = 0; i < low.WORDS; i++) words[i] = low.words[i], words[low.WORDS + i] = high.words[i];
+  return shifted<T, VECTOR>(words, skipped * sizeof(T));
+}
+
 template <int OPERANDS> struct Run {
   Index row;
   u32 slice;
@@ -28,12 +48,8 @@ template <int OPERANDS> struct Run {
   int count;                    // Of its elements, which may be none.
   Pack<i64, OPERANDS> offsets;  // Of its first element.
 
-  // Where this lane's vector k starts.
-  static int at(int k) { return (k * LANES + threadIdx.x % LANES) * VECTOR; }
   Span all() const { return {0, count}; }
-
-  // Unless rows are RAGGED, a vector is whole or absent, and the code for parts of one drops out.
-  Span span(int k) const { return RAGGED ? all().after(at(k)) : Span{0, at(k) < count ? VECTOR : 0}; }
+  Span span(int k) const { return vector_span<RAGGED>(all(), k); }
 };
 
 template <int OPERANDS> struct Rows {
@@ -63,18 +79,29 @@ template <int OPERANDS> struct Rows {
   }
 };
 
-// Loads the elements of each vector k that are within `span(k)`. The rest come back as anything.
-template <class T, Access A, class Spans> __forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Spans span) {
-  return pack_of<DEPTH>([&](int k) { return line.raw(Run<1>::at(k), span(k)); });
+// Loads the elements of a run that are within `span`, which may cut vectors only if it has PARTS. The rest come back
+// as anything. Where the line is shifted, each lane completes its vector from its neighbour's aligned one.
+template <bool PARTS = RAGGED, class T, Access A>
+__forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Span span) {
+  if constexpr (A != Access::Shifted) {
+    return pack_of<DEPTH>([&](int k) { return line.raw(vector_at(k), vector_span<PARTS>(span, k)); });
+  } else {
+    const int lane = threadIdx.x % LANES, lead = line.lead();
+    const Line<T, Access::Aligned, VECTOR> aligned(line.first, -lead, 1);
+    const auto units = pack_of<DEPTH + 1>([&](int k) { return aligned.raw(vector_at(k), span.after(vector_at(k) - lead)); });
+    return pack_of<DEPTH>([&](int k) {
+      return joined(units[k], from_lane<LANES>(either(lane, units[k], units[k + 1]), lane + 1), lead);
+    });
+  }
 }
 
 // As above, with `pad` in place of the rest.
-template <class T, Access A, class Spans>
-__forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Spans span, Compute<T> pad) {
-  Tile<T> tile = load_tile(line, span);
-  if (span(0).covers(VECTOR) && span(DEPTH - 1).covers(VECTOR)) return tile;
+template <bool PARTS = RAGGED, class T, Access A>
+__forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Span span, Compute<T> pad) {
+  Tile<T> tile = load_tile<PARTS>(line, span);
+  if (span.covers(RUN)) return tile;
   UNROLLED for (int k = 0; k < DEPTH; k++) {
-    const Span own = span(k);
+    const Span own = vector_span<PARTS>(span, k);
     if (!own.meets(0, VECTOR)) tile[k] = repack<T>(splat<VECTOR>(pad));
     else if (!own.covers(VECTOR)) tile[k] = repack<T>(padded(unpack(tile[k]), own, pad));
   }
@@ -97,21 +124,16 @@ template <class T> __forceinline__ Pack<Compute<T>, VECTOR> reread(Raw<T, VECTOR
 template <class T, Access A, int OPERANDS, class Result>
 __forceinline__ void store_tile(const Line<T, A, VECTOR>& line, const Run<OPERANDS>& run, Result result) {
   if constexpr (A != Access::Shifted) {
-    UNROLLED for (int k = 0; k < DEPTH; k++) line.store(run.at(k), run.span(k), result(k));
+    UNROLLED for (int k = 0; k < DEPTH; k++) line.store(vector_at(k), run.span(k), result(k));
   } else {
-    constexpr int WORDS = Raw<T, VECTOR>::WORDS;
     const int lane = threadIdx.x % LANES, borrowed = line.lead() ? line.lead() : VECTOR;
     Raw<T, VECTOR> own{};
     UNROLLED for (int k = 0; k <= DEPTH; k++) {
       const Raw<T, VECTOR> previous = own;
       if (k < DEPTH) own = repack<T>(result(k));
-      u32 words[2 * WORDS];
-      UNROLLED for (int i = 0; i < WORDS; i++) {
-        words[i] = from_lane<LANES>(lane == LANES - 1 ? previous.words[i] : own.words[i], lane + LANES - 1);
-        words[WORDS + i] = own.words[i];
-      }
-      const int at = run.at(k) - borrowed;
-      line.store(at, run.all().after(at), shifted<T, VECTOR>(words, (VECTOR - borrowed) * sizeof(T)));
+      const auto neighbour = from_lane<LANES>(either(lane == LANES - 1, previous, own), lane + LANES - 1);
+      const int at = vector_at(k) - borrowed;
+      line.store(at, run.all().after(at), joined(neighbour, own, VECTOR - borrowed));
     }
   }
 }

@@ -56,14 +56,14 @@ __forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile
   if (column < COLUMNS) {
     const auto held = pack_of<PER_LANE>([&](int i) { return layers[first + i][column]; });
     const auto lanes = scan_lanes<RADIX>(f, tree(f, as<Wide>(held)));
-    Wide above = f(p.chains.look_back<RADIX, HEIGHT, COLUMNS>(f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
+    Wide above = f(p.chains.through_tree<RADIX, HEIGHT, COLUMNS>(f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
     UNROLLED for (int i = 0; i < PER_LANE; i++) layers[first + i][column] = above, above = f(above, Wide(held[i]));
   }
   __syncthreads();
   return pack_of<VECTOR>([&](int i) { return own[i]; });
 }
 
-KERNEL(THREADS, 4) {
+KERNEL(THREADS, 3) {
   if constexpr (LAYERS == 1) {
     auto carried = splat<VECTOR>(FOLD::identity<Wide>());
 #pragma unroll 1

@@ -35,17 +35,8 @@ __forceinline__ Wide before_run(const Params& p, const Run<2>& run, Value total,
   constexpr int WARPS = THREADS / WARP;
   const auto warps = scan_lanes<WARPS, REVERSE>(f, Wide(gather_warps(total, identity)));
   const Wide in_slice = from_lane<WARP>(warps.before, threadIdx.x / WARP);
-  if constexpr (TEAM == Team::Grid) {
-    __shared__ Wide before_slice;
-    if (threadIdx.x < WARP) {
-      const Wide slice_total = from_lane<WARP>(warps.total, 0);
-      const Wide before = p.chains.look_back<WARP, HEIGHT, 1>(f, run.row, 0, run.slice, p.rows.slices.value, slice_total, launch);
-      if (threadIdx.x == 0) before_slice = before;
-    }
-    __syncthreads();
-    return f(before_slice, in_slice);
-  }
-  return in_slice;
+  if constexpr (TEAM == Team::Block) return in_slice;
+  else return f(p.chains.through_window(f, run.row, run.slice, warps.total, launch), in_slice);
 }
 
 KERNEL(THREADS, 4) {
@@ -53,7 +44,7 @@ KERNEL(THREADS, 4) {
   const Value identity = FOLD::identity<Value>();
   const Ticket ticket = TEAM == Team::Grid ? p.chains.take_ticket() : Ticket{blockIdx.x};
   const auto run = p.rows.run<REVERSE>(ticket.number);
-  const auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), [&](int k) { return run.span(k); });
+  const auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all());
   if (TEAM == Team::Grid) prefetch(p, ticket.number + p.prefetch_distance);
 
   Pack<Pack<Value, VECTOR>, DEPTH> results;

@@ -16,7 +16,7 @@ KERNEL(THREADS) {
   const auto share = p.columns.share();
   const auto& steps = p.columns.across.steps;
   const auto offsets = [&](Index row) {
-    return pack_of<4>([&](int i) { return share.vector.offsets[i] + row * p.down[i]; });
+    return pack_of<4>([&](int i) { return share.vector.offsets[i] + i64(row) * p.down[i]; });
   };
   const auto fetch = [&](Index row) { return p.logits.fetch(offsets(row), steps, share.vector.at, share.span); };
   const auto adjust = [&](const Logits::Fetched& fetched) { return p.logits.adjust(fetched); };

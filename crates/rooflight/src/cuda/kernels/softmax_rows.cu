@@ -22,6 +22,7 @@ struct ExpSum {
 
 // The part of a run that its query sees. The rest is never read.
 __forceinline__ Span visible(const Params& p, const Run<4>& run) {
+  if (!CAUSAL) return run.all();
   const i64 end = run.offsets[QUERY] + p.first_end - run.start;
   const auto clamped = [&](i64 position) { return int(max(min(position, i64(run.count)), 0ll)); };
   return {clamped(end - p.window), clamped(end)};
@@ -29,12 +30,13 @@ __forceinline__ Span visible(const Params& p, const Run<4>& run) {
 
 template <class T = Held> __forceinline__ Tile<T> load_logits(const Params& p, const Run<4>& run) {
   const Span seen = visible(p, run);
-  const auto span = [&](int k) { return CAUSAL ? seen.after(run.at(k)) : run.span(k); };
+  constexpr bool PARTS = RAGGED || CAUSAL;
   if constexpr (ADJUSTED) {
-    const auto fetched = pack_of<DEPTH>([&](int k) { return p.logits.fetch(run.offsets, p.rows.steps, run.at(k), span(k)); });
+    const auto span = [&](int k) { return vector_span<PARTS>(seen, k); };
+    const auto fetched = pack_of<DEPTH>([&](int k) { return p.logits.fetch(run.offsets, p.rows.steps, vector_at(k), span(k)); });
     return pack_of<DEPTH>([&](int k) { return repack<T>(padded(p.logits.adjust(fetched[k]), span(k), lowest<Value>())); });
   } else {
-    return load_tile(p.rows.line<T, X_ACCESS>(p.logits.x, run, X), span, lowest<Value>());
+    return load_tile<PARTS>(p.rows.line<T, X_ACCESS>(p.logits.x, run, X), seen, lowest<Value>());
   }
 }
 

@@ -45,8 +45,8 @@ template <int W, bool BACKWARDS = false, class Fold, class T> __forceinline__ Sc
 }
 
 // Gives lane i of every warp the value of warp i's first lane, or `otherwise` where there is no such warp.
-// A kernel may call it once for each type.
-template <class T> __forceinline__ T gather_warps(const T& value, const T& otherwise) {
+// Its shared memory serves one call: a second, for the same type, must name another Site.
+template <class Site = void, class T> __forceinline__ T gather_warps(const T& value, const T& otherwise) {
   __shared__ T values[WARP];
   const u32 lane = threadIdx.x % WARP;
   if (lane == 0) values[threadIdx.x / WARP] = value;
