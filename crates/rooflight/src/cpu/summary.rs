@@ -102,10 +102,13 @@ pub struct Workspace {
 impl Workspace {
     #[inline(never)]
     pub fn with(work: impl FnOnce(Self)) {
-        let mut buffers = MaybeUninit::<[Buffer; 7]>::uninit();
+        work(Self::new(&mut MaybeUninit::uninit()));
+    }
+
+    fn new(buffers: &mut MaybeUninit<[Buffer; 7]>) -> Self {
         let first = buffers.as_mut_ptr().cast::<Buffer>();
         let [a, b, c, d, summaries @ ..] = std::array::from_fn::<_, 7, _>(|i| first.wrapping_add(i).cast());
-        work(Self { scratch: [a, b, c, d], summaries });
+        Self { scratch: [a, b, c, d], summaries }
     }
 
     /// Room for the summaries of a bundle, a segment and a tile.
@@ -138,6 +141,12 @@ pub unsafe fn summarize_tiles(how: &dyn Summarize, tiles: Range<usize>, into: Su
 }
 
 impl Crew {
+    /// A thread that waits for its crew runs other jobs of the pool, which may wait in turn. So that those cannot
+    /// overflow its stack, its workspace is then on the heap.
+    pub fn with_workspace(self, work: impl FnOnce(Workspace)) {
+        if self.shared { work(Workspace::new(&mut Box::new_uninit())) } else { Workspace::with(work) }
+    }
+
     /// Summarises a bundle of `lines` lines, with the same bits whoever does the work.
     pub unsafe fn summarize(self, how: &dyn Summarize, lines: usize, workspace: Workspace) -> Summary {
         let [total, next, _] = workspace.summaries(lines);

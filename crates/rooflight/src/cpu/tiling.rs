@@ -93,12 +93,15 @@ impl<const N: usize> Tiling<N> {
     /// For work that combines the elements of each line.
     pub fn of_lines(lines: &Lines<N>, limits: TileLimits) -> Self {
         let (length, scattered) = (lines.line.extent, lines.walk() == Walk::Columns);
-        let across =
-            if scattered && length > SHORT_LINE { Some(lines.outer.len() - 1) } else { bundling_axis(lines) };
+        let across = if scattered && length > limits.short {
+            Some(lines.outer.len() - 1)
+        } else {
+            bundling_axis(lines)
+        };
         let tiling = Self::elementwise(lines, across, limits.rows);
         let count = tiling.across.extent;
         let whole_vectors = |width: usize| (width.min(MAX_LINES) / MAX_LANES * MAX_LANES).min(count);
-        let (walk, width, run) = if length <= SHORT_LINE {
+        let (walk, width, run) = if length <= limits.short {
             let elements = if tiling.across.strides[X] == 1 { limits.columns } else { SHORT_TILE };
             (Walk::Columns, whole_vectors(elements / length), length)
         } else if !scattered {
@@ -208,5 +211,51 @@ impl Crew {
 
     pub fn tiles_of(self, segment: usize) -> Range<usize> {
         segment * self.segment..self.tiles.min((segment + 1) * self.segment)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: [TileLimits; 4] =
+        [TileLimits::BUFFERED, TileLimits::UNBUFFERED, TileLimits::SCAN, TileLimits::EXPONENTIALS];
+    const EXTENTS: [usize; 12] = [1, 2, 7, 8, 15, 16, 32, 33, 129, 1025, 4097, 100_000];
+
+    fn tiling(shape: [usize; 2], strides: [usize; 2], limits: TileLimits) -> Tiling<2> {
+        let strides = strides.map(|stride| stride as isize);
+        Tiling::of_lines(&Lines::along(&shape, [&strides, &strides], 1), limits)
+    }
+
+    #[test]
+    fn a_dense_line_is_cut_alike_in_any_batch() {
+        for (limits, length) in LIMITS.into_iter().flat_map(|limits| EXTENTS.map(|length| (limits, length))) {
+            let alone = tiling([1, length], [length, 1], limits);
+            for (count, pitch) in
+                EXTENTS.into_iter().flat_map(|count| [0, 1, length, length + 3].map(|pitch| (count, pitch)))
+            {
+                let batched = tiling([count, length], [pitch, 1], limits);
+                assert_eq!((batched.walk, batched.run), (alone.walk, alone.run), "{count} lines of {length}");
+                assert!(
+                    batched.runs() == 1 || batched.segment() == alone.segment(),
+                    "{count} lines of {length}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn tiles_fit_their_buffers() {
+        for (count, length) in EXTENTS.into_iter().flat_map(|count| EXTENTS.map(|length| (count, length))) {
+            for limits in [TileLimits::BUFFERED, TileLimits::SCAN, TileLimits::EXPONENTIALS] {
+                for strides in [[length, 1], [1, count], [2, 2 * count]] {
+                    let Tiling { width, run, .. } = tiling([count, length], strides, limits);
+                    assert!(
+                        (1..=MAX_LINES).contains(&width) && (1..=TILE).contains(&(width * run)),
+                        "{count} lines of {length}"
+                    );
+                }
+            }
+        }
     }
 }

@@ -21,6 +21,8 @@ pub const ROW_GROUP: usize = 8;
 
 /// Lines up to this long are transposed, so that each takes a lane rather than part of a vector.
 pub const SHORT_LINE: usize = 32;
+/// The same for a fold or a scan, whose work at the end of a row costs less than transposing a whole vector.
+pub const SHORT_FOLDED_LINE: usize = MAX_LANES - 1;
 /// The elements in a tile of such lines. Its transposed copies must stay in L1.
 pub const SHORT_TILE: usize = 2048;
 /// Fewer long columns than this are transposed, so that each fills whole vectors.
@@ -47,6 +49,8 @@ pub const HELD_BYTES: usize = 5 << 18;
 /// The bounds that a family sets on its tiles.
 #[derive(Clone, Copy)]
 pub struct TileLimits {
+    /// The longest line that is short.
+    pub short: usize,
     /// The most elements when the lines are rows.
     pub rows: usize,
     /// The most elements when the lines are columns.
@@ -57,10 +61,11 @@ pub struct TileLimits {
 }
 
 impl TileLimits {
-    pub const BUFFERED: Self = Self { rows: TILE, columns: TILE, min_height: 16, max_height: TILE };
+    pub const BUFFERED: Self =
+        Self { short: SHORT_LINE, rows: TILE, columns: TILE, min_height: 16, max_height: TILE };
     /// For an input that is read where it lies. Columns can then span whole pages.
     pub const UNBUFFERED: Self = Self { columns: 32 * MAX_LINES, min_height: 32, ..Self::BUFFERED };
-    pub const SCAN: Self = Self { min_height: ROW_GROUP, ..Self::BUFFERED };
+    pub const SCAN: Self = Self { short: SHORT_FOLDED_LINE, min_height: ROW_GROUP, ..Self::BUFFERED };
     /// Exponentials are summed in their own type, so a lane may take only so many.
     pub const EXPONENTIALS: Self = Self { rows: TILE / 2, max_height: 128, ..Self::BUFFERED };
 }
@@ -70,8 +75,17 @@ impl TileLimits {
 pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
     let (size, computed) = (dtype.size(), dtype.compute().size());
     let limits = [TileLimits::BUFFERED, TileLimits::UNBUFFERED, TileLimits::EXPONENTIALS];
-    let mut lengths =
-        vec![4, FEW_COLUMNS, ROW_GROUP, MAX_LANES, SHORT_LINE, ROW_STEP, PACKED_ROW, TRANSPOSED_RUN];
+    let mut lengths = vec![
+        4,
+        FEW_COLUMNS,
+        ROW_GROUP,
+        MAX_LANES,
+        SHORT_FOLDED_LINE,
+        SHORT_LINE,
+        ROW_STEP,
+        PACKED_ROW,
+        TRANSPOSED_RUN,
+    ];
     lengths.extend(
         limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),
     );

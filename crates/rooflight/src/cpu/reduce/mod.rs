@@ -16,7 +16,7 @@ use super::simd::{Isa, Shape, vectorize};
 use super::summary::{Summarize, Summary, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling};
-use super::tuning::{SHORT_LINE, TileLimits};
+use super::tuning::{SHORT_FOLDED_LINE, SHORT_LINE, TileLimits};
 use crate::plan::{Axes, Axis, Fold, Lines, OUT, Origin, ReducePlan, Reduction, X};
 use crate::{DType, MAX_RANK};
 
@@ -39,7 +39,7 @@ pub unsafe fn run(isa: Isa, plan: &ReducePlan) {
     let repeats = job.repeats.count();
     let traffic = job.tiling.traffic(plan.x.dtype.size()).saturating_mul(repeats);
     job.tiling.for_each_bundle(job.tiling.runs() * repeats, traffic, &|bundles, crew| {
-        Workspace::with(|workspace| {
+        crew.with_workspace(|workspace| {
             for bundle in bundles.map(|number| job.tiling.bundle(number)) {
                 let Origin { address, dtype } = job.reduce(bundle, crew, workspace);
                 let out = Patch::line(
@@ -89,6 +89,8 @@ impl<'a> Job<'a> {
             (_, Some(across)) if unconverted && across.strides[X] == 1 => TileLimits::UNBUFFERED,
             _ => TileLimits::BUFFERED,
         };
+        let is_fold = matches!(plan.reduction, Reduction::Fold(_) | Reduction::Mean);
+        let limits = if is_fold { TileLimits { short: SHORT_FOLDED_LINE, ..limits } } else { limits };
         let repeats = Axes::of(&extents, [&strides, &steps], |axis| axis != along);
         Self { isa, plan, tiling: Tiling::of_lines(&lines, limits), repeats, index_step: steps[along] as u64 }
     }
