@@ -4,7 +4,7 @@
 use std::num::NonZero;
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rooflight::{Device, testing};
 use rooflight_verify::check::{Depth, Suite};
 
@@ -23,9 +23,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let device = testing::cuda_compile_only(args.capability)?;
     let depth = if args.quick { Depth::Quick } else { Depth::Full };
-    Suite::new(&device, depth, &args.filter)?
+    let summary = Suite::new(&device, depth, &args.filter)?
         .share(args.part, args.parts.get())
         .run_unjudged(CORES_PER_PROCESS);
+    ensure!(summary.failures().is_empty(), "{summary}");
     Ok(ExitCode::SUCCESS)
 }
 

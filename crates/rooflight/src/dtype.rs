@@ -66,6 +66,11 @@ impl DType {
         }
     }
 
+    /// The unsigned integer of its size.
+    pub(crate) const fn unsigned(self) -> DType {
+        [U8, U16, U32, U64][self.size().ilog2() as usize]
+    }
+
     /// The name in Rust, then the name in NumPy and PyTorch.
     const fn names(self) -> [&'static str; 2] {
         match self {

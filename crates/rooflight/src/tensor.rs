@@ -14,8 +14,11 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    /// Allocates a tensor, which the caller must fill before anyone else sees it.
-    pub(crate) fn unfilled(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+    /// A tensor whose elements are yet to be written.
+    ///
+    /// # Safety
+    /// No element is read before it has been written.
+    pub unsafe fn uninit(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
         let address = match layout.len() * dtype.size() {
             0 => std::ptr::dangling_mut::<u64>().cast(),
@@ -47,7 +50,8 @@ impl Tensor {
             len * dtype.size(),
             bytes.len()
         );
-        let tensor = Self::unfilled(device, dtype, shape)?;
+        // SAFETY: the upload fills it, or fails and it is dropped.
+        let tensor = unsafe { Self::uninit(device, dtype, shape)? };
         if !bytes.is_empty() {
             // SAFETY: the new allocation holds exactly that many bytes.
             unsafe { device.backend().upload(bytes, tensor.region.origin.address)? };

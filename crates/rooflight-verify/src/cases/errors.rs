@@ -122,6 +122,9 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         Argument,
         |i, out| RmsNorm::new(0.0).weight(&i.floats(&[3])?).run_in_place(i.0, out),
     ),
+    ("rms_norm: eps is 1e-50, which is too small for f32", Argument, |i, out| {
+        RmsNorm::new(1e-50).run_in_place(i.0, out)
+    }),
     ("rms_norm: eps is -1.0", Argument, |i, out| RmsNorm::new(-1.0).run_in_place(i.0, out)),
     ("rms_norm: weight_offset is inf", Argument, |i, out| {
         RmsNorm::new(0.0).weight_offset(INF).run_in_place(i.0, out)

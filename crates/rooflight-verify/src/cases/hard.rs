@@ -9,7 +9,7 @@ use crate::call::{Call, Form, Input, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::{Judge, Tolerance, Want};
-use crate::ops::Fold::Sum;
+use crate::ops::Fold::{Prod, Sum};
 use crate::ops::map::{DIVIDE, MINIMUM, astype};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
 use crate::ops::random::Distribution::{Bits, Normal, Uniform};
@@ -18,7 +18,7 @@ use crate::ops::reduce::Reduction::{ArgMax, Mean};
 use crate::ops::reduce::{MAX, MIN, Reduce, SUM};
 use crate::ops::rope::ROPE;
 use crate::ops::scan::Scan;
-use crate::ops::softmax::SOFTMAX;
+use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::ops::unary::Function;
 
 const I64_MIN: f64 = i64::MIN as f64;
@@ -63,6 +63,7 @@ pub fn add(cases: &mut Cases) {
     };
     let powi = |base, exponent| Function::powi(exponent).of(floats(&[base]));
     let exact_rms = Norm { eps: 0.0, ..RMS_NORM };
+    let eighth = Softmax { log: true, scale: 0.125, ..SOFTMAX };
     let batch_masks = floats(&[0.0, -INF, -INF, 0.0]).shaped(&[2, 1, 1, 2]);
     let curand = Random { stream: 7, offset: 5, ..Bits.seeded(42) };
 
@@ -92,6 +93,7 @@ pub fn add(cases: &mut Cases) {
         ("squares overflow", RMS_NORM.of(given(F64, &[1e200; 2])), &[1.0; 2]),
         ("squares underflow", exact_rms.of(floats(&[1e-30; 2])), &[1.0; 2]),
         ("a chunk of only -inf", SOFTMAX.of(ending_in(8192, -INF, 0.0)), &[0.0, 1.0]),
+        ("difference overflows", eighth.of(floats(&[3e38, -3e38])), &[0.0, -7.5e37]),
         ("rounded twice", SOFTMAX.of(given(BF16, &[0.0, 1.0])), &[0.269_531_25, 0.730_468_75]),
         ("rounded twice", astype(given(I32, &[16_842_753.0]), BF16), &[16_908_288.0]),
         ("mask per batch", SOFTMAX.masked(zeros(&[2, 1, 1, 2]), Some(batch_masks)), &[1.0, 0.0, 0.0, 1.0]),
@@ -134,7 +136,47 @@ pub fn add(cases: &mut Cases) {
         cases.add(Tier::Full, Reduce { keepdims: true, ..Mean.over(&[axis]) }.of(x()));
         cases.add(Tier::Full, Scan::along(Sum, axis).of(x()));
     }
+    for (shape, axis) in [([1, 1 << 23], 1), ([1 << 20, 3], 0), ([120, 40_000], 0)] {
+        // Each term after the first is lost if it meets the first alone.
+        let x = || tensor(F64, &shape).holding(Data::Marked(5e-18, vec![(0, 1.0)]));
+        cases.add(Tier::Full, SUM.over(&[axis]).of(x()));
+        cases.add(Tier::Full, Scan::along(Sum, axis).of(x()));
+    }
+    products(cases);
     random(cases);
+}
+
+/// Every running product is in range, but not those of every other element, or of a stretch without the first.
+fn products(cases: &mut Cases) {
+    cases.group("hard", "partial-products");
+    let product = crate::ops::reduce::Reduction::Fold(Prod);
+    let shapes = [([1, 400], 1), ([1, 70_000], 1), ([40_000, 9], 0)];
+    for (turn, (shape, axis)) in shapes.into_iter().enumerate() {
+        let (width, tier) = (if axis == 0 { shape[1] } else { 1 }, Tier::quick_if(turn == 1));
+        for dtype in [F32, BF16, F64] {
+            let (small, large) =
+                if dtype == F64 { (f64::MIN_POSITIVE / 4.0, 2f64.powi(1023)) } else { (1e-30, 1e30) };
+            let by_rows =
+                |values: &[f64]| values.iter().flat_map(|&value| vec![value; width]).collect::<Vec<_>>();
+            let zero_first = (0..width).map(|column| (column, 0.0)).collect();
+            let inputs = [
+                ("alternating", Data::Given(by_rows(&[4096.0, -1.0 / 4096.0]))),
+                ("a zero first", Data::Marked(1e4, zero_first)),
+                (
+                    "both ends",
+                    Data::Marked(
+                        1.0,
+                        by_rows(&[small, large, large, small]).into_iter().enumerate().collect(),
+                    ),
+                ),
+            ];
+            for (remark, data) in inputs {
+                let x = || tensor(dtype, &shape).holding(data.clone());
+                cases.add_as(tier, remark, product.over(&[axis]).of(x()));
+                cases.add_as(tier, remark, Scan::along(Prod, axis).of(x()));
+            }
+        }
+    }
 }
 
 fn random(cases: &mut Cases) {

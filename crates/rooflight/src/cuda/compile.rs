@@ -21,6 +21,7 @@ macro_rules! headers {
 const HEADERS: &[(&str, &str)] = headers!(
     "cluster.cuh",
     "columns.cuh",
+    "folds.cuh",
     "generators.cuh",
     "grid.cuh",
     "logits.cuh",

@@ -49,7 +49,7 @@ struct Expression {
 impl Expression {
     fn new(plan: &MapPlan, access: impl Fn(Origin, usize) -> Access) -> Self {
         let operands =
-            origins(plan).enumerate().map(|(operand, origin)| (origin.dtype, access(origin, operand)));
+            plan.operands().enumerate().map(|(operand, origin)| (origin.dtype, access(origin, operand)));
         Self {
             nodes: plan.program.nodes.clone(),
             operands: operands.collect(),
@@ -90,14 +90,10 @@ impl Constant for Expression {
     }
 }
 
-fn origins(plan: &MapPlan) -> impl Iterator<Item = Origin> {
-    [plan.out].into_iter().chain(plan.program.inputs.iter().copied())
-}
-
 /// Starts the parameters with the `Arguments` of `program.cuh`.
 fn arguments(plan: &MapPlan, wide: bool) -> Params {
     let mut params = Params::new(wide);
-    for origin in origins(plan) {
+    for origin in plan.operands() {
         params.address(origin);
     }
     params.all(&plan.program.scalars).word(0);
@@ -105,7 +101,7 @@ fn arguments(plan: &MapPlan, wide: bool) -> Params {
 }
 
 pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<()> {
-    let vector = vector_of(origins(plan).map(|origin| origin.dtype));
+    let vector = vector_of(plan.operands().map(|origin| origin.dtype));
     // A tile that is mostly empty gains nothing over the caches.
     let fills_tiles = |&axis: &usize| plan.lines.outer[axis].extent.min(plan.lines.line.extent) >= 16;
     // SAFETY: the plan is valid.

@@ -1,7 +1,5 @@
 //! Reductions.
 
-use arrayvec::ArrayVec;
-
 use super::Cuda;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
@@ -9,7 +7,7 @@ use super::params::Params;
 use super::rows::{RowShape, Rows};
 use super::tuning::{Access, ColumnCut, RowCut, strides, vector_of};
 use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction, Walk, X};
-use crate::{DType, MAX_RANK, Result};
+use crate::{DType, Result};
 
 kernel!(
     "reduce_rows",
@@ -42,8 +40,6 @@ kernel!(
 /// The type in which a reduction or a scan folds elements.
 pub fn fold_value(fold: Fold, x: DType, out: DType) -> DType {
     match fold {
-        // A tree multiplies neighbours that a serial product never would, and they could overflow f32.
-        Fold::Prod if x.is_float() => DType::F64,
         Fold::Sum | Fold::Prod if !x.is_float() && out.size() == 8 => DType::U64,
         Fold::Sum | Fold::Prod if !x.is_float() => DType::U32,
         _ => x.compute(),
@@ -111,8 +107,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
-    let reduced: ArrayVec<_, MAX_RANK> =
-        plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
+    let reduced = plan.reduced.axes();
     // A thread's states must fit in its registers, and a block's in shared memory.
     let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
     let columns = Columns::new(&plan.kept, plan.reduced.count(), vector_of([plan.x.dtype]).min(widest));

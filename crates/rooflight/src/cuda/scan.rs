@@ -8,11 +8,11 @@ use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
 use super::tuning::{Access, ColumnTiles, RowCut, THREADS, Team, tree, vector_of};
-use crate::plan::{Fold, OUT, ScanPlan, Walk, X};
+use crate::plan::{Fold, Lines, OUT, ScanPlan, Walk, X};
 use crate::{DType, Result};
 
 /// The largest slot.
-const SLOT_BYTES: usize = 16;
+const SLOT_BYTES: usize = 32;
 /// Keeps the busy ticket counter in a cache line of its own.
 const COUNTER_BYTES: usize = 256;
 
@@ -23,7 +23,7 @@ kernel!(
         exclusive: bool,
         reverse: bool,
         r#in: DType,
-        value: DType,
+        plain: DType,
         out: DType,
         x_access: Access,
         out_access: Access,
@@ -37,7 +37,7 @@ kernel!(
         fold: Fold,
         exclusive: bool,
         r#in: DType,
-        value: DType,
+        plain: DType,
         out: DType,
         x_access: Access,
         out_access: Access,
@@ -60,9 +60,9 @@ pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     }
 }
 
-/// A scan holds its values unpacked, so the narrow ones take a register each.
-fn in_register(value: DType) -> DType {
-    if value.size() < 4 { DType::U32 } else { value }
+/// The bytes that a thread holds of each element: a register at least, and for a float product an exponent too.
+fn held_bytes(fold: Fold, value: DType) -> usize {
+    value.size().max(4) * if fold == Fold::Prod && value.is_float() { 2 } else { 1 }
 }
 
 /// Runs `launch` with the words of a `Chains` that has that many chains of `nodes` slots.
@@ -83,14 +83,14 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
     let rows = Rows {
         outer: &plan.lines.outer,
         line,
-        cut: RowCut::chained(line.extent, vector, in_register(value)),
+        cut: RowCut::chained(line.extent, vector, held_bytes(plan.fold, value)),
     };
     let key = RowsKey {
         fold: plan.fold,
         exclusive: plan.exclusive,
         reverse: plan.reverse,
         r#in: plan.x.dtype,
-        value,
+        plain: value,
         out: plan.out.dtype,
         x_access: rows.access(plan.x, X),
         out_access: rows.access(plan.out, OUT),
@@ -113,12 +113,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
-    let (mut out, mut x, mut down) = (plan.out, plan.x, plan.lines.line);
-    if plan.reverse {
-        let last = down.extent as isize - 1;
-        (out, x) = (out.offset(last * down.strides[OUT]), x.offset(last * down.strides[X]));
-        down.strides = down.strides.map(|stride| -stride);
-    }
+    let ([out, x], Lines { line: down, .. }) = plan.forwards();
     let columns = Columns::new(&plan.lines.outer, down.extent, vector);
     let cut = ColumnTiles::new(
         cuda.chip,
@@ -126,14 +121,14 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         columns.vector,
         columns.height,
         x.dtype,
-        in_register(value),
+        held_bytes(plan.fold, value),
     );
     let (height, nodes) = tree(cut.tiles, cut.radix);
     let key = ColumnsKey {
         fold: plan.fold,
         exclusive: plan.exclusive,
         r#in: x.dtype,
-        value,
+        plain: value,
         out: out.dtype,
         x_access: columns.access(x, X, [down.strides[X]]),
         out_access: columns.access(out, OUT, [down.strides[OUT]]).unshifted(),

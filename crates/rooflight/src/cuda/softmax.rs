@@ -9,8 +9,11 @@ use super::tuning::{Access, ColumnCut, RowCut, vector_of};
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
 use crate::{DType, Result};
 
-/// Scales that can wait until the maximum has been subtracted, with no risk of overflow.
-const DEFERRED_SCALES: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
+/// Whether the scale can wait until the maximum has been subtracted. That difference may overflow, so the scaled one
+/// must too, or at least be far enough down for its exponential to be 0.
+fn can_defer_scale(plan: &SoftmaxPlan) -> bool {
+    (if plan.log { 1.0 } else { 1e-6 }..=1e6).contains(&plan.scale)
+}
 
 kernel!(
     "softmax_rows",
@@ -90,8 +93,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
 
 unsafe fn rows(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
     let line = plan.lines.line;
-    let adjusted = plan.mask.is_some() || plan.softcap.is_some() || !DEFERRED_SCALES.contains(&plan.scale);
-    let held = if adjusted { plan.x.dtype.compute() } else { plan.x.dtype };
+    let adjusted = plan.mask.is_some() || plan.softcap.is_some() || !can_defer_scale(plan);
+    let held = if adjusted { plan.x.dtype.compute() } else { plan.x.dtype }.size();
     let rows =
         Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, held) };
     let key = RowsKey {

@@ -125,8 +125,8 @@ pub enum Team {
 }
 
 /// The most vectors that a thread holds.
-fn deepest(vector: usize, held: DType) -> usize {
-    (HELD_BYTES / (vector * held.size())).min(MAX_DEPTH)
+fn deepest(vector: usize, held: usize) -> usize {
+    (HELD_BYTES / (vector * held)).min(MAX_DEPTH)
 }
 
 /// How a row is cut. It follows from the row's length and dtypes alone, which is what makes a row's bits the same
@@ -146,14 +146,14 @@ pub struct RowCut {
 }
 
 impl RowCut {
-    /// For a kernel that keeps the row as `held` while its blocks meet in scratch.
-    pub fn chained(length: usize, vector: usize, held: DType) -> Self {
+    /// For a kernel that keeps `held` bytes of each element while its blocks meet in scratch.
+    pub fn chained(length: usize, vector: usize, held: usize) -> Self {
         Self::new(length.div_ceil(vector), vector, deepest(vector, held), 1)
     }
 
     /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
     /// row is read twice.
-    pub fn held(chip: Chip, length: usize, vector: usize, held: DType) -> Self {
+    pub fn held(chip: Chip, length: usize, vector: usize, held: usize) -> Self {
         let cut = Self::chained(length, vector, held);
         let runs = length.div_ceil(cut.run());
         match chip.max_cluster() {
@@ -248,8 +248,8 @@ pub struct ColumnTiles {
 impl ColumnTiles {
     pub const WIDEST_VECTOR: usize = 4;
 
-    /// For columns of `height` that make this many vectors across, and are held as `held`.
-    pub fn new(chip: Chip, vectors: usize, vector: usize, height: usize, x: DType, held: DType) -> Self {
+    /// For columns of `height` that make this many vectors across, and take `held` bytes an element.
+    pub fn new(chip: Chip, vectors: usize, vector: usize, height: usize, x: DType, held: usize) -> Self {
         let depth = deepest(vector, held);
         // Two sectors wide: a narrow tile is tall, and has few columns to look back for.
         let across = (64 / (vector * x.size())).min(32 / vector).min(vectors.next_power_of_two());
@@ -297,14 +297,14 @@ mod tests {
         {
             let vector = vector_of([dtype]);
             for cut in [
-                RowCut::chained(length, vector, dtype.compute()),
+                RowCut::chained(length, vector, dtype.compute().size()),
                 RowCut::folded(length.div_ceil(vector), vector),
             ] {
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= THREADS);
             }
             for chip in chips() {
-                let cut = RowCut::held(chip, length, vector, dtype);
+                let cut = RowCut::held(chip, length, vector, dtype.size());
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= MAX_THREADS);
                 assert!(cut.team != Team::Cluster || (2..=chip.max_cluster()).contains(&cut.slices));
@@ -314,7 +314,7 @@ mod tests {
 
     #[test]
     fn a_growing_row_needs_few_kernels() {
-        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, DType::BF16));
+        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2));
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.lanes, cut.depth, cut.team)).collect();
         assert!(variants.len() <= 20, "{variants:?}");

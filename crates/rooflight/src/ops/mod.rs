@@ -12,7 +12,7 @@ use crate::backend::Backend;
 use crate::error::{Result, ensure, error};
 use crate::plan::Fold;
 use crate::view::Region;
-use crate::{DType, Device, Tensor, ViewMut};
+use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// One call of an op: its device, and where its result goes.
 ///
@@ -20,30 +20,50 @@ use crate::{DType, Device, Tensor, ViewMut};
 /// the conditions of [`Backend`]: views are in bounds, and their borrows keep the output apart from the inputs.
 struct Call<'a> {
     device: &'a Device,
-    given: Option<&'a Region>,
-    allocated: Option<Tensor>,
+    target: Target<'a>,
+}
+
+enum Target<'a> {
+    Given(&'a Region),
+    Allocated(&'a mut Option<Tensor>),
+    Described(&'a mut Option<(DType, Layout)>),
 }
 
 impl<'a> Call<'a> {
     /// Runs `op`, which allocates its result.
     fn allocating(
         name: &str,
-        device: &'a Device,
-        op: impl FnOnce(&mut Self) -> Result<()>,
+        device: &Device,
+        op: impl FnOnce(&mut Call<'_>) -> Result<()>,
     ) -> Result<Tensor> {
-        let mut call = Self { device, given: None, allocated: None };
-        op(&mut call).map_err(|error| error.in_op(name))?;
-        Ok(call.allocated.expect("an op that succeeds has asked for its output"))
+        let mut tensor = None;
+        Call { device, target: Target::Allocated(&mut tensor) }.run(name, op)?;
+        Ok(tensor.expect("an op that succeeds has asked for its output"))
     }
 
     /// Runs `op` into `out`.
     fn writing(
         name: &str,
-        device: &'a Device,
-        out: &'a ViewMut<'_>,
-        op: impl FnOnce(&mut Self) -> Result<()>,
+        device: &Device,
+        out: &ViewMut<'_>,
+        op: impl FnOnce(&mut Call<'_>) -> Result<()>,
     ) -> Result<()> {
-        op(&mut Self { device, given: Some(&out.0), allocated: None }).map_err(|error| error.in_op(name))
+        Call { device, target: Target::Given(&out.0) }.run(name, op)
+    }
+
+    /// Runs `op` only as far as its checks.
+    fn describing(
+        name: &str,
+        device: &Device,
+        op: impl FnOnce(&mut Call<'_>) -> Result<()>,
+    ) -> Result<(DType, Layout)> {
+        let mut result = None;
+        Call { device, target: Target::Described(&mut result) }.run(name, op)?;
+        Ok(result.expect("an op that succeeds has asked for its output"))
+    }
+
+    fn run(mut self, name: &str, op: impl FnOnce(&mut Call<'_>) -> Result<()>) -> Result<()> {
+        op(&mut self).map_err(|error| error.in_op(name))
     }
 
     fn backend(&self) -> &'a dyn Backend {
@@ -71,23 +91,42 @@ impl<'a> Call<'a> {
 
     /// The dtype that the caller asked for, by an option or else by the output.
     fn requested(&self, option: Option<DType>) -> Option<DType> {
-        option.or(self.given.map(Region::dtype))
+        match self.target {
+            Target::Given(out) => option.or(Some(out.dtype())),
+            _ => option,
+        }
     }
 
-    /// Checks the caller's output or allocates one, so it comes after all other checks.
-    fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<Region> {
-        let Some(out) = self.given else {
-            return Ok(self.allocated.insert(Tensor::unfilled(self.device, dtype, shape)?).view().0);
+    /// Checks the caller's output or allocates one, so it comes after all other checks. There is none where
+    /// nothing is to be written.
+    fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<Region>> {
+        let out = match &mut self.target {
+            Target::Allocated(tensor) => {
+                // SAFETY: the op fills it, or fails and it is dropped.
+                tensor.insert(unsafe { Tensor::uninit(self.device, dtype, shape)? }).view().0
+            }
+            Target::Described(result) => {
+                **result = Some((dtype, Layout::contiguous(shape)?));
+                return Ok(None);
+            }
+            &mut Target::Given(out) => {
+                self.input("out", out)?;
+                ensure!(
+                    out.shape() == shape,
+                    Argument,
+                    "out has shape {:?}, expected {shape:?}",
+                    out.shape()
+                );
+                let found = out.dtype();
+                ensure!(
+                    found == dtype,
+                    DType,
+                    "out is {found}, expected {dtype}; cast the result afterwards"
+                );
+                *out
+            }
         };
-        self.input("out", out)?;
-        ensure!(out.shape() == shape, Argument, "out has shape {:?}, expected {shape:?}", out.shape());
-        ensure!(
-            out.dtype() == dtype,
-            DType,
-            "out is {}, expected {dtype}; cast the result afterwards",
-            out.dtype()
-        );
-        Ok(*out)
+        Ok(Some(out).filter(|out| !out.layout.is_empty()))
     }
 }
 
@@ -124,6 +163,17 @@ macro_rules! call_forms {
         ) -> Result<$crate::Tensor> {
             let x = x.into();
             Call::allocating(self.name(), device, |call| self.apply(call, &x.0))
+        }
+
+        /// Checks the arguments, and gives the dtype and layout of what [`run`](Self::run) would return, for
+        /// callers that allocate it themselves.
+        pub fn result_of<'x>(
+            &self,
+            device: &$crate::Device,
+            x: impl Into<$crate::View<'x>>,
+        ) -> Result<($crate::DType, $crate::Layout)> {
+            let x = x.into();
+            Call::describing(self.name(), device, |call| self.apply(call, &x.0))
         }
 
         /// Runs the op on `x`, into `out`, which must have the result's shape. An error leaves `out` untouched.

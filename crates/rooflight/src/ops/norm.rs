@@ -1,10 +1,10 @@
 //! RMS norm and layer norm.
 
 use super::{Call, call_forms};
-use crate::View;
 use crate::error::{Result, ensure};
 use crate::plan::{Lines, NormPlan, Vector};
 use crate::view::Region;
+use crate::{DType, View};
 
 /// `x / sqrt(mean(x^2) + eps) * (weight + weight_offset) + bias` over the last axis. No finite input overflows.
 ///
@@ -95,16 +95,27 @@ impl Options<'_> {
             Argument,
             "weight_offset is {weight_offset:?}, expected a finite f32"
         );
+        let rounded = if x.dtype() == DType::F64 { eps } else { f64::from(eps as f32) };
+        ensure!(
+            rounded > 0.0 || eps == 0.0,
+            Argument,
+            "eps is {eps:?}, which is too small for f32; give 0 or a larger one"
+        );
         let weight =
             self.weight.as_ref().map(|weight| per_feature(call, "weight", &weight.0, x)).transpose()?;
         let bias = self.bias.as_ref().map(|bias| per_feature(call, "bias", &bias.0, x)).transpose()?;
-        let out = call.output(x.dtype(), x.shape())?;
-        if out.layout.is_empty() {
-            return Ok(());
-        }
+        let Some(out) = call.output(x.dtype(), x.shape())? else { return Ok(()) };
         let lines = Lines::along(x.shape(), [out.layout.strides(), x.layout.strides()], x.layout.rank() - 1);
-        let plan =
-            NormPlan { out: out.origin, x: x.origin, weight, bias, centred, eps, weight_offset, lines };
+        let plan = NormPlan {
+            out: out.origin,
+            x: x.origin,
+            weight,
+            bias,
+            centred,
+            eps: rounded,
+            weight_offset,
+            lines,
+        };
         // SAFETY: see `Call`.
         unsafe { call.backend().norm(&plan) }
     }

@@ -14,6 +14,14 @@ pub enum Generator {
     Philox,
     /// Runs of four xorshift32 steps, each from a hash of the seed, the stream and the run's number. It is cheaper
     /// on a CPU and statistically weak: do not use it for simulations.
+    ///
+    /// ```
+    /// # use rooflight::{DType, Device, Generator, Random};
+    /// let weak = Random::bits(42).stream(7).offset(5).generator(Generator::Xorshift32);
+    /// let words = weak.run(&Device::best(), DType::U32, &[5])?.to_vec::<u32>()?;
+    /// assert_eq!(words, [938071843, 2897970437, 1601317384, 771627226, 843111080]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     Xorshift32,
 }
 
@@ -111,10 +119,7 @@ impl Random {
             Argument,
             "{count} elements from offset {offset} pass the end of the stream, which has 2^64"
         );
-        let out = call.output(dtype, shape)?;
-        if count == 0 {
-            return Ok(());
-        }
+        let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
         let words = match self.generator {
             Generator::Philox => Words::Philox { seed, stream },
             Generator::Xorshift32 => Words::xorshift32(seed, stream),

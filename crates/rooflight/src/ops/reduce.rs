@@ -165,10 +165,7 @@ impl Reduce {
             };
             return fill(call, value.into(), dtype, &shape);
         }
-        let out = call.output(dtype, &shape)?;
-        if out.layout.is_empty() {
-            return Ok(());
-        }
+        let Some(out) = call.output(dtype, &shape)? else { return Ok(()) };
 
         let mut out_strides = [0; MAX_RANK];
         let out_axes = (0..x.layout.rank()).filter(|&axis| self.keepdims || !reduced[axis]);

@@ -129,10 +129,7 @@ impl<'a> Rope<'a> {
             strides[last] = if pairs > 1 { table.layout.strides()[leading] } else { 1 };
         }
 
-        let out = call.output(x.dtype(), x.shape())?;
-        if out.layout.is_empty() {
-            return Ok(());
-        }
+        let Some(out) = call.output(x.dtype(), x.shape())? else { return Ok(()) };
         let [cos, sin] = &table_strides;
         let plan = RopePlan {
             out: out.origin,

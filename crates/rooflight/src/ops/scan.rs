@@ -85,10 +85,11 @@ impl Scan {
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         call.input("x", x)?;
         let axis = x.layout.axis(self.axis)?;
-        let out = call.output(fold_dtype(self.fold, x.dtype(), call.requested(self.dtype))?, x.shape())?;
-        if out.layout.is_empty() {
+        let Some(out) =
+            call.output(fold_dtype(self.fold, x.dtype(), call.requested(self.dtype))?, x.shape())?
+        else {
             return Ok(());
-        }
+        };
         let Self { fold, exclusive, reverse, .. } = *self;
         let lines = Lines::along(x.shape(), [out.layout.strides(), x.layout.strides()], axis);
         // SAFETY: see `Call`.

@@ -165,10 +165,10 @@ impl<'a> Softmax<'a> {
         self.check_factors(x.dtype())?;
         let mask_strides = self.mask_strides(call, x)?;
         let causal = self.visibility(x, axis)?;
-        let out = call.output(same_or_computed(x.dtype(), call.requested(self.dtype))?, x.shape())?;
-        if out.layout.is_empty() {
+        let Some(out) = call.output(same_or_computed(x.dtype(), call.requested(self.dtype))?, x.shape())?
+        else {
             return Ok(());
-        }
+        };
         let mut query_strides = [0; MAX_RANK];
         if causal.is_some() {
             query_strides[axis - 1] = 1;

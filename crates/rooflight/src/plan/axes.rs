@@ -120,6 +120,11 @@ impl<const N: usize> Lines<N> {
         Self { outer, line: Axis::of(shape, strides, axis) }
     }
 
+    /// The outer axes, then the line's.
+    pub fn axes(&self) -> ArrayVec<Axis<N>, MAX_RANK> {
+        self.outer.iter().copied().chain([self.line]).collect()
+    }
+
     /// The number of elements in all lines.
     pub fn count(&self) -> usize {
         self.outer.count() * self.line.extent

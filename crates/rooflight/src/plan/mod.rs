@@ -3,6 +3,8 @@
 //! Everything here is pure and lives on the stack. Strides are in elements, and come one per operand in the
 //! order that each plan states.
 
+#![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
+
 mod axes;
 mod program;
 mod random;
@@ -54,6 +56,11 @@ pub struct MapPlan {
 }
 
 impl MapPlan {
+    /// The output, then the inputs.
+    pub fn operands(&self) -> impl Iterator<Item = Origin> {
+        [self.out].into_iter().chain(self.program.inputs.iter().copied())
+    }
+
     /// An outer axis along which some input is dense although it is scattered along the lines. Such a map is a
     /// transposition, and wants tiles over both axes.
     pub fn transposed_axis(&self) -> Option<usize> {
@@ -113,6 +120,20 @@ pub struct ScanPlan {
     pub reverse: bool,
     /// Strides: out, x.
     pub lines: Lines<2>,
+}
+
+impl ScanPlan {
+    /// The origins of out and x, and the lines, turned so that the scan runs from their first element.
+    pub fn forwards(&self) -> ([Origin; 2], Lines<2>) {
+        let (mut origins, mut lines) = ([self.out, self.x], self.lines.clone());
+        if self.reverse {
+            for (origin, stride) in origins.iter_mut().zip(&mut lines.line.strides) {
+                *origin = origin.offset((lines.line.extent - 1) as isize * *stride);
+                *stride = -*stride;
+            }
+        }
+        (origins, lines)
+    }
 }
 
 #[derive(Debug)]

@@ -97,7 +97,7 @@ macro_rules! with_real {
 /// For kernels that depend on the width alone.
 macro_rules! with_unsigned {
     ($dtype:expr, $kernel:expr) => {
-        with_format!([U8, U16, U32, U64][$dtype.size().ilog2() as usize], [U8: u8, U16: u16, U32: u32, U64: u64], |T| $kernel)
+        with_format!($dtype.unsigned(), [U8: u8, U16: u16, U32: u32, U64: u64], |T| $kernel)
     };
 }
 

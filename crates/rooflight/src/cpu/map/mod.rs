@@ -13,7 +13,7 @@ use super::summary::{Scratch, Workspace};
 use super::tile::{Buffer, Patch, Tile, prefetch_span};
 use super::tiling::{Block, Tiling, bundling_axis};
 use super::tuning::{PACKED_ROW, TILE, TRANSPOSED_RUN};
-use crate::plan::{MapPlan, OUT, Origin};
+use crate::plan::{MapPlan, OUT};
 
 pub unsafe fn run(isa: Isa, plan: &MapPlan) {
     let tiling = match plan.transposed_axis() {
@@ -25,7 +25,7 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
         None => Tiling::elementwise(&plan.lines, bundling_axis(&plan.lines), TILE).woven(),
     };
     let code = Code::compile(&plan.program, plan.out);
-    let bytes = operands(plan).map(|origin| origin.dtype.size()).sum();
+    let bytes = plan.operands().map(|origin| origin.dtype.size()).sum();
     tiling.for_each_block(bytes, &|blocks| {
         Workspace::with(|workspace| {
             let mut slots = Buffer::new();
@@ -47,10 +47,6 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
 }
 
 /// In the order of the plan's strides.
-fn operands(plan: &MapPlan) -> impl Iterator<Item = Origin> {
-    [plan.out].into_iter().chain(plan.program.inputs.iter().copied())
-}
-
 /// `buffered` is what each buffer holds, so that a broadcast input is copied once.
 unsafe fn run_block(
     isa: Isa,
@@ -64,7 +60,7 @@ unsafe fn run_block(
     let out = block.patch(plan.out, OUT);
     let mut tiles = arrayvec::ArrayVec::<Tile, OPERANDS>::new();
     let mut packed = true;
-    for (operand, origin) in operands(plan).enumerate() {
+    for (operand, origin) in plan.operands().enumerate() {
         let patch = block.patch(origin, operand);
         if patch.is_packed() || (patch.column_stride == 1 && columns >= PACKED_ROW) {
             packed &= patch.is_packed();

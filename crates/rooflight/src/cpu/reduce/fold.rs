@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::Tiles;
+use super::{Tiles, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
 use crate::cpu::summary::{Scratch, Summarize, Summary};
@@ -59,7 +59,8 @@ fn add_compensated<S: Simd, V: SimdBase<S>>(a: [V; 2], b: [V; 2]) -> [V; 2] {
 
 /// How to fold one dtype. The result is a summary's first field.
 ///
-/// Floats are summed and multiplied in f64, with a compensation in the second field when they are f64 themselves.
+/// Floats are summed and multiplied in f64. The second field holds a product's exponent, or the compensation of a
+/// sum of f64.
 #[derive(Clone, Copy)]
 pub struct Folder {
     fold: Fold,
@@ -69,7 +70,8 @@ pub struct Folder {
     pub lane: DType,
 }
 
-/// Evaluates `$body` with the types of a folder's input and of its fold. An f64 sum is not among them.
+/// Evaluates `$body` with the types of a folder's input and of its fold. An f64 sum and a float product are
+/// not among them.
 macro_rules! with_fold {
     ($folder:expr, |$format:ident, $combine:ident| $body:expr) => {
         match $folder.fold {
@@ -79,7 +81,7 @@ macro_rules! with_fold {
             }
             Fold::Prod => {
                 type $combine = Prod;
-                with_format!($folder.input, [F64: f64, I32: i32, I64: i64], |$format| $body)
+                with_format!($folder.input, [I32: i32, I64: i64], |$format| $body)
             }
             Fold::Min => {
                 type $combine = Min;
@@ -118,10 +120,17 @@ impl Folder {
         self.fold == Fold::Sum && self.input == F64
     }
 
+    pub fn is_scaled(self) -> bool {
+        self.fold == Fold::Prod && self.input == F64
+    }
+
     /// Folds each line of a tile of its input dtype.
     pub unsafe fn fold(self, isa: Isa, shape: Shape, tile: Tile, into: Summary) {
         if self.is_compensated() {
             return vectorize!(isa, |simd| sum_compensated(simd, shape, tile, into));
+        }
+        if self.is_scaled() {
+            return vectorize!(isa, |simd| product::fold(simd, shape, tile, into));
         }
         with_fold!(self, |F, C| fold::<F, C>(isa, shape, tile, into))
     }
@@ -130,7 +139,17 @@ impl Folder {
         if self.is_compensated() {
             return vectorize!(isa, |simd| merge_compensated(simd, into, later));
         }
+        if self.is_scaled() {
+            return vectorize!(isa, |simd| product::merge(simd, into, later));
+        }
         with_fold!(self, |F, C| merge::<<F as Format>::Lane, C>(isa, into, later))
+    }
+
+    /// Makes the first field the whole result.
+    pub unsafe fn finish(self, isa: Isa, summary: Summary) {
+        if self.is_scaled() {
+            vectorize!(isa, |simd| product::finish(simd, summary));
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod arg;
 pub mod exponentials;
 pub mod fold;
 pub mod moments;
+pub mod product;
 
 use arrayvec::ArrayVec;
 
@@ -67,8 +68,7 @@ fn folder(plan: &ReducePlan) -> Option<Folder> {
 
 impl<'a> Job<'a> {
     fn new(isa: Isa, plan: &'a ReducePlan) -> Self {
-        let reduced: ArrayVec<_, MAX_RANK> =
-            plan.reduced.outer.iter().copied().chain([plan.reduced.line]).collect();
+        let reduced = plan.reduced.axes();
         let extents: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.extent).collect();
         let strides: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.strides[0]).collect();
         let steps: ArrayVec<_, MAX_RANK> =
@@ -126,7 +126,11 @@ impl<'a> Job<'a> {
                     .origin(arg::INDEX, DType::I64)
             }
             (Reduction::Mean, Some(folder)) => self.divided(summarize(&Folding { isa, folder, tiles })),
-            (_, Some(folder)) => summarize(&Folding { isa, folder, tiles }).origin(0, folder.lane),
+            (_, Some(folder)) => {
+                let summary = summarize(&Folding { isa, folder, tiles });
+                folder.finish(isa, summary);
+                summary.origin(0, folder.lane)
+            }
             (Reduction::Var, None) => {
                 self.divided(summarize(&Moments { isa, tiles, centred: true, scales: None }))
             }

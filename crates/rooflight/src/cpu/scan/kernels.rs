@@ -76,8 +76,9 @@ impl Scanner {
                     pass.run::<F, Sum, { <F as Format>::Lane::DTYPE.is_float() }>(isa)
                 })
             }
+            Fold::Prod if self.dtype == F64 => vectorize!(isa, |simd| super::products::scan(simd, pass)),
             Fold::Prod => {
-                with_format!(self.dtype, [F64: f64, I32: i32, I64: i64], |T| pass.run::<T, Prod, false>(isa))
+                with_format!(self.dtype, [I32: i32, I64: i64], |T| pass.run::<T, Prod, false>(isa))
             }
             Fold::Min => with_lane!(self.dtype, |T| pass.run::<T, Min, false>(isa)),
             Fold::Max => with_lane!(self.dtype, |T| pass.run::<T, Max, false>(isa)),
@@ -86,12 +87,12 @@ impl Scanner {
 }
 
 #[derive(Clone, Copy)]
-struct Pass {
-    shape: Shape,
-    from: Tile,
-    to: Tile,
-    carries: Carries,
-    exclusive: bool,
+pub struct Pass {
+    pub shape: Shape,
+    pub from: Tile,
+    pub to: Tile,
+    pub carries: Carries,
+    pub exclusive: bool,
 }
 
 impl Pass {
@@ -180,7 +181,7 @@ fn scan_lanes<C: Combine, S: Simd, V: SimdBase<S>>(mut x: V, identity: V) -> V {
 
 /// Moves the lanes up by `BY`, with `padding` below them.
 #[inline(always)]
-fn shifted<S: Simd, V: SimdBase<S>, const BY: usize>(x: V, padding: V) -> V {
+pub fn shifted<S: Simd, V: SimdBase<S>, const BY: usize>(x: V, padding: V) -> V {
     // `shift_elements_right` does this too, but has the compiler build all 65 slides for each use.
     macro_rules! slide_by {
         ($($kept:literal)*) => {$(

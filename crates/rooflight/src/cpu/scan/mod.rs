@@ -5,6 +5,7 @@
 //! the segments in turn or several pass the carry along.
 
 mod kernels;
+mod products;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -32,14 +33,7 @@ struct Job {
 }
 
 pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
-    let (mut lines, mut origins) = (plan.lines.clone(), [plan.out, plan.x]);
-    if plan.reverse {
-        for (origin, stride) in origins.iter_mut().zip(&mut lines.line.strides) {
-            *origin = origin.offset((lines.line.extent - 1) as isize * *stride);
-            *stride = -*stride;
-        }
-    }
-    let [out, x] = origins;
+    let ([out, x], lines) = plan.forwards();
     let tiling = Tiling::of_lines(&lines, TileLimits::SCAN);
     let (bundles, tiles, traffic) =
         (tiling.bundles(), tiling.runs(), tiling.traffic(x.dtype.size() + out.dtype.size()));
@@ -116,6 +110,9 @@ impl Job {
                 Origin { address: carries.near, dtype: scanner.dtype.compute() },
                 bundle.lines,
             );
+            if folder.is_scaled() {
+                carries.far.cast::<f64>().copy_from_nonoverlapping(carry.field(1), bundle.lines);
+            }
         }
         match (is_last, segment) {
             (true, _) => {}

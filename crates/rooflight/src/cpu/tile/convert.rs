@@ -74,7 +74,7 @@ unsafe fn convert_plain(isa: Isa, from: Origin, to: Origin, count: usize) {
     }
     // Where the sign makes no difference, the unsigned type's kernel serves.
     let unsigned = |dtype: DType| {
-        if dtype.is_integer() { [U8, U16, U32, U64][dtype.size().ilog2() as usize] } else { dtype }
+        if dtype.is_integer() { dtype.unsigned() } else { dtype }
     };
     match (from.dtype, to.dtype) {
         (a, Bool) => with_format!(unsigned(a), [U16: u16, U32: u32, U64: u64, F32: f32, F64: f64], |A| {

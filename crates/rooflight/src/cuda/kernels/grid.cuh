@@ -10,7 +10,7 @@ inline bool arrives_last(u32* counter, u32 expected) {
   return earlier == expected - 1;
 }
 
-// The scratch of a merge: as many states and zeroed counters as the host's `tree_nodes` gives, for each tree.
+// The scratch of a merge: a state and a zeroed counter for each node of each tree.
 struct MergeTrees {
   void* states;
   u32* counters;

@@ -8,26 +8,34 @@
 
 // A value in 32-bit pieces, each beside the number of the launch that wrote it. A piece and its stamp move as one
 // word, so no fence is needed and nothing has to be cleared between launches.
-template <class T> struct alignas(8 * sizeof(WordsOf<T>) / 4) Slot {
+template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
   static constexpr int PIECES = sizeof(WordsOf<T>) / 4;
   u64 words[PIECES];
 
   void post(T value, u32 launch) {
     const auto stamped = each([&](u32 piece) { return u64(launch) << 32 | piece; }, bit_cast<WordsOf<T>>(value));
-    if constexpr (PIECES == 1) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(this), "l"(stamped[0]));
-    else asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(this), "l"(stamped[0]), "l"(stamped[1]));
+    if constexpr (PIECES == 1) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(words), "l"(stamped[0]));
+    UNROLLED for (int i = 0; i + 1 < PIECES; i += 2)
+      asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(words + i), "l"(stamped[i]), "l"(stamped[i + 1]));
   }
 
   Slot peek() const {
     Slot seen;
-    if constexpr (PIECES == 1) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(seen.words[0]) : "l"(this));
-    else asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(seen.words[0]), "=l"(seen.words[1]) : "l"(this));
+    if constexpr (PIECES == 1) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(seen.words[0]) : "l"(words));
+    UNROLLED for (int i = 0; i + 1 < PIECES; i += 2)
+      asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(seen.words[i]), "=l"(seen.words[i + 1]) : "l"(words + i));
     return seen;
+  }
+
+  bool is_from(u32 launch) const {
+    bool whole = true;
+    UNROLLED for (int i = 0; i < PIECES; i++) whole &= words[i] >> 32 == launch;
+    return whole;
   }
 
   // `seen` is an earlier peek.
   T wait(Slot seen, u32 launch) const {
-    while (seen.words[0] >> 32 != launch || seen.words[PIECES - 1] >> 32 != launch) seen = peek();
+    while (!seen.is_from(launch)) seen = peek();
     return bit_cast<T>(pack_of<PIECES>([&](int i) { return u32(seen.words[i]); }));
   }
 };

@@ -131,25 +131,3 @@ template <class To, class From> Compute<To> Cast(From x) {
 }
 
 }  // namespace op
-
-// The folds that reductions and scans share.
-
-struct Sum {
-  template <class T> static T identity() { return 0; }
-  template <class T> T operator()(T a, T b) const { return op::Add(a, b); }
-};
-struct Prod {
-  template <class T> static T identity() { return 1; }
-  template <class T> T operator()(T a, T b) const { return op::Multiply(a, b); }
-};
-struct Min {
-  template <class T> static T identity() { return highest<T>(); }
-  template <class T> T operator()(T a, T b) const { return op::Minimum(a, b); }
-};
-struct Max {
-  template <class T> static T identity() { return lowest<T>(); }
-  template <class T> T operator()(T a, T b) const { return op::Maximum(a, b); }
-};
-
-// What holds a fold of many values: f32 sums leave f32 after a short tree.
-template <class Fold, class T> using Carry = Either<same<Fold, Sum> && same<T, f32>, f64, T>;

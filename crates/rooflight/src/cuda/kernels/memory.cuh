@@ -44,9 +44,9 @@ template <int BYTES> void load_unit(u32* words, const char* from) {
 template <int BYTES> void store_unit(char* to, const u32* words) {
   if constexpr (BYTES == 16)
     asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
-                 ::"l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+                 ::"l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
   else if constexpr (BYTES == 8)
-    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1]));
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1]) : "memory");
   else
     *(Bits<char[BYTES]>*)to = words[0];
 }

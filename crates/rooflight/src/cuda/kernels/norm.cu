@@ -1,6 +1,6 @@
 // RMS norm and layer norm. Rows are read once and held in registers, unless they are too long for a cluster.
 // See rows.cuh for who owns what. Each run finds its own moments, so a row's runs meet only once.
-#include "math.cuh"
+#include "folds.cuh"
 #include "statistics.cuh"
 
 using Value = Compute<In>;

@@ -53,6 +53,15 @@ __forceinline__ State fold_run(const Params& p, const Run<2>& run, Index first, 
   return state;
 }
 
+// An index has counted the elements that round each line up to whole vectors.
+template <class T> T without_padding(const Params& p, T result) {
+  if constexpr (GIVES_INDEX && REDUCED_RANK > 1 && same<T, u64>) {
+    const u64 rounded_length = p.reduced.space.axes[REDUCED_RANK - 1].extent.value * VECTOR;
+    result -= result / rounded_length * (rounded_length - p.reduced.length);
+  }
+  return result;
+}
+
 KERNEL(THREADS, 4) {
   const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
   const auto merge_warp = [](State state) { return across_lanes<LANES>(R::combine, state); };
@@ -73,10 +82,6 @@ KERNEL(THREADS, 4) {
   }
   if (threadIdx.x % LANES || run.count == 0) return;
 
-  auto result = R::finish(state, p.divisor);
-  if constexpr (GIVES_INDEX && REDUCED_RANK > 1) {
-    const u64 rounded_length = p.reduced.space.axes[REDUCED_RANK - 1].extent.value * VECTOR;
-    result -= u64(result) / rounded_length * (rounded_length - p.reduced.length);
-  }
+  const auto result = without_padding(p, R::finish(state, p.divisor));
   Line<Out, Access::Aligned, 1>(p.out, run.offsets[OUT], 1).store(0, {0, 1}, splat<1>(result));
 }

@@ -3,7 +3,7 @@
 // `lift` takes a batch of values at once, of which the first is real and those that are not are `pad(first)`.
 // It gets the number of real ones, and a function from a place in the batch to an index.
 #pragma once
-#include "math.cuh"
+#include "folds.cuh"
 
 template <class Fold, class T> struct Folding {
   using State = Carry<Fold, T>;
@@ -11,8 +11,8 @@ template <class Fold, class T> struct Folding {
   static T pad(T) { return Fold::template identity<T>(); }
 
   template <int N, class IndexOf> static __forceinline__ State lift(const Pack<T, N>& values, int, IndexOf) {
-    const T folded = tree(Fold{}, values);
-    if constexpr (!same<State, T>) {
+    const auto folded = tree(Fold{}, as<Partial<Fold, T>>(values));
+    if constexpr (same<Fold, Sum> && same<T, f32>) {
       if (!isfinite(folded)) return tree(Fold{}, as<State>(values));  // Perhaps only f32 overflowed.
     }
     return folded;

@@ -1,8 +1,8 @@
 // Scans down columns, in one pass. A thread owns DEPTH neighbouring rows of a vector of columns.
 // With ACROSS = THREADS it walks its columns alone. Otherwise a block is a tile of ACROSS vectors by LAYERS * DEPTH
 // rows, and each column of the tile looks back by itself: see lookback.cuh.
+#include "folds.cuh"
 #include "lookback.cuh"
-#include "math.cuh"
 #include "memory.cuh"
 #include "space.cuh"
 
@@ -15,7 +15,8 @@ struct Params {
   Chains chains;
 };
 
-using Wide = Carry<FOLD, Value>;
+using Value = Partial<FOLD, Plain>;
+using Wide = Carry<FOLD, Plain>;
 using Row = Pack<Value, VECTOR>;
 constexpr int LAYERS = THREADS / ACROSS, COLUMNS = ACROSS * VECTOR;
 

@@ -1,7 +1,7 @@
 // Scans along rows, in one pass. See rows.cuh for who owns what, and lookback.cuh for how slices meet.
 // A reverse scan cuts the row in the same places, and visits slices, warps, vectors and lanes from the last on.
+#include "folds.cuh"
 #include "lookback.cuh"
-#include "math.cuh"
 #include "rows.cuh"
 
 struct Params {
@@ -11,7 +11,8 @@ struct Params {
   u64 prefetch_distance;  // In blocks.
 };
 
-using Wide = Carry<FOLD, Value>;
+using Value = Partial<FOLD, Plain>;
+using Wide = Carry<FOLD, Plain>;
 
 constexpr int in_order(int i, int count) { return REVERSE ? count - 1 - i : i; }
 

@@ -5,7 +5,7 @@ use super::expression::Expression;
 use crate::error::{Result, ensure, error};
 use crate::ops::Call;
 use crate::plan::{BinaryOp, CompareOp, Step};
-use crate::{DType, Device, Tensor, ViewMut};
+use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A function of two [`Operand`]s, of which at least one is a tensor. Comparisons give bool, and the rest give the
 /// operands' dtype. Integers wrap.
@@ -86,6 +86,18 @@ impl Binary {
     ) -> Result<Tensor> {
         let (a, b) = (a.into(), b.into());
         Call::allocating(self.name, device, |call| self.apply(call, &a, &b))
+    }
+
+    /// Checks the arguments, and gives the dtype and layout of what [`run`](Self::run) would return, for callers
+    /// that allocate it themselves.
+    pub fn result_of<'a, 'b>(
+        &self,
+        device: &Device,
+        a: impl Into<Operand<'a>>,
+        b: impl Into<Operand<'b>>,
+    ) -> Result<(DType, Layout)> {
+        let (a, b) = (a.into(), b.into());
+        Call::describing(self.name, device, |call| self.apply(call, &a, &b))
     }
 
     /// Runs the op into `out`, which must have the broadcast shape. An error leaves `out` untouched.

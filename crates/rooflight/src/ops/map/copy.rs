@@ -38,7 +38,8 @@ impl Cast {
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         call.input("x", x)?;
-        let (mut x, mut out) = (*x, call.output(self.dtype, x.shape())?);
+        let Some(mut out) = call.output(self.dtype, x.shape())? else { return Ok(()) };
+        let mut x = *x;
         if x.dtype() == out.dtype() {
             (x, out) = (as_bits(x), as_bits(out));
         }
@@ -56,7 +57,7 @@ impl Cast {
 fn as_bits(region: Region) -> Region {
     let dtype = match region.dtype() {
         DType::Bool => DType::Bool,
-        dtype => [DType::U8, DType::U16, DType::U32, DType::U64][dtype.size().ilog2() as usize],
+        dtype => dtype.unsigned(),
     };
     Region { origin: Origin { dtype, ..region.origin }, ..region }
 }
@@ -97,6 +98,5 @@ impl Fill {
 pub(in crate::ops) fn fill(call: &mut Call<'_>, value: Scalar, dtype: DType, shape: &[usize]) -> Result<()> {
     let mut expression = Expression::default();
     expression.scalar(value, dtype)?;
-    let out = call.output(dtype, shape)?;
-    expression.store(call, &out)
+    call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call, &out))
 }

@@ -61,15 +61,11 @@ impl<'a> Expression<'a> {
 
     /// Stores the last node in the call's output.
     pub fn run(self, call: &mut Call<'_>, dtype: DType) -> Result<()> {
-        let out = call.output(dtype, &self.shape)?;
-        self.store(call, &out)
+        call.output(dtype, &self.shape)?.map_or(Ok(()), |out| self.store(call, &out))
     }
 
     /// Stores the last node in `out`: the call's output, or its bits under another dtype.
     pub fn store(self, call: &Call<'_>, out: &Region) -> Result<()> {
-        if out.layout.is_empty() {
-            return Ok(());
-        }
         let mut inputs = [[0; MAX_RANK]; MAX_INPUTS];
         for (strides, layout) in inputs.iter_mut().zip(self.layouts) {
             *strides = layout.broadcast_strides(out.shape()).expect("the output has the broadcast shape");

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 use crate::ops::{Call, call_forms};
 use crate::plan::{BinaryOp, Step};
 use crate::view::Region;
-use crate::{DType, Device, Tensor, View, ViewMut};
+use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 
 /// `minimum(maximum(x, low), high)`, so NaN propagates and `high` wins where the bounds cross. Either bound may
 /// be left out.
@@ -93,6 +93,19 @@ impl Where {
     ) -> Result<Tensor> {
         let (condition, a, b) = (condition.into(), a.into(), b.into());
         Call::allocating("where", device, |call| Self::apply(call, &condition.0, &a, &b))
+    }
+
+    /// Checks the arguments, and gives the dtype and layout of what [`run`](Self::run) would return, for callers
+    /// that allocate it themselves.
+    pub fn result_of<'c, 'a, 'b>(
+        &self,
+        device: &Device,
+        condition: impl Into<View<'c>>,
+        a: impl Into<Operand<'a>>,
+        b: impl Into<Operand<'b>>,
+    ) -> Result<(DType, Layout)> {
+        let (condition, a, b) = (condition.into(), a.into(), b.into());
+        Call::describing("where", device, |call| Self::apply(call, &condition.0, &a, &b))
     }
 
     /// Runs the op into `out`, which must have the broadcast shape. An error leaves `out` untouched.
