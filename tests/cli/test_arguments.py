@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from conftest import BF16, Cli, assert_same
+from harness import BF16, Cli, assert_same
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BINARY
+from harness import BINARY
 
 
 def rooflight(*arguments: object) -> subprocess.CompletedProcess[str]:

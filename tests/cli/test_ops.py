@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from conftest import BF16, Array, Cli, assert_same, sample
+from harness import BF16, Array, Cli, assert_same, sample
 
 X = sample((3, 4, 6))
 POSITIVE = np.abs(X) + np.float32(0.1)

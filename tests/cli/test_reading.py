@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import BF16, NUMPY_DTYPES, Array, Cli, assert_same, sample
+from harness import BF16, NUMPY_DTYPES, Array, Cli, assert_same, sample
 from safetensors.numpy import save, save_file
 
 X = sample((2, 3, 4))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from conftest import BF16, NUMPY_DTYPES, Cli, assert_same, sample
+from harness import BF16, NUMPY_DTYPES, Cli, assert_same, sample
 
 
 @pytest.mark.parametrize("dtype", [*NUMPY_DTYPES, BF16], ids=str)

@@ -1,0 +1,88 @@
+//! Arrays of other libraries, through DLPack.
+
+use dlpark::DlpackFlags;
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
+use dlpark::python::consumer::stream;
+use dlpark::python::{DlpackStream, ImportRequest, ImportedDlpack, StreamArg, dlpack_device};
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use rooflight::{DType, Layout};
+
+use crate::array::Array;
+use crate::devices::Home;
+use crate::errors::{OrRaise, raise};
+
+pub fn buffer_error(error: impl ToString) -> PyErr {
+    PyBufferError::new_err(error.to_string())
+}
+
+pub fn encode_dtype(dtype: DType) -> DLDataType {
+    let code = match dtype {
+        DType::Bool => DLDataTypeCode::BOOL,
+        DType::BF16 => DLDataTypeCode::BFLOAT,
+        _ if dtype.is_float() => DLDataTypeCode::FLOAT,
+        _ if dtype.is_signed() => DLDataTypeCode::INT,
+        _ => DLDataTypeCode::UINT,
+    };
+    DLDataType::scalar(code, 8 * dtype.size() as u8)
+}
+
+pub fn encode_home(home: Home) -> DLDevice {
+    match home {
+        Home::Cpu => DLDevice::CPU,
+        Home::Cuda(ordinal) => DLDevice::cuda(ordinal as i32),
+    }
+}
+
+fn decode_home(device: DLDevice) -> PyResult<Home> {
+    match device.device_type {
+        DLDeviceType::CPU | DLDeviceType::CUDAHOST => Ok(Home::Cpu),
+        DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED => Ok(Home::Cuda(device.device_id as usize)),
+        DLDeviceType(other) => {
+            raise!(PyValueError, "an array is on DLPack device type {other}, expected the CPU or CUDA")
+        }
+    }
+}
+
+pub fn home(producer: &Bound<'_, PyAny>) -> PyResult<Home> {
+    decode_home(dlpack_device(producer.as_borrowed())?)
+}
+
+struct CudaStream(usize);
+
+// SAFETY: the streams that calls run on never end.
+unsafe impl DlpackStream for CudaStream {
+    fn as_python_arg(&self, _: Python<'_>, _: DLDevice) -> PyResult<StreamArg> {
+        Ok(stream::cuda(std::ptr::with_exposed_provenance_mut(self.0)))
+    }
+}
+
+/// Borrows a producer's memory until the second result is dropped. On a GPU, the producer makes it ready for `stream`.
+pub fn import(name: &str, producer: &Bound<'_, PyAny>, stream: usize) -> PyResult<(Array, ImportedDlpack)> {
+    let request = ImportRequest::new(producer.as_borrowed())?;
+    let stream = (decode_home(request.device()?)? != Home::Cpu).then_some(CudaStream(stream));
+    let lease = request.import(stream.as_ref().map(|stream| stream as &dyn DlpackStream), None)?;
+    let tensor = lease.validate().map_err(buffer_error)?;
+    let found = tensor.dtype();
+    let Some(&dtype) = DType::ALL.iter().find(|&&dtype| encode_dtype(dtype).matches(found)) else {
+        raise!(
+            PyTypeError,
+            "{name} has DLPack type code {} of {} bits, expected bool, an integer or a float of 16 to 64 bits",
+            found.code.0,
+            found.bits
+        );
+    };
+    let shape: Vec<_> = tensor.shape().iter().map(|&extent| extent as usize).collect();
+    let strides: Vec<_> =
+        tensor.strides_or_compact().map_err(buffer_error)?.iter().map(|&stride| stride as isize).collect();
+    let array = Array {
+        home: decode_home(tensor.device())?,
+        address: tensor.data_ptr().expose_provenance() + tensor.byte_offset() as usize,
+        dtype,
+        layout: Layout::strided(&shape, &strides).or_raise()?,
+        // The first version of DLPack cannot say that an array is writable, and JAX's are not.
+        writable: matches!(lease, ImportedDlpack::Versioned(_))
+            && !lease.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED),
+    };
+    Ok((array, lease))
+}

@@ -1,0 +1,29 @@
+//! `rooflight._core`: one function per family of ops, on NumPy arrays, PyTorch tensors and DLPack producers.
+//! The public names, defaults and docstrings are in `python/rooflight`.
+
+mod array;
+mod call;
+mod devices;
+mod dlpack;
+mod errors;
+mod ndarray;
+mod ops;
+mod tensor;
+mod threads;
+mod torch;
+
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::{
+        devices::devices,
+        ops::{astype, binary, clip, norm, powi, random, reduce, rope, scan, select, softmax, unary},
+        tensor::{Tensor, asarray},
+    };
+
+    #[pymodule_init]
+    fn start(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::threads::remember_process();
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! NumPy arrays.
+
+use arrayvec::ArrayVec;
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyTuple, PyType};
+use rooflight::{DType, Layout, MAX_RANK};
+
+use crate::array::{Array, dtype_name};
+use crate::devices::Home;
+use crate::errors::{OrRaise, raise};
+
+/// `None` for an array that is byte-swapped or unaligned, which kernels cannot use where it lies.
+pub fn describe(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Option<Array>> {
+    if !array.is_exact_instance_of::<PyUntypedArray>() && array.hasattr("mask")? {
+        raise!(
+            PyTypeError,
+            "{name} is a masked array, whose mask would be ignored; pass its filled() instead"
+        );
+    }
+    let descr = array.dtype();
+    let Some(dtype) = dtype_of(&descr)? else {
+        raise!(
+            PyTypeError,
+            "{name} has dtype {descr}, expected bool, an integer or a float of up to 64 bits"
+        );
+    };
+    let (address, flags) = address_and_flags(array);
+    let size = dtype.size();
+    let offsets = array.strides().iter().fold(address, |bits, stride| bits | stride.unsigned_abs());
+    if descr.is_native_byteorder() == Some(false) || !offsets.is_multiple_of(size) {
+        return Ok(None);
+    }
+    let strides: ArrayVec<_, MAX_RANK> =
+        array.strides().iter().take(MAX_RANK).map(|bytes| bytes / size as isize).collect();
+    let layout = Layout::strided(array.shape(), &strides).or_raise()?;
+    Ok(Some(Array {
+        home: Home::Cpu,
+        address,
+        dtype,
+        layout,
+        writable: flags & npyffi::NPY_ARRAY_WRITEABLE != 0,
+    }))
+}
+
+fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
+    let is_of_kind = |dtype: &DType| match descr.kind() {
+        b'b' => *dtype == DType::Bool,
+        b'i' => dtype.is_integer() && dtype.is_signed(),
+        b'u' => dtype.is_integer() && !dtype.is_signed(),
+        b'f' => dtype.is_float() && *dtype != DType::BF16,
+        _ => false,
+    };
+    let size = descr.itemsize();
+    match DType::ALL.iter().copied().find(|dtype| dtype.size() == size && is_of_kind(dtype)) {
+        None if descr.typeobj().name()? == "bfloat16" => Ok(Some(DType::BF16)),
+        dtype => Ok(dtype),
+    }
+}
+
+pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<&Py<PyAny>> {
+    static DESCRS: [PyOnceLock<Py<PyAny>>; DType::ALL.len()] =
+        [const { PyOnceLock::new() }; DType::ALL.len()];
+    DESCRS[dtype as usize].get_or_try_init(py, || {
+        if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
+            raise!(
+                PyTypeError,
+                "NumPy has no bfloat16 of its own; run `pip install ml_dtypes`, or ask for float32"
+            );
+        }
+        Ok(PyArrayDescr::new(py, dtype_name(dtype))?.into_any().unbind())
+    })
+}
+
+/// A row-major array, and its address.
+pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, usize)> {
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let array =
+        EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, descr_of(py, dtype)?))?;
+    let (address, _) = address_and_flags(array.cast()?);
+    Ok((array, address))
+}
+
+fn address_and_flags(array: &Bound<'_, PyUntypedArray>) -> (usize, std::ffi::c_int) {
+    // SAFETY: the object is an array, and the GIL is held.
+    let fields = unsafe { &(*array.as_array_ptr()).fields };
+    (fields.data.expose_provenance(), fields.flags)
+}
+
+pub fn is_scalar(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static GENERIC: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    object.get_type().is_subclass(GENERIC.import(object.py(), "numpy", "generic")?)
+}
+
+/// An aligned array in native byte order, from an array that is not, or from a list or a number. The last two have
+/// no dtype of their own, so they take `float` if it is given.
+pub fn convert<'py>(object: &Bound<'py, PyAny>, float: Option<DType>) -> PyResult<Bound<'py, PyAny>> {
+    let py = object.py();
+    let float = float.map(|dtype| descr_of(py, dtype)).transpose()?;
+    py.import("rooflight._convert")?.call_method1("to_numpy", (object, float))
+}

@@ -1,0 +1,271 @@
+//! The ops. `python/rooflight/_traced.py` has the same functions, for PyTorch's compiler.
+#![expect(clippy::too_many_arguments, reason = "they are the keyword arguments of the public functions")]
+
+use pyo3::prelude::*;
+use rooflight::{
+    Binary, Cast, Clip, DType, Generator, LayerNorm, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax,
+    Unary, Where,
+};
+
+use crate::array::DTypeArgument;
+use crate::call::{Call, Object};
+use crate::devices::Home;
+use crate::errors::{OrRaise, raise};
+
+type Given<'a, 'py> = Option<&'a Object<'py>>;
+
+macro_rules! finish {
+    ($call:expr, $op:expr, $($argument:expr),+) => {{
+        let op = &$op;
+        $call.finish(|device| op.result_of(device, $($argument),+), |device, out| op.run_into(device, $($argument),+, out))
+    }};
+}
+
+/// The constructor of `$op` that has this name.
+macro_rules! named {
+    ($name:expr, $op:ident: $($function:ident)*) => {
+        match $name {
+            $(stringify!($function) => $op::$function(),)*
+            other => raise!(PyValueError, "there is no op {other:?}"),
+        }
+    };
+}
+
+/// Applies a setter if its option was given.
+fn with<Op, T>(op: Op, option: Option<T>, set: impl FnOnce(Op, T) -> Op) -> Op {
+    match option {
+        Some(value) => set(op, value),
+        None => op,
+    }
+}
+
+/// An integer argument that must lie in `T`'s range.
+fn bounded<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
+    let Ok(value) = T::try_from(value) else {
+        raise!(PyValueError, "{name} is {value}, which is out of range for a {}", std::any::type_name::<T>());
+    };
+    Ok(value)
+}
+
+#[pyfunction]
+pub fn unary<'py>(name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
+    let op = named!(name, Unary: negative abs floor ceil round logical_not exp log log1p sqrt rsqrt sin cos tanh erf
+        sigmoid softplus silu gelu gelu_tanh);
+    let takes_integers = matches!(name, "negative" | "abs" | "floor" | "ceil" | "round" | "logical_not");
+    elementwise(op, x, (!takes_integers).then_some(DType::F64), out)
+}
+
+#[pyfunction]
+pub fn powi<'py>(x: &Object<'py>, n: i128, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
+    elementwise(Unary::powi(bounded("n", n)?), x, None, out)
+}
+
+fn elementwise<'py>(
+    op: Unary,
+    x: &Object<'py>,
+    float: Option<DType>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let x = call.view("x", x, float)?;
+    call.allow_in_place();
+    finish!(call, op, x)
+}
+
+#[pyfunction]
+pub fn binary<'py>(
+    name: &str,
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let op = named!(name, Binary: add subtract multiply divide minimum maximum pow equal not_equal less less_equal
+        greater greater_equal logical_and logical_or);
+    let mut call = Call::new(a.py(), &[Some(a), Some(b)], out)?;
+    let [a, b] = call.pair(a, b)?;
+    call.allow_in_place();
+    finish!(call, op, a, b)
+}
+
+#[pyfunction]
+pub fn clip<'py>(
+    x: &Object<'py>,
+    low: Given<'_, 'py>,
+    high: Given<'_, 'py>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x), low, high], out)?;
+    let x = call.view("x", x, None)?;
+    let low = low.map(|low| call.operand("low", low)).transpose()?;
+    let high = high.map(|high| call.operand("high", high)).transpose()?;
+    call.allow_in_place();
+    finish!(call, with(with(Clip::new(), low, Clip::low), high, Clip::high), x)
+}
+
+#[pyfunction]
+pub fn select<'py>(
+    condition: &Object<'py>,
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(a.py(), &[Some(condition), Some(a), Some(b)], out)?;
+    let (condition, [a, b]) = (call.view("condition", condition, None)?, call.pair(a, b)?);
+    call.allow_in_place();
+    finish!(call, Where::new(), condition, a, b)
+}
+
+#[pyfunction]
+pub fn astype<'py>(x: &Object<'py>, dtype: DTypeArgument, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let x = call.view("x", x, None)?;
+    finish!(call, Cast::to(dtype.0), x)
+}
+
+#[pyfunction]
+pub fn reduce<'py>(
+    name: &str,
+    x: &Object<'py>,
+    axes: Option<Vec<isize>>,
+    keepdims: bool,
+    dtype: Option<DTypeArgument>,
+    ddof: i128,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let op = named!(name, Reduce: sum prod min max mean var logsumexp argmin argmax);
+    let op = with(op.keepdims(keepdims).ddof(bounded("ddof", ddof)?), axes.as_deref(), Reduce::axes);
+    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let x = call.view("x", x, matches!(name, "mean" | "var" | "logsumexp").then_some(DType::F64))?;
+    finish!(call, with(op, dtype.map(|dtype| dtype.0), Reduce::dtype), x)
+}
+
+#[pyfunction]
+pub fn scan<'py>(
+    name: &str,
+    x: &Object<'py>,
+    axis: isize,
+    exclusive: bool,
+    reverse: bool,
+    dtype: Option<DTypeArgument>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let op = named!(name, Scan: sum prod min max).axis(axis).exclusive(exclusive).reverse(reverse);
+    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let x = call.view("x", x, None)?;
+    call.allow_in_place();
+    finish!(call, with(op, dtype.map(|dtype| dtype.0), Scan::dtype), x)
+}
+
+#[pyfunction]
+pub fn softmax<'py>(
+    log: bool,
+    x: &Object<'py>,
+    axis: isize,
+    scale: f64,
+    mask: Given<'_, 'py>,
+    causal: bool,
+    window: Option<i128>,
+    softcap: Option<f64>,
+    dtype: Option<DTypeArgument>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x), mask], out)?;
+    let x = call.floats("x", x)?;
+    call.allow_in_place();
+    let op = if log { Softmax::log() } else { Softmax::new() }.axis(axis).scale(scale).causal(causal);
+    let op = with(with(op, call.optional("mask", mask)?, Softmax::mask), softcap, Softmax::softcap);
+    let op = with(op, window.map(|window| bounded("window", window)).transpose()?, Softmax::window);
+    finish!(call, with(op, dtype.map(|dtype| dtype.0), Softmax::dtype), x)
+}
+
+#[pyfunction]
+pub fn norm<'py>(
+    centred: bool,
+    x: &Object<'py>,
+    weight: Given<'_, 'py>,
+    bias: Given<'_, 'py>,
+    eps: f64,
+    weight_offset: f64,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x), weight, bias], out)?;
+    let x = call.floats("x", x)?;
+    call.allow_in_place();
+    let weight = weight.map(|weight| call.floats("weight", weight)).transpose()?;
+    let bias = bias.map(|bias| call.floats("bias", bias)).transpose()?;
+    macro_rules! affine {
+        ($norm:ident) => {
+            with(with($norm::new(eps).weight_offset(weight_offset), weight, $norm::weight), bias, $norm::bias)
+        };
+    }
+    if centred { finish!(call, affine!(LayerNorm), x) } else { finish!(call, affine!(RmsNorm), x) }
+}
+
+#[pyfunction]
+pub fn rope<'py>(
+    x: &Object<'py>,
+    cos: &Object<'py>,
+    sin: &Object<'py>,
+    interleaved: bool,
+    positions: Given<'_, 'py>,
+    seq_axis: isize,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let mut call = Call::new(x.py(), &[Some(x), Some(cos), Some(sin), positions], out)?;
+    let x = call.floats("x", x)?;
+    call.allow_in_place();
+    let op = Rope::new(call.floats("cos", cos)?, call.floats("sin", sin)?)
+        .interleaved(interleaved)
+        .seq_axis(seq_axis);
+    let op = with(op, call.optional("positions", positions)?, Rope::positions);
+    finish!(call, op, x)
+}
+
+#[pyfunction]
+pub fn random<'py>(
+    py: Python<'py>,
+    name: &str,
+    shape: Vec<i128>,
+    words: [i128; 3],
+    generator: &str,
+    dtype: Option<DTypeArgument>,
+    device: Given<'_, 'py>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let [seed, stream, offset] = words;
+    let (seed, stream, offset) =
+        (bounded("seed", seed)?, bounded("stream", stream)?, bounded("offset", offset)?);
+    let (op, usual) = match name {
+        "bits" => (Random::bits(seed), DType::U32),
+        "uniform" => (Random::uniform(seed), DType::F32),
+        "open_uniform" => (Random::open_uniform(seed), DType::F32),
+        "normal" => (Random::normal(seed), DType::F32),
+        other => raise!(PyValueError, "there is no op {other:?}"),
+    };
+    let op = op.stream(stream).offset(offset).generator(match generator {
+        "philox" => Generator::Philox,
+        "xorshift32" => Generator::Xorshift32,
+        other => raise!(PyValueError, "generator is {other:?}, expected \"philox\" or \"xorshift32\""),
+    });
+    let shape = shape.into_iter().map(|extent| bounded("an extent", extent)).collect::<PyResult<Vec<_>>>()?;
+    let (layout, dtype) = (Layout::contiguous(&shape).or_raise()?, dtype.map(|dtype| dtype.0));
+    let home = device.map(Home::named).transpose()?;
+    let Some(out) = out else {
+        let call = Call::on(py, home.unwrap_or(Home::Cpu))?;
+        return call.finish(|_| Ok((dtype.unwrap_or(usual), layout)), |device, out| op.run_into(device, out));
+    };
+
+    let mut call = Call::new(py, &[], Some(out))?;
+    let given = call.view("out", out, None)?;
+    call.allow_in_place();
+    if given.shape() != shape {
+        raise!(PyValueError, "{name}: out has shape {:?}, expected {shape:?}", given.shape());
+    }
+    if let Some(dtype) = dtype.filter(|&dtype| dtype != given.dtype()) {
+        raise!(PyTypeError, "{name}: out is {}, expected {dtype}", given.dtype());
+    }
+    if home.is_some_and(|home| home != call.home()) {
+        raise!(PyValueError, "{name}: out is not on the device that was asked for");
+    }
+    call.finish(|_| Ok((given.dtype(), layout)), |device, out| op.run_into(device, out))
+}

@@ -1,0 +1,38 @@
+"""What the public functions share."""
+
+import sys
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias, TypeVar
+
+from . import _core
+
+# A NumPy array, a PyTorch tensor, a `Tensor`, a DLPack producer or a list. Naming them would import them all.
+Array: TypeAlias = Any
+# An array or a number.
+Operand: TypeAlias = Any
+# A name such as "float32", or NumPy's or PyTorch's object.
+DType: TypeAlias = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernels() -> Any:
+    """The native functions, or their stand-ins while PyTorch's compiler traces the caller."""
+    compiler = sys.modules.get("torch.compiler")
+    if compiler is not None and compiler.is_compiling():
+        from . import _traced
+
+        return _traced
+    return _core
+
+
+def as_tuple(numbers: int | Sequence[int]) -> tuple[int, ...]:
+    return (int(numbers),) if isinstance(numbers, int | Integral) else tuple(numbers)
+
+
+def publish(function: Function, name: str, doc: str) -> Function:
+    """Gives one of a family's closures its own name and docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function

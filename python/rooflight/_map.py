@@ -1,0 +1,118 @@
+"""Elementwise ops. Operands broadcast and must agree in dtype; a number takes their compute type."""
+
+from typing import Literal, Protocol
+
+from ._dispatch import Array, DType, Operand, kernels, publish
+
+
+class Unary(Protocol):
+    def __call__(self, x: Array, *, out: Array | None = None) -> Array: ...
+
+
+class Binary(Protocol):
+    def __call__(self, a: Operand, b: Operand, *, out: Array | None = None) -> Array: ...
+
+
+def _document(name: str, formula: str, arguments: str, result: str) -> str:
+    return f"{formula}\n\n>>> rl.{name}({arguments})\narray({result})\n"
+
+
+def _unary(name: str, formula: str, arguments: str, result: str) -> Unary:
+    def op(x: Array, *, out: Array | None = None) -> Array:
+        return kernels().unary(name, x, out)
+
+    return publish(op, name, _document(name, formula, arguments, result))
+
+
+def _binary(name: str, formula: str, arguments: str, result: str) -> Binary:
+    def op(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+        return kernels().binary(name, a, b, out)
+
+    return publish(op, name, _document(name, formula, arguments, result))
+
+
+add = _binary("add", "``a + b``. Integers wrap.", "[1, 2], 10", "[11, 12]")
+subtract = _binary("subtract", "``a - b``. Integers wrap.", "10, [1, 2]", "[9, 8]")
+multiply = _binary("multiply", "``a * b``. Integers wrap.", "[1, 2], [3, 4]", "[3, 8]")
+divide = _binary("divide", "``a / b``. Integers truncate, and give 0 over 0.", "[-7, 7], [2, 0]", "[-3, 0]")
+minimum = _binary("minimum", "The smaller of the two, or NaN if either is.", "[1, 5], 3", "[1, 3]")
+maximum = _binary("maximum", "The larger of the two, or NaN if either is.", "[1, 5], 3", "[3, 5]")
+pow = _binary("pow", "``a ** b``, with the special cases of C's pow.", "[4.0, 9.0], 0.5", "[2., 3.]")
+equal = _binary("equal", "``a == b``.", "[1, 2], 2", "[False, True]")
+not_equal = _binary("not_equal", "``a != b``, which is true for NaN.", "[1, 2], 2", "[ True, False]")
+less = _binary("less", "``a < b``.", "[1, 2], 2", "[ True, False]")
+less_equal = _binary("less_equal", "``a <= b``.", "[2, 3], 2", "[ True, False]")
+greater = _binary("greater", "``a > b``.", "[2, 3], 2", "[False, True]")
+greater_equal = _binary("greater_equal", "``a >= b``.", "[1, 2], 2", "[False, True]")
+logical_and = _binary("logical_and", "``a and b``, of bools.", "[False, True], True", "[False, True]")
+logical_or = _binary("logical_or", "``a or b``, of bools.", "[False, True], False", "[False, True]")
+
+logical_not = _unary("logical_not", "``not x``, of bools.", "[True, False]", "[False, True]")
+negative = _unary("negative", "``-x``. Integers wrap.", "[1, -2]", "[-1, 2]")
+abs = _unary("abs", "``|x|``. The lowest signed integer wraps to itself.", "[1, -2]", "[1, 2]")
+floor = _unary("floor", "The nearest integer at or below ``x``.", "[-0.5, 1.5]", "[-1., 1.]")
+ceil = _unary("ceil", "The nearest integer at or above ``x``.", "[0.5, 1.5]", "[1., 2.]")
+round = _unary("round", "The nearest integer, with ties to even.", "[0.5, 1.5]", "[0., 2.]")
+exp = _unary("exp", "``e ** x``.", "[1.0]", "[2.71828183]")
+log = _unary("log", "The natural logarithm.", "[2.0]", "[0.69314718]")
+log1p = _unary("log1p", "``log(1 + x)``, accurate near 0.", "[1e-20]", "[1.e-20]")
+sqrt = _unary("sqrt", "The square root.", "[9.0]", "[3.]")
+rsqrt = _unary("rsqrt", "``1 / sqrt(x)``.", "[4.0]", "[0.5]")
+sin = _unary("sin", "The sine of ``x`` radians.", "[1.0]", "[0.84147098]")
+cos = _unary("cos", "The cosine of ``x`` radians.", "[1.0]", "[0.54030231]")
+tanh = _unary("tanh", "The hyperbolic tangent.", "[1.0]", "[0.76159416]")
+erf = _unary("erf", "The error function.", "[1.0]", "[0.84270079]")
+sigmoid = _unary("sigmoid", "``1 / (1 + exp(-x))``.", "[0.0]", "[0.5]")
+softplus = _unary("softplus", "``log(1 + exp(x))``, which does not overflow.", "[1000.0]", "[1000.]")
+silu = _unary("silu", "``x * sigmoid(x)``.", "[1.0]", "[0.73105858]")
+
+
+def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none", out: Array | None = None) -> Array:
+    """``x * (1 + erf(x / sqrt(2))) / 2``.
+
+    "tanh" puts ``tanh(sqrt(2 / pi) * (x + 0.044715 x^3))`` in place of the erf.
+
+    >>> rl.gelu([1.0])
+    array([0.84134475])
+    """
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'gelu: approximate is {approximate!r}, expected "none" or "tanh"')
+    return kernels().unary("gelu" if approximate == "none" else "gelu_tanh", x, out)
+
+
+def powi(x: Array, n: int, *, out: Array | None = None) -> Array:
+    """``x ** n`` for any base and a 32-bit integer ``n``. ``x ** 0`` is 1.
+
+    >>> rl.powi([-2.0, 4.0], -1)
+    array([-0.5 , 0.25])
+    """
+    return kernels().powi(x, n, out)
+
+
+def clip(
+    x: Array, low: Operand | None = None, high: Operand | None = None, *, out: Array | None = None
+) -> Array:
+    """``minimum(maximum(x, low), high)``. Either bound may be None.
+
+    >>> rl.clip([-3, 2, 9], 0, 6)
+    array([0, 2, 6])
+    """
+    return kernels().clip(x, low, high, out)
+
+
+def where(condition: Array, a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a`` where the bool condition holds, and ``b`` elsewhere. Two numbers give float32, int64 or bool.
+
+    >>> rl.where([True, False], [1, 2], 0)
+    array([1, 0])
+    """
+    return kernels().select(condition, a, b, out)
+
+
+def astype(x: Array, dtype: DType, *, out: Array | None = None) -> Array:
+    """Converts with one rounding. Float to integer truncates and saturates, with NaN as 0.
+
+    >>> rl.astype([1.9, -1.0, 300.0], "uint8")
+    array([ 1, 0, 255], dtype=uint8)
+    """
+    return kernels().astype(x, dtype, out)

@@ -1,0 +1,123 @@
+"""Reductions and scans.
+
+Sums and products of bool and integers give int64, or uint64 if unsigned, unless ``dtype`` or ``out`` names
+another integer. float16 and bfloat16 may ask for float32.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+from ._dispatch import Array, DType, as_tuple, kernels, publish
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+class Accumulation(Protocol):
+    def __call__(
+        self,
+        x: Array,
+        *,
+        axis: Axes = None,
+        keepdims: bool = False,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array: ...
+
+
+class Selection(Protocol):
+    def __call__(
+        self, x: Array, *, axis: Axes = None, keepdims: bool = False, out: Array | None = None
+    ) -> Array: ...
+
+
+class Scan(Protocol):
+    def __call__(
+        self,
+        x: Array,
+        *,
+        axis: int = -1,
+        exclusive: bool = False,
+        reverse: bool = False,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array: ...
+
+
+def _axes(axis: Axes) -> tuple[int, ...] | None:
+    return None if axis is None else as_tuple(axis)
+
+
+def _document(name: str, formula: str, result: str) -> str:
+    return f"{formula}\n\n>>> rl.{name}([[3, 1, 4], [2, 2, 1]], axis=1)\narray({result})\n"
+
+
+def _accumulation(name: str, formula: str, result: str) -> Accumulation:
+    def op(
+        x: Array,
+        *,
+        axis: Axes = None,
+        keepdims: bool = False,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        return kernels().reduce(name, x, _axes(axis), keepdims, dtype, 0, out)
+
+    return publish(op, name, _document(name, f"{formula}, over some axes or by default all.", result))
+
+
+def _selection(name: str, formula: str, result: str) -> Selection:
+    def op(x: Array, *, axis: Axes = None, keepdims: bool = False, out: Array | None = None) -> Array:
+        return kernels().reduce(name, x, _axes(axis), keepdims, None, 0, out)
+
+    return publish(op, name, _document(name, f"{formula}. No elements is an error.", result))
+
+
+def _scan(fold: str, formula: str, result: str) -> Scan:
+    def op(
+        x: Array,
+        *,
+        axis: int = -1,
+        exclusive: bool = False,
+        reverse: bool = False,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        return kernels().scan(fold, x, axis, exclusive, reverse, dtype, out)
+
+    options = "``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element."
+    return publish(
+        op, f"cum{fold}", _document(f"cum{fold}", f"{formula} along one axis.\n\n{options}", result)
+    )
+
+
+sum = _accumulation("sum", "The sum", "[8, 5]")
+prod = _accumulation("prod", "The product", "[12, 4]")
+mean = _accumulation("mean", "``sum(x) / n`` of floats", "[2.66666667, 1.66666667]")
+logsumexp = _accumulation("logsumexp", "``log(sum(exp(x)))`` of floats", "[4.34901222, 2.8619948 ]")
+
+min = _selection("min", "The smallest element, or NaN if there is one", "[1, 1]")
+max = _selection("max", "The largest element, or NaN if there is one", "[4, 2]")
+argmin = _selection("argmin", "The index of the first NaN or first minimum, on one axis or all", "[1, 2]")
+argmax = _selection("argmax", "The index of the first NaN or first maximum, on one axis or all", "[2, 0]")
+
+cumsum = _scan("sum", "``x[0] + ... + x[i]``", "[[3, 4, 8],\n [2, 4, 5]]")
+cumprod = _scan("prod", "``x[0] * ... * x[i]``", "[[ 3, 3, 12],\n [ 2, 4, 4]]")
+cummin = _scan("min", "``min(x[0], ..., x[i])``", "[[3, 1, 1],\n [2, 2, 1]]")
+cummax = _scan("max", "``max(x[0], ..., x[i])``", "[[3, 3, 4],\n [2, 2, 2]]")
+
+
+def var(
+    x: Array,
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    dtype: DType | None = None,
+    ddof: int = 0,
+    out: Array | None = None,
+) -> Array:
+    """``sum((x - mean(x)) ** 2) / (n - ddof)`` of floats, over some axes or by default all.
+
+    >>> rl.var([1.0, 2.0, 6.0], ddof=1)
+    array(7.)
+    """
+    return kernels().reduce("var", x, _axes(axis), keepdims, dtype, ddof, out)

@@ -1,0 +1,118 @@
+"""The ops of a transformer's rows: softmax, norms and rotary embedding."""
+
+from typing import Protocol
+
+from ._dispatch import Array, DType, kernels, publish
+
+
+class Softmax(Protocol):
+    def __call__(
+        self,
+        x: Array,
+        *,
+        axis: int = -1,
+        scale: float = 1.0,
+        mask: Array | None = None,
+        causal: bool = False,
+        window: int | None = None,
+        softcap: float | None = None,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array: ...
+
+
+SOFTMAX = """{formula} along one axis, where ``z`` is ``x`` after these steps, in order:
+
+- ``scale`` multiplies it.
+- ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
+- ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
+- With T queries and S keys on the last two axes, ``causal`` shows key j to query i when ``j <= i + S - T``.
+- ``window`` keeps that many of the last of those.
+
+A row with nothing left gives {nothing}. float16 and bfloat16 may ask for a ``dtype`` of float32.
+
+>>> rl.{name}(np.zeros((2, 2)), causal=True)[1]
+array({result})
+"""
+
+
+def _softmax(name: str, formula: str, nothing: str, result: str) -> Softmax:
+    log = name == "log_softmax"
+
+    def op(
+        x: Array,
+        *,
+        axis: int = -1,
+        scale: float = 1.0,
+        mask: Array | None = None,
+        causal: bool = False,
+        window: int | None = None,
+        softcap: float | None = None,
+        dtype: DType | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        return kernels().softmax(log, x, axis, scale, mask, causal, window, softcap, dtype, out)
+
+    return publish(op, name, SOFTMAX.format(name=name, formula=formula, nothing=nothing, result=result))
+
+
+softmax = _softmax("softmax", "``exp(z) / sum(exp(z))``", "zeros", "[0.5, 0.5]")
+log_softmax = _softmax(
+    "log_softmax", "``z - log(sum(exp(z)))``", "minus infinity", "[-0.69314718, -0.69314718]"
+)
+
+
+def rms_norm(
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    weight_offset: float = 0.0,
+    out: Array | None = None,
+) -> Array:
+    """``x / sqrt(mean(x ** 2) + eps) * (weight + weight_offset) + bias`` over the last axis.
+
+    >>> rl.rms_norm([4.0, -4.0], [1.0, 3.0], eps=0)
+    array([ 1., -3.])
+    """
+    return kernels().norm(False, x, weight, bias, eps, weight_offset, out)
+
+
+def layer_norm(
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    weight_offset: float = 0.0,
+    out: Array | None = None,
+) -> Array:
+    """``(x - mean(x)) / sqrt(var(x) + eps) * (weight + weight_offset) + bias`` over the last axis.
+
+    >>> rl.layer_norm([8000.0, 8002.0], eps=0)
+    array([-1., 1.])
+    """
+    return kernels().norm(True, x, weight, bias, eps, weight_offset, out)
+
+
+def rope(
+    x: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    interleaved: bool = False,
+    positions: Array | None = None,
+    seq_axis: int = -2,
+    out: Array | None = None,
+) -> Array:
+    """Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.
+
+    The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when
+    ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``,
+    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN.
+
+    >>> rl.rope([[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]])
+    array([[0., 1., 5.]])
+    """
+    return kernels().rope(x, cos, sin, interleaved, positions, seq_axis, out)

@@ -1,0 +1,125 @@
+"""The functions of the native module in terms of custom ops, for PyTorch's compiler to trace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _custom_ops as ops
+
+SHORT_NAMES = {"bf16": "bfloat16"} | {
+    f"{name[0]}{bits}": f"{name}{bits}" for name in ("float", "int", "uint") for bits in (8, 16, 32, 64)
+}
+
+
+def _dtype(dtype: Any, out: Tensor | None = None) -> Any:
+    """The dtype that an argument, or else the output, asks for."""
+    if dtype is None:
+        return None if out is None else out.dtype
+    if isinstance(dtype, torch.dtype):
+        return dtype
+    name = dtype if isinstance(dtype, str) else dtype.__name__ if isinstance(dtype, type) else dtype.name
+    return getattr(torch, SHORT_NAMES.get(name, name))
+
+
+def _run(op: Any, out: Tensor | None, *arguments: Any) -> Any:
+    for argument in (*arguments, out):
+        if isinstance(argument, Tensor) and argument.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                "an input requires a gradient, which rooflight does not compute; use torch.no_grad()"
+            )
+    result = op(*arguments)
+    if out is None:
+        return result
+    if out.dtype != result.dtype:
+        raise TypeError(f"out is {out.dtype}, expected {result.dtype}")
+    if out.shape != result.shape or out.device != result.device:
+        raise ValueError(f"out is {out.shape} on {out.device}, expected {result.shape} on {result.device}")
+    return out.copy_(result)
+
+
+def _map(name: str, dtype: torch.dtype, out: Tensor | None, a: Any, b: Any = None, c: Any = None) -> Any:
+    tensors = [operand if isinstance(operand, Tensor) else None for operand in (a, b, c)]
+    numbers = [None if isinstance(operand, Tensor) else operand for operand in (a, b, c)]
+    return _run(ops.elementwise, out, name, *tensors, *numbers, dtype)
+
+
+def unary(name: str, x: Tensor, out: Tensor | None) -> Any:
+    return _map(name, x.dtype, out, x)
+
+
+def powi(x: Tensor, n: int, out: Tensor | None) -> Any:
+    return _map("powi", x.dtype, out, x, n)
+
+
+def binary(name: str, a: Any, b: Any, out: Tensor | None) -> Any:
+    dtype = torch.bool if name in ops.COMPARISONS else a.dtype if isinstance(a, Tensor) else b.dtype
+    return _map(name, dtype, out, a, b)
+
+
+def clip(x: Tensor, low: Any, high: Any, out: Tensor | None) -> Any:
+    return _map("clip", x.dtype, out, x, low, high)
+
+
+def select(condition: Tensor, a: Any, b: Any, out: Tensor | None) -> Any:
+    typed = [value.dtype for value in (a, b, out) if isinstance(value, Tensor)]
+    if isinstance(a, float) or isinstance(b, float):
+        plain = torch.float32
+    else:
+        plain = torch.bool if isinstance(a, bool) and isinstance(b, bool) else torch.int64
+    return _map("where", typed[0] if typed else plain, out, condition, a, b)
+
+
+def astype(x: Tensor, dtype: Any, out: Tensor | None) -> Any:
+    return _map("astype", _dtype(dtype), out, x)
+
+
+def reduce(
+    name: str,
+    x: Tensor,
+    axes: Sequence[int] | None,
+    keepdims: bool,
+    dtype: Any,
+    ddof: int,
+    out: Tensor | None,
+) -> Any:
+    return _run(ops.reduce, out, name, x, axes, keepdims, _dtype(dtype, out), ddof)
+
+
+def scan(
+    name: str, x: Tensor, axis: int, exclusive: bool, reverse: bool, dtype: Any, out: Tensor | None
+) -> Any:
+    return _run(ops.scan, out, name, x, axis, exclusive, reverse, _dtype(dtype, out))
+
+
+def softmax(*arguments: Any) -> Any:
+    *options, dtype, out = arguments
+    return _run(ops.softmax, out, *options, _dtype(dtype, out))
+
+
+def norm(*arguments: Any) -> Any:
+    return _run(ops.norm, arguments[-1], *arguments[:-1])
+
+
+def rope(*arguments: Any) -> Any:
+    return _run(ops.rope, arguments[-1], *arguments[:-1])
+
+
+def random(
+    name: str,
+    shape: Sequence[int],
+    words: Sequence[int],
+    generator: str,
+    dtype: Any,
+    device: Any,
+    out: Tensor | None,
+) -> Any:
+    if out is None:
+        raise ValueError(f"{name}: under torch.compile, a random fill needs a tensor as out")
+    if not all(0 <= word < 2**64 for word in words):
+        raise ValueError(f"{name}: seed, stream and offset must each fit in 64 unsigned bits")
+    like = torch.empty(shape, dtype=_dtype(dtype, out), device=out.device if device is None else device)
+    return _run(
+        ops.random, out, name, like, [word - 2**64 if word >= 2**63 else word for word in words], generator
+    )
