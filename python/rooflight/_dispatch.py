@@ -28,7 +28,9 @@ def kernels() -> Any:
 
 
 def as_tuple(numbers: int | Sequence[int]) -> tuple[int, ...]:
-    return (int(numbers),) if isinstance(numbers, int | Integral) else tuple(numbers)
+    if isinstance(numbers, int):  # Much quicker to test than Integral.
+        return (numbers,)
+    return (int(numbers),) if isinstance(numbers, Integral) else tuple(numbers)
 
 
 def publish(function: Function, name: str, doc: str) -> Function:

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use rooflight::{DType, Layout};
 
 use crate::devices::Home;
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, raise};
+use crate::ndarray;
+use crate::torch::Torch;
 
 /// An array's memory, which a Python object keeps alive.
 #[derive(Clone, Copy)]
@@ -68,14 +71,20 @@ impl FromPyObject<'_, '_> for DTypeArgument {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let text = object.str()?.to_string();
-        let name = match text.strip_prefix("torch.") {
-            Some(name) => name.into(),
-            None if object.is_instance_of::<PyString>() => text,
-            None => {
-                object.py().import("numpy")?.call_method1("dtype", (object,))?.getattr("name")?.extract()?
-            }
+        if let Ok(name) = object.cast::<PyString>() {
+            return name.to_cow()?.parse().or_raise().map(Self);
+        }
+        let found = match Torch::imported(object.py())?.and_then(|torch| torch.dtype_of(&object)) {
+            Some(dtype) => Some(dtype),
+            None => ndarray::dtype_of(&PyArrayDescr::new(object.py(), object)?)?,
         };
-        name.parse().or_raise().map(Self)
+        let Some(dtype) = found else {
+            raise!(
+                PyTypeError,
+                "dtype is {}, expected bool, an integer or a float of 16 to 64 bits",
+                &*object
+            );
+        };
+        Ok(Self(dtype))
     }
 }

@@ -44,7 +44,7 @@ pub fn describe(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Optio
     }))
 }
 
-fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
+pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
     let is_of_kind = |dtype: &DType| match descr.kind() {
         b'b' => *dtype == DType::Bool,
         b'i' => dtype.is_integer() && dtype.is_signed(),

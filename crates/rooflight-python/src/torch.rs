@@ -20,15 +20,24 @@ pub struct Torch {
 }
 
 impl Torch {
-    /// PyTorch, if `object` is one of its tensors. It is never imported here.
-    pub fn owning(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Self>> {
+    /// PyTorch, if the program has imported it. It is never imported here.
+    pub fn imported(py: Python<'_>) -> PyResult<Option<&'static Self>> {
         static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
-        let py = object.py();
-        if TORCH.get(py).is_none() && !py.import("sys")?.getattr("modules")?.contains("torch")? {
+        static MODULES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        if TORCH.get(py).is_none() && !MODULES.import(py, "sys", "modules")?.contains(intern!(py, "torch"))? {
             return Ok(None);
         }
-        let torch = TORCH.get_or_try_init(py, || Self::load(py))?;
-        Ok(object.is_instance(torch.tensor.bind(py))?.then_some(torch))
+        TORCH.get_or_try_init(py, || Self::load(py)).map(Some)
+    }
+
+    /// PyTorch, if `object` is one of its tensors.
+    pub fn owning(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Self>> {
+        let Some(torch) = Self::imported(object.py())? else { return Ok(None) };
+        Ok(object.is_instance(torch.tensor.bind(object.py()))?.then_some(torch))
+    }
+
+    pub fn dtype_of(&self, object: &Bound<'_, PyAny>) -> Option<DType> {
+        self.dtypes.iter().find(|(_, known)| object.is(known)).map(|(dtype, _)| *dtype)
     }
 
     fn load(py: Python<'_>) -> PyResult<Self> {
@@ -75,7 +84,7 @@ impl Torch {
         if !storage.is(&self.strided) {
             raise!(PyTypeError, "{name} has layout {storage}, expected torch.strided");
         }
-        let Some(&(dtype, _)) = self.dtypes.iter().find(|(_, known)| found.is(known)) else {
+        let Some(dtype) = self.dtype_of(&found) else {
             raise!(
                 PyTypeError,
                 "{name} has dtype {found}, expected bool, an integer or a float of 16 to 64 bits"
