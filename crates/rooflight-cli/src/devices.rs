@@ -11,7 +11,7 @@ pub struct Args {}
 /// The option with which a command picks a device.
 #[derive(clap::Args)]
 pub struct Choice {
-    /// cpu, cuda or cuda:N [default: the best that works]
+    /// cpu, cuda, cuda:N, wgpu or wgpu:N [default: the best that works]
     #[arg(long)]
     device: Option<String>,
 }
@@ -28,6 +28,9 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
     }
     if let Err(error) = Device::cuda(0) {
         eprintln!("CUDA is unavailable: {error}");
+    }
+    if let Err(error) = Device::wgpu(0) {
+        eprintln!("wgpu is unavailable: {error}");
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 
-/// Memory-bound tensor kernels, on CUDA and on SIMD CPUs.
+/// Memory-bound tensor kernels, on CUDA, Metal, Vulkan, DX12 and SIMD CPUs.
 #[derive(Parser)]
 #[command(name = "rooflight", version)]
 enum Command {

@@ -12,6 +12,7 @@ mod data;
 mod failure;
 mod guarded;
 mod judge;
+mod limits;
 mod ops;
 mod placement;
 mod resident;

@@ -12,6 +12,11 @@ pub(crate) enum Place {
     Host,
     #[cfg(feature = "cuda")]
     Cuda(u32),
+    #[cfg(feature = "wgpu")]
+    Wgpu(u32),
+    /// An application's device, numbered in the order in which they were shared.
+    #[cfg(feature = "wgpu-31")]
+    SharedWgpu(u32),
 }
 
 impl fmt::Display for Place {
@@ -20,6 +25,10 @@ impl fmt::Display for Place {
             Self::Host => f.pad("cpu"),
             #[cfg(feature = "cuda")]
             Self::Cuda(ordinal) => f.pad(&format!("cuda:{ordinal}")),
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu(ordinal) => f.pad(&format!("wgpu:{ordinal}")),
+            #[cfg(feature = "wgpu-31")]
+            Self::SharedWgpu(number) => f.pad(&format!("wgpu:shared-{number}")),
         }
     }
 }
@@ -48,6 +57,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// # Safety
     /// Both sides hold `bytes`.
     unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()>;
+
+    /// Hands the driver whatever calls are still gathered on the host.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn synchronize(&self) -> Result<()>;
 

@@ -1,6 +1,7 @@
 //! Devices: where memory lives and kernels run.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
@@ -9,8 +10,10 @@ use crate::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::cuda::Cuda;
 use crate::error::{Error, Result, error};
+#[cfg(feature = "wgpu")]
+use crate::wgpu::Wgpu;
 
-/// The CPU, or a stream of a GPU. Cheap to clone, and shared freely between threads.
+/// The CPU, or a queue of a GPU. Cheap to clone, and shared freely between threads.
 ///
 /// A call on a GPU is queued and does not wait. A call on the CPU uses the current rayon pool, or the calling
 /// thread alone when it is small.
@@ -44,22 +47,41 @@ impl Device {
         ))
     }
 
-    /// The first GPU that works, or else the CPU.
+    /// An adapter of Metal, Vulkan or DX12. Discrete GPUs come first, and software adapters last. All devices that
+    /// this returns for one `ordinal` share one queue.
+    pub fn wgpu(ordinal: usize) -> Result<Self> {
+        #[cfg(feature = "wgpu")]
+        return Wgpu::open(ordinal);
+        #[cfg(not(feature = "wgpu"))]
+        Err(error!(
+            Unavailable,
+            "wgpu:{ordinal} needs rooflight's `wgpu` feature, which this build leaves out"
+        ))
+    }
+
+    /// The first that works of CUDA's GPUs, wgpu's, and the CPU. It is never a software adapter.
     pub fn best() -> Self {
-        Self::gpus().next().unwrap_or_else(Self::cpu)
+        Self::working().next().unwrap_or_else(Self::cpu)
     }
 
-    /// Every device that works, best first. The CPU is always there.
+    /// Every device that works, best first. The CPU is always there, and only software adapters follow it.
     pub fn all() -> Vec<Self> {
-        Self::gpus().chain([Self::cpu()]).collect()
+        Self::working().collect()
     }
 
-    fn gpus() -> impl Iterator<Item = Self> {
-        #[cfg(feature = "cuda")]
-        let count = crate::cuda::gpu_count().unwrap_or(0);
-        #[cfg(not(feature = "cuda"))]
-        let count = 0;
-        (0..count).filter_map(|ordinal| Self::cuda(ordinal).ok())
+    /// It loads no driver until the devices before have been passed over.
+    fn working() -> impl Iterator<Item = Self> {
+        type Kind = (fn() -> Range<usize>, fn(usize) -> Result<Device>);
+        const KINDS: &[Kind] = &[
+            #[cfg(feature = "cuda")]
+            (|| 0..crate::cuda::gpu_count().unwrap_or(0), Device::cuda),
+            #[cfg(feature = "wgpu")]
+            (crate::wgpu::hardware_ordinals, Device::wgpu),
+            (|| 0..1, |_| Ok(Device::cpu())),
+            #[cfg(feature = "wgpu")]
+            (crate::wgpu::software_ordinals, Device::wgpu),
+        ];
+        KINDS.iter().flat_map(|(ordinals, open)| ordinals().map(open)).flatten()
     }
 
     /// The same GPU, queueing its work on the caller's `CUstream` or `cudaStream_t`. Keep the result for as long
@@ -84,6 +106,11 @@ impl Device {
         self.backend.description()
     }
 
+    /// Starts the calls so far, and does not wait for them. Only wgpu holds any back, to submit them together.
+    pub fn flush(&self) -> Result<()> {
+        self.backend.flush()
+    }
+
     /// Waits for all the work queued on this device.
     pub fn synchronize(&self) -> Result<()> {
         self.backend.synchronize()
@@ -97,13 +124,13 @@ impl Device {
         &*self.backend
     }
 
-    #[cfg(feature = "cuda")]
+    #[cfg(any(feature = "cuda", feature = "wgpu-31", all(feature = "wgpu", feature = "testing")))]
     pub(crate) fn downcast<B: Backend>(&self) -> Option<&B> {
         (self.backend() as &dyn std::any::Any).downcast_ref()
     }
 }
 
-/// Its name: `cpu` or `cuda:0`.
+/// Its name: `cpu`, `cuda:0` or `wgpu:0`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.place.fmt(f)
@@ -116,7 +143,7 @@ impl fmt::Debug for Device {
     }
 }
 
-/// Opens `cpu`, `cuda` or `cuda:N`.
+/// Opens `cpu`, `cuda`, `cuda:N`, `wgpu` or `wgpu:N`.
 impl FromStr for Device {
     type Err = Error;
 
@@ -125,7 +152,8 @@ impl FromStr for Device {
         match (kind, ordinal.parse()) {
             ("cpu", Ok(0)) => Ok(Self::cpu()),
             ("cuda", Ok(ordinal)) => Self::cuda(ordinal),
-            _ => Err(error!(Argument, "unknown device {name:?}, expected cpu, cuda or cuda:N")),
+            ("wgpu", Ok(ordinal)) => Self::wgpu(ordinal),
+            _ => Err(error!(Argument, "unknown device {name:?}, expected cpu, cuda, cuda:N, wgpu or wgpu:N")),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The tensor kernels that memory bounds: elementwise maths, reductions, scans, softmax, norms, rotary
-//! embedding and random numbers, on CUDA and on SIMD CPUs, with the same bits every time.
+//! embedding and random numbers, on CUDA, on Metal, Vulkan and DX12 through wgpu, and on SIMD CPUs, with the
+//! same bits every time.
 //!
 //! An op is a struct of options. `run` allocates its result, `run_into` writes to memory you give it, and
 //! `run_in_place` overwrites its input.
@@ -36,6 +37,8 @@ mod tensor;
 #[doc(hidden)]
 pub mod testing;
 mod view;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 pub use device::Device;
 pub use dtype::{DType, Element};

@@ -24,8 +24,15 @@ impl Tensor {
             0 => std::ptr::dangling_mut::<u64>().cast(),
             bytes => device.backend().allocate(bytes)?,
         };
+        // SAFETY: it has just been allocated.
+        Ok(unsafe { Self::owning(device, address, dtype, layout) })
+    }
+
+    /// # Safety
+    /// Unless `layout` is empty, the device's back end gave out `address`, with room for it, to be freed once.
+    pub(crate) unsafe fn owning(device: &Device, address: *mut u8, dtype: DType, layout: Layout) -> Self {
         let region = Region { place: device.place(), origin: Origin { address, dtype }, layout };
-        Ok(Self { device: device.clone(), region })
+        Self { device: device.clone(), region }
     }
 
     /// A tensor of zeros.

@@ -8,6 +8,8 @@ use crate::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::cuda::Cuda;
 use crate::error::error;
+#[cfg(feature = "wgpu")]
+use crate::wgpu::Wgpu;
 use crate::{DType, Device, Result, Tensor};
 
 /// The lengths of a line at which some kernel of `device` for `dtype` changes its path or its geometry, ascending.
@@ -19,11 +21,16 @@ pub fn thresholds(device: &Device, dtype: DType) -> Vec<usize> {
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
-/// lesser instruction sets, or a GPU's kernels for older chips and for 64-bit indices.
+/// lesser instruction sets, CUDA's kernels for older chips and for 64-bit indices, or wgpu's without subgroups
+/// and with scans whose slices stall.
 pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
     #[cfg(feature = "cuda")]
     if let Some(cuda) = device.downcast::<Cuda>() {
         return Ok(cuda.forced_paths().into_iter().map(|(name, cuda)| (name, cuda.into_device())).collect());
+    }
+    #[cfg(feature = "wgpu")]
+    if let Some(wgpu) = device.downcast::<Wgpu>() {
+        return Ok(wgpu.forced_paths());
     }
     debug_assert!(device.is_cpu());
     Ok(Cpu::lesser().into_iter().map(|(name, cpu)| (name, Device::new(Place::Host, Arc::new(cpu)))).collect())
@@ -48,13 +55,49 @@ pub fn cuda_spare_stream(device: &Device) -> Option<*mut std::ffi::c_void> {
     device.downcast::<Cuda>()?.spare_stream()
 }
 
-/// The bytes that a GPU has free, or `None` for the CPU.
+/// What a wgpu device does not share with the others.
+pub struct WgpuTraits {
+    /// The most bytes that one dispatch can reach of one operand.
+    pub binding_limit: usize,
+    /// Whether the adapter runs on the CPU.
+    pub software: bool,
+    /// The same device, forced onto each of the classic scans in several passes, with its name.
+    pub classic_scans: Vec<(&'static str, Device)>,
+    /// The same device, with bindings of [`SMALL_BINDING`] bytes.
+    pub with_small_bindings: Device,
+}
+
+/// See [`WgpuTraits`].
+pub const SMALL_BINDING: usize = 1 << 16;
+
+/// `None` for any other device.
+pub fn wgpu_traits(device: &Device) -> Option<WgpuTraits> {
+    #[cfg(feature = "wgpu")]
+    if let Some(wgpu) = device.downcast::<Wgpu>() {
+        return Some(WgpuTraits {
+            binding_limit: wgpu.binding_limit(),
+            software: wgpu.is_software(),
+            classic_scans: wgpu.classic_scans(),
+            with_small_bindings: wgpu.with_binding_limit(SMALL_BINDING),
+        });
+    }
+    let _ = device;
+    None
+}
+
+/// Every variant of a shader that a wgpu device has compiled so far, with its description.
+#[cfg(feature = "wgpu")]
+pub fn wgpu_shaders(device: &Device) -> impl Iterator<Item = Result<(String, wgpu::naga::Module)>> + Send {
+    device.downcast::<Wgpu>().map(Wgpu::shaders).into_iter().flatten()
+}
+
+/// The bytes that a CUDA device has free, or `None` for the others, which do not say.
 pub fn free_memory(device: &Device) -> Result<Option<usize>> {
     #[cfg(feature = "cuda")]
     if let Some(cuda) = device.downcast::<Cuda>() {
         return cuda.free_memory().map(Some);
     }
-    debug_assert!(device.is_cpu());
+    let _ = device;
     Ok(None)
 }
 
@@ -69,6 +112,12 @@ pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
             cuda.driver_copy(from.view().as_ptr(), to.view().as_ptr().cast_mut(), from.bytes())
         };
     }
+    #[cfg(feature = "wgpu")]
+    if let Some(wgpu) = from.device().downcast::<Wgpu>()
+        && (from.device().place(), from.bytes()) == (to.device().place(), to.bytes())
+    {
+        return wgpu.driver_copy(from.view().as_ptr(), to.view().as_ptr(), from.bytes());
+    }
     Err(error!(Argument, "{from:?} and {to:?} are not of one size on one GPU"))
 }
 
@@ -77,7 +126,7 @@ pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
 pub enum Repeat {
     /// Calls it again for each sample.
     Calls,
-    /// Captures it once in a graph, and replays that for each sample.
+    /// Captures it once in a graph, and replays that for each sample. Only CUDA has graphs.
     Graph,
 }
 
@@ -92,6 +141,10 @@ pub fn time(
     #[cfg(feature = "cuda")]
     if let Some(cuda) = device.downcast::<Cuda>() {
         return cuda.time(repeat, samples, work);
+    }
+    #[cfg(feature = "wgpu")]
+    if let Some(wgpu) = device.downcast::<Wgpu>() {
+        return wgpu.time(samples, work);
     }
     let _ = (device, repeat);
     let sample = |_| {

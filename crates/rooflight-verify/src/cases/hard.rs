@@ -38,8 +38,7 @@ pub fn ends_with(got: &Array, values: &[f64]) -> Verdict {
 
 fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Call, ending: &'static [f64]) {
     cases.script(tier, format!("{kind}: {call}"), move |trial| {
-        let got = trial.check(&call)?;
-        trial.judge(|| ends_with(&got, ending))
+        trial.check_then(&call, |got| ends_with(got, ending))
     });
 }
 

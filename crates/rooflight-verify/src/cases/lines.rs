@@ -5,6 +5,7 @@ use rooflight::testing;
 
 use super::{Cases, FORMS, RANK_8, Tier, layouts, nth, repeatable};
 use crate::call::{Call, Form, Input, tensor};
+use crate::limits;
 use crate::placement::Arrangement::{self, ColumnMajor, Dense, Misaligned, Stepped, Transposed};
 use crate::resident::Resident;
 
@@ -85,7 +86,7 @@ impl Family {
     /// More rows than the device works on at once, at every length. The host checks a sample of them.
     fn add_many_rows(&self, cases: &mut Cases) {
         cases.group(self.name, "many-rows");
-        let elements = if cases.device.is_cpu() { 1 << 21 } else { 1 << 26 };
+        let elements = if limits::runs_on_host(&cases.device) { 1 << 21 } else { 1 << 26 };
         for (number, dtype) in [F32, BF16].into_iter().enumerate() {
             for (step, threshold) in testing::thresholds(&cases.device, dtype).into_iter().enumerate() {
                 let len = threshold + (step + number) % 2;

@@ -26,6 +26,7 @@ use crate::array::Array;
 use crate::call::{Call, Form};
 use crate::failure::Verdict;
 use crate::guarded::Queued;
+use crate::limits;
 use crate::placement::Arrangement;
 
 const FLOATS: [DType; 4] = [F32, BF16, F16, F64];
@@ -112,16 +113,21 @@ impl Cases {
 
     /// A call that must agree with its reference.
     fn add(&mut self, tier: Tier, call: Call) {
-        let elements: usize = call.inputs.first().map_or(&call.shape, |x| &x.shape).iter().product();
-        self.script(tier, call.to_string(), move |trial| trial.check(&call).map(drop)).cheap =
-            elements < 1 << 17;
+        self.add_with(tier, "", call);
     }
 
     /// As [`add`](Self::add), for a call that only its values tell apart from others.
     fn add_as(&mut self, tier: Tier, remark: impl Display, call: Call) {
-        self.add(tier, call);
-        let case = self.list.last_mut().expect("one was just added");
-        case.name = format!("{} of {}", case.name, remark.to_string().to_lowercase());
+        self.add_with(tier, &format!(" of {}", remark.to_string().to_lowercase()), call);
+    }
+
+    fn add_with(&mut self, tier: Tier, suffix: &str, call: Call) {
+        if let Some(twin) = limits::without_f64(&self.device, &call) {
+            self.add_with(tier, &format!("{suffix}, for f64"), twin);
+        }
+        let elements: usize = call.inputs.first().map_or(&call.shape, |x| &x.shape).iter().product();
+        self.script(tier, format!("{call}{suffix}"), move |trial| trial.check_then(&call, |_| Ok(())))
+            .cheap = elements < 1 << 17;
     }
 }
 
@@ -147,6 +153,14 @@ impl Trial<'_> {
         let mut inputs = call.generate();
         let got = self.result(call, &mut inputs)?;
         self.judge(|| call.judge(&inputs, &got, 0)).map(|()| got)
+    }
+
+    /// Checks the result and passes it on, or checks the refusal where the call is past the device's limits.
+    fn check_then(&self, call: &Call, then: impl FnOnce(&Array) -> Verdict) -> Verdict {
+        match limits::refusal(self.device, call) {
+            Some(message) => limits::refused(self.check(call), message),
+            None => self.check(call).and_then(|got| self.judge(|| then(&got))),
+        }
     }
 }
 

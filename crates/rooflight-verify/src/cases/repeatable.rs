@@ -11,6 +11,7 @@ use crate::call::{Call, Form, Input, tensor};
 use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::same_bits;
+use crate::limits;
 use crate::placement::Arrangement::{Dense, Flipped, Misaligned, Padded, Ragged, Transposed};
 
 pub fn add(cases: &mut Cases, family: &Family) {
@@ -19,7 +20,7 @@ pub fn add(cases: &mut Cases, family: &Family) {
         testing::thresholds(&cases.device, F32).into_iter().step_by(3).map(|threshold| threshold + 8);
     for (turn, len) in [4104, 100, 50_257].into_iter().chain(beyond.filter(|&len| len > 16)).enumerate() {
         let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 2) };
-        let dtype = nth(&[F32, F32, F32, BF16, F32, DType::F64], turn);
+        let dtype = limits::within(&cases.device, nth(&[F32, F32, F32, BF16, F32, DType::F64], turn));
         let op = nth(family.plain, turn);
         cases
             .script(tier, op(tensor(dtype, &[1, len])), move |trial| batch_invariance(trial, op, dtype, len));
@@ -59,7 +60,7 @@ fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, len:
     let single = op(tensor(dtype, &[1, len]));
     let alone =
         rows.iter().map(|row| trial.result(&single, &mut [row.clone()])).collect::<Verdict<Vec<_>>>()?;
-    let many = (if trial.device.is_cpu() { 1 << 19 } else { 1 << 22 } / len).clamp(3, 3000);
+    let many = (if limits::runs_on_host(trial.device) { 1 << 19 } else { 1 << 22 } / len).clamp(3, 3000);
     let batches = [
         (many, Dense, Form::Into(Dense)),
         (1, Misaligned, Form::InPlace),

@@ -8,10 +8,12 @@
 mod axes;
 mod program;
 mod random;
+mod reciprocal;
 
 pub use axes::{Axes, Axis, Lines, Walk};
 pub use program::{BinaryOp, CompareOp, MAX_INPUTS, MAX_NODES, Node, NodeId, Program, Step, UnaryOp};
 pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words};
+pub use reciprocal::reciprocal;
 
 use crate::DType;
 

@@ -1,0 +1,141 @@
+//! From a prelude to a shader module that holds only what its variant runs.
+//!
+//! The shaders are WGSL, with three things that it lacks:
+//! - `#include "file"` inserts a file once. `#include "file" as x` inserts a template, with its `operand_` and
+//!   `OPERAND_` renamed for x.
+//! - A loop `for (var i = 0u; i < COUNT; i++) {` from a literal to a literal or a constant of the prelude is
+//!   unrolled, with `i` a constant. No driver can then leave a tile in memory for want of knowing an index.
+//! - A branch on a constant loses its other side before any driver sees it.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+
+use wgpu::naga::{self, Block, Expression, Handle, Literal, Statement};
+
+use super::kernel::Prelude;
+use crate::error::{Result, error};
+
+macro_rules! shaders {
+    ($($name:literal)*) => {
+        &[$((concat!($name, ".wgsl"), include_str!(concat!("shaders/", $name, ".wgsl")))),*]
+    };
+}
+
+const SHADERS: &[(&str, &str)] = shaders!(
+    "casts" "circle" "entry_plain" "entry_subgroups" "floats" "folds/elementwise" "folds/exponentials"
+    "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position" "folds/product" "folds/sum"
+    "generators" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks" "math" "multiply_halves"
+    "multiply_native" "norm" "normalise" "operand" "program" "random" "reduce" "rope" "scan" "softmax" "store"
+    "team" "tile_store" "types"
+);
+
+pub fn module(prelude: &Prelude) -> Result<naga::Module> {
+    let (mut whole, mut source) = (String::new(), String::new());
+    include(&prelude.text, &mut HashSet::new(), &mut whole);
+    unroll(&whole.lines().collect::<Vec<_>>(), &prelude.counts, &mut source);
+    let mut module = naga::front::wgsl::parse_str(&source)
+        .map_err(|cause| error!(Backend, "a shader does not compile: {}", cause.emit_to_string(&source)))?;
+
+    let naga::Module { functions, constants, global_expressions, .. } = &mut module;
+    for (_, naga::Function { body, expressions, named_expressions, .. }) in functions.iter_mut() {
+        // A name would keep an expression whose statement has gone.
+        named_expressions.clear();
+        prune(body, &|condition| match &expressions[condition] {
+            &Expression::Constant(constant) => truth(&global_expressions[constants[constant].init]),
+            other => truth(other),
+        });
+    }
+    naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
+    Ok(module)
+}
+
+fn include(text: &str, seen: &mut HashSet<String>, whole: &mut String) {
+    for line in text.lines() {
+        let Some((file, rest)) = line.strip_prefix("#include \"").and_then(|rest| rest.split_once('"'))
+        else {
+            let _ = writeln!(whole, "{line}");
+            continue;
+        };
+        let (_, text) = SHADERS.iter().find(|(name, _)| *name == file).expect("every shader is in the list");
+        if let Some(name) = rest.strip_prefix(" as ") {
+            let capitals = format!("{}_", name.to_uppercase());
+            include(
+                &text.replace("operand_", &format!("{name}_")).replace("OPERAND_", &capitals),
+                seen,
+                whole,
+            );
+        } else if seen.insert(file.to_owned()) {
+            include(text, seen, whole);
+        }
+    }
+}
+
+/// The variable and the range of a loop that is to be unrolled.
+fn counted_loop<'a>(line: &'a str, counts: &HashMap<String, u32>) -> Option<(&'a str, std::ops::Range<u32>)> {
+    let (variable, rest) = line.trim_start().strip_prefix("for (var ")?.split_once(" = ")?;
+    let (start, rest) = rest.split_once(&format!("; {variable} < "))?;
+    let end = rest.strip_suffix(&format!("; {variable}++) {{"))?;
+    let literal = |text: &str| text.strip_suffix('u')?.parse().ok();
+    Some((variable, literal(start)?..literal(end).or(counts.get(end).copied())?))
+}
+
+fn unroll(mut lines: &[&str], counts: &HashMap<String, u32>, source: &mut String) {
+    while let [line, rest @ ..] = lines {
+        lines = rest;
+        let Some((variable, range)) = counted_loop(line, counts) else {
+            let _ = writeln!(source, "{line}");
+            continue;
+        };
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let end = rest.iter().position(|line| line.strip_prefix(indent) == Some("}"));
+        let (body, after) = rest.split_at(end.expect("a loop ends at its own indent") + 1);
+        for value in range {
+            let _ = writeln!(source, "{indent}{{ const {variable} = {value}u;");
+            unroll(body, counts, source);
+        }
+        lines = after;
+    }
+}
+
+fn truth(expression: &Expression) -> Option<bool> {
+    if let &Expression::Literal(Literal::Bool(truth)) = expression { Some(truth) } else { None }
+}
+
+fn prune(block: &mut Block, known: &impl Fn(Handle<Expression>) -> Option<bool>) {
+    for statement in block.iter_mut() {
+        if let Statement::If { condition, accept, reject } = statement
+            && let Some(truth) = known(*condition)
+        {
+            *statement = Statement::Block(std::mem::take(if truth { accept } else { reject }));
+        }
+        match statement {
+            Statement::Block(inner) | Statement::Loop { body: inner, .. } => prune(inner, known),
+            Statement::If { accept, reject, .. } => {
+                [accept, reject].into_iter().for_each(|side| prune(side, known))
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loops_of_a_known_count_are_unrolled() {
+        let text = "for (var i = 1u; i < N; i++) {\n  for (var j = 0u; j < n; j++) {\n  }\n}\nend";
+        let mut source = String::new();
+        unroll(&text.lines().collect::<Vec<_>>(), &HashMap::from([("N".to_owned(), 3)]), &mut source);
+        let turn = |i| format!("{{ const i = {i}u;\n  for (var j = 0u; j < n; j++) {{\n  }}\n}}\n");
+        assert_eq!(source, turn(1) + &turn(2) + "end\n");
+    }
+
+    #[test]
+    fn a_dead_branch_takes_what_only_it_uses() {
+        let text = "const WANTED = false;\nvar<workgroup> spare: u32;\n\
+            @compute @workgroup_size(1) fn main() { work(); }\nfn work() { if WANTED { spare = 1u; } }";
+        let module = module(&Prelude { text: text.to_owned(), ..Default::default() }).unwrap();
+        assert!(module.global_variables.is_empty());
+    }
+}

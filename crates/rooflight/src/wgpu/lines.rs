@@ -1,0 +1,177 @@
+//! The host's side of `lines.wgsl`, which reductions, scans, softmax and the norms share.
+
+use super::job::{Job, Launch};
+use super::operand::Role;
+use super::reduce::{self, Folding};
+use super::space::{SLOTS, Space, Start};
+use super::tuning::{Cut, Work, vector_of};
+use crate::Result;
+use crate::plan::{Axis, OUT, Walk, X};
+
+/// Lines that have been cut into slices.
+#[derive(Clone)]
+pub struct Lines {
+    /// Its axes are in the order that `lines.wgsl` states.
+    pub space: Space,
+    pub cut: Cut,
+    pub walk: Walk,
+    /// The axes before the line's own.
+    walked: usize,
+}
+
+impl Lines {
+    /// The axes of `space` from `outer` on are the line's. For columns, the one before them is the one across.
+    pub fn new(mut space: Space, outer: usize, walk: Walk, work: Work) -> Self {
+        let sizes = [space.starts[X].size(), if work == Work::Fold { 1 } else { space.starts[OUT].size() }];
+        let (length, line) = (space.axes[space.rank() - 1].extent, &space.axes[outer..]);
+        let elements = line.iter().map(|axis| axis.extent).product::<usize>();
+        let cut = match walk {
+            Walk::Rows => {
+                let vector = vector_of(sizes, length).min(work.widest_vector());
+                Cut::rows(work, elements / length * length.div_ceil(vector), vector)
+            }
+            Walk::Columns => {
+                // Each column of a vector has a state of its own, and these must fit in registers.
+                let width = space.axes[outer - 1].extent;
+                Cut::columns(work, elements, width, vector_of(sizes, width).min(8))
+            }
+        };
+        let mut walked = outer;
+        if cut.slices > 1 {
+            let place = outer - usize::from(walk == Walk::Columns);
+            space.axes.insert(place, Axis { extent: cut.slices, strides: [0; SLOTS] });
+            space.uncounted = Some(place);
+            walked += 1;
+        }
+        Self { space, cut, walk, walked }
+    }
+
+    /// The axis that counts the slices, along which only their states move.
+    fn slice_axis(&self) -> Option<usize> {
+        (self.cut.slices > 1).then(|| self.walked - 1 - usize::from(self.walk == Walk::Columns))
+    }
+
+    /// Makes `slot` the states that begin at `start`: one for each slice, or one that a line's slices share.
+    pub fn with_states(&self, slot: usize, start: Start, per_slice: bool) -> Self {
+        let mut lines = self.clone();
+        lines.space.starts[slot] = start;
+        let mut stride = 1;
+        for (number, axis) in lines.space.axes.iter_mut().enumerate().rev() {
+            let moves = number < self.walked && (per_slice || Some(number) != self.slice_axis());
+            axis.strides[slot] = if moves { stride } else { 0 };
+            stride *= if moves { axis.extent as isize } else { 1 };
+        }
+        lines
+    }
+
+    pub fn count(&self) -> usize {
+        let axes = (0..self.walked).filter(|&axis| Some(axis) != self.slice_axis());
+        axes.map(|axis| self.space.axes[axis].extent).product()
+    }
+
+    /// The lines that run through the slices' states in `from`, with the operand in `to` as their output.
+    /// Returns their space and the number of its outer axes.
+    pub fn of_states(&self, from: usize, to: (&Self, usize)) -> (Space, usize) {
+        let slices = self.slice_axis().expect("only slices have states");
+        let (target, slot) = (&to.0.space, to.1);
+        let order = (0..self.walked).filter(|&axis| axis != slices).chain([slices]);
+        let mut space = Space::new([], []);
+        (space.starts[OUT], space.starts[X]) = (target.starts[slot], self.space.starts[from]);
+        space.axes.extend(order.map(|axis| {
+            let Axis { extent, strides } = self.space.axes[axis];
+            super::space::widened(&Axis { extent, strides: [target.axes[axis].strides[slot], strides[from]] })
+        }));
+        (space, self.walked - 1)
+    }
+
+    fn vector_axis(&self) -> usize {
+        if self.walk == Walk::Columns { self.walked - 1 } else { self.space.rank() - 1 }
+    }
+
+    /// The lines that one thread works on.
+    fn per_thread(&self) -> usize {
+        if self.walk == Walk::Columns { self.cut.vector } else { 1 }
+    }
+
+    pub fn launch(&self, shader: &'static str, folding: &Folding, phase: &'static str) -> Launch<'_> {
+        let (cut, columns, rank) = (self.cut, self.walk == Walk::Columns, self.space.rank());
+        let mut launch = Launch::new(shader, &self.space, self.walked);
+        let across = &mut launch.counts[self.vector_axis()];
+        *across = across.div_ceil(cut.across * cut.vector);
+        let steps: usize = launch.counts[self.walked..].iter().product();
+        let whole_vectors = columns || self.space.axes[rank - 1].extent.is_multiple_of(cut.vector);
+        let held = cut.depth * cut.vector / self.per_thread();
+        let batch = if columns { cut.depth } else { cut.vector };
+        let counts = [
+            ("VECTOR", cut.vector),
+            ("VECTOR_AXIS", self.vector_axis()),
+            ("SLICE_AXIS", self.slice_axis().unwrap_or(0)),
+            ("LINE_AXES", rank - self.walked),
+            ("ACROSS", cut.across),
+            ("TEAM", cut.team),
+            ("LANES", cut.lanes()),
+            ("RUNS", cut.team / cut.lanes()),
+            ("DEPTH", cut.depth),
+            ("LINES", self.per_thread()),
+            ("HELD", held),
+            ("BATCH", batch),
+            ("BATCHES", held / batch),
+        ];
+        for (name, count) in counts {
+            launch.constant(name, count);
+        }
+        launch.constant("COLUMNS", columns).constant("SLICED", cut.slices > 1).constant("PHASE", phase);
+        launch.constant("RAGGED", steps != cut.capacity() || !whole_vectors);
+        folding.declare(&mut launch);
+        launch
+    }
+
+    /// Declares the next operands, which have an element for each of x's.
+    pub fn declare_tiled(&self, launch: &mut Launch<'_>, names: &[&'static str]) {
+        for name in names {
+            let operand = launch.operand(name, self.cut.vector, self.vector_axis());
+            if operand.role == Role::Written && self.walk == Walk::Columns {
+                operand.access = operand.access.unshifted();
+            }
+        }
+    }
+
+    /// Declares the next operand, which has an element for each line or each slice.
+    pub fn declare_per_line(&self, launch: &mut Launch<'_>, name: &'static str) {
+        let operand = launch.operand(name, self.per_thread(), self.vector_axis());
+        let ragged = !self.space.axes[self.vector_axis()].extent.is_multiple_of(self.per_thread());
+        (operand.role, operand.access, operand.has_edges) =
+            (Role::Written, operand.access.unshifted(), ragged);
+    }
+
+    pub fn push(&self, job: &mut Job<'_>, launch: Launch<'_>) -> Result<()> {
+        let groups = launch.points().div_ceil(self.cut.teams_per_group());
+        job.push(launch, groups)
+    }
+
+    /// Runs a kernel that includes `normalise.wgsl`. `finish` declares all but its last operand, the states.
+    pub fn normalise(
+        &self,
+        job: &mut Job<'_>,
+        shader: &'static str,
+        folding: &Folding,
+        finish: impl Fn(&Self, &mut Launch<'_>),
+    ) -> Result<()> {
+        const STATES: usize = SLOTS - 1;
+        let pass = |job: &mut Job<'_>, lines: &Self, phase| {
+            let mut launch = lines.launch(shader, folding, phase);
+            finish(lines, &mut launch);
+            lines.declare_per_line(&mut launch, "states");
+            lines.push(job, launch)
+        };
+        if self.cut.slices == 1 {
+            return pass(job, self, "WHOLE");
+        }
+        let measured = self.with_states(STATES, job.scratch(self.count() * self.cut.slices)?, true);
+        let merged = self.with_states(STATES, job.scratch(self.count())?, false);
+        pass(job, &measured, "MEASURE")?;
+        let (space, outer) = measured.of_states(STATES, (&merged, STATES));
+        reduce::fold_lines(job, &Self::new(space, outer, self.walk, Work::Fold), folding)?;
+        pass(job, &merged, "APPLY")
+    }
+}

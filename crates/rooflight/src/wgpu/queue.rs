@@ -1,0 +1,254 @@
+//! The queue: calls gather into groups, each of which is one encoder and one submission.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+
+use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, SubmissionIndex};
+
+use super::gpu::{Gpu, locked, scoped};
+use super::kernel::{Params, Pipeline};
+use super::memory::split_address;
+use crate::Result;
+
+/// Hundreds of dispatches in one encoder can freeze Metal.
+const GROUP_DISPATCHES: usize = 64;
+/// The traffic from which a group is worth a submission of its own. It also keeps groups short, and a driver drops
+/// one that runs for seconds.
+const GROUP_BYTES: u64 = 64 << 20;
+/// A host that is this far ahead waits, which bounds the memory that queued work holds.
+const GROUPS_IN_FLIGHT: usize = 8;
+/// Uploads and downloads go in parts of this size, which bounds their staging memory.
+const TRANSFER_BYTES: usize = 32 << 20;
+/// No adapter needs a coarser alignment of a uniform's offset.
+const PARAMS_ALIGNMENT: usize = 256;
+const PARAMS_BYTES: usize = size_of::<Params>().next_multiple_of(PARAMS_ALIGNMENT);
+
+pub struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    pub bind_group: BindGroup,
+    pub params: Params,
+    pub grid: [u32; 2],
+    pub traffic: u64,
+}
+
+/// What every submission uses.
+pub struct Submitter {
+    pub queue: wgpu::Queue,
+    /// Writes to it are ordered with the submissions, so each group has it to itself.
+    params: Buffer,
+    tally: Buffer,
+    count_group: (wgpu::ComputePipeline, BindGroup),
+}
+
+impl Submitter {
+    pub fn new(device: &wgpu::Device, queue: wgpu::Queue) -> Self {
+        let buffer = |size: usize, usage| {
+            let size = size as u64;
+            device.create_buffer(&wgpu::BufferDescriptor {
+                label: None,
+                size,
+                usage,
+                mapped_at_creation: false,
+            })
+        };
+        let params = buffer(GROUP_DISPATCHES * PARAMS_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+        let tally = buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some("tally"),
+            layout: None,
+            module: &device.create_shader_module(wgpu::include_wgsl!("shaders/tally.wgsl")),
+            entry_point: None,
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        let bind_group = device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &pipeline.get_bind_group_layout(0),
+            entries: &[wgpu::BindGroupEntry { binding: 0, resource: tally.as_entire_binding() }],
+        });
+        Self { queue, params, tally, count_group: (pipeline, bind_group) }
+    }
+
+    pub fn params_entry(&self) -> wgpu::BindGroupEntry<'_> {
+        let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
+        let resource =
+            wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &self.params, offset: 0, size });
+        wgpu::BindGroupEntry { binding: 0, resource }
+    }
+}
+
+#[derive(Default)]
+pub struct Pending {
+    /// With its commands so far, if there are any besides `dispatches`.
+    encoder: Option<CommandEncoder>,
+    /// Those that are not yet in the encoder, each with the offset of its parameters.
+    dispatches: Vec<(Dispatch, u32)>,
+    params: Vec<u8>,
+    count: usize,
+    traffic: u64,
+    /// While calls are timed, traffic ends no group.
+    pub timing: bool,
+    submitted: u32,
+    in_flight: VecDeque<SubmissionIndex>,
+}
+
+impl Gpu {
+    pub fn enqueue(&self, dispatches: impl Iterator<Item = Dispatch>) -> Result<()> {
+        self.check()?;
+        let mut pending = locked(&self.pending);
+        for dispatch in dispatches {
+            let offset = pending.params.len();
+            pending.params.extend_from_slice(bytemuck::cast_slice(&dispatch.params));
+            let end = pending.params.len().next_multiple_of(PARAMS_ALIGNMENT);
+            pending.params.resize(end, 0);
+            pending.count += 1;
+            pending.traffic += dispatch.traffic;
+            pending.dispatches.push((dispatch, offset as u32));
+            if pending.count == GROUP_DISPATCHES || (pending.traffic >= GROUP_BYTES && !pending.timing) {
+                self.submit(&mut pending)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds commands to the group, after its dispatches so far.
+    pub fn encode(&self, pending: &mut Pending, commands: impl FnOnce(&mut CommandEncoder)) {
+        let encoder =
+            pending.encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default()));
+        if !pending.dispatches.is_empty() {
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            for (Dispatch { pipeline, bind_group, grid: [x, y], .. }, offset) in pending.dispatches.drain(..)
+            {
+                pass.set_pipeline(&pipeline.compiled);
+                pass.set_bind_group(0, &bind_group, &[offset]);
+                pass.dispatch_workgroups(x, y, 1);
+            }
+        }
+        commands(encoder);
+    }
+
+    fn submit(&self, pending: &mut Pending) -> Result<()> {
+        self.submit_with(pending, |_| {})
+    }
+
+    /// Ends the group: the tally counts it, and then come `last` commands.
+    fn submit_with(&self, pending: &mut Pending, last: impl FnOnce(&mut CommandEncoder)) -> Result<()> {
+        let Submitter { queue, params, count_group: (pipeline, bind_group), .. } = &self.submitter;
+        let submission = scoped(&self.device, || {
+            self.encode(pending, |encoder| {
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                pass.set_pipeline(pipeline);
+                pass.set_bind_group(0, bind_group, &[]);
+                pass.dispatch_workgroups(1, 1, 1);
+                drop(pass);
+                last(encoder);
+            });
+            queue.write_buffer(params, 0, &pending.params);
+            queue.submit(pending.encoder.take().map(CommandEncoder::finish))
+        });
+        pending.params.clear();
+        (pending.count, pending.traffic) = (0, 0);
+        pending.submitted = pending.submitted.wrapping_add(1);
+        // Only a lost device starts no submission and reports no error.
+        let submission = submission.map_err(|cause| self.fail(cause))?;
+        pending.in_flight.push_back(submission.ok_or_else(|| self.fail("the device was lost"))?);
+        if pending.in_flight.len() > GROUPS_IN_FLIGHT {
+            self.wait(pending.in_flight.pop_front())?;
+        }
+        self.check()
+    }
+
+    fn submit_any(&self, pending: &mut Pending) -> Result<()> {
+        if pending.count > 0 || pending.encoder.is_some() { self.submit(pending) } else { self.check() }
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.submit_any(&mut locked(&self.pending))
+    }
+
+    /// For that submission, or for all.
+    fn wait(&self, submission_index: Option<SubmissionIndex>) -> Result<()> {
+        self.check()?;
+        // wgpu has no way to report a device that is lost during the wait but to panic.
+        let poll = || self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
+        match catch_unwind(AssertUnwindSafe(poll)) {
+            Ok(status) => status.map(drop).map_err(|cause| self.fail(cause)),
+            Err(_) => Err(self.fail("the device was lost")),
+        }
+    }
+
+    /// Waits until the queue holds no memory.
+    pub fn finish(&self) -> Result<()> {
+        self.flush().and_then(|()| self.wait(None))
+    }
+
+    /// `to` is the start of a buffer of this crate's, whose size is a multiple of 4.
+    pub fn upload(&self, from: &[u8], to: usize) -> Result<()> {
+        let buffer = locked(&self.memory).buffer(split_address(to).0)?.clone();
+        for (part, offset) in from.chunks(TRANSFER_BYTES).zip((0..).step_by(TRANSFER_BYTES)) {
+            let (words, tail) = part.as_chunks::<4>();
+            let mut last = [0; 4];
+            last[..tail.len()].copy_from_slice(tail);
+
+            // A write runs ahead of the next submission, and pending work may use the buffer for its last tensor.
+            let mut pending = locked(&self.pending);
+            if pending.count > 0 || pending.traffic >= GROUP_BYTES {
+                self.submit(&mut pending)?;
+            }
+            scoped(&self.device, || {
+                self.submitter.queue.write_buffer(&buffer, offset, words.as_flattened());
+                if !tail.is_empty() {
+                    self.submitter.queue.write_buffer(&buffer, offset + 4 * words.len() as u64, &last);
+                }
+            })?;
+            pending.traffic += part.len() as u64;
+        }
+        self.check()
+    }
+
+    /// Gives `take` each part with its offset.
+    pub fn download(&self, from: usize, bytes: usize, mut take: impl FnMut(usize, &[u8])) -> Result<()> {
+        let (number, start) = split_address(from);
+        let buffer = locked(&self.memory).buffer(number)?.clone();
+        for at in (0..bytes).step_by(TRANSFER_BYTES) {
+            let (first, len) = (start + at as u64, TRANSFER_BYTES.min(bytes - at));
+            let lead = first as usize % 4;
+            let size = (lead + len).next_multiple_of(4) as u64;
+            self.read(&buffer, first - lead as u64, size, |part| take(at, &part[lead..lead + len]))?;
+        }
+        Ok(())
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.read(&self.submitter.tally, 0, 4, |_| {})
+    }
+
+    /// Waits for all the work so far, makes sure that it ran, and shows `take` that part of `buffer`.
+    pub fn read(&self, buffer: &Buffer, offset: u64, size: u64, take: impl FnOnce(&[u8])) -> Result<()> {
+        self.check()?;
+        let staging = self.create_buffer(size + 4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let (sender, mapped) = mpsc::channel();
+        let mut pending = locked(&self.pending);
+        self.submit_with(&mut pending, |encoder| {
+            encoder.copy_buffer_to_buffer(buffer, offset, &staging, 0, size);
+            encoder.copy_buffer_to_buffer(&self.submitter.tally, 0, &staging, size, 4);
+            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |result| {
+                drop(sender.send(result))
+            });
+        })?;
+        let (submission, submitted) = (pending.in_flight.back().cloned(), pending.submitted);
+        drop(pending);
+
+        self.wait(submission)?;
+        // Another thread's wait may be the one that calls back.
+        let Ok(Ok(())) = mapped.recv() else { return Err(self.fail("the device was lost")) };
+        let view = staging.get_mapped_range(..).map_err(|cause| self.fail(cause))?;
+        let (part, tally) = view.split_at(size as usize);
+        if tally != submitted.to_le_bytes() {
+            return Err(self.fail("the driver dropped some of its work"));
+        }
+        take(part);
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Reductions.
+
+use super::job::{Job, Launch};
+use super::lines::Lines;
+use super::space::Space;
+use super::tuning::Work;
+use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction};
+use crate::{DType, Result};
+
+/// One of the shaders in `folds/`, with its options.
+#[derive(Clone, Copy)]
+pub enum Folding {
+    Integer {
+        product: bool,
+        result: DType,
+    },
+    Extreme {
+        least: bool,
+        element: DType,
+    },
+    Position {
+        least: bool,
+        element: DType,
+    },
+    Sum {
+        guarded: bool,
+        divisor: Option<f64>,
+    },
+    Product,
+    Exponentials,
+    /// The divisor is a share of the count.
+    Moments {
+        centred: bool,
+        divisor: f64,
+    },
+}
+
+impl Folding {
+    pub fn of(fold: Fold, x: DType, result: DType) -> Self {
+        match fold {
+            Fold::Min | Fold::Max => Self::Extreme { least: fold == Fold::Min, element: x },
+            _ if !x.is_float() => Self::Integer { product: fold == Fold::Prod, result },
+            Fold::Sum => Self::Sum { guarded: false, divisor: None },
+            Fold::Prod => Self::Product,
+        }
+    }
+
+    pub fn declare(self, launch: &mut Launch<'_>) {
+        match self {
+            Self::Integer { product, result } => {
+                launch.fold("folds/integer").constant("PRODUCT", product).constant("LONG", result.size() == 8)
+            }
+            Self::Extreme { least, element } => {
+                launch.fold("folds/extreme").constant("LEAST", least).constant("ELEMENT", element)
+            }
+            Self::Position { least, element } => {
+                launch.fold("folds/position").constant("LEAST", least).constant("ELEMENT", element)
+            }
+            Self::Sum { guarded, divisor } => {
+                launch.fold("folds/sum").constant("GUARDED", guarded).constant("MEAN", divisor.is_some())
+            }
+            Self::Product => launch.fold("folds/product"),
+            Self::Exponentials => launch.fold("folds/exponentials"),
+            Self::Moments { centred, .. } => launch.fold("folds/moments").constant("CENTRED", centred),
+        };
+    }
+
+    fn divisor(self) -> f32 {
+        match self {
+            Self::Sum { divisor: Some(divisor), .. } | Self::Moments { divisor, .. } => divisor as f32,
+            _ => 1.0,
+        }
+    }
+}
+
+pub fn run(job: &mut Job<'_>, plan: &ReducePlan) -> Result<()> {
+    let (element, divisor) = (plan.x.dtype, plan.divisor);
+    let folding = match plan.reduction {
+        Reduction::Fold(Fold::Sum) if element.is_float() => Folding::Sum { guarded: true, divisor: None },
+        Reduction::Fold(fold) => Folding::of(fold, element, plan.out.dtype),
+        Reduction::Mean => Folding::Sum { guarded: true, divisor: Some(divisor) },
+        Reduction::Var => Folding::Moments { centred: true, divisor: divisor / plan.reduced.count() as f64 },
+        Reduction::LogSumExp => Folding::Exponentials,
+        Reduction::ArgMin => Folding::Position { least: true, element },
+        Reduction::ArgMax => Folding::Position { least: false, element },
+    };
+    let reduced = plan
+        .reduced
+        .axes()
+        .into_iter()
+        .map(|axis| Axis { extent: axis.extent, strides: [0, axis.strides[0]] });
+    let axes = plan.kept.iter().copied().chain(reduced);
+    let space = Space::new([Some(plan.out), Some(plan.x)], axes.map(|axis| super::space::widened(&axis)));
+    job.pieces(space, plan.kept.len())?.into_iter().try_for_each(|piece| {
+        fold_lines(job, &Lines::new(piece, plan.kept.len(), plan.walk(), Work::Fold), &folding)
+    })
+}
+
+/// Folds each line into one element of the output.
+pub fn fold_lines(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result<()> {
+    if lines.cut.slices == 1 {
+        return fold_slices(job, lines, folding);
+    }
+    let slices = lines.with_states(OUT, job.scratch(lines.count() * lines.cut.slices)?, true);
+    fold_slices(job, &slices, folding)?;
+    let (space, outer) = slices.of_states(OUT, (lines, OUT));
+    fold_lines(job, &Lines::new(space, outer, lines.walk, Work::Fold), folding)
+}
+
+/// Folds each slice into one element of the output.
+pub fn fold_slices(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result<()> {
+    let mut launch = lines.launch("reduce", folding, "WHOLE");
+    lines.declare_per_line(&mut launch, "out");
+    lines.declare_tiled(&mut launch, &["x"]);
+    launch.settings([folding.divisor().to_bits(), lines.cut.rounds as u32]);
+    lines.push(job, launch)
+}

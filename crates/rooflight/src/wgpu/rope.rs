@@ -1,0 +1,84 @@
+//! Rotary embedding.
+
+use super::job::{Job, Launch};
+use super::map;
+use super::space::{SLOTS, Space, widened};
+use super::tuning::{THREADS, vector_of};
+use crate::Result;
+use crate::plan::{Axis, OUT, RopePlan, X};
+
+/// The heads that share one read of the tables.
+const HEADS: usize = 2;
+
+pub fn run(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
+    if plan.pairs > 0 {
+        rotate(job, plan)?;
+    }
+    // In place, the features that pass through are already there.
+    let (rotated, line) = (2 * plan.pairs, plan.lines.line);
+    if plan.out == plan.x || rotated == line.extent {
+        return Ok(());
+    }
+    let rest =
+        |origin: crate::plan::Origin, slot: usize| Some(origin.offset(rotated as isize * line.strides[slot]));
+    let axes = plan.lines.outer.iter().copied().chain([Axis { extent: line.extent - rotated, ..line }]);
+    let axes =
+        axes.map(|Axis { extent, strides }| widened(&Axis { extent, strides: [strides[OUT], strides[X]] }));
+    map::copy(job, Space::new([rest(plan.out, OUT), rest(plan.x, X)], axes), plan.x.dtype)
+}
+
+fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
+    let (line, pairs) = (plan.lines.line, plan.pairs);
+    let vector = vector_of([plan.x.dtype.size()], 1 << pairs.trailing_zeros());
+    let origins = [plan.out, plan.x, plan.cos, plan.sin].map(Some);
+    let positions = plan.positions.map(|positions| positions.origin);
+    let mut space = Space::new(origins.into_iter().chain([positions]), plan.lines.outer.iter().copied());
+
+    let shares_tables =
+        |axis: &&mut Axis<SLOTS>| axis.strides[RopePlan::COS..] == [0; 3] && axis.extent % HEADS == 0;
+    let mut heads = Axis { extent: 1, strides: [0; SLOTS] };
+    if let Some(axis) = space.axes.iter_mut().rfind(shares_tables) {
+        heads = Axis { extent: HEADS, ..*axis };
+        *axis =
+            Axis { extent: axis.extent / HEADS, strides: axis.strides.map(|stride| stride * HEADS as isize) };
+    }
+
+    // Steps of so many features, and so many entries of the tables.
+    let steps = |extent, features: usize, entries: usize| {
+        let [out, x, cos, sin, _] = line.strides;
+        let (features, entries) = (features as isize, entries as isize);
+        Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries, 0] }
+    };
+    let (rows, [cos_row, sin_row]) =
+        plan.positions.map_or((1, [0; 2]), |known| (known.rows, known.row_strides));
+    space.axes.push(steps(pairs / vector, if plan.interleaved { 2 * vector } else { vector }, vector));
+    let walked = space.rank();
+    space.axes.extend([
+        heads,
+        steps(2, if plan.interleaved { vector } else { pairs }, 0),
+        Axis { extent: rows.max(1), strides: [0, 0, cos_row, sin_row, 0] },
+        steps(vector, 1, 1),
+    ]);
+    space.uncounted = Some(walked + 2);
+    if rows == 0 {
+        space.starts[RopePlan::COS..=RopePlan::SIN].fill(Default::default());
+    }
+
+    for piece in job.pieces(space, walked)? {
+        let (mut launch, within) = (Launch::new("rope", &piece, walked), piece.rank() - 1);
+        let out = launch.operand("out", vector, within);
+        out.access = out.access.unshifted();
+        for name in ["x", "cosines", "sines"] {
+            launch.operand(name, vector, within);
+        }
+        launch.operand("positions", 1, within);
+        launch
+            .constant("VECTOR", vector)
+            .constant("DEPTH", heads.extent)
+            .constant("INTERLEAVED", plan.interleaved);
+        launch.settings([rows.min(u32::MAX as usize) as u32]);
+        let groups = launch.points().div_ceil(THREADS);
+        job.push(launch, groups)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+// The sum of exponentials, for logsumexp and softmax. The state is the height of the largest element, which so
+// remembers a NaN or an infinity, and the sum of exp(x - largest).
+#include "logarithms.wgsl"
+
+const STATE_WORDS = 2u;
+
+// The largest element, made finite.
+fn top_of(height: u32) -> f32 {
+    return bitcast<f32>(bits_at_height(clamp(height, 1u, HEIGHT_OF_INFINITY - 1u)));
+}
+
+// Whatever is too low to count is left out by a comparison, so that no infinity enters the arithmetic.
+fn exp_below(x: f32, top: f32) -> f32 {
+    return select(0.0, exp2((x - top) * LOG2_E), x >= top - 104.0);
+}
+
+fn identity() -> State {
+    return State();
+}
+
+fn lift(line: u32) -> State {
+    var highest = 0u;
+    for (var j = 0u; j < HELD; j++) {
+        highest = max(highest, select(0u, height(held(line, j).x), holds(j)));
+    }
+    let top = top_of(highest);
+    var terms: array<f32, HELD>;
+    for (var j = 0u; j < HELD; j++) {
+        terms[j] = select(0.0, exp_below(as_float(held(line, j)), top), holds(j));
+    }
+    return State(highest, bitcast<u32>(sum_of(terms)), 0u, 0u);
+}
+
+fn combine(a: State, b: State) -> State {
+    let high = select(a, b, a.x < b.x);
+    let low = select(b, a, a.x < b.x);
+    let sum = fma(bitcast<f32>(low.y), exp_below(top_of(low.x), top_of(high.x)), bitcast<f32>(high.y));
+    return State(high.x, bitcast<u32>(sum), 0u, 0u);
+}
+
+fn finish(state: State, divisor: f32) -> Value {
+    let largest = bits_at_height(state.x);
+    let ordinary = top_of(state.x) + float_log(bitcast<f32>(state.y));
+    return of_float(or_bits(ordinary, largest, !is_finite(bitcast<f32>(largest))));
+}

@@ -1,0 +1,67 @@
+// What every kernel is told, and how a number becomes an index.
+//
+// A kernel works in a space of RANK axes, along each of which every operand has a stride. It declares its own
+// `Settings`, of 4-byte fields that the host writes in order, and `fn run(group: u32)`.
+#include "types.wgsl"
+
+alias Index = array<u32, RANK>;
+
+struct Axis {
+    extent: u32,
+    // The steps in which the work goes along it: elements, vectors or blocks. The rest divides by this count.
+    count: u32,
+    multiplier: u32,
+    shift: u32,
+}
+
+// Offsets are in elements from the start of a binding. Negative strides wrap.
+struct Placement {
+    origin: u32,
+    last_unit: u32,
+    strides: array<vec4u, (RANK + 3u) / 4u>,
+}
+
+struct Params {
+    // No compiler can know that this is 0. See `pinned`.
+    zero: u32,
+    groups: u32,
+    grid_width: u32,
+    // The product of the counts of the first WALKED axes.
+    points: u32,
+    axes: array<Axis, RANK>,
+    operands: array<Placement, OPERANDS>,
+    settings: Settings,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+
+var<private> thread: u32;
+
+// A dimension of the grid holds only 65,535 workgroups, so they come in rows, of which the last may overshoot.
+fn run_group(id: vec3u) {
+    let group = id.y * params.grid_width + id.x;
+    if group < params.groups {
+        run(group);
+    }
+}
+
+// For a number below 2^31.
+fn over_count(number: u32, axis: Axis) -> u32 {
+    return (multiply_wide(number, axis.multiplier).y + number) >> axis.shift;
+}
+
+// The steps along the first WALKED axes, of a point counted in row-major order.
+fn locate(point: u32) -> Index {
+    var index: Index;
+    var rest = point;
+    for (var inner = 1u; inner < WALKED; inner++) {
+        const axis = WALKED - inner;
+        let outer = over_count(rest, params.axes[axis]);
+        index[axis] = rest - outer * params.axes[axis].count;
+        rest = outer;
+    }
+    if WALKED > 0u {
+        index[0] = rest;
+    }
+    return index;
+}

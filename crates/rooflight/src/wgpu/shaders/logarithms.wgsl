@@ -1,0 +1,78 @@
+// Logarithms and powers. WGSL promises its own only an absolute error, which near 1 leaves no digits.
+
+// atanh(s) / s - 1, for |s| < 0.18. The logarithm of (1 + s) / (1 - s) is twice atanh(s).
+fn atanh_tail(s: f32) -> f32 {
+    let z = s * s;
+    return z * fma(z, fma(z, fma(z, 1.0 / 9.0, 1.0 / 7.0), 1.0 / 5.0), 1.0 / 3.0);
+}
+
+// As `split`, with the mantissa of a positive number within a factor of sqrt(2) of 1.
+fn split_about_one(x: f32) -> Split {
+    let parts = split(x);
+    let above = parts.mantissa > 1.41421356;
+    return Split(pinned(parts.mantissa * select(1.0, 0.5, above)), parts.exponent + i32(above));
+}
+
+fn float_log(x: f32) -> f32 {
+    let parts = split_about_one(x);
+    let twice = 2.0 * (parts.mantissa - 1.0) / (parts.mantissa + 1.0);
+    let ordinary = fma(f32(parts.exponent), LN_2, fma(twice, atanh_tail(0.5 * twice), twice));
+    let unsigned = or_bits(or_bits(ordinary, bitcast<u32>(x), !is_finite(x)), QUIET_NAN, sign_bit(x) != 0u);
+    return or_bits(unsigned, SIGN | INFINITY, magnitude(x) == 0u);
+}
+
+fn float_log1p(x: f32) -> f32 {
+    let twice = x / fma(x, 0.5, 1.0);
+    let near_zero = fma(twice, atanh_tail(0.5 * twice), twice);
+    return or_bits(float_log(1.0 + x), bitcast<u32>(near_zero), magnitude(x) < bitcast<u32>(0.25f));
+}
+
+// The first 12 bits. A product of two such is exact, whether or not the hardware fuses it with a sum.
+fn head(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u);
+}
+
+// log2(x) as a head and the rest, good to 2^-28 together: an exponent of 128 magnifies every error as much.
+fn long_log2(x: f32) -> vec2f {
+    const FACTOR = 2.885390082f; // 2 / ln 2
+    const FACTOR_HEAD = 2.884765625f;
+    const FACTOR_REST = 6.244567779e-4f;
+    let parts = split_about_one(x);
+    let above = pinned(parts.mantissa - 1.0);
+    let below = pinned(parts.mantissa + 1.0);
+    let s = above / below;
+    let below_rest = pinned(parts.mantissa - pinned(head(below) - 1.0));
+    let s_rest = fma(-head(s), below_rest, pinned(fma(-head(s), head(below), above))) / below;
+
+    let whole = f32(parts.exponent);
+    let high = pinned(FACTOR_HEAD * head(s));
+    let low = pinned(fma(FACTOR_REST, head(s), FACTOR * fma(s, atanh_tail(s), s_rest)));
+    let first = head(whole + (high + low));
+    return vec2f(first, pinned(pinned(whole - first) + high) + low);
+}
+
+// For a positive, finite base and a finite exponent.
+fn ordinary_power(base: f32, exponent: f32) -> f32 {
+    let logarithm = long_log2(base);
+    // Beyond this, any base but 1 leaves the range.
+    let y = clamp(exponent, -0x1p32f, 0x1p32f);
+    let high = pinned(head(y) * logarithm.x);
+    let low = pinned(fma(pinned(y - head(y)), logarithm.x, y * logarithm.y));
+    let whole = round(clamp(high + low, -200.0, 200.0));
+    return scaled(exp2(clamp(pinned(high - whole) + low, -1.0, 1.0)), i32(whole));
+}
+
+// With C's special cases.
+fn float_pow(base: f32, exponent: f32) -> f32 {
+    let size = magnitude(base);
+    let negative = sign_bit(base) != 0u;
+    let is_whole = magnitude(trunc(exponent)) == magnitude(exponent);
+    let is_odd = is_whole & (magnitude(trunc(0.5 * exponent)) != magnitude(0.5 * exponent));
+
+    var bits = bitcast<u32>(ordinary_power(bitcast<f32>(size), exponent));
+    let at_limit = (size == 0u) | (size == INFINITY) | !is_finite(exponent);
+    bits = select(bits, select(0u, INFINITY, (size > ONE) == (sign_bit(exponent) == 0u)), at_limit);
+    bits = select(bits, ONE, size == ONE) | select(0u, SIGN, negative & is_odd);
+    bits = select(bits, QUIET_NAN, (negative & !is_whole & !at_limit) | is_nan(base) | is_nan(exponent));
+    return from_bits(select(bits, ONE, (magnitude(exponent) == 0u) | (bitcast<u32>(base) == ONE)));
+}

@@ -1,0 +1,197 @@
+// The elementwise functions of floats, named as the host's plans name them.
+#include "circle.wgsl"
+#include "integers.wgsl"
+#include "logarithms.wgsl"
+
+fn float_add(a: f32, b: f32) -> f32 {
+    return a + b;
+}
+
+fn float_subtract(a: f32, b: f32) -> f32 {
+    return a - b;
+}
+
+fn float_multiply(a: f32, b: f32) -> f32 {
+    return a * b;
+}
+
+fn float_divide(a: f32, b: f32) -> f32 {
+    return quotient(a, b);
+}
+
+// Comparisons go by bits, since hardware may take a subnormal for 0. Both zeros have rank 0.
+fn rank(x: f32) -> i32 {
+    return select(i32(magnitude(x)), -i32(magnitude(x)), sign_bit(x) != 0u);
+}
+
+fn are_ordered(a: f32, b: f32) -> bool {
+    return max(magnitude(a), magnitude(b)) <= INFINITY;
+}
+
+fn float_equal(a: f32, b: f32) -> Integer {
+    return of_truth(are_ordered(a, b) & (rank(a) == rank(b)));
+}
+
+fn float_not_equal(a: f32, b: f32) -> Integer {
+    return of_truth(float_equal(a, b).x == 0u);
+}
+
+fn float_less(a: f32, b: f32) -> Integer {
+    return of_truth(are_ordered(a, b) & (rank(a) < rank(b)));
+}
+
+fn float_less_equal(a: f32, b: f32) -> Integer {
+    return of_truth(are_ordered(a, b) & (rank(a) <= rank(b)));
+}
+
+fn float_maximum(a: f32, b: f32) -> f32 {
+    return or_bits(a, bitcast<u32>(b), height(bitcast<u32>(a)) < height(bitcast<u32>(b)));
+}
+
+fn float_minimum(a: f32, b: f32) -> f32 {
+    return or_bits(a, bitcast<u32>(b), height(bitcast<u32>(a) ^ SIGN) < height(bitcast<u32>(b) ^ SIGN));
+}
+
+fn float_negative(x: f32) -> f32 {
+    return from_bits(bitcast<u32>(x) ^ SIGN);
+}
+
+fn float_abs(x: f32) -> f32 {
+    return with_sign(x, 0u);
+}
+
+// `y`, unless x is NaN.
+fn passing_nan(x: f32, y: f32) -> f32 {
+    return or_bits(y, QUIET_NAN, is_nan(x));
+}
+
+// `whole`, with the sign that x gives to a zero. From 2^23 on, x is whole already.
+fn whole_like(x: f32, whole: f32) -> f32 {
+    return or_bits(with_sign(whole, sign_bit(x)), bitcast<u32>(x), magnitude(x) >= bitcast<u32>(0x1p23f));
+}
+
+fn float_floor(x: f32) -> f32 {
+    return or_bits(whole_like(x, floor(x)), SIGN | ONE, bitcast<u32>(x) - SIGN - 1u < ONE);
+}
+
+fn float_ceil(x: f32) -> f32 {
+    return float_negative(float_floor(float_negative(x)));
+}
+
+fn float_round(x: f32) -> f32 {
+    return whole_like(x, round(x));
+}
+
+fn float_exp(x: f32) -> f32 {
+    return passing_nan(x, exp2(clamp(x, -128.0, 128.0) * LOG2_E));
+}
+
+// 1 / sqrt(x) for a positive, finite x, with the exponent halved by hand so that a subnormal is not lost.
+fn inverse_root(x: f32) -> Split {
+    let parts = split(x);
+    return Split(inverseSqrt(parts.mantissa * f32(1 + (parts.exponent & 1))), -(parts.exponent >> 1u));
+}
+
+fn float_sqrt(x: f32) -> f32 {
+    let parts = split(x);
+    let square = pinned(parts.mantissa * f32(1 + (parts.exponent & 1)));
+    let inverse = inverseSqrt(square);
+    let rough = pinned(square * inverse);
+    // One step of Newton's method makes the root of a square exact.
+    let root = pinned(fma(fma(-rough, rough, square), 0.5 * inverse, rough)) * power_of_two(parts.exponent >> 1u);
+    let unsigned = or_bits(or_bits(root, bitcast<u32>(x), !is_finite(x)), QUIET_NAN, sign_bit(x) != 0u);
+    return or_bits(unsigned, bitcast<u32>(x), magnitude(x) == 0u);
+}
+
+fn float_rsqrt(x: f32) -> f32 {
+    let root = inverse_root(x);
+    let ordinary = or_bits(root.mantissa * power_of_two(root.exponent), 0u, !is_finite(x));
+    let unsigned = or_bits(ordinary, QUIET_NAN, bitcast<u32>(x) > INFINITY);
+    return or_bits(unsigned, bitcast<u32>(x) | INFINITY, magnitude(x) == 0u);
+}
+
+fn float_sin(x: f32) -> f32 {
+    return sine_and_cosine(x).x;
+}
+
+fn float_cos(x: f32) -> f32 {
+    return sine_and_cosine(x).y;
+}
+
+// |x|, held below `limit` so that nothing made of it overflows.
+fn size_up_to(x: f32, limit: f32) -> f32 {
+    return bitcast<f32>(min(magnitude(x), bitcast<u32>(limit)));
+}
+
+fn float_tanh(x: f32) -> f32 {
+    let size = size_up_to(x, 10.0);
+    let z = size * size;
+    let series = size * fma(z, fma(z, fma(z, -17.0 / 315.0, 2.0 / 15.0), -1.0 / 3.0), 1.0);
+    let small = exp2(size * (-2.0 * LOG2_E));
+    return passing_nan(x, with_sign(select((1.0 - small) / (1.0 + small), series, size < 0.25), sign_bit(x)));
+}
+
+// 1 - erf(x) for x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+fn erf_complement(x: f32) -> f32 {
+    let t = 1.0 / fma(x, 0.3275911, 1.0);
+    let series = fma(t, fma(t, fma(t, fma(t, 1.061405429, -1.453152027), 1.421413741), -0.284496736), 0.254829592);
+    return t * series * exp2(x * x * -LOG2_E);
+}
+
+fn float_erf(x: f32) -> f32 {
+    let size = size_up_to(x, 10.0);
+    let z = size * size;
+    let series = size * fma(z, fma(z, fma(z, -0.026866171, 0.112837917), -0.376126389), 1.128379167);
+    return passing_nan(x, with_sign(select(1.0 - erf_complement(size), series, size < 0.25), sign_bit(x)));
+}
+
+// Only e^-|x| is taken, which cannot overflow.
+fn decay(x: f32) -> f32 {
+    return exp2(size_up_to(x, 128.0) * -LOG2_E);
+}
+
+fn float_sigmoid(x: f32) -> f32 {
+    let small = decay(x);
+    return passing_nan(x, select(1.0, small, sign_bit(x) != 0u) / (1.0 + small));
+}
+
+fn float_softplus(x: f32) -> f32 {
+    return passing_nan(x, or_bits(x, 0u, sign_bit(x) != 0u) + float_log1p(decay(x)));
+}
+
+// x times a gate. Far below 0 the gate is 0, and the product must be too, even at minus infinity.
+fn gated(x: f32, gate: f32) -> f32 {
+    return passing_nan(x, or_bits(x, bitcast<u32>(-256.0f), bitcast<u32>(x) > bitcast<u32>(-256.0f)) * gate);
+}
+
+// Near -90 the gate is subnormal although the product is not, so it comes as two factors.
+fn float_silu(x: f32) -> f32 {
+    let root = decay(0.5 * x);
+    let factor = select(1.0, root, sign_bit(x) != 0u);
+    return pinned(gated(x, factor)) * (factor / fma(root, root, 1.0));
+}
+
+fn float_gelu(x: f32) -> f32 {
+    let tail = 0.5 * erf_complement(size_up_to(x, 16.0) * 0.7071067812);
+    return gated(x, select(1.0 - tail, tail, sign_bit(x) != 0u));
+}
+
+fn float_gelu_tanh(x: f32) -> f32 {
+    const LINEAR = 1.595769122f; // 2 sqrt(2 / pi), since (1 + tanh u) / 2 is sigmoid(2u).
+    let near = with_sign(size_up_to(x, 16.0), sign_bit(x));
+    return gated(x, float_sigmoid(near * fma(near * near, LINEAR * 0.044715, LINEAR)));
+}
+
+// Repeated squaring. Inverting first reaches results that are too small for their reciprocal to exist.
+fn float_powi(base: f32, exponent: i32) -> f32 {
+    var square = base;
+    if exponent < 0 {
+        square = quotient(1.0, base);
+    }
+    var result = 1.0;
+    for (var rest = select(u32(exponent), 0u - u32(exponent), exponent < 0); rest != 0u; rest >>= 1u) {
+        result = select(result, result * square, (rest & 1u) != 0u);
+        square *= square;
+    }
+    return result;
+}

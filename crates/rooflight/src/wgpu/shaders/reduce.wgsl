@@ -1,0 +1,47 @@
+// Reductions, in one pass over x. See lines.wgsl for who owns what; here a slice is several tiles long.
+// A line of several slices leaves their states, which are then the input of this same kernel.
+#include "lines.wgsl"
+
+struct Settings {
+    divisor: f32,
+    rounds: u32,
+}
+
+fn state_of_tile(line: u32) -> State {
+    if X_TYPE.kind == OPAQUE {
+        var state = select(identity(), held(line, 0u), holds(0u));
+        for (var j = 1u; j < HELD; j++) {
+            state = combine(state, select(identity(), held(line, j), holds(j)));
+        }
+        return state;
+    } else {
+        return lift(line);
+    }
+}
+
+fn run(group: u32) {
+    take_seat(group);
+    first_step *= params.settings.rounds;
+    var states: States;
+    for (var line = 0u; line < LINES; line++) {
+        states[line] = identity();
+    }
+    for (var left = params.settings.rounds; left > 0u; left--) {
+        load_tile();
+        for (var line = 0u; line < LINES; line++) {
+            states[line] = combine(states[line], state_of_tile(line));
+        }
+        first_step += TEAM * DEPTH;
+    }
+    for (var line = 0u; line < LINES; line++) {
+        states[line] = fold_team(states[line]);
+    }
+    if is_leader() {
+        if OUT_TYPE.kind != OPAQUE {
+            for (var line = 0u; line < LINES; line++) {
+                states[line] = finish(states[line], params.settings.divisor);
+            }
+        }
+        out_store(seat.index, seat.lines, states);
+    }
+}

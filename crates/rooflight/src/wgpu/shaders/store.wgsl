@@ -1,0 +1,87 @@
+// Vector stores. A template, as operand.wgsl is, for the operands that are written.
+//
+// WGSL stores nothing smaller than a word, and a store to one word of a unit may rewrite the others. So whatever
+// does not fill a unit goes through `operand_words`, which binds the same memory as atomics.
+
+// Rounds floats to nearest even, and wraps integers.
+fn operand_pack(values: array<Value, OPERAND_VECTOR>) -> operand_Raw {
+    var raw: operand_Raw;
+    for (var i = 0u; i < OPERAND_VECTOR; i++) {
+        const WORD = i * OPERAND_SIZE / 4u;
+        const SHIFT = i * OPERAND_SIZE % 4u * 8u;
+        if OPERAND_SIZE >= 4u {
+            for (var w = 0u; w < OPERAND_ELEMENT_WORDS; w++) {
+                raw[WORD + w] = values[i][w];
+            }
+        } else if OPERAND_TYPE.kind == FLOAT {
+            raw[WORD] |= rounded_to_half(values[i].x, OPERAND_TYPE) << SHIFT;
+        } else {
+            raw[WORD] |= (values[i].x & (~0u >> (32u - min(8u * OPERAND_SIZE, 32u)))) << SHIFT;
+        }
+    }
+    return raw;
+}
+
+// Other threads may be writing the rest of the word.
+fn operand_merge(word: u32, bits: u32, mask: u32) {
+    atomicAnd(&operand_words[word], ~mask);
+    atomicOr(&operand_words[word], bits & mask);
+}
+
+fn operand_store_part(first_word: u32, span: Span, raw: operand_Raw) {
+    let bytes = clamp(vec2i(span.start, span.end), vec2i(0), vec2i(i32(OPERAND_VECTOR))) * i32(OPERAND_SIZE);
+    for (var w = 0u; w < OPERAND_WORDS; w++) {
+        let own = vec2u(clamp(bytes - i32(4u * w), vec2i(0), vec2i(4)));
+        if own.x + 4u == own.y {
+            atomicStore(&operand_words[first_word + w], raw[w]);
+        } else if OPERAND_SIZE < 4u && own.x < own.y {
+            operand_merge(first_word + w, raw[w], ((1u << (8u * (own.y - own.x))) - 1u) << (8u * own.x));
+        }
+    }
+}
+
+// A shifted operand takes stores only at its aligned addresses.
+fn operand_store_raw(index: Index, span: Span, raw: operand_Raw) {
+    let first = operand_offset(index);
+    if OPERAND_ACCESS <= SHIFTED {
+        if span.start <= 0 && span.end >= i32(OPERAND_VECTOR) {
+            for (var u = 0u; u < OPERAND_UNITS; u++) {
+                var unit: vec4u;
+                for (var w = 0u; w < OPERAND_UNIT_WORDS; w++) {
+                    unit[w] = raw[u * OPERAND_UNIT_WORDS + w];
+                }
+                operand_put(first / OPERAND_PER_UNIT + u, unit);
+            }
+        } else if OPERAND_HAS_EDGES && span.end > max(span.start, 0) {
+            operand_store_part(first / OPERAND_PER_UNIT * OPERAND_UNIT_WORDS, span, raw);
+        }
+    } else if OPERAND_ACCESS == STRIDED {
+        for (var i = 0u; i < OPERAND_VECTOR; i++) {
+            const WORD = i * OPERAND_SIZE / 4u;
+            let element = first + i * operand_stride(OPERAND_VECTOR_AXIS);
+            if span.start <= i32(i) && i32(i) < span.end {
+                if OPERAND_SIZE < 4u {
+                    let shift = element % OPERAND_PER_UNIT * OPERAND_SIZE * 8u;
+                    let bits = raw[WORD] >> (i * OPERAND_SIZE % 4u * 8u);
+                    const MASK = ~0u >> (32u - min(8u * OPERAND_SIZE, 32u));
+                    operand_merge(element / OPERAND_PER_UNIT, bits << shift, MASK << shift);
+                } else {
+                    var unit: vec4u;
+                    for (var w = 0u; w < OPERAND_ELEMENT_WORDS; w++) {
+                        unit[w] = raw[WORD + w];
+                    }
+                    operand_put(element, unit);
+                }
+            }
+        }
+    }
+}
+
+fn operand_store(index: Index, span: Span, values: array<Value, OPERAND_VECTOR>) {
+    operand_store_raw(index, span, operand_pack(values));
+}
+
+// How many elements `index` lies after an aligned address.
+fn operand_lead(index: Index) -> u32 {
+    return select(0u, operand_offset(index) % OPERAND_PER_UNIT, OPERAND_ACCESS == SHIFTED);
+}

@@ -1,0 +1,195 @@
+//! How work is cut up: pure functions of shapes and of what the adapter offers.
+
+use wgpu::Features;
+
+use crate::error::{Result, ensure};
+
+/// The largest workgroup that every adapter runs.
+pub const THREADS: usize = 256;
+/// The workgroups in one dimension of a grid.
+pub const MAX_GRID: usize = 65_535;
+/// The threads that shuffle among themselves before they use workgroup memory. It fixes the order of sums, so it
+/// is the same whatever the width of a subgroup.
+const RUN: usize = 32;
+/// How often a scan polls a slice before it totals that slice itself.
+pub const PATIENCE: u32 = 16;
+
+/// How the slices of a long scan meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests and benchmarks force a method"))]
+pub enum ScanMethod {
+    /// In one pass where that gives the same bits every time, and otherwise as `ReduceThenScan`.
+    Best,
+    /// As `Best`, with slices that never post.
+    Stalling,
+    ReduceThenScan,
+    /// Where one pass would do, and the dtype stays and has 32 bits.
+    ScanThenFan,
+}
+
+/// What kernels may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Chip {
+    pub subgroups: bool,
+    pub long_integers: bool,
+    pub binding_bytes: usize,
+    pub scan_method: ScanMethod,
+}
+
+impl Chip {
+    pub fn of(device: &wgpu::Device) -> Self {
+        Self {
+            subgroups: device.features().contains(Features::SUBGROUP),
+            long_integers: device.features().contains(Features::SHADER_INT64),
+            binding_bytes: device.limits().max_storage_buffer_binding_size.min(1 << 31) as usize / 16 * 16,
+            scan_method: ScanMethod::Best,
+        }
+    }
+
+    /// WebGPU's default limits are enough.
+    pub fn check(limits: &wgpu::Limits) -> Result<()> {
+        let needs = [
+            ("max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup, THREADS),
+            ("max_compute_workgroup_size_x", limits.max_compute_workgroup_size_x, THREADS),
+            ("max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension, MAX_GRID),
+            ("max_compute_workgroup_storage_size", limits.max_compute_workgroup_storage_size, 32 * THREADS),
+            (
+                "max_storage_buffers_per_shader_stage",
+                limits.max_storage_buffers_per_shader_stage,
+                super::kernel::MAX_BINDINGS,
+            ),
+        ];
+        needs.into_iter().try_for_each(|(name, has, needed)| {
+            ensure!(
+                has as usize >= needed,
+                Unsupported,
+                "the device's {name} is {has}, and must be {needed} or more"
+            );
+            Ok(())
+        })
+    }
+}
+
+/// The elements in 16 bytes of the widest of these sizes, or as many as a shorter line can fill.
+pub fn vector_of(sizes: impl IntoIterator<Item = usize>, extent: usize) -> usize {
+    (16 / sizes.into_iter().max().unwrap_or(1)).min(extent.next_power_of_two())
+}
+
+/// What a kernel does with its tiles, which decides how large they should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Folds each away, so that a slice can be several.
+    Fold,
+    /// Holds a value for each element, and reads a line of several slices twice.
+    Normalise,
+    /// Holds a state for each element.
+    Scan,
+}
+
+impl Work {
+    pub fn widest_vector(self) -> usize {
+        if self == Self::Fold { 16 } else { 8 }
+    }
+}
+
+/// The geometry of `lines.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub vector: usize,
+    pub across: usize,
+    pub team: usize,
+    pub depth: usize,
+    /// The tiles in a slice.
+    pub rounds: usize,
+    pub slices: usize,
+}
+
+impl Cut {
+    /// For rows of `steps` vectors. Nothing else may enter, or a row's bits would depend on its batch.
+    pub fn rows(work: Work, steps: usize, vector: usize) -> Self {
+        let deepest = (32 / vector).min(8);
+        let (usual, rounds) = (deepest.min(4), if work == Work::Fold { 4 } else { 1 });
+        // Two threads cover a 32-byte sector. A fold stays within one run for as long as it can.
+        let spread = steps.div_ceil(usual).next_power_of_two().max(steps.min(2));
+        let team = spread.min((spread / rounds).max(RUN)).min(THREADS);
+        let deepest = if work == Work::Normalise && steps <= 8 * THREADS { 8 } else { deepest };
+        Self::of(steps, vector, 1, team, deepest, rounds)
+    }
+
+    /// For `width` columns of `height` elements.
+    pub fn columns(work: Work, height: usize, width: usize, vector: usize) -> Self {
+        let (widest, rounds) = if work == Work::Fold { (16, 8) } else { (8, 1) };
+        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), (32 / vector).min(8));
+        let team = height.div_ceil(deepest).next_power_of_two().min(THREADS / across.min(widest));
+        // Short columns leave threads over, which go across.
+        Self::of(height, vector, across.min(RUN).min(THREADS / team), team, deepest, rounds)
+    }
+
+    fn of(
+        steps: usize,
+        vector: usize,
+        across: usize,
+        team: usize,
+        deepest: usize,
+        most_rounds: usize,
+    ) -> Self {
+        let needed = steps.div_ceil(team);
+        let depth = if needed > 4 { needed.next_multiple_of(2) } else { needed }.min(deepest);
+        let tiles = steps.div_ceil(team * depth);
+        let slices = tiles.div_ceil(most_rounds);
+        Self { vector, across, team, depth, rounds: tiles.div_ceil(slices), slices }
+    }
+
+    pub fn lanes(self) -> usize {
+        self.team.min(RUN / self.across)
+    }
+
+    pub fn teams_per_group(self) -> usize {
+        THREADS / (self.team * self.across)
+    }
+
+    /// The steps that the slices have room for.
+    pub fn capacity(self) -> usize {
+        self.slices * self.rounds * self.team * self.depth
+    }
+}
+
+/// The lengths of a row at which its cut changes, up to those at which only the number of slices does.
+#[cfg(feature = "testing")]
+pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
+    let mut lengths = Vec::new();
+    for work in [Work::Fold, Work::Normalise, Work::Scan] {
+        let vector = vector_of([dtype.size()], work.widest_vector());
+        let shape = |steps| Cut {
+            slices: Cut::rows(work, steps, vector).slices.min(2),
+            rounds: 1,
+            ..Cut::rows(work, steps, vector)
+        };
+        let changes = (1..=32 * THREADS).filter(|&steps| shape(steps) != shape(steps + 1));
+        lengths.extend(
+            changes.map(|steps| steps * vector).chain([1, 2, vector / 2].map(|length| length.max(1))),
+        );
+    }
+    lengths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cut_covers_its_line_and_fills_a_workgroup() {
+        for work in [Work::Fold, Work::Normalise, Work::Scan] {
+            for (steps, vector) in
+                (1..20_000).chain([1 << 27]).flat_map(|steps| [1, 4, 8].map(|vector| (steps, vector)))
+            {
+                let cuts = [1, 5, 4096].map(|width| Cut::columns(work, steps, width, vector));
+                for cut in cuts.into_iter().chain([Cut::rows(work, steps, vector)]) {
+                    let spare = cut.capacity() - steps;
+                    assert!(spare < cut.capacity() / cut.slices, "{cut:?} has an empty slice");
+                    assert_eq!(cut.teams_per_group() * cut.team * cut.across, THREADS, "{cut:?}");
+                }
+            }
+        }
+    }
+}
