@@ -32,7 +32,13 @@ def clip(x: object, low: object, high: object, out: object) -> Any: ...
 def select(condition: object, a: object, b: object, out: object) -> Any: ...
 def astype(x: object, dtype: object, out: object) -> Any: ...
 def reduce(
-    name: str, x: object, axes: Sequence[int] | None, keepdims: bool, dtype: object, ddof: int, out: object
+    name: str,
+    x: object,
+    axis: int | Sequence[int] | None,
+    keepdims: bool,
+    dtype: object,
+    ddof: int,
+    out: object,
 ) -> Any: ...
 def scan(
     name: str, x: object, axis: int, exclusive: bool, reverse: bool, dtype: object, out: object

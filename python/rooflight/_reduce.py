@@ -7,7 +7,7 @@ another integer. float16 and bfloat16 may ask for float32.
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
-from ._dispatch import Array, DType, as_tuple, kernels, publish
+from ._dispatch import Array, DType, kernels, publish
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -43,10 +43,6 @@ class Scan(Protocol):
     ) -> Array: ...
 
 
-def _axes(axis: Axes) -> tuple[int, ...] | None:
-    return None if axis is None else as_tuple(axis)
-
-
 def _document(name: str, formula: str, result: str) -> str:
     return f"{formula}\n\n>>> rl.{name}([[3, 1, 4], [2, 2, 1]], axis=1)\narray({result})\n"
 
@@ -60,14 +56,14 @@ def _accumulation(name: str, formula: str, result: str) -> Accumulation:
         dtype: DType | None = None,
         out: Array | None = None,
     ) -> Array:
-        return kernels().reduce(name, x, _axes(axis), keepdims, dtype, 0, out)
+        return kernels().reduce(name, x, axis, keepdims, dtype, 0, out)
 
     return publish(op, name, _document(name, f"{formula}, over some axes or by default all.", result))
 
 
 def _selection(name: str, formula: str, result: str) -> Selection:
     def op(x: Array, *, axis: Axes = None, keepdims: bool = False, out: Array | None = None) -> Array:
-        return kernels().reduce(name, x, _axes(axis), keepdims, None, 0, out)
+        return kernels().reduce(name, x, axis, keepdims, None, 0, out)
 
     return publish(op, name, _document(name, f"{formula}. No elements is an error.", result))
 
@@ -120,4 +116,4 @@ def var(
     >>> rl.var([1.0, 2.0, 6.0], ddof=1)
     array(7.)
     """
-    return kernels().reduce("var", x, _axes(axis), keepdims, dtype, ddof, out)
+    return kernels().reduce("var", x, axis, keepdims, dtype, ddof, out)

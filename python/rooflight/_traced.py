@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _custom_ops as ops
+from ._dispatch import as_tuple
 
 SHORT_NAMES = {"bf16": "bfloat16"} | {
     f"{name[0]}{bits}": f"{name}{bits}" for name in ("float", "int", "uint") for bits in (8, 16, 32, 64)
@@ -78,12 +79,13 @@ def astype(x: Tensor, dtype: Any, out: Tensor | None) -> Any:
 def reduce(
     name: str,
     x: Tensor,
-    axes: Sequence[int] | None,
+    axis: int | Sequence[int] | None,
     keepdims: bool,
     dtype: Any,
     ddof: int,
     out: Tensor | None,
 ) -> Any:
+    axes = None if axis is None else as_tuple(axis)
     return _run(ops.reduce, out, name, x, axes, keepdims, _dtype(dtype, out), ddof)
 
 

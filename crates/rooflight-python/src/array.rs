@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
-use rooflight::{DType, Layout};
+use pyo3::types::{PyInt, PyString};
+use rooflight::{DType, Layout, MAX_RANK};
 
 use crate::devices::Home;
 use crate::errors::{OrRaise, raise};
@@ -86,5 +87,19 @@ impl FromPyObject<'_, '_> for DTypeArgument {
             );
         };
         Ok(Self(dtype))
+    }
+}
+
+/// An axis argument: one integer, or any number of them. One past the limit is enough for the op to refuse them.
+pub struct Axes(pub ArrayVec<isize, { MAX_RANK + 1 }>);
+
+impl FromPyObject<'_, '_> for Axes {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyInt>() || ndarray::is_scalar(&object)? {
+            return Ok(Self(ArrayVec::from_iter([object.extract()?])));
+        }
+        object.try_iter()?.take(MAX_RANK + 1).map(|axis| axis?.extract()).collect::<PyResult<_>>().map(Self)
     }
 }

@@ -1,6 +1,5 @@
 //! One call from Python: it borrows the arguments' memory, picks the device and stream, and finds the result a home.
 
-use arrayvec::ArrayVec;
 use dlpark::python::ImportedDlpack;
 use numpy::PyUntypedArray;
 use pyo3::intern;
@@ -16,9 +15,6 @@ use crate::torch::Torch;
 use crate::{dlpack, ndarray, threads};
 
 pub type Object<'py> = Bound<'py, PyAny>;
-
-/// Rope's four inputs, and an output.
-const MAX_ARRAYS: usize = 5;
 
 /// The kinds of argument. The last among a call's decides its device and the kind of its result.
 #[derive(Clone, Copy)]
@@ -56,31 +52,37 @@ impl Kind {
     }
 }
 
-/// A borrowed array, and what keeps its memory alive besides the caller's own reference.
-struct Loan<'py> {
+/// The caller's `out`, and how the inputs so far lie on it.
+struct Output<'a, 'py> {
+    object: &'a Object<'py>,
     array: Array,
-    copy: Option<Object<'py>>,
-    lease: Option<ImportedDlpack>,
+    /// An input is the same memory, element for element.
+    aliased: bool,
+    /// An input shares memory with it in some other way.
+    overlapped: bool,
 }
 
-pub struct Call<'py> {
+pub struct Call<'a, 'py> {
     py: Python<'py>,
-    leader: Option<(Kind, Object<'py>)>,
+    leader: Option<(Kind, &'a Object<'py>)>,
     home: Home,
     stream: usize,
     device: Device,
-    out: Option<Object<'py>>,
-    loans: ArrayVec<Loan<'py>, MAX_ARRAYS>,
-    /// How many of the first inputs may be the output itself.
-    in_place: usize,
+    out: Option<Output<'a, 'py>>,
+    /// The dtype of the latest input, and the elements in the largest.
+    latest: Option<DType>,
+    largest: usize,
+    /// These keep alive the memory that the caller's own references do not.
+    copies: Vec<Object<'py>>,
+    leases: Vec<ImportedDlpack>,
 }
 
-impl<'py> Call<'py> {
+impl<'a, 'py> Call<'a, 'py> {
     /// For these arguments, some of which may be absent.
     pub fn new(
         py: Python<'py>,
-        inputs: &[Option<&Object<'py>>],
-        out: Option<&Object<'py>>,
+        inputs: &[Option<&'a Object<'py>>],
+        out: Option<&'a Object<'py>>,
     ) -> PyResult<Self> {
         let mut leader: Option<(Kind, &Object<'py>)> = None;
         for &object in inputs.iter().chain([&out]).flatten() {
@@ -89,65 +91,91 @@ impl<'py> Call<'py> {
                 leader = Some((kind, object));
             }
         }
-        let home = match leader {
-            Some((Kind::Torch(torch), tensor)) => torch.home(tensor)?,
-            Some((Kind::Tensor | Kind::Foreign, producer)) => dlpack::home(producer)?,
-            _ => Home::Cpu,
+        let (home, stream) = match leader {
+            Some((Kind::Torch(torch), tensor)) => match torch.home(tensor)? {
+                Home::Cuda(ordinal) => (Home::Cuda(ordinal), torch.current_stream(py, ordinal)?),
+                Home::Cpu => (Home::Cpu, DEFAULT_STREAM),
+            },
+            Some((Kind::Tensor | Kind::Foreign, producer)) => (dlpack::home(producer)?, DEFAULT_STREAM),
+            _ => (Home::Cpu, DEFAULT_STREAM),
         };
-        let leader = leader.map(|(kind, object)| (kind, object.clone()));
-        Self::at(py, home, leader, out)
+        let mut call = Self { leader, ..Self::on(py, home, stream)? };
+        if let Some(out) = out {
+            call.write_to(out)?;
+        }
+        Ok(call)
     }
 
-    /// For an op with no inputs and no `out`.
-    pub fn on(py: Python<'py>, home: Home) -> PyResult<Self> {
-        Self::at(py, home, None, None)
+    /// With no arguments yet.
+    pub fn on(py: Python<'py>, home: Home, stream: usize) -> PyResult<Self> {
+        let (device, copies, leases) = (home.device(py, stream)?, Vec::new(), Vec::new());
+        Ok(Self {
+            py,
+            leader: None,
+            home,
+            stream,
+            device,
+            out: None,
+            latest: None,
+            largest: 0,
+            copies,
+            leases,
+        })
     }
 
-    fn at(
-        py: Python<'py>,
-        home: Home,
-        leader: Option<(Kind, Object<'py>)>,
-        out: Option<&Object<'py>>,
-    ) -> PyResult<Self> {
-        let stream = match (&leader, home) {
-            (Some((Kind::Torch(torch), _)), Home::Cuda(ordinal)) => torch.current_stream(py, ordinal)?,
-            _ => DEFAULT_STREAM,
-        };
-        let device = home.device(py, stream)?;
-        Ok(Self { py, leader, home, stream, device, out: out.cloned(), loans: ArrayVec::new(), in_place: 0 })
+    /// The memory of the caller's `out`.
+    pub fn out(&self) -> Option<&Array> {
+        self.out.as_ref().map(|out| &out.array)
     }
 
-    pub fn home(&self) -> Home {
-        self.home
+    fn write_to(&mut self, object: &'a Object<'py>) -> PyResult<()> {
+        let array = self.borrow("out", object, None)?;
+        if !self.copies.is_empty() {
+            raise!(
+                PyTypeError,
+                "out must be an aligned array in native byte order, got {}",
+                object.get_type().name()?
+            );
+        }
+        if !array.writable {
+            raise!(PyValueError, "out is read-only");
+        }
+        self.out = Some(Output { object, array, aliased: false, overlapped: false });
+        Ok(())
     }
 
     /// Lets the inputs so far be overwritten by the result.
     pub fn allow_in_place(&mut self) {
-        self.in_place = self.loans.len();
+        if let Some(out) = &mut self.out {
+            out.aliased = false;
+        }
     }
 
-    fn borrow(&self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Loan<'py>> {
-        let direct = |array| Loan { array, copy: None, lease: None };
+    fn borrow(&mut self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Array> {
         let copy = match Kind::of(object)? {
             Kind::NumPy => {
-                match object.cast().ok().map(|array| ndarray::describe(name, array)).transpose()?.flatten() {
-                    Some(array) => return Ok(direct(array)),
-                    None => ndarray::convert(object, float)?,
+                if let Ok(array) = object.cast()
+                    && let Some(array) = ndarray::describe(name, array)?
+                {
+                    return Ok(array);
                 }
+                ndarray::convert(object, float)?
             }
             Kind::Torch(torch) => match torch.describe(name, object)? {
-                Some(array) => return Ok(direct(array)),
+                Some(array) => return Ok(array),
                 None => object.call_method0("resolve_neg")?,
             },
             Kind::Tensor if self.stream == DEFAULT_STREAM => {
-                return Ok(direct(object.cast::<Tensor>()?.get().array()));
+                return Ok(object.cast::<Tensor>()?.get().array());
             }
             Kind::Tensor | Kind::Foreign => {
                 let (array, lease) = dlpack::import(name, object, self.stream)?;
-                return Ok(Loan { lease: Some(lease), ..direct(array) });
+                self.leases.push(lease);
+                return Ok(array);
             }
         };
-        Ok(Loan { array: self.borrow(name, &copy, None)?.array, copy: Some(copy), lease: None })
+        self.copies.push(copy.clone());
+        self.borrow(name, &copy, None)
     }
 
     /// An input. If it is a list or a number, it takes the dtype `float`.
@@ -159,9 +187,12 @@ impl<'py> Call<'py> {
         object: &Object<'py>,
         float: Option<DType>,
     ) -> PyResult<View<'static>> {
-        let loan = self.borrow(name, object, float)?;
-        let Array { home, address, dtype, layout, .. } = loan.array;
-        self.loans.push(loan);
+        let array = self.borrow(name, object, float)?;
+        if let Some(out) = self.out.as_mut().filter(|out| array.may_overlap(&out.array)) {
+            *(if array.coincides(&out.array) { &mut out.aliased } else { &mut out.overlapped }) = true;
+        }
+        let Array { home, address, dtype, layout, .. } = array;
+        (self.latest, self.largest) = (Some(dtype), self.largest.max(layout.len()));
         let device = if home == self.home { &self.device } else { &home.device(self.py, DEFAULT_STREAM)? };
         // SAFETY: the object owns this memory. As with NumPy's own functions, other threads must leave it alone.
         unsafe { View::from_ptr(device, std::ptr::with_exposed_provenance(address), dtype, layout) }
@@ -182,8 +213,7 @@ impl<'py> Call<'py> {
         if let Some(scalar) = scalar(object)? {
             return Ok(scalar);
         }
-        let beside = self.loans.last().map(|loan| loan.array.dtype).filter(|dtype| dtype.is_float());
-        self.view(name, object, beside).map(Operand::from)
+        self.view(name, object, self.latest.filter(|dtype| dtype.is_float())).map(Operand::from)
     }
 
     /// Two operands that must agree, of which either may be a list.
@@ -197,29 +227,29 @@ impl<'py> Call<'py> {
 
     /// Runs `work` into `out`, or else into a new array of the dtype and layout that `result_of` gives.
     pub fn finish(
-        mut self,
+        &self,
         result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<Object<'py>> {
-        if let Some(out) = self.out.take() {
-            return self.into_given(&out, work).map(|()| out);
+        if let Some(out) = &self.out {
+            return self.fill_given(out, work).map(|()| out.object.clone());
         }
         let (py, home, (dtype, layout)) = (self.py, self.home, result_of(&self.device).or_raise()?);
-        let (result, address) = match self.leader.take() {
-            Some((Kind::Torch(torch), like)) => torch.empty(&like, dtype, layout.shape())?,
+        let (result, address) = match self.leader {
+            Some((Kind::Torch(torch), _)) => torch.empty(py, home, dtype, &layout)?,
             Some((Kind::NumPy, _)) => ndarray::empty(py, dtype, layout.shape())?,
             None if home == Home::Cpu => ndarray::empty(py, dtype, layout.shape())?,
             leader => {
-                let tensor = Bound::new(py, self.into_tensor(dtype, layout.shape(), work)?)?.into_any();
+                let tensor = Bound::new(py, self.fill_tensor(dtype, layout.shape(), work)?)?.into_any();
                 let Some((Kind::Foreign, like)) = leader else { return Ok(tensor) };
                 return py.import("rooflight._convert")?.call_method1("to_kind_of", (tensor, like));
             }
         };
-        self.write(Array { home, address, dtype, layout, writable: true }, work).map(|()| result)
+        self.write(&Array { home, address, dtype, layout, writable: true }, work).map(|()| result)
     }
 
-    pub fn into_tensor(
-        self,
+    pub fn fill_tensor(
+        &self,
         dtype: DType,
         shape: &[usize],
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
@@ -233,33 +263,17 @@ impl<'py> Call<'py> {
             if self.stream == DEFAULT_STREAM { Ok(()) } else { device.synchronize().or_raise() }
         };
         settle(&owner)?;
-        self.write(tensor.array(), work)?;
+        self.write(&tensor.array(), work)?;
         settle(&self.device).map(|()| tensor)
     }
 
-    fn into_given(
-        mut self,
-        out: &Object<'py>,
+    fn fill_given(
+        &self,
+        given: &Output<'_, 'py>,
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<()> {
-        let loan = self.borrow("out", out, None)?;
-        let array = loan.array;
-        if loan.copy.is_some() {
-            raise!(
-                PyTypeError,
-                "out must be an aligned array in native byte order, got {}",
-                out.get_type().name()?
-            );
-        }
-        if !array.writable {
-            raise!(PyValueError, "out is read-only");
-        }
-        let clashes = |(number, input): (usize, &Loan<'_>)| {
-            input.array.may_overlap(&array) && !(number < self.in_place && input.array.coincides(&array))
-        };
-        let staged = self.loans.iter().enumerate().any(clashes);
-        self.loans.push(loan);
-        self.write(array, |device, out| {
+        let staged = given.aliased || given.overlapped;
+        self.write(&given.array, |device, out| {
             if !staged {
                 return work(device, out);
             }
@@ -268,12 +282,12 @@ impl<'py> Call<'py> {
             work(device, apart.view_mut())?;
             Cast::to(out.dtype()).run_into(device, &apart, out)
         })?;
-        Torch::owning(out)?.map_or(Ok(()), |torch| torch.mark_written(out))
+        Torch::owning(given.object)?.map_or(Ok(()), |torch| torch.mark_written(given.object))
     }
 
     fn write(
         &self,
-        out: Array,
+        out: &Array,
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<()> {
         let device = &self.device;
@@ -282,12 +296,10 @@ impl<'py> Call<'py> {
         let address = std::ptr::with_exposed_provenance_mut(out.address);
         // SAFETY: as in `view`. An input overlaps it only element for element, or is done with before it is written.
         let view = unsafe { ViewMut::from_ptr(holder, address, out.dtype, out.layout) }.or_raise()?;
-        let elements =
-            self.loans.iter().map(|loan| loan.array.layout.len()).fold(out.layout.len(), usize::max);
         // DLPack has no way to hand memory back in stream order, and its owner may reuse it at once.
-        let wait = self.loans.iter().any(|loan| loan.lease.is_some());
+        let wait = !self.leases.is_empty();
         let run = || work(device, view).and_then(|()| if wait { device.synchronize() } else { Ok(()) });
-        threads::run(self.py, device, elements, run)?.or_raise()
+        threads::run(self.py, device, self.largest.max(out.layout.len()), run)?.or_raise()
     }
 }
 

@@ -1,12 +1,13 @@
 //! Arrays of other libraries, through DLPack.
 
-use dlpark::DlpackFlags;
+use arrayvec::ArrayVec;
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::python::consumer::stream;
 use dlpark::python::{DlpackStream, ImportRequest, ImportedDlpack, StreamArg, dlpack_device};
+use dlpark::{DlpackFlags, TensorRef};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
-use rooflight::{DType, Layout};
+use rooflight::{DType, Layout, MAX_RANK};
 
 use crate::array::Array;
 use crate::devices::Home;
@@ -34,7 +35,7 @@ pub fn encode_home(home: Home) -> DLDevice {
     }
 }
 
-fn decode_home(device: DLDevice) -> PyResult<Home> {
+pub fn decode_home(device: DLDevice) -> PyResult<Home> {
     match device.device_type {
         DLDeviceType::CPU | DLDeviceType::CUDAHOST => Ok(Home::Cpu),
         DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED => Ok(Home::Cuda(device.device_id as usize)),
@@ -62,8 +63,14 @@ pub fn import(name: &str, producer: &Bound<'_, PyAny>, stream: usize) -> PyResul
     let request = ImportRequest::new(producer.as_borrowed())?;
     let stream = (decode_home(request.device()?)? != Home::Cpu).then_some(CudaStream(stream));
     let lease = request.import(stream.as_ref().map(|stream| stream as &dyn DlpackStream), None)?;
-    let tensor = lease.validate().map_err(buffer_error)?;
-    let found = tensor.dtype();
+    // The first version of DLPack cannot say that an array is writable, and JAX's are not.
+    let writable = matches!(lease, ImportedDlpack::Versioned(_))
+        && !lease.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
+    Ok((describe(name, &lease.validate().map_err(buffer_error)?, writable)?, lease))
+}
+
+pub fn describe(name: &str, header: &TensorRef<'_>, writable: bool) -> PyResult<Array> {
+    let found = header.dtype();
     let Some(&dtype) = DType::ALL.iter().find(|&&dtype| encode_dtype(dtype).matches(found)) else {
         raise!(
             PyTypeError,
@@ -72,17 +79,15 @@ pub fn import(name: &str, producer: &Bound<'_, PyAny>, stream: usize) -> PyResul
             found.bits
         );
     };
-    let shape: Vec<_> = tensor.shape().iter().map(|&extent| extent as usize).collect();
-    let strides: Vec<_> =
-        tensor.strides_or_compact().map_err(buffer_error)?.iter().map(|&stride| stride as isize).collect();
-    let array = Array {
-        home: decode_home(tensor.device())?,
-        address: tensor.data_ptr().expose_provenance() + tensor.byte_offset() as usize,
-        dtype,
-        layout: Layout::strided(&shape, &strides).or_raise()?,
-        // The first version of DLPack cannot say that an array is writable, and JAX's are not.
-        writable: matches!(lease, ImportedDlpack::Versioned(_))
-            && !lease.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED),
-    };
-    Ok((array, lease))
+    let strides = header.strides_or_compact().map_err(buffer_error)?;
+    // One axis past the limit is enough for `Layout` to refuse them.
+    let axes = header.shape().iter().zip(&*strides).take(MAX_RANK + 1);
+    let (shape, strides): (ArrayVec<_, { MAX_RANK + 1 }>, ArrayVec<_, { MAX_RANK + 1 }>) =
+        axes.map(|(&extent, &stride)| (extent as usize, stride as isize)).unzip();
+    let layout = Layout::strided(&shape, &strides).or_raise()?;
+    Ok(Array { home: decode_home(header.device())?, address: address(header), dtype, layout, writable })
+}
+
+pub fn address(header: &TensorRef<'_>) -> usize {
+    header.data_ptr().expose_provenance() + header.byte_offset() as usize
 }

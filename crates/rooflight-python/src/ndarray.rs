@@ -1,10 +1,14 @@
 //! NumPy arrays.
 
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
 use arrayvec::ArrayVec;
-use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi};
+use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi};
+use pyo3::PyTypeInfo;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyTuple, PyType};
+use pyo3::types::PyType;
 use rooflight::{DType, Layout, MAX_RANK};
 
 use crate::array::{Array, dtype_name};
@@ -45,18 +49,22 @@ pub fn describe(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Optio
 }
 
 pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
-    let is_of_kind = |dtype: &DType| match descr.kind() {
-        b'b' => *dtype == DType::Bool,
-        b'i' => dtype.is_integer() && dtype.is_signed(),
-        b'u' => dtype.is_integer() && !dtype.is_signed(),
-        b'f' => dtype.is_float() && *dtype != DType::BF16,
-        _ => false,
-    };
-    let size = descr.itemsize();
-    match DType::ALL.iter().copied().find(|dtype| dtype.size() == size && is_of_kind(dtype)) {
-        None if descr.typeobj().name()? == "bfloat16" => Ok(Some(DType::BF16)),
-        dtype => Ok(dtype),
-    }
+    Ok(Some(match (descr.kind(), descr.itemsize()) {
+        (b'b', 1) => DType::Bool,
+        (b'u', 1) => DType::U8,
+        (b'u', 2) => DType::U16,
+        (b'u', 4) => DType::U32,
+        (b'u', 8) => DType::U64,
+        (b'i', 1) => DType::I8,
+        (b'i', 2) => DType::I16,
+        (b'i', 4) => DType::I32,
+        (b'i', 8) => DType::I64,
+        (b'f', 2) => DType::F16,
+        (b'f', 4) => DType::F32,
+        (b'f', 8) => DType::F64,
+        _ if descr.typeobj().name()? == "bfloat16" => DType::BF16,
+        _ => return Ok(None),
+    }))
 }
 
 pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<&Py<PyAny>> {
@@ -75,14 +83,29 @@ pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<&Py<PyAny>> {
 
 /// A row-major array, and its address.
 pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, usize)> {
-    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let array =
-        EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, descr_of(py, dtype)?))?;
+    let descr = descr_of(py, dtype)?.clone_ref(py).into_ptr().cast();
+    let (rank, extents) = (shape.len() as c_int, shape.as_ptr().cast_mut().cast());
+    // SAFETY: NumPy takes over the reference to the dtype, and only reads the extents, which a layout keeps in range.
+    let array = unsafe {
+        let class = PyUntypedArray::type_object_raw(py);
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            class,
+            descr,
+            rank,
+            extents,
+            null_mut(),
+            null_mut(),
+            0,
+            null_mut(),
+        );
+        Bound::from_owned_ptr_or_err(py, array)?
+    };
     let (address, _) = address_and_flags(array.cast()?);
     Ok((array, address))
 }
 
-fn address_and_flags(array: &Bound<'_, PyUntypedArray>) -> (usize, std::ffi::c_int) {
+fn address_and_flags(array: &Bound<'_, PyUntypedArray>) -> (usize, c_int) {
     // SAFETY: the object is an array, and the GIL is held.
     let fields = unsafe { &(*array.as_array_ptr()).fields };
     (fields.data.expose_provenance(), fields.flags)

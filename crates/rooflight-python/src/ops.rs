@@ -7,9 +7,9 @@ use rooflight::{
     Unary, Where,
 };
 
-use crate::array::DTypeArgument;
+use crate::array::{Axes, DTypeArgument};
 use crate::call::{Call, Object};
-use crate::devices::Home;
+use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 
 type Given<'a, 'py> = Option<&'a Object<'py>>;
@@ -126,14 +126,18 @@ pub fn astype<'py>(x: &Object<'py>, dtype: DTypeArgument, out: Given<'_, 'py>) -
 pub fn reduce<'py>(
     name: &str,
     x: &Object<'py>,
-    axes: Option<Vec<isize>>,
+    axis: Option<Axes>,
     keepdims: bool,
     dtype: Option<DTypeArgument>,
     ddof: i128,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let op = named!(name, Reduce: sum prod min max mean var logsumexp argmin argmax);
-    let op = with(op.keepdims(keepdims).ddof(bounded("ddof", ddof)?), axes.as_deref(), Reduce::axes);
+    let op = with(
+        op.keepdims(keepdims).ddof(bounded("ddof", ddof)?),
+        axis.as_ref().map(|axes| &axes.0[..]),
+        Reduce::axes,
+    );
     let mut call = Call::new(x.py(), &[Some(x)], out)?;
     let x = call.view("x", x, matches!(name, "mean" | "var" | "logsumexp").then_some(DType::F64))?;
     finish!(call, with(op, dtype.map(|dtype| dtype.0), Reduce::dtype), x)
@@ -250,22 +254,20 @@ pub fn random<'py>(
     let shape = shape.into_iter().map(|extent| bounded("an extent", extent)).collect::<PyResult<Vec<_>>>()?;
     let (layout, dtype) = (Layout::contiguous(&shape).or_raise()?, dtype.map(|dtype| dtype.0));
     let home = device.map(Home::named).transpose()?;
-    let Some(out) = out else {
-        let call = Call::on(py, home.unwrap_or(Home::Cpu))?;
-        return call.finish(|_| Ok((dtype.unwrap_or(usual), layout)), |device, out| op.run_into(device, out));
+    let call = match out {
+        Some(_) => Call::new(py, &[], out)?,
+        None => Call::on(py, home.unwrap_or(Home::Cpu), DEFAULT_STREAM)?,
     };
-
-    let mut call = Call::new(py, &[], Some(out))?;
-    let given = call.view("out", out, None)?;
-    call.allow_in_place();
-    if given.shape() != shape {
-        raise!(PyValueError, "{name}: out has shape {:?}, expected {shape:?}", given.shape());
+    if let Some(given) = call.out() {
+        if given.layout.shape() != shape {
+            raise!(PyValueError, "{name}: out has shape {:?}, expected {shape:?}", given.layout.shape());
+        }
+        if let Some(dtype) = dtype.filter(|&dtype| dtype != given.dtype) {
+            raise!(PyTypeError, "{name}: out is {}, expected {dtype}", given.dtype);
+        }
+        if home.is_some_and(|home| home != given.home) {
+            raise!(PyValueError, "{name}: out is not on the device that was asked for");
+        }
     }
-    if let Some(dtype) = dtype.filter(|&dtype| dtype != given.dtype()) {
-        raise!(PyTypeError, "{name}: out is {}, expected {dtype}", given.dtype());
-    }
-    if home.is_some_and(|home| home != call.home()) {
-        raise!(PyValueError, "{name}: out is not on the device that was asked for");
-    }
-    call.finish(|_| Ok((given.dtype(), layout)), |device, out| op.run_into(device, out))
+    call.finish(|_| Ok((dtype.unwrap_or(usual), layout)), |device, out| op.run_into(device, out))
 }

@@ -184,7 +184,7 @@ pub fn asarray<'py>(
             let view = call.view("x", x, None)?;
             Bound::new(
                 py,
-                call.into_tensor(view.dtype(), view.shape(), |device: &Device, out| {
+                call.fill_tensor(view.dtype(), view.shape(), |device: &Device, out| {
                     Cast::to(view.dtype()).run_into(device, view, out)
                 })?,
             )?

@@ -1,21 +1,27 @@
-//! PyTorch tensors, through their Python interface, so that nothing is linked to libtorch.
+//! PyTorch tensors, through DLPack's C exchange API and their Python interface, so that nothing is linked to libtorch.
 
-use arrayvec::ArrayVec;
+use std::ffi::{c_int, c_void};
+
+use dlpark::TensorRef;
+use dlpark::ffi::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLTensor};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyTuple};
-use rooflight::{DType, Layout, MAX_RANK};
+use pyo3::types::{PyCapsule, PyTuple};
+use rooflight::{DType, Layout};
 
 use crate::array::{Array, dtype_name};
 use crate::devices::Home;
-use crate::errors::{OrRaise, raise};
+use crate::dlpack::{self, buffer_error};
+use crate::errors::raise;
+
+type FillHeader = unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int;
 
 pub struct Torch {
     module: Py<PyModule>,
     tensor: Py<PyAny>,
-    strided: Py<PyAny>,
-    /// Older versions lack the wide unsigned ones.
+    /// Old versions lack this and some dtypes, which must not trouble a program that passes no tensors.
+    fill_header: Option<FillHeader>,
     dtypes: Vec<(DType, Py<PyAny>)>,
 }
 
@@ -43,23 +49,60 @@ impl Torch {
     fn load(py: Python<'_>) -> PyResult<Self> {
         let module = py.import("torch")?;
         let named = |&dtype| Some((dtype, module.getattr(dtype_name(dtype)).ok()?.unbind()));
+        let tensor = module.getattr("Tensor")?;
         Ok(Self {
-            tensor: module.getattr("Tensor")?.unbind(),
-            strided: module.getattr("strided")?.unbind(),
+            fill_header: exchange_api(&tensor).and_then(|api| api.dltensor_from_py_object_no_sync),
+            tensor: tensor.unbind(),
             dtypes: DType::ALL.iter().filter_map(named).collect(),
             module: module.unbind(),
         })
     }
 
-    pub fn home(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Home> {
-        let py = tensor.py();
-        if tensor.getattr(intern!(py, "is_cuda"))?.is_truthy()? {
-            Ok(Home::Cuda(tensor.call_method0(intern!(py, "get_device"))?.extract()?))
-        } else if tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
-            Ok(Home::Cpu)
-        } else {
-            raise!(PyValueError, "a tensor is on {}, expected cpu or cuda", tensor.getattr("device")?);
+    /// Shows `read` a tensor's DLPack header, which costs far less than asking for its attributes one by one.
+    fn inspect<T>(
+        &self,
+        name: &str,
+        tensor: &Bound<'_, PyAny>,
+        read: impl FnOnce(&TensorRef<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let Some(fill_header) = self.fill_header else {
+            let version = self.module.bind(tensor.py()).getattr("__version__")?;
+            raise!(PyRuntimeError, "PyTorch is at {version}, but rooflight needs 2.11 or later");
+        };
+        let mut header = DLTensor::default();
+        // SAFETY: the object is a tensor, and the GIL is held. The header points into the tensor, which no Python
+        // code can change while it is read.
+        unsafe {
+            match fill_header(tensor.as_ptr().cast(), &mut header) {
+                0 => TensorRef::from_raw(&header).map_err(buffer_error).and_then(|header| read(&header)),
+                _ => Err(PyErr::fetch(tensor.py())),
+            }
         }
+        .or_else(|error| self.diagnose(name, tensor).and(Err(error)))
+    }
+
+    /// Says in PyTorch's own terms why kernels cannot read a tensor, if the cause is a usual one.
+    #[cold]
+    fn diagnose(&self, name: &str, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (layout, dtype, device) =
+            (tensor.getattr("layout")?, tensor.getattr("dtype")?, tensor.getattr("device")?);
+        if !layout.is(self.module.getattr(tensor.py(), "strided")?) {
+            raise!(PyTypeError, "{name} has layout {layout}, expected torch.strided");
+        }
+        if self.dtype_of(&dtype).is_none() {
+            raise!(
+                PyTypeError,
+                "{name} has dtype {dtype}, expected bool, an integer or a float of 16 to 64 bits"
+            );
+        }
+        if !matches!(&*device.getattr("type")?.to_string(), "cpu" | "cuda") {
+            raise!(PyValueError, "{name} is on {device}, expected cpu or cuda");
+        }
+        Ok(())
+    }
+
+    pub fn home(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Home> {
+        self.inspect("a tensor", tensor, |header| dlpack::decode_home(header.device()))
     }
 
     /// The stream that PyTorch would launch on now. This is how Triton asks for it.
@@ -79,47 +122,35 @@ impl Torch {
                 "{name} requires a gradient, which rooflight does not compute; detach it, or use torch.no_grad()"
             );
         }
-        let (storage, found) =
-            (tensor.getattr(intern!(py, "layout"))?, tensor.getattr(intern!(py, "dtype"))?);
-        if !storage.is(&self.strided) {
-            raise!(PyTypeError, "{name} has layout {storage}, expected torch.strided");
-        }
-        let Some(dtype) = self.dtype_of(&found) else {
-            raise!(
-                PyTypeError,
-                "{name} has dtype {found}, expected bool, an integer or a float of 16 to 64 bits"
-            );
-        };
         if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
             return Ok(None);
         }
-        let shape = numbers(tensor.getattr(intern!(py, "shape"))?)?;
-        let layout =
-            Layout::strided(&shape, &numbers(tensor.call_method0(intern!(py, "stride"))?)?).or_raise()?;
-        let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        Ok(Some(Array { home: self.home(tensor)?, address, dtype, layout, writable: true }))
+        self.inspect(name, tensor, |header| dlpack::describe(name, header, true).map(Some))
     }
 
-    /// A row-major tensor from PyTorch's allocator on the device of `like`, and its address.
+    /// A tensor from PyTorch's allocator, and its address. It is made as `torch.compile`'s generated code makes its
+    /// own, which skips the dispatcher and so costs a third of `torch.empty`.
     pub fn empty<'py>(
         &self,
-        like: &Bound<'py, PyAny>,
+        py: Python<'py>,
+        home: Home,
         dtype: DType,
-        shape: &[usize],
+        layout: &Layout,
     ) -> PyResult<(Bound<'py, PyAny>, usize)> {
-        let py = like.py();
-        let Some((_, wanted)) = self.dtypes.iter().find(|(known, _)| *known == dtype) else {
-            raise!(
-                PyTypeError,
-                "this version of PyTorch has no {}; ask for another dtype",
-                dtype_name(dtype)
-            );
+        static ON_CPU: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static ON_CUDA: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        const GUARDS: &str = "torch._C._dynamo.guards";
+        let Some((_, dtype)) = self.dtypes.iter().find(|(known, _)| *known == dtype) else {
+            raise!(PyTypeError, "PyTorch has no {}; ask for another dtype", dtype_name(dtype));
         };
-        let differs = !like.getattr(intern!(py, "dtype"))?.is(wanted);
-        let options = differs.then(|| [(intern!(py, "dtype"), wanted)].into_py_dict(py)).transpose()?;
-        let tensor =
-            like.call_method(intern!(py, "new_empty"), (PyTuple::new(py, shape)?,), options.as_ref())?;
-        let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        let arguments = (PyTuple::new(py, layout.shape())?, PyTuple::new(py, layout.strides())?, dtype);
+        let tensor = match home {
+            Home::Cpu => ON_CPU.import(py, GUARDS, "_empty_strided_cpu")?.call1(arguments)?,
+            Home::Cuda(ordinal) => {
+                on_gpu(py, ordinal, || ON_CUDA.import(py, GUARDS, "_empty_strided_cuda")?.call1(arguments))?
+            }
+        };
+        let address = self.inspect("the result", &tensor, |header| Ok(dlpack::address(header)))?;
         Ok((tensor, address))
     }
 
@@ -130,14 +161,21 @@ impl Torch {
     }
 }
 
-/// One past the limit is enough for `Layout` to refuse them.
-fn numbers<'py, T: FromPyObjectOwned<'py>>(
-    tuple: Bound<'py, PyAny>,
-) -> PyResult<ArrayVec<T, { MAX_RANK + 1 }>> {
-    tuple
-        .cast_into::<PyTuple>()?
-        .iter()
-        .take(MAX_RANK + 1)
-        .map(|number| number.extract().map_err(Into::into))
-        .collect()
+fn exchange_api(class: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> {
+    let capsule = class.getattr("__dlpack_c_exchange_api__").ok()?.cast_into::<PyCapsule>().ok()?;
+    let table = capsule.pointer_checked(Some(c"dlpack_exchange_api")).ok()?.cast::<DLPackExchangeAPI>();
+    // SAFETY: DLPack has the table live as long as the process, and start with its version.
+    Some(unsafe { table.as_ref() }).filter(|api| api.header.version.major == DLPACK_MAJOR_VERSION)
+}
+
+/// Runs `work` with this GPU as PyTorch's current one, as `with torch.cuda.device(ordinal)` does.
+fn on_gpu<T>(py: Python<'_>, ordinal: usize, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    static ENTER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static LEAVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let previous = ENTER.import(py, "torch.cuda", "_exchange_device")?.call1((ordinal,))?;
+    let result = work();
+    if !previous.eq(ordinal)? {
+        LEAVE.import(py, "torch.cuda", "_maybe_exchange_device")?.call1((previous,))?;
+    }
+    result
 }
