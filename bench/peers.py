@@ -10,24 +10,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import calls
 import numpy as np
 import report
 import timing
 import torch
-from cells import ADD, LAYER_NORM, RMS_NORM, SOFTMAX, Cell, Op, along, grid
+from cells import Cell, Op, grid
 from torch import Tensor
 from vendor import Vendor
 
 CPU_SHRINK = 16
 UNCACHED_BYTES = {"cpu": 256 << 20, "cuda": 512 << 20}
+# More than any cell on the CPU has allocated at once.
+HEAP_BYTES = 3 << 30
+# The yardstick is the faster of these.
+COPIES: dict[str, Op] = {"copy_": lambda x, y: y.copy_(x), "neg": lambda x, y: torch.neg(x, out=y)}
 
 
-def keep_pages_warm() -> None:
-    """Stops glibc from returning freed memory, or every result would pay for page faults."""
+def warm_the_heap() -> None:
+    """Has glibc keep its memory, and touches it once, or whoever grew the heap would pay for page faults."""
     trim_threshold, mmap_max = -1, -4
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        torch.ones(HEAP_BYTES, dtype=torch.uint8)
 
 
 def verify(cell: Cell, inputs: Sequence[Tensor], got: Tensor, who: str) -> None:
@@ -53,20 +59,21 @@ class Bench:
     def __init__(self, device: str) -> None:
         self.device, self.uncached = device, UNCACHED_BYTES[device]
         self.vendor = Vendor() if device == "cuda" else None
+        if device == "cpu":
+            warm_the_heap()
 
-    def time(self, op: Op, sets: timing.Sets, *, small: bool = False, graph: bool = True) -> float:
+    def time(self, jobs: dict[str, tuple[Op, timing.Sets]], *, small: bool) -> dict[str, float]:
         if self.device == "cpu":
-            return timing.on_host(op, sets, 100 if small else len(sets))
-        return timing.on_gpu(op, sets, 100 if small else 4 * len(sets), graph=graph)
+            return timing.on_host(
+                {who: timing.batch(op, sets, 100 if small else len(sets)) for who, (op, sets) in jobs.items()}
+            )
+        return {
+            who: timing.on_gpu(op, sets, 100 if small else 4 * len(sets), graph=who != "vendor")
+            for who, (op, sets) in jobs.items()
+        }
 
     def sets_for(self, traffic: int) -> int:
         return math.ceil(self.uncached / traffic)
-
-    def copy(self, traffic: int) -> float:
-        """The faster of PyTorch's copy and a plain kernel, with that traffic."""
-        half = partial(torch.rand, traffic // 8, device=self.device)
-        sets = [(half(), half()) for _ in range(self.sets_for(traffic))]
-        return min(self.time(op, sets) for op in [lambda x, y: y.copy_(x), lambda x, y: torch.neg(x, out=y)])
 
     def measure(self, cell: Cell) -> dict[str, Any]:
         ways, inputs = cell.ways, cell.inputs()
@@ -79,39 +86,21 @@ class Bench:
 
         torch.compiler.reset()
         compiled = torch.compile(lambda *inputs: ways.torch(*inputs), dynamic=False, fullgraph=True)
-        contenders = {"rooflight": ways.rooflight, "eager": ways.torch, "compile": compiled}
-        times = {who: self.time(op, sets, small=cell.small) for who, op in contenders.items()}
+        compiled(*inputs)
+        jobs: dict[str, tuple[Op, timing.Sets]]
+        jobs = {"rooflight": (ways.rooflight, sets), "eager": (ways.torch, sets), "compile": (compiled, sets)}
         if self.vendor and (op := self.vendor.op(cell.name, inputs[0], result)):
             verify(cell, inputs, op(*inputs), "the vendor's library")
-            times["vendor"] = self.time(op, sets, graph=False)
+            jobs["vendor"] = (op, sets)
         if self.device == "cpu" and ways.numpy and inputs[0].dtype != torch.bfloat16:
-            times["numpy"] = self.time(
-                ways.numpy, [[x.numpy() for x in inputs] for inputs in sets], small=cell.small
-            )
-        copy = None if cell.small else self.copy(traffic)
+            jobs["numpy"] = (ways.numpy, [[x.numpy() for x in inputs] for inputs in sets])
+        if not cell.small:
+            half = partial(torch.rand, traffic // 8, device=self.device)
+            halves = [(half(), half()) for _ in sets]
+            jobs |= {how: (op, halves) for how, op in COPIES.items()}
+        times = self.time(jobs, small=cell.small)
+        copy = None if cell.small else min(times.pop(how) for how in COPIES)
         return {"name": cell.name, "bytes": traffic, "copy": copy, "microseconds": times}
-
-    def calls(self) -> list[dict[str, Any]]:
-        """What one call costs Python: on CUDA tensors of [1, 4096], or on NumPy arrays of 64 elements."""
-        on_gpu = self.device == "cuda"
-        x = torch.randn((1, 4096) if on_gpu else (1, 64), device=self.device)
-        ops = {
-            "add": (ADD, [x, x]),
-            "sum": (along("sum", 1), [x]),
-            "cumsum": (along("cumsum", 1), [x]),
-            "softmax": (SOFTMAX, [x]),
-            "rms_norm": (RMS_NORM, [x, x[0]]),
-            "layer_norm": (LAYER_NORM, [x, x[0], x[0]]),
-        }
-        wait = torch.cuda.synchronize if on_gpu else lambda: None
-        rows = []
-        for name, (ways, inputs) in ops.items():
-            sets = [inputs if on_gpu else [x.numpy() for x in inputs]]
-            peer = {"eager": ways.torch} if on_gpu else {"numpy": ways.numpy}
-            contenders = {"rooflight": ways.rooflight, **peer}
-            times = {who: timing.on_host(op, sets, 2000, wait) for who, op in contenders.items() if op}
-            rows.append({"name": name, "microseconds": times})
-        return rows
 
 
 def main() -> None:
@@ -120,9 +109,12 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
+    parser.add_argument("--calls", action="store_true", help="only the cost of one call, and no cells")
     parser.add_argument("--json", type=Path, help="write the measurements here")
     parser.add_argument("--chart", type=Path, help="draw them here, as .svg or .png")
     options = parser.parse_args()
+    if options.calls and (options.filter or options.chart):
+        parser.error("--calls times no cells, so it takes no filter and draws no chart")
 
     on_gpu = options.device == "cuda"
     cells = [
@@ -130,16 +122,21 @@ def main() -> None:
     ]
     if not cells:
         parser.error(f"no cell's name contains {options.filter!r}")
-    keep_pages_warm()
-    bench = Bench(options.device)
     hardware = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
     run: dict[str, Any] = {"hardware": hardware, "torch": torch.__version__, "numpy": np.__version__}
-    run |= {"calls": bench.calls(), "cells": []}
-    for cell in cells:
-        run["cells"].append(bench.measure(cell))
-        print(f"{len(run['cells'])}/{len(cells)} {cell.name}", flush=True)
+    run |= {"calls": calls.measure(options.device), "cells": []}
+
+    def save() -> None:
         if options.json:
             options.json.write_text(json.dumps(run, indent=1) + "\n")
+
+    save()
+    if not options.calls:
+        bench = Bench(options.device)
+        for cell in cells:
+            run["cells"].append(bench.measure(cell))
+            print(f"{len(run['cells'])}/{len(cells)} {cell.name}", flush=True)
+            save()
     print(report.tables(run))
     if options.chart:
         report.draw(run, options.chart)

@@ -57,7 +57,8 @@ def means(large: list[Row]) -> str:
 def tables(run: Row) -> str:
     """In Markdown. Times are in microseconds, and a loss is in bold."""
     large, small = ([row for row in run["cells"] if bool(row["copy"]) == wanted] for wanted in (True, False))
-    groups = [(large, "Large cell"), (small, "Small cell"), (run["calls"], "One call from Python")]
+    groups = [(large, "Large cell"), (small, "Small cell")]
+    groups += [(rows, heading) for heading, rows in run["calls"].items()]
     return "\n\n".join([*([means(large)] if large else []), *(table(*group) for group in groups if group[0])])
 
 

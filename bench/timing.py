@@ -3,21 +3,29 @@
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
 Sets = Sequence[Sequence[Any]]
 
 SAMPLES = 7
+# On the host, each contender has this many turns, of this many samples.
+ROUNDS, SAMPLES_PER_TURN = 3, 5
 # A sample that takes longer has one call per set, and is repeated less.
 SLOW_SECONDS = 0.05
-# Kernels run slower for a while after gigabytes have been freed, as they are when a capture begins.
+# A GPU runs slower for a while after gigabytes have been freed, as they are when a capture begins. On the
+# CPU, the last contender's threads spin for a while, on the cores that the next one needs.
 SETTLING_SECONDS = 0.15
 
 
-def batch(op: Callable[..., Any], sets: Sets, calls: int) -> Callable[[], None]:
+class Batch(NamedTuple):
+    run: Callable[[], object]
+    calls: int
+
+
+def batch(op: Callable[..., Any], sets: Sets, calls: int) -> Batch:
     # Results take turns too: each is kept until its set comes round again.
     results: deque[Any] = deque(maxlen=len(sets) - 1)
 
@@ -25,10 +33,10 @@ def batch(op: Callable[..., Any], sets: Sets, calls: int) -> Callable[[], None]:
         for call in range(calls):
             results.append(op(*sets[call % len(sets)]))
 
-    return run
+    return Batch(run, calls)
 
 
-def host_seconds(run: Callable[[], None], wait: Callable[[], None] = lambda: None) -> float:
+def host_seconds(run: Callable[[], object], wait: Callable[[], None] = lambda: None) -> float:
     wait()
     start = time.perf_counter()
     run()
@@ -36,28 +44,38 @@ def host_seconds(run: Callable[[], None], wait: Callable[[], None] = lambda: Non
     return time.perf_counter() - start
 
 
-def on_host(op: Callable[..., Any], sets: Sets, calls: int, wait: Callable[[], None] = lambda: None) -> float:
-    run = batch(op, sets, calls)
-    run()
-    samples = SAMPLES if host_seconds(run, wait) < SLOW_SECONDS else 3
-    return statistics.median(host_seconds(run, wait) for _ in range(samples)) / calls * 1e6
+def settle(run: Callable[[], object], wait: Callable[[], None]) -> float:
+    """Gives the seconds that the last run took."""
+    settled = time.perf_counter() + SETTLING_SECONDS
+    while True:
+        seconds = host_seconds(run, wait)
+        if time.perf_counter() >= settled:
+            return seconds
+
+
+def on_host(batches: Mapping[str, Batch], wait: Callable[[], None] = lambda: None) -> dict[str, float]:
+    """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
+    times: dict[str, list[float]] = {who: [] for who in batches}
+    for _ in range(ROUNDS):
+        for who, (run, calls) in batches.items():
+            samples = SAMPLES_PER_TURN if settle(run, wait) < SLOW_SECONDS else 1
+            times[who] += [host_seconds(run, wait) / calls * 1e6 for _ in range(samples)]
+    return {who: statistics.median(times[who]) for who in batches}
 
 
 def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool) -> float:
     """A graph leaves out the host's cost, for every contender alike."""
-    warm_up, samples = batch(op, sets, len(sets)), SAMPLES
+    warm_up, samples = batch(op, sets, len(sets)).run, SAMPLES
     warm_up()
     if host_seconds(warm_up, torch.cuda.synchronize) > SLOW_SECONDS:
         calls, samples = len(sets), 3
-    run = batch(op, sets, calls)
+    run = batch(op, sets, calls).run
     if graph:
         captured = torch.cuda.CUDAGraph()
         with torch.cuda.graph(captured):
             run()
         run = captured.replay
-    settled = time.perf_counter() + SETTLING_SECONDS
-    while time.perf_counter() < settled:
-        host_seconds(run, torch.cuda.synchronize)
+    settle(run, torch.cuda.synchronize)
     events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]
     for event in events:
         run()
