@@ -63,6 +63,11 @@ def test_ways_to_name_a_dtype(dtype):
     assert rl.astype([1], dtype).dtype == np.float16
 
 
+@pytest.mark.parametrize("axis", [1, -1, np.int8(1), np.array(1), (1,), [1], range(1, 2), np.array([1])])
+def test_ways_to_name_an_axis(axis):
+    assert_array_equal(rl.sum([[1, 2], [3, 4]], axis=axis), [3, 7])
+
+
 class Producer:
     """An array of a library that rooflight has never heard of."""
 
@@ -168,6 +173,9 @@ X = np.ones((2, 3), "f4")
         (lambda: rl.exp(np.ones((1,) * 12)), ValueError, "limit of 8"),
         (lambda: rl.exp(np.ma.array([1.0], mask=[True])), TypeError, "masked"),
         (lambda: rl.sum(X, axis=2), ValueError, "out of range"),
+        (lambda: rl.sum(X, axis=1.0), TypeError, "integer"),
+        (lambda: rl.sum(X, axis=""), TypeError, "integer"),
+        (lambda: rl.sum(np.ones((1,) * 8), axis=range(20)), ValueError, "out of range"),
         (lambda: rl.var(X, ddof=-1), ValueError, "ddof"),
         (lambda: rl.powi(X, 2**31), ValueError, "n is"),
         (lambda: rl.gelu(X, approximate="fast"), ValueError, "approximate"),

@@ -97,9 +97,11 @@ impl FromPyObject<'_, '_> for Axes {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        if object.is_instance_of::<PyInt>() || ndarray::is_scalar(&object)? {
-            return Ok(Self(ArrayVec::from_iter([object.extract()?])));
+        let many = !object.is_instance_of::<PyInt>() && !object.is_instance_of::<PyString>();
+        match many.then(|| object.try_iter()) {
+            Some(Ok(axes)) => axes.take(MAX_RANK + 1).map(|axis| axis?.extract()).collect::<PyResult<_>>(),
+            _ => Ok(ArrayVec::from_iter([object.extract()?])),
         }
-        object.try_iter()?.take(MAX_RANK + 1).map(|axis| axis?.extract()).collect::<PyResult<_>>().map(Self)
+        .map(Self)
     }
 }

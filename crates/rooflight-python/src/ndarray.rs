@@ -62,7 +62,7 @@ pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
         (b'f', 2) => DType::F16,
         (b'f', 4) => DType::F32,
         (b'f', 8) => DType::F64,
-        _ if descr.typeobj().name()? == "bfloat16" => DType::BF16,
+        (_, 2) if descr.typeobj().name()? == "bfloat16" => DType::BF16,
         _ => return Ok(None),
     }))
 }
