@@ -19,11 +19,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernels() -> Any:
     """The native functions, or their stand-ins while PyTorch's compiler traces the caller."""
-    compiler = sys.modules.get("torch.compiler")
-    if compiler is not None and compiler.is_compiling():
-        from . import _traced
+    # Asking costs a tenth of a small call, and nothing is traced before the compiler has been imported.
+    if "torch._dynamo" in sys.modules:
+        is_compiling = getattr(sys.modules.get("torch.compiler"), "is_compiling", None)
+        if is_compiling is not None and is_compiling():
+            from . import _traced
 
-        return _traced
+            return _traced
     return _core
 
 

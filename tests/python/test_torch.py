@@ -1,10 +1,16 @@
 """PyTorch tensors: eager, under the compiler, and on CUDA's streams and graphs."""
 
+import subprocess
+import sys
+import weakref
+
 import numpy as np
 import pytest
 import rooflight as rl
 import torch
 from rooflight import _custom_ops as ops
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
 
 
 def normal(*shape, device="cpu", dtype=torch.float32, seed=0):
@@ -85,6 +91,15 @@ def test_a_gradient_is_never_lost_silently():
         assert not rl.exp(x).requires_grad
 
 
+@pytest.mark.filterwarnings("ignore:.*jit.script")
+def test_a_forward_gradient_is_never_lost_silently():
+    x = torch.ones(3)
+    with forward_ad.dual_level():
+        with pytest.raises(ValueError, match="forward gradient"):
+            rl.exp(forward_ad.make_dual(x, x))
+        assert_identical(rl.negative(x), -x)
+
+
 def test_autograd_notices_that_a_saved_tensor_was_overwritten():
     x, saved = torch.ones(3, requires_grad=True), torch.ones(3)
     loss = (x * saved).sum()
@@ -103,6 +118,7 @@ def test_inference_tensors_can_be_outputs():
     ("x", "error", "cause"),
     [
         (torch.ones(2, dtype=torch.complex64), TypeError, "complex64"),
+        (torch.empty(2, dtype=torch.uint4), TypeError, "uint4"),
         (torch.ones(2).to_sparse(), TypeError, "sparse"),
         (torch.ones(2, device="meta"), ValueError, "meta"),
     ],
@@ -110,6 +126,69 @@ def test_inference_tensors_can_be_outputs():
 def test_tensors_that_kernels_cannot_read_are_refused(x, error, cause):
     with pytest.raises(error, match=cause):
         rl.exp(x)
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_tensors_with_no_memory_are_refused(start):
+    def op(x):
+        return rl.exp(x[start:])
+
+    with pytest.raises(ValueError, match="no memory"), FakeTensorMode():
+        op(torch.ones(4))
+    for transform in [torch.vmap, torch.func.functionalize]:
+        with pytest.raises(ValueError, match="no memory"):
+            transform(op)(torch.ones(4, 4))
+    freed = torch.ones(4)[start:]
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no memory"):
+        rl.exp(torch.ones(freed.shape), out=freed)
+
+
+def test_a_proxy_of_a_tensor_is_read_through_dlpack():
+    x = torch.ones(2)
+    assert rl.negative(weakref.proxy(x)).numpy().tolist() == [-1, -1]
+
+
+WITHOUT_THE_EXCHANGE_API = """
+import torch, rooflight as rl
+if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    del torch.Tensor.__dlpack_c_exchange_api__
+"""
+
+
+def output_of(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+
+
+def test_a_version_without_the_exchange_api_works(device):
+    script = f"""{WITHOUT_THE_EXCHANGE_API}
+x = torch.ones(2, 4, dtype=torch.bfloat16, device="{device}")
+rl.cumsum(x[:, 1:], out=x[:, 1:])
+print(rl.sum(x.T, axis=1).tolist())
+"""
+    assert output_of(script) == ["[2.0, 2.0, 4.0, 6.0]"]
+
+
+def test_a_version_that_is_too_old_is_refused_but_troubles_no_other_array():
+    script = f"""{WITHOUT_THE_EXCHANGE_API}
+import torch._dynamo
+torch.__version__ = type(torch.__version__)("2.2.0")
+del torch.compiler.is_compiling
+print(rl.negative([1]))
+try:
+    rl.negative(torch.ones(1))
+except RuntimeError as error:
+    print(error)
+"""
+    assert output_of(script) == ["[-1]", "PyTorch is at 2.2.0, but rooflight needs 2.4 or later"]
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="PyTorch is built without CUDA")
+def test_pytorch_has_the_private_functions_that_only_a_gpu_would_miss():
+    assert callable(torch._C._cuda_getCurrentRawStream)
+    assert callable(torch._C._dynamo.guards._empty_strided_cuda)
+    assert callable(torch.cuda._exchange_device)
+    assert callable(torch.cuda._maybe_exchange_device)
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])

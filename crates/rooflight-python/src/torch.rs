@@ -4,10 +4,13 @@ use std::ffi::{c_int, c_void};
 
 use dlpark::TensorRef;
 use dlpark::ffi::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLTensor};
+use dlpark::python::ImportRequest;
+use pyo3::exceptions::PyValueError;
+use pyo3::ffi::PyObject_TypeCheck;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCapsule, PyTuple};
+use pyo3::types::{PyCapsule, PyTuple, PyType};
 use rooflight::{DType, Layout};
 
 use crate::array::{Array, dtype_name};
@@ -17,10 +20,16 @@ use crate::errors::raise;
 
 type FillHeader = unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int;
 
+/// The first version with custom ops, and with the allocators that `empty` calls.
+const OLDEST: &str = "2.4";
+
+/// No view lies this far into its storage, so a higher address cannot be an offset from null.
+const FURTHEST_OFFSET: u64 = 1 << 44;
+
 pub struct Torch {
     module: Py<PyModule>,
-    tensor: Py<PyAny>,
-    /// Old versions lack this and some dtypes, which must not trouble a program that passes no tensors.
+    tensor: Py<PyType>,
+    /// Older versions lack this and some dtypes, which must not trouble a program that passes no tensors.
     fill_header: Option<FillHeader>,
     dtypes: Vec<(DType, Py<PyAny>)>,
 }
@@ -39,7 +48,10 @@ impl Torch {
     /// PyTorch, if `object` is one of its tensors.
     pub fn owning(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Self>> {
         let Some(torch) = Self::imported(object.py())? else { return Ok(None) };
-        Ok(object.is_instance(torch.tensor.bind(object.py()))?.then_some(torch))
+        // A proxy or a mock can fool `isinstance`, and PyTorch would read it as a tensor's struct.
+        // SAFETY: both objects are alive, and the GIL is held.
+        let found = unsafe { PyObject_TypeCheck(object.as_ptr(), torch.tensor.as_ptr().cast()) };
+        Ok((found != 0).then_some(torch))
     }
 
     pub fn dtype_of(&self, object: &Bound<'_, PyAny>) -> Option<DType> {
@@ -52,7 +64,7 @@ impl Torch {
         let tensor = module.getattr("Tensor")?;
         Ok(Self {
             fill_header: exchange_api(&tensor).and_then(|api| api.dltensor_from_py_object_no_sync),
-            tensor: tensor.unbind(),
+            tensor: tensor.cast_into()?.unbind(),
             dtypes: DType::ALL.iter().filter_map(named).collect(),
             module: module.unbind(),
         })
@@ -65,10 +77,7 @@ impl Torch {
         tensor: &Bound<'_, PyAny>,
         read: impl FnOnce(&TensorRef<'_>) -> PyResult<T>,
     ) -> PyResult<T> {
-        let Some(fill_header) = self.fill_header else {
-            let version = self.module.bind(tensor.py()).getattr("__version__")?;
-            raise!(PyRuntimeError, "PyTorch is at {version}, but rooflight needs 2.11 or later");
-        };
+        let Some(fill_header) = self.fill_header else { return self.inspect_capsule(name, tensor, read) };
         let mut header = DLTensor::default();
         // SAFETY: the object is a tensor, and the GIL is held. The header points into the tensor, which no Python
         // code can change while it is read.
@@ -81,22 +90,55 @@ impl Torch {
         .or_else(|error| self.diagnose(name, tensor).and(Err(error)))
     }
 
+    /// As `inspect`, for a version with no exchange API. Unlike `__dlpack__`, `to_dlpack` touches no stream.
+    fn inspect_capsule<T>(
+        &self,
+        name: &str,
+        tensor: &Bound<'_, PyAny>,
+        read: impl FnOnce(&TensorRef<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        static EXPORT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let py = tensor.py();
+        let export = EXPORT.get_or_try_init(py, || {
+            // It compares as a version, not as text.
+            let version = self.module.bind(py).getattr("__version__")?;
+            if version.lt(OLDEST)? {
+                raise!(PyRuntimeError, "PyTorch is at {version}, but rooflight needs {OLDEST} or later");
+            }
+            Ok(py.import("torch.utils.dlpack")?.getattr("to_dlpack")?.unbind())
+        })?;
+        export
+            .bind(py)
+            .call1((tensor,))
+            .and_then(|capsule| ImportRequest::new(capsule.as_borrowed())?.import(None, None))
+            .and_then(|lease| read(&lease.validate().map_err(buffer_error)?))
+            .or_else(|error| self.diagnose(name, tensor).and(Err(error)))
+    }
+
     /// Says in PyTorch's own terms why kernels cannot read a tensor, if the cause is a usual one.
     #[cold]
     fn diagnose(&self, name: &str, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (layout, dtype, device) =
-            (tensor.getattr("layout")?, tensor.getattr("dtype")?, tensor.getattr("device")?);
+        let (layout, device) = (tensor.getattr("layout")?, tensor.getattr("device")?);
         if !layout.is(self.module.getattr(tensor.py(), "strided")?) {
             raise!(PyTypeError, "{name} has layout {layout}, expected torch.strided");
         }
+        if tensor.getattr("is_nested")?.is_truthy()? {
+            raise!(PyTypeError, "{name} is nested, expected a tensor with one shape");
+        }
+        self.check_dtype(name, tensor)?;
+        if !matches!(&*device.getattr("type")?.to_string(), "cpu" | "cuda") {
+            raise!(PyValueError, "{name} is on {device}, expected cpu or cuda");
+        }
+        tensor.call_method0("data_ptr").map(drop).map_err(|_| no_memory(name))
+    }
+
+    fn check_dtype(&self, name: &str, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        let dtype = tensor.getattr(intern!(tensor.py(), "dtype"))?;
         if self.dtype_of(&dtype).is_none() {
             raise!(
                 PyTypeError,
-                "{name} has dtype {dtype}, expected bool, an integer or a float of 16 to 64 bits"
+                "{name} has dtype {dtype}, expected bool, an integer of 8 to 64 bits or a float of 16 to 64"
             );
-        }
-        if !matches!(&*device.getattr("type")?.to_string(), "cpu" | "cuda") {
-            raise!(PyValueError, "{name} is on {device}, expected cpu or cuda");
         }
         Ok(())
     }
@@ -122,10 +164,28 @@ impl Torch {
                 "{name} requires a gradient, which rooflight does not compute; detach it, or use torch.no_grad()"
             );
         }
+        if has_tangent(tensor)? {
+            raise!(
+                PyValueError,
+                "{name} has a forward gradient, which rooflight does not compute; detach it"
+            );
+        }
         if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
             return Ok(None);
         }
-        self.inspect(name, tensor, |header| dlpack::describe(name, header, true).map(Some))
+        let array = self.inspect(name, tensor, |header| dlpack::describe(name, header, true))?;
+        // The header calls integers of fewer bits bytes too.
+        if matches!(array.dtype, DType::U8 | DType::I8) {
+            self.check_dtype(name, tensor)?;
+        }
+        // PyTorch adds a view's offset to its storage's address even where that is null.
+        if (array.address as u64) < FURTHEST_OFFSET && !array.layout.is_empty() {
+            let offset: usize = tensor.call_method0(intern!(py, "storage_offset"))?.extract()?;
+            if array.address <= offset.saturating_mul(array.dtype.size()) {
+                return Err(no_memory(name));
+            }
+        }
+        Ok(Some(array))
     }
 
     /// A tensor from PyTorch's allocator, and its address. It is made as `torch.compile`'s generated code makes its
@@ -159,6 +219,20 @@ impl Torch {
         static INCREMENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         INCREMENT.import(tensor.py(), "torch.autograd.graph", "increment_version")?.call1((tensor,)).map(drop)
     }
+}
+
+fn no_memory(name: &str) -> PyErr {
+    PyValueError::new_err(format!(
+        "{name} has no memory of its own: it is fake, freed, or a wrapper such as those of DTensor and torch.func"
+    ))
+}
+
+fn has_tangent(tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static FORWARD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = tensor.py();
+    let forward = FORWARD.import(py, "torch.autograd", "forward_ad")?;
+    Ok(forward.getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0
+        && !forward.call_method1("unpack_dual", (tensor,))?.get_item(1)?.is_none())
 }
 
 fn exchange_api(class: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> {
