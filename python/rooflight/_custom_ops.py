@@ -15,6 +15,11 @@ COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_e
 MAP_SCHEMA = (
     "(str name, Tensor? a, Tensor? b, Tensor? c, Scalar? p, Scalar? q, Scalar? r, ScalarType dtype) -> Tensor"
 )
+# Older versions of PyTorch cannot infer these from a `Sequence`.
+REDUCE_SCHEMA = (
+    "(str name, Tensor x, SymInt[]? axes, bool keepdims, ScalarType? dtype, SymInt ddof) -> Tensor"
+)
+RANDOM_SCHEMA = "(str name, Tensor like, SymInt[] signed_words, str generator) -> Tensor"
 
 
 @custom_op("rooflight::map", mutates_args=(), schema=MAP_SCHEMA)
@@ -53,7 +58,7 @@ def fold_dtype(name: str, x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
     return x.dtype
 
 
-@custom_op("rooflight::reduce", mutates_args=())
+@custom_op("rooflight::reduce", mutates_args=(), schema=REDUCE_SCHEMA)
 def reduce(
     name: str, x: Tensor, axes: Sequence[int] | None, keepdims: bool, dtype: torch.dtype | None, ddof: int
 ) -> Tensor:
@@ -107,7 +112,7 @@ def rope(
     return cast(Tensor, _core.rope(x, cos, sin, interleaved, positions, seq_axis, None))
 
 
-@custom_op("rooflight::random", mutates_args=())
+@custom_op("rooflight::random", mutates_args=(), schema=RANDOM_SCHEMA)
 def random(name: str, like: Tensor, signed_words: Sequence[int], generator: str) -> Tensor:
     words = [word % 2**64 for word in signed_words]
     return cast(

@@ -84,6 +84,15 @@ def test_dlpack_producers_are_read_and_written_in_place():
     assert_array_equal(x, [[2, 3], [4, 5]])
 
 
+def test_a_producer_from_before_dlpack_had_versions_is_read_but_never_written():
+    x = np.float32([1, 2])
+    producer = Producer(x)
+    producer.__dlpack__ = lambda stream=None: x.__dlpack__(stream=stream)
+    assert_array_equal(rl.negative(producer).numpy(), -x)
+    with pytest.raises(ValueError, match="read-only"):
+        rl.negative(x, out=producer)
+
+
 def test_a_producer_with_a_namespace_gets_its_own_kind_back():
     producer = Producer(np.float32([1]))
     producer.__array_namespace__ = lambda: np

@@ -5,12 +5,13 @@ use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::python::consumer::stream;
 use dlpark::python::{DlpackStream, ImportRequest, ImportedDlpack, StreamArg, dlpack_device};
 use dlpark::{DlpackFlags, TensorRef};
-use pyo3::exceptions::PyBufferError;
+use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 use rooflight::{DType, Layout, MAX_RANK};
 
 use crate::array::Array;
-use crate::devices::Home;
+use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 
 pub fn buffer_error(error: impl ToString) -> PyErr {
@@ -62,11 +63,28 @@ unsafe impl DlpackStream for CudaStream {
 pub fn import(name: &str, producer: &Bound<'_, PyAny>, stream: usize) -> PyResult<(Array, ImportedDlpack)> {
     let request = ImportRequest::new(producer.as_borrowed())?;
     let stream = (decode_home(request.device()?)? != Home::Cpu).then_some(CudaStream(stream));
-    let lease = request.import(stream.as_ref().map(|stream| stream as &dyn DlpackStream), None)?;
+    let lease = match request.import(stream.as_ref().map(|stream| stream as &dyn DlpackStream), None) {
+        Err(error) if error.is_instance_of::<PyTypeError>(producer.py()) => {
+            import_unversioned(producer, stream)?
+        }
+        lease => lease?,
+    };
     // The first version of DLPack cannot say that an array is writable, and JAX's are not.
     let writable = matches!(lease, ImportedDlpack::Versioned(_))
         && !lease.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
     Ok((describe(name, &lease.validate().map_err(buffer_error)?, writable)?, lease))
+}
+
+/// A producer from before DLPack 1.0 takes no `max_version`, and the protocol says to ask it again without.
+fn import_unversioned(producer: &Bound<'_, PyAny>, stream: Option<CudaStream>) -> PyResult<ImportedDlpack> {
+    // PyTorch calls the default stream 0, which the protocol forbids.
+    let stream = stream.map(|CudaStream(stream)| ("stream", stream.max(DEFAULT_STREAM)));
+    let capsule = producer.call_method("__dlpack__", (), Some(&stream.into_py_dict(producer.py())?))?;
+    import_capsule(&capsule)
+}
+
+pub fn import_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<ImportedDlpack> {
+    ImportRequest::new(capsule.as_borrowed())?.import(None, None)
 }
 
 pub fn describe(name: &str, header: &TensorRef<'_>, writable: bool) -> PyResult<Array> {

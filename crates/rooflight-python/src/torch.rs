@@ -4,7 +4,6 @@ use std::ffi::{c_int, c_void};
 
 use dlpark::TensorRef;
 use dlpark::ffi::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLTensor};
-use dlpark::python::ImportRequest;
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi::PyObject_TypeCheck;
 use pyo3::intern;
@@ -110,7 +109,7 @@ impl Torch {
         export
             .bind(py)
             .call1((tensor,))
-            .and_then(|capsule| ImportRequest::new(capsule.as_borrowed())?.import(None, None))
+            .and_then(|capsule| dlpack::import_capsule(&capsule))
             .and_then(|lease| read(&lease.validate().map_err(buffer_error)?))
             .or_else(|error| self.diagnose(name, tensor).and(Err(error)))
     }
@@ -199,15 +198,21 @@ impl Torch {
     ) -> PyResult<(Bound<'py, PyAny>, usize)> {
         static ON_CPU: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static ON_CUDA: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        const GUARDS: &str = "torch._C._dynamo.guards";
+        // In some versions `guards` is only an attribute, and cannot be imported.
+        let find = |name| {
+            self.module.getattr(py, "_C")?.getattr(py, "_dynamo")?.getattr(py, "guards")?.getattr(py, name)
+        };
         let Some((_, dtype)) = self.dtypes.iter().find(|(known, _)| *known == dtype) else {
             raise!(PyTypeError, "PyTorch has no {}; ask for another dtype", dtype_name(dtype));
         };
         let arguments = (PyTuple::new(py, layout.shape())?, PyTuple::new(py, layout.strides())?, dtype);
         let tensor = match home {
-            Home::Cpu => ON_CPU.import(py, GUARDS, "_empty_strided_cpu")?.call1(arguments)?,
+            Home::Cpu => {
+                ON_CPU.get_or_try_init(py, || find("_empty_strided_cpu"))?.bind(py).call1(arguments)?
+            }
             Home::Cuda(ordinal) => {
-                on_gpu(py, ordinal, || ON_CUDA.import(py, GUARDS, "_empty_strided_cuda")?.call1(arguments))?
+                let allocate = ON_CUDA.get_or_try_init(py, || find("_empty_strided_cuda"))?.bind(py);
+                on_gpu(py, ordinal, || allocate.call1(arguments))?
             }
         };
         let address = self.inspect("the result", &tensor, |header| Ok(dlpack::address(header)))?;
