@@ -1,7 +1,7 @@
 //! One call from Python: it borrows the arguments' memory, picks the device and stream, and finds the result a home.
 
 use dlpark::python::ImportedDlpack;
-use numpy::PyUntypedArray;
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
@@ -27,12 +27,17 @@ enum Kind {
 }
 
 impl Kind {
+    #[inline]
     fn of(object: &Object<'_>) -> PyResult<Self> {
-        let is_number = object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>();
-        Ok(if is_number || object.is_instance_of::<PyUntypedArray>() {
+        Ok(if ndarray::plain(object).is_some() {
             Self::NumPy
         } else if let Some(torch) = Torch::owning(object)? {
             Self::Torch(torch)
+        } else if object.is_instance_of::<PyFloat>()
+            || object.is_instance_of::<PyInt>()
+            || object.is_instance_of::<PyUntypedArray>()
+        {
+            Self::NumPy
         } else if object.is_instance_of::<Tensor>() {
             Self::Tensor
         } else if object.hasattr(intern!(object.py(), "__dlpack__"))? {
@@ -68,7 +73,7 @@ pub struct Call<'a, 'py> {
     home: Home,
     stream: usize,
     device: Device,
-    out: Option<Output<'a, 'py>>,
+    out: Option<Box<Output<'a, 'py>>>,
     /// The dtype of the latest input, and the elements in the largest.
     latest: Option<DType>,
     largest: usize,
@@ -140,7 +145,7 @@ impl<'a, 'py> Call<'a, 'py> {
         if !array.writable {
             raise!(PyValueError, "out is read-only");
         }
-        self.out = Some(Output { object, array, aliased: false, overlapped: false });
+        self.out = Some(Box::new(Output { object, array, aliased: false, overlapped: false }));
         Ok(())
     }
 
@@ -154,10 +159,10 @@ impl<'a, 'py> Call<'a, 'py> {
     fn borrow(&mut self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Array> {
         let copy = match Kind::of(object)? {
             Kind::NumPy => {
-                if let Ok(array) = object.cast()
-                    && let Some(array) = ndarray::describe(name, array)?
+                if let Some(array) = ndarray::plain(object).or_else(|| object.cast().ok())
+                    && let Some(dtype) = ndarray::usable_dtype(name, array)?
                 {
-                    return Ok(array);
+                    return ndarray::describe(array, dtype);
                 }
                 ndarray::convert(object, float)?
             }
@@ -187,6 +192,19 @@ impl<'a, 'py> Call<'a, 'py> {
         object: &Object<'py>,
         float: Option<DType>,
     ) -> PyResult<View<'static>> {
+        // The usual argument takes the shortest way, since each move of a layout is a call of `memcpy`.
+        if self.out.is_none()
+            && self.home == Home::Cpu
+            && let Some(array) = ndarray::plain(object)
+            && let Some(dtype) = ndarray::usable_dtype(name, array)?
+        {
+            (self.latest, self.largest) = (Some(dtype), self.largest.max(array.len()));
+            let first = std::ptr::with_exposed_provenance(ndarray::address_and_flags(array).0);
+            return ndarray::layout(array, dtype)
+                // SAFETY: as below.
+                .and_then(|layout| unsafe { View::from_ptr(&self.device, first, dtype, layout) })
+                .or_raise();
+        }
         let array = self.borrow(name, object, float)?;
         if let Some(out) = self.out.as_mut().filter(|out| array.may_overlap(&out.array)) {
             *(if array.coincides(&out.array) { &mut out.aliased } else { &mut out.overlapped }) = true;
@@ -200,23 +218,30 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     /// An input of floats, which a list of integers may stand for.
+    #[inline(always)]
     pub fn floats(&mut self, name: &str, object: &Object<'py>) -> PyResult<View<'static>> {
         self.view(name, object, Some(DType::F64))
     }
 
+    #[inline(always)]
     pub fn optional(&mut self, name: &str, object: Option<&Object<'py>>) -> PyResult<Option<View<'static>>> {
         object.map(|object| self.view(name, object, None)).transpose()
     }
 
     /// An input or a scalar. A list takes the float dtype of the input before it.
+    #[inline(always)]
     pub fn operand(&mut self, name: &str, object: &Object<'py>) -> PyResult<Operand<'static>> {
-        if let Some(scalar) = scalar(object)? {
+        if ndarray::plain(object).is_none()
+            && Torch::owning(object)?.is_none()
+            && let Some(scalar) = scalar(object)?
+        {
             return Ok(scalar);
         }
         self.view(name, object, self.latest.filter(|dtype| dtype.is_float())).map(Operand::from)
     }
 
     /// Two operands that must agree, of which either may be a list.
+    #[inline(always)]
     pub fn pair(&mut self, a: &Object<'py>, b: &Object<'py>) -> PyResult<[Operand<'static>; 2]> {
         if a.is_instance_of::<PyList>() || a.is_instance_of::<PyTuple>() {
             let b = self.operand("b", b)?;
@@ -226,6 +251,7 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     /// Runs `work` into `out`, or else into a new array of the dtype and layout that `result_of` gives.
+    #[inline(always)]
     pub fn finish(
         &self,
         result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
@@ -285,6 +311,7 @@ impl<'a, 'py> Call<'a, 'py> {
         Torch::owning(given.object)?.map_or(Ok(()), |torch| torch.mark_written(given.object))
     }
 
+    #[inline(always)]
     fn write(
         &self,
         out: &Array,

@@ -9,13 +9,19 @@ pub trait OrRaise<T> {
 }
 
 impl<T> OrRaise<T> for rooflight::Result<T> {
+    #[inline(always)]
     fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| match error.kind() {
-            ErrorKind::Argument | ErrorKind::Unsupported => PyValueError::new_err(error.to_string()),
-            ErrorKind::DType => PyTypeError::new_err(error.to_string()),
-            ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
-            _ => PyRuntimeError::new_err(error.to_string()),
-        })
+        self.map_err(exception)
+    }
+}
+
+#[cold]
+fn exception(error: rooflight::Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Argument | ErrorKind::Unsupported => PyValueError::new_err(error.to_string()),
+        ErrorKind::DType => PyTypeError::new_err(error.to_string()),
+        ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(error.to_string()),
     }
 }
 

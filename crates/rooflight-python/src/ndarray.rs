@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use arrayvec::ArrayVec;
 use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi};
 use pyo3::PyTypeInfo;
+use pyo3::ffi::PyTypeObject;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
@@ -15,9 +16,21 @@ use crate::array::{Array, dtype_name};
 use crate::devices::Home;
 use crate::errors::{OrRaise, raise};
 
+fn class(py: Python<'_>) -> *mut PyTypeObject {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.get_or_init(py, || PyUntypedArray::type_object(py).unbind()).as_ptr().cast()
+}
+
+/// The object, if it is an array and of no subclass. This is the usual argument, and the quickest to recognise.
+#[inline]
+pub fn plain<'a, 'py>(object: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, PyUntypedArray>> {
+    // SAFETY: its class is NumPy's array.
+    (object.get_type_ptr() == class(object.py())).then(|| unsafe { object.cast_unchecked() })
+}
+
 /// `None` for an array that is byte-swapped or unaligned, which kernels cannot use where it lies.
-pub fn describe(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Option<Array>> {
-    if !array.is_exact_instance_of::<PyUntypedArray>() && array.hasattr("mask")? {
+pub fn usable_dtype(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Option<DType>> {
+    if plain(array).is_none() && array.hasattr("mask")? {
         raise!(
             PyTypeError,
             "{name} is a masked array, whose mask would be ignored; pass its filled() instead"
@@ -30,22 +43,23 @@ pub fn describe(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<Optio
             "{name} has dtype {descr}, expected bool, an integer or a float of up to 64 bits"
         );
     };
-    let (address, flags) = address_and_flags(array);
-    let size = dtype.size();
+    let (address, _) = address_and_flags(array);
     let offsets = array.strides().iter().fold(address, |bits, stride| bits | stride.unsigned_abs());
-    if descr.is_native_byteorder() == Some(false) || !offsets.is_multiple_of(size) {
-        return Ok(None);
-    }
-    let strides: ArrayVec<_, MAX_RANK> =
-        array.strides().iter().take(MAX_RANK).map(|bytes| bytes / size as isize).collect();
-    let layout = Layout::strided(array.shape(), &strides).or_raise()?;
-    Ok(Some(Array {
-        home: Home::Cpu,
-        address,
-        dtype,
-        layout,
-        writable: flags & npyffi::NPY_ARRAY_WRITEABLE != 0,
-    }))
+    let aligned = offsets.trailing_zeros() >= dtype.size().trailing_zeros();
+    Ok((aligned && descr.is_native_byteorder() != Some(false)).then_some(dtype))
+}
+
+/// An array whose `usable_dtype` this is.
+pub fn describe(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Array> {
+    let (address, flags) = address_and_flags(array);
+    let layout = layout(array, dtype).or_raise()?;
+    Ok(Array { home: Home::Cpu, address, dtype, layout, writable: flags & npyffi::NPY_ARRAY_WRITEABLE != 0 })
+}
+
+pub fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> rooflight::Result<Layout> {
+    let mut strides = ArrayVec::<_, MAX_RANK>::new();
+    strides.extend(array.strides().iter().take(MAX_RANK).map(|bytes| bytes >> dtype.size().trailing_zeros()));
+    Layout::strided(array.shape(), &strides)
 }
 
 pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
@@ -87,10 +101,9 @@ pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(B
     let (rank, extents) = (shape.len() as c_int, shape.as_ptr().cast_mut().cast());
     // SAFETY: NumPy takes over the reference to the dtype, and only reads the extents, which a layout keeps in range.
     let array = unsafe {
-        let class = PyUntypedArray::type_object_raw(py);
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
-            class,
+            class(py),
             descr,
             rank,
             extents,
@@ -99,13 +112,13 @@ pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(B
             0,
             null_mut(),
         );
-        Bound::from_owned_ptr_or_err(py, array)?
+        Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()
     };
-    let (address, _) = address_and_flags(array.cast()?);
-    Ok((array, address))
+    let (address, _) = address_and_flags(&array);
+    Ok((array.into_any(), address))
 }
 
-fn address_and_flags(array: &Bound<'_, PyUntypedArray>) -> (usize, c_int) {
+pub fn address_and_flags(array: &Bound<'_, PyUntypedArray>) -> (usize, c_int) {
     // SAFETY: the object is an array, and the GIL is held.
     let fields = unsafe { &(*array.as_array_ptr()).fields };
     (fields.data.expose_provenance(), fields.flags)

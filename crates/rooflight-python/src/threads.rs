@@ -17,6 +17,7 @@ pub fn remember_process() {
     IMPORTER.get_or_init(process::id);
 }
 
+#[inline(always)]
 pub fn run<T: Send>(
     py: Python<'_>,
     device: &Device,
