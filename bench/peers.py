@@ -5,6 +5,7 @@ import ctypes
 import json
 import math
 import platform
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -122,7 +123,8 @@ def main() -> None:
     ]
     if not cells:
         parser.error(f"no cell's name contains {options.filter!r}")
-    hardware = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
+    cpu = f"CPU, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
+    hardware = torch.cuda.get_device_name() if on_gpu else cpu
     run: dict[str, Any] = {"hardware": hardware, "torch": torch.__version__, "numpy": np.__version__}
     run |= {"calls": calls.measure(options.device), "cells": []}
 
@@ -135,7 +137,7 @@ def main() -> None:
         bench = Bench(options.device)
         for cell in cells:
             run["cells"].append(bench.measure(cell))
-            print(f"{len(run['cells'])}/{len(cells)} {cell.name}", flush=True)
+            print(f"{len(run['cells'])}/{len(cells)} {cell.name}", file=sys.stderr)
             save()
     print(report.tables(run))
     if options.chart:

@@ -1,4 +1,4 @@
-"""Tables and the chart, from the measurements of one run."""
+"""Tables and the chart, from the measurements of one run. As a script, it prints a JSON file's tables."""
 
 import json
 import statistics
@@ -28,6 +28,11 @@ def best_peer(row: Row) -> float:
     return float(min(time for who, time in row["microseconds"].items() if who != "rooflight"))
 
 
+def lead(row: Row) -> float:
+    """Rounded as it is shown, so that the losses counted are those in bold."""
+    return round(best_peer(row) / float(row["microseconds"]["rooflight"]), 2)
+
+
 def table(rows: list[Row], heading: str) -> str:
     names = present(rows)
     columns = [
@@ -39,10 +44,8 @@ def table(rows: list[Row], heading: str) -> str:
     for row in rows:
         times = [*([row["copy"]] if row.get("copy") else []), *map(row["microseconds"].get, names)]
         entries = ["" if time is None else f"{time:.{0 if time >= 1000 else 1}f}" for time in times]
-        lead = f"{best_peer(row) / row['microseconds']['rooflight']:.2f}"
-        lines.append(
-            f"| `{row['name']}` | {' | '.join(entries)} | {lead if float(lead) >= 1 else f'**{lead}**'} |"
-        )
+        bold = "**" if lead(row) < 1 else ""
+        lines.append(f"| `{row['name']}` | {' | '.join(entries)} | {bold}{lead(row):.2f}{bold} |")
     return "\n".join(lines)
 
 
@@ -51,7 +54,12 @@ def means(large: list[Row]) -> str:
     shares = {CONTENDERS[who][0]: [row["copy"] / row["microseconds"][who] for row in large] for who in whole}
     shares["the best peer in each cell"] = [row["copy"] / best_peer(row) for row in large]
     each = [f"{label} {statistics.geometric_mean(values):.0%}" for label, values in shares.items()]
-    return f"Geometric mean share of copy: {', '.join(each)}."
+    losses = [lead(row) for row in large if lead(row) < 1]
+    worst = f", at worst {min(losses):.2f} times its speed" if losses else ""
+    return (
+        f"Geometric mean share of copy: {', '.join(each)}.\n"
+        f"rooflight is behind the best peer in {len(losses)} of {len(large)} large cells{worst}."
+    )
 
 
 def tables(run: Row) -> str:
