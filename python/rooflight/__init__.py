@@ -1,4 +1,4 @@
-"""Memory-bound tensor kernels, on CUDA and on SIMD CPUs, with the same bits every time.
+"""Memory-bound tensor kernels, on CUDA, wgpu and SIMD CPUs, with the same bits every time.
 
 NumPy arrays, PyTorch tensors and DLPack producers go in without a copy, and the same kind comes back. Every
 op takes ``out=``, which may be an input. Nothing is promoted or moved between devices: wrong arguments raise

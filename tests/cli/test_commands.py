@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 from pathlib import Path
 
@@ -14,11 +15,36 @@ def rooflight(*arguments: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, text=True, capture_output=True, timeout=300, check=False)
 
 
-def test_devices_ends_with_the_cpu_and_explains_a_missing_gpu() -> None:
+def test_devices_lists_the_cpu_and_explains_a_missing_gpu() -> None:
     done = rooflight("devices")
     names = [line.split()[0] for line in done.stdout.splitlines()]
-    assert (done.returncode, names[-1]) == (0, "cpu")
+    assert done.returncode == 0
+    assert all(name.startswith("wgpu:") for name in names[names.index("cpu") + 1 :])
+    assert ("wgpu:0" in names) != ("wgpu is unavailable: " in done.stderr)
     assert ("cuda:0" in names) != done.stderr.startswith("CUDA is unavailable: ")
+
+
+def needs_wgpu() -> None:
+    if "wgpu:0" not in rooflight("devices").stdout:
+        assert "wgpu" not in os.environ.get("ROOFLIGHT_REQUIRE", ""), "ROOFLIGHT_REQUIRE names wgpu"
+        pytest.skip("no wgpu device")
+
+
+def test_run_takes_a_wgpu_device() -> None:
+    needs_wgpu()
+    done = rooflight("run", "cumsum", "[1,2,3]", "--device", "wgpu")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "i64 [3]\n[1, 3, 6]\n", "")
+    done = rooflight("run", "astype", "[1]", "--dtype", "f64", "--device", "wgpu")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "wgpu has no f64" in done.stderr
+
+
+def test_bench_sets_the_classic_scans_beside_the_single_pass() -> None:
+    needs_wgpu()
+    done = rooflight("bench", "--device", "wgpu", "--quick", "cumsum i32")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "by scan-then-fan" in done.stdout and "by reduce-then-scan" in done.stdout
+    assert "\n1 large cells" in done.stdout
 
 
 def test_check_runs_the_cases_that_it_lists() -> None:

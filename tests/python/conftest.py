@@ -8,13 +8,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def first_device(kind):
+    """With no such device the test is skipped, unless ROOFLIGHT_REQUIRE names one."""
+    if f"{kind}:0" not in rl.devices():
+        assert kind not in os.environ.get("ROOFLIGHT_REQUIRE", ""), f"ROOFLIGHT_REQUIRE names {kind}"
+        pytest.skip(f"no {kind} device")
+    return f"{kind}:0"
+
+
 @pytest.fixture(scope="session")
 def cuda():
-    """The name of a GPU. With none the test is skipped, unless ROOFLIGHT_REQUIRE names one."""
-    if "cuda:0" not in rl.devices():
-        assert "cuda" not in os.environ.get("ROOFLIGHT_REQUIRE", ""), "ROOFLIGHT_REQUIRE names a missing GPU"
-        pytest.skip("no GPU")
-    return "cuda:0"
+    return first_device("cuda")
+
+
+@pytest.fixture(scope="session")
+def wgpu():
+    return first_device("wgpu")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

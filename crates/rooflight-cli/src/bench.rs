@@ -124,7 +124,10 @@ struct Shares<'a> {
 
 impl<'a> Shares<'a> {
     fn of(rows: &[Row<'a>]) -> Option<Self> {
-        let timed = || rows.iter().filter_map(|(name, result)| Some((*name, result.as_ref().ok()?)));
+        let timed = || {
+            let measured = rows.iter().filter_map(|(name, result)| Some((*name, result.as_ref().ok()?)));
+            measured.filter(|(_, measured)| !measured.baseline)
+        };
         let shares: Vec<_> =
             timed().filter_map(|(name, measured)| Some((name, measured.share_of_copy()?))).collect();
         let least = shares.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -38,10 +38,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     crate::precompile::in_parallel(&device, args.quick, &filter);
     let bar = progress::bar(count);
     let summary = suite.run(|name, outcome| {
-        match outcome {
-            Outcome::Passed => {}
-            Outcome::Failed(failure) => bar.suspend(|| println!("FAILED {name}: {failure}")),
-            Outcome::Skipped(reason) => bar.suspend(|| println!("skipped {name}: {reason}")),
+        if !matches!(outcome, Outcome::Passed) {
+            bar.suspend(|| outcome.report(name));
         }
         bar.inc(1);
     });

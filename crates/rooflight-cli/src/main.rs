@@ -36,6 +36,9 @@ const BAD_USAGE: u8 = 2;
 fn main() -> ExitCode {
     // Rust ignores SIGPIPE, which would turn `rooflight ... | head` into a panic.
     sigpipe::reset();
+    // Mesa's layer for choosing a display's GPU is of no use here, and prints errors where there is no display.
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     let outcome = match Command::try_parse() {
         Ok(Command::Devices(args)) => devices::run(args),
         Ok(Command::Run(args)) => run::run(*args),

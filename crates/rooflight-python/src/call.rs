@@ -99,9 +99,10 @@ impl<'a, 'py> Call<'a, 'py> {
         let (home, stream) = match leader {
             Some((Kind::Torch(torch), tensor)) => match torch.home(tensor)? {
                 Home::Cuda(ordinal) => (Home::Cuda(ordinal), torch.current_stream(py, ordinal)?),
-                Home::Cpu => (Home::Cpu, DEFAULT_STREAM),
+                home => (home, DEFAULT_STREAM),
             },
-            Some((Kind::Tensor | Kind::Foreign, producer)) => (dlpack::home(producer)?, DEFAULT_STREAM),
+            Some((Kind::Tensor, tensor)) => (tensor.cast::<Tensor>()?.get().home, DEFAULT_STREAM),
+            Some((Kind::Foreign, producer)) => (dlpack::home(producer)?, DEFAULT_STREAM),
             _ => (Home::Cpu, DEFAULT_STREAM),
         };
         let mut call = Self { leader, ..Self::on(py, home, stream)? };

@@ -8,6 +8,7 @@ use pyo3::sync::PyOnceLock;
 use rooflight::Device;
 
 use crate::errors::OrRaise;
+use crate::threads;
 
 /// `CU_STREAM_LEGACY`, where all work goes that PyTorch's current stream does not claim.
 pub const DEFAULT_STREAM: usize = 1;
@@ -17,6 +18,8 @@ pub const DEFAULT_STREAM: usize = 1;
 pub enum Home {
     Cpu,
     Cuda(usize),
+    /// Only a `Tensor` can be here.
+    Wgpu(usize),
 }
 
 impl Home {
@@ -26,11 +29,15 @@ impl Home {
         if text.starts_with("cuda") {
             find_nvrtc(name.py())?;
         }
+        if text.starts_with("wgpu") {
+            threads::claim_wgpu()?;
+        }
         let opened = text.parse::<Device>().or_raise()?.to_string();
-        Ok(opened
-            .strip_prefix("cuda:")
-            .and_then(|ordinal| ordinal.parse().ok())
-            .map_or(Self::Cpu, Self::Cuda))
+        Ok(match opened.split_once(':').map(|(kind, ordinal)| (kind, ordinal.parse())) {
+            Some(("cuda", Ok(ordinal))) => Self::Cuda(ordinal),
+            Some(("wgpu", Ok(ordinal))) => Self::Wgpu(ordinal),
+            _ => Self::Cpu,
+        })
     }
 
     /// The device that works on this memory, in the order of `stream` if it has streams.
@@ -38,7 +45,13 @@ impl Home {
         // A device owns its stream's scratch, so it is kept. PyTorch's streams are few, and never end.
         static OPENED: Mutex<BTreeMap<(usize, usize), Device>> = Mutex::new(BTreeMap::new());
         let opened = || OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-        let Self::Cuda(ordinal) = self else { return Ok(Device::cpu()) };
+        let ordinal = match self {
+            Self::Cpu => return Ok(Device::cpu()),
+            Self::Wgpu(ordinal) => {
+                return threads::claim_wgpu().and_then(|()| Device::wgpu(ordinal).or_raise());
+            }
+            Self::Cuda(ordinal) => ordinal,
+        };
         if let Some(device) = opened().get(&(ordinal, stream)) {
             return Ok(device.clone());
         }
@@ -56,12 +69,14 @@ fn find_nvrtc(py: Python<'_>) -> PyResult<()> {
     FOUND.get_or_try_init(py, || py.import("rooflight._nvrtc")?.call_method0("preload").map(drop)).copied()
 }
 
-/// The names of the devices that work, best first.
+/// The names of the devices that work, best first. Only software adapters of wgpu come after the CPU.
 ///
-/// >>> rl.devices()[-1]
-/// 'cpu'
+/// >>> "cpu" in rl.devices()
+/// True
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
     find_nvrtc(py)?;
-    Ok(py.detach(Device::all).iter().map(Device::to_string).collect())
+    let has_wgpu = threads::claim_wgpu().is_ok();
+    let names = py.detach(Device::all).into_iter().map(|device| device.to_string());
+    Ok(names.filter(|name| has_wgpu || !name.starts_with("wgpu")).collect())
 }

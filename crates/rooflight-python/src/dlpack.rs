@@ -29,10 +29,13 @@ pub fn encode_dtype(dtype: DType) -> DLDataType {
     DLDataType::scalar(code, 8 * dtype.size() as u8)
 }
 
-pub fn encode_home(home: Home) -> DLDevice {
+pub fn encode_home(home: Home) -> PyResult<DLDevice> {
     match home {
-        Home::Cpu => DLDevice::CPU,
-        Home::Cuda(ordinal) => DLDevice::cuda(ordinal as i32),
+        Home::Cpu => Ok(DLDevice::CPU),
+        Home::Cuda(ordinal) => Ok(DLDevice::cuda(ordinal as i32)),
+        Home::Wgpu(ordinal) => Err(buffer_error(format_args!(
+            "a tensor on wgpu:{ordinal} cannot be shared with another library; copy it with .numpy()"
+        ))),
     }
 }
 

@@ -15,16 +15,17 @@ use crate::call::Call;
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::dlpack::{buffer_error, encode_dtype, encode_home};
 use crate::errors::{OrRaise, raise};
-use crate::ndarray;
+use crate::{ndarray, threads};
 
-/// A row-major tensor on any device. Other libraries take it without a copy, through their `from_dlpack`.
+/// A row-major tensor on any device. Unless that is wgpu, other libraries take it without a copy, through
+/// their `from_dlpack`.
 ///
 /// >>> t = rl.asarray([[1.0, 2.0]])
 /// >>> t.shape, t.dtype, t.device
 /// ((1, 2), 'float64', 'cpu')
 #[pyclass(frozen, module = "rooflight")]
 pub struct Tensor {
-    home: Home,
+    pub home: Home,
     /// Shared with the DLPack capsules that have been given out.
     memory: Arc<rooflight::Tensor>,
 }
@@ -45,11 +46,17 @@ impl Tensor {
         }
     }
 
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        if let Home::Wgpu(_) = self.home {
+            threads::claim_wgpu()?;
+        }
+        py.detach(|| self.memory.to_bytes()).or_raise()
+    }
+
     fn moved_to(&self, py: Python<'_>, home: Home) -> PyResult<Self> {
-        let (memory, device) = (&*self.memory, home.device(py, DEFAULT_STREAM)?);
-        let moved = py.detach(|| {
-            rooflight::Tensor::from_bytes(&device, &memory.to_bytes()?, memory.dtype(), memory.shape())
-        });
+        let (memory, device, bytes) = (&*self.memory, home.device(py, DEFAULT_STREAM)?, self.to_bytes(py)?);
+        let moved =
+            py.detach(|| rooflight::Tensor::from_bytes(&device, &bytes, memory.dtype(), memory.shape()));
         Ok(Self::new(home, moved.or_raise()?))
     }
 
@@ -60,7 +67,7 @@ impl Tensor {
         // DLPack wants no address for an empty tensor.
         let address = if array.layout.is_empty() { 0 } else { array.address };
         header.set_data(std::ptr::with_exposed_provenance_mut(address));
-        header.set_device(encode_home(self.home)).set_dtype(encode_dtype(array.dtype));
+        header.set_device(encode_home(self.home)?).set_dtype(encode_dtype(array.dtype));
         // SAFETY: the header describes the memory that it keeps alive.
         Ok(unsafe { header.finish() })
     }
@@ -68,7 +75,7 @@ impl Tensor {
 
 impl DlpackExporter for Tensor {
     fn device(&self) -> DLDevice {
-        encode_home(self.home)
+        encode_home(self.home).expect("`__dlpack__` has refused the others")
     }
 
     fn flags(&self) -> DlpackFlags {
@@ -119,7 +126,7 @@ impl Tensor {
 
     /// Waits for its device, and copies it to a new NumPy array.
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let bytes = py.detach(|| self.memory.to_bytes()).or_raise()?;
+        let bytes = self.to_bytes(py)?;
         let dtype = ndarray::descr_of(py, self.memory.dtype())?;
         numpy::PyArray1::from_vec(py, bytes)
             .call_method1("view", (dtype,))?
@@ -151,14 +158,15 @@ impl Tensor {
         dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Py<PyAny>> {
+        encode_home(self.home)?;
         let copied = (copy == Some(true)).then(|| self.moved_to(py, self.home)).transpose()?;
         let request =
             ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy.filter(|copy| !copy))?;
         export_dlpack(copied.as_ref().unwrap_or(self), py, request)
     }
 
-    fn __dlpack_device__(&self) -> (u32, i32) {
-        encode_home(self.home).into()
+    fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
+        encode_home(self.home).map(Into::into)
     }
 
     fn __repr__(&self) -> String {

@@ -17,6 +17,15 @@ pub fn remember_process() {
     IMPORTER.get_or_init(process::id);
 }
 
+/// A driver's threads do not survive a fork, and a child that used it would wait for them for ever.
+pub fn claim_wgpu() -> PyResult<()> {
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    if *OWNER.get_or_init(process::id) == process::id() {
+        return Ok(());
+    }
+    Err(PyRuntimeError::new_err("wgpu cannot be used after a fork; start workers with the method 'spawn'"))
+}
+
 #[inline(always)]
 pub fn run<T: Send>(
     py: Python<'_>,

@@ -214,6 +214,7 @@ impl Torch {
                 let allocate = ON_CUDA.get_or_try_init(py, || find("_empty_strided_cuda"))?.bind(py);
                 on_gpu(py, ordinal, || allocate.call1(arguments))?
             }
+            Home::Wgpu(_) => unreachable!("the home is that of a PyTorch tensor"),
         };
         let address = self.inspect("the result", &tensor, |header| Ok(dlpack::address(header)))?;
         Ok((tensor, address))

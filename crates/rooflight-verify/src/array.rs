@@ -28,6 +28,17 @@ impl Array {
         Self::of_tensor(&Cast::to(view.dtype()).run(device, view)?)
     }
 
+    /// With 0, of the same sign, for each float that is subnormal as an f32.
+    pub fn flushed(&self) -> Self {
+        let flush = |index| match self.dtype.is_float().then(|| self.float(index)) {
+            Some(value) if value.abs() < f64::from(f32::MIN_POSITIVE) => {
+                bits_of_float(self.dtype, value * 0.0)
+            }
+            _ => self.bits(index),
+        };
+        Self::from_bits(self.dtype, &self.shape, (0..self.len()).map(flush))
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }

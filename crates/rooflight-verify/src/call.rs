@@ -19,6 +19,11 @@ pub trait Op: fmt::Display + Send + Sync {
 
     /// Tells the judge what each element of the result must be.
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>);
+
+    /// False for an op that only moves, compares or converts elements, which no device may flush.
+    fn computes(&self) -> bool {
+        true
+    }
 }
 
 pub enum Target<'a> {
@@ -186,6 +191,19 @@ impl Call {
         let mut judge = Judge::new(got);
         judge.start = start;
         self.op.reference(inputs, &mut judge);
+        judge.complete_verdict()
+    }
+
+    /// As [`judge`](Self::judge), for a device whose arithmetic may take subnormal inputs and results for 0.
+    pub fn judge_flushing(&self, inputs: &[Array], got: &Array) -> Verdict {
+        let verdict = self.judge(inputs, got, 0);
+        if verdict.is_ok() || !self.op.computes() {
+            return verdict;
+        }
+        let mut judge = Judge::flushing(got);
+        self.op.reference(inputs, &mut judge);
+        let mut judge = judge.appeal();
+        self.op.reference(&inputs.iter().map(Array::flushed).collect::<Vec<_>>(), &mut judge);
         judge.complete_verdict()
     }
 }

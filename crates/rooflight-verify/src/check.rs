@@ -29,6 +29,17 @@ pub enum Outcome {
     Skipped(String),
 }
 
+impl Outcome {
+    /// Prints a line for a case that did not pass.
+    pub fn report(&self, case: &str) {
+        match self {
+            Self::Passed => {}
+            Self::Failed(failure) => println!("FAILED {case}: {failure}"),
+            Self::Skipped(reason) => println!("skipped {case}: {reason}"),
+        }
+    }
+}
+
 /// The cases for one device, and for the paths that it can be forced onto.
 pub struct Suite {
     cases: Vec<Case>,

@@ -43,6 +43,16 @@ impl Want {
         Self::Near { value, error: if error.is_finite() { error } else { 0.0 } }
     }
 
+    /// Whether it could be a subnormal f32, or the rounding of one, which may be the least normal number.
+    fn may_underflow(self, dtype: DType) -> bool {
+        let least = match self {
+            Self::Bits(_) if !dtype.is_float() => return false,
+            Self::Bits(bits) => float_of(dtype, bits).abs(),
+            Self::Near { value, error } => value.abs() - error,
+        };
+        least <= f64::from(f32::MIN_POSITIVE)
+    }
+
     #[inline]
     fn accepts(self, dtype: DType, bits: u64) -> bool {
         match self {
@@ -105,11 +115,23 @@ pub struct Judge<'a> {
     judged: usize,
     wrong: usize,
     first_wrong: Option<(usize, Want)>,
+    /// Where subnormals may be flushed: which elements have been accepted so far.
+    accepted: Option<Vec<bool>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(got: &'a Array) -> Self {
-        Self { got, start: 0, judged: 0, wrong: 0, first_wrong: None }
+        Self { got, start: 0, judged: 0, wrong: 0, first_wrong: None, accepted: None }
+    }
+
+    /// One that also takes 0 for a subnormal result.
+    pub fn flushing(got: &'a Array) -> Self {
+        Self { accepted: Some(vec![false; got.len()]), ..Self::new(got) }
+    }
+
+    /// Starts again for another reference, which has to account only for the elements that were wrong.
+    pub fn appeal(self) -> Self {
+        Self { accepted: self.accepted, ..Self::new(self.got) }
     }
 
     pub fn dtype(&self) -> DType {
@@ -123,7 +145,13 @@ impl<'a> Judge<'a> {
     #[inline]
     pub fn expect(&mut self, index: usize, want: Want) {
         self.judged += 1;
-        if !want.accepts(self.got.dtype, self.got.bits(index)) {
+        let (dtype, bits) = (self.got.dtype, self.got.bits(index));
+        let mut right = want.accepts(dtype, bits);
+        if let Some(accepted) = &mut self.accepted {
+            accepted[index] |= right || (want.may_underflow(dtype) && float_of(dtype, bits) == 0.0);
+            right = accepted[index];
+        }
+        if !right {
             self.wrong += 1;
             self.first_wrong.get_or_insert((index, want));
         }
@@ -191,6 +219,17 @@ mod tests {
         assert!(!accepts(Tolerance::of(F32).close_to(f64::INFINITY), F32, 3e38));
         assert!(!accepts(Tolerance::of(F32).against(0.0, f64::INFINITY), F32, 1.0));
         assert!(accepts(Tolerance::of(F32).close_to(1e39), F32, f64::INFINITY));
+    }
+
+    #[test]
+    fn flushing_excuses_only_a_zero_for_a_subnormal() {
+        let passes = |got, wanted| {
+            let got = Array::from_bits(F32, &[], [bits_of_float(F32, got)]);
+            let mut judge = Judge::flushing(&got);
+            judge.expect(0, Want::exact(F32, wanted));
+            judge.verdict().is_ok()
+        };
+        assert!(passes(0.0, 1e-40) && !passes(2e-40, 1e-40) && !passes(0.0, 2e-38) && !passes(0.0, f64::NAN));
     }
 
     #[test]

@@ -21,12 +21,13 @@ pub fn for_each<T>(threads: usize, items: impl Iterator<Item = T> + Send, work: 
     });
 }
 
-/// The bytes that `device` can still allocate.
+/// The bytes that `device` can still allocate. wgpu does not say, so there it is a guess of two bindings' worth.
 pub fn free_memory(device: &Device) -> Result<usize> {
+    let bindings = testing::wgpu_traits(device).map_or(usize::MAX, |traits| 2 * traits.binding_limit);
     Ok(testing::free_memory(device)?.unwrap_or_else(|| {
         let mut system = sysinfo::System::new();
         system.refresh_memory();
         let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-        system.available_memory().min(limit) as usize
+        system.available_memory().min(limit).min(bindings as u64) as usize
     }))
 }

@@ -59,6 +59,8 @@ pub fn cuda_spare_stream(device: &Device) -> Option<*mut std::ffi::c_void> {
 pub struct WgpuTraits {
     /// The most bytes that one dispatch can reach of one operand.
     pub binding_limit: usize,
+    /// The most bytes that one tensor can have.
+    pub buffer_limit: usize,
     /// Whether the adapter runs on the CPU.
     pub software: bool,
     /// The same device, forced onto each of the classic scans in several passes, with its name.
@@ -76,6 +78,7 @@ pub fn wgpu_traits(device: &Device) -> Option<WgpuTraits> {
     if let Some(wgpu) = device.downcast::<Wgpu>() {
         return Some(WgpuTraits {
             binding_limit: wgpu.binding_limit(),
+            buffer_limit: wgpu.buffer_limit(),
             software: wgpu.is_software(),
             classic_scans: wgpu.classic_scans(),
             with_small_bindings: wgpu.with_binding_limit(SMALL_BINDING),

@@ -56,9 +56,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let inputs = [args.first, args.second, args.third].into_iter().flatten().chain(args.surplus).collect();
     let arguments = Arguments::bind(&args.op, &op.signature(), inputs, args.options)?;
     let output = args.output.map(Output::check).transpose()?;
-    let device = args.device.open()?;
 
-    let result = op.run(&device, &arguments)?;
+    let result = args.device.run(|device| op.clone().run(device, &arguments))?;
     match output {
         Some(output) => output.write(result)?,
         None => {

@@ -5,15 +5,16 @@ use std::hint::black_box;
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 use rooflight::testing::{self, Repeat};
-use rooflight::{DType, Device, Random, Result, Tensor};
+use rooflight::{Cast, DType, Device, Random, Result, Tensor};
 
 use super::{rotation, seconds_per_call};
+use crate::limits;
 
 /// Small enough that no C library's `memcpy` turns to streaming stores.
 const CHUNK: usize = 256 << 10;
 
 pub enum Yardstick {
-    /// The driver's rate on a large copy, in bytes read and written per second.
+    /// The rate of a large copy, in bytes read and written per second.
     Gpu(f64),
     /// Warm pages to copy between. The rate depends on the size, so each cell has its own.
     Cpu { from: Vec<u8>, to: Vec<u8> },
@@ -29,7 +30,13 @@ impl Yardstick {
         let words = [largest.max(uncached) / 4];
         let from = Random::bits(0).run(device, DType::U32, &words)?;
         let mut to = Tensor::zeros(device, DType::U32, &words)?;
-        let seconds = seconds_per_call(device, Repeat::Calls, 4, |_| testing::driver_copy(&from, &mut to))?;
+        let mut seconds =
+            seconds_per_call(device, Repeat::Calls, 4, |_| testing::driver_copy(&from, &mut to))?;
+        // A graphics driver's copy may use a slower engine than a shader does, which would flatter every share.
+        if limits::is_wgpu(device) {
+            let by_shader = |_| Cast::to(DType::U32).run_into(device, &from, &mut to);
+            seconds = seconds.min(seconds_per_call(device, Repeat::Calls, 4, by_shader)?);
+        }
         Ok(Self::Gpu(8.0 * words[0] as f64 / seconds))
     }
 

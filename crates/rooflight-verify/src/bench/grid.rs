@@ -1,6 +1,7 @@
 //! The workloads: shapes from language models and array code, each of a few hundred MiB at full size.
 
 use rooflight::DType::{self, BF16, F16, F32, I32, U8};
+use rooflight::{Device, testing};
 
 use crate::call::{Call, Input, tensor};
 use crate::ops::Fold::Sum;
@@ -19,9 +20,10 @@ use crate::placement::axis_of;
 const K: usize = 1 << 10;
 const M: usize = 1 << 20;
 
+#[derive(Clone)]
 pub struct Cell {
     /// Gives the shape at full size.
-    pub name: &'static str,
+    pub name: String,
     pub call: Call,
     /// Whether it is bound by latency. Such a cell has the same size on every device.
     pub small: bool,
@@ -29,6 +31,8 @@ pub struct Cell {
     pub sampled: Option<usize>,
     /// The least traffic: each input read once and the output written once.
     pub bytes: usize,
+    /// For a cell that is there only to be compared with, the device that is forced onto another algorithm.
+    pub baseline: Option<Device>,
 }
 
 /// A call, and the axis to sample it along.
@@ -38,12 +42,13 @@ fn size_of(dtype: DType, shape: &[usize]) -> usize {
     dtype.size() * shape.iter().product::<usize>()
 }
 
-fn large(name: &'static str, (call, sampled): Work) -> Cell {
+fn large(name: &str, (call, sampled): Work) -> Cell {
     let read: usize = call.inputs.iter().map(|input| size_of(input.dtype, &input.shape)).sum();
-    Cell { name, bytes: read + size_of(call.dtype, &call.shape), call, small: false, sampled }
+    let bytes = read + size_of(call.dtype, &call.shape);
+    Cell { name: name.to_owned(), bytes, call, small: false, sampled, baseline: None }
 }
 
-fn small(name: &'static str, work: Work) -> Cell {
+fn small(name: &str, work: Work) -> Cell {
     Cell { small: true, ..large(name, work) }
 }
 
@@ -89,9 +94,23 @@ fn rope(op: Rope, x: Input) -> Work {
     by_rows(op.of(x, tables, None))
 }
 
-/// The cells, with the first extent of each large one divided by `shrink`.
+const LONG_SCAN: &str = "cumsum i32 [128M]";
+
+/// The cells, with the first extent of each large one divided by `shrink`. On wgpu the long scan is followed by the
+/// classic scans in several passes.
+pub fn cells(device: &Device, shrink: usize) -> Vec<Cell> {
+    let with_baselines = |cell: Cell| {
+        let traits = testing::wgpu_traits(device).filter(|_| cell.name == LONG_SCAN);
+        let baselines = traits.into_iter().flat_map(|traits| traits.classic_scans).map(|(method, forced)| {
+            Cell { name: format!("{LONG_SCAN} by {method}"), baseline: Some(forced), ..cell.clone() }
+        });
+        [cell.clone()].into_iter().chain(baselines).collect::<Vec<_>>()
+    };
+    workloads(shrink).into_iter().flat_map(with_baselines).collect()
+}
+
 #[rustfmt::skip]
-pub fn cells(shrink: usize) -> Vec<Cell> {
+fn workloads(shrink: usize) -> Vec<Cell> {
     let t = |dtype, shape: &[usize]| {
         let mut x = tensor(dtype, shape);
         x.shape[0] = (shape[0] / shrink).max(1);
@@ -123,7 +142,7 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
         large("max f16 [32768,4096] axis 1", reduce(MAX, t(F16, &[32768, 4096]), &[1])),
         large("argmax bf16 [1024,128256] axis 1", reduce(ArgMax, t(BF16, &[1024, 128_256]), &[1])),
         large("argmax f32 [256M]", reduce(ArgMax, t(F32, &[256 * M]), &[0])),
-        large("cumsum i32 [128M]", cumsum(t(I32, &[128 * M]), 0)),
+        large(LONG_SCAN, cumsum(t(I32, &[128 * M]), 0)),
         large("cumsum f32 [128M]", cumsum(t(F32, &[128 * M]), 0)),
         large("cumsum f32 [1M,64] axis 1", cumsum(t(F32, &[M, 64]), 1)),
         large("cumsum bf16 [16384,4096] axis 1", cumsum(t(BF16, &[16384, 4096]), 1)),

@@ -11,6 +11,7 @@ use rooflight::{Device, Result};
 use self::copy::Yardstick;
 use self::grid::Cell;
 use crate::failure::{Failure, Verdict, contained};
+use crate::limits;
 use crate::resident::Resident;
 use crate::workers;
 
@@ -40,6 +41,8 @@ pub struct Measurement {
     pub bytes: usize,
     /// The time of a copy with that traffic. A cell that is bound by latency has none.
     pub copy_seconds: Option<f64>,
+    /// Whether it timed an algorithm that rooflight does not use, which counts in no mean.
+    pub baseline: bool,
 }
 
 impl Measurement {
@@ -69,7 +72,7 @@ impl Bench {
         let free = workers::free_memory(device)?;
         let usual = if device.is_cpu() { 16 } else { 1 } * if quick { 4 } else { 1 };
         let shrink = FULL_SIZE_MEMORY.div_ceil(free.max(1)).next_power_of_two().max(usual);
-        let mut cells = grid::cells(shrink);
+        let mut cells = grid::cells(device, shrink);
         cells.retain(|cell| cell.name.contains(filter));
         let verifiers = (free / (FULL_SIZE_MEMORY / shrink).max(1)).clamp(1, workers::cores());
         let uncached = if quick { 128 << 20 } else { 512 << 20 };
@@ -78,7 +81,7 @@ impl Bench {
 
     /// The cells' names, which give their shapes at full size.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.cells.iter().map(|cell| cell.name)
+        self.cells.iter().map(|cell| cell.name.as_str())
     }
 
     /// What the first extent of each large cell is divided by.
@@ -92,15 +95,15 @@ impl Bench {
         let verdicts: Vec<_> = self.cells.iter().map(|_| OnceLock::new()).collect();
         workers::for_each(self.verifiers, self.cells.iter().zip(&verdicts), |(cell, verdict)| {
             verdict.get_or_init(|| contained(|| self.verify(cell)));
-            report(Progress::Checked(cell.name));
+            report(Progress::Checked(&cell.name));
         });
 
-        let largest = grid::cells(self.shrink).iter().map(|cell| cell.bytes).max().unwrap_or(0);
+        let largest = grid::cells(&self.device, self.shrink).iter().map(|cell| cell.bytes).max().unwrap_or(0);
         let mut yardstick = Yardstick::new(&self.device, largest, self.uncached)?;
         let measure = |(cell, verdict): (&Cell, OnceLock<Verdict>)| {
             let verdict = verdict.into_inner().expect("every cell has been checked");
             let result = verdict.and_then(|()| contained(|| Ok(self.time(cell, &mut yardstick)?)));
-            report(Progress::Finished(cell.name, &result));
+            report(Progress::Finished(&cell.name, &result));
             result
         };
         Ok(self.cells.iter().zip(verdicts).map(measure).collect())
@@ -108,16 +111,16 @@ impl Bench {
 
     fn verify(&self, cell: &Cell) -> Verdict {
         let mut resident = Resident::new(&self.device, &cell.call, 0)?;
-        resident.run(&self.device)?;
+        resident.run(cell.baseline.as_ref().unwrap_or(&self.device))?;
         resident.verify(&self.device, cell.sampled)
     }
 
     fn time(&self, cell: &Cell, yardstick: &mut Yardstick) -> Result<Measurement> {
-        let (device, bytes) = (&self.device, cell.bytes);
+        let (device, bytes) = (cell.baseline.as_ref().unwrap_or(&self.device), cell.bytes);
         let sets = if cell.small { 1 } else { rotation(bytes, self.uncached) };
         let (repeat, calls) = match cell.small {
             true => (Repeat::Graph, SMALL_CALLS_PER_SAMPLE),
-            false if device.is_cpu() => (Repeat::Calls, sets),
+            false if limits::runs_on_host(device) => (Repeat::Calls, sets),
             false => (Repeat::Calls, CALLS_PER_SAMPLE.next_multiple_of(sets)),
         };
         let mut residents = (0..sets as u64)
@@ -126,7 +129,7 @@ impl Bench {
         let seconds = seconds_per_call(device, repeat, calls, |turn| residents[turn % sets].run(device))?;
         let copy_seconds =
             (!cell.small).then(|| yardstick.seconds(device, bytes, self.uncached)).transpose()?;
-        Ok(Measurement { seconds, bytes, copy_seconds })
+        Ok(Measurement { seconds, bytes, copy_seconds, baseline: cell.baseline.is_some() })
     }
 }
 

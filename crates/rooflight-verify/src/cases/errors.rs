@@ -10,6 +10,7 @@ use rooflight::{
 use super::{Cases, INF, NAN, Tier, Trial};
 use crate::failure::{Failure, Verdict};
 use crate::guarded::Guarded;
+use crate::limits;
 use crate::placement::Arrangement::Dense;
 
 const DTYPE: ErrorKind = ErrorKind::DType;
@@ -161,6 +162,13 @@ pub fn add(cases: &mut Cases) {
         let attempt: Attempt = |i, _| Tensor::zeros(i.0, F32, &[1 << 55]).map(drop);
         trial.judge(|| refused(trial, "fill: ", ErrorKind::OutOfMemory, attempt))
     });
+    if limits::is_wgpu(&cases.device) {
+        cases.script(Tier::Quick, "f64", |trial| {
+            let attempt: Attempt =
+                |i, out| RmsNorm::new(0.0).weight(&i.of(DType::F64, &[4])?).run_in_place(i.0, out);
+            refused(trial, "rms_norm: wgpu has no f64", ErrorKind::Unsupported, attempt)
+        });
+    }
     if !cases.device.is_cpu() {
         cases.script(Tier::Quick, "an input on the host", |trial| {
             let attempt: Attempt = |i, out| Unary::exp().run_into(i.0, &Inputs(&Device::cpu()).x()?, out);

@@ -9,6 +9,7 @@ use crate::call::{Call, Form, Input, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::{Judge, Tolerance, Want};
+use crate::limits;
 use crate::ops::Fold::{Prod, Sum};
 use crate::ops::map::{DIVIDE, MINIMUM, astype};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
@@ -100,7 +101,6 @@ pub fn add(cases: &mut Cases) {
         ("in place", rotation(F32, &[1.0, 0.0], 0.0, 1.0).in_form(Form::InPlace), &[0.0, 1.0]),
         ("half arithmetic", rotation(BF16, &[100.0, 101.0], 0.710_937_5, 0.703_125), &[0.078_125, 142.0]),
         ("exponent edge", powi(2.0, i32::MIN), &[0.0]),
-        ("exponent edge", powi(2.0, -130), &[7.346_839_692_639_297e-40]),
         ("exponent edge", powi(-2.0, 3), &[-8.0]),
         (
             "integer traps",
@@ -118,6 +118,11 @@ pub fn add(cases: &mut Cases) {
     ];
     for (kind, call, ending) in table {
         known(cases, Tier::Quick, kind, call, ending);
+    }
+    if limits::is_wgpu(&cases.device) {
+        cases.add_as(Tier::Quick, "a result that may be flushed", powi(2.0, -130));
+    } else {
+        known(cases, Tier::Quick, "exponent edge", powi(2.0, -130), &[7.346_839_692_639_297e-40]);
     }
     known(
         cases,

@@ -9,6 +9,7 @@ use super::hard::ends_with;
 use super::{Cases, INF, Tier};
 use crate::array::Array;
 use crate::failure::Verdict;
+use crate::limits;
 use crate::ops::random::Distribution::Uniform;
 
 const WRAP: usize = 1 << 32;
@@ -20,6 +21,10 @@ const LEN: usize = ROWS * WIDTH;
 type Steps = fn(&Device) -> Verdict;
 
 pub fn add(cases: &mut Cases) {
+    // wgpu never counts that far in one dispatch. Its limit comes sooner, and has its own table.
+    if limits::is_wgpu(&cases.device) {
+        return;
+    }
     cases.group("huge", "32-bit-offsets");
     let table: [(&str, usize, Steps); _] = [
         ("map and reduce u8", LEN, map_and_reduce),
@@ -39,12 +44,12 @@ fn rows(device: &Device, dtype: DType, last: i32) -> Verdict<Tensor> {
     Ok(x)
 }
 
-fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
+pub fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
     Ok(Array::of_view(x.device(), x.view_as(start, Layout::contiguous(&[len])?)?)?)
 }
 
 /// Demands these values at these row-major indices.
-fn probe(step: &str, x: &Tensor, wanted: &[(usize, f64)]) -> Verdict {
+pub fn probe(step: &str, x: &Tensor, wanted: &[(usize, f64)]) -> Verdict {
     wanted.iter().try_for_each(|&(index, value)| {
         ends_with(&part(x, index, 1)?, &[value])
             .map_err(|failure| failure.during(format_args!("{step}, element {index}")))

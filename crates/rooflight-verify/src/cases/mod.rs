@@ -3,6 +3,7 @@
 //! A GPU compiles a kernel for each mix of op, dtypes, options, size class and alignment, so the tables cover each
 //! factor in full while the others take turns, rather than the whole product.
 
+mod bindings;
 mod errors;
 mod hard;
 mod huge;
@@ -81,6 +82,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         hard::add,
         errors::add,
         queues::add,
+        bindings::add,
         huge::add,
     ];
     tables.iter().for_each(|add| add(&mut cases));
@@ -152,7 +154,9 @@ impl Trial<'_> {
     fn check(&self, call: &Call) -> Verdict<Array> {
         let mut inputs = call.generate();
         let got = self.result(call, &mut inputs)?;
-        self.judge(|| call.judge(&inputs, &got, 0)).map(|()| got)
+        let flushes = limits::is_wgpu(self.device);
+        self.judge(|| if flushes { call.judge_flushing(&inputs, &got) } else { call.judge(&inputs, &got, 0) })
+            .map(|()| got)
     }
 
     /// Checks the result and passes it on, or checks the refusal where the call is past the device's limits.

@@ -29,12 +29,14 @@ fn telling(op: Scan, x: Input) -> Call {
 
 fn variant(turn: usize, x: Input, axis: isize) -> Call {
     let (fold, mut dice) = (nth(&[Sum, Max, Sum, Prod, Sum, Min, Sum], turn), Noise(turn as u64));
-    let dtype = dice.one_in(2).then_some(if matches!(x.dtype, F16 | BF16) { F32 } else { x.dtype });
+    let dtype = if matches!(x.dtype, F16 | BF16) { F32 } else { x.dtype };
+    let dtype = (dice.one_in(2) && dtype != F64).then_some(dtype);
     telling(Scan { fold, axis, exclusive: dice.one_in(2), reverse: dice.one_in(2), dtype }, x)
 }
 
 pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
+    chains(cases);
     let walks = [([7, 1003], -1), ([2, 70_001], -1), ([3003, 40], 0), ([90, 24], -1)];
 
     cases.group("scan", "dtypes");
@@ -87,5 +89,18 @@ pub fn add(cases: &mut Cases) {
         cases.add_as(Tier::Full, "subnormals", exclusive(Sum).of(x(Data::Between(-1e-42, 3e-42))));
         cases.add_as(Tier::Full, "a spike", exclusive(Sum).of(x(Data::Marked(1.0, vec![(45, 1e30)]))));
         cases.add_as(Tier::Full, "a zero", exclusive(Prod).of(x(Data::Marked(-1.0, vec![(45, 0.0)]))));
+    }
+}
+
+/// Long rows of the folds that every GPU scans in one pass. A forced path stalls some of their tiles.
+fn chains(cases: &mut Cases) {
+    cases.group("scan", "chains");
+    let table = [
+        (Scan { dtype: Some(I32), ..Scan::along(Sum, -1) }, I32, [1, 2_700_003]),
+        (Scan { reverse: true, exclusive: true, ..Scan::along(Sum, -1) }, I64, [3, 50_001]),
+        (Scan { reverse: true, ..Scan::along(Max, -1) }, BF16, [2, 100_003]),
+    ];
+    for (op, dtype, shape) in table {
+        cases.add(Tier::Core, telling(op, tensor(dtype, &shape)));
     }
 }

@@ -134,6 +134,10 @@ impl Operator {
 }
 
 impl Op for Operator {
+    fn computes(&self) -> bool {
+        matches!(self.rule, Rounded(..) | Close(..))
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         launch!(self.op, device, target, args[0].operand(), args[1].operand())
     }
@@ -188,6 +192,10 @@ pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Call {
 }
 
 impl Op for Choice {
+    fn computes(&self) -> bool {
+        false
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         match *self {
             Self::Clip { low, high } => {

@@ -138,6 +138,13 @@ fn first_extreme<T: PartialOrd>(values: impl Iterator<Item = T>, largest: bool) 
 }
 
 impl Op for Reduce {
+    fn computes(&self) -> bool {
+        !matches!(
+            self.reduction,
+            Reduction::Fold(Fold::Min | Fold::Max) | Reduction::ArgMin | Reduction::ArgMax
+        )
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         let mut op = self.in_library().1.keepdims(self.keepdims).ddof(self.ddof);
         if let Some(axes) = &self.axes {

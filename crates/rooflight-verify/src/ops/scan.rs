@@ -31,6 +31,10 @@ impl Scan {
 }
 
 impl Op for Scan {
+    fn computes(&self) -> bool {
+        matches!(self.fold, Fold::Sum | Fold::Prod)
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         let op = match self.fold {
             Fold::Sum => rooflight::Scan::sum(),

@@ -124,6 +124,10 @@ impl Function {
 }
 
 impl Op for Function {
+    fn computes(&self) -> bool {
+        !matches!(self.rule, Exact(..))
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         launch!(self.op, device, target, args[0].view())
     }

@@ -140,7 +140,10 @@ impl<'a> Job<'a> {
                 }
                 let alike =
                     space.axes.iter().all(|axis| axis.extent == 1 || axis.strides[slot] == axis.strides[OUT]);
-                if slot != OUT && (start.at, start.size()) == (out.at, out.size()) && alike {
+                if slot != OUT
+                    && (start.at, start.size(), operand.vector) == (out.at, out.size(), operands[OUT].vector)
+                    && alike
+                {
                     (operand.role, operand.access) = (Role::InPlace, operands[OUT].access);
                 } else if operand.role == Role::Read
                     && out.element.is_some()

@@ -9,7 +9,7 @@ use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, SubmissionIndex};
 use super::gpu::{Gpu, locked, scoped};
 use super::kernel::{Params, Pipeline};
 use super::memory::split_address;
-use crate::Result;
+use crate::error::{Result, ensure};
 
 /// Hundreds of dispatches in one encoder can freeze Metal.
 const GROUP_DISPATCHES: usize = 64;
@@ -211,6 +211,11 @@ impl Gpu {
     pub fn download(&self, from: usize, bytes: usize, mut take: impl FnMut(usize, &[u8])) -> Result<()> {
         let (number, start) = split_address(from);
         let buffer = locked(&self.memory).buffer(number)?.clone();
+        ensure!(
+            buffer.usage().contains(BufferUsages::COPY_SRC),
+            Argument,
+            "the tensor's buffer cannot be read on the host without the usage COPY_SRC; copy it with a cast first"
+        );
         for at in (0..bytes).step_by(TRANSFER_BYTES) {
             let (first, len) = (start + at as u64, TRANSFER_BYTES.min(bytes - at));
             let lead = first as usize % 4;

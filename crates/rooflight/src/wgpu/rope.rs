@@ -34,15 +34,6 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     let positions = plan.positions.map(|positions| positions.origin);
     let mut space = Space::new(origins.into_iter().chain([positions]), plan.lines.outer.iter().copied());
 
-    let shares_tables =
-        |axis: &&mut Axis<SLOTS>| axis.strides[RopePlan::COS..] == [0; 3] && axis.extent % HEADS == 0;
-    let mut heads = Axis { extent: 1, strides: [0; SLOTS] };
-    if let Some(axis) = space.axes.iter_mut().rfind(shares_tables) {
-        heads = Axis { extent: HEADS, ..*axis };
-        *axis =
-            Axis { extent: axis.extent / HEADS, strides: axis.strides.map(|stride| stride * HEADS as isize) };
-    }
-
     // Steps of so many features, and so many entries of the tables.
     let steps = |extent, features: usize, entries: usize| {
         let [out, x, cos, sin, _] = line.strides;
@@ -54,7 +45,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     space.axes.push(steps(pairs / vector, if plan.interleaved { 2 * vector } else { vector }, vector));
     let walked = space.rank();
     space.axes.extend([
-        heads,
+        Axis { extent: 1, strides: [0; SLOTS] },
         steps(2, if plan.interleaved { vector } else { pairs }, 0),
         Axis { extent: rows.max(1), strides: [0, 0, cos_row, sin_row, 0] },
         steps(vector, 1, 1),
@@ -64,7 +55,8 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
         space.starts[RopePlan::COS..=RopePlan::SIN].fill(Default::default());
     }
 
-    for piece in job.pieces(space, walked)? {
+    for mut piece in job.pieces(space, walked)? {
+        let depth = group_heads(&mut piece, walked);
         let (mut launch, within) = (Launch::new("rope", &piece, walked), piece.rank() - 1);
         let out = launch.operand("out", vector, within);
         out.access = out.access.unshifted();
@@ -72,13 +64,24 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
             launch.operand(name, vector, within);
         }
         launch.operand("positions", 1, within);
-        launch
-            .constant("VECTOR", vector)
-            .constant("DEPTH", heads.extent)
-            .constant("INTERLEAVED", plan.interleaved);
+        launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", plan.interleaved);
         launch.settings([rows.min(u32::MAX as usize) as u32]);
         let groups = launch.points().div_ceil(THREADS);
         job.push(launch, groups)?;
     }
     Ok(())
+}
+
+/// Moves a few neighbouring heads from a walked axis to the one after those, and returns how many.
+fn group_heads(space: &mut Space, walked: usize) -> usize {
+    let shares_tables = |axis: &&mut Axis<SLOTS>| {
+        axis.strides[RopePlan::COS..] == [0; 3] && axis.extent.is_multiple_of(HEADS)
+    };
+    if let Some(axis) = space.axes[..walked].iter_mut().rfind(shares_tables) {
+        let heads = Axis { extent: HEADS, ..*axis };
+        *axis =
+            Axis { extent: axis.extent / HEADS, strides: axis.strides.map(|stride| stride * HEADS as isize) };
+        space.axes[walked] = heads;
+    }
+    space.axes[walked].extent
 }

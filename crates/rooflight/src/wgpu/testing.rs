@@ -35,6 +35,10 @@ impl Wgpu {
         self.gpu.device.adapter_info().device_type == wgpu::DeviceType::Cpu
     }
 
+    pub fn buffer_limit(&self) -> usize {
+        self.gpu.limits.max_buffer_size as usize
+    }
+
     pub fn binding_limit(&self) -> usize {
         self.chip.binding_bytes
     }

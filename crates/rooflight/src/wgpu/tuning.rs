@@ -160,15 +160,13 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
     let mut lengths = Vec::new();
     for work in [Work::Fold, Work::Normalise, Work::Scan] {
         let vector = vector_of([dtype.size()], work.widest_vector());
-        let shape = |steps| Cut {
-            slices: Cut::rows(work, steps, vector).slices.min(2),
-            rounds: 1,
-            ..Cut::rows(work, steps, vector)
+        let shape = |steps| {
+            let Cut { team, depth, slices, .. } = Cut::rows(work, steps, vector);
+            (team, depth, slices > 1)
         };
-        let changes = (1..=32 * THREADS).filter(|&steps| shape(steps) != shape(steps + 1));
-        lengths.extend(
-            changes.map(|steps| steps * vector).chain([1, 2, vector / 2].map(|length| length.max(1))),
-        );
+        let full_teams = (1..=8).flat_map(|depth| (0..=10).map(move |doublings| depth << doublings));
+        let changes = full_teams.filter(|&steps| shape(steps) != shape(steps + 1));
+        lengths.extend(changes.map(|steps| steps * vector).chain([1, 2, vector.div_ceil(2)]));
     }
     lengths
 }

@@ -81,9 +81,8 @@ fn total_of(slice: u32) -> State {
 
 // The fold of all the slices before this one. Each thread reads one post, so a turn covers THREADS of them.
 fn look_back(total: State) -> State {
-    // To test the fallback, some slices never post.
-    let posts = !STALLS | (seat.slice % 5u < 3u);
-    if posts & (seat.slice > 0u) {
+    // To test the fallback, some slices never post, and prefixes are further apart than one turn reaches.
+    if (!STALLS | (seat.slice % 5u < 3u)) & (seat.slice > 0u) {
         post(seat.slice, TOTAL, total);
     }
     var before = identity();
@@ -115,7 +114,7 @@ fn look_back(total: State) -> State {
             before = combine(recounted, before);
         }
     }
-    if posts {
+    if !STALLS | (seat.slice % (THREADS + 44u) == 0u) {
         post(seat.slice, PREFIX, combine(before, total));
     }
     return before;

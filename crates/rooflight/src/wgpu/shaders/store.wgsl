@@ -28,14 +28,20 @@ fn operand_merge(word: u32, bits: u32, mask: u32) {
     atomicOr(&operand_words[word], bits & mask);
 }
 
+// A loop, to keep this rare path short. The words move down, since a varying index would put them in memory.
 fn operand_store_part(first_word: u32, span: Span, raw: operand_Raw) {
-    let bytes = clamp(vec2i(span.start, span.end), vec2i(0), vec2i(i32(OPERAND_VECTOR))) * i32(OPERAND_SIZE);
-    for (var w = 0u; w < OPERAND_WORDS; w++) {
-        let own = vec2u(clamp(bytes - i32(4u * w), vec2i(0), vec2i(4)));
+    var bytes = clamp(vec2i(span.start, span.end), vec2i(0), vec2i(i32(OPERAND_VECTOR))) * i32(OPERAND_SIZE);
+    var words = raw;
+    for (var word = first_word; bytes.y > 0; word++) {
+        let own = vec2u(clamp(bytes, vec2i(0), vec2i(4)));
         if own.x + 4u == own.y {
-            atomicStore(&operand_words[first_word + w], raw[w]);
+            atomicStore(&operand_words[word], words[0]);
         } else if OPERAND_SIZE < 4u && own.x < own.y {
-            operand_merge(first_word + w, raw[w], ((1u << (8u * (own.y - own.x))) - 1u) << (8u * own.x));
+            operand_merge(word, words[0], ((1u << (8u * (own.y - own.x))) - 1u) << (8u * own.x));
+        }
+        bytes -= 4;
+        for (var w = 1u; w < OPERAND_WORDS; w++) {
+            words[w - 1u] = words[w];
         }
     }
 }
