@@ -82,13 +82,21 @@ fn split(x: f32) -> Split {
     return Split(or_bits(x, mantissa, ordinary), select(0, exponent, ordinary));
 }
 
-// Hardware divides by a reciprocal, which underflows for a large divisor and misses exact quotients by a bit.
+// For an x far from both ends of the range. Pinned, or the steps that refine it could take in a tiny factor too.
+fn reciprocal(x: f32) -> f32 {
+    return pinned(1.0 / x);
+}
+
+// For any a and b. One step of Newton's method makes a quotient exact where it can be.
 fn quotient(a: f32, b: f32) -> f32 {
-    let factor = select(1.0, 0.25, magnitude(b) > 0x7e000000u);
+    let size = magnitude(b);
+    let factor = select(select(1.0, 0x1p64f, size < bitcast<u32>(0x1p-64f)), 0x1p-64f, size > bitcast<u32>(0x1p64f));
     let above = pinned(a * factor);
     let below = pinned(b * factor);
-    let rough = pinned(above / below);
-    let correction = pinned(fma(-rough, below, above)) / below;
+    let at_limit = (magnitude(below) == 0u) | (size == INFINITY);
+    let inverse = or_bits(reciprocal(below), bitcast<u32>(below) ^ INFINITY, at_limit);
+    let rough = pinned(above * inverse);
+    let correction = pinned(pinned(fma(-rough, below, above)) * inverse);
     return or_bits(rough, bitcast<u32>(rough + correction), magnitude(correction) - 1u < INFINITY - 1u);
 }
 

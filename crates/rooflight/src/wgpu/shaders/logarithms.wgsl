@@ -22,7 +22,7 @@ fn float_log(x: f32) -> f32 {
 }
 
 fn float_log1p(x: f32) -> f32 {
-    let twice = x / fma(x, 0.5, 1.0);
+    let twice = x * reciprocal(fma(x, 0.5, 1.0));
     let near_zero = fma(twice, atanh_tail(0.5 * twice), twice);
     return or_bits(float_log(1.0 + x), bitcast<u32>(near_zero), magnitude(x) < bitcast<u32>(0.25f));
 }

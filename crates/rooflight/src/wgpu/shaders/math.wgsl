@@ -152,7 +152,7 @@ fn decay(x: f32) -> f32 {
 
 fn float_sigmoid(x: f32) -> f32 {
     let small = decay(x);
-    return passing_nan(x, select(1.0, small, sign_bit(x) != 0u) / (1.0 + small));
+    return passing_nan(x, select(1.0, small, sign_bit(x) != 0u) * reciprocal(1.0 + small));
 }
 
 fn float_softplus(x: f32) -> f32 {
@@ -168,7 +168,7 @@ fn gated(x: f32, gate: f32) -> f32 {
 fn float_silu(x: f32) -> f32 {
     let root = decay(0.5 * x);
     let factor = select(1.0, root, sign_bit(x) != 0u);
-    return pinned(gated(x, factor)) * (factor / fma(root, root, 1.0));
+    return pinned(gated(x, factor)) * pinned(factor * reciprocal(fma(root, root, 1.0)));
 }
 
 fn float_gelu(x: f32) -> f32 {

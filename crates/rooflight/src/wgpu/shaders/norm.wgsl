@@ -23,7 +23,7 @@ fn normalise(states: States) {
         for (var j = 0u; j < HELD; j++) {
             let x = as_float(held(line, j));
             if CENTRED {
-                hold(line, j, of_float((fma(x, scale, -moments.centre) - moments.remainder) * factor));
+                hold(line, j, of_float((pinned(fma(x, scale, -moments.centre)) - moments.remainder) * factor));
             } else {
                 // The product of the two factors may be out of range.
                 hold(line, j, of_float(pinned(x * scale) * factor));

@@ -64,7 +64,7 @@ fn normalise(states: States) {
         // A line with nothing left has a sum of 0.
         let sum = select(bitcast<f32>(states[line].y), 1.0, highest == 0u);
         let spoiled = select(0u, QUIET_NAN ^ params.zero, highest >= HEIGHT_OF_INFINITY);
-        let term = select(1.0 / sum, float_log(sum), LOG);
+        let term = select(reciprocal(sum), float_log(sum), LOG);
         for (var j = 0u; j < HELD; j++) {
             let z = as_float(held(line, j));
             if LOG {

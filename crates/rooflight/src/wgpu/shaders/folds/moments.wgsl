@@ -67,7 +67,7 @@ fn lift(line: u32) -> State {
     }
     var terms: array<f32, HELD>;
     for (var j = 0u; j < HELD; j++) {
-        terms[j] = select(0.0, fma(as_float(held(line, j)), scale, -moments.centre), holds(j));
+        terms[j] = select(0.0, pinned(fma(as_float(held(line, j)), scale, -moments.centre)), holds(j));
     }
     if CENTRED {
         moments.remainder = pinned(sum_of(terms) * share);
