@@ -74,7 +74,7 @@ fn names_parse_back() -> Result<()> {
     for name in ["", "tpu", "cpu:1", "cuda:x"] {
         assert_eq!(
             message(name.parse::<Device>()),
-            format!("unknown device {name:?}, expected cpu, cuda or cuda:N")
+            format!("unknown device {name:?}, expected cpu, cuda, cuda:N, wgpu or wgpu:N")
         );
     }
     Ok(())
@@ -84,3 +84,17 @@ const _: () = {
     const fn crosses_threads<T: Send + Sync>() {}
     crosses_threads::<(Device, Tensor, View<'_>, ViewMut<'_>, Error)>();
 };
+
+#[test]
+fn a_call_on_the_cpu_fits_a_small_stack() {
+    let calls = || {
+        let cpu = Device::cpu();
+        let x = rooflight::Random::normal(0).run(&cpu, DType::F32, &[8, 100])?;
+        let normal = rooflight::LayerNorm::new(1e-5).run(&cpu, x.view().transpose(0, 1)?)?;
+        let shares = rooflight::Softmax::new().run(&cpu, &rooflight::Unary::tanh().run(&cpu, &normal)?)?;
+        rooflight::Reduce::max().run(&cpu, &rooflight::Scan::sum().run(&cpu, &shares)?)?.to_vec::<f32>()
+    };
+    let total =
+        std::thread::Builder::new().stack_size(64 << 10).spawn(calls).unwrap().join().unwrap().unwrap();
+    assert!((total[0] - 1.0).abs() < 1e-5, "{total:?}");
+}

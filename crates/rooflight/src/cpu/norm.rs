@@ -32,7 +32,7 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
     let job = Job { isa, plan, tiling: Tiling::of_lines(&plan.lines, TileLimits::BUFFERED) };
     let tiling = &job.tiling;
     tiling.for_each_bundle(tiling.runs(), tiling.traffic(2 * plan.x.dtype.size()), &|bundles, crew| {
-        crew.with_workspace(|workspace| {
+        Workspace::with(|workspace| {
             let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
             let mut scales = [MaybeUninit::uninit(); MAX_LINES];
             for bundle in bundles.map(|number| tiling.bundle(number)) {

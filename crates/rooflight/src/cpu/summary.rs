@@ -1,6 +1,7 @@
 //! Summaries of lines, and the fixed order in which those of a bundle's tiles are merged: tile by tile within a
 //! segment, then segment by segment.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -91,7 +92,14 @@ impl Summary {
 /// One thread's buffers. Kernels use them as they like for the length of a tile.
 pub type Scratch = [*mut u8; 4];
 
-/// A thread's working memory. It is made once for many tiles, as each page of a stack frame costs a probe.
+type Buffers = MaybeUninit<[Buffer; 7]>;
+
+thread_local! {
+    /// On the stack they would cost a probe for each page, which is a tenth of a small call.
+    static SPARE: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
+}
+
+/// A thread's working memory.
 #[derive(Clone, Copy)]
 pub struct Workspace {
     pub scratch: Scratch,
@@ -100,12 +108,14 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    #[inline(never)]
+    /// A thread that waits for its crew runs other jobs of the pool, which find its buffers taken and get their own.
     pub fn with(work: impl FnOnce(Self)) {
-        work(Self::new(&mut MaybeUninit::uninit()));
+        let mut buffers = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(Box::new_uninit);
+        work(Self::new(&mut buffers));
+        let _ = SPARE.try_with(|spare| spare.set(Some(buffers)));
     }
 
-    fn new(buffers: &mut MaybeUninit<[Buffer; 7]>) -> Self {
+    fn new(buffers: &mut Buffers) -> Self {
         let first = buffers.as_mut_ptr().cast::<Buffer>();
         let [a, b, c, d, summaries @ ..] = std::array::from_fn::<_, 7, _>(|i| first.wrapping_add(i).cast());
         Self { scratch: [a, b, c, d], summaries }
@@ -141,12 +151,6 @@ pub unsafe fn summarize_tiles(how: &dyn Summarize, tiles: Range<usize>, into: Su
 }
 
 impl Crew {
-    /// A thread that waits for its crew runs other jobs of the pool, which may wait in turn. So that those cannot
-    /// overflow its stack, its workspace is then on the heap.
-    pub fn with_workspace(self, work: impl FnOnce(Workspace)) {
-        if self.shared { work(Workspace::new(&mut Box::new_uninit())) } else { Workspace::with(work) }
-    }
-
     /// Summarises a bundle of `lines` lines, with the same bits whoever does the work.
     pub unsafe fn summarize(self, how: &dyn Summarize, lines: usize, workspace: Workspace) -> Summary {
         let [total, next, _] = workspace.summaries(lines);

@@ -40,7 +40,7 @@ pub unsafe fn run(isa: Isa, plan: &ReducePlan) {
     let repeats = job.repeats.count();
     let traffic = job.tiling.traffic(plan.x.dtype.size()).saturating_mul(repeats);
     job.tiling.for_each_bundle(job.tiling.runs() * repeats, traffic, &|bundles, crew| {
-        crew.with_workspace(|workspace| {
+        Workspace::with(|workspace| {
             for bundle in bundles.map(|number| job.tiling.bundle(number)) {
                 let Origin { address, dtype } = job.reduce(bundle, crew, workspace);
                 let out = Patch::line(

@@ -11,7 +11,7 @@ use kernels::{Filter, Logits};
 
 use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
 use super::simd::{Isa, Real, with_format};
-use super::summary::{Scratch, Summarize, Summary};
+use super::summary::{Scratch, Summarize, Summary, Workspace};
 use super::tile::{Patch, Tile, convert};
 use super::tiling::{Block, Bundle, Tiling};
 use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
@@ -33,7 +33,7 @@ pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
         let mut memory = Vec::<u8>::with_capacity(if holds { crew.tiles * slot + CACHE_LINE } else { 0 });
         let address = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE));
         let held = holds.then_some(Tile { address, dtype, pitch: slot as isize, ahead: 0 });
-        crew.with_workspace(|workspace| {
+        Workspace::with(|workspace| {
             for bundle in bundles.map(|number| tiling.bundle(number)) {
                 let job = Job { isa, plan, tiling, bundle, dtype, held };
                 if crew.tiles == 1 {

@@ -14,7 +14,7 @@ use super::tuning::{CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, ROW_GROUP, TILE};
 use crate::DType;
 use crate::plan::{Origin, Walk};
 
-/// Room on the stack for a tile of any dtype.
+/// Room for a tile of any dtype.
 #[repr(align(64))]
 pub struct Buffer(MaybeUninit<[u64; TILE]>);
 
