@@ -43,7 +43,8 @@ def test_bench_sets_the_classic_scans_beside_the_single_pass() -> None:
     needs_wgpu()
     done = rooflight("bench", "--device", "wgpu", "--quick", "cumsum i32")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "by scan-then-fan" in done.stdout and "by reduce-then-scan" in done.stdout
+    assert "by scan-then-fan" in done.stdout
+    assert "by reduce-then-scan" in done.stdout
     assert "\n1 large cells" in done.stdout
 
 

@@ -27,7 +27,8 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_each_family_agrees_with_the_cpu_in_f64(wgpu, name):
     got = CALLS[name](*(rl.asarray(array, device="wgpu") for array in (X, WEIGHT, TABLE)))
-    assert isinstance(got, rl.Tensor) and got.device == wgpu
+    assert isinstance(got, rl.Tensor)
+    assert got.device == wgpu
     want = CALLS[name](*(array.astype(np.float64) for array in (X, WEIGHT, TABLE)))
     assert_allclose(got.numpy(), want, rtol=1e-5, atol=1e-5)
 
@@ -37,7 +38,9 @@ def test_random_bits_are_those_of_the_cpu(wgpu):
     assert_array_equal(got.numpy(), rl.random.bits((3, 7), seed=42, offset=5), strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float16", ml_dtypes.bfloat16, "float64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int64", "float16", ml_dtypes.bfloat16, "float64"]
+)
 @pytest.mark.parametrize("shape", [(), (0, 3), (3, 3)])
 def test_tensors_round_trip(wgpu, dtype, shape):
     x = np.arange(np.prod(shape)).astype(dtype).reshape(shape).T
