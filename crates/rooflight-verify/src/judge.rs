@@ -102,8 +102,11 @@ impl Tolerance {
 
     /// Measures the error against the size of the terms, which may have cancelled.
     pub fn against(self, value: f64, terms: f64) -> Want {
-        let underflows = terms > 0.0 && terms < self.tiny;
-        Want::near(value, if underflows { self.tiny } else { self.relative * terms })
+        Want::near(value, self.error(terms))
+    }
+
+    pub fn error(self, terms: f64) -> f64 {
+        if terms > 0.0 && terms < self.tiny { self.tiny } else { self.relative * terms }
     }
 }
 

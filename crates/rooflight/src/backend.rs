@@ -70,7 +70,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn scan(&self, plan: &ScanPlan) -> Result<()>;
     unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()>;
     unsafe fn norm(&self, plan: &NormPlan) -> Result<()>;
-    unsafe fn rope(&self, plan: &RopePlan) -> Result<()>;
+    /// One plan, or two that share no output and write both or neither.
+    unsafe fn rope(&self, plans: &[RopePlan]) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
 
     /// The lengths of a line at which some kernel for `dtype` changes its path or its geometry.

@@ -45,7 +45,7 @@ pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use layout::{Layout, MAX_RANK};
-pub use ops::map::{Binary, Cast, Clip, Fill, Operand, Unary, Where};
+pub use ops::map::{Activation, Binary, Cast, Clip, Fill, Operand, Unary, Where};
 pub use ops::norm::{LayerNorm, RmsNorm};
 pub use ops::random::{Generator, Random};
 pub use ops::reduce::Reduce;

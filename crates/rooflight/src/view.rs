@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::backend::Place;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::layout::Part;
 use crate::plan::Origin;
 use crate::{DType, Device, Element, Layout};
@@ -138,7 +138,8 @@ impl<'a> ViewMut<'a> {
     /// - Every element of `layout` lies in one allocation of that device, and is initialised before it is read.
     /// - The allocation lives for `'a`, and until the device has finished the ops that use the view.
     /// - Nothing else reads or writes the elements meanwhile, with one exception: in a call of an op that can
-    ///   run in place, an elementwise input or `x` may have the same address, layout and element size.
+    ///   run in place, an elementwise input, `x` or `residual`, or the `q` or `k` whose result this is, may have
+    ///   the same address, layout and element size.
     pub unsafe fn from_ptr(device: &Device, first: *mut u8, dtype: DType, layout: Layout) -> Result<Self> {
         Self::checked(Region::new(device.place(), first, dtype, layout)?)
     }
@@ -189,6 +190,15 @@ macro_rules! shared_methods {
             /// Keeps `len` indices of `axis`, from `start` on.
             pub fn narrow(self, axis: isize, start: usize, len: usize) -> Result<Self> {
                 Ok(Self::of(self.0.part(self.0.layout.narrow(axis, start, len)?)))
+            }
+
+            /// The front and the back half of the last axis, such as a fused projection's gate and up.
+            pub fn halves(self) -> Result<(Self, Self)> {
+                let (layout, shape) = (self.0.layout, self.0.shape());
+                let extent = shape.last().filter(|extent| extent.is_multiple_of(2));
+                let half = extent.ok_or_else(|| error!(Argument, "shape {shape:?} has no even last axis to halve"))? / 2;
+                let part = |start| layout.narrow(-1, start, half).map(|part| Self::of(self.0.part(part)));
+                Ok((part(0)?, part(half)?))
             }
 
             /// Keeps every `step`th index of `axis`. A negative step starts from the end, so -1 reverses it.

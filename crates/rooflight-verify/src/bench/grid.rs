@@ -5,6 +5,7 @@ use rooflight::{Device, testing};
 
 use crate::call::{Call, Input, tensor};
 use crate::ops::Fold::Sum;
+use crate::ops::glu::SWIGLU;
 use crate::ops::map::{ADD, DIVIDE, LESS, MULTIPLY};
 use crate::ops::norm::{LAYER_NORM, RMS_NORM};
 use crate::ops::random::Distribution::{Normal, Uniform};
@@ -84,6 +85,11 @@ fn rms_norm(x: Input) -> Work {
     by_rows(RMS_NORM.affine(x.clone(), per_feature(&x), None))
 }
 
+fn add_rms_norm(x: Input) -> Work {
+    let terms = tensor(x.dtype, &[2, x.shape[0], x.shape[1]]);
+    (RMS_NORM.added(terms, per_feature(&x), None, false), Some(1))
+}
+
 fn layer_norm(x: Input) -> Work {
     by_rows(LAYER_NORM.affine(x.clone(), per_feature(&x), per_feature(&x)))
 }
@@ -131,6 +137,7 @@ fn workloads(shrink: usize) -> Vec<Cell> {
         large("add f32 [8192,8192]+transposed", by_rows(ADD.of(square(), square().arranged(Transposed)))),
         large("add bf16 [8,32,2048,128]+permuted(0,2,1,3)", (ADD.of(heads(), heads().arranged(Permuted)), Some(1))),
         large("add bf16 x[1:]+y[:-1] [64M]", by_rows(ADD.of(t(BF16, &[64 * M]).arranged(Misaligned), t(BF16, &[64 * M])))),
+        large("silu_mul bf16 halves of [16384,8192]", by_rows(SWIGLU.of_halves(t(BF16, &[16384, 8192])))),
         large("powi(5) f32 [64M]", by_rows(Function::powi(5).of(t(F32, &[64 * M])))),
         large("sum f32 [256M]", reduce(SUM, t(F32, &[256 * M]), &[0])),
         large("sum bf16 [32768,4096] axis 1", reduce(SUM, t(BF16, &[32768, 4096]), &[1])),
@@ -163,6 +170,7 @@ fn workloads(shrink: usize) -> Vec<Cell> {
         large("rms_norm bf16 [16384,4096]", rms_norm(t(BF16, &[16384, 4096]))),
         large("rms_norm f32 [16384,4096]", rms_norm(t(F32, &[16384, 4096]))),
         large("rms_norm bf16 [4096,16384]", rms_norm(t(BF16, &[4096, 16384]))),
+        large("add_rms_norm bf16 [16384,4096]", add_rms_norm(t(BF16, &[16384, 4096]))),
         large("layer_norm bf16 [64K,768]", layer_norm(t(BF16, &[64 * K, 768]))),
         large("layer_norm f32 [16384,4096]", layer_norm(t(F32, &[16384, 4096]))),
         large("rope half bf16 [8,32,2048,128]", rope(ROPE, heads())),

@@ -3,8 +3,8 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan, Softmax,
-    Tensor, Unary, ViewMut, Where,
+    Activation, Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan,
+    Softmax, Tensor, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -59,6 +59,13 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("logical_and: the operands are f32, expected bool", DTYPE, |i, out| {
         Binary::logical_and().run_in_place(i.0, out, true)
     }),
+    ("glu: gate is i32, expected a float dtype", DTYPE, |i, out| {
+        Binary::glu(Activation::Silu).run_into(i.0, &i.of(I32, &[2, 4])?, 1, out)
+    }),
+    ("glu: up is f16, expected f32", DTYPE, |i, out| {
+        Binary::glu(Activation::Silu).run_in_place(i.0, out, &i.of(F16, &[2, 4])?)
+    }),
+    ("shape [2, 7] has no even last axis", Argument, |i, _| i.floats(&[2, 7])?.view().halves().map(drop)),
     ("exp: x is i32, expected a float dtype", DTYPE, |i, out| {
         Unary::exp().run_into(i.0, &i.of(I32, &[2, 4])?, out)
     }),
@@ -134,6 +141,26 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         LayerNorm::new(0.0).bias(&i.of(I32, &[4])?).run_in_place(i.0, out)
     }),
     ("layer_norm: x has rank 0", Argument, |i, out| LayerNorm::new(0.0).run_into(i.0, &i.floats(&[])?, out)),
+    ("add_rms_norm: residual has shape [4], expected [2, 4]", Argument, |i, out| {
+        RmsNorm::new(0.0).run_added_in_place(i.0, out, &mut i.floats(&[4])?)
+    }),
+    ("add_rms_norm: residual is f16, expected f32", DTYPE, |i, out| {
+        RmsNorm::new(0.0).run_added_in_place(i.0, out, &mut i.of(F16, &[2, 4])?)
+    }),
+    ("add_layer_norm: sum has shape [4, 2], expected [2, 4]", Argument, |i, out| {
+        LayerNorm::new(0.0).run_added_into(i.0, &i.x()?, &i.x()?, out, &mut i.floats(&[4, 2])?)
+    }),
+    ("add_layer_norm: out is f16, expected f32", DTYPE, |i, sum| {
+        LayerNorm::new(0.0).run_added_into(i.0, &i.x()?, &i.x()?, &mut i.of(F16, &[2, 4])?, sum)
+    }),
+    ("rope_qk: cos has shape [2, 2], but the last axis of k [2, 2]", Argument, |i, q| {
+        let table = i.floats(&[2, 2])?;
+        Rope::new(&table, &table).run_qk_in_place(i.0, q, &mut i.floats(&[2, 2])?)
+    }),
+    ("rope_qk: k_out has shape [4], expected [2, 4]", Argument, |i, out| {
+        let table = i.floats(&[2, 2])?;
+        Rope::new(&table, &table).run_qk_into(i.0, &i.x()?, &i.x()?, out, &mut i.floats(&[4])?)
+    }),
     ("rope: sin has shape [2, 1], expected [2, 2]", Argument, |i, out| {
         Rope::new(&i.floats(&[2, 2])?, &i.floats(&[2, 1])?).run_in_place(i.0, out)
     }),
@@ -167,6 +194,13 @@ pub fn add(cases: &mut Cases) {
             let attempt: Attempt =
                 |i, out| RmsNorm::new(0.0).weight(&i.of(DType::F64, &[4])?).run_in_place(i.0, out);
             refused(trial, "rms_norm: wgpu has no f64", ErrorKind::Unsupported, attempt)
+        });
+        cases.script(Tier::Quick, "f64 keys", |trial| {
+            let attempt: Attempt = |i, q| {
+                let table = i.floats(&[2, 2])?;
+                Rope::new(&table, &table).run_qk_in_place(i.0, q, &mut i.of(DType::F64, &[2, 4])?)
+            };
+            refused(trial, "rope_qk: wgpu has no f64", ErrorKind::Unsupported, attempt)
         });
     }
     if !cases.device.is_cpu() {

@@ -6,6 +6,7 @@ use rooflight::testing;
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
 use crate::call::{Call, Form, Input, scalar, tensor};
 use crate::data::{Data, special_values};
+use crate::ops::glu::GLUS;
 use crate::ops::map::{
     ADD, DIVIDE, LESS, MAXIMUM, MULTIPLY, OPERATORS, POW, SUBTRACT, astype, clip, fill, select,
 };
@@ -16,6 +17,7 @@ pub fn add(cases: &mut Cases) {
     paths(cases);
     functions(cases);
     operators(cases);
+    gates(cases);
     choices(cases);
     casts(cases);
     shapes(cases);
@@ -92,6 +94,18 @@ fn operators(cases: &mut Cases) {
             cases.add(tier, nth(&usable, turn + 4).of(scalar(dtype, value), x()));
             cases.add(tier, fill(scalar(dtype, value), dtype, &[3, 67]).in_form(nth(&FORMS[..3], turn)));
         }
+    }
+}
+
+fn gates(cases: &mut Cases) {
+    cases.group("map", "glu");
+    for (turn, glu) in GLUS.into_iter().enumerate() {
+        for (number, dtype) in FLOATS.into_iter().enumerate() {
+            let call = glu.of(sweep(dtype), sweep(dtype).holding(Data::Plain));
+            cases.add(Tier::quick_if(turn == number), call.in_form(nth(&FORMS[..3], turn + number)));
+        }
+        let shape = nth(&[[9, 3072], [70, 262], [3, 2], [0, 6]], turn);
+        cases.add(Tier::Quick, glu.of_halves(tensor(nth(&[BF16, F32], turn / 2), &shape)));
     }
 }
 

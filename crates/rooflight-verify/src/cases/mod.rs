@@ -3,6 +3,7 @@
 //! A GPU compiles a kernel for each mix of op, dtypes, options, size class and alignment, so the tables cover each
 //! factor in full while the others take turns, rather than the whole product.
 
+mod added;
 mod bindings;
 mod errors;
 mod hard;
@@ -77,6 +78,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         scan::add,
         softmax::add,
         norm::add,
+        added::add,
         rope::add,
         random::add,
         hard::add,

@@ -21,7 +21,7 @@ fn rotating(op: Rope, x: Input, pairs: usize) -> Call {
 
 /// Both pairings and both orders of the axes, by turns.
 fn style(turn: usize) -> Rope {
-    Rope { interleaved: turn % 2 == 1, seq_axis: nth(&[-2, -3], turn / 2) }
+    Rope { interleaved: turn % 2 == 1, seq_axis: nth(&[-2, -3], turn / 2), ..ROPE }
 }
 
 pub fn add(cases: &mut Cases) {
@@ -100,4 +100,31 @@ pub fn add(cases: &mut Cases) {
         "holes",
         rotating(ROPE, tensor(BF16, &[2, 5, 19, 80]).holding(Data::Holes(9)), 16),
     );
+    queries_and_keys(cases);
+}
+
+fn queries_and_keys(cases: &mut Cases) {
+    cases.group("rope", "qk");
+    // The heads of queries and of keys, the tokens, the features and the pairs.
+    let models =
+        [(32, 8, 1, 128, 64), (9, 3, 19, 64, 32), (4, 1, 5, 80, 16), (1, 1, 300, 7, 3), (2, 0, 3, 8, 4)];
+    let fused = |turn: usize, (queries, keys, tokens, features, _), dtype| {
+        let op = style(turn).with_queries(queries, turn % 3 == 2);
+        let [first, second] =
+            if op.seq_axis == -2 { [queries + keys, tokens] } else { [tokens, queries + keys] };
+        (op, tensor(dtype, &[2, first, second, features]))
+    };
+    for (number, model) in models.into_iter().enumerate() {
+        for turn in number..number + 3 {
+            let (op, x) = fused(turn, model, nth(&[BF16, F32], number));
+            let tier = if number < 2 && turn == 1 { Tier::Core } else { Tier::quick_if(turn == 2) };
+            cases.add(tier, rotating(op, x, model.4).in_form(nth(&FORMS, turn)));
+        }
+    }
+    for (turn, (arrangement, form)) in layouts().enumerate().step_by(3) {
+        let (op, x) = fused(turn / 3, models[1], nth(&FLOATS, turn / 6));
+        let positions = given(DType::I64, &[3.0, 0.0, 49.0, 50.0, 17.0]).shaped(&[2, 19]);
+        let call = op.of(x.arranged(arrangement), tables(F32, &[50, 24]), Some(positions));
+        cases.add(Tier::quick_if(turn == 0), call.in_form(form));
+    }
 }

@@ -1,8 +1,10 @@
 //! For each family: how to call the library, and the reference that says what it must give.
 
 mod fold;
+pub mod glu;
 pub mod map;
 pub mod norm;
+mod parts;
 pub mod random;
 pub mod reduce;
 pub mod rope;

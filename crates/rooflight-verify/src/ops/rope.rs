@@ -5,6 +5,7 @@ use std::fmt;
 use rooflight::{Device, Result, Tensor};
 
 use super::describe;
+use super::parts::{Parts, Two, launch_two};
 use crate::array::Array;
 use crate::call::{Arg, Call, Input, Op, Target, launch};
 use crate::judge::{Judge, Tolerance, Want};
@@ -14,11 +15,18 @@ use crate::placement::{axis_of, stride};
 pub struct Rope {
     pub interleaved: bool,
     pub seq_axis: isize,
+    /// How x parts into queries and keys, for the op that rotates both.
+    pub qk: Option<Parts>,
 }
 
-pub const ROPE: Rope = Rope { interleaved: false, seq_axis: -2 };
+pub const ROPE: Rope = Rope { interleaved: false, seq_axis: -2, qk: None };
 
 impl Rope {
+    /// Takes the first `heads` heads of an x with four axes as queries, and the rest as keys.
+    pub fn with_queries(self, heads: usize, apart: bool) -> Self {
+        Self { qk: Some(Parts { axis: if self.seq_axis == -2 { 1 } else { 2 }, at: heads, apart }), ..self }
+    }
+
     pub fn of(self, x: Input, [cos, sin]: [Input; 2], positions: Option<Input>) -> Call {
         Call::like_input(self, [x, cos, sin].into_iter().chain(positions).collect(), None)
     }
@@ -44,7 +52,10 @@ impl Op for Rope {
         let op = rooflight::Rope::new(args[1].view(), args[2].view());
         let op = op.interleaved(self.interleaved).seq_axis(self.seq_axis);
         let op = args.get(3).map_or(op, |positions| op.positions(positions.view()));
-        launch!(op, device, target, args[0].view())
+        let Some(parts) = self.qk else { return launch!(op, device, target, args[0].view()) };
+        parts.launch(device, args[0], target, |two| {
+            launch_two!(op, device, two, run_qk, run_qk_into, run_qk_in_place)
+        })
     }
 
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
@@ -74,7 +85,9 @@ impl fmt::Display for Rope {
         let options = [
             (self.interleaved, format_args!("interleaved")),
             (self.seq_axis != -2, format_args!("seq_axis={}", self.seq_axis)),
+            (self.qk.is_some(), format_args!("queries={}", self.qk.map_or(0, |parts| parts.at))),
+            (self.qk.is_some_and(|parts| parts.apart), format_args!("apart")),
         ];
-        describe(f, "rope", &options)
+        describe(f, if self.qk.is_some() { "rope_qk" } else { "rope" }, &options)
     }
 }

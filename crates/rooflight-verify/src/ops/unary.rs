@@ -101,7 +101,7 @@ impl Function {
         Call::like_input(self, vec![x], None)
     }
 
-    fn want(&self, array: &Array, index: usize) -> Want {
+    pub fn want(&self, array: &Array, index: usize) -> Want {
         let (dtype, x) = (array.dtype, array.float(index));
         let tolerance = Tolerance::of(dtype);
         match self.rule {

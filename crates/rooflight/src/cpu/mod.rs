@@ -92,7 +92,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: RopePlan,
+    families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
         random: RandomPlan);
 
     #[cfg(feature = "testing")]

@@ -1,4 +1,5 @@
 //! RMS norm and layer norm: a pass for each line's moments in f64, then one that writes it while it is in cache.
+//! A residual is added in a pass before those, which then find the sum in cache too.
 
 use std::mem::MaybeUninit;
 
@@ -6,18 +7,20 @@ use fearless_simd::prelude::*;
 
 use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES};
 use super::simd::math::power_of_two;
-use super::simd::{Floats, Format, Isa, Real, Shape, sweep, vectorize, with_format};
+use super::simd::{At, Floats, Format, Isa, Real, Shape, each_vector, sweep, vectorize, with_format};
 use super::summary::{Scratch, Summary, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling};
 use super::tuning::{MAX_LINES, TileLimits};
 use crate::DType;
-use crate::plan::{NormPlan, OUT, Origin, Vector, X};
+use crate::plan::{NormPlan, OUT, Origin, Residual, Vector, X};
 
 struct Job<'a> {
     isa: Isa,
     plan: &'a NormPlan,
-    tiling: Tiling<2>,
+    tiling: Tiling<4>,
+    /// What is normalised, with its place among the strides.
+    source: (Origin, usize),
 }
 
 /// The weights and biases of one run, in the compute type.
@@ -29,31 +32,53 @@ struct Affine {
 }
 
 pub unsafe fn run(isa: Isa, plan: &NormPlan) {
-    let job = Job { isa, plan, tiling: Tiling::of_lines(&plan.lines, TileLimits::BUFFERED) };
+    let (source, operands) =
+        plan.residual.map_or(((plan.x, X), 2), |residual| ((residual.sum, NormPlan::SUM), 4));
+    let job = Job { isa, plan, tiling: Tiling::of_lines(&plan.lines, TileLimits::BUFFERED), source };
     let tiling = &job.tiling;
-    tiling.for_each_bundle(tiling.runs(), tiling.traffic(2 * plan.x.dtype.size()), &|bundles, crew| {
-        Workspace::with(|workspace| {
-            let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
-            let mut scales = [MaybeUninit::uninit(); MAX_LINES];
-            for bundle in bundles.map(|number| tiling.bundle(number)) {
-                let factors = job.factors(bundle, crew, workspace, &mut scales);
-                crew.for_each(workspace, &|runs, scratch| {
-                    for run in runs {
-                        job.write(
-                            bundle,
-                            run,
-                            factors,
-                            whole.unwrap_or_else(|| job.affine(run, scratch)),
-                            scratch,
-                        );
+    tiling.for_each_bundle(
+        tiling.runs(),
+        tiling.traffic(operands * plan.x.dtype.size()),
+        &|bundles, crew| {
+            Workspace::with(|workspace| {
+                let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
+                let mut scales = [MaybeUninit::uninit(); MAX_LINES];
+                for bundle in bundles.map(|number| tiling.bundle(number)) {
+                    if let Some(residual) = plan.residual {
+                        crew.for_each(workspace, &|runs, scratch| {
+                            runs.for_each(|run| job.add(residual, bundle, run, scratch))
+                        });
                     }
-                });
-            }
-        });
-    });
+                    let factors = job.factors(bundle, crew, workspace, &mut scales);
+                    crew.for_each(workspace, &|runs, scratch| {
+                        for run in runs {
+                            job.write(
+                                bundle,
+                                run,
+                                factors,
+                                whole.unwrap_or_else(|| job.affine(run, scratch)),
+                                scratch,
+                            );
+                        }
+                    });
+                }
+            });
+        },
+    );
 }
 
 impl Job<'_> {
+    unsafe fn add(&self, residual: Residual, bundle: Bundle<4>, run: usize, scratch: Scratch) {
+        let (isa, dtype) = (self.isa, self.plan.x.dtype);
+        let block = self.tiling.block(bundle, self.tiling.span(run));
+        let x = block.patch(self.plan.x, X).read(isa, dtype, scratch[0]);
+        let addend = block.patch(residual.addend, NormPlan::ADDEND).read(isa, dtype, scratch[1]);
+        let sum = block.patch(residual.sum, NormPlan::SUM);
+        let to = sum.room(dtype, scratch[0]);
+        with_format!(dtype, |F| vectorize!(isa, |simd| add::<F, _>(simd, block.shape, [x, addend], to)));
+        sum.write(isa, to);
+    }
+
     /// Uses the last two buffers, which nothing else does.
     unsafe fn affine(&self, run: usize, scratch: Scratch) -> Affine {
         let (plan, span) = (self.plan, self.tiling.span(run));
@@ -80,7 +105,7 @@ impl Job<'_> {
     /// Four factors for each line of a bundle, in the compute type, such that `(x a + b) c + d` is normalised.
     unsafe fn factors(
         &self,
-        bundle: Bundle<2>,
+        bundle: Bundle<4>,
         crew: Crew,
         workspace: Workspace,
         scales: &mut [MaybeUninit<f64>],
@@ -88,7 +113,7 @@ impl Job<'_> {
         let (isa, plan) = (self.isa, self.plan);
         let tiles = &|run| {
             let block = self.tiling.block(bundle, self.tiling.span(run));
-            (block.shape, block.patch(plan.x, X))
+            (block.shape, block.patch(self.source.0, self.source.1))
         };
         let measure = |scales| {
             crew.summarize(&Moments { isa, tiles, centred: plan.centred, scales }, bundle.lines, workspace)
@@ -121,7 +146,7 @@ impl Job<'_> {
 
     unsafe fn write(
         &self,
-        bundle: Bundle<2>,
+        bundle: Bundle<4>,
         run: usize,
         factors: Summary,
         affine: Affine,
@@ -130,8 +155,10 @@ impl Job<'_> {
         let (isa, dtype) = (self.isa, self.plan.x.dtype);
         let block = self.tiling.block(bundle, self.tiling.span(run));
         let (shape, out) = (block.shape, block.patch(self.plan.out, OUT));
-        let (from, to) =
-            (block.patch(self.plan.x, X).read(isa, dtype, scratch[0]), out.room(dtype, scratch[1]));
+        let (from, to) = (
+            block.patch(self.source.0, self.source.1).read(isa, dtype, scratch[0]),
+            out.room(dtype, scratch[1]),
+        );
         with_format!(dtype, |F| vectorize!(isa, |simd| normalize::<F, _>(
             simd, shape, from, to, factors, affine
         )));
@@ -213,6 +240,25 @@ unsafe fn store_factors<T: Real>(
     let [a, b, c, d] = factors.fields::<T, 4>();
     (*a.add(line), *b.add(line), *c.add(line), *d.add(line)) =
         (T::of(scale), -mean, T::of(factor), T::of(-lost * factor));
+}
+
+/// `to` may be the buffer of `a`. If the first row there stands for all, it must be overwritten last.
+#[inline(always)]
+unsafe fn add<F: Format<Lane: Real>, S: Simd>(simd: S, shape: Shape, [a, b]: [Tile; 2], to: Tile) {
+    for step in 0..shape.rows {
+        let row = if a.pitch == 0 { shape.rows - 1 - step } else { step };
+        each_vector(
+            shape.columns,
+            Floats::<F, S>::LEN,
+            #[inline(always)]
+            |column, count| {
+                let at = At::row(row, column, count);
+                let sum =
+                    a.stream_in::<F, S, Floats<F, S>>(simd, at) + b.stream_in::<F, S, Floats<F, S>>(simd, at);
+                to.stream_out::<F, S, _>(at, sum);
+            },
+        );
+    }
 }
 
 #[inline(always)]

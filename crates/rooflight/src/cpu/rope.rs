@@ -10,7 +10,11 @@ use super::tuning::{MAX_LINES, TILE};
 use crate::DType;
 use crate::plan::{Axis, Lines, OUT, Origin, RopePlan, X};
 
-pub unsafe fn run(isa: Isa, plan: &RopePlan) {
+pub unsafe fn run(isa: Isa, plans: &[RopePlan]) {
+    plans.iter().for_each(|plan| run_one(isa, plan));
+}
+
+unsafe fn run_one(isa: Isa, plan: &RopePlan) {
     let line = plan.lines.line;
     let (across, bytes) = (bundling_axis(&plan.lines), 2 * plan.x.dtype.size());
     let lines_of = |line| Lines { outer: plan.lines.outer.clone(), line };

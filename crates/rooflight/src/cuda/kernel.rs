@@ -177,6 +177,11 @@ impl Cuda {
         })
     }
 
+    /// Finds out all that can be known of whether [`launch`](Self::launch) would fail.
+    pub(super) fn prepare<K: Key>(&self, key: &K, grid: Grid, params: &Params) -> Result<()> {
+        grid.check().and_then(|_| self.function(key, params.words().len())).map(drop)
+    }
+
     fn function<K: Key>(&self, key: &K, param_words: usize) -> Result<Function> {
         let identity = (self.stream.map(|_| self.ordinal), self.chip, key.clone());
         let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);

@@ -140,7 +140,7 @@ impl Backend for Cuda {
         scan(ScanPlan),
         softmax(SoftmaxPlan),
         norm(NormPlan),
-        rope(RopePlan),
+        rope([RopePlan]),
         random(RandomPlan)
     );
 

@@ -5,7 +5,7 @@ use super::kernel::kernel;
 use super::params::Params;
 use super::rows::{RowShape, Rows};
 use super::tuning::{Access, RowCut, vector_of};
-use crate::plan::{NormPlan, OUT, Vector, X};
+use crate::plan::{NormPlan, OUT, Residual, Vector, X};
 use crate::{DType, Result};
 
 kernel!(
@@ -15,6 +15,9 @@ kernel!(
         r#in: DType,
         x_access: Access,
         out_access: Access,
+        added: bool,
+        addend_access: Access,
+        sum_access: Access,
         weighted: bool,
         weight: DType,
         weight_access: Access,
@@ -39,11 +42,15 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
         })
     };
     let ((weight, weight_access), (bias, bias_access)) = (describe(plan.weight), describe(plan.bias));
+    let Residual { addend, sum } = plan.residual.unwrap_or(Residual { addend: plan.x, sum: plan.x });
     let key = NormKey {
         centred: plan.centred,
         r#in: dtype,
         x_access: rows.access(plan.x, X),
         out_access: rows.access(plan.out, OUT),
+        added: plan.residual.is_some(),
+        addend_access: rows.access(addend, NormPlan::ADDEND),
+        sum_access: rows.access(sum, NormPlan::SUM),
         weighted: plan.weight.is_some(),
         weight,
         weight_access,
@@ -53,7 +60,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
         shape: rows.shape(cuda.chip),
     };
     let mut params = Params::new(key.shape.wide);
-    params.address(plan.out).address(plan.x).rows(&rows);
+    params.address(plan.out).address(plan.x).address(addend).address(sum).rows(&rows);
     for values in [plan.weight, plan.bias] {
         params
             .address(values.map(|values| values.origin))

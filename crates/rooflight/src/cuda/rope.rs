@@ -29,15 +29,42 @@ kernel!(
         rank: usize,
         vector: usize,
         depth: usize,
+        parts: usize,
     }
 );
 
-pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
+/// What one plan needs of a launch.
+struct Part {
+    key: RopeKey,
+    params: Params,
+    blocks: usize,
+}
+
+pub unsafe fn run(cuda: &Cuda, plans: &[RopePlan]) -> Result<()> {
+    let mut parts: ArrayVec<Part, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
+    let first_blocks = parts.first().map_or(0, |part| part.blocks);
+    if let [first, second] = &mut parts[..]
+        && first.key == second.key
+    {
+        first.params.all(second.params.words());
+        (first.key.parts, first.blocks) = (2, first.blocks + second.blocks);
+        parts.pop();
+    }
+    parts.iter_mut().for_each(|part| _ = part.params.count(first_blocks));
+    // The first is not launched unless the second can be.
+    if let [_, second] = &parts[..] {
+        cuda.prepare(&second.key, Grid::of(second.blocks), &second.params)?;
+    }
+    // SAFETY: these are the kernel's grid and parameters.
+    parts.iter().try_for_each(|part| unsafe { cuda.launch(&part.key, Grid::of(part.blocks), &part.params) })
+}
+
+fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
     let (outer, line, pairs) = (&plan.lines.outer, plan.lines.line, plan.pairs);
     // In place, the features that pass through are already there.
     let features = if plan.out == plan.x { 2 * pairs } else { line.extent };
     if features == 0 {
-        return Ok(());
+        return None;
     }
     let vector = vector_of([plan.x.dtype]).min(1 << (pairs | features).trailing_zeros());
     let per_line = features.div_ceil(2 * vector);
@@ -81,6 +108,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
         rank: axes.len() + 1,
         vector,
         depth,
+        parts: 1,
     };
     let mut params = Params::new(key.wide);
     params.address(plan.out).address(plan.x).address(plan.cos).address(plan.sin);
@@ -88,6 +116,5 @@ pub unsafe fn run(cuda: &Cuda, plan: &RopePlan) -> Result<()> {
     params.vectors(&axes, widened(&line, 0, 1), per_line, 6).count(pairs).count(features);
     params.count(heads.extent).signed(&heads.strides[..2]);
     params.count(plan.positions.map_or(0, |positions| positions.rows)).signed(&row_strides);
-    // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), &params) }
+    Some(Part { key, params, blocks: vectors.div_ceil(THREADS) })
 }

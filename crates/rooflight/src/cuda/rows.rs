@@ -95,13 +95,13 @@ impl<const N: usize> Rows<'_, N> {
         key: impl Fn(RowShape) -> K,
     ) -> Result<()> {
         let (grid, shape) = (self.grid()?, self.shape(cuda.chip));
-        // SAFETY: the caller's condition.
-        self.with_trees(cuda, |trees| unsafe {
-            cuda.launch(&key(shape), grid, params.all(&trees))?;
-            if shape.team == Team::Grid {
-                cuda.launch(&key(RowShape { team: Team::Revisit, ..shape }), grid, params)?;
-            }
-            Ok(())
+        let revisit = (shape.team == Team::Grid).then(|| key(RowShape { team: Team::Revisit, ..shape }));
+        self.with_trees(cuda, |trees| {
+            let params = params.all(&trees);
+            // The first may write a residual's sum, so it is not launched unless the second can be.
+            revisit.iter().try_for_each(|key| cuda.prepare(key, grid, params))?;
+            // SAFETY: the caller's condition.
+            [key(shape)].iter().chain(&revisit).try_for_each(|key| unsafe { cuda.launch(key, grid, params) })
         })
     }
 }

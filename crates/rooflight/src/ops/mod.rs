@@ -29,6 +29,11 @@ enum Target<'a> {
     Described(&'a mut Option<(DType, Layout)>),
 }
 
+/// An op that asks each of two calls for an output.
+trait TwoResults: FnOnce(&mut Call<'_>, &mut Call<'_>) -> Result<()> {}
+
+impl<F: FnOnce(&mut Call<'_>, &mut Call<'_>) -> Result<()>> TwoResults for F {}
+
 impl<'a> Call<'a> {
     /// Runs `op`, which allocates its result.
     fn allocating(
@@ -60,6 +65,35 @@ impl<'a> Call<'a> {
         let mut result = None;
         Call { device, target: Target::Described(&mut result) }.run(name, op)?;
         Ok(result.expect("an op that succeeds has asked for its output"))
+    }
+
+    /// As [`allocating`](Self::allocating), for an op with two results.
+    fn allocating_two(name: &str, device: &Device, op: impl TwoResults) -> Result<(Tensor, Tensor)> {
+        let mut second = None;
+        let first = Call::allocating(name, device, |call| {
+            op(call, &mut call.beside(Target::Allocated(&mut second)))
+        })?;
+        Ok((first, second.expect("an op that succeeds has asked for its outputs")))
+    }
+
+    fn writing_two(name: &str, device: &Device, outs: [&ViewMut<'_>; 2], op: impl TwoResults) -> Result<()> {
+        Call::writing(name, device, outs[0], |call| op(call, &mut call.beside(Target::Given(&outs[1].0))))
+    }
+
+    fn describing_two(name: &str, device: &Device, op: impl TwoResults) -> Result<[(DType, Layout); 2]> {
+        let mut second = None;
+        let first = Call::describing(name, device, |call| {
+            op(call, &mut call.beside(Target::Described(&mut second)))
+        })?;
+        Ok([first, second.expect("an op that succeeds has asked for its outputs")])
+    }
+
+    /// The same call, for its second result.
+    fn beside<'b>(&self, target: Target<'b>) -> Call<'b>
+    where
+        'a: 'b,
+    {
+        Call { device: self.device, target }
     }
 
     fn run(mut self, name: &str, op: impl FnOnce(&mut Call<'_>) -> Result<()>) -> Result<()> {
@@ -100,6 +134,10 @@ impl<'a> Call<'a> {
     /// Checks the caller's output or allocates one, so it comes after all other checks. There is none where
     /// nothing is to be written.
     fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<Region>> {
+        self.named_output("out", dtype, shape)
+    }
+
+    fn named_output(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<Option<Region>> {
         let out = match &mut self.target {
             Target::Allocated(tensor) => {
                 // SAFETY: the op fills it, or fails and it is dropped.
@@ -110,18 +148,18 @@ impl<'a> Call<'a> {
                 return Ok(None);
             }
             &mut Target::Given(out) => {
-                self.input("out", out)?;
+                self.input(name, out)?;
                 ensure!(
                     out.shape() == shape,
                     Argument,
-                    "out has shape {:?}, expected {shape:?}",
+                    "{name} has shape {:?}, expected {shape:?}",
                     out.shape()
                 );
                 let found = out.dtype();
                 ensure!(
                     found == dtype,
                     DType,
-                    "out is {found}, expected {dtype}; cast the result afterwards"
+                    "{name} is {found}, expected {dtype}; cast the result afterwards"
                 );
                 *out
             }

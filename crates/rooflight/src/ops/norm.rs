@@ -1,10 +1,10 @@
 //! RMS norm and layer norm.
 
-use super::{Call, call_forms};
+use super::{Call, TwoResults, call_forms};
 use crate::error::{Result, ensure};
-use crate::plan::{Lines, NormPlan, Vector};
+use crate::plan::{Lines, NormPlan, Residual, Vector};
 use crate::view::Region;
-use crate::{DType, View};
+use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 
 /// `x / sqrt(mean(x^2) + eps) * (weight + weight_offset) + bias` over the last axis. No finite input overflows.
 ///
@@ -66,12 +66,70 @@ macro_rules! norm {
 
             call_forms!(and in place);
 
+            /// In one pass, the norm of `h = x + residual`, and `h`, as new row-major tensors. `h` is rounded to the
+            /// dtype first, so both equal what the two separate ops give.
+            ///
+            /// ```
+            #[doc = concat!("# use rooflight::{Device, Tensor, ", stringify!($norm), "};")]
+            /// # let device = Device::best();
+            /// let x = Tensor::from_slice(&device, &[1.0f32, -3.0], &[2])?;
+            /// let residual = Tensor::from_slice(&device, &[3.0f32, -1.0], &[2])?;
+            #[doc = concat!("let (y, h) = ", stringify!($norm), "::new(0.0).run_added(&device, &x, &residual)?;")]
+            /// assert_eq!((y.to_vec::<f32>()?, h.to_vec::<f32>()?), (vec![1.0, -1.0], vec![4.0, -4.0]));
+            /// # Ok::<(), rooflight::Error>(())
+            /// ```
+            pub fn run_added<'x, 'r>(
+                &self,
+                device: &Device,
+                x: impl Into<View<'x>>,
+                residual: impl Into<View<'r>>,
+            ) -> Result<(Tensor, Tensor)> {
+                Call::allocating_two(concat!("add_", $name), device, self.0.added(&x.into().0, &residual.into().0))
+            }
+
+            /// Checks the arguments, and gives the dtypes and layouts of what [`run_added`](Self::run_added) would
+            /// return.
+            pub fn results_of_added<'x, 'r>(
+                &self,
+                device: &Device,
+                x: impl Into<View<'x>>,
+                residual: impl Into<View<'r>>,
+            ) -> Result<[(DType, Layout); 2]> {
+                Call::describing_two(concat!("add_", $name), device, self.0.added(&x.into().0, &residual.into().0))
+            }
+
+            /// As [`run_added`](Self::run_added), with the norm into `out` and `h` into `sum`. An error leaves both
+            /// untouched.
+            pub fn run_added_into<'x, 'r, 'out, 'sum>(
+                &self,
+                device: &Device,
+                x: impl Into<View<'x>>,
+                residual: impl Into<View<'r>>,
+                out: impl Into<ViewMut<'out>>,
+                sum: impl Into<ViewMut<'sum>>,
+            ) -> Result<()> {
+                let (x, residual, out, sum) = (x.into(), residual.into(), out.into(), sum.into());
+                Call::writing_two(concat!("add_", $name), device, [&out, &sum], self.0.added(&x.0, &residual.0))
+            }
+
+            /// As [`run_added`](Self::run_added), overwriting `x` with the norm and `residual` with `h`. An error
+            /// leaves both untouched.
+            pub fn run_added_in_place<'x, 'r>(
+                &self,
+                device: &Device,
+                x: impl Into<ViewMut<'x>>,
+                residual: impl Into<ViewMut<'r>>,
+            ) -> Result<()> {
+                let (x, residual) = (x.into(), residual.into());
+                Call::writing_two(concat!("add_", $name), device, [&x, &residual], self.0.added(&x.0, &residual.0))
+            }
+
             fn name(&self) -> &'static str {
                 $name
             }
 
             fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-                self.0.apply(call, x)
+                self.0.apply(call, x, None)
             }
         }
     };
@@ -81,7 +139,19 @@ norm!(RmsNorm, "rms_norm", centred: false);
 norm!(LayerNorm, "layer_norm", centred: true);
 
 impl Options<'_> {
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+    fn added(&self, x: &Region, residual: &Region) -> impl TwoResults {
+        |call: &mut Call<'_>, sum: &mut Call<'_>| {
+            call.input("residual", residual)?;
+            let (dtype, found) = (x.dtype(), residual.dtype());
+            ensure!(found == dtype, DType, "residual is {found}, expected {dtype}; cast it to {dtype} first");
+            let (shape, found) = (x.shape(), residual.shape());
+            ensure!(found == shape, Argument, "residual has shape {found:?}, expected {shape:?} to match x");
+            self.apply(call, x, Some((residual, sum)))
+        }
+    }
+
+    /// `added` is the residual, and the call that takes the sum.
+    fn apply(&self, call: &mut Call<'_>, x: &Region, added: Option<(&Region, &mut Call<'_>)>) -> Result<()> {
         let Self { centred, eps, weight_offset, .. } = *self;
         call.float_input("x", x)?;
         ensure!(x.layout.rank() > 0, Argument, "x has rank 0, expected at least one axis");
@@ -104,11 +174,21 @@ impl Options<'_> {
         let weight =
             self.weight.as_ref().map(|weight| per_feature(call, "weight", &weight.0, x)).transpose()?;
         let bias = self.bias.as_ref().map(|bias| per_feature(call, "bias", &bias.0, x)).transpose()?;
-        let Some(out) = call.output(x.dtype(), x.shape())? else { return Ok(()) };
-        let lines = Lines::along(x.shape(), [out.layout.strides(), x.layout.strides()], x.layout.rank() - 1);
+        let out = call.output(x.dtype(), x.shape())?;
+        let added = match added {
+            Some((residual, call)) => {
+                call.named_output("sum", x.dtype(), x.shape())?.map(|sum| (residual, sum))
+            }
+            None => None,
+        };
+        let Some(out) = out else { return Ok(()) };
+        let (addend, sum) = added.as_ref().map_or((x, x), |(addend, sum)| (addend, sum));
+        let strides = [&out, x, addend, sum].map(|operand| operand.layout.strides());
+        let lines = Lines::along(x.shape(), strides, x.layout.rank() - 1);
         let plan = NormPlan {
             out: out.origin,
             x: x.origin,
+            residual: added.is_some().then_some(Residual { addend: addend.origin, sum: sum.origin }),
             weight,
             bias,
             centred,

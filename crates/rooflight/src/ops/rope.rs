@@ -1,10 +1,12 @@
 //! Rotary position embedding.
 
-use super::{Call, call_forms};
+use arrayvec::ArrayVec;
+
+use super::{Call, TwoResults, call_forms};
 use crate::error::{Result, ensure, error};
 use crate::plan::{Lines, Positions, RopePlan};
 use crate::view::Region;
-use crate::{MAX_RANK, View};
+use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 
 /// Rotates pairs of features on the last axis: `(a, b)` becomes `(a cos - b sin, a sin + b cos)`.
 ///
@@ -54,12 +56,83 @@ impl<'a> Rope<'a> {
 
     call_forms!(and in place);
 
+    /// Rotates the queries and the keys in one call, into new row-major tensors. They may differ in their heads.
+    pub fn run_qk<'q, 'k>(
+        &self,
+        device: &Device,
+        q: impl Into<View<'q>>,
+        k: impl Into<View<'k>>,
+    ) -> Result<(Tensor, Tensor)> {
+        Call::allocating_two("rope_qk", device, self.both(&q.into().0, &k.into().0))
+    }
+
+    /// Checks the arguments, and gives the dtypes and layouts of what [`run_qk`](Self::run_qk) would return.
+    pub fn results_of_qk<'q, 'k>(
+        &self,
+        device: &Device,
+        q: impl Into<View<'q>>,
+        k: impl Into<View<'k>>,
+    ) -> Result<[(DType, Layout); 2]> {
+        Call::describing_two("rope_qk", device, self.both(&q.into().0, &k.into().0))
+    }
+
+    /// As [`run_qk`](Self::run_qk), into outputs of which the keys' may be a slot of a cache. An error leaves both
+    /// untouched.
+    pub fn run_qk_into<'q, 'k, 'qo, 'ko>(
+        &self,
+        device: &Device,
+        q: impl Into<View<'q>>,
+        k: impl Into<View<'k>>,
+        q_out: impl Into<ViewMut<'qo>>,
+        k_out: impl Into<ViewMut<'ko>>,
+    ) -> Result<()> {
+        Call::writing_two(
+            "rope_qk",
+            device,
+            [&q_out.into(), &k_out.into()],
+            self.both(&q.into().0, &k.into().0),
+        )
+    }
+
+    /// As [`run_qk`](Self::run_qk), overwriting both. An error leaves both untouched.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Rope, Tensor};
+    /// # let device = Device::best();
+    /// # let cos = Tensor::from_slice(&device, &[0.0f32], &[1, 1])?;
+    /// # let sin = Tensor::from_slice(&device, &[1.0f32], &[1, 1])?;
+    /// // [B, T, H, D], with two heads of queries, one of keys and one of values.
+    /// let mut qkv = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0], &[1, 1, 4, 2])?;
+    /// let (q, rest) = qkv.view_mut().split(2, 2)?;
+    /// Rope::new(&cos, &sin).seq_axis(-3).run_qk_in_place(&device, q, rest.narrow(2, 0, 1)?)?;
+    /// assert_eq!(qkv.to_vec::<f32>()?, [-2.0, 1.0, -4.0, 3.0, -6.0, 5.0, 7.0, 8.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub fn run_qk_in_place<'q, 'k>(
+        &self,
+        device: &Device,
+        q: impl Into<ViewMut<'q>>,
+        k: impl Into<ViewMut<'k>>,
+    ) -> Result<()> {
+        let (q, k) = (q.into(), k.into());
+        Call::writing_two("rope_qk", device, [&q, &k], self.both(&q.0, &k.0))
+    }
+
+    fn both(&self, q: &Region, k: &Region) -> impl TwoResults {
+        |first: &mut Call<'_>, second: &mut Call<'_>| {
+            let plans = [self.plan(first, ["q", "q_out"], q)?, self.plan(second, ["k", "k_out"], k)?];
+            let plans: ArrayVec<_, 2> = plans.into_iter().flatten().collect();
+            // SAFETY: see `Call`.
+            if plans.is_empty() { Ok(()) } else { unsafe { first.backend().rope(&plans) } }
+        }
+    }
+
     fn name(&self) -> &'static str {
         "rope"
     }
 
     /// Checks the tables against each other and against x's features, and returns their width.
-    fn pairs(&self, call: &Call<'_>, x: &Region) -> Result<usize> {
+    fn pairs(&self, call: &Call<'_>, x_name: &str, x: &Region) -> Result<usize> {
         call.float_input("cos", &self.cos.0)?;
         call.float_input("sin", &self.sin.0)?;
         let shape = self.cos.shape();
@@ -85,7 +158,7 @@ impl<'a> Rope<'a> {
         ensure!(
             2 * pairs <= features,
             Argument,
-            "cos has shape {shape:?}, but the last axis of x {:?} holds at most {} pairs; a table has one entry per pair",
+            "cos has shape {shape:?}, but the last axis of {x_name} {:?} holds at most {} pairs; a table has one entry per pair",
             x.shape(),
             features / 2
         );
@@ -93,17 +166,28 @@ impl<'a> Rope<'a> {
     }
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-        call.float_input("x", x)?;
+        // SAFETY: see `Call`.
+        self.plan(call, ["x", "out"], x)?.map_or(Ok(()), |plan| unsafe { call.backend().rope(&[plan]) })
+    }
+
+    /// There is none where nothing is to be written.
+    fn plan(
+        &self,
+        call: &mut Call<'_>,
+        [x_name, out_name]: [&str; 2],
+        x: &Region,
+    ) -> Result<Option<RopePlan>> {
+        call.float_input(x_name, x)?;
         let tokens = x.layout.axis(self.seq_axis)?;
         let last = x.layout.rank() - 1;
         ensure!(
             tokens != last,
             Argument,
-            "seq_axis is {}, which holds the features of x {:?}",
+            "seq_axis is {}, which holds the features of {x_name} {:?}",
             self.seq_axis,
             x.shape()
         );
-        let pairs = self.pairs(call, x)?;
+        let pairs = self.pairs(call, x_name, x)?;
 
         let tables = [&self.cos.0, &self.sin.0];
         let (mut table_strides, mut position_strides) = ([[0; MAX_RANK]; 2], [0; MAX_RANK]);
@@ -116,7 +200,7 @@ impl<'a> Rope<'a> {
                 DType,
                 "positions is {dtype}, expected integers; cast it to i64 first"
             );
-            position_strides = per_token("positions", ids, ids.layout.rank(), x, tokens)?;
+            position_strides = per_token("positions", ids, ids.layout.rank(), (x_name, x), tokens)?;
             let rows = self.cos.shape()[0];
             let row_strides = tables.map(|table| if rows > 1 { table.layout.strides()[0] } else { 0 });
             positions = Some(Positions { origin: ids.origin, rows, row_strides });
@@ -124,14 +208,14 @@ impl<'a> Rope<'a> {
         for (strides, table) in table_strides.iter_mut().zip(tables) {
             let leading = table.layout.rank() - 1;
             if positions.is_none() {
-                *strides = per_token("cos", table, leading, x, tokens)?;
+                *strides = per_token("cos", table, leading, (x_name, x), tokens)?;
             }
             strides[last] = if pairs > 1 { table.layout.strides()[leading] } else { 1 };
         }
 
-        let Some(out) = call.output(x.dtype(), x.shape())? else { return Ok(()) };
+        let Some(out) = call.named_output(out_name, x.dtype(), x.shape())? else { return Ok(None) };
         let [cos, sin] = &table_strides;
-        let plan = RopePlan {
+        Ok(Some(RopePlan {
             out: out.origin,
             x: x.origin,
             cos: self.cos.0.origin,
@@ -144,9 +228,7 @@ impl<'a> Rope<'a> {
                 [out.layout.strides(), x.layout.strides(), cos, sin, &position_strides],
                 last,
             ),
-        };
-        // SAFETY: see `Call`.
-        unsafe { call.backend().rope(&plan) }
+        }))
     }
 }
 
@@ -155,7 +237,7 @@ fn per_token(
     name: &str,
     values: &Region,
     leading: usize,
-    x: &Region,
+    (x_name, x): (&str, &Region),
     tokens: usize,
 ) -> Result<[isize; MAX_RANK]> {
     let (batch, length) = (x.shape()[0], x.shape()[tokens]);
@@ -167,7 +249,7 @@ fn per_token(
             let batched = if tokens > 0 { format!(" or [{batch}, {length}]") } else { String::new() };
             return Err(error!(
                 Argument,
-                "{name} has shape {:?}, expected it to start with [{length}]{batched} to match the tokens on axis {tokens} of x {:?}",
+                "{name} has shape {:?}, expected it to start with [{length}]{batched} to match the tokens on axis {tokens} of {x_name} {:?}",
                 values.shape(),
                 x.shape()
             ));

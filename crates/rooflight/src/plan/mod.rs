@@ -178,6 +178,8 @@ pub struct NormPlan {
     /// Has x's dtype.
     pub out: Origin,
     pub x: Origin,
+    /// With one, it is the sum that is normalised.
+    pub residual: Option<Residual>,
     /// Any float dtype. With none, the weight is 1.
     pub weight: Option<Vector>,
     pub bias: Option<Vector>,
@@ -186,8 +188,20 @@ pub struct NormPlan {
     /// Finite, and not negative.
     pub eps: f64,
     pub weight_offset: f64,
-    /// Strides: out, x.
-    pub lines: Lines<2>,
+    /// Strides: out, x, the addend and the sum. With no residual, the last two are x's.
+    pub lines: Lines<4>,
+}
+
+impl NormPlan {
+    pub const ADDEND: usize = 2;
+    pub const SUM: usize = 3;
+}
+
+/// `sum = x + addend`, in x's dtype. The sum is a second output, and either output may be either input.
+#[derive(Clone, Copy, Debug)]
+pub struct Residual {
+    pub addend: Origin,
+    pub sum: Origin,
 }
 
 #[derive(Debug)]

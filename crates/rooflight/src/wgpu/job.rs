@@ -1,77 +1,16 @@
 //! The dispatches of one call. None is queued until all are ready, so that an error writes nothing.
 
-use arrayvec::ArrayVec;
-
 use super::Wgpu;
-use super::kernel::{Constant, Key, MAX_SETTINGS, Params};
+use super::kernel::Params;
+use super::launch::Launch;
 use super::memory::{Window, Windows, split_address};
-use super::operand::{Access, Operand, Role};
+use super::operand::Access;
 use super::queue::Dispatch;
-use super::space::{BINDING_ALIGNMENT, Element, MAX_AXES, Space, Start};
+use super::space::{BINDING_ALIGNMENT, Element, SLOTS, Space, Start};
 use super::tuning::{Chip, MAX_GRID, THREADS};
 use crate::DType;
 use crate::error::{Result, ensure};
-use crate::plan::{OUT, reciprocal};
-
-/// One kernel on one space.
-pub struct Launch<'a> {
-    space: &'a Space,
-    key: Key,
-    /// The steps along each axis.
-    pub counts: ArrayVec<usize, MAX_AXES>,
-    /// How many of the first axes `locate` goes through.
-    walked: usize,
-    settings: ArrayVec<u32, MAX_SETTINGS>,
-    /// Whether its threads exchange anything.
-    cooperates: bool,
-}
-
-impl<'a> Launch<'a> {
-    pub fn new(shader: &'static str, space: &'a Space, walked: usize) -> Self {
-        let key = Key { shaders: [shader].into_iter().collect(), ..Key::default() };
-        let counts = space.axes.iter().map(|axis| axis.extent).collect();
-        Self { space, key, counts, walked, settings: ArrayVec::new(), cooperates: false }
-    }
-
-    pub fn points(&self) -> usize {
-        self.counts[..self.walked].iter().product()
-    }
-
-    pub fn constant(&mut self, name: &'static str, value: impl Into<Constant>) -> &mut Self {
-        self.key.constants.push((name, value.into()));
-        self
-    }
-
-    /// Adds the shader that says how a team combines its states.
-    pub fn fold(&mut self, shader: &'static str) -> &mut Self {
-        self.key.shaders.push(shader);
-        self.cooperates = true;
-        self
-    }
-
-    pub fn expression(&mut self, expression: &super::map::Expression) -> &mut Self {
-        self.key.expression = Some(expression.clone());
-        self
-    }
-
-    pub fn settings(&mut self, words: impl IntoIterator<Item = u32>) -> &mut Self {
-        self.settings.extend(words);
-        self
-    }
-
-    /// Declares the operand in the next slot, with vectors along `vector_axis`. It is read, unless the caller says
-    /// otherwise.
-    pub fn operand(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
-        let slot = self.key.operands.len();
-        let access = Access::of(self.space, slot, vector, vector_axis);
-        let ragged = !self.space.axes[vector_axis].extent.is_multiple_of(vector);
-        let role = if slot == OUT { Role::Written } else { Role::Read };
-        let has_edges = slot == OUT && (ragged || access == Access::Shifted);
-        let element = self.space.starts[slot].element;
-        self.key.operands.push(Operand { name, element, role, access, vector, vector_axis, has_edges });
-        &mut self.key.operands[slot]
-    }
-}
+use crate::plan::reciprocal;
 
 pub struct Job<'a> {
     wgpu: &'a Wgpu,
@@ -126,36 +65,27 @@ impl<'a> Job<'a> {
 
     /// Settles how each operand is bound, and writes its `Placement`.
     fn place_operands(&self, launch: &mut Launch<'_>, params: &mut Params) -> Result<Windows> {
-        let (space, operands) = (launch.space, &mut launch.key.operands);
-        let (mut windows, out) = (Windows::new(), space.starts[OUT]);
-        for slot in 0..operands.len() {
-            let (start, mut operand) = (space.starts[slot], operands[slot]);
-            let (mut origin, mut last_unit) = (start.at as u64, 0);
-            if operand.access != Access::Absent {
-                let window = self.window(space, slot)?;
-                let end = split_address(space.reach(slot).end).1;
-                // An application's buffer may end within a unit.
-                if end.next_multiple_of(operand.unit_bytes() as u64) > window.offset + window.size {
-                    operand.access = Access::Strided;
-                }
-                let alike =
-                    space.axes.iter().all(|axis| axis.extent == 1 || axis.strides[slot] == axis.strides[OUT]);
-                if slot != OUT
-                    && (start.at, start.size(), operand.vector) == (out.at, out.size(), operands[OUT].vector)
-                    && alike
-                {
-                    (operand.role, operand.access) = (Role::InPlace, operands[OUT].access);
-                } else if operand.role == Role::Read
-                    && out.element.is_some()
-                    && window.buffer == split_address(out.at).0
-                {
-                    operand.role = Role::ReadBeside;
-                }
-                origin = (split_address(start.at).1 - window.offset) / start.size() as u64;
-                last_unit = window.size / operand.unit_bytes() as u64 - 1;
-                windows.extend(operand.bindings(slot).map(|_| window));
+        let (space, mut own_windows) = (launch.space, [None; SLOTS]);
+        for (slot, operand) in
+            launch.key.operands.iter_mut().enumerate().filter(|(_, own)| own.element.is_some())
+        {
+            let window = own_windows[slot].insert(self.window(space, slot)?);
+            let end = split_address(space.reach(slot).end).1;
+            // An application's buffer may end within a unit.
+            if end.next_multiple_of(operand.unit_bytes() as u64) > window.offset + window.size {
+                operand.access = Access::Strided;
             }
-            operands[slot] = operand;
+        }
+        launch.settle_roles();
+
+        let mut windows = Windows::new();
+        for (slot, operand) in launch.key.operands.iter().enumerate() {
+            let start = space.starts[slot];
+            let (origin, last_unit) = own_windows[slot].map_or((start.at as u64, 0), |window: Window| {
+                windows.extend(operand.bindings(slot).map(|_| window));
+                let origin = (split_address(start.at).1 - window.offset) / start.size() as u64;
+                (origin, window.size / operand.unit_bytes() as u64 - 1)
+            });
             params.extend([origin as u32, last_unit as u32, 0, 0]);
             params.extend(space.axes.iter().map(|axis| axis.strides[slot] as u32));
             params.extend((space.rank()..space.rank().next_multiple_of(4)).map(|_| 0));

@@ -16,8 +16,8 @@ use super::operand::{Access, Operand, Role};
 use super::space::{Element, MAX_AXES, SLOTS};
 use crate::{DType, Result};
 
-/// An operand that is written has two, and a kernel writes at most two.
-pub const MAX_BINDINGS: usize = SLOTS + 2;
+/// WebGPU's default limit. An operand that is written takes two.
+pub const MAX_BINDINGS: usize = 8;
 pub const MAX_SETTINGS: usize = 8;
 
 /// The words of `Params` in `launch.wgsl`.

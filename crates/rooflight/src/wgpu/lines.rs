@@ -1,12 +1,16 @@
 //! The host's side of `lines.wgsl`, which reductions, scans, softmax and the norms share.
 
-use super::job::{Job, Launch};
+use super::job::Job;
+use super::launch::Launch;
 use super::operand::Role;
 use super::reduce::{self, Folding};
 use super::space::{SLOTS, Space, Start};
 use super::tuning::{Cut, Work, vector_of};
 use crate::Result;
 use crate::plan::{Axis, OUT, Walk, X};
+
+/// The slot of the states in a kernel that normalises.
+pub const STATES: usize = 4;
 
 /// Lines that have been cut into slices.
 #[derive(Clone)]
@@ -127,21 +131,24 @@ impl Lines {
     }
 
     /// Declares the next operands, which have an element for each of x's.
-    pub fn declare_tiled(&self, launch: &mut Launch<'_>, names: &[&'static str]) {
-        for name in names {
-            let operand = launch.operand(name, self.cut.vector, self.vector_axis());
-            if operand.role == Role::Written && self.walk == Walk::Columns {
-                operand.access = operand.access.unshifted();
-            }
+    pub fn declare_inputs(&self, launch: &mut Launch<'_>, names: &[&'static str]) {
+        names
+            .iter()
+            .for_each(|name| _ = launch.operand_as(Role::Read, name, self.cut.vector, self.vector_axis()));
+    }
+
+    /// As [`declare_inputs`](Self::declare_inputs), for one that is written.
+    pub fn declare_output(&self, launch: &mut Launch<'_>, name: &'static str) {
+        let operand = launch.operand_as(Role::Written, name, self.cut.vector, self.vector_axis());
+        if self.walk == Walk::Columns {
+            operand.access = operand.access.unshifted();
         }
     }
 
     /// Declares the next operand, which has an element for each line or each slice.
     pub fn declare_per_line(&self, launch: &mut Launch<'_>, name: &'static str) {
-        let operand = launch.operand(name, self.per_thread(), self.vector_axis());
-        let ragged = !self.space.axes[self.vector_axis()].extent.is_multiple_of(self.per_thread());
-        (operand.role, operand.access, operand.has_edges) =
-            (Role::Written, operand.access.unshifted(), ragged);
+        let operand = launch.operand_as(Role::Written, name, self.per_thread(), self.vector_axis());
+        operand.access = operand.access.unshifted();
     }
 
     pub fn push(&self, job: &mut Job<'_>, launch: Launch<'_>) -> Result<()> {
@@ -149,19 +156,22 @@ impl Lines {
         job.push(launch, groups)
     }
 
-    /// Runs a kernel that includes `normalise.wgsl`. `finish` declares all but its last operand, the states.
+    /// Runs a kernel that includes `normalise.wgsl`. Its operands start with out, x, the two `inputs` and
+    /// the states, and `finish` declares the rest.
     pub fn normalise(
         &self,
         job: &mut Job<'_>,
         shader: &'static str,
         folding: &Folding,
+        inputs: [&'static str; 2],
         finish: impl Fn(&Self, &mut Launch<'_>),
     ) -> Result<()> {
-        const STATES: usize = SLOTS - 1;
         let pass = |job: &mut Job<'_>, lines: &Self, phase| {
             let mut launch = lines.launch(shader, folding, phase);
-            finish(lines, &mut launch);
+            lines.declare_output(&mut launch, "out");
+            lines.declare_inputs(&mut launch, &["x", inputs[0], inputs[1]]);
             lines.declare_per_line(&mut launch, "states");
+            finish(lines, &mut launch);
             lines.push(job, launch)
         };
         if self.cut.slices == 1 {

@@ -4,11 +4,12 @@ use std::fmt::{Debug, Write};
 
 use arrayvec::ArrayVec;
 
-use super::job::{Job, Launch};
+use super::job::Job;
+use super::launch::Launch;
 use super::operand::Access;
 use super::space::{Element, Space, Start, widened};
 use super::tuning::{THREADS, vector_of};
-use crate::plan::{Axis, MAX_INPUTS, MAX_NODES, MapPlan, Node, OUT, Step};
+use crate::plan::{Axis, BinaryOp, MAX_INPUTS, MAX_NODES, MapPlan, Node, OUT, Step};
 use crate::{DType, Result};
 
 const NAMES: [&str; 1 + MAX_INPUTS] = ["out", "a", "b", "c"];
@@ -102,6 +103,13 @@ pub fn copy(job: &mut Job<'_>, mut space: Space, dtype: DType) -> Result<()> {
         scalars: &[],
     };
     job.pieces(space, rank)?.iter().try_for_each(|piece| map.lines(job, piece))
+}
+
+/// Adds the two operands after the output.
+pub fn add(job: &mut Job<'_>, space: &Space, dtype: DType) -> Result<()> {
+    let steps = [Step::Input(0), Step::Input(1), Step::Binary(BinaryOp::Add, 0, 1)];
+    Map { expression: Expression(steps.map(|step| Node { step, dtype }).into_iter().collect()), scalars: &[] }
+        .lines(job, space)
 }
 
 impl Map<'_> {

@@ -5,6 +5,7 @@ mod compile;
 mod gpu;
 mod job;
 mod kernel;
+mod launch;
 mod lines;
 mod map;
 mod memory;
@@ -105,7 +106,7 @@ impl Backend for Wgpu {
         scan(ScanPlan),
         softmax(SoftmaxPlan),
         norm(NormPlan),
-        rope(RopePlan),
+        rope([RopePlan]),
         random(RandomPlan)
     );
 

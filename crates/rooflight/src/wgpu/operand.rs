@@ -45,8 +45,9 @@ pub enum Role {
     Read,
     /// Read from a buffer that the dispatch also writes, which wgpu will not bind read-only.
     ReadBeside,
-    /// The very elements of `out`. They are read through its binding, so that no compiler reorders the two.
-    InPlace,
+    /// The very elements of the output of this name. They are read through its binding, so that no compiler
+    /// reorders the two.
+    InPlace(&'static str),
     Written,
 }
 
@@ -79,7 +80,7 @@ impl Operand {
     pub fn bindings(&self, slot: usize) -> impl Iterator<Item = u32> + use<> {
         let count = match self.role {
             _ if self.access == Access::Absent => 0,
-            Role::InPlace => 0,
+            Role::InPlace(_) => 0,
             Role::Read | Role::ReadBeside => 1,
             Role::Written => 2,
         };
@@ -113,7 +114,7 @@ impl Operand {
         };
         let (binding, text) = (2 * slot + 1, &mut prelude.text);
         let mode = if self.role == Role::Read { "read" } else { "read_write" };
-        let source = if self.role == Role::InPlace { "out" } else { name };
+        let source = if let Role::InPlace(output) = self.role { output } else { name };
         let _ = writeln!(
             text,
             "@group(0) @binding({binding}) var<storage, {mode}> {name}_units: array<{unit}>;\n\

@@ -1,6 +1,7 @@
 //! Random fills.
 
-use super::job::{Job, Launch};
+use super::job::Job;
+use super::launch::Launch;
 use super::operand::Access;
 use super::space::{Space, widened};
 use super::tuning::{THREADS, vector_of};

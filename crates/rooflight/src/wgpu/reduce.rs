@@ -1,6 +1,7 @@
 //! Reductions.
 
-use super::job::{Job, Launch};
+use super::job::Job;
+use super::launch::Launch;
 use super::lines::Lines;
 use super::space::Space;
 use super::tuning::Work;
@@ -111,7 +112,7 @@ pub fn fold_lines(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result
 pub fn fold_slices(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result<()> {
     let mut launch = lines.launch("reduce", folding, "WHOLE");
     lines.declare_per_line(&mut launch, "out");
-    lines.declare_tiled(&mut launch, &["x"]);
+    lines.declare_inputs(&mut launch, &["x"]);
     launch.settings([folding.divisor().to_bits(), lines.cut.rounds as u32]);
     lines.push(job, launch)
 }

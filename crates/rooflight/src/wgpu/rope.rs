@@ -1,6 +1,7 @@
 //! Rotary embedding.
 
-use super::job::{Job, Launch};
+use super::job::Job;
+use super::launch::Launch;
 use super::map;
 use super::space::{SLOTS, Space, widened};
 use super::tuning::{THREADS, vector_of};
@@ -10,10 +11,12 @@ use crate::plan::{Axis, OUT, RopePlan, X};
 /// The heads that share one read of the tables.
 const HEADS: usize = 2;
 
-pub fn run(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
-    if plan.pairs > 0 {
-        rotate(job, plan)?;
-    }
+pub fn run(job: &mut Job<'_>, plans: &[RopePlan]) -> Result<()> {
+    plans.iter().filter(|plan| plan.pairs > 0).try_for_each(|plan| rotate(job, plan))?;
+    plans.iter().try_for_each(|plan| pass_through(job, plan))
+}
+
+fn pass_through(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     // In place, the features that pass through are already there.
     let (rotated, line) = (2 * plan.pairs, plan.lines.line);
     if plan.out == plan.x || rotated == line.extent {
@@ -32,13 +35,13 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     let vector = vector_of([plan.x.dtype.size()], 1 << pairs.trailing_zeros());
     let origins = [plan.out, plan.x, plan.cos, plan.sin].map(Some);
     let positions = plan.positions.map(|positions| positions.origin);
-    let mut space = Space::new(origins.into_iter().chain([positions]), plan.lines.outer.iter().copied());
+    let mut space = Space::new(origins.into_iter().chain([positions]), plan.lines.outer.iter().map(widened));
 
     // Steps of so many features, and so many entries of the tables.
     let steps = |extent, features: usize, entries: usize| {
         let [out, x, cos, sin, _] = line.strides;
         let (features, entries) = (features as isize, entries as isize);
-        Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries, 0] }
+        widened(&Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries] })
     };
     let (rows, [cos_row, sin_row]) =
         plan.positions.map_or((1, [0; 2]), |known| (known.rows, known.row_strides));
@@ -47,7 +50,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     space.axes.extend([
         Axis { extent: 1, strides: [0; SLOTS] },
         steps(2, if plan.interleaved { vector } else { pairs }, 0),
-        Axis { extent: rows.max(1), strides: [0, 0, cos_row, sin_row, 0] },
+        widened(&Axis { extent: rows.max(1), strides: [0, 0, cos_row, sin_row] }),
         steps(vector, 1, 1),
     ]);
     space.uncounted = Some(walked + 2);
@@ -75,7 +78,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
 /// Moves a few neighbouring heads from a walked axis to the one after those, and returns how many.
 fn group_heads(space: &mut Space, walked: usize) -> usize {
     let shares_tables = |axis: &&mut Axis<SLOTS>| {
-        axis.strides[RopePlan::COS..] == [0; 3] && axis.extent.is_multiple_of(HEADS)
+        axis.strides[RopePlan::COS..=RopePlan::POSITION] == [0; 3] && axis.extent.is_multiple_of(HEADS)
     };
     if let Some(axis) = space.axes[..walked].iter_mut().rfind(shares_tables) {
         let heads = Axis { extent: HEADS, ..*axis };

@@ -70,7 +70,8 @@ impl Scan {
 
     fn pass(self, job: &mut Job<'_>, lines: &Lines, phase: &'static str) -> Result<()> {
         let mut launch = lines.launch("scan", &self.folding, phase);
-        lines.declare_tiled(&mut launch, &["out", "x"]);
+        lines.declare_output(&mut launch, "out");
+        lines.declare_inputs(&mut launch, &["x"]);
         lines.declare_per_line(&mut launch, "states");
         launch.constant("EXCLUSIVE", self.exclusive).constant("REVERSE", self.reverse);
         launch.constant("STALLS", phase == "CHAINED" && job.chip.scan_method == ScanMethod::Stalling);

@@ -22,8 +22,7 @@ pub fn run(job: &mut Job<'_>, plan: &SoftmaxPlan) -> Result<()> {
         [((plan.scale / cap) as f32).to_bits(), (cap as f32).to_bits(), first_end as u32, window as u32];
     job.pieces(space, outer)?.into_iter().try_for_each(|piece| {
         let lines = Lines::new(piece, outer, plan.walk(), Work::Normalise);
-        lines.normalise(job, "softmax", &Folding::Exponentials, |lines, launch| {
-            lines.declare_tiled(launch, &["out", "x", "mask", "query"]);
+        lines.normalise(job, "softmax", &Folding::Exponentials, ["mask", "query"], |_, launch| {
             launch.constant("LOG", plan.log).constant("CAUSAL", plan.causal.is_some());
             launch.constant("SCALED", plan.scale != 1.0 || plan.softcap.is_some());
             launch.constant("CAPPED", plan.softcap.is_some()).settings(settings);

@@ -9,7 +9,7 @@ use crate::plan::{Axis, Origin};
 use crate::{DType, MAX_RANK};
 
 /// The most operands that a kernel has.
-pub const SLOTS: usize = 5;
+pub const SLOTS: usize = 7;
 pub const MAX_AXES: usize = MAX_RANK + 4;
 /// Shaders count in 32 bits, and keep one for the sign.
 const MAX_ELEMENTS: usize = i32::MAX as usize;

@@ -5,9 +5,11 @@
 
 using Value = Compute<In>;
 
+constexpr int ADDEND = 2, SUM = 3;
+
 struct Params {
-  void *out, *x;
-  Rows<2> rows;
+  void *out, *x, *addend, *sum;
+  Rows<4> rows;
   struct {
     void* origin;
     i64 step;
@@ -27,7 +29,7 @@ struct Moments {
 constexpr Value SAFE = same<Value, f32> ? 0x1p40 : 0x1p400;
 
 // One pass, which is exact to the extent that `centre` is near the mean.
-__forceinline__ Moments moments_about(Tile<In>& tile, const Run<2>& run, Value scale, Value centre) {
+__forceinline__ Moments moments_about(Tile<In>& tile, const Run<4>& run, Value scale, Value centre) {
   Pack<Value, DEPTH> sums{}, squares{};
   UNROLLED for (int k = 0; k < DEPTH; k++) {
     if (CENTRED && !run.span(k).meets(0, VECTOR)) continue;
@@ -46,7 +48,7 @@ __forceinline__ Moments moments_about(Tile<In>& tile, const Run<2>& run, Value s
 }
 
 // For the rare run whose squares leave the range, or whose spread is below the rounding of its mean.
-__forceinline__ Moments careful_moments(Tile<In>& tile, const Run<2>& run, Value eps) {
+__forceinline__ Moments careful_moments(Tile<In>& tile, const Run<4>& run, Value eps) {
   Value top = fmax(sqrt(eps), SMALLEST_NORMAL<Value>);
   UNROLLED for (int k = 0; k < DEPTH; k++) top = fmax(top, tree(Max{}, each(op::Abs<Value>, reread(tile[k]))));
   top = fmin(across_lanes<LANES>(Max{}, top), 1 / SMALLEST_NORMAL<Value>);
@@ -58,7 +60,7 @@ __forceinline__ Moments careful_moments(Tile<In>& tile, const Run<2>& run, Value
   return moments;
 }
 
-__forceinline__ Moments measure(Tile<In>& tile, const Run<2>& run, Value eps) {
+__forceinline__ Moments measure(Tile<In>& tile, const Run<4>& run, Value eps) {
   Value centre = 0;
   if constexpr (CENTRED) {
     const auto sums = pack_of<DEPTH>([&](int k) { return tree(Sum{}, reread(tile[k])); });
@@ -96,9 +98,26 @@ __forceinline__ Moments merge(Moments part) {
   return all;
 }
 
+// With a residual ADDED, this stores the rounded sum. A second launch reads it back, since in place its terms are gone.
+__forceinline__ Tile<In> load_inputs(const Params& p, const Run<4>& run) {
+  const auto sum = p.rows.line<In, SUM_ACCESS>(p.sum, run, SUM);
+  if constexpr (ADDED && TEAM == Team::Revisit) return load_tile(sum, run.all(), Value(0));
+  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all(), Value(0));
+  if constexpr (ADDED) {
+    // Vector by vector, since the registers do not hold two deep tiles.
+    const auto addend = p.rows.line<In, ADDEND_ACCESS>(p.addend, run, ADDEND);
+    UNROLLED for (int k = 0; k < DEPTH; k++) {
+      const auto terms = padded(addend.load(vector_at(k), run.span(k)), run.span(k), Value(0));
+      tile[k] = repack<In>(each(Sum{}, unpack(tile[k]), terms));
+    }
+    store_tile(sum, run, [&](int k) { return reread(tile[k]); });
+  }
+  return tile;
+}
+
 KERNEL(MAX_THREADS) {
   const auto run = p.rows.run(blockIdx.x);
-  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all(), Value(0));
+  auto tile = load_inputs(p, run);
   Moments row;
   const auto measure_run = [&] { return measure(tile, run, p.eps); };
   if (!row_statistics(p.rows, p.trees, run, row, measure_run, [](Moments part) { return merge(part); })) return;

@@ -9,7 +9,7 @@ using Values = Pack<Value, VECTOR>;
 
 constexpr int COS = 2, SIN = 3, POSITION = 4, HEAD = 5;
 
-struct Params {
+struct Part {
   void *out, *x, *cos, *sin, *positions;
   Vectors<RANK, 6> vectors;  // A line has one position per pair, and then one per two passing features.
   i64 pairs, features;
@@ -18,8 +18,14 @@ struct Params {
   i64 row_strides[2];
 };
 
-KERNEL(THREADS) {
-  const auto vector = p.vectors[Index(blockIdx.x) * THREADS + threadIdx.x];
+// Queries and keys share a launch, in which the first part's blocks come first.
+struct Params {
+  Part parts[PARTS];
+  u64 first_blocks;
+};
+
+__forceinline__ void rotate(const Part& p, u32 block) {
+  const auto vector = p.vectors[Index(block) * THREADS + threadIdx.x];
   if (vector.length == 0) return;
   const bool turns = vector.at < p.pairs;
   const bool halves = turns && !INTERLEAVED;
@@ -58,4 +64,10 @@ KERNEL(THREADS) {
     const Line<In, OUT_ACCESS, VECTOR> out(p.out, offset(OUT, k), p.vectors.steps[OUT]);
     UNROLLED for (int side = 0; side < 2; side++) out.store(at[side], span(k, side), results[side]);
   }
+}
+
+// Two calls, since choosing a part by index would copy the parameters to local memory.
+KERNEL(THREADS) {
+  if (PARTS == 1 || blockIdx.x < p.first_blocks) rotate(p.parts[0], blockIdx.x);
+  else rotate(p.parts[PARTS - 1], blockIdx.x - p.first_blocks);
 }

@@ -1,7 +1,7 @@
 //! Functions of two operands.
 
-use super::Operand;
 use super::expression::Expression;
+use super::{Activation, Operand};
 use crate::error::{Result, ensure, error};
 use crate::ops::Call;
 use crate::plan::{BinaryOp, CompareOp, Step};
@@ -32,6 +32,7 @@ enum Function {
     Compare(CompareOp),
     /// With the operands swapped.
     Mirrored(CompareOp),
+    Gated(Activation),
 }
 
 macro_rules! functions {
@@ -75,6 +76,20 @@ impl Binary {
         logical_and => Logical(BinaryOp::Minimum),
         /// `a || b`, of bools.
         logical_or => Logical(BinaryOp::Maximum),
+    }
+
+    /// The gated linear unit `activation(gate) * up`, of floats, with one rounding to a half.
+    ///
+    /// ```
+    /// # use rooflight::{Activation, Binary, Device, Tensor};
+    /// # let device = Device::best();
+    /// let fused = Tensor::from_slice(&device, &[0.0f32, 100.0, 6.0, 3.0], &[1, 4])?;
+    /// let (gate, up) = fused.view().halves()?;
+    /// assert_eq!(Binary::glu(Activation::Sigmoid).run(&device, gate, up)?.to_vec::<f32>()?, [3.0, 3.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub const fn glu(activation: Activation) -> Self {
+        Self { name: "glu", function: Function::Gated(activation) }
     }
 
     /// Runs the op into a new row-major tensor.
@@ -124,12 +139,14 @@ impl Binary {
     }
 
     fn apply(&self, call: &mut Call<'_>, a: &Operand<'_>, b: &Operand<'_>) -> Result<()> {
-        let dtype = a.dtype().or(b.dtype());
-        let dtype =
-            dtype.ok_or_else(|| error!(Argument, "a and b are both scalars, but one must be a tensor"))?;
+        let (first, second) =
+            if let Function::Gated(_) = self.function { ("gate", "up") } else { ("a", "b") };
+        let dtype = a.dtype().or(b.dtype()).ok_or_else(|| {
+            error!(Argument, "{first} and {second} are both scalars, but one must be a tensor")
+        })?;
         let mut expression = Expression::default();
-        let a = expression.operand(call, "a", a, dtype)?;
-        let b = expression.operand(call, "b", b, dtype)?;
+        let a = expression.operand(call, first, a, dtype)?;
+        let b = expression.operand(call, second, b, dtype)?;
         let (step, result) = match self.function {
             Function::Arithmetic(op) => {
                 let takes = dtype != DType::Bool || matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
@@ -146,6 +163,15 @@ impl Binary {
             }
             Function::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
             Function::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
+            Function::Gated(activation) => {
+                ensure!(
+                    dtype.is_float(),
+                    DType,
+                    "gate is {dtype}, expected a float dtype; cast it to f32 first"
+                );
+                let gate = expression.program.push(Step::Unary(activation.function(), a), dtype);
+                (Step::Binary(BinaryOp::Multiply, gate, b), dtype)
+            }
         };
         expression.program.push(step, result);
         expression.run(call, result)

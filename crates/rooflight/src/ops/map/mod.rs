@@ -1,11 +1,13 @@
 //! Elementwise ops. Each builds a small expression, and one kernel evaluates them all.
 
+mod activation;
 mod binary;
 mod copy;
 mod expression;
 mod select;
 mod unary;
 
+pub use activation::Activation;
 pub use binary::Binary;
 pub use copy::{Cast, Fill};
 pub use select::{Clip, Where};

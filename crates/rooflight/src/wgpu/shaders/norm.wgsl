@@ -1,5 +1,6 @@
 // RMS norm, and the CENTRED layer norm. See lines.wgsl for who owns what, and normalise.wgsl for the passes.
 #include "normalise.wgsl"
+#include "tile_store.wgsl" as sum
 
 struct Settings {
     root_of_eps: f32,
@@ -8,6 +9,17 @@ struct Settings {
 
 fn load_inputs() {
     load_tile();
+    if SUM_ACCESS != ABSENT {
+        for (var k = 0u; k < DEPTH; k++) {
+            let addend = addend_load(index_of(k));
+            for (var i = 0u; i < VECTOR; i++) {
+                tile[k][i] = of_float(pinned(as_float(tile[k][i]) + as_float(addend[i])));
+            }
+            // It is the rounded sum that is normalised.
+            tile[k] = sum_unpack(sum_pack(tile[k]));
+        }
+        sum_store_tile();
+    }
 }
 
 fn normalise(states: States) {

@@ -1,6 +1,6 @@
 // What softmax and the norms share. A line that fits in its team's registers is read once. A longer one is read
 // twice: to MEASURE its slices, and, once a reduction has merged their states, to APPLY the result.
-#include "tile_store.wgsl"
+#include "tile_store.wgsl" as out
 
 // The state of each whole line, or when measuring, of each slice.
 fn line_states() -> States {
@@ -21,7 +21,7 @@ fn run(group: u32) {
     let states = line_states();
     if PHASE != MEASURE {
         normalise(states);
-        store_tile();
+        out_store_tile();
     } else if is_leader() {
         states_store(seat.index, seat.lines, states);
     }

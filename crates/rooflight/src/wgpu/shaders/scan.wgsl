@@ -4,7 +4,7 @@
 // A line of several slices is either CHAINED in one pass (see lookback.wgsl), or reduced first: the slices' states
 // are scanned by this same kernel, and then it APPLYs them.
 #include "lookback.wgsl"
-#include "tile_store.wgsl"
+#include "tile_store.wgsl" as out
 
 const CHAINED = 3u;
 // The last pass of scan-then-fan, which the benchmark sets beside the others. The first is a MEASURE that stores.
@@ -84,6 +84,10 @@ fn run(group: u32) {
         take_seat(group);
     }
     load_tile();
+    // No element's result depends on the element itself, so in place nothing else keeps its store behind its load.
+    if EXCLUSIVE && PHASE != CHAINED {
+        storageBarrier();
+    }
     var carries: States;
     if PHASE == APPLY || PHASE == FAN {
         carries = states_load(seat.index);
@@ -113,7 +117,7 @@ fn run(group: u32) {
             }
         }
     }
-    store_tile();
+    out_store_tile();
     if PHASE == MEASURE && is_leader() {
         states_store(seat.index, seat.lines, carries);
     }

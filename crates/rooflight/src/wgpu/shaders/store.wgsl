@@ -22,9 +22,10 @@ fn operand_pack(values: array<Value, OPERAND_VECTOR>) -> operand_Raw {
     return raw;
 }
 
-// Other threads may be writing the rest of the word.
+// Other threads may be writing the rest of the word. A compiler takes the two bindings for different memory, so in
+// place only their use of `bits` keeps both steps behind the element's load.
 fn operand_merge(word: u32, bits: u32, mask: u32) {
-    atomicAnd(&operand_words[word], ~mask);
+    atomicAnd(&operand_words[word], bits | ~mask);
     atomicOr(&operand_words[word], bits & mask);
 }
 
