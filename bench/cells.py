@@ -34,6 +34,8 @@ class Ways:
     numpy: Op | None
     # What an error is measured against besides the result, from the inputs in f64.
     terms: Op = lambda *inputs: 0
+    # In place of `torch` on the inputs in f64, for an op that rounds on the way.
+    reference: Op | None = None
     # The share of the first input that must be read.
     reads: float = 1
     # For a random fill, its mean and variance.
@@ -75,6 +77,16 @@ def causal_softmax(x: Tensor) -> Tensor:
     return (x * 0.125).masked_fill(future, -math.inf).softmax(-1)
 
 
+def swiglu(x: Tensor) -> Tensor:
+    gate, up = x.chunk(2, -1)
+    return functional.silu(gate) * up
+
+
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    h = x + residual
+    return functional.rms_norm(h, weight.shape, weight, EPS), h
+
+
 def rope(interleaved: bool, seq_axis: int) -> Ways:
     def in_torch(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         if seq_axis == -3:
@@ -103,6 +115,7 @@ def fill(name: str) -> Ways:
 
 ADD = alike("add")
 POWI = Ways(lambda x: rl.powi(x, 5), lambda x: x**5, lambda x: x**5)
+SWIGLU = Ways(rl.glu, swiglu, None)
 SOFTMAX = Ways(rl.softmax, lambda x: x.softmax(-1), numpy_softmax)
 MASKED = Ways(
     lambda x, mask: rl.softmax(x, scale=0.125, mask=mask),
@@ -114,6 +127,12 @@ RMS_NORM = Ways(
     rl.rms_norm,
     lambda x, w: functional.rms_norm(x, w.shape, w, EPS),
     lambda x, w: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + EPS) * w,
+)
+ADD_RMS_NORM = Ways(
+    rl.add_rms_norm,
+    add_rms_norm,
+    None,
+    reference=lambda x, residual, w: add_rms_norm((x + residual).bfloat16().double(), x * 0, w),
 )
 LAYER_NORM = Ways(
     rl.layer_norm,
@@ -189,6 +208,7 @@ def grid(device: str, shrink: int) -> list[Cell]:
             lambda: (tensor("bf16", length + 1)[1:], tensor("bf16", length + 1)[:-1]),
             ADD,
         ),
+        Cell("silu_mul bf16 halves of [16384,8192]", lambda: [rows("bf16", 16384, 8192)], SWIGLU),
         cell("powi(5)", "f32", [64 * M], POWI),
         folds("sum", "f32", [256 * M]),
         folds("sum", "bf16", [32768, 4096], 1),
@@ -221,6 +241,13 @@ def grid(device: str, shrink: int) -> list[Cell]:
         norm("rms_norm", "bf16", *square),
         norm("rms_norm", "f32", *square),
         norm("rms_norm", "bf16", 4096, 16384),
+        cell(
+            "add_rms_norm",
+            "bf16",
+            square,
+            ADD_RMS_NORM,
+            more=lambda: [rows("bf16", *square), tensor("bf16", 4096)],
+        ),
         norm("layer_norm", "bf16", 65536, 768),
         norm("layer_norm", "f32", *square),
         ropes("half", 8, 32, 2048, 128),

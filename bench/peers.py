@@ -37,21 +37,28 @@ def warm_the_heap() -> None:
         torch.ones(HEAP_BYTES, dtype=torch.uint8)
 
 
-def verify(cell: Cell, inputs: Sequence[Tensor], got: Tensor, who: str) -> None:
+def each_of(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def agrees(got: Tensor, want: Tensor, terms: Tensor | float) -> bool:
+    if not got.is_floating_point():
+        return torch.equal(got, want)
+    info = torch.finfo(got.dtype)
+    allowed = 1e-5 * (want.abs() + terms) + info.eps / 2 * (want.abs() + info.tiny)
+    return got.shape == want.shape and bool(((got - want).abs() <= allowed).all())
+
+
+def verify(cell: Cell, inputs: Sequence[Tensor], got: Any, who: str) -> None:
     """Against PyTorch in f64."""
-    right: Tensor | bool
-    if cell.ways.moments:
-        mean, variance = cell.ways.moments
+    ways = cell.ways
+    if ways.moments:
+        mean, variance = ways.moments
         right = abs(got.double().mean() - mean) < 2e-3 and abs(got.double().var() - variance) < 2e-3
     else:
         wide = [x.double() if x.is_floating_point() else x for x in inputs]
-        want = cell.ways.torch(*wide)
-        if got.is_floating_point():
-            info = torch.finfo(got.dtype)
-            allowed = 1e-5 * (want.abs() + cell.ways.terms(*wide)) + info.eps / 2 * (want.abs() + info.tiny)
-            right = got.shape == want.shape and ((got - want).abs() <= allowed).all()
-        else:
-            right = torch.equal(got, want)
+        pairs = zip(each_of(got), each_of((ways.reference or ways.torch)(*wide)), strict=True)
+        right = all(agrees(result, want, ways.terms(*wide)) for result, want in pairs)
     if not right:
         raise SystemExit(f"{who} gave a wrong result for {cell.name}")
 
@@ -80,7 +87,7 @@ class Bench:
         ways, inputs = cell.ways, cell.inputs()
         result = ways.rooflight(*inputs)
         verify(cell, inputs, result, "rooflight")
-        traffic = int(ways.reads * inputs[0].nbytes) + sum(x.nbytes for x in (*inputs[1:], result))
+        traffic = int(ways.reads * inputs[0].nbytes) + sum(x.nbytes for x in (*inputs[1:], *each_of(result)))
         sets = (
             [inputs] if cell.small else [inputs, *(cell.inputs() for _ in range(self.sets_for(traffic) - 1))]
         )

@@ -23,6 +23,7 @@ from ._map import (
     exp,
     floor,
     gelu,
+    glu,
     greater,
     greater_equal,
     less,
@@ -65,12 +66,14 @@ from ._reduce import (
     sum,
     var,
 )
-from ._rows import layer_norm, log_softmax, rms_norm, rope, softmax
+from ._rows import add_layer_norm, add_rms_norm, layer_norm, log_softmax, rms_norm, rope, rope_qk, softmax
 
 __all__ = [
     "Tensor",
     "abs",
     "add",
+    "add_layer_norm",
+    "add_rms_norm",
     "argmax",
     "argmin",
     "asarray",
@@ -89,6 +92,7 @@ __all__ = [
     "exp",
     "floor",
     "gelu",
+    "glu",
     "greater",
     "greater_equal",
     "layer_norm",
@@ -115,6 +119,7 @@ __all__ = [
     "random",
     "rms_norm",
     "rope",
+    "rope_qk",
     "round",
     "rsqrt",
     "sigmoid",

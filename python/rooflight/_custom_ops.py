@@ -48,6 +48,18 @@ def _map_result(name: str, *arguments: Any) -> Tensor:
 elementwise.register_fake(_map_result)
 
 
+@custom_op("rooflight::glu", mutates_args=())
+def glu(activation: str, gate: Tensor, up: Tensor | None) -> Tensor:
+    return cast(Tensor, _core.glu(activation, gate, up, None))
+
+
+@glu.register_fake
+def _(activation: str, gate: Tensor, up: Tensor | None) -> Tensor:
+    if up is None:
+        return gate.new_empty((*gate.shape[:-1], gate.shape[-1] // 2))
+    return gate.new_empty(torch.broadcast_shapes(gate.shape, up.shape))
+
+
 def fold_dtype(name: str, x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
     if dtype is not None:
         return dtype
@@ -105,11 +117,31 @@ def norm(
     return cast(Tensor, _core.norm(centred, x, weight, bias, eps, weight_offset, None))
 
 
+@custom_op("rooflight::added_norm", mutates_args=())
+def added_norm(
+    centred: bool,
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    weight_offset: float,
+) -> tuple[Tensor, Tensor]:
+    return _core.added_norm(centred, x, residual, weight, bias, eps, weight_offset, None)
+
+
 @custom_op("rooflight::rope", mutates_args=())
 def rope(
     x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, positions: Tensor | None, seq_axis: int
 ) -> Tensor:
     return cast(Tensor, _core.rope(x, cos, sin, interleaved, positions, seq_axis, None))
+
+
+@custom_op("rooflight::rope_qk", mutates_args=())
+def rope_qk(
+    q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, positions: Tensor | None, seq_axis: int
+) -> tuple[Tensor, Tensor]:
+    return _core.rope_qk(q, k, cos, sin, interleaved, positions, seq_axis, None)
 
 
 @custom_op("rooflight::random", mutates_args=(), schema=RANDOM_SCHEMA)
@@ -125,5 +157,7 @@ scan.register_fake(
 )
 softmax.register_fake(lambda log, x, *options: x.new_empty(x.shape, dtype=options[-1]))
 norm.register_fake(lambda centred, x, *options: x.new_empty(x.shape))
+added_norm.register_fake(lambda centred, x, *options: (x.new_empty(x.shape), x.new_empty(x.shape)))
 rope.register_fake(lambda x, *options: x.new_empty(x.shape))
+rope_qk.register_fake(lambda q, k, *options: (q.new_empty(q.shape), k.new_empty(k.shape)))
 random.register_fake(lambda name, like, *options: like.new_empty(like.shape))

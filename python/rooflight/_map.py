@@ -80,6 +80,21 @@ def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none", out: Array 
     return kernels().unary("gelu" if approximate == "none" else "gelu_tanh", x, out)
 
 
+def glu(
+    gate: Array,
+    up: Array | None = None,
+    *,
+    activation: Literal["silu", "gelu", "gelu_tanh", "sigmoid"] = "silu",
+    out: Array | None = None,
+) -> Array:
+    """``activation(gate) * up``, rounded once. With no ``up``, they are the halves of ``gate``'s last axis.
+
+    >>> rl.glu([0.0, 100.0, 6.0, 3.0], activation="sigmoid")
+    array([3., 3.])
+    """
+    return kernels().glu(activation, gate, up, out)
+
+
 def powi(x: Array, n: int, *, out: Array | None = None) -> Array:
     """``x ** n`` for any base and a 32-bit integer ``n``. ``x ** 0`` is 1.
 

@@ -1,8 +1,10 @@
 """The ops of a transformer's rows: softmax, norms and rotary embedding."""
 
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from ._dispatch import Array, DType, kernels, publish
+
+Two: TypeAlias = tuple[Array, Array]
 
 
 class Softmax(Protocol):
@@ -96,6 +98,48 @@ def layer_norm(
     return kernels().norm(True, x, weight, bias, eps, weight_offset, out)
 
 
+def add_rms_norm(
+    x: Array,
+    residual: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    weight_offset: float = 0.0,
+    out: Two | None = None,
+) -> Two:
+    """``(rms_norm(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate ops.
+
+    ``out=(x, residual)`` works in place.
+
+    >>> rl.add_rms_norm([1.0, -3.0], [3.0, -1.0], eps=0)
+    (array([ 1., -1.]), array([ 4., -4.]))
+    """
+    results: Two = kernels().added_norm(False, x, residual, weight, bias, eps, weight_offset, out)
+    return results
+
+
+def add_layer_norm(
+    x: Array,
+    residual: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    weight_offset: float = 0.0,
+    out: Two | None = None,
+) -> Two:
+    """``(layer_norm(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate ops.
+
+    ``out=(x, residual)`` works in place.
+
+    >>> rl.add_layer_norm([1.0, -3.0], [3.0, -1.0], eps=0)
+    (array([ 1., -1.]), array([ 4., -4.]))
+    """
+    results: Two = kernels().added_norm(True, x, residual, weight, bias, eps, weight_offset, out)
+    return results
+
+
 def rope(
     x: Array,
     cos: Array,
@@ -116,3 +160,25 @@ def rope(
     array([[0., 1., 5.]])
     """
     return kernels().rope(x, cos, sin, interleaved, positions, seq_axis, out)
+
+
+def rope_qk(
+    q: Array,
+    k: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    interleaved: bool = False,
+    positions: Array | None = None,
+    seq_axis: int = -2,
+    out: Two | None = None,
+) -> Two:
+    """``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.
+
+    ``out=(q, k)`` works in place, also where they are parts of one fused QKV array.
+
+    >>> rl.rope_qk([[1.0, 0.0]], [[2.0, 0.0]], cos=[[0.0]], sin=[[1.0]])
+    (array([[0., 1.]]), array([[0., 2.]]))
+    """
+    results: Two = kernels().rope_qk(q, k, cos, sin, interleaved, positions, seq_axis, out)
+    return results

@@ -24,20 +24,40 @@ def _dtype(dtype: Any, out: Tensor | None = None) -> Any:
     return getattr(torch, SHORT_NAMES.get(name, name))
 
 
-def _run(op: Any, out: Tensor | None, *arguments: Any) -> Any:
-    for argument in (*arguments, out):
+def _refuse_gradients(*arguments: Any) -> None:
+    for argument in arguments:
         if isinstance(argument, Tensor) and argument.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 "an input requires a gradient, which rooflight does not compute; use torch.no_grad()"
             )
-    result = op(*arguments)
-    if out is None:
-        return result
+
+
+def _check_fit(out: Tensor, result: Tensor) -> None:
     if out.dtype != result.dtype:
         raise TypeError(f"out is {out.dtype}, expected {result.dtype}")
     if out.shape != result.shape or out.device != result.device:
         raise ValueError(f"out is {out.shape} on {out.device}, expected {result.shape} on {result.device}")
+
+
+def _run(op: Any, out: Tensor | None, *arguments: Any) -> Any:
+    _refuse_gradients(*arguments, out)
+    result = op(*arguments)
+    if out is None:
+        return result
+    _check_fit(out, result)
     return out.copy_(result)
+
+
+def _run_two(op: Any, outs: Any, *arguments: Any) -> Any:
+    results = _run(op, None, *arguments)
+    if outs is None:
+        return results
+    if not isinstance(outs, tuple) or len(outs) != 2:
+        raise TypeError("out must be a tuple of two arrays, one for each result")
+    _refuse_gradients(*outs)
+    _check_fit(outs[0], results[0])
+    _check_fit(outs[1], results[1])
+    return outs[0].copy_(results[0]), outs[1].copy_(results[1])
 
 
 def _map(name: str, dtype: torch.dtype, out: Tensor | None, a: Any, b: Any = None, c: Any = None) -> Any:
@@ -57,6 +77,10 @@ def powi(x: Tensor, n: int, out: Tensor | None) -> Any:
 def binary(name: str, a: Any, b: Any, out: Tensor | None) -> Any:
     dtype = torch.bool if name in ops.COMPARISONS else a.dtype if isinstance(a, Tensor) else b.dtype
     return _map(name, dtype, out, a, b)
+
+
+def glu(*arguments: Any) -> Any:
+    return _run(ops.glu, arguments[-1], *arguments[:-1])
 
 
 def clip(x: Tensor, low: Any, high: Any, out: Tensor | None) -> Any:
@@ -104,8 +128,16 @@ def norm(*arguments: Any) -> Any:
     return _run(ops.norm, arguments[-1], *arguments[:-1])
 
 
+def added_norm(*arguments: Any) -> Any:
+    return _run_two(ops.added_norm, arguments[-1], *arguments[:-1])
+
+
 def rope(*arguments: Any) -> Any:
     return _run(ops.rope, arguments[-1], *arguments[:-1])
+
+
+def rope_qk(*arguments: Any) -> Any:
+    return _run_two(ops.rope_qk, arguments[-1], *arguments[:-1])
 
 
 def random(

@@ -45,9 +45,12 @@ class Cli:
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
 
-    def result(self, *arguments: object) -> Array:
+    def results(self, *arguments: object) -> dict[str, Array]:
         assert self.text(*arguments, "-o", "result.safetensors") == ""
-        return load_file("result.safetensors")["out"]
+        return load_file("result.safetensors")
+
+    def result(self, *arguments: object) -> Array:
+        return self.results(*arguments)["out"]
 
     def error(self, *arguments: object) -> str:
         """The message of a call that must fail cleanly."""

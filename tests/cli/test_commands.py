@@ -34,7 +34,9 @@ def test_run_takes_a_wgpu_device() -> None:
     needs_wgpu()
     done = rooflight("run", "cumsum", "[1,2,3]", "--device", "wgpu")
     assert (done.returncode, done.stdout, done.stderr) == (0, "i64 [3]\n[1, 3, 6]\n", "")
-    done = rooflight("run", "astype", "[1]", "--dtype", "f64", "--device", "wgpu")
+    done = rooflight("run", "astype", "[1.5]", "i32", "--device", "wgpu")
+    assert (done.returncode, done.stdout) == (0, "i32 [1]\n[1]\n")
+    done = rooflight("run", "uniform", "2", "--seed", "1", "--dtype", "f64", "--device", "wgpu")
     assert (done.returncode, done.stdout) == (1, "")
     assert "wgpu has no f64" in done.stderr
 

@@ -78,6 +78,7 @@ def test_help_lists_exactly_the_ops_tested_here(cli: Cli) -> None:
         *REDUCTIONS,
         *SCANS,
         *others,
+        *["glu", "add_rms_norm", "add_layer_norm", "rope_qk"],
         "uniform",
         "normal",
         "bits",
@@ -231,6 +232,29 @@ def test_rope(cli: Cli, options: list[object], first: list[int], second: list[in
     turned = (expected[..., first] + 1j * expected[..., second]) * (cos + 1j * sin)[np.array(rows)]
     expected[..., first], expected[..., second] = turned.real, turned.imag
     assert_close(cli.result("rope", X, cos, sin, *options), expected, terms=1.0)
+    both = cli.results("rope_qk", X, -X, cos, sin, *options)
+    assert_close(both["q"], expected, terms=1.0)
+    assert_close(both["k"], -expected, terms=1.0)
+
+
+@pytest.mark.parametrize("activation", ["silu", "gelu", "gelu_tanh", "sigmoid"])
+def test_glu(cli: Cli, activation: str) -> None:
+    gate, up = X[..., :3], X[..., 3:]
+    options = [] if activation == "silu" else ["--activation", activation]
+    for inputs in ([gate, up], [X]):
+        assert_close(cli.result("glu", *inputs, *options), UNARY[activation](wide(gate)) * up, abs(gate * up))
+
+
+@pytest.mark.parametrize("norm", ["rms_norm", "layer_norm"])
+def test_added_norms_equal_the_separate_ops(cli: Cli, norm: str) -> None:
+    both = cli.results(f"add_{norm}", X, POSITIVE, WEIGHT, BIAS, "--eps", 0.5)
+    assert_same(both["sum"], X + POSITIVE)
+    assert_same(both["out"], cli.result(norm, X + POSITIVE, WEIGHT, BIAS, "--eps", 0.5))
+
+
+def test_two_results_are_printed_by_name(cli: Cli) -> None:
+    text = cli.text("add_rms_norm", "[1,-3]", "[3,-1]", "--eps", 0)
+    assert text == "out: f32 [2]\n[1.0, -1.0]\nsum: f32 [2]\n[4.0, -4.0]\n"
 
 
 def test_bits_match_curand(cli: Cli) -> None:

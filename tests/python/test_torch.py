@@ -36,6 +36,11 @@ def every_family(x, w, table):
         rl.rms_norm(x, w),
         rl.layer_norm(x, w, w, out=torch.empty_like(x)),
         rl.rope(x, table, table, interleaved=True),
+        rl.glu(x),
+        rl.glu(x, w, activation="gelu"),
+        *rl.add_rms_norm(x, x.flip(0), w),
+        *rl.add_layer_norm(x, x, w, w, out=(torch.empty_like(x), torch.empty_like(x))),
+        *rl.rope_qk(x, x[:, :10], table, table),
         rl.random.normal(x.shape, seed=2**63 + 1, out=torch.empty_like(x)),
     )
 
@@ -211,6 +216,10 @@ def test_custom_ops_pass_opcheck(device):
         (ops.softmax, False, x, -1, 0.5, w, True, 2, 30.0, None),
         (ops.norm, True, x, w, None, 1e-5, 0.0),
         (ops.rope, x, table, table, False, None, -2),
+        (ops.glu, "silu", x, None),
+        (ops.glu, "gelu", w, x),
+        (ops.added_norm, False, x, x, w, None, 1e-5, 0.0),
+        (ops.rope_qk, x, x[:, :8], table, table, False, None, -2),
         (ops.random, "uniform", x, [1, -2, 3], "philox"),
     ]
     for op, *arguments in calls:

@@ -71,6 +71,17 @@ def test_unary(name, data):
     assert_close(getattr(rl, name)(x), UNARY[name](wide(x)), x.dtype, terms)
 
 
+@pytest.mark.parametrize("activation", ["silu", "gelu", "sigmoid"])
+@given(data=st.data())
+def test_glu(activation, data):
+    gate = data.draw(arrays())
+    up = data.draw(arrays([gate.dtype.type], gate.shape))
+    want = UNARY[activation](wide(gate)) * wide(up)
+    terms = np.abs(wide(gate) * wide(up)) if activation == "gelu" else 0
+    assert_close(rl.glu(gate, up, activation=activation), want, gate.dtype, terms)
+    assert_close(rl.glu(np.concatenate([gate, up], -1), activation=activation), want, gate.dtype, terms)
+
+
 @given(arrays(), st.integers(0, 5))
 def test_options_of_unary_ops(x, n):
     v = wide(x)

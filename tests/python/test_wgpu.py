@@ -21,6 +21,9 @@ CALLS = {
     "softmax": lambda x, weight, table: rl.softmax(x, scale=0.5, causal=True),
     "layer_norm": lambda x, weight, table: rl.layer_norm(x, weight, weight),
     "rope": lambda x, weight, table: rl.rope(x, table, table),
+    "glu": lambda x, weight, table: rl.glu(x),
+    "add_rms_norm": lambda x, weight, table: rl.add(*rl.add_rms_norm(x, rl.exp(x), weight)),
+    "rope_qk": lambda x, weight, table: rl.add(*rl.rope_qk(x, rl.exp(x), table, table)),
 }
 
 

@@ -25,26 +25,40 @@ pub struct Array {
 }
 
 impl Array {
-    fn bytes(&self) -> Range<usize> {
-        if self.layout.is_empty() {
-            return 0..0;
-        }
-        let size = self.dtype.size();
-        let reaches = self.layout.shape().iter().zip(self.layout.strides());
-        reaches.fold(self.address..self.address + size, |bytes, (&extent, &stride)| {
-            let reach = (extent - 1) * stride.unsigned_abs() * size;
-            if stride < 0 {
-                bytes.start.saturating_sub(reach)..bytes.end
-            } else {
-                bytes.start..bytes.end + reach
-            }
+    /// The extent and the stride in bytes of each axis that has more than one element.
+    fn steps(&self) -> impl Iterator<Item = (i128, i128)> {
+        let axes = self.layout.shape().iter().zip(self.layout.strides()).filter(|(extent, _)| **extent > 1);
+        axes.map(|(&extent, &stride)| (extent as i128, stride as i128 * self.dtype.size() as i128))
+    }
+
+    /// The bytes that it spans along the axes whose strides pass `counts`.
+    fn span(&self, counts: impl Fn(i128) -> bool) -> Range<i128> {
+        let first = self.address as i128..(self.address + self.dtype.size()) as i128;
+        self.steps().filter(|&(_, stride)| counts(stride)).fold(first, |bytes, (extent, stride)| {
+            let reach = (extent - 1) * stride;
+            bytes.start + reach.min(0)..bytes.end + reach.max(0)
         })
     }
 
-    /// Whether the two span any byte in common. They may still interleave without touching.
+    /// False only if the two have no byte in common.
     pub fn may_overlap(&self, other: &Self) -> bool {
-        let (a, b) = (self.bytes(), other.bytes());
-        self.home == other.home && a.start < b.end && b.start < a.end
+        if self.home != other.home || self.layout.is_empty() || other.layout.is_empty() {
+            return false;
+        }
+        let [a, b] = [self, other].map(|array| array.span(|_| true));
+        let mut periods = self.steps().chain(other.steps()).map(|(_, stride)| stride.abs());
+        a.start < b.end
+            && b.start < a.end
+            && (self.address == other.address || !periods.any(|period| self.takes_turns(other, period)))
+    }
+
+    /// Whether each keeps to its own part of every `period` bytes, as the queries and keys of a fused row do.
+    fn takes_turns(&self, other: &Self, period: i128) -> bool {
+        period > 0 && {
+            let [a, b] = [self, other].map(|array| array.span(|stride| stride % period != 0));
+            let lead = (b.start - a.start).rem_euclid(period);
+            a.end - a.start <= lead && lead + (b.end - b.start) <= period
+        }
     }
 
     /// Whether the two are the same memory, element for element.

@@ -17,7 +17,10 @@ mod _core {
     #[pymodule_export]
     use crate::{
         devices::devices,
-        ops::{astype, binary, clip, norm, powi, random, reduce, rope, scan, select, softmax, unary},
+        ops::{
+            added_norm, astype, binary, clip, glu, norm, powi, random, reduce, rope, rope_qk, scan, select,
+            softmax, unary,
+        },
         tensor::{Tensor, asarray},
     };
 

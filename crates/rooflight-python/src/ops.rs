@@ -8,16 +8,43 @@ use rooflight::{
 };
 
 use crate::array::{Axes, DTypeArgument};
-use crate::call::{Call, Object};
+use crate::call::{Call, Object, two_outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 
 type Given<'a, 'py> = Option<&'a Object<'py>>;
+type Two<'py> = (Object<'py>, Object<'py>);
 
 macro_rules! finish {
     ($call:expr, $op:expr, $($argument:expr),+) => {{
         let op = &$op;
         $call.finish(|device| op.result_of(device, $($argument),+), |device, out| op.run_into(device, $($argument),+, out))
+    }};
+}
+
+macro_rules! finish_two {
+    ($call:expr, $op:expr, $results_of:ident, $run_into:ident, $a:expr, $b:expr) => {{
+        let op = &$op;
+        $call.finish_two(
+            |device| op.$results_of(device, $a, $b),
+            |device, first, second| op.$run_into(device, $a, $b, first, second),
+        )
+    }};
+}
+
+/// Evaluates `$body` with `$op` as one norm or the other.
+macro_rules! with_norm {
+    ($call:expr, $centred:expr, $weight:expr, $bias:expr, $eps:expr, $offset:expr, |$op:ident| $body:expr) => {{
+        let weight = $weight.map(|weight| $call.floats("weight", weight)).transpose()?;
+        let bias = $bias.map(|bias| $call.floats("bias", bias)).transpose()?;
+        macro_rules! as_norm {
+            ($norm:ident) => {{
+                let op = $norm::new($eps).weight_offset($offset);
+                let $op = with(with(op, weight, $norm::weight), bias, $norm::bias);
+                $body
+            }};
+        }
+        if $centred { as_norm!(LayerNorm) } else { as_norm!(RmsNorm) }
     }};
 }
 
@@ -85,6 +112,24 @@ pub fn binary<'py>(
     let [a, b] = call.pair(a, b)?;
     call.allow_in_place();
     finish!(call, op, a, b)
+}
+
+#[pyfunction]
+pub fn glu<'py>(
+    activation: &str,
+    gate: &Object<'py>,
+    up: Given<'_, 'py>,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let op = Binary::glu(activation.parse().or_raise()?);
+    let mut call = Call::new(gate.py(), &[Some(gate), up], out)?;
+    let Some(up) = up else {
+        let (gate, up) = call.floats("gate", gate)?.halves().or_raise()?;
+        return finish!(call, op, gate, up);
+    };
+    let [gate, up] = call.two_of_floats([("gate", gate), ("up", up)])?;
+    call.allow_in_place();
+    finish!(call, op, gate, up)
 }
 
 #[pyfunction]
@@ -195,14 +240,27 @@ pub fn norm<'py>(
     let mut call = Call::new(x.py(), &[Some(x), weight, bias], out)?;
     let x = call.floats("x", x)?;
     call.allow_in_place();
-    let weight = weight.map(|weight| call.floats("weight", weight)).transpose()?;
-    let bias = bias.map(|bias| call.floats("bias", bias)).transpose()?;
-    macro_rules! affine {
-        ($norm:ident) => {
-            with(with($norm::new(eps).weight_offset(weight_offset), weight, $norm::weight), bias, $norm::bias)
-        };
-    }
-    if centred { finish!(call, affine!(LayerNorm), x) } else { finish!(call, affine!(RmsNorm), x) }
+    with_norm!(call, centred, weight, bias, eps, weight_offset, |op| finish!(call, op, x))
+}
+
+#[pyfunction]
+pub fn added_norm<'py>(
+    centred: bool,
+    x: &Object<'py>,
+    residual: &Object<'py>,
+    weight: Given<'_, 'py>,
+    bias: Given<'_, 'py>,
+    eps: f64,
+    weight_offset: f64,
+    out: Given<'_, 'py>,
+) -> PyResult<Two<'py>> {
+    let outs = two_outputs(out)?;
+    let mut call = Call::with_outputs(x.py(), &[Some(x), Some(residual), weight, bias], &outs)?;
+    let [x, residual] = call.two_of_floats([("x", x), ("residual", residual)])?;
+    call.allow_in_place();
+    with_norm!(call, centred, weight, bias, eps, weight_offset, |op| {
+        finish_two!(call, op, results_of_added, run_added_into, x, residual)
+    })
 }
 
 #[pyfunction]
@@ -218,11 +276,37 @@ pub fn rope<'py>(
     let mut call = Call::new(x.py(), &[Some(x), Some(cos), Some(sin), positions], out)?;
     let x = call.floats("x", x)?;
     call.allow_in_place();
-    let op = Rope::new(call.floats("cos", cos)?, call.floats("sin", sin)?)
-        .interleaved(interleaved)
-        .seq_axis(seq_axis);
-    let op = with(op, call.optional("positions", positions)?, Rope::positions);
+    let op = rotation(&mut call, cos, sin, positions)?.interleaved(interleaved).seq_axis(seq_axis);
     finish!(call, op, x)
+}
+
+#[pyfunction]
+pub fn rope_qk<'py>(
+    q: &Object<'py>,
+    k: &Object<'py>,
+    cos: &Object<'py>,
+    sin: &Object<'py>,
+    interleaved: bool,
+    positions: Given<'_, 'py>,
+    seq_axis: isize,
+    out: Given<'_, 'py>,
+) -> PyResult<Two<'py>> {
+    let outs = two_outputs(out)?;
+    let mut call = Call::with_outputs(q.py(), &[Some(q), Some(k), Some(cos), Some(sin), positions], &outs)?;
+    let [q, k] = call.two_of_floats([("q", q), ("k", k)])?;
+    call.allow_each_in_place();
+    let op = rotation(&mut call, cos, sin, positions)?.interleaved(interleaved).seq_axis(seq_axis);
+    finish_two!(call, op, results_of_qk, run_qk_into, q, k)
+}
+
+fn rotation<'py>(
+    call: &mut Call<'_, 'py>,
+    cos: &Object<'py>,
+    sin: &Object<'py>,
+    positions: Given<'_, 'py>,
+) -> PyResult<Rope<'static>> {
+    let op = Rope::new(call.floats("cos", cos)?, call.floats("sin", sin)?);
+    Ok(with(op, call.optional("positions", positions)?, Rope::positions))
 }
 
 #[pyfunction]

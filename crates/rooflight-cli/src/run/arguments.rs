@@ -72,7 +72,7 @@ impl Arguments {
     }
 
     /// As [`text`](Self::text), for a parameter that defaults to Python's `None`, which may be spelled out.
-    fn unless_none(&self, name: &str) -> Option<&str> {
+    pub fn unless_none(&self, name: &str) -> Option<&str> {
         self.text(name).filter(|text| !text.eq_ignore_ascii_case("none"))
     }
 
@@ -120,6 +120,7 @@ values! {
     isize => "one integer",
     usize => "an integer of 0 or more",
     u64 => "an integer from 0 to 2^64 - 1",
+    rooflight::Activation => "silu, gelu, gelu_tanh or sigmoid",
     rooflight::DType => "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64",
 }
 

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use rooflight::Tensor;
 
 use crate::devices::Choice;
 use arguments::Arguments;
@@ -37,6 +38,8 @@ pub struct Args {
     second: Option<String>,
     #[arg(hide = true, allow_hyphen_values = true)]
     third: Option<String>,
+    #[arg(hide = true, allow_hyphen_values = true)]
+    fourth: Option<String>,
     #[arg(hide = true, allow_negative_numbers = true)]
     surplus: Vec<String>,
 
@@ -53,17 +56,27 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let op = Op::named(&args.op)?;
-    let inputs = [args.first, args.second, args.third].into_iter().flatten().chain(args.surplus).collect();
+    let inputs = [args.first, args.second, args.third, args.fourth]
+        .into_iter()
+        .flatten()
+        .chain(args.surplus)
+        .collect();
     let arguments = Arguments::bind(&args.op, &op.signature(), inputs, args.options)?;
-    let output = args.output.map(Output::check).transpose()?;
+    let output = args.output.map(|path| Output::check(path, op.results())).transpose()?;
 
-    let result = args.device.run(|device| op.clone().run(device, &arguments))?;
+    let results = args.device.run(|device| op.clone().run(device, &arguments))?;
     match output {
-        Some(output) => output.write(result)?,
-        None => {
-            let preview = preview::preview(&Array::download(result)?);
-            writeln!(std::io::stdout(), "{preview}").context("cannot print the result")?;
-        }
+        Some(output) => output.write(results)?,
+        None => print(op.results(), results)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print(names: &[&str], results: Vec<Tensor>) -> Result<()> {
+    let mut text = String::new();
+    for (name, result) in names.iter().zip(results) {
+        let label = if names.len() > 1 { format!("{name}: ") } else { String::new() };
+        text += &format!("{label}{}\n", preview::preview(&Array::download(result)?));
+    }
+    std::io::stdout().write_all(text.as_bytes()).context("cannot print the result")
 }

@@ -1,18 +1,22 @@
-//! One call from Python: it borrows the arguments' memory, picks the device and stream, and finds the result a home.
+//! One call from Python: it picks the device and stream, and borrows the arguments' memory.
+
+mod results;
 
 use dlpark::python::ImportedDlpack;
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
-use rooflight::{Cast, DType, Device, Layout, Operand, View, ViewMut};
+use rooflight::{DType, Device, Operand, View};
 
+use self::results::Output;
+pub use self::results::two_outputs;
 use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
-use crate::errors::{OrRaise, raise};
+use crate::errors::OrRaise;
 use crate::tensor::Tensor;
 use crate::torch::Torch;
-use crate::{dlpack, ndarray, threads};
+use crate::{dlpack, ndarray};
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
@@ -57,23 +61,15 @@ impl Kind {
     }
 }
 
-/// The caller's `out`, and how the inputs so far lie on it.
-struct Output<'a, 'py> {
-    object: &'a Object<'py>,
-    array: Array,
-    /// An input is the same memory, element for element.
-    aliased: bool,
-    /// An input shares memory with it in some other way.
-    overlapped: bool,
-}
-
 pub struct Call<'a, 'py> {
     py: Python<'py>,
     leader: Option<(Kind, &'a Object<'py>)>,
     home: Home,
     stream: usize,
     device: Device,
-    out: Option<Box<Output<'a, 'py>>>,
+    outs: Vec<Output<'a, 'py>>,
+    /// How many inputs have been compared with those.
+    compared: u32,
     /// The dtype of the latest input, and the elements in the largest.
     latest: Option<DType>,
     largest: usize,
@@ -84,13 +80,22 @@ pub struct Call<'a, 'py> {
 
 impl<'a, 'py> Call<'a, 'py> {
     /// For these arguments, some of which may be absent.
+    #[inline(always)]
     pub fn new(
         py: Python<'py>,
         inputs: &[Option<&'a Object<'py>>],
         out: Option<&'a Object<'py>>,
     ) -> PyResult<Self> {
+        Self::with_outputs(py, inputs, out.map_or(&[], std::slice::from_ref))
+    }
+
+    pub fn with_outputs(
+        py: Python<'py>,
+        inputs: &[Option<&'a Object<'py>>],
+        outs: &'a [Object<'py>],
+    ) -> PyResult<Self> {
         let mut leader: Option<(Kind, &Object<'py>)> = None;
-        for &object in inputs.iter().chain([&out]).flatten() {
+        for object in inputs.iter().copied().flatten().chain(outs) {
             let kind = Kind::of(object)?;
             if leader.is_none_or(|(best, _)| kind.rank() > best.rank()) {
                 leader = Some((kind, object));
@@ -106,9 +111,7 @@ impl<'a, 'py> Call<'a, 'py> {
             _ => (Home::Cpu, DEFAULT_STREAM),
         };
         let mut call = Self { leader, ..Self::on(py, home, stream)? };
-        if let Some(out) = out {
-            call.write_to(out)?;
-        }
+        outs.iter().try_for_each(|out| call.write_to(out))?;
         Ok(call)
     }
 
@@ -121,40 +124,13 @@ impl<'a, 'py> Call<'a, 'py> {
             home,
             stream,
             device,
-            out: None,
+            outs: Vec::new(),
+            compared: 0,
             latest: None,
             largest: 0,
             copies,
             leases,
         })
-    }
-
-    /// The memory of the caller's `out`.
-    pub fn out(&self) -> Option<&Array> {
-        self.out.as_ref().map(|out| &out.array)
-    }
-
-    fn write_to(&mut self, object: &'a Object<'py>) -> PyResult<()> {
-        let array = self.borrow("out", object, None)?;
-        if !self.copies.is_empty() {
-            raise!(
-                PyTypeError,
-                "out must be an aligned array in native byte order, got {}",
-                object.get_type().name()?
-            );
-        }
-        if !array.writable {
-            raise!(PyValueError, "out is read-only");
-        }
-        self.out = Some(Box::new(Output { object, array, aliased: false, overlapped: false }));
-        Ok(())
-    }
-
-    /// Lets the inputs so far be overwritten by the result.
-    pub fn allow_in_place(&mut self) {
-        if let Some(out) = &mut self.out {
-            out.aliased = false;
-        }
     }
 
     fn borrow(&mut self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Array> {
@@ -194,7 +170,7 @@ impl<'a, 'py> Call<'a, 'py> {
         float: Option<DType>,
     ) -> PyResult<View<'static>> {
         // The usual argument takes the shortest way, since each move of a layout is a call of `memcpy`.
-        if self.out.is_none()
+        if self.outs.is_empty()
             && self.home == Home::Cpu
             && let Some(array) = ndarray::plain(object)
             && let Some(dtype) = ndarray::usable_dtype(name, array)?
@@ -207,9 +183,8 @@ impl<'a, 'py> Call<'a, 'py> {
                 .or_raise();
         }
         let array = self.borrow(name, object, float)?;
-        if let Some(out) = self.out.as_mut().filter(|out| array.may_overlap(&out.array)) {
-            *(if array.coincides(&out.array) { &mut out.aliased } else { &mut out.overlapped }) = true;
-        }
+        self.outs.iter_mut().for_each(|out| out.note_input(self.compared, &array));
+        self.compared += 1;
         let Array { home, address, dtype, layout, .. } = array;
         (self.latest, self.largest) = (Some(dtype), self.largest.max(layout.len()));
         let device = if home == self.home { &self.device } else { &home.device(self.py, DEFAULT_STREAM)? };
@@ -227,6 +202,15 @@ impl<'a, 'py> Call<'a, 'py> {
     #[inline(always)]
     pub fn optional(&mut self, name: &str, object: Option<&Object<'py>>) -> PyResult<Option<View<'static>>> {
         object.map(|object| self.view(name, object, None)).transpose()
+    }
+
+    /// Two inputs of floats. A list takes the dtype of an array before it.
+    pub fn two_of_floats(&mut self, inputs: [(&str, &Object<'py>); 2]) -> PyResult<[View<'static>; 2]> {
+        let first = self.floats(inputs[0].0, inputs[0].1)?;
+        Ok([
+            first,
+            self.view(inputs[1].0, inputs[1].1, Some(first.dtype()).filter(|dtype| dtype.is_float()))?,
+        ])
     }
 
     /// An input or a scalar. A list takes the float dtype of the input before it.
@@ -249,85 +233,6 @@ impl<'a, 'py> Call<'a, 'py> {
             return Ok([self.operand("a", a)?, b]);
         }
         Ok([self.operand("a", a)?, self.operand("b", b)?])
-    }
-
-    /// Runs `work` into `out`, or else into a new array of the dtype and layout that `result_of` gives.
-    #[inline(always)]
-    pub fn finish(
-        &self,
-        result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
-        work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<Object<'py>> {
-        if let Some(out) = &self.out {
-            return self.fill_given(out, work).map(|()| out.object.clone());
-        }
-        let (py, home, (dtype, layout)) = (self.py, self.home, result_of(&self.device).or_raise()?);
-        let (result, address) = match self.leader {
-            Some((Kind::Torch(torch), _)) => torch.empty(py, home, dtype, &layout)?,
-            Some((Kind::NumPy, _)) => ndarray::empty(py, dtype, layout.shape())?,
-            None if home == Home::Cpu => ndarray::empty(py, dtype, layout.shape())?,
-            leader => {
-                let tensor = Bound::new(py, self.fill_tensor(dtype, layout.shape(), work)?)?.into_any();
-                let Some((Kind::Foreign, like)) = leader else { return Ok(tensor) };
-                return py.import("rooflight._convert")?.call_method1("to_kind_of", (tensor, like));
-            }
-        };
-        self.write(&Array { home, address, dtype, layout, writable: true }, work).map(|()| result)
-    }
-
-    pub fn fill_tensor(
-        &self,
-        dtype: DType,
-        shape: &[usize],
-        work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<Tensor> {
-        let owner = self.home.device(self.py, DEFAULT_STREAM)?;
-        // SAFETY: `work` fills it, or fails and it is dropped.
-        let tensor =
-            Tensor::new(self.home, unsafe { rooflight::Tensor::uninit(&owner, dtype, shape) }.or_raise()?);
-        // A tensor lives on the default stream, which another is not in order with.
-        let settle = |device: &Device| {
-            if self.stream == DEFAULT_STREAM { Ok(()) } else { device.synchronize().or_raise() }
-        };
-        settle(&owner)?;
-        self.write(&tensor.array(), work)?;
-        settle(&self.device).map(|()| tensor)
-    }
-
-    fn fill_given(
-        &self,
-        given: &Output<'_, 'py>,
-        work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<()> {
-        let staged = given.aliased || given.overlapped;
-        self.write(&given.array, |device, out| {
-            if !staged {
-                return work(device, out);
-            }
-            // SAFETY: `work` fills it, or fails and it is dropped.
-            let mut apart = unsafe { rooflight::Tensor::uninit(device, out.dtype(), out.shape())? };
-            work(device, apart.view_mut())?;
-            Cast::to(out.dtype()).run_into(device, &apart, out)
-        })?;
-        Torch::owning(given.object)?.map_or(Ok(()), |torch| torch.mark_written(given.object))
-    }
-
-    #[inline(always)]
-    fn write(
-        &self,
-        out: &Array,
-        work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<()> {
-        let device = &self.device;
-        let holder =
-            if out.home == self.home { device } else { &out.home.device(self.py, DEFAULT_STREAM)? };
-        let address = std::ptr::with_exposed_provenance_mut(out.address);
-        // SAFETY: as in `view`. An input overlaps it only element for element, or is done with before it is written.
-        let view = unsafe { ViewMut::from_ptr(holder, address, out.dtype, out.layout) }.or_raise()?;
-        // DLPack has no way to hand memory back in stream order, and its owner may reuse it at once.
-        let wait = !self.leases.is_empty();
-        let run = || work(device, view).and_then(|()| if wait { device.synchronize() } else { Ok(()) });
-        threads::run(self.py, device, self.largest.max(out.layout.len()), run)?.or_raise()
     }
 }
 

@@ -19,11 +19,12 @@ enum Format {
 pub struct Output {
     path: PathBuf,
     format: Format,
+    names: &'static [&'static str],
 }
 
 impl Output {
-    /// Finds out before the work, rather than after it, whether a result can be written to `path`.
-    pub fn check(path: PathBuf) -> Result<Self> {
+    /// Finds out before the work, rather than after it, whether the results so named can be written to `path`.
+    pub fn check(path: PathBuf, names: &'static [&'static str]) -> Result<Self> {
         let format = if has_extension(&path, "npy") {
             Format::Npy
         } else if has_extension(&path, "safetensors") {
@@ -31,18 +32,25 @@ impl Output {
         } else {
             bail!("cannot write {}: unsupported format, expected .npy or .safetensors", path.display());
         };
-        let output = Self { path, format };
+        let output = Self { path, format, names };
+        ensure!(
+            names.len() == 1 || output.format == Format::Safetensors,
+            "{}: .npy holds one array, and the results are {}; use .safetensors",
+            output.failure(),
+            names.join(" and ")
+        );
         // This draft goes at once, so that an interrupted run leaves nothing behind.
         output.draft().with_context(|| output.failure())?;
         Ok(output)
     }
 
-    pub fn write(&self, mut result: Tensor) -> Result<()> {
-        let widens = self.format == Format::Npy && result.dtype() == DType::BF16;
+    pub fn write(&self, mut results: Vec<Tensor>) -> Result<()> {
+        let widens = self.format == Format::Npy && results[0].dtype() == DType::BF16;
         if widens {
-            result = Cast::to(DType::F32).run(result.device(), &result)?;
+            results[0] = Cast::to(DType::F32).run(results[0].device(), &results[0])?;
         }
-        self.replace(&Array::download(result)?).with_context(|| self.failure())?;
+        let arrays = results.into_iter().map(Array::download).collect::<Result<Vec<_>>>()?;
+        self.replace(&arrays).with_context(|| self.failure())?;
         if widens {
             eprintln!(
                 "note: .npy has no bf16, so {} holds f32; .safetensors keeps bf16",
@@ -52,11 +60,11 @@ impl Output {
         Ok(())
     }
 
-    fn replace(&self, array: &Array) -> Result<()> {
+    fn replace(&self, arrays: &[Array]) -> Result<()> {
         let draft = self.draft()?;
         match self.format {
-            Format::Npy => npy::write(draft.as_file(), array)?,
-            Format::Safetensors => safetensors::write(draft.as_file(), array)?,
+            Format::Npy => npy::write(draft.as_file(), &arrays[0])?,
+            Format::Safetensors => safetensors::write(draft.as_file(), self.names, arrays)?,
         }
         draft.as_file().sync_all()?;
         draft.persist(self.target()).map_err(|failure| failure.error)?;

@@ -13,9 +13,6 @@ use crate::run::array::Array;
 /// The format has no magic number: a file is the length of a JSON object, that object, and the data.
 pub const HEADER_START: usize = 8;
 
-/// What a result is called in its file.
-const OUTPUT_NAME: &str = "out";
-
 const DTYPES: [(DType, Dtype); 13] = [
     (DType::Bool, Dtype::BOOL),
     (DType::U8, Dtype::U8),
@@ -58,9 +55,12 @@ pub fn read(device: &Device, file: &[u8], name: Option<&str>) -> Result<Tensor> 
     load().with_context(|| format!("tensor {name:?}"))
 }
 
-pub fn write(mut file: impl Write, array: &Array) -> Result<()> {
-    let known = DTYPES.iter().find(|(ours, _)| *ours == array.dtype);
-    let (_, dtype) = known.with_context(|| format!(".safetensors has no {}", array.dtype))?;
-    let tensor = TensorView::new(*dtype, array.shape.clone(), &array.bytes)?;
-    Ok(file.write_all(&safetensors::serialize([(OUTPUT_NAME, tensor)], None)?)?)
+pub fn write(mut file: impl Write, names: &[&str], arrays: &[Array]) -> Result<()> {
+    let tensors = arrays.iter().map(|array| {
+        let known = DTYPES.iter().find(|(ours, _)| *ours == array.dtype);
+        let (_, dtype) = known.with_context(|| format!(".safetensors has no {}", array.dtype))?;
+        Ok(TensorView::new(*dtype, array.shape.clone(), &array.bytes)?)
+    });
+    let named = names.iter().copied().zip(tensors.collect::<Result<Vec<_>>>()?);
+    Ok(file.write_all(&safetensors::serialize(named, None)?)?)
 }

@@ -14,9 +14,10 @@ use crate::run::literal::Number;
 const DEFAULT_EPS: f64 = 1e-5;
 
 impl Op {
-    pub fn run(self, device: &Device, args: &Arguments) -> Result<Tensor> {
+    /// Gives a tensor for each of its [`results`](Self::results).
+    pub fn run(self, device: &Device, args: &Arguments) -> Result<Vec<Tensor>> {
         let call = Call { device, args };
-        match self {
+        let result = match self {
             Self::Binary(op, kind) => call.binary(op, |_| kind),
             Self::Pow => call.binary(Binary::pow(), |exponent| {
                 power_kind(exponent.numbers().iter().any(|number| number.to_f64() < 0.0))
@@ -27,6 +28,7 @@ impl Op {
                 "tanh" => call.unary(Unary::gelu_tanh(), Kind::Float),
                 other => bail!("approximate has {other:?}, expected none or tanh"),
             },
+            Self::Glu => call.glu(),
             Self::Powi => {
                 let n = args.required("n")?;
                 call.unary(Unary::powi(n), power_kind(n < 0))
@@ -41,14 +43,18 @@ impl Op {
             Self::Reduce(op, kind, _) => call.reduce(op, kind),
             Self::Scan(op) => call.scan(op),
             Self::Softmax(op) => call.softmax(op),
-            Self::RmsNorm => call.rms_norm(),
-            Self::LayerNorm => call.layer_norm(),
-            Self::Rope => call.rope(),
+            Self::Norm { centred, added } => return call.norm(centred, added),
+            Self::Rope => return call.rope(call.tensor("x", Kind::Float)?, None),
+            Self::RopeQk => {
+                let (q, k) = call.float_pair("q", "k")?;
+                return call.rope(q, Some(k));
+            }
             Self::Uniform if args.switch("open") => call.random(Random::open_uniform, DType::F32),
             Self::Uniform => call.random(Random::uniform, DType::F32),
             Self::Normal => call.random(Random::normal, DType::F32),
             Self::Bits => call.random(Random::bits, DType::U32),
-        }
+        };
+        Ok(vec![result?])
     }
 }
 
@@ -76,6 +82,13 @@ impl Call<'_> {
         let input = self.args.input(self.device, name)?;
         let dtype = shared_dtype([&input], kind);
         input.into_tensor(self.device, dtype)
+    }
+
+    /// Two inputs of floats, of which a literal takes the other's dtype.
+    fn float_pair(&self, first: &str, second: &str) -> Result<(Tensor, Tensor)> {
+        let (a, b) = (self.args.input(self.device, first)?, self.args.input(self.device, second)?);
+        let dtype = shared_dtype([&a, &b], Kind::Float);
+        Ok((a.into_tensor(self.device, dtype)?, b.into_tensor(self.device, dtype)?))
     }
 
     /// The input x, of which a literal takes a float dtype that was asked of the result.
@@ -113,6 +126,17 @@ impl Call<'_> {
         Ok(op.run(self.device, &self.tensor("x", kind)?)?)
     }
 
+    fn glu(&self) -> Result<Tensor> {
+        let op = Binary::glu(self.args.optional("activation")?.unwrap_or_default());
+        if self.args.unless_none("up").is_some() {
+            let (gate, up) = self.float_pair("gate", "up")?;
+            return Ok(op.run(self.device, &gate, &up)?);
+        }
+        let both = self.tensor("gate", Kind::Float)?;
+        let (gate, up) = both.view().halves().context("glu")?;
+        Ok(op.run(self.device, gate, up)?)
+    }
+
     fn clip(&self) -> Result<Tensor> {
         let Self { device, args } = *self;
         let x = args.input(device, "x")?;
@@ -127,10 +151,10 @@ impl Call<'_> {
     fn astype(&self) -> Result<Tensor> {
         let op = Cast::to(self.args.required("dtype")?);
         let x = self.args.input(self.device, "x")?;
-        // A literal starts as wide as it was parsed, so that the cast is its only rounding.
+        // A literal starts as wide as it was parsed, so that the cast is its only rounding. Not every GPU has f64.
         let dtype = shared_dtype([&x], Kind::Any);
-        let x = x.into_tensor(self.device, if dtype.is_float() { DType::F64 } else { dtype })?;
-        Ok(op.run(self.device, &x)?)
+        let x = x.into_tensor(&Device::cpu(), if dtype.is_float() { DType::F64 } else { dtype })?;
+        Ok(op.run(x.device(), &x)?)
     }
 
     fn reduce(&self, op: Reduce, kind: Kind) -> Result<Tensor> {
@@ -171,37 +195,41 @@ impl Call<'_> {
         mask.into_tensor(self.device, if keeps { DType::Bool } else { computed(x) })
     }
 
-    fn eps(&self) -> Result<f64> {
-        Ok(self.args.optional("eps")?.unwrap_or(DEFAULT_EPS))
-    }
-
-    fn rms_norm(&self) -> Result<Tensor> {
-        let op =
-            with(RmsNorm::new(self.eps()?), self.args.optional("weight_offset")?, RmsNorm::weight_offset);
-        let x = self.tensor("x", Kind::Float)?;
-        let weight = self.floats("weight", &x)?;
-        Ok(with(op, weight.as_ref(), RmsNorm::weight).run(self.device, &x)?)
-    }
-
-    fn layer_norm(&self) -> Result<Tensor> {
-        let op = LayerNorm::new(self.eps()?);
-        let x = self.tensor("x", Kind::Float)?;
+    fn norm(&self, centred: bool, added: bool) -> Result<Vec<Tensor>> {
+        let (eps, weight_offset) = (self.args.optional("eps")?, self.args.optional("weight_offset")?);
+        let (x, residual) = if added {
+            self.float_pair("x", "residual").map(|(x, residual)| (x, Some(residual)))?
+        } else {
+            (self.tensor("x", Kind::Float)?, None)
+        };
         let (weight, bias) = (self.floats("weight", &x)?, self.floats("bias", &x)?);
-        let op = with(op, weight.as_ref(), LayerNorm::weight);
-        Ok(with(op, bias.as_ref(), LayerNorm::bias).run(self.device, &x)?)
+        macro_rules! run {
+            ($norm:ident) => {{
+                let op = with($norm::new(eps.unwrap_or(DEFAULT_EPS)), weight_offset, $norm::weight_offset);
+                let op = with(with(op, weight.as_ref(), $norm::weight), bias.as_ref(), $norm::bias);
+                match &residual {
+                    Some(residual) => both(op.run_added(self.device, &x, residual)?),
+                    None => vec![op.run(self.device, &x)?],
+                }
+            }};
+        }
+        Ok(if centred { run!(LayerNorm) } else { run!(RmsNorm) })
     }
 
-    fn rope(&self) -> Result<Tensor> {
+    fn rope(&self, x: Tensor, keys: Option<Tensor>) -> Result<Vec<Tensor>> {
         let Self { device, args } = *self;
         let seq_axis = args.optional("seq_axis")?;
-        let x = self.tensor("x", Kind::Float)?;
         let table = |name| args.input(device, name)?.into_tensor(device, computed(&x));
         let (cos, sin) = (table("cos")?, table("sin")?);
         let positions = args.optional_input(device, "positions")?;
         let positions = positions.map(|positions| positions.into_tensor(device, DType::I64)).transpose()?;
         let op =
             with(Rope::new(&cos, &sin).interleaved(args.switch("interleaved")), seq_axis, Rope::seq_axis);
-        Ok(with(op, positions.as_ref(), Rope::positions).run(device, &x)?)
+        let op = with(op, positions.as_ref(), Rope::positions);
+        Ok(match keys {
+            Some(keys) => both(op.run_qk(device, &x, &keys)?),
+            None => vec![op.run(device, &x)?],
+        })
     }
 
     fn random(&self, from_seed: fn(u64) -> Random, default_dtype: DType) -> Result<Tensor> {
@@ -216,6 +244,10 @@ impl Call<'_> {
         });
         Ok(op.run(self.device, self.args.optional("dtype")?.unwrap_or(default_dtype), &shape)?)
     }
+}
+
+fn both((first, second): (Tensor, Tensor)) -> Vec<Tensor> {
+    vec![first, second]
 }
 
 /// The dtype that float arithmetic on `x` is done in.

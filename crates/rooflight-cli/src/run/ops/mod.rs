@@ -15,6 +15,7 @@ pub enum Op {
     Pow,
     Unary(Unary, Kind),
     Gelu,
+    Glu,
     Powi,
     Clip,
     Where,
@@ -23,9 +24,12 @@ pub enum Op {
     Reduce(Reduce, Kind, &'static [&'static str]),
     Scan(Scan),
     Softmax(Softmax<'static>),
-    RmsNorm,
-    LayerNorm,
+    Norm {
+        centred: bool,
+        added: bool,
+    },
     Rope,
+    RopeQk,
     Uniform,
     Normal,
     Bits,
@@ -38,6 +42,7 @@ fn all() -> Vec<(&'static str, Op)> {
             vec![$((stringify!($name), op($family::$name()))),*]
         }};
     }
+    let norm = |centred, added| Op::Norm { centred, added };
     [
         // Literals divide as they do in Python: 1 / 2 is 0.5.
         named!(Binary(Float): divide),
@@ -48,7 +53,7 @@ fn all() -> Vec<(&'static str, Op)> {
         named!(Unary(Float): exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu gelu_tanh),
         named!(Unary(Number): negative abs floor ceil round),
         named!(Unary(Bool): logical_not),
-        vec![("gelu", Op::Gelu), ("powi", Op::Powi), ("clip", Op::Clip)],
+        vec![("gelu", Op::Gelu), ("glu", Op::Glu), ("powi", Op::Powi), ("clip", Op::Clip)],
         vec![("where", Op::Where), ("astype", Op::Astype)],
         named!(Reduce(Any, &["axis", "keepdims", "dtype"]): sum prod),
         named!(Reduce(Float, &["axis", "keepdims", "dtype"]): mean logsumexp),
@@ -57,7 +62,9 @@ fn all() -> Vec<(&'static str, Op)> {
         vec![("cumsum", Op::Scan(Scan::sum())), ("cumprod", Op::Scan(Scan::prod()))],
         vec![("cummin", Op::Scan(Scan::min())), ("cummax", Op::Scan(Scan::max()))],
         vec![("softmax", Op::Softmax(Softmax::new())), ("log_softmax", Op::Softmax(Softmax::log()))],
-        vec![("rms_norm", Op::RmsNorm), ("layer_norm", Op::LayerNorm), ("rope", Op::Rope)],
+        vec![("rms_norm", norm(false, false)), ("layer_norm", norm(true, false))],
+        vec![("add_rms_norm", norm(false, true)), ("add_layer_norm", norm(true, true))],
+        vec![("rope", Op::Rope), ("rope_qk", Op::RopeQk)],
         vec![("uniform", Op::Uniform), ("normal", Op::Normal), ("bits", Op::Bits)],
     ]
     .concat()
@@ -76,11 +83,21 @@ impl Op {
         })
     }
 
+    /// What the results are called in a file.
+    pub fn results(&self) -> &'static [&'static str] {
+        match self {
+            Self::Norm { added: true, .. } => &["out", "sum"],
+            Self::RopeQk => &["q", "k"],
+            _ => &["out"],
+        }
+    }
+
     pub fn signature(&self) -> Signature {
         let (required, optional, options): (&[_], &[_], &[_]) = match self {
             Self::Binary(..) | Self::Pow => (&["a", "b"], &[], &[]),
             Self::Unary(..) => (&["x"], &[], &[]),
             Self::Gelu => (&["x"], &[], &["approximate"]),
+            Self::Glu => (&["gate"], &["up"], &["activation"]),
             Self::Powi => (&["x", "n"], &[], &[]),
             Self::Clip => (&["x"], &["low", "high"], &[]),
             Self::Where => (&["condition", "a", "b"], &[], &[]),
@@ -90,8 +107,12 @@ impl Op {
             Self::Softmax(_) => {
                 (&["x"], &[], &["axis", "scale", "mask", "causal", "window", "softcap", "dtype"])
             }
-            Self::RmsNorm => (&["x"], &["weight"], &["eps", "weight_offset"]),
-            Self::LayerNorm => (&["x"], &["weight", "bias"], &["eps"]),
+            Self::Norm { added, .. } => (
+                if *added { &["x", "residual"] } else { &["x"] },
+                &["weight", "bias"],
+                &["eps", "weight_offset"],
+            ),
+            Self::RopeQk => (&["q", "k", "cos", "sin"], &[], &["interleaved", "positions", "seq_axis"]),
             Self::Rope => (&["x", "cos", "sin"], &[], &["interleaved", "positions", "seq_axis"]),
             Self::Uniform => (&["shape"], &[], &["seed", "stream", "offset", "dtype", "generator", "open"]),
             Self::Normal | Self::Bits => {
