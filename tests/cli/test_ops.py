@@ -254,7 +254,7 @@ def test_added_norms_equal_the_separate_ops(cli: Cli, norm: str) -> None:
 
 def test_two_results_are_printed_by_name(cli: Cli) -> None:
     text = cli.text("add_rms_norm", "[1,-3]", "[3,-1]", "--eps", 0)
-    assert text == "out: f32 [2]\n[1.0, -1.0]\nsum: f32 [2]\n[4.0, -4.0]\n"
+    assert text == "out: f32 [2]\n[ 1.0, -1.0]\nsum: f32 [2]\n[ 4.0, -4.0]\n"
 
 
 def test_bits_match_curand(cli: Cli) -> None:

@@ -33,7 +33,7 @@ def test_added_norms_agree_with_numpy(length):
 
 
 @pytest.mark.parametrize("length", [7, 4096, 300_001])
-@pytest.mark.parametrize(("first", "second"), itertools.permutations(range(3), 2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(range(3), 2)))
 def test_either_result_may_overwrite_either_term(device, length, first, second):
     tensors = [torch.from_numpy(normal(2, length, seed=seed)).to(device, torch.bfloat16) for seed in range(3)]
     h = tensors[0] + tensors[1]

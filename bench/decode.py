@@ -1,0 +1,67 @@
+"""Times greedy decoding in transformers, with and without `rooflight.torch.patch`, on random weights."""
+
+import argparse
+import statistics
+import time
+from typing import Any
+
+import rooflight.torch
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+PROMPT_TOKENS = 16
+FIELDS = "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
+MODELS = {
+    "SmolLM2-135M": (49152, 576, 1536, 30, 9, 3),
+    "Llama-3-8B": (128256, 4096, 14336, 32, 32, 8),
+}
+
+
+def build(name: str, device: str, dtype: torch.dtype) -> Any:
+    sizes: dict[str, Any] = dict(zip(FIELDS.split(), MODELS[name], strict=True))
+    with torch.device(device):
+        return AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes), dtype=dtype).eval()
+
+
+def tokens_per_second(model: Any, tokens: int) -> float:
+    prompt = torch.arange(3, 3 + PROMPT_TOKENS, device=model.device)[None]
+    options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "do_sample": False, "pad_token_id": 0}
+    start = time.perf_counter()
+    # Reading the tokens waits for the device.
+    model.generate(prompt, attention_mask=torch.ones_like(prompt), **options).tolist()
+    return tokens / (time.perf_counter() - start)
+
+
+def compare(model: Any, tokens: int, turns: int) -> tuple[float, float]:
+    """The medians of unpatched and patched, which take turns. The first turn only warms them up."""
+    plain, patched = [], []
+    for _ in range(1 + turns):
+        plain.append(tokens_per_second(model, tokens))
+        rooflight.torch.patch(model)
+        patched.append(tokens_per_second(model, tokens))
+        rooflight.torch.unpatch(model)
+    return statistics.median(plain[1:]), statistics.median(patched[1:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model", choices=MODELS, action="append", help="by default all, or on a CPU the first"
+    )
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
+    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--turns", type=int, default=3)
+    args = parser.parse_args()
+    if min(args.tokens, args.turns) < 1:
+        parser.error("--tokens and --turns must be at least 1")
+    print("| Model | Unpatched, tokens/s | Patched, tokens/s | Ratio |\n| --- | ---: | ---: | ---: |")
+    for name in args.model or list(MODELS)[: 1 if args.device == "cpu" else None]:
+        plain, patched = compare(
+            build(name, args.device, getattr(torch, args.dtype)), args.tokens, args.turns
+        )
+        print(f"| {name} | {plain:.1f} | {patched:.1f} | {patched / plain:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
