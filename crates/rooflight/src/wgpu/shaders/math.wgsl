@@ -78,8 +78,12 @@ fn float_ceil(x: f32) -> f32 {
     return float_negative(float_floor(float_negative(x)));
 }
 
+// Not every driver's `round` takes ties to even, and here the rest is exact.
 fn float_round(x: f32) -> f32 {
-    return whole_like(x, round(x));
+    let size = bitcast<f32>(min(magnitude(x), bitcast<u32>(0x1p23f)));
+    let below = u32(size);
+    let rest = bitcast<u32>(size - f32(below));
+    return whole_like(x, f32(below + u32(rest + below % 2u > bitcast<u32>(0.5f))));
 }
 
 fn float_exp(x: f32) -> f32 {
