@@ -16,6 +16,8 @@ from torch.nn import functional
 Op = Callable[..., Any]
 M = 1 << 20
 EPS = 1e-5
+# On normals, this is a temperature of 0.8 on logits with a deviation of 3.
+TEMPERATURE, TOP_P = 0.8 / 3, 0.9
 DTYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
@@ -38,8 +40,8 @@ class Ways:
     reference: Op | None = None
     # The share of the first input that must be read.
     reads: float = 1
-    # For a random fill, its mean and variance.
-    moments: tuple[float, float] | None = None
+    # For a random op, a test of its inputs and result, in place of a reference.
+    plausible: Op | None = None
 
 
 @dataclass(frozen=True)
@@ -109,10 +111,38 @@ def fill(name: str) -> Ways:
         torch.rand_like if uniform else torch.randn_like,
         lambda like: in_numpy(like.shape, like.dtype),
         reads=0,
-        moments=(1 / 2, 1 / 12) if uniform else (0, 1),
+        plausible=has_moments(1 / 2, 1 / 12) if uniform else has_moments(0, 1),
     )
 
 
+def nucleus(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The probabilities that top-p keeps, in falling order, and their tokens."""
+    p, order = (x / TEMPERATURE).softmax(-1).sort(-1, descending=True)
+    return p.masked_fill(p.cumsum(-1) - p >= TOP_P, 0), order
+
+
+def sample_top_p(x: Tensor) -> Tensor:
+    p, order = nucleus(x)
+    return order.gather(-1, (p / torch.empty_like(p).exponential_()).argmax(-1, keepdim=True))
+
+
+def in_nucleus(x: Tensor, tokens: Tensor) -> bool:
+    p, order = nucleus(x.double())
+    return bool((p[order == tokens[:, None]] > 0).all())
+
+
+def has_moments(mean: float, variance: float) -> Op:
+    return lambda like, got: (
+        abs(got.double().mean() - mean) < 2e-3 and abs(got.double().var() - variance) < 2e-3
+    )
+
+
+SAMPLE = Ways(
+    partial(rl.sample, seed=1, offset=0, temperature=TEMPERATURE, top_p=TOP_P),
+    sample_top_p,
+    None,
+    plausible=in_nucleus,
+)
 ADD = alike("add")
 POWI = Ways(lambda x: rl.powi(x, 5), lambda x: x**5, lambda x: x**5)
 SWIGLU = Ways(rl.glu, swiglu, None)
@@ -261,4 +291,6 @@ def grid(device: str, shrink: int) -> list[Cell]:
         cell("softmax", "f32", [1, 128256], SOFTMAX),
         norm("rms_norm", "bf16", 1, 4096),
         ropes("half", 1, 32, 1, 128),
+        Cell("sample top-p f32 [1,128256]", lambda: [tensor("f32", 1, 128256)], SAMPLE, small=True),
+        Cell("sample top-p f32 [64,128256]", lambda: [tensor("f32", 64, 128256)], SAMPLE, small=True),
     ]

@@ -52,9 +52,8 @@ def agrees(got: Tensor, want: Tensor, terms: Tensor | float) -> bool:
 def verify(cell: Cell, inputs: Sequence[Tensor], got: Any, who: str) -> None:
     """Against PyTorch in f64."""
     ways = cell.ways
-    if ways.moments:
-        mean, variance = ways.moments
-        right = abs(got.double().mean() - mean) < 2e-3 and abs(got.double().var() - variance) < 2e-3
+    if ways.plausible:
+        right = ways.plausible(*inputs, got)
     else:
         wide = [x.double() if x.is_floating_point() else x for x in inputs]
         pairs = zip(each_of(got), each_of((ways.reference or ways.torch)(*wide)), strict=True)
@@ -70,13 +69,14 @@ class Bench:
         if device == "cpu":
             warm_the_heap()
 
-    def time(self, jobs: dict[str, tuple[Op, timing.Sets]], *, small: bool) -> dict[str, float]:
+    def time(self, jobs: dict[str, tuple[Op, timing.Sets]], repeats: int | None) -> dict[str, float]:
+        """`repeats` is for a small cell, which has one set of inputs."""
         if self.device == "cpu":
             return timing.on_host(
-                {who: timing.batch(op, sets, 100 if small else len(sets)) for who, (op, sets) in jobs.items()}
+                {who: timing.batch(op, sets, repeats or len(sets)) for who, (op, sets) in jobs.items()}
             )
         return {
-            who: timing.on_gpu(op, sets, 100 if small else 4 * len(sets), graph=who != "vendor")
+            who: timing.on_gpu(op, sets, repeats or 4 * len(sets), graph=who != "vendor")
             for who, (op, sets) in jobs.items()
         }
 
@@ -106,7 +106,7 @@ class Bench:
             half = partial(torch.rand, traffic // 8, device=self.device)
             halves = [(half(), half()) for _ in sets]
             jobs |= {how: (op, halves) for how, op in COPIES.items()}
-        times = self.time(jobs, small=cell.small)
+        times = self.time(jobs, min(100, self.sets_for(traffic)) if cell.small else None)
         copy = None if cell.small else min(times.pop(how) for how in COPIES)
         return {"name": cell.name, "bytes": traffic, "copy": copy, "microseconds": times}
 

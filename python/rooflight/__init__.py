@@ -67,6 +67,7 @@ from ._reduce import (
     var,
 )
 from ._rows import add_layer_norm, add_rms_norm, layer_norm, log_softmax, rms_norm, rope, rope_qk, softmax
+from ._sample import sample
 
 __all__ = [
     "Tensor",
@@ -122,6 +123,7 @@ __all__ = [
     "rope_qk",
     "round",
     "rsqrt",
+    "sample",
     "sigmoid",
     "silu",
     "sin",

@@ -20,6 +20,10 @@ REDUCE_SCHEMA = (
     "(str name, Tensor x, SymInt[]? axes, bool keepdims, ScalarType? dtype, SymInt ddof) -> Tensor"
 )
 RANDOM_SCHEMA = "(str name, Tensor like, SymInt[] signed_words, str generator) -> Tensor"
+# Each setting is a tensor, or else its number stands among the floats and then the words.
+SAMPLE_SCHEMA = (
+    "(Tensor logits, Tensor?[] stored, float[] floats, SymInt[] signed_words, ScalarType dtype) -> Tensor"
+)
 
 
 @custom_op("rooflight::map", mutates_args=(), schema=MAP_SCHEMA)
@@ -152,6 +156,20 @@ def random(name: str, like: Tensor, signed_words: Sequence[int], generator: str)
     )
 
 
+@custom_op("rooflight::sample", mutates_args=(), schema=SAMPLE_SCHEMA)
+def sample(
+    logits: Tensor,
+    stored: Sequence[Tensor | None],
+    floats: Sequence[float],
+    signed_words: Sequence[int],
+    dtype: torch.dtype,
+) -> Tensor:
+    numbers = [*floats, *(word % 2**64 for word in signed_words)]
+    settings = [number if tensor is None else tensor for tensor, number in zip(stored, numbers, strict=True)]
+    return cast(Tensor, _core.sample(logits, settings, logits.new_empty(logits.shape[:-1], dtype=dtype)))
+
+
+sample.register_fake(lambda logits, *options: logits.new_empty(logits.shape[:-1], dtype=options[-1]))
 scan.register_fake(
     lambda name, x, axis, exclusive, reverse, dtype: x.new_empty(x.shape, dtype=fold_dtype(name, x, dtype))
 )

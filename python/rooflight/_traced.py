@@ -140,6 +140,13 @@ def rope_qk(*arguments: Any) -> Any:
     return _run_two(ops.rope_qk, arguments[-1], *arguments[:-1])
 
 
+def _signed(names: str, words: Sequence[int]) -> list[int]:
+    """A custom op's integers are signed."""
+    if not all(0 <= word < 2**64 for word in words):
+        raise ValueError(f"{names} must each fit in 64 unsigned bits")
+    return [word - 2**64 if word >= 2**63 else word for word in words]
+
+
 def random(
     name: str,
     shape: Sequence[int],
@@ -151,9 +158,12 @@ def random(
 ) -> Any:
     if out is None:
         raise ValueError(f"{name}: under torch.compile, a random fill needs a tensor as out")
-    if not all(0 <= word < 2**64 for word in words):
-        raise ValueError(f"{name}: seed, stream and offset must each fit in 64 unsigned bits")
     like = torch.empty(shape, dtype=_dtype(dtype, out), device=out.device if device is None else device)
-    return _run(
-        ops.random, out, name, like, [word - 2**64 if word >= 2**63 else word for word in words], generator
-    )
+    return _run(ops.random, out, name, like, _signed(f"{name}: seed, stream and offset", words), generator)
+
+
+def sample(logits: Tensor, settings: Sequence[Any], out: Tensor | None) -> Any:
+    stored = [setting if isinstance(setting, Tensor) else None for setting in settings]
+    numbers = [0 if isinstance(setting, Tensor) else setting for setting in settings]
+    floats, words = [float(x) for x in numbers[:3]], _signed("sample: top_k, seed and offset", numbers[3:])
+    return _run(ops.sample, out, logits, stored, floats, words, torch.int64 if out is None else out.dtype)

@@ -18,8 +18,8 @@ mod _core {
     use crate::{
         devices::devices,
         ops::{
-            added_norm, astype, binary, clip, glu, norm, powi, random, reduce, rope, rope_qk, scan, select,
-            softmax, unary,
+            added_norm, astype, binary, clip, glu, norm, powi, random, reduce, rope, rope_qk, sample, scan,
+            select, softmax, unary,
         },
         tensor::{Tensor, asarray},
     };

@@ -3,8 +3,8 @@
 
 use pyo3::prelude::*;
 use rooflight::{
-    Binary, Cast, Clip, DType, Generator, LayerNorm, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax,
-    Unary, Where,
+    Binary, Cast, Clip, DType, Generator, LayerNorm, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan,
+    Softmax, Unary, Where,
 };
 
 use crate::array::{Axes, DTypeArgument};
@@ -354,4 +354,22 @@ pub fn random<'py>(
         }
     }
     call.finish(|_| Ok((dtype.unwrap_or(usual), layout)), |device, out| op.run_into(device, out))
+}
+
+#[pyfunction]
+pub fn sample<'py>(
+    logits: &Object<'py>,
+    settings: [Object<'py>; 6],
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let [temperature, top_p, min_p, top_k, seed, offset] = &settings;
+    let inputs = [logits, temperature, top_p, min_p, top_k, seed, offset].map(Some);
+    let mut call = Call::new(logits.py(), &inputs, out)?;
+    let (logits, float) = (call.floats("logits", logits)?, Some(DType::F32));
+    let op = Sample::new(call.operand_of("seed", seed, None)?, call.operand_of("offset", offset, None)?)
+        .temperature(call.operand_of("temperature", temperature, float)?)
+        .top_k(call.operand_of("top_k", top_k, None)?)
+        .top_p(call.operand_of("top_p", top_p, float)?)
+        .min_p(call.operand_of("min_p", min_p, float)?);
+    finish!(call, op, logits)
 }

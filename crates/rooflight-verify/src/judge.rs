@@ -145,6 +145,11 @@ impl<'a> Judge<'a> {
         &self.got.shape
     }
 
+    /// The bits of one element, for a reference that has several right answers.
+    pub fn offered(&self, index: usize) -> u64 {
+        self.got.bits(index)
+    }
+
     #[inline]
     pub fn expect(&mut self, index: usize, want: Want) {
         self.judged += 1;

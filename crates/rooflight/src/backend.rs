@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use crate::Result;
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
 
 /// An address space. A device runs on the views that are in its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +73,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// One plan, or two that share no output and write both or neither.
     unsafe fn rope(&self, plans: &[RopePlan]) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
+    unsafe fn sample(&self, plan: &SamplePlan) -> Result<()>;
 
     /// The lengths of a line at which some kernel for `dtype` changes its path or its geometry.
     #[cfg(feature = "testing")]

@@ -1,6 +1,6 @@
 //! The tensor kernels that memory bounds: elementwise maths, reductions, scans, softmax, norms, rotary
-//! embedding and random numbers, on CUDA, on Metal, Vulkan and DX12 through wgpu, and on SIMD CPUs, with the
-//! same bits every time.
+//! embedding, random numbers and sampling, on CUDA, on Metal, Vulkan and DX12 through wgpu, and on SIMD CPUs,
+//! with the same bits every time.
 //!
 //! An op is a struct of options. `run` allocates its result, `run_into` writes to memory you give it, and
 //! `run_in_place` overwrites its input.
@@ -50,6 +50,7 @@ pub use ops::norm::{LayerNorm, RmsNorm};
 pub use ops::random::{Generator, Random};
 pub use ops::reduce::Reduce;
 pub use ops::rope::Rope;
+pub use ops::sample::Sample;
 pub use ops::scan::Scan;
 pub use ops::softmax::Softmax;
 pub use scalar::Scalar;

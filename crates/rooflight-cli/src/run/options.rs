@@ -34,11 +34,23 @@ const OPTIONS: &[(&str, Option<&str>, &str)] = &[
     ("positions", Some("INPUT"), "Each token's row in the tables"),
     ("seq_axis", Some("AXIS"), "The axis of the tokens [default: -2]"),
     ("shape", Some("SHAPE"), "The shape to fill, as 2,3"),
-    ("seed", Some("N"), "The seed, which a random fill requires"),
+    ("seed", Some("N"), "The seed, which a random fill and sample require"),
     ("stream", Some("N"), "Which of the seed's streams to draw from [default: 0]"),
-    ("offset", Some("N"), "How many elements of the stream to skip [default: 0]"),
+    (
+        "offset",
+        Some("N"),
+        "How many elements of the stream to skip: the step, which sample requires [default: 0]",
+    ),
     ("generator", Some("philox|xorshift32"), "The source of random words [default: philox]"),
     ("open", None, "Draw from (0, 1) instead of [0, 1)"),
+    ("temperature", Some("INPUT"), "Divide the logits; 0 gives the argmax [default: 1]"),
+    ("top_k", Some("INPUT"), "Keep this many of the likeliest tokens, or all for 0 [default: 0]"),
+    ("top_p", Some("INPUT"), "Keep the fewest likeliest tokens whose share reaches this [default: 1]"),
+    (
+        "min_p",
+        Some("INPUT"),
+        "Keep the tokens at least this many times as likely as the likeliest [default: 0]",
+    ),
 ];
 
 /// The text of each option that was given, by its name in Python.

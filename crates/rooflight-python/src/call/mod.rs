@@ -216,13 +216,24 @@ impl<'a, 'py> Call<'a, 'py> {
     /// An input or a scalar. A list takes the float dtype of the input before it.
     #[inline(always)]
     pub fn operand(&mut self, name: &str, object: &Object<'py>) -> PyResult<Operand<'static>> {
+        self.operand_of(name, object, self.latest.filter(|dtype| dtype.is_float()))
+    }
+
+    /// An input or a scalar. A list takes the dtype `float`.
+    #[inline(always)]
+    pub fn operand_of(
+        &mut self,
+        name: &str,
+        object: &Object<'py>,
+        float: Option<DType>,
+    ) -> PyResult<Operand<'static>> {
         if ndarray::plain(object).is_none()
             && Torch::owning(object)?.is_none()
             && let Some(scalar) = scalar(object)?
         {
             return Ok(scalar);
         }
-        self.view(name, object, self.latest.filter(|dtype| dtype.is_float())).map(Operand::from)
+        self.view(name, object, float).map(Operand::from)
     }
 
     /// Two operands that must agree, of which either may be a list.

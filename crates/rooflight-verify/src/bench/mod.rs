@@ -119,7 +119,7 @@ impl Bench {
         let (device, bytes) = (cell.baseline.as_ref().unwrap_or(&self.device), cell.bytes);
         let sets = if cell.small { 1 } else { rotation(bytes, self.uncached) };
         let (repeat, calls) = match cell.small {
-            true => (Repeat::Graph, SMALL_CALLS_PER_SAMPLE),
+            true => (Repeat::Graph, SMALL_CALLS_PER_SAMPLE.min(rotation(bytes, self.uncached))),
             false if limits::runs_on_host(device) => (Repeat::Calls, sets),
             false => (Repeat::Calls, CALLS_PER_SAMPLE.next_multiple_of(sets)),
         };

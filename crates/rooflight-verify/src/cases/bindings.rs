@@ -18,6 +18,7 @@ use crate::ops::random::Distribution::{Normal, Uniform};
 use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
 use crate::ops::rope::ROPE;
+use crate::ops::sample::{SAMPLE, Sample};
 use crate::ops::scan::Scan;
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::placement::Arrangement::{Flipped, Misaligned, Ragged, Reversed, Transposed};
@@ -67,6 +68,8 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         crate::ops::random::Random { offset: 3, ..Normal.seeded(1) }
             .of(BF16, &[301, 333])
             .in_form(Form::Into(Ragged)),
+        Sample { top_p: 0.9, ..SAMPLE }.of(tensor(F32, &[9, 9001])),
+        Sample { stored: &["top_k"], ..SAMPLE }.with(tensor(BF16, &[3, 700, 5]), [tensor(U8, &[700])]),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();

@@ -3,8 +3,8 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan,
-    Softmax, Tensor, Unary, ViewMut, Where,
+    Activation, Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample,
+    Scan, Softmax, Tensor, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -172,6 +172,45 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     }),
     ("rope: positions is f32", DTYPE, |i, out| {
         Rope::new(&i.floats(&[9, 2])?, &i.floats(&[9, 2])?).positions(&i.floats(&[2])?).run_in_place(i.0, out)
+    }),
+    ("sample: temperature is -0.5, expected a finite f32", Argument, |i, out| {
+        Sample::new(0, 0).temperature(-0.5).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: temperature is NaN", Argument, |i, out| {
+        Sample::new(0, 0).temperature(NAN).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: top_p is 0.0, expected more than 0 and at most 1", Argument, |i, out| {
+        Sample::new(0, 0).top_p(0.0).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: top_p is 1.0000000001", Argument, |i, out| {
+        Sample::new(0, 0).top_p(1.0000000001).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: min_p is 2, expected from 0 to 1", Argument, |i, out| {
+        Sample::new(0, 0).min_p(2).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: top_k is -1, expected a whole number", Argument, |i, out| {
+        Sample::new(0, 0).top_k(-1).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: offset is 0.5, expected a whole number", Argument, |i, out| {
+        Sample::new(0, 0.5).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: top_k is f32, expected an integer dtype", DTYPE, |i, out| {
+        Sample::new(0, 0).top_k(&i.floats(&[2])?).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: top_p has shape [4], which does not broadcast to the rows [2]", Argument, |i, out| {
+        Sample::new(0, 0).top_p(&i.floats(&[4])?).run_into(i.0, &i.x()?, out)
+    }),
+    ("sample: seed has shape [4], expected one seed, or [2, 4]", Argument, |i, out| {
+        Sample::new(&i.of(I32, &[4])?, 0).run_into(i.0, &i.floats(&[2, 4, 5])?, out)
+    }),
+    ("sample: logits has shape [2, 0], which has no token", Argument, |i, out| {
+        Sample::new(0, 0).run_into(i.0, &i.floats(&[2, 0])?, out)
+    }),
+    ("sample: logits has rows of 4194305 tokens, past the limit", ErrorKind::Unsupported, |i, out| {
+        Sample::new(0, 0).run_into(i.0, i.floats(&[])?.view().broadcast_to(&[(1 << 22) + 1])?, out)
+    }),
+    ("sample: an index is i64 or u32, not f32", DTYPE, |i, out| {
+        Sample::new(0, 0).run_into(i.0, &i.x()?, out)
     }),
     ("bits: the dtype is f32, expected u32", DTYPE, |i, out| Random::bits(0).run_into(i.0, out)),
     ("normal: 8 elements from offset", Argument, |i, out| {

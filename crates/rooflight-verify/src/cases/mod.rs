@@ -16,6 +16,7 @@ mod random;
 mod reduce;
 mod repeatable;
 mod rope;
+mod sample;
 mod scan;
 mod softmax;
 
@@ -81,6 +82,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         added::add,
         rope::add,
         random::add,
+        sample::add,
         hard::add,
         errors::add,
         queues::add,

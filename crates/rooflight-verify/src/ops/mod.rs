@@ -8,6 +8,7 @@ mod parts;
 pub mod random;
 pub mod reduce;
 pub mod rope;
+pub mod sample;
 pub mod scan;
 pub mod softmax;
 pub mod unary;

@@ -83,7 +83,7 @@ impl Random {
         (0..=within).fold(start, |state, _| xorshift32(state))
     }
 
-    fn uniform(&self, dtype: DType, element: u128, open: bool) -> f64 {
+    pub fn uniform(&self, dtype: DType, element: u128, open: bool) -> f64 {
         let top = match dtype {
             DType::F64 => u64::from(self.word(2 * element + 1)) << 32 | u64::from(self.word(2 * element)),
             _ => u64::from(self.word(element)) << 32,

@@ -14,6 +14,7 @@ mod parallel;
 mod random;
 mod reduce;
 mod rope;
+mod sample;
 mod scan;
 mod simd;
 mod softmax;
@@ -28,7 +29,7 @@ use simd::Isa;
 
 use crate::backend::Backend;
 use crate::error::{Result, error};
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
 
 const ALIGNMENT: usize = 64;
 
@@ -93,7 +94,7 @@ impl Backend for Cpu {
     }
 
     families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
-        random: RandomPlan);
+        random: RandomPlan, sample: SamplePlan);
 
     #[cfg(feature = "testing")]
     fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {

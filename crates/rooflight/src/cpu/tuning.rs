@@ -45,6 +45,8 @@ pub const ENOUGH_BUNDLES: usize = 32;
 pub const SCAN_GROUP: usize = 8;
 /// The most that a softmax keeps of a bundle's exponentials. Past it, they are computed twice.
 pub const HELD_BYTES: usize = 5 << 18;
+/// The logits of which sampling keeps one peak, and which it can then skip together.
+pub const SAMPLE_CHUNK: usize = 256;
 
 /// The bounds that a family sets on its tiles.
 #[derive(Clone, Copy)]

@@ -24,6 +24,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "folds.cuh",
     "generators.cuh",
     "grid.cuh",
+    "histogram.cuh",
     "logits.cuh",
     "lookback.cuh",
     "math.cuh",

@@ -12,6 +12,7 @@ mod random;
 mod reduce;
 mod rope;
 mod rows;
+mod sample;
 mod scan;
 mod scratch;
 mod softmax;
@@ -28,7 +29,7 @@ use driver::{Gpu, Stream};
 use tuning::Chip;
 
 use crate::backend::{Backend, Place};
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
 use crate::{Device, Result};
 
 /// Loads may read the rest of the 16 bytes that hold a tensor's last element.
@@ -141,7 +142,8 @@ impl Backend for Cuda {
         softmax(SoftmaxPlan),
         norm(NormPlan),
         rope([RopePlan]),
-        random(RandomPlan)
+        random(RandomPlan),
+        sample(SamplePlan)
     );
 
     #[cfg(feature = "testing")]

@@ -30,7 +30,7 @@ kernel!(
 );
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct PhiloxConstants;
+pub struct PhiloxConstants;
 
 impl Constant for PhiloxConstants {
     fn declare(&self, _: &str, prelude: &mut String) {

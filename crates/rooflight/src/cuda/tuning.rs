@@ -262,6 +262,31 @@ impl ColumnTiles {
     }
 }
 
+/// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.cu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampleCut {
+    pub threads: usize,
+    /// Of each bin of a block's histogram.
+    pub replicas: usize,
+    /// Blocks per row, which form a cluster.
+    pub slices: usize,
+    pub slice_length: usize,
+}
+
+impl SampleCut {
+    pub fn new(chip: Chip, rows: usize, length: usize, vector: usize) -> Self {
+        let (threads, replicas) = match length {
+            ..=1024 => (WARP, 1),
+            1025..=16384 => (THREADS, 4),
+            _ => (MAX_THREADS, WARP),
+        };
+        let spare = chip.multiprocessors as usize / rows;
+        let slices =
+            1 << spare.min(length / 8192).clamp(1, chip.max_cluster().min(Chip::PORTABLE_CLUSTER)).ilog2();
+        Self { threads, replicas, slices, slice_length: length.div_ceil(slices).next_multiple_of(vector) }
+    }
+}
+
 /// The lengths at which a row or a column of `dtype` is first cut in some new way.
 #[cfg(feature = "testing")]
 pub fn thresholds(chip: Chip, dtype: DType) -> Vec<usize> {

@@ -5,6 +5,7 @@ pub mod norm;
 pub mod random;
 pub mod reduce;
 pub mod rope;
+pub mod sample;
 pub mod scan;
 pub mod softmax;
 

@@ -125,21 +125,11 @@ impl Reduce {
                 call.float_input("x", x)?;
                 same_or_computed(x.dtype(), requested)
             }
-            Reduction::ArgMin | Reduction::ArgMax => {
-                let dtype = requested.unwrap_or(DType::I64);
-                ensure!(
-                    matches!(dtype, DType::I64 | DType::U32),
-                    DType,
-                    "an index is i64 or u32, not {dtype}"
-                );
-                let fits = dtype == DType::I64 || count as u64 <= 1 << 32;
-                ensure!(fits, Argument, "u32 cannot hold an index among {count} elements; ask for i64");
-                Ok(dtype)
-            }
+            Reduction::ArgMin | Reduction::ArgMax => index_dtype(requested, count),
         }
     }
 
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+    pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         call.input("x", x)?;
         ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
         let reduced = self.reduced_axes(x)?;
@@ -186,4 +176,13 @@ impl Reduce {
         // SAFETY: see `Call`.
         unsafe { call.backend().reduce(&plan) }
     }
+}
+
+/// The dtype of an index among `count` elements.
+pub(super) fn index_dtype(requested: Option<DType>, count: usize) -> Result<DType> {
+    let dtype = requested.unwrap_or(DType::I64);
+    ensure!(matches!(dtype, DType::I64 | DType::U32), DType, "an index is i64 or u32, not {dtype}");
+    let fits = dtype == DType::I64 || count as u64 <= 1 << 32;
+    ensure!(fits, Argument, "u32 cannot hold an index among {count} elements; ask for i64");
+    Ok(dtype)
 }

@@ -9,11 +9,13 @@ mod axes;
 mod program;
 mod random;
 mod reciprocal;
+mod sample;
 
 pub use axes::{Axes, Axis, Lines, Walk};
 pub use program::{BinaryOp, CompareOp, MAX_INPUTS, MAX_NODES, Node, NodeId, Program, Step, UnaryOp};
-pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words};
+pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, philox};
 pub use reciprocal::reciprocal;
+pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 
 use crate::DType;
 

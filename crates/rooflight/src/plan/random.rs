@@ -4,6 +4,19 @@ pub const PHILOX_ROUNDS: u32 = 10;
 pub const PHILOX_MULTIPLIERS: [u32; 2] = [0xd251_1f53, 0xcd9e_8d57];
 pub const PHILOX_KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 
+/// One block of a Philox stream.
+pub fn philox(seed: u64, stream: u64, block: u64) -> [u32; 4] {
+    let mut key = [seed as u32, (seed >> 32) as u32];
+    let mut words = [block as u32, (block >> 32) as u32, stream as u32, (stream >> 32) as u32];
+    for _ in 0..PHILOX_ROUNDS {
+        let [p, q] = [0, 1].map(|half| u64::from(words[2 * half]) * u64::from(PHILOX_MULTIPLIERS[half]));
+        words =
+            [(q >> 32) as u32 ^ words[1] ^ key[0], q as u32, (p >> 32) as u32 ^ words[3] ^ key[1], p as u32];
+        key = [0, 1].map(|half| key[half].wrapping_add(PHILOX_KEY_STEPS[half]));
+    }
+    words
+}
+
 /// A stream, as a function from a 64-bit block number to four words.
 #[derive(Clone, Copy, Debug)]
 pub enum Words {
@@ -17,18 +30,7 @@ pub enum Words {
 impl Words {
     /// The key is the first two words of the last block of the same Philox stream, which no fill can reach.
     pub fn xorshift32(seed: u64, stream: u64) -> Self {
-        let mut key = [seed as u32, (seed >> 32) as u32];
-        let mut words = [u32::MAX, u32::MAX, stream as u32, (stream >> 32) as u32];
-        for _ in 0..PHILOX_ROUNDS {
-            let [p, q] = [0, 1].map(|half| u64::from(words[2 * half]) * u64::from(PHILOX_MULTIPLIERS[half]));
-            words = [
-                (q >> 32) as u32 ^ words[1] ^ key[0],
-                q as u32,
-                (p >> 32) as u32 ^ words[3] ^ key[1],
-                p as u32,
-            ];
-            key = [0, 1].map(|half| key[half].wrapping_add(PHILOX_KEY_STEPS[half]));
-        }
+        let words = philox(seed, stream, u64::MAX);
         Self::Xorshift32 { key: [words[0], words[1]] }
     }
 }

@@ -25,8 +25,8 @@ const SHADERS: &[(&str, &str)] = shaders!(
     "casts" "circle" "entry_plain" "entry_subgroups" "floats" "folds/elementwise" "folds/exponentials"
     "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position" "folds/product" "folds/sum"
     "generators" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks" "math" "multiply_halves"
-    "multiply_native" "norm" "normalise" "operand" "program" "random" "reduce" "rope" "scan" "softmax" "store"
-    "team" "tile_store" "types"
+    "multiply_native" "norm" "normalise" "operand" "philox" "program" "random" "reduce" "rope" "sample"
+    "sample_rules" "sample_search" "scan" "softmax" "store" "team" "tile_store" "types"
 );
 
 pub fn module(prelude: &Prelude) -> Result<naga::Module> {

@@ -6,7 +6,7 @@ use super::launch::Launch;
 use super::memory::{Window, Windows, split_address};
 use super::operand::Access;
 use super::queue::Dispatch;
-use super::space::{BINDING_ALIGNMENT, Element, SLOTS, Space, Start};
+use super::space::{BINDING_ALIGNMENT, Element, MAX_ELEMENTS, SLOTS, Space, Start};
 use super::tuning::{Chip, MAX_GRID, THREADS};
 use crate::DType;
 use crate::error::{Result, ensure};
@@ -26,9 +26,13 @@ impl<'a> Job<'a> {
 
     /// The pieces of `space`, cut along its first `free` axes, that the device can bind.
     pub fn pieces(&self, space: Space, free: usize) -> Result<Vec<Space>> {
+        self.pieces_of_at_most(MAX_ELEMENTS, space, free)
+    }
+
+    pub fn pieces_of_at_most(&self, elements: usize, space: Space, free: usize) -> Result<Vec<Space>> {
         let wide = space.starts.iter().any(|start| start.element == Some(Element::Of(DType::F64)));
         ensure!(!wide, Unsupported, "wgpu has no f64; use f32, or the CPU or CUDA");
-        space.pieces(free, self.chip.binding_bytes)
+        space.pieces(free, self.chip.binding_bytes, elements)
     }
 
     /// Memory for `count` states, which lasts as long as the job.

@@ -18,7 +18,7 @@ use crate::{DType, Result};
 
 /// WebGPU's default limit. An operand that is written takes two.
 pub const MAX_BINDINGS: usize = 8;
-pub const MAX_SETTINGS: usize = 8;
+pub const MAX_SETTINGS: usize = 14;
 
 /// The words of `Params` in `launch.wgsl`.
 pub type Params = ArrayVec<u32, { 4 + 4 * MAX_AXES + SLOTS * (4 + MAX_AXES) + MAX_SETTINGS }>;

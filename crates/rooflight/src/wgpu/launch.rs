@@ -7,7 +7,6 @@ use super::map::Expression;
 use super::memory::split_address;
 use super::operand::{Access, Operand, Role};
 use super::space::{MAX_AXES, Space};
-use crate::plan::OUT;
 
 /// One kernel on one space.
 pub struct Launch<'a> {
@@ -55,19 +54,17 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Declares the operand in the next slot, with vectors along `vector_axis`. Only the first is written.
-    pub fn operand(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
-        let role = if self.key.operands.len() == OUT { Role::Written } else { Role::Read };
-        self.operand_as(role, name, vector, vector_axis)
+    /// Declares the operand in the next slot, with vectors along `vector_axis`.
+    pub fn input(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
+        self.operand(Role::Read, name, vector, vector_axis)
     }
 
-    pub fn operand_as(
-        &mut self,
-        role: Role,
-        name: &'static str,
-        vector: usize,
-        vector_axis: usize,
-    ) -> &mut Operand {
+    /// As [`input`](Self::input), for one that is written.
+    pub fn output(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
+        self.operand(Role::Written, name, vector, vector_axis)
+    }
+
+    fn operand(&mut self, role: Role, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
         let slot = self.key.operands.len();
         let access = Access::of(self.space, slot, vector, vector_axis);
         let ragged = !self.space.axes[vector_axis].extent.is_multiple_of(vector);

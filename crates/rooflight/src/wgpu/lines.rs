@@ -2,7 +2,6 @@
 
 use super::job::Job;
 use super::launch::Launch;
-use super::operand::Role;
 use super::reduce::{self, Folding};
 use super::space::{SLOTS, Space, Start};
 use super::tuning::{Cut, Work, vector_of};
@@ -132,14 +131,12 @@ impl Lines {
 
     /// Declares the next operands, which have an element for each of x's.
     pub fn declare_inputs(&self, launch: &mut Launch<'_>, names: &[&'static str]) {
-        names
-            .iter()
-            .for_each(|name| _ = launch.operand_as(Role::Read, name, self.cut.vector, self.vector_axis()));
+        names.iter().for_each(|name| _ = launch.input(name, self.cut.vector, self.vector_axis()));
     }
 
     /// As [`declare_inputs`](Self::declare_inputs), for one that is written.
     pub fn declare_output(&self, launch: &mut Launch<'_>, name: &'static str) {
-        let operand = launch.operand_as(Role::Written, name, self.cut.vector, self.vector_axis());
+        let operand = launch.output(name, self.cut.vector, self.vector_axis());
         if self.walk == Walk::Columns {
             operand.access = operand.access.unshifted();
         }
@@ -147,7 +144,7 @@ impl Lines {
 
     /// Declares the next operand, which has an element for each line or each slice.
     pub fn declare_per_line(&self, launch: &mut Launch<'_>, name: &'static str) {
-        let operand = launch.operand_as(Role::Written, name, self.per_thread(), self.vector_axis());
+        let operand = launch.output(name, self.per_thread(), self.vector_axis());
         operand.access = operand.access.unshifted();
     }
 

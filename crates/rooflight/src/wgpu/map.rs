@@ -126,9 +126,9 @@ impl Map<'_> {
         let vector = vector_of(space.starts.map(Start::size), extent);
         let mut launch = self.launch("map", space, vector);
         // Vectors are cut where the output is aligned, which is up to a vector before each line starts.
-        let shifted = launch.operand(NAMES[OUT], vector, along).access == Access::Shifted;
+        let shifted = launch.output(NAMES[OUT], vector, along).access == Access::Shifted;
         for name in &NAMES[1..] {
-            let input = launch.operand(name, vector, along);
+            let input = launch.input(name, vector, along);
             if shifted && input.access == Access::Aligned {
                 input.access = Access::Shifted;
             }
@@ -142,11 +142,11 @@ impl Map<'_> {
         let (down, along) = (space.rank() - 2, space.rank() - 1);
         let vector = vector_of(space.starts.map(Start::size), 4);
         let mut launch = self.launch("map_blocks", space, vector);
-        let out = launch.operand(NAMES[OUT], vector, along);
+        let out = launch.output(NAMES[OUT], vector, along);
         out.access = out.access.unshifted();
         for (slot, name) in NAMES.iter().enumerate().skip(1) {
             let turned = space.axes[down].strides[slot] == 1 && space.axes[along].strides[slot].abs() > 1;
-            launch.operand(name, vector, if turned { down } else { along });
+            launch.input(name, vector, if turned { down } else { along });
         }
         launch.constant("SIDE", SIDE).counts[down..]
             .iter_mut()

@@ -15,6 +15,7 @@ mod queue;
 mod random;
 mod reduce;
 mod rope;
+mod sample;
 mod scan;
 #[cfg(feature = "wgpu-31")]
 mod shared;
@@ -32,7 +33,7 @@ use job::Job;
 use tuning::Chip;
 
 use crate::backend::Backend;
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
 use crate::{Device, Result};
 
 /// A wgpu device, and what its kernels may use of it.
@@ -107,7 +108,8 @@ impl Backend for Wgpu {
         softmax(SoftmaxPlan),
         norm(NormPlan),
         rope([RopePlan]),
-        random(RandomPlan)
+        random(RandomPlan),
+        sample(SamplePlan)
     );
 
     #[cfg(feature = "testing")]

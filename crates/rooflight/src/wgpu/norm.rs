@@ -17,7 +17,7 @@ pub fn run(job: &mut Job<'_>, plan: &NormPlan) -> Result<()> {
     let (addend, sum) = plan.residual.map(|residual| (residual.addend, residual.sum)).unzip();
     let slotted = |&Axis { extent, strides: [out, x, addend, sum] }: &Axis<4>| {
         let added = isize::from(plan.residual.is_some());
-        Axis { extent, strides: [out, x, 0, 0, 0, added * addend, added * sum] }
+        widened(&Axis { extent, strides: [out, x, 0, 0, 0, added * addend, added * sum] })
     };
     let origins = [Some(plan.out), Some(plan.x), weight, bias, None, addend, sum];
     let (mut space, outer) =

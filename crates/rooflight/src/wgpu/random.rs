@@ -27,8 +27,8 @@ fn fill(job: &mut Job<'_>, plan: &RandomPlan, mut space: Space) -> Result<()> {
     let along = space.rank() - 1;
     let vector = vector_of([plan.out.dtype.size()], space.axes[along].extent).max(PER_BLOCK);
     let mut launch = Launch::new("random", &space, space.rank());
-    let shifted = launch.operand("out", vector, along).access == Access::Shifted;
-    launch.operand("element", 1, along);
+    let shifted = launch.output("out", vector, along).access == Access::Shifted;
+    launch.input("element", 1, along);
     let mut outer_strides =
         space.axes[..along].iter().map(|axis| axis.strides[RandomPlan::INDEX].unsigned_abs());
     let straddles = shifted || lead > 0 || outer_strides.any(|stride| !stride.is_multiple_of(PER_BLOCK));
@@ -46,6 +46,15 @@ fn fill(job: &mut Job<'_>, plan: &RandomPlan, mut space: Space) -> Result<()> {
     };
     launch.constant("PHILOX", philox).constant("DISTRIBUTION", distribution).constant("STRADDLES", straddles);
     launch.constant("VECTOR", vector).constant("BLOCKS", vector / PER_BLOCK + usize::from(straddles));
+    declare_philox(&mut launch);
+    let depth = (launch.points() >> 18).clamp(1, DEPTH);
+    launch.settings([key, stream, halves(first_block)].into_iter().flatten().chain([depth as u32]));
+    let groups = launch.points().div_ceil(THREADS * depth);
+    job.push(launch, groups)
+}
+
+/// What `philox.wgsl` expects of the host.
+pub fn declare_philox<'a, 'b>(launch: &'a mut Launch<'b>) -> &'a mut Launch<'b> {
     for (name, value) in [
         ("PHILOX_ROUNDS", PHILOX_ROUNDS),
         ("PHILOX_MULTIPLIER_0", PHILOX_MULTIPLIERS[0]),
@@ -55,12 +64,9 @@ fn fill(job: &mut Job<'_>, plan: &RandomPlan, mut space: Space) -> Result<()> {
     ] {
         launch.constant(name, value as usize);
     }
-    let depth = (launch.points() >> 18).clamp(1, DEPTH);
-    launch.settings([key, stream, halves(first_block)].into_iter().flatten().chain([depth as u32]));
-    let groups = launch.points().div_ceil(THREADS * depth);
-    job.push(launch, groups)
+    launch
 }
 
-fn halves(number: u64) -> [u32; 2] {
+pub fn halves(number: u64) -> [u32; 2] {
     [number as u32, (number >> 32) as u32]
 }

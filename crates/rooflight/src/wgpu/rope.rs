@@ -61,12 +61,12 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     for mut piece in job.pieces(space, walked)? {
         let depth = group_heads(&mut piece, walked);
         let (mut launch, within) = (Launch::new("rope", &piece, walked), piece.rank() - 1);
-        let out = launch.operand("out", vector, within);
+        let out = launch.output("out", vector, within);
         out.access = out.access.unshifted();
         for name in ["x", "cosines", "sines"] {
-            launch.operand(name, vector, within);
+            launch.input(name, vector, within);
         }
-        launch.operand("positions", 1, within);
+        launch.input("positions", 1, within);
         launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", plan.interleaved);
         launch.settings([rows.min(u32::MAX as usize) as u32]);
         let groups = launch.points().div_ceil(THREADS);

@@ -9,10 +9,10 @@ use crate::plan::{Axis, Origin};
 use crate::{DType, MAX_RANK};
 
 /// The most operands that a kernel has.
-pub const SLOTS: usize = 7;
+pub const SLOTS: usize = 9;
 pub const MAX_AXES: usize = MAX_RANK + 4;
 /// Shaders count in 32 bits, and keep one for the sign.
-const MAX_ELEMENTS: usize = i32::MAX as usize;
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
@@ -121,12 +121,13 @@ impl Space {
         piece
     }
 
-    /// Pieces that each fit bindings of `limit` bytes. Only the first `free` axes are cut.
-    pub fn pieces(self, free: usize, limit: usize) -> Result<Vec<Self>> {
+    /// Pieces that each fit bindings of `limit` bytes, and have at `most` so many elements, which is no less than a line.
+    /// Only the first `free` axes are cut.
+    pub fn pieces(self, free: usize, limit: usize, most: usize) -> Result<Vec<Self>> {
         let (mut pieces, mut uncut) = (Vec::new(), vec![self]);
         while let Some(piece) = uncut.pop() {
             let oversized = piece.oversized(limit);
-            if oversized.is_none() && piece.elements() <= MAX_ELEMENTS {
+            if oversized.is_none() && piece.elements() <= most.min(MAX_ELEMENTS) {
                 pieces.push(piece);
                 continue;
             }
@@ -178,7 +179,7 @@ mod tests {
 
     #[test]
     fn pieces_fit_and_cover_the_rows_in_order() {
-        let pieces = matrix(1000, 100, 100).pieces(1, 1 << 16).unwrap();
+        let pieces = matrix(1000, 100, 100).pieces(1, 1 << 16, MAX_ELEMENTS).unwrap();
         assert!(pieces.iter().all(|piece| piece.bound_bytes(0) <= 1 << 16 && piece.axes[1].extent == 100));
         assert!(pieces.windows(2).all(|pair| pair[0].reach(0).end == pair[1].reach(0).start));
         assert_eq!(pieces.iter().map(Space::elements).sum::<usize>(), 100_000);
@@ -186,13 +187,13 @@ mod tests {
 
     #[test]
     fn what_just_fits_stays_whole() {
-        assert_eq!(matrix(128, 128, 128).pieces(0, 1 << 16).unwrap().len(), 1);
+        assert_eq!(matrix(128, 128, 128).pieces(0, 1 << 16, MAX_ELEMENTS).unwrap().len(), 1);
     }
 
     #[test]
     fn a_line_past_the_limit_is_refused() {
         for space in [matrix(2, 20_000, 20_000), matrix(1 << 30, 4, 0)] {
-            let error = space.pieces(0, 1 << 16).unwrap_err();
+            let error = space.pieces(0, 1 << 16, MAX_ELEMENTS).unwrap_err();
             assert!(
                 error.kind() == ErrorKind::Unsupported && error.to_string().contains("limit of"),
                 "{error}"

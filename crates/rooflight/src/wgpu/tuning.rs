@@ -52,7 +52,7 @@ impl Chip {
             ("max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup, THREADS),
             ("max_compute_workgroup_size_x", limits.max_compute_workgroup_size_x, THREADS),
             ("max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension, MAX_GRID),
-            ("max_compute_workgroup_storage_size", limits.max_compute_workgroup_storage_size, 32 * THREADS),
+            ("max_compute_workgroup_storage_size", limits.max_compute_workgroup_storage_size, 48 * THREADS),
             (
                 "max_storage_buffers_per_shader_stage",
                 limits.max_storage_buffers_per_shader_stage,
@@ -151,6 +151,31 @@ impl Cut {
     /// The steps that the slices have room for.
     pub fn capacity(self) -> usize {
         self.slices * self.rounds * self.team * self.depth
+    }
+}
+
+/// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampleCut {
+    pub depth: usize,
+    pub slices: usize,
+    pub slice_length: usize,
+}
+
+impl SampleCut {
+    /// Of each bin of a workgroup's histogram.
+    pub const REPLICAS: usize = 8;
+
+    pub fn new(chip: Chip, rows: usize, length: usize) -> Self {
+        // Each slice reads the bins of all the others, and a binding must hold them.
+        let groups = (chip.binding_bytes / (32 * THREADS)).min(512);
+        let slice_length =
+            length.div_ceil((groups / rows).min(length / 4096).clamp(1, 32)).next_multiple_of(8);
+        Self {
+            depth: if length > 8 * THREADS { 2 } else { 1 },
+            slices: length.div_ceil(slice_length),
+            slice_length,
+        }
     }
 }
 

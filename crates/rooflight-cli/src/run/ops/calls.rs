@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rooflight::{
-    Binary, Cast, Clip, DType, Device, Generator, LayerNorm, Random, Reduce, RmsNorm, Rope, Scan, Softmax,
-    Tensor, Unary, Where,
+    Binary, Cast, Clip, DType, Device, Generator, LayerNorm, Random, Reduce, RmsNorm, Rope, Sample, Scan,
+    Softmax, Tensor, Unary, Where,
 };
 
 use super::Op;
@@ -53,6 +53,7 @@ impl Op {
             Self::Uniform => call.random(Random::uniform, DType::F32),
             Self::Normal => call.random(Random::normal, DType::F32),
             Self::Bits => call.random(Random::bits, DType::U32),
+            Self::Sample => call.sample(),
         };
         Ok(vec![result?])
     }
@@ -243,6 +244,24 @@ impl Call<'_> {
             other => bail!("generator has {other:?}, expected philox or xorshift32"),
         });
         Ok(op.run(self.device, self.args.optional("dtype")?.unwrap_or(default_dtype), &shape)?)
+    }
+
+    fn sample(&self) -> Result<Tensor> {
+        let setting = |name, kind| {
+            let operand = |input: Input| {
+                let dtype = shared_dtype([&input], kind);
+                input.into_operand(self.device, dtype)
+            };
+            self.args.optional_input(self.device, name)?.map(operand).transpose()
+        };
+        let required = |name| setting(name, Kind::Number)?.with_context(|| format!("--{name} is required"));
+        let (seed, offset, top_k) = (required("seed")?, required("offset")?, setting("top_k", Kind::Number)?);
+        let [temperature, top_p, min_p] =
+            ["temperature", "top_p", "min_p"].map(|name| setting(name, Kind::Float));
+        let (temperature, top_p, min_p) = (temperature?, top_p?, min_p?);
+        let op = with(Sample::new(&seed, &offset), temperature.as_ref(), Sample::temperature);
+        let op = with(with(op, top_k.as_ref(), Sample::top_k), top_p.as_ref(), Sample::top_p);
+        Ok(with(op, min_p.as_ref(), Sample::min_p).run(self.device, &self.tensor("logits", Kind::Float)?)?)
     }
 }
 

@@ -33,6 +33,7 @@ pub enum Op {
     Uniform,
     Normal,
     Bits,
+    Sample,
 }
 
 fn all() -> Vec<(&'static str, Op)> {
@@ -65,7 +66,7 @@ fn all() -> Vec<(&'static str, Op)> {
         vec![("rms_norm", norm(false, false)), ("layer_norm", norm(true, false))],
         vec![("add_rms_norm", norm(false, true)), ("add_layer_norm", norm(true, true))],
         vec![("rope", Op::Rope), ("rope_qk", Op::RopeQk)],
-        vec![("uniform", Op::Uniform), ("normal", Op::Normal), ("bits", Op::Bits)],
+        vec![("uniform", Op::Uniform), ("normal", Op::Normal), ("bits", Op::Bits), ("sample", Op::Sample)],
     ]
     .concat()
 }
@@ -118,6 +119,7 @@ impl Op {
             Self::Normal | Self::Bits => {
                 (&["shape"], &[], &["seed", "stream", "offset", "dtype", "generator"])
             }
+            Self::Sample => (&["logits"], &[], &["seed", "offset", "temperature", "top_k", "top_p", "min_p"]),
         };
         Signature { required, optional, options }
     }

@@ -1,7 +1,17 @@
-// One exchange of a value among the blocks of a cluster, through distributed shared memory. From sm_90 on.
+// How the blocks of a cluster meet, through distributed shared memory. From sm_90 on.
 #pragma once
 #include "warp.cuh"
 
+// What the cluster's threads wrote before it, they all see after it.
+inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// A shared variable as another block has it.
+template <class T> const T* in_block(const T* own, u32 block) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));
+  return own;
+}
+
+// One exchange of a value, which waits for no more than that value.
 template <class T> class Exchange {
   struct Shared {
     u64 barrier;

@@ -5,6 +5,8 @@
 // Integer arithmetic in a type that wraps. Narrower ones would be promoted to a signed int.
 template <class T> using Wrapping = Either<is_float<T>, T, Either<sizeof(T) == 8, u64, u32>>;
 
+template <class T> constexpr T LOG2_E = 1.4426950408889634;
+
 // Flushes results below 2^-126.
 inline f32 fast_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

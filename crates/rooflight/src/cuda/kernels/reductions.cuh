@@ -55,8 +55,6 @@ template <class T> struct VarOf {
   static f64 finish(State state, f64 divisor) { return state.squares / divisor; }
 };
 
-template <class T> constexpr T LOG2_E = 1.4426950408889634;
-
 // The largest value but for NaN, made finite so that it can be subtracted from an infinite one.
 template <class T, int N> __forceinline__ T finite_top(const Pack<T, N>& values) {
   return fmin(fmax(tree([](T a, T b) { return fmax(a, b); }, values), -LARGEST<T>), LARGEST<T>);

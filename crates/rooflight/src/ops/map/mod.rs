@@ -22,10 +22,10 @@ use crate::{Element, Scalar, Tensor, View, ViewMut};
 /// Tensors broadcast as in NumPy, and must agree in dtype. A scalar takes the type that the op computes in, which
 /// is f32 for f16 and bf16; one that an integer dtype cannot hold is an error.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a>(Source<'a>);
+pub struct Operand<'a>(pub(super) Source<'a>);
 
 #[derive(Clone, Copy, Debug)]
-enum Source<'a> {
+pub(super) enum Source<'a> {
     View(View<'a>),
     Scalar(Scalar),
 }
@@ -33,6 +33,12 @@ enum Source<'a> {
 impl<T: Element + Into<Scalar>> From<T> for Operand<'_> {
     fn from(value: T) -> Self {
         Self(Source::Scalar(value.into()))
+    }
+}
+
+impl From<usize> for Operand<'_> {
+    fn from(value: usize) -> Self {
+        (value as u64).into()
     }
 }
 

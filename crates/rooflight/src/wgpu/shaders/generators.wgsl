@@ -1,23 +1,12 @@
 // Random words with no state, and the uniforms and normals made from them.
 #include "circle.wgsl"
 #include "integers.wgsl"
+#include "philox.wgsl"
 
 const BITS = 0u;
 const UNIFORM = 1u;
 const OPEN_UNIFORM = 2u;
 const NORMAL = 3u;
-
-fn philox(counter: vec4u, first_key: vec2u) -> vec4u {
-    var words = counter;
-    var key = first_key;
-    for (var turn = 0u; turn < PHILOX_ROUNDS; turn++) {
-        let p = multiply_wide(words.x, PHILOX_MULTIPLIER_0);
-        let q = multiply_wide(words.z, PHILOX_MULTIPLIER_1);
-        words = vec4u(q.y ^ words.y ^ key.x, q.x, p.y ^ words.w ^ key.y, p.x);
-        key += vec2u(PHILOX_KEY_STEP_0, PHILOX_KEY_STEP_1);
-    }
-    return words;
-}
 
 fn mixed(word: u32) -> u32 {
     var h = (word ^ (word >> 16u)) * 0x85ebca6bu;

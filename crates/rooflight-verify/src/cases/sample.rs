@@ -1,0 +1,243 @@
+//! Sampling.
+
+use rooflight::DType::{self, BF16, F16, F32, I8, I32, I64, U8, U32, U64};
+use rooflight::testing::{self, Repeat};
+use rooflight::{Binary, Tensor};
+
+use super::{Cases, FLOATS, INF, NAN, RANK_8, Tier, Trial, nth};
+use crate::array::Array;
+use crate::call::{Arg, Call, Form, Op, Target, given, tensor};
+use crate::data::Data;
+use crate::failure::{Failure, Verdict};
+use crate::judge::same_bits;
+use crate::limits;
+use crate::ops::sample::{SAMPLE, Sample};
+use crate::placement::Arrangement::{self, Misaligned, Ragged, Repeated, Stepped};
+
+const SEEDED: Sample = Sample { seed: 0x0123_4567_89ab_cdef, offset: (1 << 40) + 3, ..SAMPLE };
+const ALL_CUTS: Sample = Sample { temperature: 1.7, top_k: 40, top_p: 0.9, min_p: 0.05, ..SEEDED };
+const OPTIONS: [Sample; 6] = [
+    ALL_CUTS,
+    Sample { temperature: 0.8, top_p: 0.9, ..SEEDED },
+    Sample { offset: 6, ..SEEDED },
+    Sample { top_k: 3, ..SEEDED },
+    Sample { temperature: 2.0, min_p: 0.3, ..SEEDED },
+    Sample { temperature: 30.0, top_k: 700, top_p: 0.5, ..SEEDED },
+];
+const VOCABULARY: usize = 262_144;
+
+pub fn add(cases: &mut Cases) {
+    lengths(cases);
+    layouts(cases);
+    edges(cases);
+    per_row(cases);
+    frequencies(cases);
+
+    cases.group("sample", "batch-invariance");
+    for (tier, dtype, length) in [(Tier::Quick, F32, 300), (Tier::Full, BF16, 20_003)] {
+        cases.script(tier, format!("{dtype}[{length}]"), move |trial| in_any_batch(trial, dtype, length));
+    }
+    cases.group("sample", "graph");
+    cases.script(Tier::Quick, "an offset in memory", replayed).alone = Some(0);
+}
+
+fn lengths(cases: &mut Cases) {
+    cases.group("sample", "lengths");
+    let lengths = [1, 2, 3, 32, 33, 255, 257, 1024, 1025, 2049, 8192, 16_384, 16_385, 50_257, 65_537];
+    for (turn, length) in lengths.into_iter().chain([128_256, VOCABULARY, VOCABULARY + 64]).enumerate() {
+        for (option, op) in OPTIONS.into_iter().enumerate() {
+            let tier = match (length, option) {
+                (33 | 50_257, 0) => Tier::Core,
+                _ => Tier::quick_if(turn % 6 == option && length < 100_000 && turn % 4 < 2),
+            };
+            let data = nth(&[Data::Plain, Data::Between(-12.0, 3.0)].each_ref(), option).clone();
+            let rows = (40_000 / length).clamp(2, 40);
+            cases.add(tier, op.of(tensor(nth(&FLOATS, turn), &[rows, length]).holding(data)));
+        }
+    }
+    for shape in [&[1, 128_256][..], &[7, 128_256], &[70, 20_000], &[600, 9000], &[70_000, 5], &[1 << 22]] {
+        cases.add(Tier::Full, OPTIONS[1].of(tensor(F32, shape)));
+    }
+    cases.add(Tier::Full, SEEDED.of(tensor(BF16, &[1 << 22]).holding(Data::Given(vec![2.0]))));
+}
+
+fn layouts(cases: &mut Cases) {
+    cases.group("sample", "layouts");
+    for (turn, arrangement) in Arrangement::all().enumerate() {
+        let shape = nth(&[[2, 3, 301], [2, 2, 20_001]], turn / 2);
+        let call = ALL_CUTS.of(tensor(nth(&[F32, BF16], turn), &shape).arranged(arrangement));
+        let call = Call { dtype: nth(&[U32, I64, I64], turn), ..call };
+        let form = Form::Into(nth(&Arrangement::WRITABLE, turn + 4));
+        cases.add(Tier::quick_if(matches!(arrangement, Ragged | Stepped)), call.in_form(form));
+    }
+    cases.add(Tier::Full, ALL_CUTS.of(tensor(F32, &RANK_8).arranged(Arrangement::ColumnMajor)));
+    for shape in [&[33][..], &[0, 33]] {
+        cases.add(Tier::Quick, ALL_CUTS.of(tensor(F32, shape)).in_form(Form::Allocating));
+    }
+}
+
+fn edges(cases: &mut Cases) {
+    cases.group("sample", "edges");
+    let rows = [
+        ("holes", Data::Holes(3000)),
+        ("a mask", Data::Mask),
+        ("ties", Data::Ties(500)),
+        ("special values", Data::Special),
+        ("nothing finite", Data::Given(vec![-INF])),
+        ("both zeros", Data::Given(vec![-0.0, -1.0, 0.0, -2.0, -3.0])),
+        ("one finite logit", Data::Marked(-INF, vec![(999, -6e4), (1000, 6e4)])),
+        ("neighbouring floats", Data::Between(7.0, 7.0001)),
+        ("logits round zero", Data::Between(-1e-38, 1e-38)),
+    ];
+    for (turn, (remark, data)) in rows.into_iter().enumerate() {
+        for (number, op) in OPTIONS.into_iter().enumerate() {
+            let (dtype, shape) =
+                (nth(&[F32, BF16, F32, F16], number), nth(&[[24, 1000], [3, 17_000]], number / 4));
+            let call = op.of(tensor(dtype, &shape).holding(data.clone()));
+            cases.add_as(Tier::quick_if(number == 2 * (turn % 2)), remark, call);
+        }
+    }
+    let extremes = [
+        Sample { temperature: 0.0, top_k: 5, ..SEEDED },
+        Sample { temperature: 1e-60, ..SEEDED },
+        Sample { temperature: 3e38, ..SEEDED },
+        Sample { top_k: 1, ..SEEDED },
+        Sample { top_k: 999, temperature: 9.0, ..SEEDED },
+        Sample { top_k: 1 << 32 | 1, ..SEEDED },
+        Sample { top_p: 1e-60, ..SEEDED },
+        Sample { top_p: 0.999_999_9, ..SEEDED },
+        Sample { min_p: 1.0, ..SEEDED },
+        Sample { seed: u64::MAX, offset: u64::MAX, ..SEEDED },
+    ];
+    for op in extremes {
+        for (remark, data) in [("a mask", Data::Mask), ("ties", Data::Ties(500))] {
+            cases.add_as(Tier::Quick, remark, op.of(tensor(F32, &[24, 1000]).holding(data)));
+        }
+    }
+    let ends = tensor(F32, &[24, 1000]).holding(Data::Given(vec![3e38, -3e38]));
+    cases.add_as(Tier::Quick, "a gap that overflows", Sample { temperature: 1e38, ..SEEDED }.of(ends));
+}
+
+fn per_row(cases: &mut Cases) {
+    cases.group("sample", "per-row");
+    // The lists' lengths share no factor, so that each value meets many of the others.
+    let temperatures = [1.0, 0.5, 0.0, 2.0, 1.5, -1.0, 0.7, NAN, 3.0, INF, 1.0];
+    let top_ks = [0.0, 5.0, 1.0, 100.0, -1.0, 20.0, 0.0];
+    let top_ps = [1.0, 0.9, 0.5, 0.0, 0.25, 1.0, 1.5, 0.75, 1e-3, 1.0, NAN, 0.95, 0.6];
+    let min_ps = [0.0, -0.0, 0.1, 0.5, 1.0, 0.0, -0.5, 0.0, 0.01, 2.0, 0.0, 0.2, NAN, 0.0, 0.3, 0.0, 0.0];
+    let all = Sample { stored: &["temperature", "top_k", "top_p", "min_p", "seed", "offset"], ..SAMPLE };
+    let kinds =
+        [(F32, I32, I64, [200, 130]), (BF16, I8, U32, [19, 17_000]), (DType::F64, U64, I32, [200, 9])];
+    for (turn, (float, k, word, shape)) in kinds.into_iter().enumerate() {
+        let rows = &shape[..1];
+        let lists = [(float, &temperatures[..]), (k, &top_ks), (float, &top_ps), (float, &min_ps)];
+        let lists = lists.map(|(dtype, values)| {
+            given(dtype, values).shaped(rows).arranged(nth(&[Stepped, Misaligned], turn))
+        });
+        let call =
+            all.with(tensor(F32, &shape), lists.into_iter().chain([tensor(word, rows), tensor(word, rows)]));
+        cases.add(if turn == 0 { Tier::Core } else { Tier::Full }, call);
+    }
+    let shared = Sample { stored: &["seed", "offset", "top_k", "temperature"], ..ALL_CUTS };
+    let stored = [tensor(U64, &[]), tensor(I64, &[1]), tensor(U8, &[5, 1]), given(F16, &[0.5, 1.0, 4.0])];
+    cases.add(Tier::Quick, shared.with(tensor(F32, &[5, 3, 300]), stored));
+    cases.add(
+        Tier::Full,
+        Sample { stored: &["top_k"], ..SEEDED }.with(tensor(F32, &[9, 300]), [tensor(U64, &[9])]),
+    );
+}
+
+fn frequencies(cases: &mut Cases) {
+    cases.group("sample", "frequencies");
+    for (length, draws, tier) in
+        [(40, 20_000, Tier::Quick), (5000, 1500, Tier::Full), (VOCABULARY, 150, Tier::Full)]
+    {
+        let spread =
+            |values: &[f64]| (0..).map(|n| (length - 1) - n * (length / 8)).zip(values.to_vec()).collect();
+        let peaked = Data::Marked(-9.0, spread(&[4.0, 3.1, 3.6, 2.9, 3.3, 2.0, 2.5]));
+        let tied = Data::Marked(-9.0, spread(&[3.0, 3.5, 3.0, 2.999_999, 3.0, 2.0]));
+        let flat = Data::Marked(1.0, spread(&[1.000_001, 1.000_002, 1.000_003, 1.000_004, 1.000_005]));
+        let rows = [
+            ("peaked", peaked.clone(), Sample { temperature: 0.8, top_p: 0.9, ..SEEDED }),
+            ("peaked", peaked, Sample { min_p: 0.3, ..SEEDED }),
+            ("tied", tied.clone(), Sample { top_k: 2, ..SEEDED }),
+            ("tied", tied, Sample { top_k: 6, top_p: 0.5, ..SEEDED }),
+            ("flat", flat, Sample { top_k: if length > 40 { 4 } else { 0 }, ..SEEDED }),
+        ];
+        for (remark, data, op) in rows {
+            let call = op.of(tensor(F32, &[draws, length]).arranged(Repeated));
+            let row = data.generate(F32, &[length], 0);
+            cases.script(tier, format!("{call} of a {remark} row"), move |trial| {
+                as_often_as_they_weigh(trial, op, &row, draws)
+            });
+        }
+    }
+}
+
+/// Every kept token is drawn and no other, and their counts pass a chi-square test.
+fn as_often_as_they_weigh(trial: &Trial<'_>, op: Sample, row: &Array, draws: usize) -> Verdict {
+    let logits = Tensor::from_bytes(trial.device, &row.bytes, row.dtype, &row.shape)?;
+    let rows = Arg::View(logits.view().broadcast_to(&[draws, row.len()])?);
+    let tokens = op.launch(trial.device, &[rows], Target::New(I64, &[draws]))?.expect("it allocates");
+    trial.judge(|| {
+        let mut counts = vec![0.0; row.len()];
+        tokens.to_vec::<i64>()?.into_iter().for_each(|token| counts[token as usize] += 1.0);
+        let weights = op.weights(&(0..row.len()).map(|token| row.float(token)).collect::<Vec<_>>(), 0.0);
+        if let Some(token) = (0..row.len()).find(|&token| (counts[token] > 0.0) != (weights[token] > 0.0)) {
+            let (count, weight) = (counts[token], weights[token]);
+            return Err(Failure::Mismatch(format!(
+                "token {token} weighs {weight} and was drawn {count} times"
+            )));
+        }
+        let per_weight = draws as f64 / weights.iter().sum::<f64>();
+        let kept = || counts.iter().zip(&weights).filter(|(_, weight)| **weight > 0.0);
+        let chi_square: f64 =
+            kept().map(|(count, weight)| (count - weight * per_weight).powi(2) / (weight * per_weight)).sum();
+        // By Wilson and Hilferty, its cube root is nearly normal. This is 3.7 deviations up, or 1 in 10,000.
+        let freedom = kept().count() as f64 - 1.0;
+        let variance = 2.0 / (9.0 * freedom);
+        let limit = freedom * (1.0 - variance + 3.7 * variance.sqrt()).powi(3);
+        match chi_square <= limit {
+            true => Ok(()),
+            false => Err(Failure::Mismatch(format!("chi-square is {chi_square:.1}, past {limit:.1}"))),
+        }
+    })
+}
+
+/// Rows with seeds of their own get the same tokens in a large batch and in a small one.
+fn in_any_batch(trial: &Trial<'_>, dtype: DType, length: usize) -> Verdict {
+    let (op, many) = (Sample { stored: &["seed"], ..OPTIONS[1] }, 300);
+    let call = |rows, arrangement| {
+        op.with(tensor(dtype, &[rows, length]).arranged(arrangement), [tensor(U64, &[rows])])
+    };
+    let mut inputs = call(many, Ragged).generate();
+    let all = trial.result(&call(many, Ragged), &mut inputs)?;
+    let pair = |array: &Array, first: usize| {
+        let (mut shape, bytes) = (array.shape.clone(), array.bytes.len() / many);
+        shape[0] = 2;
+        Array { shape, bytes: array.bytes[first * bytes..][..2 * bytes].to_vec(), ..*array }
+    };
+    (0..many - 1).step_by(37).try_for_each(|first| {
+        let few =
+            trial.result(&call(2, Misaligned), &mut [pair(&inputs[0], first), pair(&inputs[1], first)])?;
+        trial.judge(|| same_bits(&few, &pair(&all, first)))
+    })
+}
+
+/// Each replay of a graph draws at the offset that it finds.
+fn replayed(trial: &Trial<'_>) -> Verdict {
+    let (device, length) = (trial.device, if limits::runs_on_host(trial.device) { 1000 } else { 50_000 });
+    let row = Data::Plain.generate(F32, &[8, length], 0);
+    let logits = Tensor::from_bytes(device, &row.bytes, F32, &row.shape)?;
+    let (mut offset, mut tokens) = (Tensor::zeros(device, I64, &[])?, Tensor::zeros(device, I64, &[8])?);
+    let mut step = || {
+        Binary::add().run_in_place(device, &mut offset, 1)?;
+        rooflight::Sample::new(0, &offset).top_p(0.9).run_into(device, &logits, &mut tokens)
+    };
+    step()?;
+    testing::time(device, Repeat::Graph, 3, &mut step)?;
+    trial.judge(|| {
+        let op = Sample { top_p: 0.9, offset: 4, ..SAMPLE };
+        op.of(tensor(F32, &row.shape)).judge(std::slice::from_ref(&row), &Array::of_tensor(&tokens)?, 0)
+    })
+}

@@ -1,0 +1,185 @@
+//! Sampling, by a sort. The inputs after the logits are the settings that are tensors.
+
+use std::fmt;
+
+use rooflight::{DType, Device, Operand, Result, Tensor};
+
+use super::describe;
+use super::fold::sum;
+use super::random::{Distribution, Random};
+use crate::array::{Array, power_of_two};
+use crate::call::{Arg, Call, Input, Op, Target, launch_apart};
+use crate::judge::{Judge, Want};
+use crate::placement::Offsets;
+
+/// How far a weight may be off: relative to itself, and then by its rounding, relative to the largest.
+const RELATIVE_ERROR: f64 = 1e-5;
+const ROUNDING_EXPONENT: i32 = -32;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub temperature: f64,
+    pub top_k: i128,
+    pub top_p: f64,
+    pub min_p: f64,
+    pub seed: u64,
+    pub offset: u64,
+    /// The names of the settings that are inputs.
+    pub stored: &'static [&'static str],
+}
+
+pub const SAMPLE: Sample =
+    Sample { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0, offset: 0, stored: &[] };
+
+impl Sample {
+    pub fn of(self, x: Input) -> Call {
+        self.with(x, [])
+    }
+
+    pub fn with(self, x: Input, stored: impl IntoIterator<Item = Input>) -> Call {
+        let rows = x.shape[..x.shape.len() - 1].to_vec();
+        Call::new(self, [x].into_iter().chain(stored).collect(), DType::I64, rows)
+    }
+
+    /// Each token's weight, which is 0 if it is cut. `slack` loosens top-p and min-p by that many times the error
+    /// that a weight may have, or tightens them.
+    pub fn weights(&self, logits: &[f64], slack: f64) -> Vec<f64> {
+        let mut falling = logits.to_vec();
+        falling.sort_by(|a, b| b.total_cmp(a));
+        let (top, rounding) = (falling[0], power_of_two(ROUNDING_EXPONENT));
+        let weight = |logit: f64| ((logit - top) / self.temperature).exp();
+        if let Some(&kth) = usize::try_from(self.top_k - 1).ok().and_then(|last| falling.get(last)) {
+            falling.retain(|&logit| logit >= kth);
+        }
+        let total = sum(falling.iter().map(|&logit| weight(logit)));
+        let error = RELATIVE_ERROR * total + rounding * falling.len() as f64;
+        let (mut above, mut floor) = (0.0, top);
+        for ties in falling.chunk_by(|a, b| a == b) {
+            if self.top_p < 1.0 && above >= self.top_p * total + slack * error {
+                break;
+            }
+            (above, floor) = (above + weight(ties[0]) * ties.len() as f64, ties[0]);
+        }
+        let least = (self.min_p - slack * (RELATIVE_ERROR * self.min_p + rounding)).min(1.0);
+        let kept = |logit: f64| logit >= floor && (self.min_p == 0.0 || weight(logit) >= least);
+        logits.iter().map(|&logit| if kept(logit) { weight(logit) } else { 0.0 }).collect()
+    }
+
+    /// The token for these logits: `offered` if it is within the errors of the weights, or else the exact one.
+    fn token(&self, logits: &[f64], stream: u64, offered: usize) -> usize {
+        let top = logits.iter().fold(f64::NEG_INFINITY, |top, &logit| top.max(logit));
+        let first_nan = logits.iter().position(|logit| logit.is_nan());
+        let valid = (self.temperature > 0.0 && self.temperature.is_finite() && self.top_k >= 0)
+            && (self.top_p > 0.0 && self.top_p <= 1.0 && (0.0..=1.0).contains(&self.min_p));
+        if !valid || first_nan.is_some() || top.is_infinite() {
+            return first_nan.or(logits.iter().position(|&logit| logit == top)).expect("one is the largest");
+        }
+        let stream = Random { stream, ..Distribution::Uniform.seeded(self.seed) };
+        let uniform = stream.uniform(DType::F64, self.offset.into(), false);
+        let [fewest, exact, most] = [-1.0, 0.0, 1.0].map(|slack| self.weights(logits, slack));
+        let total = |weights: &[f64]| sum(weights.iter().copied());
+        let (rank, kept) = (uniform * total(&exact), most.iter().filter(|&&weight| weight > 0.0).count());
+        let error = (total(&most) - total(&fewest))
+            + (RELATIVE_ERROR * total(&exact) + power_of_two(ROUNDING_EXPONENT) * kept as f64);
+        if most.get(offered).is_some_and(|&weight| weight > 0.0)
+            && (total(&exact[..offered]) - error..total(&exact[..=offered]) + error).contains(&rank)
+        {
+            return offered;
+        }
+        let mut running = 0.0;
+        let within_rank = |weight: &&f64| {
+            running += **weight;
+            running <= rank
+        };
+        exact.iter().take_while(within_rank).count()
+    }
+}
+
+impl Op for Sample {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+        let setting = |name, given: Operand<'static>| {
+            self.stored.iter().position(|&own| own == name).map_or(given, |number| args[1 + number].operand())
+        };
+        let op =
+            rooflight::Sample::new(setting("seed", self.seed.into()), setting("offset", self.offset.into()))
+                .temperature(setting("temperature", self.temperature.into()))
+                .top_k(setting("top_k", (self.top_k as i64).into()))
+                .top_p(setting("top_p", self.top_p.into()))
+                .min_p(setting("min_p", self.min_p.into()));
+        launch_apart!(op, device, target, args[0].view())
+    }
+
+    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+        let (x, rows) = (&inputs[0], judge.shape());
+        let length = x.shape[rows.len()];
+        let mut places: Vec<_> = inputs[1..].iter().map(|own| Offsets::broadcast(&own.shape, rows)).collect();
+        for row in 0..rows.iter().product() {
+            let (mut own, mut stream) = (*self, row as u64);
+            for ((&name, values), places) in self.stored.iter().zip(&inputs[1..]).zip(&mut places) {
+                let at = places.next().expect("a setting broadcasts to the rows");
+                match name {
+                    "temperature" => own.temperature = values.float(at),
+                    "top_k" => own.top_k = values.integer(at),
+                    "top_p" => own.top_p = values.float(at),
+                    "min_p" => own.min_p = values.float(at),
+                    "offset" => own.offset = values.integer(at) as u64,
+                    _ => {
+                        (own.seed, stream) =
+                            (values.integer(at) as u64, if values.len() > 1 { 0 } else { stream })
+                    }
+                }
+            }
+            let logits: Vec<_> = (0..length).map(|token| x.float(row * length + token)).collect();
+            judge.expect(row, Want::Bits(own.token(&logits, stream, judge.offered(row) as usize) as u64));
+        }
+    }
+
+    fn computes(&self) -> bool {
+        false
+    }
+}
+
+impl fmt::Display for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stored = self.stored.join(",");
+        let options = [
+            (self.temperature != 1.0, format_args!("temperature={:?}", self.temperature)),
+            (self.top_k != 0, format_args!("top_k={}", self.top_k)),
+            (self.top_p != 1.0, format_args!("top_p={:?}", self.top_p)),
+            (self.min_p != 0.0, format_args!("min_p={:?}", self.min_p)),
+            (self.seed != 0, format_args!("seed={}", self.seed)),
+            (self.offset != 0, format_args!("offset={}", self.offset)),
+            (!stored.is_empty(), format_args!("{stored}")),
+        ];
+        describe(f, "sample", &options)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(op: Sample, shares: &[f64]) -> Vec<bool> {
+        let logits: Vec<_> = shares.iter().map(|share| share.ln()).collect();
+        op.weights(&logits, 0.0).into_iter().map(|weight| weight > 0.0).collect()
+    }
+
+    #[test]
+    fn cuts_come_in_order_and_keep_ties() {
+        let shares = [0.1, 0.4, 0.2, 0.2, 0.05, 0.05];
+        assert_eq!(kept(Sample { top_k: 2, ..SAMPLE }, &shares), [false, true, true, true, false, false]);
+        assert_eq!(kept(Sample { top_p: 0.45, ..SAMPLE }, &shares), [false, true, true, true, false, false]);
+        let both = Sample { top_k: 2, top_p: 0.45, ..SAMPLE };
+        assert_eq!(kept(both, &shares), [false, true, false, false, false, false]);
+        assert_eq!(kept(Sample { min_p: 0.2, ..SAMPLE }, &shares), [true, true, true, true, false, false]);
+    }
+
+    #[test]
+    fn a_neighbour_of_the_right_token_is_not_accepted() {
+        let logits = [0.0; 1000];
+        let right = SAMPLE.token(&logits, 0, usize::MAX);
+        // The stream's first words are 6627e8d5 and e169c58d.
+        assert_eq!(right, 880);
+        assert_eq!([879, 881].map(|offered| SAMPLE.token(&logits, 0, offered)), [880; 2]);
+    }
+}

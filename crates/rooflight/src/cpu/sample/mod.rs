@@ -1,0 +1,178 @@
+//! Sampling, a row to a thread. `plan/sample.rs` gives the steps.
+//!
+//! The first pass finds the peak of each chunk of the row. Later passes skip the chunks whose peak has been cut, which
+//! after top-k is nearly all of them.
+
+mod candidates;
+mod kernels;
+
+use std::ops::Range;
+
+use candidates::Candidates;
+use kernels::{Exact, Scale};
+
+use super::parallel;
+use super::simd::{Isa, Lane, with_format};
+use super::tile::{Patch, convert};
+use super::tuning::{SAMPLE_CHUNK, TILE};
+use crate::DType;
+use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, OUT, Origin, SamplePlan, Setting, X, philox};
+
+/// A token, and the start of a row, take about as long as moving this many bytes.
+const TOKEN_COST: usize = 16;
+const ROW_COST: usize = 2048;
+
+pub unsafe fn run(isa: Isa, plan: &SamplePlan) {
+    let Lines { outer, line } = &plan.lines;
+    let traffic = outer.count().saturating_mul(ROW_COST + line.extent * TOKEN_COST);
+    parallel::for_each(
+        outer.count(),
+        traffic,
+        &|rows| with_format!(plan.x.dtype.compute(), [F32: f32, F64: f64], |T| sample_rows::<T>(isa, plan, rows)),
+    );
+}
+
+unsafe fn sample_rows<T: Exact>(isa: Isa, plan: &SamplePlan, rows: Range<usize>) {
+    let (length, step) = (plan.lines.line.extent, plan.lines.line.strides[X]);
+    let in_place = step == 1 && plan.x.dtype == T::DTYPE;
+    let mut copy = Vec::<T>::with_capacity(if in_place { 0 } else { length });
+    let mut sampler = Sampler { isa, peaks: Vec::new(), sums: Vec::new(), candidates: Candidates::new(isa) };
+    for offsets in rows.map(|row| plan.lines.outer.offsets(row)) {
+        let x = plan.x.offset(offsets[X]);
+        for start in (0..if in_place { 0 } else { length }).step_by(TILE) {
+            let part = Patch::line(x.offset(start as isize * step), TILE.min(length - start), step);
+            part.pack(isa, T::DTYPE, copy.as_mut_ptr().add(start).cast());
+        }
+        let logits = if in_place { x.address.cast() } else { copy.as_mut_ptr() };
+        let token = sampler.token(std::slice::from_raw_parts(logits, length), Rules::of(isa, plan, offsets));
+        let out = plan.out.offset(offsets[OUT]);
+        with_format!(out.dtype, [I64: i64, U32: u32], |Index| *out.address.cast() = token as Index);
+    }
+}
+
+/// A row's settings.
+struct Rules {
+    temperature: f32,
+    top_k: u64,
+    top_p: f32,
+    min_p: f32,
+    /// In parts of 2^64.
+    uniform: u64,
+}
+
+impl Rules {
+    /// None for a row that gives its argmax.
+    unsafe fn of(isa: Isa, plan: &SamplePlan, offsets: [isize; 9]) -> Option<Self> {
+        unsafe fn read<T: Lane>(isa: Isa, from: Origin) -> T {
+            let mut value = T::default();
+            convert(isa, from, Origin { address: (&raw mut value).cast(), dtype: T::DTYPE }, 1);
+            value
+        }
+        let bits = std::array::from_fn(|number| match plan.settings[number] {
+            Setting::Given(bits) => bits,
+            Setting::Stored(origin) => match origin.offset(offsets[SamplePlan::FIRST_SETTING + number]) {
+                own if own.dtype.is_float() => read::<f32>(isa, own).to_bits().into(),
+                own => read::<u64>(isa, own),
+            },
+        });
+        let [temperature, top_p, min_p, top_k, seed, offset] = bits;
+        let [temperature, top_p, min_p] = [temperature, top_p, min_p].map(|bits| f32::from_bits(bits as u32));
+        let signed_k = plan.settings[SamplePlan::FLOATS].origin().is_some_and(|k| DType::is_signed(k.dtype));
+        let valid = (temperature > 0.0 && temperature.is_finite())
+            && (top_p > 0.0 && top_p <= 1.0)
+            && (0.0..=1.0).contains(&min_p)
+            && !(signed_k && top_k.cast_signed() < 0);
+
+        let words = philox(seed, offsets[SamplePlan::STREAM] as u64, offset / 2);
+        let [low, high] = words.as_chunks().0[offset as usize % 2].map(u64::from);
+        valid.then_some(Self { temperature, top_k, top_p, min_p, uniform: (high << 32 | low) >> 11 << 11 })
+    }
+}
+
+/// `fraction / 2^64` of a whole number, rounded down.
+fn share_of(total: f64, fraction: u64) -> f64 {
+    ((u128::from(total as u64) * u128::from(fraction)) >> 64) as f64
+}
+
+/// One thread's working memory.
+struct Sampler<T> {
+    isa: Isa,
+    peaks: Vec<T>,
+    /// The weight before each chunk.
+    sums: Vec<f64>,
+    candidates: Candidates<T>,
+}
+
+impl<T: Exact> Sampler<T> {
+    fn token(&mut self, logits: &[T], rules: Option<Rules>) -> usize {
+        kernels::peaks(self.isa, logits, &mut self.peaks);
+        let top = self.peaks.iter().fold(T::LOWEST, |top, &peak| if peak > top { peak } else { top });
+        let Some(rules) = rules.filter(|_| top.to_f64().is_finite()) else { return self.argmax(logits, top) };
+
+        let gain = T::of(1.0 / f64::from(rules.temperature.max(LEAST_TEMPERATURE)));
+        let mut scale = Scale { top, gain, floor: T::LOWEST, least: T::default() };
+        if (1..logits.len() as u64).contains(&rules.top_k) {
+            scale.floor = self.kth_largest(logits, rules.top_k as usize);
+        }
+        if rules.top_p < 1.0 {
+            scale.floor = self.end_of_nucleus(logits, scale, rules.top_p);
+        }
+        scale.least = T::of(f64::from(rules.min_p) * f64::from(FULL_WEIGHT));
+        self.draw(logits, scale, rules.uniform)
+    }
+
+    fn argmax(&self, logits: &[T], top: T) -> usize {
+        let first_nan = || logits.iter().position(|logit| logit.to_f64().is_nan());
+        let start = SAMPLE_CHUNK * self.peaks.iter().take_while(|&&peak| peak < top).count();
+        let first_top = || start + logits[start..].iter().take_while(|&&logit| logit < top).count();
+        (top == T::HIGHEST).then(first_nan).flatten().unwrap_or_else(first_top)
+    }
+
+    fn kth_largest(&mut self, logits: &[T], k: usize) -> T {
+        // The peaks are logits too, so the k-th of them is no higher than the k-th of all.
+        let mut floor = T::LOWEST;
+        if k <= self.peaks.len() {
+            self.candidates.count(&self.peaks, floor);
+            floor = self.candidates.take_passing((k - 1) as f64);
+        }
+        live(logits, &self.peaks, floor).for_each(|chunk| self.candidates.count(chunk, floor));
+        self.candidates.take_passing((k - 1) as f64)
+    }
+
+    fn end_of_nucleus(&mut self, logits: &[T], scale: Scale<T>, p: f32) -> T {
+        let (mut buffer, mut total) = ([T::default(); SAMPLE_CHUNK], 0.0);
+        for chunk in live(logits, &self.peaks, scale.floor) {
+            let weights = &mut buffer[..chunk.len()];
+            total += scale.weigh(self.isa, chunk, weights);
+            self.candidates.extend(chunk, weights);
+        }
+        let just_under = ((f64::from(p) * 2f64.powi(64)) as u64).saturating_sub(1);
+        self.candidates.take_passing(share_of(total, just_under))
+    }
+
+    fn draw(&mut self, logits: &[T], scale: Scale<T>, uniform: u64) -> usize {
+        let (mut buffer, mut total) = ([T::default(); SAMPLE_CHUNK], 0.0);
+        self.sums.clear();
+        for (chunk, &peak) in logits.chunks(SAMPLE_CHUNK).zip(&self.peaks) {
+            self.sums.push(total);
+            if peak >= scale.floor {
+                total += scale.weigh(self.isa, chunk, &mut buffer[..chunk.len()]);
+            }
+        }
+        let rank = share_of(total, uniform);
+        let number = self.sums.partition_point(|&before| before <= rank) - 1;
+        let (start, mut running) = (number * SAMPLE_CHUNK, self.sums[number]);
+        let chunk = &logits[start..logits.len().min(start + SAMPLE_CHUNK)];
+        scale.weigh(self.isa, chunk, &mut buffer[..chunk.len()]);
+        let within_rank = |weight: &&T| {
+            running += weight.to_f64();
+            running <= rank
+        };
+        start + buffer.iter().take_while(within_rank).count()
+    }
+}
+
+/// The chunks that have a logit at or above `floor`.
+fn live<'a, T: Exact>(logits: &'a [T], peaks: &'a [T], floor: T) -> impl Iterator<Item = &'a [T]> {
+    logits.chunks(SAMPLE_CHUNK).zip(peaks).filter_map(move |(chunk, &peak)| (peak >= floor).then_some(chunk))
+}

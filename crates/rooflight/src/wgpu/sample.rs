@@ -1,0 +1,119 @@
+//! Sampling.
+
+use super::job::Job;
+use super::launch::Launch;
+use super::random::{declare_philox, halves};
+use super::space::{SLOTS, Space, Start, widened};
+use super::tuning::{SampleCut, THREADS, vector_of};
+use crate::Result;
+use crate::plan::{Axis, FULL_WEIGHT, LEAST_TEMPERATURE, OUT, SamplePlan, Setting, X};
+
+/// The states that hold a row's `Search`.
+const SEARCH_CELLS: usize = 4;
+/// The turns that it takes to descend through 32 bits.
+const DESCENT: usize = 32 / THREADS.ilog2() as usize;
+
+pub fn run(job: &mut Job<'_>, plan: &SamplePlan) -> Result<()> {
+    let origins = [Some(plan.out), Some(plan.x)].into_iter().chain(plan.settings.map(Setting::origin));
+    let mut space = Space::new(origins, plan.lines.axes().iter().map(widened));
+    let (outer, length) = (plan.lines.outer.len(), plan.lines.line.extent);
+    space.axes[outer] = widened(&Axis { extent: length, strides: [0, plan.lines.line.strides[X]] });
+    let most_rows = job.chip.binding_bytes / (16 * SEARCH_CELLS);
+    let pieces = job.pieces_of_at_most(most_rows.saturating_mul(length), space, outer)?;
+    pieces.iter().try_for_each(|piece| Rows::new(job, plan, piece).sample(job))
+}
+
+struct Rows<'a> {
+    plan: &'a SamplePlan,
+    space: &'a Space,
+    cut: SampleCut,
+    /// The states that a row has in each box: its search and then, if there are several slices, each one's bins.
+    cells: usize,
+}
+
+impl<'a> Rows<'a> {
+    fn new(job: &Job<'_>, plan: &'a SamplePlan, space: &'a Space) -> Self {
+        let length = plan.lines.line.extent;
+        let cut = SampleCut::new(job.chip, space.elements() / length, length);
+        Self { plan, space, cut, cells: SEARCH_CELLS + if cut.slices > 1 { cut.slices * THREADS } else { 0 } }
+    }
+
+    fn sample(&self, job: &mut Job<'_>) -> Result<()> {
+        let (length, sliced) = (self.plan.lines.line.extent, self.cut.slices > 1);
+        let states = self.space.elements() / length * self.cells;
+        let mut boxes = [job.scratch(states)?, if sliced { job.scratch(states)? } else { Start::default() }];
+        self.start(job, boxes[0])?;
+
+        let [_, top_p, _, top_k, ..] = self.plan.settings;
+        let cuts = [top_k != Setting::Given(0), top_p != Setting::Given(1f32.to_bits().into())];
+        let draw = length.next_power_of_two().ilog2().div_ceil(THREADS.ilog2()) as usize;
+        // The first turn finds the top, and the last only reads the bins of the one before.
+        let turns =
+            if sliced { 2 + draw + DESCENT * cuts.into_iter().filter(|&cuts| cuts).count() } else { 1 };
+        for turn in 0..turns {
+            self.search(job, boxes, turn)?;
+            boxes.reverse();
+        }
+        Ok(())
+    }
+
+    /// The operands in these slots and then the boxes, with an axis through a row's cells before the row's own.
+    fn with_boxes(&self, slots: impl Iterator<Item = usize> + Clone, boxes: &[Start]) -> Space {
+        let (mut space, first_box) = (Space::new([], []), slots.clone().count());
+        let starts = slots.clone().map(|slot| self.space.starts[slot]).chain(boxes.iter().copied());
+        space.starts.iter_mut().zip(starts).for_each(|(own, start)| *own = start);
+        let (outer, mut box_stride) = (self.space.rank() - 1, 0);
+        let mut axes = self.space.axes.clone();
+        axes.insert(outer, Axis { extent: self.cells, strides: [0; SLOTS] });
+        for (number, axis) in axes.iter_mut().enumerate().rev() {
+            let strides = std::mem::take(&mut axis.strides);
+            axis.strides.iter_mut().zip(slots.clone()).for_each(|(own, slot)| *own = strides[slot]);
+            axis.strides[first_box..][..boxes.len()].fill(box_stride);
+            box_stride = if number > outer { 1 } else { box_stride * axis.extent as isize };
+        }
+        Space { axes, uncounted: Some(outer), ..space }
+    }
+
+    fn launch<'b>(&self, shader: &'static str, space: &'b Space, walked: usize) -> Launch<'b> {
+        let mut launch = Launch::new(shader, space, walked);
+        launch.constant("SEARCH_CELLS", SEARCH_CELLS).constant("FULL_WEIGHT", FULL_WEIGHT as usize);
+        launch
+    }
+
+    /// Turns each row's settings into its search.
+    fn start(&self, job: &mut Job<'_>, outbox: Start) -> Result<()> {
+        let mut space = self.with_boxes(SamplePlan::FIRST_SETTING..=SamplePlan::STREAM, &[outbox]);
+        let along = space.rank() - 1;
+        space.axes[along].extent = 1;
+        // The shader counts streams in 32 bits.
+        let first_stream = std::mem::take(&mut space.starts[SamplePlan::SETTINGS.len()].at);
+        let mut launch = self.launch("sample_rules", &space, along - 1);
+        for name in SamplePlan::SETTINGS.into_iter().chain(["stream"]) {
+            launch.input(name, 1, along);
+        }
+        launch.output("outbox", 1, along);
+        declare_philox(&mut launch).constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
+        let given = self.plan.settings.map(Setting::given);
+        launch.settings(given.into_iter().chain([first_stream as u64]).flat_map(halves));
+        let groups = launch.points().div_ceil(THREADS);
+        job.push(launch, groups)
+    }
+
+    fn search(&self, job: &mut Job<'_>, boxes: [Start; 2], turn: usize) -> Result<()> {
+        let space = self.with_boxes([OUT, X].into_iter(), &boxes);
+        let (along, slices) = (space.rank() - 1, self.cut.slices);
+        let vector = vector_of([self.plan.x.dtype.size()], space.axes[along].extent);
+        let mut launch = self.launch("sample", &space, along);
+        launch.counts[along - 1] = slices;
+        launch.output("out", 1, along);
+        launch.input("x", vector, along);
+        launch.input("inbox", 1, along);
+        launch.output("outbox", 1, along);
+        launch.constant("VECTOR", vector).constant("DEPTH", self.cut.depth).constant("SLICED", slices > 1);
+        launch
+            .constant("REPLICAS", SampleCut::REPLICAS)
+            .settings([self.cut.slice_length as u32, turn as u32]);
+        let groups = launch.points();
+        job.push(launch, groups)
+    }
+}

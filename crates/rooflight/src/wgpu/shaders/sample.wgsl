@@ -1,0 +1,222 @@
+// Sampling. Each turn tallies a row into THREADS bins, and narrows its search to the bin where the running mass
+// passes the rank. Masses are integers, so the order of the atomics changes nothing.
+//
+// A workgroup takes all the turns of its row. Few rows are SLICED among several workgroups instead, and a dispatch
+// is one turn: each workgroup reads all the bins of the last, moves the search on, and tallies its slice.
+#include "sample_search.wgsl"
+
+struct Settings {
+    slice_length: u32,
+    turn: u32,
+}
+
+const DIGIT_BITS = countTrailingZeros(THREADS);
+const SIDE = 16u;
+// The low bits that no two logits of a half differ in.
+const GRAIN = F32.digits - X_TYPE.digits;
+
+// Neighbouring threads add to different replicas of a bin, so that fewer collide.
+var<workgroup> lows: array<atomic<u32>, THREADS * REPLICAS>;
+var<workgroup> carries: array<atomic<u32>, THREADS>;
+var<workgroup> masses: array<Integer, THREADS + SIDE>;
+var<workgroup> published: Search;
+
+var<private> row: Index;
+var<private> search: Search;
+
+// Rises with the logit, from minus infinity at 0. The zeros tie, and so do all NaNs, which are the highest.
+fn level_of(bits: u32) -> u32 {
+    let size = magnitude(bitcast<f32>(bits));
+    return select(INFINITY + select(size, 0u - size, bits >= SIGN), ~0u, size > INFINITY);
+}
+
+fn weight_of(x: f32, depth: u32) -> u32 {
+    let top = bitcast<f32>(select(search.top - INFINITY, (INFINITY - search.top) | SIGN, search.top < INFINITY));
+    // The difference of two halves cannot overflow.
+    let exponent = pinned(pinned(x * 0.5) - pinned(top * 0.5)) * bitcast<f32>(search.gain);
+    return select(u32(fma(exp2(max(exponent, -40.0)), f32(FULL_WEIGHT), 0.5)), FULL_WEIGHT, depth == 0u);
+}
+
+// What leaves an offset into the remaining places one digit.
+fn shift() -> u32 {
+    return 32u - DIGIT_BITS - min(countLeadingZeros(search.span), 32u - DIGIT_BITS);
+}
+
+fn tally_one(x: Value, index: u32) {
+    let depth = (search.top >> GRAIN) - (level_of(x.x) >> GRAIN);
+    let offset = select(depth, index, search.step == DRAW) - search.low;
+    if (depth <= search.deepest) & (offset <= search.span) {
+        var mass = select(weight_of(as_float(x), depth), 1u, search.step == TOP_K);
+        mass = select(mass, 0u, (search.step == DRAW) & (mass < search.least));
+        let bin = offset >> shift();
+        if atomicAdd(&lows[bin * REPLICAS + thread % REPLICAS], mass) > ~mass {
+            atomicAdd(&carries[bin], 1u);
+        }
+    }
+}
+
+// The mass in this thread's bin. In the first step, the highest level among its logits.
+fn tally(slice: u32) -> Integer {
+    var start = slice * params.settings.slice_length;
+    var end = min(start + params.settings.slice_length, params.axes[ALONG].extent);
+    if search.step == DRAW {
+        start = max(start, search.low / VECTOR * VECTOR);
+        end = min(end, search.low + search.span + 1u);
+    }
+    for (var r = 0u; r < REPLICAS; r++) {
+        atomicStore(&lows[r * THREADS + thread], 0u);
+    }
+    atomicStore(&carries[thread], 0u);
+    workgroupBarrier();
+
+    var top = 0u;
+    for (var first = start + thread * VECTOR; first < end; first += DEPTH * THREADS * VECTOR) {
+        var raws: array<x_Raw, DEPTH>;
+        var index = row;
+        for (var k = 0u; k < DEPTH; k++) {
+            index[ALONG] = min(first + k * THREADS * VECTOR, (end - 1u) / VECTOR * VECTOR);
+            raws[k] = x_raw(index);
+        }
+        for (var k = 0u; k < DEPTH; k++) {
+            let logits = x_unpack(raws[k]);
+            for (var i = 0u; i < VECTOR; i++) {
+                let at = first + k * THREADS * VECTOR + i;
+                top = max(top, select(0u, level_of(logits[i].x), at < end));
+                if (at < end) & (search.step != TOP) {
+                    tally_one(logits[i], at);
+                }
+            }
+        }
+    }
+    workgroupBarrier();
+
+    var mass = Integer(0u, atomicLoad(&carries[thread]));
+    for (var r = 0u; r < REPLICAS; r++) {
+        mass = integer_add(mass, Integer(atomicLoad(&lows[thread * REPLICAS + (thread + r) % REPLICAS]), 0u), U64);
+    }
+    return select(mass, Integer(top, 0u), search.step == TOP);
+}
+
+fn merged(a: Integer, b: Integer) -> Integer {
+    return select(integer_add(a, b, U64), max(a, b), search.step == TOP);
+}
+
+// The mass in the bins before this thread's, and in all.
+fn scan_bins(own: Integer) -> array<Integer, 2> {
+    masses[thread] = own;
+    workgroupBarrier();
+    var before = Integer();
+    for (var bin = thread / SIDE * SIDE; bin < thread; bin++) {
+        before = merged(before, masses[bin]);
+    }
+    if thread % SIDE == SIDE - 1u {
+        masses[THREADS + thread / SIDE] = merged(before, own);
+    }
+    workgroupBarrier();
+    var total = Integer();
+    for (var part = 0u; part != THREADS / SIDE; part++) {
+        total = merged(total, masses[THREADS + part]);
+        before = select(before, merged(before, masses[THREADS + part]), part < thread / SIDE);
+    }
+    return array(before, total);
+}
+
+// `fraction / 2^64` of `total`, rounded down.
+fn share_of(total: Integer, fraction: Integer) -> Integer {
+    let first = integer_add(multiply_wide(total.y, fraction.x), Integer(multiply_wide(total.x, fraction.x).y, 0u), U64);
+    let second = integer_add(multiply_wide(total.x, fraction.y), Integer(first.x, 0u), U64);
+    return integer_add(multiply_wide(total.y, fraction.y), integer_add(Integer(first.y, 0u), Integer(second.y, 0u), U64), U64);
+}
+
+fn first_rank(total: Integer) -> Integer {
+    let share = share_of(total, select(search.uniform, search.nucleus, search.step == TOP_P));
+    return select(share, Integer(min(search.last_rank, total.x - 1u), 0u), search.step == TOP_K);
+}
+
+// With no draw only the top's ties stay, and a uniform of 0 finds the first of them.
+fn with_top(top: u32) -> Search {
+    var next = search;
+    let draws = (search.gain != 0u) & (top - 1u < 2u * INFINITY - 1u);
+    next.top = top;
+    next.low = select(0u, (top >> GRAIN) - 1u, draws);
+    next.uniform = select(Integer(), search.uniform, draws);
+    return next;
+}
+
+// Goes on to the next step that has more than one place to choose from.
+fn settled(narrowed: Search) -> Search {
+    var next = narrowed;
+    let length = params.axes[ALONG].extent;
+    while (next.span == 0u) & (next.step < DRAW) {
+        next.step++;
+        next.deepest = next.low;
+        let skips = select(all(next.nucleus == Integer(~0u)), next.last_rank >= length - 1u, next.step == TOP_K);
+        if (next.step == DRAW) | !skips {
+            next.span = select(next.deepest, length - 1u, next.step == DRAW);
+            next.low = 0u;
+            next.begun = 0u;
+        }
+    }
+    next.step += u32(next.span == 0u);
+    return next;
+}
+
+fn advance(own: Integer) {
+    let scanned = scan_bins(own);
+    let rank = integer_subtract(select(first_rank(scanned[1]), search.rank, search.begun != 0u), scanned[0], U64);
+    if select(is_below(rank, own, U64), thread == 0u, search.step == TOP) {
+        var next = search;
+        if search.step == TOP {
+            next = with_top(scanned[1].x);
+        } else {
+            next.low += thread << shift();
+            next.span = min(search.span - (thread << shift()), (1u << shift()) - 1u);
+            next.rank = rank;
+            next.begun = 1u;
+        }
+        published = settled(next);
+    }
+    search = workgroupUniformLoad(&published);
+}
+
+fn receive(cell: u32) -> Value {
+    var index = row;
+    index[CELL] = cell;
+    return inbox_load(index)[0];
+}
+
+fn run(group: u32) {
+    row = locate(group);
+    let slice = row[CELL];
+    if thread == 0u {
+        var cells: Cells;
+        for (var cell = 0u; cell < SEARCH_CELLS; cell++) {
+            cells[cell] = receive(cell);
+        }
+        published = search_of(cells);
+    }
+    search = workgroupUniformLoad(&published);
+
+    if SLICED {
+        if (params.settings.turn > 0u) & (search.step != DONE) {
+            var mass = Integer();
+            for (var other = 0u; other < params.axes[CELL].count; other++) {
+                mass = merged(mass, receive(SEARCH_CELLS + other * THREADS + thread).xy);
+            }
+            advance(mass);
+        }
+        if search.step != DONE {
+            post(row, SEARCH_CELLS + slice * THREADS + thread, Value(tally(slice), 0u, 0u));
+        }
+    } else {
+        while search.step != DONE {
+            advance(tally(0u));
+        }
+    }
+    if (slice == 0u) & (thread == 0u) {
+        post_search(row, search);
+        if search.step == DONE {
+            out_store(row, EVERYTHING, array(Value(search.low, 0u, 0u, 0u)));
+        }
+    }
+}
