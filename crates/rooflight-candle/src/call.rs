@@ -1,0 +1,146 @@
+//! One call: it borrows candle's memory as views, and gives its results back as tensors.
+
+use candle_core::backend::BackendDevice;
+use candle_core::cpu_backend::CpuDevice;
+use candle_core::{DType, Device, Error, Result, Shape, Storage, Tensor, bail};
+use rooflight::{View, ViewMut};
+
+use crate::address::{Address, theirs};
+#[cfg(feature = "cuda")]
+use crate::cuda;
+use crate::{cpu, gradient};
+
+/// A result that is not yet a tensor.
+pub type Output = (Storage, Shape);
+
+pub struct Call<'a> {
+    home: &'a Device,
+    pub device: rooflight::Device,
+    #[cfg(feature = "cuda")]
+    stream: Option<std::sync::Arc<candle_core::cuda::cudarc::driver::CudaStream>>,
+}
+
+/// Runs `op` on views of `inputs`, which must all be on `home`.
+pub fn with_views<const N: usize, const M: usize>(
+    name: &'static str,
+    home: &Device,
+    inputs: [&Tensor; N],
+    op: impl FnOnce(&Call<'_>, [View<'_>; N]) -> Result<[Output; M]>,
+) -> Result<[Tensor; M]> {
+    if let Some(other) = inputs.iter().find(|input| !input.device().same_device(home)) {
+        let (lhs, rhs) = (home.location(), other.device().location());
+        return Err(Error::DeviceMismatchBinaryOp { lhs, rhs, op: name }.bt());
+    }
+    let call = Call::on(name, home)?;
+    let outputs = {
+        let locks = inputs.map(Tensor::storage_and_layout);
+        let addresses = all(locks.each_ref().map(|(storage, _)| call.read(storage)))?;
+        // SAFETY: each layout is its own tensor's.
+        let views = all(std::array::from_fn(|at| unsafe { addresses[at].view(&call.device, locks[at].1) }))?;
+        op(&call, views)?
+    };
+    all(outputs.map(|output| gradient::refusing(name, &inputs, output)))
+}
+
+fn all<T, const N: usize>(results: [Result<T>; N]) -> Result<[T; N]> {
+    let mut failure = None;
+    let values = results.map(|result| result.map_err(|error| failure = Some(error)).ok());
+    failure.map_or_else(|| Ok(values.map(|value| value.expect("none failed"))), Err)
+}
+
+impl<'a> Call<'a> {
+    fn on(name: &str, home: &'a Device) -> Result<Self> {
+        match home {
+            Device::Cpu => Ok(Self {
+                home,
+                device: rooflight::Device::cpu(),
+                #[cfg(feature = "cuda")]
+                stream: None,
+            }),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(gpu) => {
+                cuda::device(gpu).map(|(device, stream)| Self { home, device, stream: Some(stream) })
+            }
+            _ => bail!(
+                "{name}: a tensor on {:?} needs the `cuda` feature of rooflight-candle",
+                home.location()
+            ),
+        }
+    }
+
+    fn read<'b>(&'b self, storage: &'b Storage) -> Result<Address<'b>> {
+        match storage {
+            Storage::Cpu(storage) => cpu::read(storage),
+            #[cfg(feature = "cuda")]
+            Storage::Cuda(storage) => cuda::read(storage, self.stream.as_ref().expect("the call is on CUDA")),
+            _ => unreachable!("the device has been checked"),
+        }
+    }
+
+    fn write<'b>(&'b self, storage: &'b mut Storage) -> Result<Address<'b>> {
+        match storage {
+            Storage::Cpu(storage) => cpu::write(storage),
+            #[cfg(feature = "cuda")]
+            Storage::Cuda(storage) => {
+                cuda::write(storage, self.stream.as_ref().expect("the call is on CUDA"))
+            }
+            _ => unreachable!("the device has been checked"),
+        }
+    }
+
+    /// Allocates these results through candle, and has `work` fill them.
+    pub fn fill<const M: usize>(
+        &self,
+        results: rooflight::Result<[(rooflight::DType, rooflight::Layout); M]>,
+        work: impl FnOnce([ViewMut<'_>; M]) -> rooflight::Result<()>,
+    ) -> Result<[Output; M]> {
+        let results = results.map_err(Error::wrap)?;
+        let mut outputs =
+            all(results.map(|(dtype, layout)| self.allocate(theirs(dtype)?, layout.shape().into())))?;
+        let addresses = all(outputs.each_mut().map(|(storage, _)| self.write(storage)))?;
+        // SAFETY: each storage is new, and has its result's size.
+        let views = all(std::array::from_fn(|at| unsafe {
+            ViewMut::from_ptr(&self.device, addresses[at].first, results[at].0, results[at].1)
+                .map_err(Error::wrap)
+        }))?;
+        work(views).map_err(Error::wrap)?;
+        drop(addresses);
+        Ok(outputs)
+    }
+
+    fn allocate(&self, dtype: DType, shape: Shape) -> Result<Output> {
+        // SAFETY: an op fills it, or fails and it is dropped.
+        let storage = unsafe {
+            match self.home {
+                Device::Cuda(device) => Storage::Cuda(device.alloc_uninit(&shape, dtype)?),
+                _ => Storage::Cpu(CpuDevice.alloc_uninit(&shape, dtype)?),
+            }
+        };
+        Ok((storage, shape))
+    }
+}
+
+/// Runs an op with one result. The names of the inputs stand for their views in the op and its arguments.
+macro_rules! run {
+    ($name:expr, [$first:ident $(, $input:ident)*], $op:expr, $($argument:expr),+) => {
+        $crate::call::with_views($name, $first.device(), [$first $(, $input)*], |call, [$first $(, $input)*]| {
+            let (op, device) = (&$op, &call.device);
+            let result = op.result_of(device, $($argument),+).map(|result| [result]);
+            call.fill(result, |[out]| op.run_into(device, $($argument),+, out))
+        })
+        .map(|[result]| result)
+    };
+}
+
+/// As [`run`], for an op with two arguments and two results, given its two methods.
+macro_rules! run_two {
+    ($name:expr, [$a:ident, $b:ident $(, $input:ident)*], $op:expr, $results_of:ident, $run_into:ident) => {
+        $crate::call::with_views($name, $a.device(), [$a, $b $(, $input)*], |call, [$a, $b $(, $input)*]| {
+            let (op, device) = (&$op, &call.device);
+            call.fill(op.$results_of(device, $a, $b), |[first, second]| op.$run_into(device, $a, $b, first, second))
+        })
+        .map(|[first, second]| (first, second))
+    };
+}
+
+pub(crate) use {run, run_two};

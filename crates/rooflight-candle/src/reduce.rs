@@ -1,0 +1,74 @@
+//! The reductions and the running sum of candle's `Tensor`, as functions with the same names, arguments and dtypes.
+
+use candle_core::shape::{Dim, Dims};
+use candle_core::{DType, Result, Tensor};
+use rooflight::{Reduce, Scan};
+
+use crate::address::ours;
+use crate::call::run;
+
+fn reduce(
+    name: &'static str,
+    xs: &Tensor,
+    dims: &[usize],
+    op: Reduce,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
+    let axes: Vec<_> = dims.iter().map(|&dim| dim as isize).collect();
+    let op = op.axes(&axes).dtype(ours(dtype.unwrap_or(xs.dtype()))?);
+    run!(name, [xs], op, xs)
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident($dims:ident) => $op:expr, $dtype:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name<D: $dims>(xs: &Tensor, dims: D) -> Result<Tensor> {
+            if xs.device().is_metal() {
+                return xs.$name(dims);
+            }
+            reduce(stringify!($name), xs, &dims.to_indexes(xs.shape(), stringify!($name))?, $op, $dtype)
+        }
+    )*};
+}
+
+reductions! {
+    /// The sum over `dims`. Integers wrap.
+    sum(Dims) => Reduce::sum(), None;
+    /// As [`sum`], leaving a size of 1 where it reduces.
+    sum_keepdim(Dims) => Reduce::sum().keepdims(true), None;
+    /// The mean over `dims`.
+    mean(Dims) => Reduce::mean(), None;
+    /// As [`mean`], leaving a size of 1 where it reduces.
+    mean_keepdim(Dims) => Reduce::mean().keepdims(true), None;
+    /// `log(sum(exp(xs)))` over `dims`.
+    log_sum_exp(Dims) => Reduce::logsumexp(), None;
+    /// The unbiased variance along one dimension.
+    var(Dim) => Reduce::var().ddof(1), None;
+    /// As [`var`], leaving a size of 1 where it reduces.
+    var_keepdim(Dim) => Reduce::var().ddof(1).keepdims(true), None;
+    /// The largest element along one dimension, or NaN if there is one.
+    max(Dim) => Reduce::max(), None;
+    /// As [`max`], leaving a size of 1 where it reduces.
+    max_keepdim(Dim) => Reduce::max().keepdims(true), None;
+    /// The smallest element along one dimension, or NaN if there is one.
+    min(Dim) => Reduce::min(), None;
+    /// As [`min`], leaving a size of 1 where it reduces.
+    min_keepdim(Dim) => Reduce::min().keepdims(true), None;
+    /// The index, as u32, of the first NaN or else of the first largest element.
+    argmax(Dim) => Reduce::argmax(), Some(DType::U32);
+    /// As [`argmax`], leaving a size of 1 where it reduces.
+    argmax_keepdim(Dim) => Reduce::argmax().keepdims(true), Some(DType::U32);
+    /// The index, as u32, of the first NaN or else of the first smallest element.
+    argmin(Dim) => Reduce::argmin(), Some(DType::U32);
+    /// As [`argmin`], leaving a size of 1 where it reduces.
+    argmin_keepdim(Dim) => Reduce::argmin().keepdims(true), Some(DType::U32);
+}
+
+/// The running sum along `dim`, in the dtype of `xs`.
+pub fn cumsum<D: Dim>(xs: &Tensor, dim: D) -> Result<Tensor> {
+    if xs.device().is_metal() {
+        return xs.cumsum(dim);
+    }
+    let op = Scan::sum().axis(dim.to_index(xs.shape(), "cumsum")? as isize).dtype(ours(xs.dtype())?);
+    run!("cumsum", [xs], op, xs)
+}

@@ -1,0 +1,54 @@
+//! All of `candle_nn::rotary_emb`, on rooflight, and the rotation of queries and keys in one call.
+//!
+//! `cos` and `sin` are `[T, D/2]` or `[B, T, D/2]`, of any float dtype. As in candle, they may have rows to spare.
+
+use candle_core::{D, Result, Tensor, bail};
+pub use candle_nn::rotary_emb::*;
+use rooflight::Rope;
+
+use crate::call::{run, run_two};
+use crate::stock::on_metal;
+
+/// The rows of the tables that the tokens of `xs` use.
+fn tables(xs: &Tensor, seq_axis: isize, [cos, sin]: [&Tensor; 2]) -> Result<[Tensor; 2]> {
+    let (_, second, third, _) = xs.dims4()?;
+    let tokens = if seq_axis == -2 { third } else { second };
+    let used = |name, table: &Tensor| match table.dims() {
+        &[.., rows, _] if rows >= tokens => table.narrow(D::Minus2, 0, tokens),
+        shape => bail!("rope: {name} has shape {shape:?}, which lacks a row for each of {tokens} tokens"),
+    };
+    Ok([used("cos", cos)?, used("sin", sin)?])
+}
+
+macro_rules! rotations {
+    ($($(#[$doc:meta])* $one:ident, $two:ident: interleaved $interleaved:literal, seq_axis $seq_axis:literal;)*) => {$(
+        $(#[$doc])*
+        pub fn $one(xs: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
+            on_metal!(xs, $one(xs, cos, sin));
+            let [cos, sin] = &tables(xs, $seq_axis, [cos, sin])?;
+            run!(stringify!($one), [xs, cos, sin], Rope::new(cos, sin).interleaved($interleaved).seq_axis($seq_axis), xs)
+        }
+
+        #[doc = concat!("[`", stringify!($one), "`] of queries and of keys, which may have fewer heads.")]
+        pub fn $two(q: &Tensor, k: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<(Tensor, Tensor)> {
+            on_metal!(q, $two(q, k, cos, sin));
+            let [cos, sin] = &tables(q, $seq_axis, [cos, sin])?;
+            run_two!(
+                stringify!($two),
+                [q, k, cos, sin],
+                Rope::new(cos, sin).interleaved($interleaved).seq_axis($seq_axis),
+                results_of_qk,
+                run_qk_into
+            )
+        }
+    )*};
+}
+
+rotations! {
+    /// Rotates `[B, H, T, D]`, pairing each feature with the one half a head away.
+    rope, rope_qk: interleaved false, seq_axis -2;
+    /// Rotates `[B, H, T, D]`, pairing neighbouring features.
+    rope_i, rope_i_qk: interleaved true, seq_axis -2;
+    /// Rotates `[B, T, H, D]`, pairing each feature with the one half a head away.
+    rope_thd, rope_thd_qk: interleaved false, seq_axis -3;
+}

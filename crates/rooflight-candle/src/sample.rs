@@ -1,0 +1,103 @@
+//! Drawing tokens from logits.
+
+use candle_core::{Device, Result, Tensor};
+use rooflight::{DType, Operand};
+
+use crate::call::run;
+
+/// A number, or a tensor on the logits' device that broadcasts to their rows. Make one with `From`.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting<'a>(Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Source<'a> {
+    Number(Operand<'static>),
+    Tensor(&'a Tensor),
+}
+
+macro_rules! numbers {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Setting<'_> {
+            fn from(number: $type) -> Self {
+                Self(Source::Number(number.into()))
+            }
+        }
+    )*};
+}
+
+numbers!(i32, u32, i64, u64, usize, f32, f64);
+
+impl<'a> From<&'a Tensor> for Setting<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self(Source::Tensor(tensor))
+    }
+}
+
+/// [`rooflight::Sample`] on candle's tensors: a u32 token from each row of logits, with no copy to the host. Metal
+/// tensors do go through the host, since candle has no such op.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    seed: Setting<'a>,
+    offset: Setting<'a>,
+    temperature: Setting<'a>,
+    top_k: Setting<'a>,
+    top_p: Setting<'a>,
+    min_p: Setting<'a>,
+}
+
+macro_rules! setters {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("As [`rooflight::Sample::", stringify!($name), "`].")]
+        pub fn $name(self, $name: impl Into<Setting<'a>>) -> Self {
+            Self { $name: $name.into(), ..self }
+        }
+    )*};
+}
+
+impl<'a> Sample<'a> {
+    /// As [`rooflight::Sample::new`]: `offset` is the number of the step.
+    pub fn new(seed: impl Into<Setting<'a>>, offset: impl Into<Setting<'a>>) -> Self {
+        let [temperature, top_k, top_p, min_p] = [1, 0, 1, 0].map(Setting::from);
+        Self { seed: seed.into(), offset: offset.into(), temperature, top_k, top_p, min_p }
+    }
+
+    setters!(temperature top_k top_p min_p);
+
+    /// Draws along the last dimension.
+    pub fn run(&self, logits: &Tensor) -> Result<Tensor> {
+        let device = logits.device();
+        let reachable = |tensor: &Tensor| {
+            if device.is_metal() { tensor.to_device(&Device::Cpu) } else { Ok(tensor.clone()) }
+        };
+        let logits = &reachable(logits)?;
+        // The logits stand in for a setting that is a number.
+        let tensor = |setting: Setting<'_>| match setting.0 {
+            Source::Number(_) => Ok(logits.clone()),
+            Source::Tensor(tensor) => reachable(tensor),
+        };
+        let (seed, offset, temperature) =
+            (&tensor(self.seed)?, &tensor(self.offset)?, &tensor(self.temperature)?);
+        let (top_k, top_p, min_p) = (&tensor(self.top_k)?, &tensor(self.top_p)?, &tensor(self.min_p)?);
+        let tokens = run!(
+            "sample",
+            [logits, seed, offset, temperature, top_k, top_p, min_p],
+            rooflight::Sample::new(self.seed.operand(seed), self.offset.operand(offset))
+                .temperature(self.temperature.operand(temperature))
+                .top_k(self.top_k.operand(top_k))
+                .top_p(self.top_p.operand(top_p))
+                .min_p(self.min_p.operand(min_p))
+                .dtype(DType::U32),
+            logits
+        );
+        tokens?.to_device(device)
+    }
+}
+
+impl Setting<'_> {
+    fn operand(self, view: rooflight::View<'_>) -> Operand<'_> {
+        match self.0 {
+            Source::Number(number) => number,
+            Source::Tensor(_) => view.into(),
+        }
+    }
+}
