@@ -17,6 +17,7 @@ import report
 import timing
 import torch
 from cells import Cell, Op, grid
+from chains import chains
 from torch import Tensor
 from vendor import Vendor
 
@@ -118,6 +119,7 @@ def main() -> None:
         "--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--calls", action="store_true", help="only the cost of one call, and no cells")
+    parser.add_argument("--chains", action="store_true", help="the fused chains, in place of the grid")
     parser.add_argument("--json", type=Path, help="write the measurements here")
     parser.add_argument("--chart", type=Path, help="draw them here, as .svg or .png")
     options = parser.parse_args()
@@ -125,9 +127,8 @@ def main() -> None:
         parser.error("--calls times no cells, so it takes no filter and draws no chart")
 
     on_gpu = options.device == "cuda"
-    cells = [
-        cell for cell in grid(options.device, 1 if on_gpu else CPU_SHRINK) if options.filter in cell.name
-    ]
+    workloads = (chains if options.chains else grid)(options.device, 1 if on_gpu else CPU_SHRINK)
+    cells = [cell for cell in workloads if options.filter in cell.name]
     if not cells:
         parser.error(f"no cell's name contains {options.filter!r}")
     cpu = f"CPU, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"

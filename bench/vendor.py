@@ -10,18 +10,23 @@ import torch
 from torch import Tensor
 
 
-class Vendor:
-    def __init__(self) -> None:
+class Library:
+    def __init__(self, file: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            library, source = Path(folder, "vendor.so"), Path(__file__).with_suffix(".cu")
+            library, source = Path(folder, "vendor.so"), Path(__file__).with_name(file)
             options = ["-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", "-lcurand"]
             subprocess.run(["nvcc", str(source), "-o", str(library), *options], check=True)
             self.library = ctypes.CDLL(str(library))
-        self.call("start")
 
     def call(self, name: str, *arguments: object) -> None:
         if status := getattr(self.library, name)(*arguments):
             raise RuntimeError(f"{name} failed with status {status}")
+
+
+class Vendor(Library):
+    def __init__(self) -> None:
+        super().__init__("vendor.cu")
+        self.call("start")
 
     def op(self, cell: str, x: Tensor, result: Tensor) -> Callable[[Tensor], Tensor] | None:
         """They cover some of the cells that have one axis."""

@@ -8,8 +8,9 @@ op takes ``out=``, which may be an input. Nothing is promoted or moved between d
 array([2, 0])
 """
 
-from . import random
+from . import blocks, random
 from ._core import Tensor, asarray, devices
+from ._fuse import fuse, moments
 from ._map import (
     abs,
     add,
@@ -51,6 +52,8 @@ from ._map import (
     tanh,
     where,
 )
+from ._moments import Moments
+from ._paths import Paths
 from ._reduce import (
     argmax,
     argmin,
@@ -70,6 +73,8 @@ from ._rows import add_layer_norm, add_rms_norm, layer_norm, log_softmax, rms_no
 from ._sample import sample
 
 __all__ = [
+    "Moments",
+    "Paths",
     "Tensor",
     "abs",
     "add",
@@ -79,6 +84,7 @@ __all__ = [
     "argmin",
     "asarray",
     "astype",
+    "blocks",
     "ceil",
     "clip",
     "cos",
@@ -92,6 +98,7 @@ __all__ = [
     "erf",
     "exp",
     "floor",
+    "fuse",
     "gelu",
     "glu",
     "greater",
@@ -111,6 +118,7 @@ __all__ = [
     "mean",
     "min",
     "minimum",
+    "moments",
     "multiply",
     "negative",
     "not_equal",

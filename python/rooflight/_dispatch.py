@@ -1,9 +1,11 @@
 """What the public functions share."""
 
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from . import _core
 
@@ -17,8 +19,31 @@ DType: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# The trace of each thread that is inside a fused function or a simulation's.
+_traces: dict[int, Any] = {}
+
+
+def current_trace() -> Any:
+    return _traces.get(threading.get_ident()) if _traces else None
+
+
+@contextmanager
+def tracing(trace: object) -> Iterator[None]:
+    outer, thread = current_trace(), threading.get_ident()
+    _traces[thread] = trace
+    try:
+        yield
+    finally:
+        if outer is None:
+            del _traces[thread]
+        else:
+            _traces[thread] = outer
+
+
 def kernels() -> Any:
-    """The native functions, or their stand-ins while PyTorch's compiler traces the caller."""
+    """The native functions, or their stand-ins while rooflight or PyTorch's compiler traces the caller."""
+    if _traces and (trace := current_trace()) is not None:
+        return trace
     # Asking costs a tenth of a small call, and nothing is traced before the compiler has been imported.
     if "torch._dynamo" in sys.modules:
         is_compiling = getattr(sys.modules.get("torch.compiler"), "is_compiling", None)
@@ -32,7 +57,10 @@ def kernels() -> Any:
 def as_tuple(numbers: int | Sequence[int]) -> tuple[int, ...]:
     if isinstance(numbers, int):  # Much quicker to test than Integral.
         return (numbers,)
-    return (int(numbers),) if isinstance(numbers, Integral) else tuple(numbers)
+    if isinstance(numbers, Integral):
+        return (int(numbers),)
+    # A number that is traced stands for one integer.
+    return (cast(int, numbers),) if hasattr(numbers, "is_host_number") else tuple(numbers)
 
 
 def publish(function: Function, name: str, doc: str) -> Function:

@@ -82,6 +82,7 @@ def test_help_lists_exactly_the_ops_tested_here(cli: Cli) -> None:
         "uniform",
         "normal",
         "bits",
+        "sample",
     ]
     assert sorted(listed) == sorted(tested)
 

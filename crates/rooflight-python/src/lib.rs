@@ -6,8 +6,10 @@ mod call;
 mod devices;
 mod dlpack;
 mod errors;
+mod fuse;
 mod ndarray;
 mod ops;
+mod paths;
 mod tensor;
 mod threads;
 mod torch;
@@ -17,10 +19,12 @@ mod _core {
     #[pymodule_export]
     use crate::{
         devices::devices,
+        fuse::{blocks, fused, merge_moments, statistics},
         ops::{
             added_norm, astype, binary, clip, glu, norm, powi, random, reduce, rope, rope_qk, sample, scan,
             select, softmax, unary,
         },
+        paths::Paths,
         tensor::{Tensor, asarray},
     };
 

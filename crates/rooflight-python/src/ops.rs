@@ -16,11 +16,13 @@ type Given<'a, 'py> = Option<&'a Object<'py>>;
 type Two<'py> = (Object<'py>, Object<'py>);
 
 macro_rules! finish {
-    ($call:expr, $op:expr, $($argument:expr),+) => {{
+    ($call:expr, $op:expr $(, $argument:expr)*) => {{
         let op = &$op;
-        $call.finish(|device| op.result_of(device, $($argument),+), |device, out| op.run_into(device, $($argument),+, out))
+        $call.finish(|device| op.result_of(device $(, $argument)*), |device, out| op.run_into(device $(, $argument)*, out))
     }};
 }
+
+pub(crate) use finish;
 
 macro_rules! finish_two {
     ($call:expr, $op:expr, $results_of:ident, $run_into:ident, $a:expr, $b:expr) => {{
@@ -67,17 +69,67 @@ fn with<Op, T>(op: Op, option: Option<T>, set: impl FnOnce(Op, T) -> Op) -> Op {
 }
 
 /// An integer argument that must lie in `T`'s range.
-fn bounded<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
+pub fn bounded<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
     let Ok(value) = T::try_from(value) else {
         raise!(PyValueError, "{name} is {value}, which is out of range for a {}", std::any::type_name::<T>());
     };
     Ok(value)
 }
 
+#[inline(always)]
+pub fn unary_named(name: &str) -> PyResult<Unary> {
+    Ok(
+        named!(name, Unary: negative abs floor ceil round logical_not exp log log1p sqrt rsqrt sin cos tanh erf
+        sigmoid softplus silu gelu gelu_tanh),
+    )
+}
+
+#[inline(always)]
+pub fn binary_named(name: &str) -> PyResult<Binary> {
+    Ok(named!(name, Binary: add subtract multiply divide minimum maximum pow equal not_equal less less_equal
+        greater greater_equal logical_and logical_or))
+}
+
+#[inline(always)]
+pub fn reduction(
+    name: &str,
+    axis: Option<Axes>,
+    keepdims: bool,
+    dtype: Option<DTypeArgument>,
+    ddof: i128,
+) -> PyResult<Reduce> {
+    let op = named!(name, Reduce: sum prod min max mean var logsumexp argmin argmax);
+    let op = with(
+        op.keepdims(keepdims).ddof(bounded("ddof", ddof)?),
+        axis.as_ref().map(|axes| &axes.0[..]),
+        Reduce::axes,
+    );
+    Ok(with(op, dtype.map(|dtype| dtype.0), Reduce::dtype))
+}
+
+/// With its usual dtype.
+pub fn random_named(name: &str, words: [i128; 3], generator: &str) -> PyResult<(Random, DType)> {
+    let [seed, stream, offset] = words;
+    let (seed, stream, offset) =
+        (bounded("seed", seed)?, bounded("stream", stream)?, bounded("offset", offset)?);
+    let (op, usual) = match name {
+        "bits" => (Random::bits(seed), DType::U32),
+        "uniform" => (Random::uniform(seed), DType::F32),
+        "open_uniform" => (Random::open_uniform(seed), DType::F32),
+        "normal" => (Random::normal(seed), DType::F32),
+        other => raise!(PyValueError, "there is no op {other:?}"),
+    };
+    let op = op.stream(stream).offset(offset).generator(match generator {
+        "philox" => Generator::Philox,
+        "xorshift32" => Generator::Xorshift32,
+        other => raise!(PyValueError, "generator is {other:?}, expected \"philox\" or \"xorshift32\""),
+    });
+    Ok((op, usual))
+}
+
 #[pyfunction]
 pub fn unary<'py>(name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
-    let op = named!(name, Unary: negative abs floor ceil round logical_not exp log log1p sqrt rsqrt sin cos tanh erf
-        sigmoid softplus silu gelu gelu_tanh);
+    let op = unary_named(name)?;
     let takes_integers = matches!(name, "negative" | "abs" | "floor" | "ceil" | "round" | "logical_not");
     elementwise(op, x, (!takes_integers).then_some(DType::F64), out)
 }
@@ -106,8 +158,7 @@ pub fn binary<'py>(
     b: &Object<'py>,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let op = named!(name, Binary: add subtract multiply divide minimum maximum pow equal not_equal less less_equal
-        greater greater_equal logical_and logical_or);
+    let op = binary_named(name)?;
     let mut call = Call::new(a.py(), &[Some(a), Some(b)], out)?;
     let [a, b] = call.pair(a, b)?;
     call.allow_in_place();
@@ -177,15 +228,10 @@ pub fn reduce<'py>(
     ddof: i128,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let op = named!(name, Reduce: sum prod min max mean var logsumexp argmin argmax);
-    let op = with(
-        op.keepdims(keepdims).ddof(bounded("ddof", ddof)?),
-        axis.as_ref().map(|axes| &axes.0[..]),
-        Reduce::axes,
-    );
+    let op = reduction(name, axis, keepdims, dtype, ddof)?;
     let mut call = Call::new(x.py(), &[Some(x)], out)?;
     let x = call.view("x", x, matches!(name, "mean" | "var" | "logsumexp").then_some(DType::F64))?;
-    finish!(call, with(op, dtype.map(|dtype| dtype.0), Reduce::dtype), x)
+    finish!(call, op, x)
 }
 
 #[pyfunction]
@@ -320,21 +366,7 @@ pub fn random<'py>(
     device: Given<'_, 'py>,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let [seed, stream, offset] = words;
-    let (seed, stream, offset) =
-        (bounded("seed", seed)?, bounded("stream", stream)?, bounded("offset", offset)?);
-    let (op, usual) = match name {
-        "bits" => (Random::bits(seed), DType::U32),
-        "uniform" => (Random::uniform(seed), DType::F32),
-        "open_uniform" => (Random::open_uniform(seed), DType::F32),
-        "normal" => (Random::normal(seed), DType::F32),
-        other => raise!(PyValueError, "there is no op {other:?}"),
-    };
-    let op = op.stream(stream).offset(offset).generator(match generator {
-        "philox" => Generator::Philox,
-        "xorshift32" => Generator::Xorshift32,
-        other => raise!(PyValueError, "generator is {other:?}, expected \"philox\" or \"xorshift32\""),
-    });
+    let (op, usual) = random_named(name, words, generator)?;
     let shape = shape.into_iter().map(|extent| bounded("an extent", extent)).collect::<PyResult<Vec<_>>>()?;
     let (layout, dtype) = (Layout::contiguous(&shape).or_raise()?, dtype.map(|dtype| dtype.0));
     let home = device.map(Home::named).transpose()?;

@@ -11,6 +11,8 @@ pub enum Data {
     /// Floats from -3 to 5, whose sums drift away from 0. Integers take any bits, and true any non-zero byte.
     Plain,
     Between(f64, f64),
+    /// Sixteenths from -4 to 4, which a half holds, and whose sums and products are exact in f32.
+    Sixteenths,
     /// Has no largest value in sight, so that a running maximum keeps rising and has few ties.
     HeavyTails,
     /// The lower values tie all the time, and the extremes about twice in so many elements.
@@ -81,6 +83,7 @@ impl Data {
         let value = match *self {
             Self::Marked(value, _) => value,
             Self::Between(low, high) => noise.between(low, high),
+            Self::Sixteenths => noise.between(-64.0, 64.0).round() / 16.0,
             Self::Factors(period) if dtype == Bool => f64::from(noise.below(period) != 0),
             _ if dtype == Bool => return [0, 0, 0, 1, 2, 0x80][noise.below(6)],
             Self::Factors(_) if !float => return noise.word() | 1,

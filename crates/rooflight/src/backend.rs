@@ -3,8 +3,11 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::Result;
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
+    SoftmaxPlan,
+};
+use crate::{Moments, Result};
 
 /// An address space. A device runs on the views that are in its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +77,12 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn rope(&self, plans: &[RopePlan]) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
     unsafe fn sample(&self, plan: &SamplePlan) -> Result<()>;
+    /// Waits for the moments of a map's values, which are floats. The plan's output has no memory.
+    unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments>;
+    /// If the plan yields moments, it waits for them.
+    unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>>;
+
+    fn launch_bounds(&self) -> LaunchBounds;
 
     /// The lengths of a line at which some kernel for `dtype` changes its path or its geometry.
     #[cfg(feature = "testing")]

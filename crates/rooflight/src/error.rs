@@ -21,6 +21,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The driver or the kernel compiler failed.
     Backend,
+    /// The caller stopped a simulation.
+    Interrupted,
 }
 
 /// A failed call. Its message names the op, the argument, what it got and what it needed.

@@ -22,6 +22,7 @@
 //! ```
 
 mod backend;
+pub mod blocks;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -29,7 +30,10 @@ mod device;
 mod dtype;
 mod error;
 mod layout;
+mod moments;
 mod ops;
+#[cfg(feature = "rand_core-0_10")]
+mod philox;
 mod plan;
 mod scalar;
 mod tensor;
@@ -45,14 +49,19 @@ pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use layout::{Layout, MAX_RANK};
+pub use moments::Moments;
+pub use ops::fuse::{Expr, Reduced};
 pub use ops::map::{Activation, Binary, Cast, Clip, Fill, Operand, Unary, Where};
 pub use ops::norm::{LayerNorm, RmsNorm};
+pub use ops::paths::{Draw, Paths, Simulation};
 pub use ops::random::{Generator, Random};
 pub use ops::reduce::Reduce;
 pub use ops::rope::Rope;
 pub use ops::sample::Sample;
 pub use ops::scan::Scan;
 pub use ops::softmax::Softmax;
+#[cfg(feature = "rand_core-0_10")]
+pub use philox::Philox;
 pub use scalar::Scalar;
 pub use tensor::Tensor;
 pub use view::{View, ViewMut};

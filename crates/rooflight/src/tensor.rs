@@ -130,6 +130,12 @@ impl Tensor {
         self.region.shape()
     }
 
+    /// The same elements, in the same order, under another shape.
+    pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
+        (self.region.layout, _) = self.region.layout.reshape(shape)?;
+        Ok(self)
+    }
+
     /// Borrows all of it for reading.
     pub fn view(&self) -> View<'_> {
         View::of(self.region)

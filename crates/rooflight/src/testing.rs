@@ -1,6 +1,7 @@
 //! Hooks for the conformance suite and the benchmark. They are outside the interface, and may change at any time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::Place;
@@ -18,6 +19,18 @@ pub fn thresholds(device: &Device, dtype: DType) -> Vec<usize> {
     lengths.sort_unstable();
     lengths.dedup();
     lengths
+}
+
+static KERNELS_COMPILED: AtomicUsize = AtomicUsize::new(0);
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) fn count_compile() {
+    KERNELS_COMPILED.fetch_add(1, Ordering::Relaxed);
+}
+
+/// The variants of kernels that this process has compiled or loaded, on any device.
+pub fn kernels_compiled() -> usize {
+    KERNELS_COMPILED.load(Ordering::Relaxed)
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's

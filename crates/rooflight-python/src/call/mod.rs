@@ -133,6 +133,24 @@ impl<'a, 'py> Call<'a, 'py> {
         })
     }
 
+    pub fn home(&self) -> Home {
+        self.home
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Whether an argument that is no number, list or NumPy array has decided the device, or an output has.
+    pub fn has_arrays(&self) -> bool {
+        !self.outs.is_empty() || self.leader.is_some_and(|(kind, _)| kind.rank() > 0)
+    }
+
+    /// Says that the op works through this many elements.
+    pub fn expect_work(&mut self, elements: usize) {
+        self.largest = self.largest.max(elements);
+    }
+
     fn borrow(&mut self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Array> {
         let copy = match Kind::of(object)? {
             Kind::NumPy => {
@@ -184,7 +202,7 @@ impl<'a, 'py> Call<'a, 'py> {
         }
         let array = self.borrow(name, object, float)?;
         self.outs.iter_mut().for_each(|out| out.note_input(self.compared, &array));
-        self.compared += 1;
+        self.compared = (self.compared + 1).min(u32::BITS - 1);
         let Array { home, address, dtype, layout, .. } = array;
         (self.latest, self.largest) = (Some(dtype), self.largest.max(layout.len()));
         let device = if home == self.home { &self.device } else { &home.device(self.py, DEFAULT_STREAM)? };
@@ -248,7 +266,7 @@ impl<'a, 'py> Call<'a, 'py> {
 }
 
 /// A number of Python's or NumPy's.
-fn scalar(object: &Object<'_>) -> PyResult<Option<Operand<'static>>> {
+pub fn scalar(object: &Object<'_>) -> PyResult<Option<Operand<'static>>> {
     Ok(Some(if let Ok(value) = object.cast::<PyFloat>() {
         value.value().into()
     } else if let Ok(value) = object.cast::<PyBool>() {

@@ -190,14 +190,16 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     #[inline(always)]
-    fn run(
+    pub fn run<T: Send>(
         &self,
         written: usize,
-        work: impl FnOnce(&Device) -> rooflight::Result<()> + Send,
-    ) -> PyResult<()> {
+        work: impl FnOnce(&Device) -> rooflight::Result<T> + Send,
+    ) -> PyResult<T> {
         // DLPack has no way to hand memory back in stream order, and its owner may reuse it at once.
         let (device, wait) = (&self.device, !self.leases.is_empty());
-        let run = || work(device).and_then(|()| if wait { device.synchronize() } else { Ok(()) });
+        let run = || {
+            work(device).and_then(|done| if wait { device.synchronize().map(|()| done) } else { Ok(done) })
+        };
         threads::run(self.py, device, self.largest.max(written), run)?.or_raise()
     }
 }

@@ -14,6 +14,7 @@ use crate::limits::refused;
 use crate::ops::Fold::Sum;
 use crate::ops::map::{ADD, astype};
 use crate::ops::norm::LAYER_NORM;
+use crate::ops::paths::Simulation;
 use crate::ops::random::Distribution::{Normal, Uniform};
 use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
@@ -68,6 +69,8 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         crate::ops::random::Random { offset: 3, ..Normal.seeded(1) }
             .of(BF16, &[301, 333])
             .in_form(Form::Into(Ragged)),
+        super::fuse::noisy(&[301, 333]).of([rows(F32)]).in_form(Form::Into(Ragged)),
+        Simulation { steps: 90, traced: true, ..super::paths::SMALL }.call(),
         Sample { top_p: 0.9, ..SAMPLE }.of(tensor(F32, &[9, 9001])),
         Sample { stored: &["top_k"], ..SAMPLE }.with(tensor(BF16, &[3, 700, 5]), [tensor(U8, &[700])]),
     ];

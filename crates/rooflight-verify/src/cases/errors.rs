@@ -3,8 +3,8 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Cast, Clip, Device, Fill, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample,
-    Scan, Softmax, Tensor, Unary, ViewMut, Where,
+    Activation, Binary, Cast, Clip, Device, Expr, Fill, LayerNorm, Paths, Random, Reduce, Result, RmsNorm,
+    Rope, Sample, Scan, Softmax, Tensor, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -211,6 +211,71 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     }),
     ("sample: an index is i64 or u32, not f32", DTYPE, |i, out| {
         Sample::new(0, 0).run_into(i.0, &i.x()?, out)
+    }),
+    ("fuse: add: b is f16, expected f32; cast", DTYPE, |i, out| {
+        (Expr::from(&i.x()?) + &i.of(F16, &[4])?).run_into(i.0, out)
+    }),
+    ("fuse: exp: x is i32, expected a float", DTYPE, |i, out| {
+        Expr::target().cast(I32).exp().run_into(i.0, out)
+    }),
+    ("fuse: where: condition is f32", DTYPE, |i, out| Expr::target().select(1, 0).run_into(i.0, out)),
+    ("fuse: a tensor has shape [3], which does not broadcast", Argument, |i, out| {
+        (Expr::target() * &i.floats(&[3])?).run_into(i.0, out)
+    }),
+    ("fuse: the expression has only scalars", Argument, |i, out| (Expr::from(1) + 2).run_into(i.0, out)),
+    ("fuse: bits: the dtype is f32", DTYPE, |i, out| {
+        Expr::random(Random::bits(0), F32, &[2, 4]).run_into(i.0, out)
+    }),
+    ("fuse: only an elementwise run into an output has a target", Argument, |i, out| {
+        Expr::target().reduce(Reduce::sum()).run_into(i.0, out)
+    }),
+    ("fuse: sum: axis 2 is out of range", Argument, |i, out| {
+        Expr::from(&i.x()?).exp().reduce(Reduce::sum().axis(2)).run_into(i.0, out)
+    }),
+    ("fuse: the expression is past the limit of 128 ops", ErrorKind::Unsupported, |i, out| {
+        (0..1_000_000).fold(Expr::target(), |x, _| -x).run_into(i.0, out)
+    }),
+    ("fuse: the expression is past the limit of 128 ops; split", ErrorKind::Unsupported, |i, out| {
+        (0..60).fold(Expr::target(), |x, _| x.sin() + x.cos()).run_into(i.0, out)
+    }),
+    ("fuse: the expression is past the limit of 64 scalars", ErrorKind::Unsupported, |i, out| {
+        (0..65).fold(Expr::target(), |x, _| x.powi(2)).run_into(i.0, out)
+    }),
+    ("fuse: the expression is past the limit of 8 tensors and draws", ErrorKind::Unsupported, |i, out| {
+        (0..8)
+            .fold(Expr::target(), |x, seed| x + Expr::random(Random::normal(seed), F32, &[4]))
+            .run_into(i.0, out)
+    }),
+    ("moments: x is i32, expected a float", DTYPE, |i, _| {
+        Expr::from(&i.of(I32, &[4])?).moments(i.0).map(drop)
+    }),
+    ("paths: step gives 2 values, but init has 1", Argument, |i, _| {
+        Paths::new([0], 1, |s, _| [s[0].clone(), -&s[0]], |s| s.to_vec()).simulate(0, 1).values(i.0).map(drop)
+    }),
+    ("paths: result gives bool, expected f32", DTYPE, |i, _| {
+        Paths::new([0], 1, |s, _| s.to_vec(), |s| [s[0].less(1)]).simulate(0, 1).values(i.0).map(drop)
+    }),
+    ("paths: 16777217 steps are past the limit", ErrorKind::Unsupported, |i, _| {
+        Paths::new([0], (1 << 24) + 1, |s, _| s.to_vec(), |s| s.to_vec()).simulate(0, 1).values(i.0).map(drop)
+    }),
+    ("paths: 17 draws in a step are past the limit", ErrorKind::Unsupported, |i, _| {
+        Paths::new([0], 1, |s, draw| [(0..17).fold(s[0].clone(), |x, _| x + draw.normal())], |s| s.to_vec())
+            .simulate(0, 1)
+            .values(i.0)
+            .map(drop)
+    }),
+    ("paths: step: a simulation takes only numbers", Argument, |i, _| {
+        Paths::new([0], 1, |_, _| [Expr::random(Random::normal(0), F32, &[])], |s| s.to_vec())
+            .simulate(0, 1)
+            .values(i.0)
+            .map(drop)
+    }),
+    ("paths: 2 paths from", Argument, |i, _| {
+        Paths::new([0], 1, |s, _| s.to_vec(), |s| s.to_vec())
+            .simulate(0, 2)
+            .first(u64::MAX)
+            .values(i.0)
+            .map(drop)
     }),
     ("bits: the dtype is f32, expected u32", DTYPE, |i, out| Random::bits(0).run_into(i.0, out)),
     ("normal: 8 elements from offset", Argument, |i, out| {

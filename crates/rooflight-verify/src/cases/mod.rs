@@ -6,11 +6,13 @@
 mod added;
 mod bindings;
 mod errors;
+mod fuse;
 mod hard;
 mod huge;
 mod lines;
 mod map;
 mod norm;
+mod paths;
 mod queues;
 mod random;
 mod reduce;
@@ -83,6 +85,8 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         rope::add,
         random::add,
         sample::add,
+        fuse::add,
+        paths::add,
         hard::add,
         errors::add,
         queues::add,

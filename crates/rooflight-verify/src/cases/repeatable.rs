@@ -52,7 +52,7 @@ pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
 }
 
 /// Three rows, each alone and then repeated through batches that differ in all that must not matter.
-fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, len: usize) -> Verdict {
+pub fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, len: usize) -> Verdict {
     let rows: Vec<_> = (0..)
         .zip([Data::Spikes, Data::Plain, Data::Spikes])
         .map(|(seed, data)| data.generate(dtype, &[1, len], seed))

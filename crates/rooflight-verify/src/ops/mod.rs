@@ -1,10 +1,13 @@
 //! For each family: how to call the library, and the reference that says what it must give.
 
 mod fold;
+pub mod fuse;
 pub mod glu;
 pub mod map;
+pub mod moments;
 pub mod norm;
 mod parts;
+pub mod paths;
 pub mod random;
 pub mod reduce;
 pub mod rope;

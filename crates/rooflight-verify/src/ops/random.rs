@@ -11,7 +11,7 @@ use crate::call::{Arg, Call, Op, Target};
 use crate::judge::{Judge, Tolerance, Want};
 
 /// How far a normal below f64 may be off, for any words.
-const NORMAL_ERROR: f64 = 2e-5;
+pub const NORMAL_ERROR: f64 = 2e-5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distribution {
@@ -92,32 +92,39 @@ impl Random {
         (top >> (64 - digits) | u64::from(open)) as f64 * power_of_two(-digits)
     }
 
-    fn normal(&self, dtype: DType, element: u128) -> Want {
+    /// With its radius.
+    fn normal(&self, dtype: DType, element: u128) -> (f64, f64) {
         let [u, v] = [element & !1, element | 1].map(|element| match dtype {
             DType::F64 => self.uniform(dtype, element, true),
             _ => (f64::from(self.word(element)) + 0.5) * power_of_two(-32),
         });
         let (radius, angle) = ((-2.0 * u.ln()).sqrt(), TAU * v);
-        let value = radius * if element.is_multiple_of(2) { angle.sin() } else { angle.cos() };
-        match dtype {
-            DType::F64 => Tolerance::of(dtype).against(value, radius.max(1.0)),
-            _ => Want::near(value, NORMAL_ERROR),
+        (radius * if element.is_multiple_of(2) { angle.sin() } else { angle.cos() }, radius)
+    }
+
+    pub fn value(&self, dtype: DType, element: u128) -> f64 {
+        match self.distribution {
+            Distribution::Bits => self.word(element).into(),
+            Distribution::Uniform => self.uniform(dtype, element, false),
+            Distribution::OpenUniform => self.uniform(dtype, element, true),
+            Distribution::Normal => self.normal(dtype, element).0,
         }
     }
 
-    fn in_library(&self) -> (&'static str, rooflight::Random) {
-        match self.distribution {
+    pub fn in_library(&self) -> (&'static str, rooflight::Random) {
+        let (name, op) = match self.distribution {
             Distribution::Bits => ("bits", rooflight::Random::bits(self.seed)),
             Distribution::Uniform => ("uniform", rooflight::Random::uniform(self.seed)),
             Distribution::OpenUniform => ("open_uniform", rooflight::Random::open_uniform(self.seed)),
             Distribution::Normal => ("normal", rooflight::Random::normal(self.seed)),
-        }
+        };
+        (name, op.generator(self.generator).stream(self.stream).offset(self.offset))
     }
 }
 
 impl Op for Random {
     fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
-        let op = self.in_library().1.generator(self.generator).stream(self.stream).offset(self.offset);
+        let op = self.in_library().1;
         match target {
             Target::New(dtype, shape) => op.run(device, dtype, shape).map(Some),
             Target::Into(out) | Target::InPlace(out) => op.run_into(device, out).map(|()| None),
@@ -127,10 +134,12 @@ impl Op for Random {
     fn reference(&self, _: &[Array], judge: &mut Judge<'_>) {
         let (dtype, first) = (judge.dtype(), u128::from(self.offset) + judge.start as u128);
         let want = |element| match self.distribution {
-            Distribution::Bits => Want::Bits(self.word(element).into()),
-            Distribution::Uniform => Want::exact(dtype, self.uniform(dtype, element, false)),
-            Distribution::OpenUniform => Want::exact(dtype, self.uniform(dtype, element, true)),
-            Distribution::Normal => self.normal(dtype, element),
+            Distribution::Normal if dtype == DType::F64 => {
+                let (value, radius) = self.normal(dtype, element);
+                Tolerance::of(dtype).against(value, radius.max(1.0))
+            }
+            Distribution::Normal => Want::near(self.value(dtype, element), NORMAL_ERROR),
+            _ => Want::exact(dtype, self.value(dtype, element)),
         };
         judge.expect_all((first..).take(judge.shape().iter().product()).map(want));
     }

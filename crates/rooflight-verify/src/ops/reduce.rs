@@ -82,6 +82,12 @@ impl Reduce {
         }
     }
 
+    /// The library's op, with all the options but the dtype.
+    pub fn with_options(&self) -> rooflight::Reduce {
+        let op = self.in_library().1.keepdims(self.keepdims).ddof(self.ddof);
+        self.axes.iter().fold(op, |op, axes| op.axes(axes))
+    }
+
     fn want(&self, x: &Array, line: Offsets, dtype: DType) -> Want {
         let floats = line.clone().map(|index| x.float(index));
         let tolerance = Tolerance::of(x.dtype);
@@ -146,10 +152,7 @@ impl Op for Reduce {
     }
 
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
-        let mut op = self.in_library().1.keepdims(self.keepdims).ddof(self.ddof);
-        if let Some(axes) = &self.axes {
-            op = op.axes(axes);
-        }
+        let mut op = self.with_options();
         // An output asks for its dtype by itself.
         if let (Some(dtype), Target::New(..)) = (self.dtype, &target) {
             op = op.dtype(dtype);

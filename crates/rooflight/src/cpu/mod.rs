@@ -9,8 +9,10 @@
 )]
 
 mod map;
+mod moments;
 mod norm;
 mod parallel;
+mod paths;
 mod random;
 mod reduce;
 mod rope;
@@ -27,9 +29,13 @@ use std::alloc;
 
 use simd::Isa;
 
+use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
+use crate::plan::{
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
+    SoftmaxPlan,
+};
 
 const ALIGNMENT: usize = 64;
 
@@ -95,6 +101,18 @@ impl Backend for Cpu {
 
     families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
         random: RandomPlan, sample: SamplePlan);
+
+    unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
+        Ok(moments::run(self.0, plan))
+    }
+
+    unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
+        Ok(paths::run(self.0, plan))
+    }
+
+    fn launch_bounds(&self) -> LaunchBounds {
+        tuning::LAUNCH_BOUNDS
+    }
 
     #[cfg(feature = "testing")]
     fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {

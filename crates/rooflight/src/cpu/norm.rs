@@ -111,7 +111,7 @@ impl Job<'_> {
         scales: &mut [MaybeUninit<f64>],
     ) -> Summary {
         let (isa, plan) = (self.isa, self.plan);
-        let tiles = &|run| {
+        let tiles = &|run, _| {
             let block = self.tiling.block(bundle, self.tiling.span(run));
             (block.shape, block.patch(self.source.0, self.source.1))
         };

@@ -13,7 +13,7 @@ use super::tile::Buffer;
 use super::tiling::Crew;
 use super::tuning::{MAX_LINES, TILE};
 use crate::DType;
-use crate::plan::Origin;
+use crate::plan::{MAX_INPUTS, Origin};
 
 pub const FIELDS: usize = TILE / MAX_LINES;
 
@@ -89,10 +89,11 @@ impl Summary {
     }
 }
 
-/// One thread's buffers. Kernels use them as they like for the length of a tile.
-pub type Scratch = [*mut u8; 4];
+/// One thread's buffers. Kernels use them as they like for the length of a tile. Only a program uses more than four.
+pub type Scratch = [*mut u8; SCRATCH];
+const SCRATCH: usize = 4 + MAX_INPUTS;
 
-type Buffers = MaybeUninit<[Buffer; 7]>;
+type Buffers = MaybeUninit<[Buffer; SCRATCH + 3]>;
 
 thread_local! {
     /// On the stack they would cost a probe for each page, which is a tenth of a small call.
@@ -117,8 +118,9 @@ impl Workspace {
 
     fn new(buffers: &mut Buffers) -> Self {
         let first = buffers.as_mut_ptr().cast::<Buffer>();
-        let [a, b, c, d, summaries @ ..] = std::array::from_fn::<_, 7, _>(|i| first.wrapping_add(i).cast());
-        Self { scratch: [a, b, c, d], summaries }
+        let [a, b, c, scratch @ ..] =
+            std::array::from_fn::<_, { SCRATCH + 3 }, _>(|i| first.wrapping_add(i).cast());
+        Self { scratch, summaries: [a, b, c] }
     }
 
     /// Room for the summaries of a bundle, a segment and a tile.

@@ -50,6 +50,12 @@ impl<const N: usize> Block<N> {
         Patch::new(origin.offset(self.offsets[operand]), [self.shape.rows, self.shape.columns], strides)
     }
 
+    /// The same elements, with rows for columns.
+    pub fn turned(&self) -> Self {
+        let walk = if self.shape.walk == Walk::Rows { Walk::Columns } else { Walk::Rows };
+        Self { shape: Shape::new(walk, self.shape.lines(), self.shape.length()), ..*self }
+    }
+
     /// An operand's first element in each of its lines.
     pub fn firsts(&self, origin: Origin, operand: usize) -> Patch {
         Patch::line(origin.offset(self.offsets[operand]), self.shape.lines(), self.across[operand])
@@ -150,10 +156,15 @@ impl<const N: usize> Tiling<N> {
 
     /// Hands each thread its blocks, in no fixed order. Each element causes `bytes` of traffic.
     pub fn for_each_block(&self, bytes: usize, work: &(dyn Fn(&mut dyn Iterator<Item = Block<N>>) + Sync)) {
-        let runs = self.runs();
-        parallel::for_each(self.bundles() * runs, self.traffic(bytes), &|numbers| {
-            work(&mut numbers.map(|number| self.block(self.bundle(number / runs), self.span(number % runs))));
+        parallel::for_each(self.bundles() * self.runs(), self.traffic(bytes), &|numbers| {
+            work(&mut self.blocks(numbers))
         });
+    }
+
+    /// Those with these numbers, among the tiles of all the bundles.
+    pub fn blocks(&self, numbers: Range<usize>) -> impl Iterator<Item = Block<N>> {
+        let runs = self.runs();
+        numbers.map(move |number| self.block(self.bundle(number / runs), self.span(number % runs)))
     }
 
     /// Shares out bundles of `tiles` tiles each, which are `traffic` bytes in all. With too few to go round, the

@@ -1,5 +1,7 @@
 //! Every size that the CPU kernels are tuned by. Those that cut a line decide its order of addition, and so its bits.
 
+use crate::plan::LaunchBounds;
+
 /// Less traffic than this stays on the calling thread: waking another costs about as much as moving it.
 pub const PARALLEL_BYTES: usize = 1 << 20;
 /// The traffic that a thread claims at a time, at least. Prefetching starts cold in each claim.
@@ -47,6 +49,10 @@ pub const SCAN_GROUP: usize = 8;
 pub const HELD_BYTES: usize = 5 << 18;
 /// The logits of which sampling keeps one peak, and which it can then skip together.
 pub const SAMPLE_CHUNK: usize = 256;
+/// The most parts that work is cut into where each leaves moments, which then merge in order.
+pub const MOMENT_PARTS: usize = 512;
+/// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
+pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12 };
 
 /// The bounds that a family sets on its tiles.
 #[derive(Clone, Copy)]

@@ -82,18 +82,19 @@ impl<'a, const N: usize> Columns<'a, N> {
 }
 
 impl Params {
-    /// The `Vectors` across the columns.
-    pub fn across<const N: usize>(&mut self, columns: &Columns<'_, N>) -> &mut Self {
-        self.vectors(columns.outer, columns.across, columns.per_line(), N)
+    /// The `Vectors` across the columns, with the strides of the first `operands`.
+    pub fn across<const N: usize>(&mut self, columns: &Columns<'_, N>, operands: usize) -> &mut Self {
+        self.vectors(columns.outer, columns.across, columns.per_line(), operands)
     }
 
     pub fn columns<const N: usize>(
         &mut self,
         columns: &Columns<'_, N>,
+        operands: usize,
         cut: ColumnCut,
         scratch: [u64; 2],
     ) -> &mut Self {
-        self.across(columns).count(columns.height).count(cut.chunk_height).count(cut.chunks);
+        self.across(columns, operands).count(columns.height).count(cut.chunk_height).count(cut.chunks);
         self.divisor(cut.strips).all(&scratch)
     }
 }

@@ -14,13 +14,14 @@ const OLDEST_NVRTC: (i32, i32) = (12, 1);
 
 macro_rules! headers {
     ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!("kernels/", $name)))),*]
+        &[("rooflight.cuh", crate::blocks::CUDA), $(($name, include_str!(concat!("kernels/", $name)))),*]
     };
 }
 
 const HEADERS: &[(&str, &str)] = headers!(
     "cluster.cuh",
     "columns.cuh",
+    "expression.cuh",
     "folds.cuh",
     "generators.cuh",
     "grid.cuh",
@@ -29,6 +30,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "lookback.cuh",
     "math.cuh",
     "memory.cuh",
+    "moments.cuh",
     "program.cuh",
     "reductions.cuh",
     "rows.cuh",

@@ -200,6 +200,8 @@ impl Cuda {
         if let Some(function) = variant.function.get() {
             return Ok(*function);
         }
+        #[cfg(feature = "testing")]
+        crate::testing::count_compile();
         let cubin = source(self.chip, key, param_words).cubin()?;
         let function = match self.stream {
             Some(stream) => load(stream.gpu, &cubin, K::NAME)?,

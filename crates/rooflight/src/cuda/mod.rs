@@ -6,8 +6,11 @@ mod compile;
 mod driver;
 mod kernel;
 mod map;
+mod moments;
 mod norm;
 mod params;
+mod paths;
+mod program;
 mod random;
 mod reduce;
 mod rope;
@@ -29,8 +32,11 @@ use driver::{Gpu, Stream};
 use tuning::Chip;
 
 use crate::backend::{Backend, Place};
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
-use crate::{Device, Result};
+use crate::plan::{
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
+    SoftmaxPlan,
+};
+use crate::{Device, Moments, Result};
 
 /// Loads may read the rest of the 16 bytes that hold a tensor's last element.
 const ALLOCATION_UNIT: usize = 16;
@@ -145,6 +151,20 @@ impl Backend for Cuda {
         random(RandomPlan),
         sample(SamplePlan)
     );
+
+    unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
+        // SAFETY: the plan is valid.
+        unsafe { moments::run(self, plan) }
+    }
+
+    unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
+        // SAFETY: the plan is valid.
+        unsafe { paths::run(self, plan) }
+    }
+
+    fn launch_bounds(&self) -> LaunchBounds {
+        self.chip.launch_bounds()
+    }
 
     #[cfg(feature = "testing")]
     fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use crate::DType;
 use crate::plan::{Axis, Origin, reciprocal};
 
-const MAX_WORDS: usize = 192;
+const MAX_WORDS: usize = 192 + crate::plan::MAX_WORDS;
 
 pub struct Params {
     words: ArrayVec<u64, MAX_WORDS>,

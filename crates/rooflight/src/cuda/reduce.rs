@@ -4,9 +4,10 @@ use super::Cuda;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::Params;
+use super::program::{self, Expression};
 use super::rows::{RowShape, Rows};
-use super::tuning::{Access, ColumnCut, RowCut, strides, vector_of};
-use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction, Walk, X};
+use super::tuning::{Access, ColumnCut, RowCut, strides};
+use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
 
 kernel!(
@@ -14,10 +15,9 @@ kernel!(
     struct RowsKey {
         reduction: &'static str,
         gives_index: bool,
-        r#in: DType,
+        expression: Expression,
         value: DType,
         out: DType,
-        x_access: Access,
         reduced_rank: usize,
         shape: RowShape,
     }
@@ -27,10 +27,9 @@ kernel!(
     "reduce_columns",
     struct ColumnsKey {
         reduction: &'static str,
-        r#in: DType,
+        expression: Expression,
         value: DType,
         out: DType,
-        x_access: Access,
         out_access: Access,
         reduced_rank: usize,
         shape: ColumnShape,
@@ -59,8 +58,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
         Reduction::ArgMax => "ArgMaxOf",
     };
     let value = match plan.reduction {
-        Reduction::Fold(fold) => fold_value(fold, plan.x.dtype, plan.out.dtype),
-        _ => plan.x.dtype.compute(),
+        Reduction::Fold(fold) => fold_value(fold, plan.element(), plan.out.dtype),
+        _ => plan.element().compute(),
     };
     // SAFETY: the plan is valid.
     unsafe {
@@ -73,33 +72,38 @@ pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
 
 unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
     let (lines, line) = (&plan.reduced.outer, plan.reduced.line);
-    let mut vector = vector_of([plan.x.dtype]);
+    let mut vector = program::vector(plan.program, None);
     if !lines.is_empty() {
         vector = vector.min(line.extent.next_power_of_two());
     }
     let per_line = line.extent.div_ceil(vector);
     let vectors = lines.count() * per_line;
-    let rounded = Axis { extent: vectors * vector, strides: [0; 2] };
-    let rows = Rows { outer: &plan.kept, line: rounded, cut: RowCut::folded(vectors, vector) };
+    let rounded = Axis { extent: vectors * vector, strides: [0; OPERANDS] };
+    let rows =
+        Rows { outer: &plan.kept, line: rounded, cut: RowCut::folded(vectors, vector, plan.program.bulk()) };
     let key = RowsKey {
         reduction,
         gives_index: matches!(plan.reduction, Reduction::ArgMin | Reduction::ArgMax),
-        r#in: plan.x.dtype,
+        expression: Expression::new(plan.program, |origin, operand| {
+            Access::of(
+                origin,
+                vector,
+                line.strides[operand],
+                strides(&plan.kept, operand).chain(strides(lines, operand)),
+            )
+        }),
         value,
         out: plan.out.dtype,
-        x_access: Access::of(
-            plan.x,
-            vector,
-            line.strides[0],
-            strides(&plan.kept, X).chain(strides(lines, 0)),
-        ),
         reduced_rank: lines.len() + 1,
         shape: rows.shape(cuda.chip),
     };
-    let grid = rows.grid()?;
+    let (grid, operands) = (rows.grid()?, key.expression.operands());
     rows.with_trees(cuda, |trees| {
         let mut params = Params::new(key.shape.wide);
-        params.address(plan.out).address(plan.x).rows(&rows).vectors(lines, line, per_line, 1);
+        params
+            .arguments(plan.program, plan.out)
+            .rows_of(&rows, operands)
+            .vectors(lines, line, per_line, operands);
         params.count(rows.cut.rounds).word(plan.divisor.to_bits()).all(&trees);
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, &params) }
@@ -110,22 +114,25 @@ unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value
     let reduced = plan.reduced.axes();
     // A thread's states must fit in its registers, and a block's in shared memory.
     let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
-    let columns = Columns::new(&plan.kept, plan.reduced.count(), vector_of([plan.x.dtype]).min(widest));
+    let columns =
+        Columns::new(&plan.kept, plan.reduced.count(), program::vector(plan.program, None).min(widest));
     let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
     let key = ColumnsKey {
         reduction,
-        r#in: plan.x.dtype,
+        expression: Expression::new(plan.program, |origin, operand| {
+            columns.access(origin, operand, strides(&reduced, operand))
+        }),
         value,
         out: plan.out.dtype,
-        x_access: columns.access(plan.x, X, strides(&reduced, 0)),
         out_access: columns.access(plan.out, OUT, []).unshifted(),
         reduced_rank: reduced.len(),
-        shape: columns.shape(cuda.chip, ColumnCut::DEPTH),
+        shape: columns.shape(cuda.chip, ColumnCut::DEPTH.div_ceil(plan.program.bulk())),
     };
     columns.with_scratch(cuda, cut, |grid, scratch| {
         let mut params = Params::new(key.shape.wide);
-        params.address(plan.out).address(plan.x).columns(&columns, cut, scratch);
-        params.space(&reduced, 1).word(plan.divisor.to_bits());
+        let operands = key.expression.operands();
+        params.arguments(plan.program, plan.out).columns(&columns, operands, cut, scratch);
+        params.space(&reduced, operands).word(plan.divisor.to_bits());
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, &params) }
     })

@@ -108,6 +108,14 @@ impl<const N: usize> Rows<'_, N> {
 
 impl Params {
     pub fn rows<const N: usize>(&mut self, rows: &Rows<'_, N>) -> &mut Self {
-        self.space(rows.outer, N).count(rows.line.extent).signed(&rows.line.strides).divisor(rows.cut.slices)
+        self.rows_of(rows, N)
+    }
+
+    /// With the strides of the first `operands`.
+    pub fn rows_of<const N: usize>(&mut self, rows: &Rows<'_, N>, operands: usize) -> &mut Self {
+        self.space(rows.outer, operands)
+            .count(rows.line.extent)
+            .signed(&rows.line.strides[..operands])
+            .divisor(rows.cut.slices)
     }
 }

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use super::Cuda;
 use super::kernel::{Constant, Grid, kernel};
 use super::params::{Params, rank};
-use super::random::PhiloxConstants;
 use super::tuning::{Access, SampleCut, strides, vector_of};
 use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, SamplePlan, X};
 use crate::{DType, Result};
@@ -13,7 +12,6 @@ use crate::{DType, Result};
 kernel!(
     "sample",
     struct SampleKey {
-        philox: PhiloxConstants,
         settings: Settings,
         r#in: DType,
         out: DType,
@@ -48,7 +46,6 @@ pub unsafe fn run(cuda: &Cuda, plan: &SamplePlan) -> Result<()> {
     let (Lines { outer, line }, vector) = (&plan.lines, vector_of([plan.x.dtype]));
     let cut = SampleCut::new(cuda.chip, outer.count(), line.extent, vector);
     let key = SampleKey {
-        philox: PhiloxConstants,
         settings: Settings(plan.settings.map(|setting| setting.origin().map(|origin| origin.dtype))),
         r#in: plan.x.dtype,
         out: plan.out.dtype,

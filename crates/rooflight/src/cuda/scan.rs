@@ -141,7 +141,7 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
     let count = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
     with_chains(cuda, count, nodes, |chains| {
         let mut params = Params::new(key.shape.wide);
-        params.address(out).address(x).across(&columns).count(columns.height).signed(&down.strides);
+        params.address(out).address(x).across(&columns, 2).count(columns.height).signed(&down.strides);
         params.divisor(cut.strips).count(cut.tiles).all(&chains);
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, &params) }

@@ -123,7 +123,10 @@ unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> 
     columns.with_scratch(cuda, cut, |grid, scratch| {
         (0..cut.chunks.min(2)).try_for_each(|revisiting| {
             let mut params = logits(plan, key.shape.wide);
-            params.columns(&columns, cut, scratch).signed(&down.strides).count(revisiting);
+            params
+                .columns(&columns, down.strides.len(), cut, scratch)
+                .signed(&down.strides)
+                .count(revisiting);
             // SAFETY: these are the kernel's grid and parameters.
             unsafe { cuda.launch(&key, grid, &params) }
         })

@@ -1,7 +1,7 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
 use crate::DType;
-use crate::plan::{Axis, Origin};
+use crate::plan::{Axis, LaunchBounds, Origin};
 
 pub const WARP: usize = 32;
 /// In a block of most kernels.
@@ -60,6 +60,16 @@ impl Chip {
     /// The vectors that each thread takes where the bits cannot depend on it, up to `most`: one, until the chip is full.
     pub fn depth(self, vectors: usize, most: usize) -> usize {
         if vectors > self.resident_blocks() * THREADS { most } else { 1 }
+    }
+
+    /// Of so many `blocks` of work, how many should run where each ends in a costly merge. The rest are taken in turns.
+    pub fn summing_blocks(self, blocks: usize) -> usize {
+        blocks.div_ceil(blocks.div_ceil(8 * self.resident_blocks()))
+    }
+
+    /// Some 10 ms of a simulation.
+    pub fn launch_bounds(self) -> LaunchBounds {
+        LaunchBounds { work: u64::from(self.multiprocessors) << 31, paths: 1 << 30, steps: 1 << 14 }
     }
 
     /// How far ahead a scan prefetches, in bytes. What it fetches must outlast the writes that follow it into L2.
@@ -167,11 +177,11 @@ impl RowCut {
         }
     }
 
-    /// For a reduction, which keeps nothing.
-    pub fn folded(vectors: usize, vector: usize) -> Self {
+    /// For a reduction, which keeps nothing, of a program of this [bulk](crate::plan::Program::bulk).
+    pub fn folded(vectors: usize, vector: usize, bulk: usize) -> Self {
         // Once a row has 16 blocks, which make a lone one quick, longer slices meet less often.
-        let rounds = (vectors / (16 * THREADS * MAX_DEPTH)).clamp(1, 2);
-        Self::new(vectors, vector, MAX_DEPTH, rounds)
+        let depth = MAX_DEPTH.div_ceil(bulk);
+        Self::new(vectors, vector, depth, (vectors / (16 * THREADS * depth)).clamp(1, 2 * MAX_DEPTH / depth))
     }
 
     fn new(vectors: usize, vector: usize, deepest: usize, rounds: usize) -> Self {
@@ -323,7 +333,8 @@ mod tests {
             let vector = vector_of([dtype]);
             for cut in [
                 RowCut::chained(length, vector, dtype.compute().size()),
-                RowCut::folded(length.div_ceil(vector), vector),
+                RowCut::folded(length.div_ceil(vector), vector, 1),
+                RowCut::folded(length.div_ceil(vector), vector, 8),
             ] {
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= THREADS);

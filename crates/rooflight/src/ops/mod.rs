@@ -1,7 +1,9 @@
 //! The public ops. Each validates its arguments, makes a plan and hands it to the device's back end.
 
+pub mod fuse;
 pub mod map;
 pub mod norm;
+pub mod paths;
 pub mod random;
 pub mod reduce;
 pub mod rope;
@@ -68,6 +70,11 @@ impl<'a> Call<'a> {
         Ok(result.expect("an op that succeeds has asked for its output"))
     }
 
+    /// Runs `op`, whose result is no tensor.
+    fn querying<T>(name: &str, device: &Device, op: impl FnOnce(&Call<'_>) -> Result<T>) -> Result<T> {
+        op(&Call { device, target: Target::Described(&mut None) }).map_err(|error| error.in_op(name))
+    }
+
     /// As [`allocating`](Self::allocating), for an op with two results.
     fn allocating_two(name: &str, device: &Device, op: impl TwoResults) -> Result<(Tensor, Tensor)> {
         let mut second = None;
@@ -119,8 +126,7 @@ impl<'a> Call<'a> {
 
     /// As [`input`](Self::input), for an argument that must hold floats.
     fn float_input(&self, name: &str, input: &Region) -> Result<()> {
-        let dtype = input.dtype();
-        ensure!(dtype.is_float(), DType, "{name} is {dtype}, expected a float dtype; cast it to f32 first");
+        check_floats(name, input.dtype())?;
         self.input(name, input)
     }
 
@@ -167,6 +173,11 @@ impl<'a> Call<'a> {
         };
         Ok(Some(out).filter(|out| !out.layout.is_empty()))
     }
+}
+
+fn check_floats(name: &str, dtype: DType) -> Result<()> {
+    ensure!(dtype.is_float(), DType, "{name} is {dtype}, expected a float dtype; cast it to f32 first");
+    Ok(())
 }
 
 /// The result's dtype where it is x's own, except that halves may ask for f32.

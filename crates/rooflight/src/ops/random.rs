@@ -2,7 +2,7 @@
 
 use super::Call;
 use crate::error::{Result, ensure};
-use crate::plan::{Axes, Distribution, RandomPlan, Words};
+use crate::plan::{Axes, Distribution, Draw, RandomPlan, Words};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A source of random words.
@@ -97,7 +97,7 @@ impl Random {
         Call::writing(self.name(), device, &out, |call| self.apply(call, out.dtype(), out.shape()))
     }
 
-    fn name(&self) -> &'static str {
+    pub(super) fn name(&self) -> &'static str {
         match self.distribution {
             Distribution::Bits => "bits",
             Distribution::Uniform { .. } => "uniform",
@@ -105,28 +105,34 @@ impl Random {
         }
     }
 
-    fn apply(&self, call: &mut Call<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
+    /// Checks that it can give an element of `dtype` for each of `indices`.
+    pub(super) fn draw(&self, dtype: DType, indices: &Layout) -> Result<Draw> {
         let Self { distribution, seed, stream, offset, .. } = *self;
         if distribution == Distribution::Bits {
             ensure!(dtype == DType::U32, DType, "the dtype is {dtype}, expected u32");
         } else {
             ensure!(dtype.is_float(), DType, "the dtype is {dtype}, expected a float dtype");
         }
-        let indices = Layout::contiguous(shape)?;
         let count = indices.len() as u64;
         ensure!(
             offset.checked_add(count.saturating_sub(1)).is_some(),
             Argument,
             "{count} elements from offset {offset} pass the end of the stream, which has 2^64"
         );
-        let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
         let words = match self.generator {
             Generator::Philox => Words::Philox { seed, stream },
             Generator::Xorshift32 => Words::xorshift32(seed, stream),
         };
+        Ok(Draw { words, distribution, dtype, first: offset })
+    }
+
+    fn apply(&self, call: &mut Call<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
+        let indices = Layout::contiguous(shape)?;
+        let draw = self.draw(dtype, &indices)?;
+        let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
         let lines =
             Axes::of(shape, [out.layout.strides(), indices.strides()], |_| true).merged().into_lines();
         // SAFETY: see `Call`.
-        unsafe { call.backend().random(&RandomPlan { out: out.origin, words, distribution, offset, lines }) }
+        unsafe { call.backend().random(&RandomPlan { out: out.origin, draw, lines }) }
     }
 }

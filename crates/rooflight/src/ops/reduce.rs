@@ -2,12 +2,12 @@
 
 use arrayvec::ArrayVec;
 
-use super::map::fill;
-use super::{Call, call_forms, fold_dtype, same_or_computed};
+use super::map::{Expression, fill};
+use super::{Call, call_forms, check_floats, fold_dtype, same_or_computed};
 use crate::error::{Result, ensure, error};
-use crate::plan::{Axes, Fold, ReducePlan, Reduction, X};
+use crate::plan::{Axes, Fold, OUT, ReducePlan, Reduction, X};
 use crate::view::Region;
-use crate::{DType, MAX_RANK};
+use crate::{DType, Layout, MAX_RANK};
 
 /// Reduces over some axes, by default all of them.
 ///
@@ -92,7 +92,7 @@ impl Reduce {
 
     call_forms!();
 
-    fn name(&self) -> &'static str {
+    pub(super) fn name(&self) -> &'static str {
         self.name
     }
 
@@ -101,11 +101,11 @@ impl Reduce {
     }
 
     /// For each axis of x, whether it is reduced.
-    fn reduced_axes(&self, x: &Region) -> Result<[bool; MAX_RANK]> {
+    fn reduced_axes(&self, x: &Layout) -> Result<[bool; MAX_RANK]> {
         let Some(axes) = &self.axes else { return Ok([true; MAX_RANK]) };
         let mut reduced = [false; MAX_RANK];
         for &axis in axes {
-            let axis = x.layout.axis(axis)?;
+            let axis = x.axis(axis)?;
             ensure!(!reduced[axis], Argument, "axis {axis} appears twice in {axes:?}");
             reduced[axis] = true;
         }
@@ -117,20 +117,26 @@ impl Reduce {
         Ok(reduced)
     }
 
-    fn result_dtype(&self, call: &Call<'_>, x: &Region, count: usize) -> Result<DType> {
+    fn result_dtype(&self, call: &Call<'_>, x: DType, count: usize) -> Result<DType> {
         let requested = call.requested(self.dtype);
         match self.reduction {
-            Reduction::Fold(fold) => fold_dtype(fold, x.dtype(), requested),
+            Reduction::Fold(fold) => fold_dtype(fold, x, requested),
             Reduction::Mean | Reduction::Var | Reduction::LogSumExp => {
-                call.float_input("x", x)?;
-                same_or_computed(x.dtype(), requested)
+                check_floats("x", x)?;
+                same_or_computed(x, requested)
             }
             Reduction::ArgMin | Reduction::ArgMax => index_dtype(requested, count),
         }
     }
 
     pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-        call.input("x", x)?;
+        let mut values = Expression::default();
+        values.input(call, "x", x)?;
+        self.apply_to(call, &mut values)
+    }
+
+    pub(super) fn apply_to(&self, call: &mut Call<'_>, values: &mut Expression<'_>) -> Result<()> {
+        let x = &Layout::contiguous(&values.shape)?;
         ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
         let reduced = self.reduced_axes(x)?;
         let axes = || x.shape().iter().copied().zip(reduced);
@@ -138,7 +144,7 @@ impl Reduce {
         let shape: ArrayVec<usize, MAX_RANK> = axes()
             .filter_map(|(extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) })
             .collect();
-        let dtype = self.result_dtype(call, x, count)?;
+        let dtype = self.result_dtype(call, values.program.dtype(), count)?;
         if count == 0 {
             let value = match self.reduction {
                 Reduction::Fold(Fold::Sum) => 0.0,
@@ -157,17 +163,21 @@ impl Reduce {
         }
         let Some(out) = call.output(dtype, &shape)? else { return Ok(()) };
 
-        let mut out_strides = [0; MAX_RANK];
-        let out_axes = (0..x.layout.rank()).filter(|&axis| self.keepdims || !reduced[axis]);
-        out_axes.zip(out.layout.strides()).for_each(|(axis, &stride)| out_strides[axis] = stride);
-        let kept = Axes::of(x.shape(), [&out_strides, x.layout.strides()], |axis| !reduced[axis]);
-        let mut inner = Axes::of(x.shape(), [x.layout.strides()], |axis| reduced[axis]);
+        values.lead_with_largest();
+        let mut strides = values.strides(x.shape());
+        let out_axes = (0..x.rank()).filter(|&axis| self.keepdims || !reduced[axis]);
+        for (axis, &stride) in out_axes.zip(out.layout.strides()).filter(|&(axis, _)| !reduced[axis]) {
+            strides[OUT][axis] = stride;
+        }
+        let strides = strides.each_ref().map(|own| &own[..]);
+        let kept = Axes::of(x.shape(), strides, |axis| !reduced[axis]);
+        let mut inner = Axes::of(x.shape(), strides, |axis| reduced[axis]);
         if !self.gives_index() {
-            inner = inner.sorted_by(0);
+            inner = inner.sorted_by(X);
         }
         let plan = ReducePlan {
             out: out.origin,
-            x: x.origin,
+            program: &values.program,
             reduction: self.reduction,
             divisor: count.saturating_sub(self.ddof) as f64,
             kept: kept.sorted_by(X).merged(),

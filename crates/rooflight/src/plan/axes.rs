@@ -93,6 +93,13 @@ impl<const N: usize> Axes<N> {
     }
 }
 
+/// From axes that are in order, and none of extent 1.
+impl<const N: usize> FromIterator<Axis<N>> for Axes<N> {
+    fn from_iter<I: IntoIterator<Item = Axis<N>>>(axes: I) -> Self {
+        Self(axes.into_iter().collect())
+    }
+}
+
 impl<const N: usize> Deref for Axes<N> {
     type Target = [Axis<N>];
 

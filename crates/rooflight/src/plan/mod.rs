@@ -6,13 +6,18 @@
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
 
 mod axes;
+mod paths;
 mod program;
 mod random;
 mod reciprocal;
 mod sample;
 
 pub use axes::{Axes, Axis, Lines, Walk};
-pub use program::{BinaryOp, CompareOp, MAX_INPUTS, MAX_NODES, Node, NodeId, Program, Step, UnaryOp};
+pub use paths::{FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Yield};
+pub use program::{
+    BinaryOp, CompareOp, Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes,
+    OPERANDS, Program, Results, Step, UnaryOp, needed,
+};
 pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, philox};
 pub use reciprocal::reciprocal;
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
@@ -52,14 +57,14 @@ pub const X: usize = 1;
 
 /// `out = program(inputs)`, element by element.
 #[derive(Debug)]
-pub struct MapPlan {
+pub struct MapPlan<'a> {
     pub out: Origin,
-    pub program: Program,
+    pub program: &'a Program,
     /// Strides: out, then each input. Lines run along the output's finest axis.
-    pub lines: Lines<{ 1 + MAX_INPUTS }>,
+    pub lines: Lines<OPERANDS>,
 }
 
-impl MapPlan {
+impl MapPlan<'_> {
     /// The output, then the inputs.
     pub fn operands(&self) -> impl Iterator<Item = Origin> {
         [self.out].into_iter().chain(self.program.inputs.iter().copied())
@@ -96,21 +101,27 @@ pub enum Reduction {
 }
 
 #[derive(Debug)]
-pub struct ReducePlan {
+pub struct ReducePlan<'a> {
     pub out: Origin,
-    pub x: Origin,
+    /// Gives the elements. Its first input, x, is the one whose order in memory the axes follow.
+    pub program: &'a Program,
     pub reduction: Reduction,
     /// What a mean or a variance divides its sum by. It may be 0.
     pub divisor: f64,
-    /// One point per result. Strides: out, x.
-    pub kept: Axes<2>,
-    /// The elements of one result, by their strides in x. For the arg forms their order is the index.
-    pub reduced: Lines<1>,
+    /// One point per result. Strides: out, then each input.
+    pub kept: Axes<OPERANDS>,
+    /// The elements of one result, with the same operands. For the arg forms their order is the index.
+    pub reduced: Lines<OPERANDS>,
 }
 
-impl ReducePlan {
+impl ReducePlan<'_> {
     pub fn walk(&self) -> Walk {
-        Walk::choose(self.reduced.line.strides[0], self.kept.last().map(|axis| axis.strides[X]))
+        Walk::choose(self.reduced.line.strides[X], self.kept.last().map(|axis| axis.strides[X]))
+    }
+
+    /// The dtype of the elements. Those that are computed are not rounded to a half.
+    pub fn element(&self) -> DType {
+        self.program.plain().map_or(self.program.dtype().compute(), |x| x.dtype)
     }
 }
 
@@ -243,10 +254,8 @@ pub struct Positions {
 #[derive(Debug)]
 pub struct RandomPlan {
     pub out: Origin,
-    pub words: Words,
-    pub distribution: Distribution,
-    /// The stream's element that the output's first takes. The last one's number fits too.
-    pub offset: u64,
+    /// The output takes the stream from its first element on. The last one's number fits too.
+    pub draw: Draw,
     /// Strides: out, and the row-major index as if it were an offset, whose stride along a line is 1.
     pub lines: Lines<2>,
 }

@@ -28,6 +28,14 @@ pub enum Words {
 }
 
 impl Words {
+    /// The two words that a GPU's generator is made from.
+    pub fn key(self) -> [u64; 2] {
+        match self {
+            Self::Philox { seed, stream } => [seed, stream],
+            Self::Xorshift32 { key: [low, high] } => [u64::from(high) << 32 | u64::from(low), 0],
+        }
+    }
+
     /// The key is the first two words of the last block of the same Philox stream, which no fill can reach.
     pub fn xorshift32(seed: u64, stream: u64) -> Self {
         let words = philox(seed, stream, u64::MAX);
@@ -44,4 +52,16 @@ pub enum Distribution {
     Uniform { open: bool },
     /// Box-Muller on neighbouring pairs: the sine, then the cosine.
     Normal,
+}
+
+impl Distribution {
+    /// As the kernels of both GPU back ends name it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bits => "BITS",
+            Self::Uniform { open: false } => "UNIFORM",
+            Self::Uniform { open: true } => "OPEN_UNIFORM",
+            Self::Normal => "NORMAL",
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! From a prelude to a shader module that holds only what its variant runs.
 //!
-//! The shaders are WGSL, with three things that it lacks:
+//! The shaders are WGSL, with four things that it lacks:
 //! - `#include "file"` inserts a file once. `#include "file" as x` inserts a template, with its `operand_` and
 //!   `OPERAND_` renamed for x.
+//! - `#each code` repeats the code for each input of a program, with its `input_` and `INPUT_` renamed likewise.
 //! - A loop `for (var i = 0u; i < COUNT; i++) {` from a literal to a literal or a constant of the prelude is
 //!   unrolled, with `i` a constant. No driver can then leave a tile in memory for want of knowing an index.
 //! - A branch on a constant loses its other side before any driver sees it.
@@ -17,21 +18,23 @@ use crate::error::{Result, error};
 
 macro_rules! shaders {
     ($($name:literal)*) => {
-        &[$((concat!($name, ".wgsl"), include_str!(concat!("shaders/", $name, ".wgsl")))),*]
+        &[("rooflight.wgsl", include_str!("../blocks/rooflight.wgsl")),
+          ("multiply_halves.wgsl", include_str!("../blocks/multiply.wgsl")),
+          $((concat!($name, ".wgsl"), include_str!(concat!("shaders/", $name, ".wgsl")))),*]
     };
 }
 
 const SHADERS: &[(&str, &str)] = shaders!(
-    "casts" "circle" "entry_plain" "entry_subgroups" "floats" "folds/elementwise" "folds/exponentials"
-    "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position" "folds/product" "folds/sum"
-    "generators" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks" "math" "multiply_halves"
-    "multiply_native" "norm" "normalise" "operand" "philox" "program" "random" "reduce" "rope" "sample"
-    "sample_rules" "sample_search" "scan" "softmax" "store" "team" "tile_store" "types"
+    "casts" "circle" "draw" "entry_plain" "entry_subgroups" "expression" "floats" "folds/elementwise"
+    "folds/exponentials" "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position"
+    "folds/product" "folds/sum" "fused" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks"
+    "math" "moments" "multiply_native" "norm" "normalise" "operand" "paths" "powers" "program" "reduce" "rope"
+    "sample" "sample_rules" "sample_search" "scan" "softmax" "store" "team" "tile_store" "types"
 );
 
 pub fn module(prelude: &Prelude) -> Result<naga::Module> {
     let (mut whole, mut source) = (String::new(), String::new());
-    include(&prelude.text, &mut HashSet::new(), &mut whole);
+    include(&prelude.text, &prelude.inputs, &mut HashSet::new(), &mut whole);
     unroll(&whole.lines().collect::<Vec<_>>(), &prelude.counts, &mut source);
     let mut module = naga::front::wgsl::parse_str(&source)
         .map_err(|cause| error!(Backend, "a shader does not compile: {}", cause.emit_to_string(&source)))?;
@@ -49,8 +52,24 @@ pub fn module(prelude: &Prelude) -> Result<naga::Module> {
     Ok(module)
 }
 
-fn include(text: &str, seen: &mut HashSet<String>, whole: &mut String) {
+fn renamed(text: &str, placeholder: &str, name: &str) -> String {
+    let [lower, upper] =
+        [str::to_lowercase, str::to_uppercase].map(|case| [placeholder, name].map(|word| case(word) + "_"));
+    text.replace(&lower[0], &lower[1]).replace(&upper[0], &upper[1])
+}
+
+fn include(text: &str, inputs: &[&str], seen: &mut HashSet<String>, whole: &mut String) {
     for line in text.lines() {
+        if let Some(code) = line.strip_prefix("#each ") {
+            for (number, name) in inputs.iter().enumerate() {
+                let _ = writeln!(
+                    whole,
+                    "{}",
+                    renamed(&code.replace("INPUT_NUMBER", &number.to_string()), "input", name)
+                );
+            }
+            continue;
+        }
         let Some((file, rest)) = line.strip_prefix("#include \"").and_then(|rest| rest.split_once('"'))
         else {
             let _ = writeln!(whole, "{line}");
@@ -58,14 +77,9 @@ fn include(text: &str, seen: &mut HashSet<String>, whole: &mut String) {
         };
         let (_, text) = SHADERS.iter().find(|(name, _)| *name == file).expect("every shader is in the list");
         if let Some(name) = rest.strip_prefix(" as ") {
-            let capitals = format!("{}_", name.to_uppercase());
-            include(
-                &text.replace("operand_", &format!("{name}_")).replace("OPERAND_", &capitals),
-                seen,
-                whole,
-            );
+            include(&renamed(text, "operand", name), inputs, seen, whole);
         } else if seen.insert(file.to_owned()) {
-            include(text, seen, whole);
+            include(text, inputs, seen, whole);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Wgpu;
 use super::kernel::Params;
-use super::launch::Launch;
+use super::launch::{Launch, halves};
 use super::memory::{Window, Windows, split_address};
 use super::operand::Access;
 use super::queue::Dispatch;
@@ -11,6 +11,8 @@ use super::tuning::{Chip, MAX_GRID, THREADS};
 use crate::DType;
 use crate::error::{Result, ensure};
 use crate::plan::reciprocal;
+
+pub const NO_F64: &str = "wgpu has no f64; use f32, or the CPU or CUDA";
 
 pub struct Job<'a> {
     wgpu: &'a Wgpu,
@@ -31,7 +33,7 @@ impl<'a> Job<'a> {
 
     pub fn pieces_of_at_most(&self, elements: usize, space: Space, free: usize) -> Result<Vec<Space>> {
         let wide = space.starts.iter().any(|start| start.element == Some(Element::Of(DType::F64)));
-        ensure!(!wide, Unsupported, "wgpu has no f64; use f32, or the CPU or CUDA");
+        ensure!(!wide, Unsupported, "{NO_F64}");
         space.pieces(free, self.chip.binding_bytes, elements)
     }
 
@@ -51,11 +53,13 @@ impl<'a> Job<'a> {
             params.extend([axis.extent as u32, count as u32, multiplier as u32, shift]);
         }
         let windows = self.place_operands(&mut launch, &mut params)?;
+        let pairs = launch.scalars.len().div_ceil(2).max(1);
+        params.extend(launch.scalars.iter().copied().chain([0; 2]).take(2 * pairs).flat_map(halves));
         params.extend(launch.settings.iter().copied());
 
         let (walked, operands) = (launch.walked, launch.key.operands.len());
         launch.constant("THREADS", THREADS).constant("RANK", space.rank());
-        launch.constant("WALKED", walked).constant("OPERANDS", operands);
+        launch.constant("WALKED", walked).constant("OPERANDS", operands).constant("SCALAR_PAIRS", pairs);
         launch.key.shaders.extend([
             if launch.cooperates && self.chip.subgroups { "entry_subgroups" } else { "entry_plain" },
             if self.chip.long_integers { "multiply_native" } else { "multiply_halves" },
@@ -85,7 +89,8 @@ impl<'a> Job<'a> {
         let mut windows = Windows::new();
         for (slot, operand) in launch.key.operands.iter().enumerate() {
             let start = space.starts[slot];
-            let (origin, last_unit) = own_windows[slot].map_or((start.at as u64, 0), |window: Window| {
+            let count = (start.at - launch.counted_from[slot]) as u64;
+            let (origin, last_unit) = own_windows[slot].map_or((count, 0), |window: Window| {
                 windows.extend(operand.bindings(slot).map(|_| window));
                 let origin = (split_address(start.at).1 - window.offset) / start.size() as u64;
                 (origin, window.size / operand.unit_bytes() as u64 - 1)
@@ -112,6 +117,15 @@ impl<'a> Job<'a> {
 
     pub fn commit(mut self) -> Result<()> {
         self.wgpu.gpu.enqueue(self.dispatches.drain(..))
+    }
+
+    /// Waits for the job, and returns `count` of its states.
+    pub fn commit_and_read(mut self, states: Start, count: usize) -> Result<Vec<[u32; 4]>> {
+        let (gpu, mut cells) = (&self.wgpu.gpu, vec![[0; 4]; count]);
+        gpu.enqueue(self.dispatches.drain(..))?;
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut cells);
+        gpu.download(states.at, bytes.len(), |at, part| bytes[at..][..part.len()].copy_from_slice(part))?;
+        Ok(cells)
     }
 }
 

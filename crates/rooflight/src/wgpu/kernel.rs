@@ -11,17 +11,20 @@ use wgpu::naga;
 
 use super::compile;
 use super::gpu::{Gpu, locked, scoped};
-use super::map::Expression;
 use super::operand::{Access, Operand, Role};
+use super::program::Expression;
 use super::space::{Element, MAX_AXES, SLOTS};
-use crate::{DType, Result};
+use crate::DType;
+use crate::error::{Result, ensure};
+use crate::plan::{MAX_INPUTS, MAX_WORDS};
 
-/// WebGPU's default limit. An operand that is written takes two.
-pub const MAX_BINDINGS: usize = 8;
+/// An operand that is written takes two. Only a program needs more than WebGPU's default limit, which is 8.
+pub const MAX_BINDINGS: usize = 2 + MAX_INPUTS;
+pub const USUAL_BINDINGS: usize = 8;
 pub const MAX_SETTINGS: usize = 14;
 
 /// The words of `Params` in `launch.wgsl`.
-pub type Params = ArrayVec<u32, { 4 + 4 * MAX_AXES + SLOTS * (4 + MAX_AXES) + MAX_SETTINGS }>;
+pub type Params = ArrayVec<u32, { 4 + 4 * MAX_AXES + SLOTS * (4 + MAX_AXES) + 2 * MAX_WORDS + MAX_SETTINGS }>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Constant {
@@ -57,6 +60,8 @@ pub struct Prelude {
     pub text: String,
     /// The constants that a loop can be unrolled to.
     pub counts: HashMap<String, u32>,
+    /// The names of a program's inputs.
+    pub inputs: Vec<&'static str>,
 }
 
 impl Prelude {
@@ -80,7 +85,7 @@ impl Prelude {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Key {
     /// Its own shader first.
-    pub shaders: ArrayVec<&'static str, 4>,
+    pub shaders: ArrayVec<&'static str, 5>,
     pub constants: ArrayVec<(&'static str, Constant), 32>,
     pub operands: ArrayVec<Operand, SLOTS>,
     pub expression: Option<Expression>,
@@ -92,7 +97,7 @@ impl Key {
         self.constants.iter().for_each(|&(name, value)| prelude.declare(name, value));
         self.operands.iter().enumerate().for_each(|(slot, operand)| operand.declare(slot, &mut prelude));
         if let Some(expression) = &self.expression {
-            expression.print(&mut prelude.text);
+            expression.print(&mut prelude);
         }
         for shader in ["launch"].iter().chain(&self.shaders) {
             let _ = writeln!(prelude.text, "#include \"{shader}.wgsl\"");
@@ -143,6 +148,14 @@ impl Gpu {
             let storage = wgpu::BufferBindingType::Storage { read_only: operand.role == Role::Read };
             entries.extend(operand.bindings(slot).map(|binding| entry(binding, storage, false)));
         }
+        let (needed, limit) = (entries.len() - 1, self.limits.max_storage_buffers_per_shader_stage);
+        ensure!(
+            needed <= limit as usize,
+            Unsupported,
+            "it needs {needed} storage buffers in one shader, past this device's limit of {limit}; split it"
+        );
+        #[cfg(feature = "testing")]
+        crate::testing::count_compile();
         let (device, label) = (&self.device, Some(key.shaders[0]));
         let source = wgpu::ShaderSource::Naga(Cow::Owned(key.module()?));
         scoped(device, || {

@@ -3,10 +3,10 @@
 use arrayvec::ArrayVec;
 
 use super::kernel::{Constant, Key, MAX_SETTINGS};
-use super::map::Expression;
 use super::memory::split_address;
 use super::operand::{Access, Operand, Role};
-use super::space::{MAX_AXES, Space};
+use super::space::{MAX_AXES, SLOTS, Space};
+use crate::plan::MAX_WORDS;
 
 /// One kernel on one space.
 pub struct Launch<'a> {
@@ -17,6 +17,9 @@ pub struct Launch<'a> {
     /// How many of the first axes `locate` goes through.
     pub walked: usize,
     pub settings: ArrayVec<u32, MAX_SETTINGS>,
+    pub scalars: ArrayVec<u64, MAX_WORDS>,
+    /// Where each operand that is a count has its 0, since a shader counts in 32 bits.
+    pub counted_from: [usize; SLOTS],
     /// Whether its threads exchange anything.
     pub cooperates: bool,
 }
@@ -25,7 +28,16 @@ impl<'a> Launch<'a> {
     pub fn new(shader: &'static str, space: &'a Space, walked: usize) -> Self {
         let key = Key { shaders: [shader].into_iter().collect(), ..Key::default() };
         let counts = space.axes.iter().map(|axis| axis.extent).collect();
-        Self { space, key, counts, walked, settings: ArrayVec::new(), cooperates: false }
+        Self {
+            space,
+            key,
+            counts,
+            walked,
+            settings: ArrayVec::new(),
+            scalars: ArrayVec::new(),
+            counted_from: [0; SLOTS],
+            cooperates: false,
+        }
     }
 
     pub fn points(&self) -> usize {
@@ -41,11 +53,6 @@ impl<'a> Launch<'a> {
     pub fn fold(&mut self, shader: &'static str) -> &mut Self {
         self.key.shaders.push(shader);
         self.cooperates = true;
-        self
-    }
-
-    pub fn expression(&mut self, expression: &Expression) -> &mut Self {
-        self.key.expression = Some(expression.clone());
         self
     }
 
@@ -100,4 +107,9 @@ impl<'a> Launch<'a> {
             }
         }
     }
+}
+
+/// As shaders hold a 64-bit number.
+pub fn halves(number: u64) -> [u32; 2] {
+    [number as u32, (number >> 32) as u32]
 }

@@ -25,7 +25,11 @@ pub struct Lines {
 impl Lines {
     /// The axes of `space` from `outer` on are the line's. For columns, the one before them is the one across.
     pub fn new(mut space: Space, outer: usize, walk: Walk, work: Work) -> Self {
-        let sizes = [space.starts[X].size(), if work == Work::Fold { 1 } else { space.starts[OUT].size() }];
+        let sizes = match work {
+            Work::Fused { widest, .. } => [widest, 1],
+            Work::Fold => [space.starts[X].size(), 1],
+            Work::Normalise | Work::Scan => [space.starts[X].size(), space.starts[OUT].size()],
+        };
         let (length, line) = (space.axes[space.rank() - 1].extent, &space.axes[outer..]);
         let elements = line.iter().map(|axis| axis.extent).product::<usize>();
         let cut = match walk {
@@ -87,7 +91,7 @@ impl Lines {
         (space, self.walked - 1)
     }
 
-    fn vector_axis(&self) -> usize {
+    pub fn vector_axis(&self) -> usize {
         if self.walk == Walk::Columns { self.walked - 1 } else { self.space.rank() - 1 }
     }
 
@@ -178,7 +182,7 @@ impl Lines {
         let merged = self.with_states(STATES, job.scratch(self.count())?, false);
         pass(job, &measured, "MEASURE")?;
         let (space, outer) = measured.of_states(STATES, (&merged, STATES));
-        reduce::fold_lines(job, &Self::new(space, outer, self.walk, Work::Fold), folding)?;
+        reduce::fold_lines(job, &Self::new(space, outer, self.walk, Work::Fold), folding, None)?;
         pass(job, &merged, "APPLY")
     }
 }

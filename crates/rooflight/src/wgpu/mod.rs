@@ -9,8 +9,11 @@ mod launch;
 mod lines;
 mod map;
 mod memory;
+mod moments;
 mod norm;
 mod operand;
+mod paths;
+mod program;
 mod queue;
 mod random;
 mod reduce;
@@ -33,8 +36,11 @@ use job::Job;
 use tuning::Chip;
 
 use crate::backend::Backend;
-use crate::plan::{MapPlan, NormPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan, SoftmaxPlan};
-use crate::{Device, Result};
+use crate::plan::{
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
+    SoftmaxPlan,
+};
+use crate::{Device, Moments, Result};
 
 /// A wgpu device, and what its kernels may use of it.
 pub(crate) struct Wgpu {
@@ -111,6 +117,18 @@ impl Backend for Wgpu {
         random(RandomPlan),
         sample(SamplePlan)
     );
+
+    unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
+        moments::run(self, plan)
+    }
+
+    unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
+        paths::run(self, plan)
+    }
+
+    fn launch_bounds(&self) -> LaunchBounds {
+        tuning::LAUNCH_BOUNDS
+    }
 
     #[cfg(feature = "testing")]
     fn thresholds(&self, dtype: crate::DType) -> Vec<usize> {

@@ -3,9 +3,9 @@
 use super::job::Job;
 use super::launch::Launch;
 use super::lines::Lines;
-use super::space::Space;
+use super::program;
 use super::tuning::Work;
-use crate::plan::{Axis, Fold, OUT, ReducePlan, Reduction};
+use crate::plan::{Fold, OUT, Program, ReducePlan, Reduction};
 use crate::{DType, Result};
 
 /// One of the shaders in `folds/`, with its options.
@@ -75,7 +75,7 @@ impl Folding {
 }
 
 pub fn run(job: &mut Job<'_>, plan: &ReducePlan) -> Result<()> {
-    let (element, divisor) = (plan.x.dtype, plan.divisor);
+    let (element, divisor) = (plan.element(), plan.divisor);
     let folding = match plan.reduction {
         Reduction::Fold(Fold::Sum) if element.is_float() => Folding::Sum { guarded: true, divisor: None },
         Reduction::Fold(fold) => Folding::of(fold, element, plan.out.dtype),
@@ -85,34 +85,53 @@ pub fn run(job: &mut Job<'_>, plan: &ReducePlan) -> Result<()> {
         Reduction::ArgMin => Folding::Position { least: true, element },
         Reduction::ArgMax => Folding::Position { least: false, element },
     };
-    let reduced = plan
-        .reduced
-        .axes()
-        .into_iter()
-        .map(|axis| Axis { extent: axis.extent, strides: [0, axis.strides[0]] });
-    let axes = plan.kept.iter().copied().chain(reduced);
-    let space = Space::new([Some(plan.out), Some(plan.x)], axes.map(|axis| super::space::widened(&axis)));
+    let space =
+        program::space(Some(plan.out), plan.program, plan.kept.iter().copied().chain(plan.reduced.axes()))?;
+    let fused = plan.program.plain().is_none().then_some(plan.program);
+    let work =
+        fused.map_or(Work::Fold, |fused| Work::Fused { bulk: fused.bulk(), widest: program::widest(fused) });
     job.pieces(space, plan.kept.len())?.into_iter().try_for_each(|piece| {
-        fold_lines(job, &Lines::new(piece, plan.kept.len(), plan.walk(), Work::Fold), &folding)
+        fold_lines(job, &Lines::new(piece, plan.kept.len(), plan.walk(), work), &folding, fused)
     })
 }
 
-/// Folds each line into one element of the output.
-pub fn fold_lines(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result<()> {
+/// Folds each line into one element of the output. Its elements are those of x, unless a program computes them.
+pub fn fold_lines(
+    job: &mut Job<'_>,
+    lines: &Lines,
+    folding: &Folding,
+    fused: Option<&Program>,
+) -> Result<()> {
     if lines.cut.slices == 1 {
-        return fold_slices(job, lines, folding);
+        return fold_slices(job, lines, folding, fused);
     }
     let slices = lines.with_states(OUT, job.scratch(lines.count() * lines.cut.slices)?, true);
-    fold_slices(job, &slices, folding)?;
+    fold_slices(job, &slices, folding, fused)?;
     let (space, outer) = slices.of_states(OUT, (lines, OUT));
-    fold_lines(job, &Lines::new(space, outer, lines.walk, Work::Fold), folding)
+    fold_lines(job, &Lines::new(space, outer, lines.walk, Work::Fold), folding, None)
 }
 
 /// Folds each slice into one element of the output.
-pub fn fold_slices(job: &mut Job<'_>, lines: &Lines, folding: &Folding) -> Result<()> {
+pub fn fold_slices(
+    job: &mut Job<'_>,
+    lines: &Lines,
+    folding: &Folding,
+    fused: Option<&Program>,
+) -> Result<()> {
     let mut launch = lines.launch("reduce", folding, "WHOLE");
     lines.declare_per_line(&mut launch, "out");
-    lines.declare_inputs(&mut launch, &["x"]);
+    match fused {
+        Some(program) => {
+            launch.key.shaders.push("fused");
+            launch.constant("X_TYPE", program.dtype().compute()).program(
+                program,
+                lines.cut.vector,
+                false,
+                |_| lines.vector_axis(),
+            );
+        }
+        None => lines.declare_inputs(&mut launch, &["x"]),
+    }
     launch.settings([folding.divisor().to_bits(), lines.cut.rounds as u32]);
     lines.push(job, launch)
 }

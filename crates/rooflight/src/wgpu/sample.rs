@@ -1,8 +1,7 @@
 //! Sampling.
 
 use super::job::Job;
-use super::launch::Launch;
-use super::random::{declare_philox, halves};
+use super::launch::{Launch, halves};
 use super::space::{SLOTS, Space, Start, widened};
 use super::tuning::{SampleCut, THREADS, vector_of};
 use crate::Result;
@@ -85,14 +84,15 @@ impl<'a> Rows<'a> {
         let mut space = self.with_boxes(SamplePlan::FIRST_SETTING..=SamplePlan::STREAM, &[outbox]);
         let along = space.rank() - 1;
         space.axes[along].extent = 1;
-        // The shader counts streams in 32 bits.
-        let first_stream = std::mem::take(&mut space.starts[SamplePlan::SETTINGS.len()].at);
-        let mut launch = self.launch("sample_rules", &space, along - 1);
+        let (mut launch, stream) =
+            (self.launch("sample_rules", &space, along - 1), SamplePlan::SETTINGS.len());
+        let first_stream = space.starts[stream].at;
+        launch.counted_from[stream] = first_stream;
         for name in SamplePlan::SETTINGS.into_iter().chain(["stream"]) {
             launch.input(name, 1, along);
         }
         launch.output("outbox", 1, along);
-        declare_philox(&mut launch).constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
+        launch.constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
         let given = self.plan.settings.map(Setting::given);
         launch.settings(given.into_iter().chain([first_stream as u64]).flat_map(halves));
         let groups = launch.points().div_ceil(THREADS);

@@ -54,7 +54,7 @@ impl Scan {
             }
             _ => {
                 let states = job.scratch(count)?;
-                fold_slices(job, &lines.with_states(OUT, states, true), &self.folding)?;
+                fold_slices(job, &lines.with_states(OUT, states, true), &self.folding, None)?;
                 let lines = lines.with_states(STATES, states, true);
                 self.states(job, &lines)?;
                 self.pass(job, &lines, "APPLY")

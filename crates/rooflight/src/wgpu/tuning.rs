@@ -3,6 +3,7 @@
 use wgpu::Features;
 
 use crate::error::{Result, ensure};
+use crate::plan::LaunchBounds;
 
 /// The largest workgroup that every adapter runs.
 pub const THREADS: usize = 256;
@@ -13,6 +14,8 @@ pub const MAX_GRID: usize = 65_535;
 const RUN: usize = 32;
 /// How often a scan polls a slice before it totals that slice itself.
 pub const PATIENCE: u32 = 16;
+/// Some 10 ms of a laptop's GPU. lavapipe ends a thread's loops after 65,535 turns in all, so the steps are few.
+pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 33, paths: 1 << 22, steps: 1 << 10 };
 
 /// How the slices of a long scan meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +59,7 @@ impl Chip {
             (
                 "max_storage_buffers_per_shader_stage",
                 limits.max_storage_buffers_per_shader_stage,
-                super::kernel::MAX_BINDINGS,
+                super::kernel::USUAL_BINDINGS,
             ),
         ];
         needs.into_iter().try_for_each(|(name, has, needed)| {
@@ -80,6 +83,8 @@ pub fn vector_of(sizes: impl IntoIterator<Item = usize>, extent: usize) -> usize
 pub enum Work {
     /// Folds each away, so that a slice can be several.
     Fold,
+    /// The same for the values of a program, of this [bulk](crate::plan::Program::bulk) and widest input.
+    Fused { bulk: usize, widest: usize },
     /// Holds a value for each element, and reads a line of several slices twice.
     Normalise,
     /// Holds a state for each element.
@@ -88,7 +93,20 @@ pub enum Work {
 
 impl Work {
     pub fn widest_vector(self) -> usize {
-        if self == Self::Fold { 16 } else { 8 }
+        if self.folds() { 16 } else { 8 }
+    }
+
+    pub fn folds(self) -> bool {
+        matches!(self, Self::Fold | Self::Fused { .. })
+    }
+
+    fn bulk(self) -> usize {
+        if let Self::Fused { bulk, .. } = self { bulk } else { 1 }
+    }
+
+    /// The most vectors in a thread's tile.
+    fn deepest(self, vector: usize) -> usize {
+        (32 / vector).min(8).div_ceil(self.bulk())
     }
 }
 
@@ -107,8 +125,8 @@ pub struct Cut {
 impl Cut {
     /// For rows of `steps` vectors. Nothing else may enter, or a row's bits would depend on its batch.
     pub fn rows(work: Work, steps: usize, vector: usize) -> Self {
-        let deepest = (32 / vector).min(8);
-        let (usual, rounds) = (deepest.min(4), if work == Work::Fold { 4 } else { 1 });
+        let deepest = work.deepest(vector);
+        let (usual, rounds) = (deepest.min(4), if work.folds() { (4 * work.bulk()).min(8) } else { 1 });
         // Two threads cover a 32-byte sector. A fold stays within one run for as long as it can.
         let spread = steps.div_ceil(usual).next_power_of_two().max(steps.min(2));
         let team = spread.min((spread / rounds).max(RUN)).min(THREADS);
@@ -118,8 +136,8 @@ impl Cut {
 
     /// For `width` columns of `height` elements.
     pub fn columns(work: Work, height: usize, width: usize, vector: usize) -> Self {
-        let (widest, rounds) = if work == Work::Fold { (16, 8) } else { (8, 1) };
-        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), (32 / vector).min(8));
+        let (widest, rounds) = if work.folds() { (16, 8) } else { (8, 1) };
+        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), work.deepest(vector));
         let team = height.div_ceil(deepest).next_power_of_two().min(THREADS / across.min(widest));
         // Short columns leave threads over, which go across.
         Self::of(height, vector, across.min(RUN).min(THREADS / team), team, deepest, rounds)
@@ -202,7 +220,7 @@ mod tests {
 
     #[test]
     fn every_cut_covers_its_line_and_fills_a_workgroup() {
-        for work in [Work::Fold, Work::Normalise, Work::Scan] {
+        for work in [Work::Fold, Work::Fused { bulk: 8, widest: 4 }, Work::Normalise, Work::Scan] {
             for (steps, vector) in
                 (1..20_000).chain([1 << 27]).flat_map(|steps| [1, 4, 8].map(|vector| (steps, vector)))
             {

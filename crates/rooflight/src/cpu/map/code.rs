@@ -1,5 +1,7 @@
 //! Turns a program into instructions, and runs them over strips.
 
+use std::mem::MaybeUninit;
+
 use arrayvec::ArrayVec;
 
 use super::kernels::{self, Kernel, Strip};
@@ -7,30 +9,43 @@ use crate::DType;
 use crate::cpu::simd::Isa;
 use crate::cpu::tile::{Buffer, Patch, convert};
 use crate::cpu::tuning::{CACHE_LINE, STRIP_BYTES};
-use crate::plan::{MAX_INPUTS, MAX_NODES, NodeId, OUT, Origin, Program, Step};
+use crate::plan::{MAX_DRAWS, MAX_NODES, MAX_STATE, NodeId, Origin, Program, Step, needed};
 
-/// The output and the inputs, which are the first registers. The rest are slots in a buffer.
-pub const OPERANDS: usize = 1 + MAX_INPUTS;
-/// Each node may need a slot as it is stored and another as it is computed, and the result one more.
-const MAX_SLOTS: usize = 2 * MAX_NODES + 1;
+/// The results and then the inputs are the first registers, and lie wherever they are bound. The rest are slots in a
+/// buffer. A step of a simulation has the most.
+const MAX_BOUND: usize = 2 * MAX_STATE + 1 + MAX_DRAWS;
 
 /// The register that holds a strip of something, and its dtype there.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Value {
-    register: usize,
+    register: u16,
     dtype: DType,
+    /// Whether only scalars decide it, so that it is computed once.
+    uniform: bool,
 }
 
+#[derive(Clone, Copy)]
 enum Action {
-    Convert(Value),
-    /// A kernel, its arguments' registers and its exponent.
-    Apply(Kernel, [usize; 3], i32),
+    Fill(u64),
+    Convert,
+    /// With its exponent.
+    Apply(Kernel, i32),
+}
+
+#[derive(Clone, Copy)]
+struct Instruction {
+    action: Action,
+    /// With the last repeated, if it takes fewer.
+    arguments: [Value; 3],
+    result: Value,
 }
 
 pub struct Code {
-    instructions: ArrayVec<(Action, Value), MAX_SLOTS>,
-    constants: ArrayVec<(u64, Value), MAX_NODES>,
-    slots: usize,
+    /// The uniform ones come first.
+    instructions: Vec<Instruction>,
+    uniform: usize,
+    results: usize,
+    registers: usize,
     /// The size of the widest value.
     widest: usize,
     /// The elements that an instruction takes at a time.
@@ -38,131 +53,217 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn compile(program: &Program, out: Origin) -> Self {
-        let mut code =
-            Self { instructions: ArrayVec::new(), constants: ArrayVec::new(), slots: 0, widest: 1, strip: 0 };
-        let mut values = ArrayVec::<Value, MAX_NODES>::new();
-        for node in &program.nodes {
-            let dtype = node.dtype.compute();
-            let mut apply = |arguments: &[NodeId], exponent| {
-                let mut registers = [0; 3];
-                let mut operand_dtype = dtype;
-                for (register, &argument) in registers.iter_mut().zip(arguments) {
-                    let value = &mut values[usize::from(argument)];
-                    *value = code.converted(*value, value.dtype.compute());
-                    (*register, operand_dtype) = (value.register, value.dtype);
+    /// For these nodes, stored as `dtype`. The inputs that are `overwritten` are the very elements of a result.
+    pub fn compile(
+        program: &Program,
+        results: &[NodeId],
+        dtype: DType,
+        overwritten: impl Fn(usize) -> bool,
+    ) -> Self {
+        let instructions = Vec::with_capacity(2 * program.nodes.len() + results.len());
+        let mut code = Self {
+            instructions,
+            uniform: 0,
+            results: results.len(),
+            registers: MAX_BOUND,
+            widest: dtype.size(),
+            strip: 0,
+        };
+        let mut values = [Value { register: 0, dtype, uniform: false }; MAX_NODES];
+        for (id, node) in needed(&program.nodes, results) {
+            values[usize::from(id)] = match node.step {
+                Step::Scalar(slot) => {
+                    let value = code.slot(node.dtype.compute(), true);
+                    code.push(Action::Fill(program.scalars[usize::from(slot)]), &[value], value)
                 }
-                code.emit(Action::Apply(kernels::of(node.step, operand_dtype), registers, exponent), dtype)
-            };
-            let value = match node.step {
-                Step::Unary(_, x) => apply(&[x], 0),
-                Step::Binary(_, a, b) | Step::Compare(_, a, b) => apply(&[a, b], 0),
-                Step::Select(condition, a, b) => apply(&[condition, a, b], 0),
-                Step::Powi(x, n) => apply(&[x], program.scalars[usize::from(n)] as i32),
-                Step::Cast(x) => code.converted(values[usize::from(x)], node.dtype),
-                Step::Scalar(slot) => code.constant(program.scalars[usize::from(slot)], dtype),
                 Step::Input(input) => {
-                    let value = Value { register: 1 + usize::from(input), dtype: node.dtype };
+                    let value = Value {
+                        register: (results.len() + usize::from(input)) as u16,
+                        dtype: node.dtype,
+                        uniform: false,
+                    };
                     code.widest = code.widest.max(node.dtype.size());
                     // Converting a bool to a bool makes it 0 or 1.
-                    if dtype == DType::Bool { code.emit(Action::Convert(value), dtype) } else { value }
+                    if node.dtype == DType::Bool {
+                        code.emit(Action::Convert, &[value], node.dtype)
+                    } else {
+                        value
+                    }
+                }
+                Step::Cast(x) => code.converted(values[usize::from(x)], node.dtype),
+                step => {
+                    let compute = |argument: NodeId| {
+                        let value = &mut values[usize::from(argument)];
+                        *value = code.converted(*value, value.dtype.compute());
+                        *value
+                    };
+                    let arguments: ArrayVec<_, 3> = step.arguments().into_iter().map(compute).collect();
+                    let exponent =
+                        if let Step::Powi(_, n) = step { program.scalars[usize::from(n)] as i32 } else { 0 };
+                    let kernel = kernels::of(step, arguments[arguments.len() - 1].dtype);
+                    code.emit(Action::Apply(kernel, exponent), &arguments, node.dtype.compute())
                 }
             };
-            values.push(value);
         }
-        code.store(values[values.len() - 1], program, out);
-        let slot_bytes = STRIP_BYTES.min(size_of::<Buffer>() / code.slots.max(1) / CACHE_LINE * CACHE_LINE);
-        code.strip = slot_bytes / code.widest;
+        let is_overwritten = |value: &Value| {
+            (results.len()..MAX_BOUND).contains(&value.register.into())
+                && overwritten(usize::from(value.register) - results.len())
+        };
+        for (register, &node) in (0..).zip(results) {
+            let (value, target) = (values[usize::from(node)], Value { register, dtype, uniform: false });
+            if let Some(stored) = code.store(value, target, is_overwritten) {
+                values[..program.nodes.len()]
+                    .iter_mut()
+                    .filter(|own| **own == value)
+                    .for_each(|own| *own = stored);
+            }
+        }
+        code.share_slots();
+        let slots = (code.registers - MAX_BOUND).max(1);
+        code.strip = STRIP_BYTES.min(size_of::<Buffer>() / slots / CACHE_LINE * CACHE_LINE) / code.widest;
         code
     }
 
-    fn slot(&mut self, dtype: DType) -> Value {
+    fn slot(&mut self, dtype: DType, uniform: bool) -> Value {
         self.widest = self.widest.max(dtype.size());
-        self.slots += 1;
-        Value { register: OPERANDS + self.slots - 1, dtype }
+        self.registers += 1;
+        Value { register: self.registers as u16 - 1, dtype, uniform }
     }
 
-    fn constant(&mut self, bits: u64, dtype: DType) -> Value {
-        let value = self.slot(dtype);
-        self.constants.push((bits, value));
-        value
+    fn push(&mut self, action: Action, arguments: &[Value], result: Value) -> Value {
+        let arguments = std::array::from_fn(|number| arguments[number.min(arguments.len() - 1)]);
+        let place = if result.uniform { self.uniform } else { self.instructions.len() };
+        self.instructions.insert(place, Instruction { action, arguments, result });
+        self.uniform += usize::from(result.uniform);
+        result
     }
 
-    fn emit(&mut self, action: Action, dtype: DType) -> Value {
-        let value = self.slot(dtype);
-        self.instructions.push((action, value));
-        value
+    fn emit(&mut self, action: Action, arguments: &[Value], dtype: DType) -> Value {
+        let result = self.slot(dtype, arguments.iter().all(|argument| argument.uniform));
+        self.push(action, arguments, result)
     }
 
     fn converted(&mut self, value: Value, dtype: DType) -> Value {
-        if value.dtype == dtype { value } else { self.emit(Action::Convert(value), dtype) }
+        if value.dtype == dtype { value } else { self.emit(Action::Convert, &[value], dtype) }
     }
 
-    /// Has the last instruction write to the output, unless it also reads it: kernels take no overlap.
-    fn store(&mut self, result: Value, program: &Program, out: Origin) {
-        let is_out =
-            |register: usize| (1..OPERANDS).contains(&register) && program.inputs[register - 1] == out;
-        let target = Value { register: OUT, dtype: out.dtype };
-        self.widest = self.widest.max(out.dtype.size());
-        match self.instructions.last_mut() {
-            Some((Action::Apply(_, arguments, _), _)) if arguments.iter().copied().any(is_out) => {}
-            Some((Action::Convert(source), _)) if is_out(source.register) => {}
-            Some((_, last)) if last.register == result.register && last.dtype == out.dtype => {
-                return *last = target;
-            }
-            _ => {}
+    /// Has the instruction that computes `value` write straight to `target`, and returns that, unless it reads what
+    /// it would overwrite: kernels take no overlap.
+    fn store(
+        &mut self,
+        value: Value,
+        target: Value,
+        is_overwritten: impl Fn(&Value) -> bool,
+    ) -> Option<Value> {
+        let is_direct = |own: &Instruction| own.result == value && !own.arguments.iter().any(&is_overwritten);
+        let in_slot = usize::from(value.register) >= MAX_BOUND;
+        if in_slot && value.dtype == target.dtype && self.instructions[self.uniform..].iter().any(is_direct) {
+            let uses = self
+                .instructions
+                .iter_mut()
+                .flat_map(|own| own.arguments.iter_mut().chain([&mut own.result]));
+            uses.filter(|own| **own == value).for_each(|own| *own = target);
+            return Some(target);
         }
-        let result =
-            if is_out(result.register) { self.emit(Action::Convert(result), result.dtype) } else { result };
-        self.instructions.push((Action::Convert(result), target));
+        let value =
+            if is_overwritten(&value) { self.emit(Action::Convert, &[value], value.dtype) } else { value };
+        self.push(Action::Convert, &[value], target);
+        None
+    }
+
+    /// Gives a slot to a later value once its own has had its last use, so that a long program stays in L1.
+    fn share_slots(&mut self) {
+        const FEW: usize = 8;
+        if self.registers - MAX_BOUND <= FEW {
+            return;
+        }
+        let (mut last_uses, mut places) = (vec![0; self.registers], Vec::from_iter(0..self.registers as u16));
+        for (number, instruction) in self.instructions.iter().enumerate() {
+            instruction
+                .arguments
+                .iter()
+                .for_each(|argument| last_uses[usize::from(argument.register)] = number);
+        }
+        let (mut free, mut next) = (Vec::new(), MAX_BOUND as u16..);
+        for (number, Instruction { arguments, result, .. }) in self.instructions.iter_mut().enumerate() {
+            if usize::from(result.register) >= MAX_BOUND {
+                places[usize::from(result.register)] =
+                    free.pop().or_else(|| next.next()).expect("it has no end");
+            }
+            for value in arguments.iter_mut().chain([result]) {
+                let own = usize::from(value.register);
+                value.register = places[own];
+                if own >= MAX_BOUND
+                    && !value.uniform
+                    && last_uses[own] == number
+                    && !free.contains(&places[own])
+                {
+                    free.push(places[own]);
+                }
+            }
+        }
+        self.registers = next.start.into();
+    }
+
+    /// The most elements that it evaluates at a time.
+    pub fn strip(&self) -> usize {
+        self.strip
     }
 
     /// A machine whose slots are in `buffer`, for strips of no more than `longest` elements.
     pub unsafe fn start(&self, isa: Isa, buffer: *mut u8, longest: usize) -> Machine<'_> {
-        let mut registers = [buffer; OPERANDS + MAX_SLOTS];
-        for slot in 0..self.slots {
-            registers[OPERANDS + slot] = buffer.add(slot * self.strip * self.widest);
-        }
-        for &(bits, Value { register, dtype }) in &self.constants {
-            let mut bits = if cfg!(target_endian = "big") { bits << (64 - 8 * dtype.size()) } else { bits };
-            let scalar = Origin { address: (&raw mut bits).cast(), dtype };
-            Patch::line(scalar, self.strip.min(longest), 0).pack(isa, dtype, registers[register]);
-        }
-        Machine { isa, code: self, registers }
+        let machine = Machine { isa, code: self, bound: [MaybeUninit::uninit(); MAX_BOUND], slots: buffer };
+        machine.execute(&self.instructions[..self.uniform], self.strip.min(longest));
+        machine
     }
 }
 
 /// One thread's registers.
 pub struct Machine<'a> {
     isa: Isa,
-    code: &'a Code,
-    registers: [*mut u8; OPERANDS + MAX_SLOTS],
+    pub code: &'a Code,
+    bound: [MaybeUninit<*mut u8>; MAX_BOUND],
+    slots: *mut u8,
 }
 
 impl Machine<'_> {
-    /// The most elements that it evaluates at a time.
-    pub fn strip(&self) -> usize {
-        self.code.strip
-    }
-
-    /// Says where an operand's next strip is.
+    /// Says where the next strip of an operand is. The results come before the inputs.
     pub fn bind(&mut self, operand: usize, address: *mut u8) {
-        self.registers[operand] = address;
+        self.bound[operand].write(address);
     }
 
+    pub fn bind_input(&mut self, input: usize, address: *mut u8) {
+        self.bind(self.code.results + input, address);
+    }
+
+    /// All the operands that the code uses must have been bound.
     #[inline]
     pub unsafe fn evaluate(&self, count: usize) {
-        let origin = |value: &Value| Origin { address: self.registers[value.register], dtype: value.dtype };
-        for (action, result) in &self.code.instructions {
+        self.execute(&self.code.instructions[self.code.uniform..], count);
+    }
+
+    #[inline(always)]
+    unsafe fn execute(&self, instructions: &[Instruction], count: usize) {
+        let address = |value: Value| match usize::from(value.register).checked_sub(MAX_BOUND) {
+            Some(slot) => self.slots.add(slot * self.code.strip * self.code.widest),
+            None => self.bound[usize::from(value.register)].assume_init(),
+        };
+        for &Instruction { action, arguments, result } in instructions {
+            let (to, [a, b, c], dtype) = (address(result), arguments.map(address), result.dtype);
             match action {
-                Action::Convert(value) => convert(self.isa, origin(value), origin(result), count),
-                &Action::Apply(kernel, arguments, exponent) => {
-                    let [a, b, c] = arguments.map(|register| self.registers[register].cast_const());
-                    kernel(
-                        self.isa,
-                        &Strip { to: self.registers[result.register], a, b, c, count, exponent },
-                    );
+                Action::Fill(bits) => {
+                    let mut bits =
+                        if cfg!(target_endian = "big") { bits << (64 - 8 * dtype.size()) } else { bits };
+                    Patch::line(Origin { address: (&raw mut bits).cast(), dtype }, count, 0)
+                        .pack(self.isa, dtype, to);
                 }
+                Action::Convert => convert(
+                    self.isa,
+                    Origin { address: a, dtype: arguments[0].dtype },
+                    Origin { address: to, dtype },
+                    count,
+                ),
+                Action::Apply(kernel, exponent) => kernel(self.isa, &Strip { to, a, b, c, count, exponent }),
             }
         }
     }

@@ -108,7 +108,7 @@ pub struct Exponentiating<'a> {
 
 impl Summarize for Exponentiating<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
-        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile));
+        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
         let dtype = patch.origin.dtype.compute();
         let (tile, own) = (patch.read(isa, dtype, scratch[0]), Summary::new(scratch[1], into.lines()));
         Folder::new(Fold::Max, dtype, dtype).fold(isa, shape, tile, own);

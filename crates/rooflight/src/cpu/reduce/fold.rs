@@ -226,7 +226,7 @@ pub struct Folding<'a> {
 
 impl Summarize for Folding<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
-        let (shape, patch) = (self.tiles)(tile);
+        let (shape, patch) = (self.tiles)(tile, scratch);
         self.folder.fold(self.isa, shape, patch.read(self.isa, self.folder.input, scratch[0]), into);
     }
 

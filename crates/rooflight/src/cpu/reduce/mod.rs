@@ -13,24 +13,27 @@ use exponentials::Exponentiating;
 use fold::{Folder, Folding};
 use moments::Moments;
 
+use super::map::{self, Code, Evaluator};
 use super::simd::{Isa, Shape, vectorize};
-use super::summary::{Summarize, Summary, Workspace};
+use super::summary::{Scratch, Summarize, Summary, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling};
 use super::tuning::{SHORT_FOLDED_LINE, SHORT_LINE, TileLimits};
-use crate::plan::{Axes, Axis, Fold, Lines, OUT, Origin, ReducePlan, Reduction, X};
+use crate::plan::{Axes, Axis, Fold, Lines, OPERANDS, OUT, Origin, ReducePlan, Reduction, X};
 use crate::{DType, MAX_RANK};
 
-/// The tiles of one bundle's input, by number.
-pub type Tiles<'a> = &'a (dyn Fn(usize) -> (Shape, Patch) + Sync);
+/// The tiles of one bundle's input, by number. One that is computed uses all the buffers, and is left in the fourth.
+pub type Tiles<'a> = &'a (dyn Fn(usize, Scratch) -> (Shape, Patch) + Sync);
 
 struct Job<'a> {
     isa: Isa,
-    plan: &'a ReducePlan,
+    plan: &'a ReducePlan<'a>,
+    /// None where the elements are read as they lie.
+    code: Option<Code>,
     /// Its lines lie along one reduced axis.
-    tiling: Tiling<2>,
-    /// The other reduced axes, each point of which gives a bundle a tile for every run. Strides: x, the index.
-    repeats: Axes<2>,
+    tiling: Tiling<OPERANDS>,
+    /// The other reduced axes, each point of which gives a bundle a tile for every run. The index takes the output's stride.
+    repeats: Axes<OPERANDS>,
     /// The stride of the index along the lines.
     index_step: u64,
 }
@@ -38,7 +41,7 @@ struct Job<'a> {
 pub unsafe fn run(isa: Isa, plan: &ReducePlan) {
     let job = Job::new(isa, plan);
     let repeats = job.repeats.count();
-    let traffic = job.tiling.traffic(plan.x.dtype.size()).saturating_mul(repeats);
+    let traffic = job.tiling.traffic(map::cost(plan.program)).saturating_mul(repeats);
     job.tiling.for_each_bundle(job.tiling.runs() * repeats, traffic, &|bundles, crew| {
         Workspace::with(|workspace| {
             for bundle in bundles.map(|number| job.tiling.bundle(number)) {
@@ -63,27 +66,25 @@ fn folder(plan: &ReducePlan) -> Option<Folder> {
         Reduction::ArgMax => Fold::Max,
         Reduction::Var | Reduction::LogSumExp => return None,
     };
-    Some(Folder::new(fold, plan.x.dtype, plan.out.dtype))
+    Some(Folder::new(fold, plan.element(), plan.out.dtype))
 }
 
 impl<'a> Job<'a> {
     fn new(isa: Isa, plan: &'a ReducePlan) -> Self {
         let reduced = plan.reduced.axes();
         let extents: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.extent).collect();
-        let strides: ArrayVec<_, MAX_RANK> = reduced.iter().map(|axis| axis.strides[0]).collect();
-        let steps: ArrayVec<_, MAX_RANK> =
-            (1..=extents.len()).map(|inner| extents[inner..].iter().product::<usize>() as isize).collect();
+        let step = |axis: usize| extents[axis + 1..].iter().product::<usize>();
         // The innermost axis, unless it is short and there are too few results to fill a tile with its lines.
         let innermost = extents.len() - 1;
         let fills = plan.kept.count() > SHORT_LINE;
         let longest = (0..extents.len()).max_by_key(|&axis| extents[axis].min(SHORT_LINE + 1));
         let along = longest.filter(|_| !fills).unwrap_or(innermost);
 
-        let lines = Lines {
-            outer: plan.kept.clone(),
-            line: Axis { extent: extents[along], strides: [0, strides[along]] },
-        };
-        let unconverted = folder(plan).is_none_or(|folder| folder.input == plan.x.dtype);
+        let lines = Lines { outer: plan.kept.clone(), line: reduced[along] };
+        let (program, element) = (plan.program, plan.element());
+        let code =
+            program.plain().is_none().then(|| Code::compile(program, &[program.last()], element, |_| false));
+        let unconverted = code.is_none() && folder(plan).is_none_or(|folder| folder.input == element);
         let limits = match (plan.reduction, lines.outer.last()) {
             (Reduction::LogSumExp, _) => TileLimits::EXPONENTIALS,
             (_, Some(across)) if unconverted && across.strides[X] == 1 => TileLimits::UNBUFFERED,
@@ -91,15 +92,26 @@ impl<'a> Job<'a> {
         };
         let is_fold = matches!(plan.reduction, Reduction::Fold(_) | Reduction::Mean);
         let limits = if is_fold { TileLimits { short: SHORT_FOLDED_LINE, ..limits } } else { limits };
-        let repeats = Axes::of(&extents, [&strides, &steps], |axis| axis != along);
-        Self { isa, plan, tiling: Tiling::of_lines(&lines, limits), repeats, index_step: steps[along] as u64 }
+        let indexed = |(number, mut axis): (usize, Axis<OPERANDS>)| {
+            axis.strides[OUT] = step(number) as isize;
+            (number != along).then_some(axis)
+        };
+        let repeats = reduced.iter().copied().enumerate().filter_map(indexed).collect();
+        Self {
+            isa,
+            plan,
+            code,
+            tiling: Tiling::of_lines(&lines, limits),
+            repeats,
+            index_step: step(along) as u64,
+        }
     }
 
     /// The run and the repeat's offsets that make a tile, with the finer of the two in memory changing faster.
-    fn locate(&self, tile: usize) -> (usize, [isize; 2]) {
-        let Some(repeat) = self.repeats.last() else { return (tile, [0; 2]) };
+    fn locate(&self, tile: usize) -> (usize, [isize; OPERANDS]) {
+        let Some(repeat) = self.repeats.last() else { return (tile, [0; OPERANDS]) };
         let (runs, repeats) = (self.tiling.runs(), self.repeats.count());
-        if repeat.strides[0].unsigned_abs() < self.tiling.along.strides[X].unsigned_abs() {
+        if repeat.strides[X].unsigned_abs() < self.tiling.along.strides[X].unsigned_abs() {
             (tile / repeats, self.repeats.offsets(tile % repeats))
         } else {
             (tile % runs, self.repeats.offsets(tile / runs))
@@ -107,18 +119,26 @@ impl<'a> Job<'a> {
     }
 
     /// Returns a bundle's results, which are in the workspace.
-    unsafe fn reduce(&self, bundle: Bundle<2>, crew: Crew, workspace: Workspace) -> Origin {
+    unsafe fn reduce(&self, bundle: Bundle<OPERANDS>, crew: Crew, workspace: Workspace) -> Origin {
         let Self { isa, plan, index_step, .. } = *self;
-        let tiles = &|tile| {
-            let (run, [offset, _]) = self.locate(tile);
-            let block = self.tiling.block(bundle, self.tiling.span(run));
-            (block.shape, block.patch(plan.x.offset(offset), X))
+        let tiles = &|tile, scratch| {
+            let (run, moves) = self.locate(tile);
+            let offsets = std::array::from_fn(|operand| bundle.offsets[operand] + moves[operand]);
+            let block = self.tiling.block(Bundle { offsets, ..bundle }, self.tiling.span(run));
+            let patch = match &self.code {
+                Some(code) => {
+                    Evaluator::new(isa, plan.program, code, scratch, block.shape.rows * block.shape.columns)
+                        .values(&block)
+                }
+                None => block.patch(plan.program.inputs[0], X),
+            };
+            (block.shape, patch)
         };
         let summarize = |how: &dyn Summarize| crew.summarize(how, bundle.lines, workspace);
         match (plan.reduction, folder(plan)) {
             (Reduction::ArgMin | Reduction::ArgMax, Some(folder)) => {
                 let first_index = &|tile| {
-                    let (run, [_, index]) = self.locate(tile);
+                    let (run, [index, ..]) = self.locate(tile);
                     index as u64 + (run * self.tiling.run) as u64 * index_step
                 };
                 let largest = plan.reduction == Reduction::ArgMax;

@@ -39,7 +39,7 @@ macro_rules! with_widened {
 impl Summarize for Moments<'_> {
     /// Uses the first two buffers only.
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
-        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile));
+        let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
         let dtype = patch.origin.dtype;
         let mut tile = patch.read(isa, dtype, scratch[0]);
         if let Some(scales) = self.scales {

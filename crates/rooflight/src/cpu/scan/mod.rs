@@ -94,7 +94,7 @@ impl Job {
             (Summary::new(carry.field(0), bundle.lines), workspace.summaries(bundle.lines));
         let is_last = runs.end == self.crew.tiles;
         if !is_last {
-            let tiles = &|run| (block(run).shape, block(run).patch(self.x, X));
+            let tiles = &|run, _| (block(run).shape, block(run).patch(self.x, X));
             summarize_tiles(&Folding { isa, folder, tiles }, runs.clone(), total, workspace);
         }
 

@@ -1,78 +1,68 @@
-// Random words with no state, and the uniforms and normals made from them.
+// Random words with no state, and the elements that are made from them.
 #pragma once
-#include "prelude.cuh"
+#include "memory.cuh"
 
-using Block = Pack<u32, 4>;
-
+// Each is made from two words of the host's.
 struct Philox {
   u64 seed, stream;
-
-  __forceinline__ Block operator[](u64 block) const {
-    u32 a = block, b = block >> 32, c = stream, d = stream >> 32, key[2] = {u32(seed), u32(seed >> 32)};
-    UNROLLED for (int round = 0; round < PHILOX_ROUNDS; round++) {
-      const u64 p = u64(a) * u32(PHILOX_MULTIPLIERS[0]), q = u64(c) * u32(PHILOX_MULTIPLIERS[1]);
-      a = u32(q >> 32) ^ b ^ key[0], b = q, c = u32(p >> 32) ^ d ^ key[1], d = p;
-      key[0] += u32(PHILOX_KEY_STEPS[0]), key[1] += u32(PHILOX_KEY_STEPS[1]);
-    }
-    return {a, b, c, d};
-  }
+  __forceinline__ uint4 operator[](u64 block) const { return rooflight::philox(seed, stream, block); }
 };
 
 struct Xorshift32 {
-  u64 key[2];
-
-  static u32 mix(u32 h) {
-    h = (h ^ h >> 16) * 0x85ebca6b;
-    h = (h ^ h >> 13) * 0xc2b2ae35;
-    return h ^ h >> 16;
-  }
-
-  __forceinline__ Block operator[](u64 block) const {
-    u32 state = max(mix(mix(u32(block ^ key[0])) ^ u32(block >> 32 ^ key[1])), 1u);
-    return pack_of<4>([&](int) {
-      state ^= state << 13, state ^= state >> 17, state ^= state << 5;
-      return state;
-    });
-  }
+  u64 key, unused;
+  __forceinline__ uint4 operator[](u64 block) const { return rooflight::xorshift32(key, block); }
 };
 
-// As many top bits as T's significand has, over the power of two above them.
-template <class T, bool OPEN> __forceinline__ auto uniforms(Block words) {
-  if constexpr (same<T, f64>) {
-    return pack_of<2>([&](int i) { return ((u64(words[2 * i + 1]) << 32 | words[2 * i]) >> 11 | OPEN) * 0x1p-53; });
+enum class Distribution { BITS, UNIFORM, OPEN_UNIFORM, NORMAL };
+
+template <class T> constexpr int PER_BLOCK = same<T, f64> ? 2 : 4;
+
+// The elements of a block, not yet rounded to T.
+template <class T, Distribution D> __forceinline__ Pack<Compute<T>, PER_BLOCK<T>> distributed(uint4 block) {
+  using rooflight::normal_pair, rooflight::uniform;
+  constexpr bool OPEN = D == Distribution::OPEN_UNIFORM;
+  const Pack<u32, 4> words{block.x, block.y, block.z, block.w};
+  if constexpr (D == Distribution::BITS) {
+    return words;
+  } else if constexpr (D == Distribution::NORMAL && same<T, f64>) {
+    const double2 pair = normal_pair(block);
+    return {pair.x, pair.y};
+  } else if constexpr (D == Distribution::NORMAL) {
+    const float2 first = normal_pair(block.x, block.y), second = normal_pair(block.z, block.w);
+    return {first.x, first.y, second.x, second.y};
+  } else if constexpr (same<T, f64>) {
+    return {uniform<OPEN>(block.x, block.y), uniform<OPEN>(block.z, block.w)};
   } else {
-    constexpr int BITS = same<T, f32> ? 24 : same<T, f16> ? 11 : 8;
-    return each([](u32 word) { return (word >> (32 - BITS) | OPEN) * (1.0f / (1 << BITS)); }, words);
+    return each([](u32 word) { return uniform<OPEN, same<T, f32> ? 24 : same<T, f16> ? 11 : 8>(word); }, words);
   }
 }
 
-// sqrt(-2 ln u) for u = (word + 1/2) / 2^32. Near u = 1 the root magnifies both the rounding of u and the
-// logarithm's absolute error, so there the square comes from the series 2g + g^2 in the gap g = 1 - u.
-inline f32 radius(u32 word) {
-  f32 log2_u, root;
-  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_u) : "f"(fmaf(word, 0x1p-32f, 0x1p-33f)));
-  const f32 gap = fmaf(~word, 0x1p-32f, 0x1p-33f);
-  const f32 square = gap < 0x1p-7f ? gap * (2 + gap) : log2_u * -1.38629436f;
-  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(square));
-  return root;
+// The elements of COUNT blocks in a row.
+template <class T, Distribution D, int COUNT, class Generator> __forceinline__ auto draw_blocks(const Generator& generator, u64 first) {
+  const auto blocks = pack_of<COUNT>([&](int i) { return distributed<T, D>(generator[first + i]); });
+  return pack_of<COUNT * PER_BLOCK<T>>([&](int i) { return blocks[i / PER_BLOCK<T>][i % PER_BLOCK<T>]; });
 }
 
-template <class T> __forceinline__ auto normals(Block words) {
-  if constexpr (same<T, f64>) {
-    const auto u = uniforms<f64, true>(words);
-    f64 sine, cosine;
-    sincospi(2 * u[1], &sine, &cosine);
-    const f64 length = sqrt(-2 * log(u[0]));
-    return Pack<f64, 2>{length * sine, length * cosine};
-  } else {
-    Pack<f32, 4> values;
-    UNROLLED for (int i = 0; i < 4; i += 2) {
-      // Reading the word as signed puts the angle in [-pi, pi], where the hardware's sine is most accurate.
-      const f32 angle = fmaf(i32(words[i + 1]), 6.28318531f * 0x1p-32f, 6.28318531f * 0x1p-33f), length = radius(words[i]);
-      f32 sine, cosine;
-      asm("sin.approx.ftz.f32 %0, %2; cos.approx.ftz.f32 %1, %2;" : "=&f"(sine), "=f"(cosine) : "f"(angle));
-      values[i] = length * sine, values[i + 1] = length * cosine;
-    }
-    return values;
+// As a Line, of a fill that is made as it is read. Its elements are counted from the start of `first_block`.
+template <class T, Access A, int N, class Generator, Distribution D> struct DrawnLine {
+  Generator generator;
+  u64 first_block;
+  i64 first, step;
+
+  template <int COUNT, bool ALIGNED> __forceinline__ Pack<Compute<T>, COUNT> run(i64 element) const {
+    constexpr int PER = PER_BLOCK<T>, MOST_SKIPPED = ALIGNED ? (COUNT < PER ? PER - COUNT : 0) : PER - 1;
+    constexpr int BLOCKS = (COUNT + MOST_SKIPPED + PER - 1) / PER;
+    const auto drawn = draw_blocks<T, D, BLOCKS>(generator, first_block + (element >> PER / 2));
+    return pack_of<COUNT>([&](int i) {
+      auto value = drawn[i];
+      UNROLLED for (int skipped = 1; skipped <= MOST_SKIPPED; skipped++) value = (element & PER - 1) == skipped ? drawn[i + skipped] : value;
+      return value;
+    });
   }
-}
+
+  __forceinline__ Raw<T, N> raw(i64 at, Span) const {
+    if constexpr (A == Access::Broadcast) return repack<T>(splat<N>(run<1, false>(first)[0]));
+    else if constexpr (A == Access::Strided) return repack<T>(pack_of<N>([&](int i) { return run<1, false>(first + (at + i) * step)[0]; }));
+    else return repack<T>(run<N, A == Access::Aligned>(first + at));
+  }
+};

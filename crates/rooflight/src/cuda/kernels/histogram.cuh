@@ -63,10 +63,8 @@ class Histogram {
         mass = 0;
         for (u32 block = 0; threadIdx.x < BINS && block < blocks; block++) mass += *in_block(posted, block);
       }
-      const auto lanes = scan_lanes<WARP>(Sum{}, mass);
-      const auto warps = scan_lanes<WARP>(Sum{}, gather_warps(lanes.total, 0ull));
-      const u64 before = from_lane<WARP>(warps.before, threadIdx.x / WARP) + lanes.before;
-      if (first) rank = rank_of(warps.total);
+      const auto [before, total] = block_scan(mass);
+      if (first) rank = rank_of(total);
       if (rank - before < mass) bin = threadIdx.x, rank_in_bin = rank - before;
       __syncthreads();
 

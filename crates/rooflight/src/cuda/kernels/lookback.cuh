@@ -71,8 +71,8 @@ struct Chains {
       const Slot<T>* slot = (threadIdx.x == blockDim.x - 1 ? prefixes : totals) + (tile - 1 - threadIdx.x);
       before = slot->wait(slot->peek(), launch);
     }
-    before = gather_warps<Chains>(across_lanes<WARP>(f, before), identity);
-    before = from_lane<WARP>(across_lanes<THREADS / WARP>(f, before), 0);
+    before = gather_warps<Chains>(warp_reduce<WARP>(f, before), identity);
+    before = from_lane<WARP>(warp_reduce<THREADS / WARP>(f, before), 0);
     if (threadIdx.x == 0) prefixes[tile].post(f(before, total), launch);
     return before;
   }
@@ -101,7 +101,7 @@ struct Chains {
     UNROLLED for (int level = 0; level < HEIGHT; level++) {
       if (level && youngest && lane == 0) tree[u64(own[level]) * COLUMNS].post(f(before, total), launch);
       const T elder = lane < rank[level] ? sibling(level)->wait(seen[level], launch) : Fold::template identity<T>();
-      before = f(across_lanes<RADIX>(f, elder), before);
+      before = f(warp_reduce<RADIX>(f, elder), before);
       youngest &= rank[level] == RADIX - 1;
     }
     return before;

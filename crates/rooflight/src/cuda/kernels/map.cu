@@ -9,12 +9,8 @@ struct Params {
 
 KERNEL(THREADS) {
   const auto vector = p.vectors[Index(blockIdx.x) * THREADS + threadIdx.x];
-#define LINE(operand, T, access) \
-  Line<T, access, VECTOR>(p.arguments.origins[operand], vector.offsets[operand], p.vectors.steps[operand])
-#define LOAD(operand, T, access) LINE(operand, T, access).raw(at, span),
-
-  const auto out = LINE(OUT, Out, OUT_ACCESS);
+  const Line<Out, OUT_ACCESS, VECTOR> out(p.arguments.origins[OUT], vector.offsets[OUT], p.vectors.steps[OUT]);
   const i64 at = vector.at - out.lead();
   const Span span = Span::of(at, vector.length);
-  out.store(at, span, p.arguments.evaluate({EACH_INPUT(LOAD)}));
+  out.store(at, span, p.arguments.evaluate(p.arguments.load(vector.offsets, p.vectors.steps, at, span)));
 }

@@ -21,11 +21,12 @@ struct Square {
   static int at() { return threadIdx.x % PER_LINE * VECTOR; }
   static Span span(int k, int lines, int length) { return {0, line(k) < lines ? length - at() : 0}; }
 
-  template <int OPERAND, class T, Access A> __forceinline__ Pack<Raw<T, VECTOR>, DEPTH> load(const Params& p) const {
+  template <int OPERAND, class T, Access A, class Source>
+  __forceinline__ Pack<Raw<T, VECTOR>, DEPTH> load(const Params& p) const {
     constexpr bool TURNED = TRANSPOSED >> OPERAND & 1;
     const i64 between = TURNED ? p.along[OPERAND] : p.down[OPERAND], step = TURNED ? p.down[OPERAND] : p.along[OPERAND];
     return pack_of<DEPTH>([&](int k) {
-      const Line<T, A, VECTOR> from(p.arguments.origins[OPERAND], offsets[OPERAND] + line(k) * between, step);
+      const auto from = INPUT_LINE(p.arguments, offsets[OPERAND] + line(k) * between, step, OPERAND, T, A, Source);
       return from.raw(at(), TURNED ? span(k, columns, rows) : span(k, rows, columns));
     });
   }
@@ -46,9 +47,9 @@ KERNEL(THREADS) {
   const int rows = min(p.height - offsets[OPERANDS], i64(TILE)), columns = min(p.width - offsets[OPERANDS + 1], i64(TILE));
   const Square square{offsets, rows, columns};
 
-#define LOAD(operand, T, access) auto input##operand = square.load<operand, T, access>(p);
-#define TURN(operand, T, access) square.turn<operand>(input##operand);
-#define PICK(operand, T, access) input##operand[k],
+#define LOAD(operand, ...) auto input##operand = square.load<operand, __VA_ARGS__>(p);
+#define TURN(operand, ...) square.turn<operand>(input##operand);
+#define PICK(operand, ...) input##operand[k],
   EACH_INPUT(LOAD)
   EACH_INPUT(TURN)
   UNROLLED for (int k = 0; k < DEPTH; k++) {

@@ -24,10 +24,8 @@ inline f64 fast_reciprocal(f64 x) { return 1 / x; }
 // Repeated squaring. All elements share the exponent, and so the loop.
 template <class T, int N> __forceinline__ Pack<T, N> power(Pack<T, N> base, u64 exponent) {
   const auto multiply = [](T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); };
-  auto result = splat<N>(T(1));
-  for (; exponent; exponent /= 2, base = each(multiply, base, base))
-    if (exponent % 2) result = each(multiply, result, base);
-  return result;
+  const auto multiply_packs = [&](const Pack<T, N>& a, const Pack<T, N>& b) { return each(multiply, a, b); };
+  return rooflight::detail::power(base, exponent, splat<N>(T(1)), multiply_packs);
 }
 
 namespace op {

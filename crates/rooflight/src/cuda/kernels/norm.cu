@@ -38,9 +38,9 @@ __forceinline__ Moments moments_about(Tile<In>& tile, const Run<4>& run, Value s
     sums[k] = tree(Sum{}, deviations);
     UNROLLED for (int i = 0; i < VECTOR; i++) squares[k] = fma(deviations[i], deviations[i], squares[k]);
   }
-  Moments moments{scale, Value(run.count), centre, 0, across_lanes<LANES>(Sum{}, tree(Sum{}, squares))};
+  Moments moments{scale, Value(run.count), centre, 0, warp_reduce<LANES>(Sum{}, tree(Sum{}, squares))};
   if constexpr (CENTRED) {
-    const Value sum = across_lanes<LANES>(Sum{}, tree(Sum{}, sums));
+    const Value sum = warp_reduce<LANES>(Sum{}, tree(Sum{}, sums));
     moments.remainder = sum / max(run.count, 1);
     moments.squares = op::Maximum(fma(-sum, moments.remainder, moments.squares), Value(0));
   }
@@ -51,7 +51,7 @@ __forceinline__ Moments moments_about(Tile<In>& tile, const Run<4>& run, Value s
 __forceinline__ Moments careful_moments(Tile<In>& tile, const Run<4>& run, Value eps) {
   Value top = fmax(sqrt(eps), SMALLEST_NORMAL<Value>);
   UNROLLED for (int k = 0; k < DEPTH; k++) top = fmax(top, tree(Max{}, each(op::Abs<Value>, reread(tile[k]))));
-  top = fmin(across_lanes<LANES>(Max{}, top), 1 / SMALLEST_NORMAL<Value>);
+  top = fmin(warp_reduce<LANES>(Max{}, top), 1 / SMALLEST_NORMAL<Value>);
   const auto exponent_only = bit_cast<Bits<Value>>(top) & bit_cast<Bits<Value>>(highest<Value>());
   Moments moments{1 / bit_cast<Value>(exponent_only)};
 #pragma unroll 1
@@ -64,7 +64,7 @@ __forceinline__ Moments measure(Tile<In>& tile, const Run<4>& run, Value eps) {
   Value centre = 0;
   if constexpr (CENTRED) {
     const auto sums = pack_of<DEPTH>([&](int k) { return tree(Sum{}, reread(tile[k])); });
-    centre = across_lanes<LANES>(Sum{}, tree(Sum{}, sums)) * fast_reciprocal(Value(max(run.count, 1)));
+    centre = warp_reduce<LANES>(Sum{}, tree(Sum{}, sums)) * fast_reciprocal(Value(max(run.count, 1)));
   }
   Moments moments = moments_about(tile, run, 1, centre);
   const Value spread = fma(eps, moments.count, moments.squares);
@@ -79,10 +79,10 @@ __forceinline__ Moments measure(Tile<In>& tile, const Run<4>& run, Value eps) {
 
 // The first lane's moments are never none.
 __forceinline__ Moments merge(Moments part) {
-  const auto total = [](Value value) { return across_lanes<WARP>(Sum{}, value); };
+  const auto total = [](Value value) { return warp_reduce<WARP>(Sum{}, value); };
   Moments all{1, 1};  // RMS norm needs no count but for telling it from none.
   if (__any_sync(ALL_LANES, part.count && part.scale != 1)) {
-    all.scale = across_lanes<WARP>(Min{}, part.scale);
+    all.scale = warp_reduce<WARP>(Min{}, part.scale);
     const Value ratio = all.scale / part.scale;
     part.centre *= ratio, part.remainder *= ratio, part.squares = part.squares * ratio * ratio;
   }

@@ -1,12 +1,13 @@
 // Reductions along rows, in one pass. The elements of a result are one or more lines, whose vectors are numbered in
 // order and dealt out as rows.cuh describes, except that a warp takes `rounds` runs in a row.
+#include "program.cuh"
 #include "reductions.cuh"
 #include "rows.cuh"
 
 struct Params {
-  void *out, *x;
-  Rows<2> rows;  // As long as the lines are when each is rounded up to whole vectors.
-  Vectors<REDUCED_RANK, 1> reduced;
+  Arguments arguments;
+  Rows<OPERANDS> rows;  // As long as the lines are when each is rounded up to whole vectors.
+  Vectors<REDUCED_RANK, OPERANDS> reduced;
   u64 rounds;
   f64 divisor;
   MergeTrees trees;
@@ -18,31 +19,42 @@ using State = R::State;
 // Vectors per lift: up to 16 values.
 constexpr int BATCH = DEPTH * VECTOR <= 16 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
 
+// A draw has no neighbour's vector to borrow.
+template <bool PARTS, class T, Access A, class Generator, Distribution D>
+__forceinline__ Tile<T> load_tile(const DrawnLine<T, A, VECTOR, Generator, D>& line, Span span) {
+  return pack_of<DEPTH>([&](int k) { return line.raw(vector_at(k), span); });
+}
+
 // Loads the run that starts at vector `first`, and counts the elements in each of this lane's vectors.
-__forceinline__ Tile<In> load_run(const Params& p, const Run<2>& run, Index first, Pack<int, DEPTH>& counts) {
-  using Elements = Line<In, X_ACCESS, VECTOR>;
-  const i64 step = p.reduced.steps[0];
+__forceinline__ Pack<Inputs, DEPTH> load_run(const Params& p, const Run<OPERANDS>& run, Index first, Pack<int, DEPTH>& counts) {
+  const i64* steps = p.reduced.steps;
   if constexpr (REDUCED_RANK == 1) {
     const i64 start = i64(first) * VECTOR;
     const Span span{0, min(Span::of(start, p.reduced.length).to, run.count ? RUN : 0)};
     counts = pack_of<DEPTH>([&](int k) { return min(max(span.to - vector_at(k), 0), VECTOR); });
-    return load_tile<true>(Elements(p.x, run.offsets[X] + start * step, step), span);
+#define LOAD(operand, ...)    \
+  const auto input##operand = \
+      load_tile<true>(INPUT_LINE(p.arguments, run.offsets[operand] + start * steps[operand], steps[operand], operand, __VA_ARGS__), span);
+#define PICK(operand, ...) input##operand[k],
+    EACH_INPUT(LOAD)
+    return pack_of<DEPTH>([&](int k) { return Inputs{EACH_INPUT(PICK)}; });
   } else {
     return pack_of<DEPTH>([&](int k) {
       const auto vector = p.reduced[first + vector_at(k) / VECTOR];
       counts[k] = min(Span::of(vector.at, vector.length).to, run.count ? VECTOR : 0);
-      return Elements(p.x, run.offsets[X] + vector.offsets[0], step).raw(vector.at, {0, counts[k]});
+      return p.arguments.load(run.offsets + vector.offsets, steps, vector.at, {0, counts[k]});
     });
   }
 }
 
-__forceinline__ State fold_run(const Params& p, const Run<2>& run, Index first, State state) {
+__forceinline__ State fold_run(const Params& p, const Run<OPERANDS>& run, Index first, State state) {
   Pack<int, DEPTH> counts;
   const auto tile = load_run(p, run, first, counts);
   UNROLLED for (int k = 0; k < DEPTH; k += BATCH) {
     const int count = tree(Sum{}, pack_of<BATCH>([&](int j) { return counts[k + j]; }));
     if (count == 0) break;
-    auto values = pack_of<BATCH * VECTOR>([&](int i) { return Value(unpack(tile[k + i / VECTOR])[i % VECTOR]); });
+    const auto vectors = pack_of<BATCH>([&](int j) { return p.arguments.evaluate(tile[k + j]); });
+    auto values = pack_of<BATCH * VECTOR>([&](int i) { return Value(vectors[i / VECTOR][i % VECTOR]); });
     if (count < BATCH * VECTOR) {
       const Value pad = R::pad(values[0]);
       values = pack_of<BATCH * VECTOR>([&](int i) { return i % VECTOR < counts[k + i / VECTOR] ? values[i] : pad; });
@@ -64,7 +76,7 @@ template <class T> T without_padding(const Params& p, T result) {
 
 KERNEL(THREADS, 4) {
   const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
-  const auto merge_warp = [](State state) { return across_lanes<LANES>(R::combine, state); };
+  const auto merge_warp = [](State state) { return warp_reduce<LANES>(R::combine, state); };
 
   State state = R::identity();
   // Lanes with no row still make one round, since their warp may shuffle.
@@ -75,7 +87,7 @@ KERNEL(THREADS, 4) {
   if constexpr (TEAM != Team::Lanes) {
     state = gather_warps(state, R::identity());
     if (threadIdx.x >= WARP) return;
-    state = across_lanes<THREADS / WARP>(R::combine, state);
+    state = warp_reduce<THREADS / WARP>(R::combine, state);
   }
   if constexpr (TEAM == Team::Grid) {
     if (!p.trees.merge(run.row, run.slice, p.rows.slices.value, state, R::identity(), merge_warp)) return;
@@ -83,5 +95,5 @@ KERNEL(THREADS, 4) {
   if (threadIdx.x % LANES || run.count == 0) return;
 
   const auto result = without_padding(p, R::finish(state, p.divisor));
-  Line<Out, Access::Aligned, 1>(p.out, run.offsets[OUT], 1).store(0, {0, 1}, splat<1>(result));
+  Line<Out, Access::Aligned, 1>(p.arguments.origins[OUT], run.offsets[OUT], 1).store(0, {0, 1}, splat<1>(result));
 }

@@ -1,6 +1,5 @@
 // Sampling, in one launch. plan/sample.rs gives the steps, each of which is a descent of histogram.cuh.
 // A row belongs to a block, or to a cluster whose blocks each own a slice. Passes after the first read from cache.
-#include "generators.cuh"
 #include "histogram.cuh"
 #include "memory.cuh"
 #include "space.cuh"
@@ -76,12 +75,12 @@ struct Slice {
 __forceinline__ Value top_of(const Slice& slice, u32 blocks) {
   Value top = lowest<Value>();
   slice.for_each([&](Value x, int) { top = Max{}(top, x); });
-  top = across_lanes<WARP>(Max{}, gather_warps(across_lanes<WARP>(Max{}, top), lowest<Value>()));
+  top = block_reduce(Max{}, lowest<Value>(), top);
   if constexpr (CLUSTERED) {
     __shared__ Value posted;
     if (threadIdx.x == 0) posted = top;
     sync_cluster();
-    top = across_lanes<WARP>(Max{}, *in_block(&posted, min(threadIdx.x % WARP, blocks - 1)));
+    top = warp_reduce<WARP>(Max{}, *in_block(&posted, min(threadIdx.x % WARP, blocks - 1)));
   }
   return top;
 }
@@ -135,8 +134,8 @@ KERNEL(BLOCK) {
     });
   };
   const auto rank_of = [&](u64 total) {
-    const Block words = Philox{seed, u64(row[STREAM])}[offset / 2];
-    const u64 uniform = offset % 2 ? u64(words[3]) << 32 | words[2] : u64(words[1]) << 32 | words[0];
+    const uint4 words = rooflight::philox(seed, row[STREAM], offset / 2);
+    const u64 uniform = offset % 2 ? u64(words.w) << 32 | words.z : u64(words.y) << 32 | words.x;
     return draws ? __umul64hi(total, uniform >> 11 << 11) : 0;
   };
   const u32 token = histogram.descend<u32>({0, u32(p.length - 1)}, blocks, turn, tally, rank_of);

@@ -48,15 +48,15 @@ KERNEL(MAX_THREADS) {
 
   const auto measure = [&] {
     const auto tops = pack_of<DEPTH>([&](int k) { return tree(larger, reread(tile[k])); });
-    const Value top = across_lanes<LANES>(larger, finite_top(tops));
+    const Value top = warp_reduce<LANES>(larger, finite_top(tops));
     const auto sums = pack_of<DEPTH>([&](int k) {
       return tree(Sum{}, each([&](Value z) { return raised_exp(z, top, gain); }, reread(tile[k])));
     });
-    return ExpSum{top, across_lanes<LANES>(Sum{}, tree(Sum{}, sums))};
+    return ExpSum{top, warp_reduce<LANES>(Sum{}, tree(Sum{}, sums))};
   };
   const auto merge = [&](ExpSum part) {
-    const Value top = across_lanes<WARP>(larger, part.top);
-    return ExpSum{top, across_lanes<WARP>(Sum{}, part.sum * fast_exp2((part.top - top) * (gain * LOG2_E<Value>)))};
+    const Value top = warp_reduce<WARP>(larger, part.top);
+    return ExpSum{top, warp_reduce<WARP>(Sum{}, part.sum * fast_exp2((part.top - top) * (gain * LOG2_E<Value>)))};
   };
   ExpSum row;
   if (!row_statistics(p.rows, p.trees, run, row, measure, merge)) return;

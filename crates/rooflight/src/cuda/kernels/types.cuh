@@ -1,6 +1,7 @@
 // Element types, and how they sit in registers: `Raw` as they lie in memory, `Pack` as values to compute with.
 // ARCH is the compute capability whose instructions may be used. It can be lower than the chip's.
 #pragma once
+#include "rooflight.cuh"
 
 #define UNROLLED _Pragma("unroll")
 
@@ -120,11 +121,7 @@ template <class Half> u32 round_pair(f32 low, f32 high) {
     asm("{.reg .b16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
         : "=r"(word) : "f"(low), "f"(high));
   } else {
-    const auto round = [](f32 value) {
-      const u32 bits = __float_as_uint(value);
-      return value != value ? 0x7fff0000 : bits + 0x7fff + (bits >> 16 & 1);
-    };
-    word = __byte_perm(round(low), round(high), 0x7632);
+    word = u32(rooflight::to_bf16(high)) << 16 | rooflight::to_bf16(low);
   }
   return word;
 }

@@ -3,8 +3,8 @@
 use super::expression::Expression;
 use super::{Activation, Operand};
 use crate::error::{Result, ensure, error};
-use crate::ops::Call;
-use crate::plan::{BinaryOp, CompareOp, Step};
+use crate::ops::{Call, check_floats};
+use crate::plan::{BinaryOp, CompareOp, NodeId, Step};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A function of two [`Operand`]s, of which at least one is a tensor. Comparisons give bool, and the rest give the
@@ -147,6 +147,26 @@ impl Binary {
         let mut expression = Expression::default();
         let a = expression.operand(call, first, a, dtype)?;
         let b = expression.operand(call, second, b, dtype)?;
+        let result = self.push(&mut expression, a, b)?;
+        expression.run(call, expression.program.dtype_of(result))
+    }
+
+    pub(in crate::ops) fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub(in crate::ops) fn gives_bool(&self) -> bool {
+        !matches!(self.function, Function::Arithmetic(_) | Function::Gated(_))
+    }
+
+    /// Adds it to an expression, as a function of two nodes of one dtype.
+    pub(in crate::ops) fn push(
+        &self,
+        expression: &mut Expression<'_>,
+        a: NodeId,
+        b: NodeId,
+    ) -> Result<NodeId> {
+        let dtype = expression.program.dtype_of(a);
         let (step, result) = match self.function {
             Function::Arithmetic(op) => {
                 let takes = dtype != DType::Bool || matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
@@ -164,16 +184,11 @@ impl Binary {
             Function::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
             Function::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
             Function::Gated(activation) => {
-                ensure!(
-                    dtype.is_float(),
-                    DType,
-                    "gate is {dtype}, expected a float dtype; cast it to f32 first"
-                );
+                check_floats("gate", dtype)?;
                 let gate = expression.program.push(Step::Unary(activation.function(), a), dtype);
                 (Step::Binary(BinaryOp::Multiply, gate, b), dtype)
             }
         };
-        expression.program.push(step, result);
-        expression.run(call, result)
+        Ok(expression.program.push(step, result))
     }
 }

@@ -14,6 +14,7 @@ pub use select::{Clip, Where};
 pub use unary::Unary;
 
 pub(super) use copy::fill;
+pub(super) use expression::Expression;
 
 use crate::{Element, Scalar, Tensor, View, ViewMut};
 

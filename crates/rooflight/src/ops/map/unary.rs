@@ -3,8 +3,9 @@
 use super::expression::Expression;
 use crate::DType;
 use crate::error::{Result, ensure};
-use crate::ops::{Call, call_forms};
-use crate::plan::{CompareOp, Step, UnaryOp};
+use crate::ops::{Call, call_forms, check_floats};
+use crate::plan::UnaryOp::{Abs, Ceil, Floor, Negative, Round};
+use crate::plan::{CompareOp, NodeId, Step, UnaryOp};
 use crate::view::Region;
 
 /// A function of each element. The result has the input's shape and dtype.
@@ -96,33 +97,37 @@ impl Unary {
 
     call_forms!(and in place);
 
-    fn name(&self) -> &'static str {
+    pub(in crate::ops) fn name(&self) -> &'static str {
         self.name
     }
 
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-        use UnaryOp::{Abs, Ceil, Floor, Negative, Round};
-        let dtype = x.dtype();
-        match self.function {
-            Function::Not => {
-                ensure!(dtype == DType::Bool, DType, "x is {dtype}, expected bool; cast it to bool first");
-            }
-            Function::Powi(_) | Function::Plain(Negative | Abs | Floor | Ceil | Round) => {
-                ensure!(dtype != DType::Bool, DType, "x is bool, expected a number; cast it to u8 first");
-            }
-            Function::Plain(_) => call.float_input("x", x)?,
+    pub(in crate::ops) fn needs_floats(&self) -> bool {
+        matches!(self.function, Function::Plain(op) if !matches!(op, Negative | Abs | Floor | Ceil | Round))
+    }
+
+    /// Adds it to an expression, as a function of the node `x`.
+    pub(in crate::ops) fn push(&self, expression: &mut Expression<'_>, x: NodeId) -> Result<NodeId> {
+        let dtype = expression.program.dtype_of(x);
+        if self.needs_floats() {
+            check_floats("x", dtype)?;
+        } else if let Function::Not = self.function {
+            ensure!(dtype == DType::Bool, DType, "x is {dtype}, expected bool; cast it to bool first");
+        } else {
+            ensure!(dtype != DType::Bool, DType, "x is bool, expected a number; cast it to u8 first");
         }
-        let mut expression = Expression::default();
-        let x = expression.input(call, "x", x)?;
         let step = match self.function {
-            Function::Plain(Floor | Ceil | Round) if dtype.is_integer() => {
-                return expression.run(call, dtype);
-            }
+            Function::Plain(Floor | Ceil | Round) if dtype.is_integer() => return Ok(x),
             Function::Plain(op) => Step::Unary(op, x),
             Function::Powi(n) => Step::Powi(x, expression.program.push_scalar(n as u64)),
             Function::Not => Step::Compare(CompareOp::Equal, x, expression.scalar(false.into(), dtype)?),
         };
-        expression.program.push(step, dtype);
-        expression.run(call, dtype)
+        Ok(expression.program.push(step, dtype))
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        let mut expression = Expression::default();
+        let input = expression.input(call, "x", x)?;
+        self.push(&mut expression, input)?;
+        expression.run(call, x.dtype())
     }
 }

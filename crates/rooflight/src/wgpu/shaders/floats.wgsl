@@ -104,7 +104,7 @@ fn quotient(a: f32, b: f32) -> f32 {
 fn rounded_to_half(bits: u32, dtype: Type) -> u32 {
     let size = magnitude(bitcast<f32>(bits));
     if dtype.digits == BF16.digits {
-        return select(bits + 0x7fffu + ((bits >> 16u) & 1u), QUIET_NAN, size > INFINITY) >> 16u;
+        return rl_to_bf16(bits ^ params.zero);
     }
     let normal = min((size - (112u << 23u) + 0xfffu + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
     // The last bit of an f32 near 1/2 is worth that of a subnormal f16, so the addition does the rounding.

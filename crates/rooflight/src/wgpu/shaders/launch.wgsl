@@ -2,6 +2,7 @@
 //
 // A kernel works in a space of RANK axes, along each of which every operand has a stride. It declares its own
 // `Settings`, of 4-byte fields that the host writes in order, and `fn run(group: u32)`.
+#include "rooflight.wgsl"
 #include "types.wgsl"
 
 alias Index = array<u32, RANK>;
@@ -30,6 +31,8 @@ struct Params {
     points: u32,
     axes: array<Axis, RANK>,
     operands: array<Placement, OPERANDS>,
+    // Those of a program, two in each, low word first.
+    scalars: array<vec4u, SCALAR_PAIRS>,
     settings: Settings,
 }
 
@@ -47,7 +50,7 @@ fn run_group(id: vec3u) {
 
 // For a number below 2^31.
 fn over_count(number: u32, axis: Axis) -> u32 {
-    return (multiply_wide(number, axis.multiplier).y + number) >> axis.shift;
+    return (rl_multiply_wide(number, axis.multiplier).y + number) >> axis.shift;
 }
 
 // The steps along the first WALKED axes, of a point counted in row-major order.

@@ -1,24 +1,28 @@
-// Elementwise expressions, in one pass. A thread owns one vector, which is enough to keep memory busy.
+// Elementwise expressions, in one pass. A thread owns one vector, which is enough to keep memory busy, or if
+// arithmetic bounds the kernel and it is DEEP, every THREADS-th of its workgroup's.
 // Vectors are cut where the output is aligned, so that only loads are ever shifted.
 #include "program.wgsl"
 
 const ALONG = RANK - 1u;
 
-fn run(group: u32) {
-    let point = group * THREADS + thread;
-    if point >= params.points {
-        return;
-    }
+struct Settings {
+    depth: u32,
+}
+
+fn map_vector(point: u32) {
     var index = locate(point);
     index[ALONG] *= VECTOR;
     index[ALONG] -= out_lead(index);
+    out_store(index, span_at(index[ALONG], params.axes[ALONG].extent), evaluate_vectors(load_vectors(index)));
+}
 
-    let a = a_load(index);
-    let b = b_load(index);
-    let c = c_load(index);
-    var results: array<Value, VECTOR>;
-    for (var i = 0u; i < VECTOR; i++) {
-        results[i] = evaluate(a[i], b[i], c[i]);
+fn run(group: u32) {
+    if DEEP {
+        let end = min((group + 1u) * params.settings.depth * THREADS, params.points);
+        for (var point = group * params.settings.depth * THREADS + thread; point < end; point += THREADS) {
+            map_vector(point);
+        }
+    } else if group * THREADS + thread < params.points {
+        map_vector(group * THREADS + thread);
     }
-    out_store(index, span_at(index[ALONG], params.axes[ALONG].extent), results);
 }

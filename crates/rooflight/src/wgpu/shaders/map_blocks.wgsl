@@ -6,6 +6,10 @@
 const DOWN = RANK - 2u;
 const ALONG = RANK - 1u;
 
+struct Settings {
+    unused: u32,
+}
+
 // Where an operand's `n`th vector of the square starts.
 fn start_of(corner: Index, vector_axis: u32, n: u32) -> Index {
     var index = corner;
@@ -22,23 +26,16 @@ fn run(group: u32) {
         return;
     }
 
-    var a: array<array<Value, VECTOR>, VECTOR>;
-    var b: array<array<Value, VECTOR>, VECTOR>;
-    var c: array<array<Value, VECTOR>, VECTOR>;
+    var square: array<Vectors, VECTOR>;
     for (var n = 0u; n < VECTOR; n++) {
-        a[n] = a_load(start_of(corner, A_VECTOR_AXIS, n));
-        b[n] = b_load(start_of(corner, B_VECTOR_AXIS, n));
-        c[n] = c_load(start_of(corner, C_VECTOR_AXIS, n));
+#each square[n][INPUT_NUMBER] = input_load(start_of(corner, INPUT_VECTOR_AXIS, n));
     }
     for (var row = 0u; row < VECTOR; row++) {
-        var results: array<Value, VECTOR>;
+        var vectors = square[row];
         for (var column = 0u; column < VECTOR; column++) {
-            results[column] = evaluate(
-                select(a[row][column], a[column][row], A_VECTOR_AXIS == DOWN),
-                select(b[row][column], b[column][row], B_VECTOR_AXIS == DOWN),
-                select(c[row][column], c[column][row], C_VECTOR_AXIS == DOWN),
-            );
+#each if INPUT_VECTOR_AXIS == DOWN { vectors[INPUT_NUMBER][column] = square[column][INPUT_NUMBER][row]; }
         }
+        let results = evaluate_vectors(vectors);
         let index = start_of(corner, ALONG, row);
         if index[DOWN] < params.axes[DOWN].extent {
             out_store(index, span_at(index[ALONG], params.axes[ALONG].extent), results);

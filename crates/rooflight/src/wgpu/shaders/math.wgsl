@@ -186,16 +186,11 @@ fn float_gelu_tanh(x: f32) -> f32 {
     return gated(x, float_sigmoid(near * fma(near * near, LINEAR * 0.044715, LINEAR)));
 }
 
-// Repeated squaring. Inverting first reaches results that are too small for their reciprocal to exist.
+// As `rl_powi`, with a reciprocal that is right at the ends of the range.
 fn float_powi(base: f32, exponent: i32) -> f32 {
-    var square = base;
+    var inverted = base;
     if exponent < 0 {
-        square = quotient(1.0, base);
+        inverted = quotient(1.0, base);
     }
-    var result = 1.0;
-    for (var rest = select(u32(exponent), 0u - u32(exponent), exponent < 0); rest != 0u; rest >>= 1u) {
-        result = select(result, result * square, (rest & 1u) != 0u);
-        square *= square;
-    }
-    return result;
+    return rl_powu(inverted, select(u32(exponent), 0u - u32(exponent), exponent < 0));
 }

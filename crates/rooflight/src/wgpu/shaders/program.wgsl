@@ -1,21 +1,21 @@
-// What the expression that the host prints as `evaluate` may use. Its inputs are the operands a, b and c.
-#include "casts.wgsl"
-#include "math.wgsl"
+// A program whose inputs are operands or draws, a vector at a time. The host prints it as `evaluate`.
+#include "expression.wgsl"
 
-struct Settings {
-    // Two in each, low word first.
-    scalars: array<vec4u, 2>,
+// A vector of each input.
+alias Vectors = array<array<Value, VECTOR>, INPUTS>;
+
+fn load_vectors(index: Index) -> Vectors {
+    var vectors: Vectors;
+#each vectors[INPUT_NUMBER] = input_load(index);
+    return vectors;
 }
 
-fn scalar(slot: u32) -> Value {
-    let pair = params.settings.scalars[slot / 2u];
-    return select(pair, pair.zwzw, slot % 2u == 1u);
-}
-
-fn of_integer(n: Integer) -> Value {
-    return Value(n, 0u, 0u);
-}
-
-fn as_integer(value: Value) -> Integer {
-    return value.xy;
+fn evaluate_vectors(vectors: Vectors) -> array<Value, VECTOR> {
+    var results: array<Value, VECTOR>;
+    for (var i = 0u; i < VECTOR; i++) {
+        var inputs: Inputs;
+#each inputs[INPUT_NUMBER] = vectors[INPUT_NUMBER][i];
+        results[i] = evaluate(inputs)[0];
+    }
+    return results;
 }

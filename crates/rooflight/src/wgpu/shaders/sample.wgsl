@@ -123,9 +123,9 @@ fn scan_bins(own: Integer) -> array<Integer, 2> {
 
 // `fraction / 2^64` of `total`, rounded down.
 fn share_of(total: Integer, fraction: Integer) -> Integer {
-    let first = integer_add(multiply_wide(total.y, fraction.x), Integer(multiply_wide(total.x, fraction.x).y, 0u), U64);
-    let second = integer_add(multiply_wide(total.x, fraction.y), Integer(first.x, 0u), U64);
-    return integer_add(multiply_wide(total.y, fraction.y), integer_add(Integer(first.y, 0u), Integer(second.y, 0u), U64), U64);
+    let first = integer_add(rl_multiply_wide(total.y, fraction.x), Integer(rl_multiply_wide(total.x, fraction.x).y, 0u), U64);
+    let second = integer_add(rl_multiply_wide(total.x, fraction.y), Integer(first.x, 0u), U64);
+    return integer_add(rl_multiply_wide(total.y, fraction.y), integer_add(Integer(first.y, 0u), Integer(second.y, 0u), U64), U64);
 }
 
 fn first_rank(total: Integer) -> Integer {

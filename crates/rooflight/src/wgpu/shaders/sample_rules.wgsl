@@ -1,5 +1,4 @@
 // Starts each row's search from its settings, a row to a thread. They would not fit the bindings of sample.wgsl.
-#include "philox.wgsl"
 #include "sample_search.wgsl"
 
 // The values of those that are in no operand.
@@ -47,7 +46,7 @@ fn run(group: u32) {
             search.nucleus = integer_subtract(integer_maximum(fraction_of(top_p), Integer(1u, 0u), U64), Integer(1u, 0u), U64);
         }
         let stream = integer_add(given.first_stream, Integer(stream_offset(row), 0u), U64);
-        let words = philox(vec4u((offset.x >> 1u) | (offset.y << 31u), offset.y >> 1u, stream), seed);
+        let words = rl_philox(seed, stream, Integer((offset.x >> 1u) | (offset.y << 31u), offset.y >> 1u));
         search.uniform = select(words.xy, words.zw, (offset.x & 1u) != 0u) & Integer(~0x7ffu, ~0u);
         // Some hardware divides by a large number as if by infinity.
         let gain = quotient(2.0 * LOG2_E, bitcast<f32>(max(temperature, LEAST_TEMPERATURE)));

@@ -1,0 +1,138 @@
+//! Simulations.
+
+use std::ops::ControlFlow;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use rooflight::{Cast, Device, Draw, Expr, Simulation};
+
+use crate::array::DTypeArgument;
+use crate::call::{Object, scalar};
+use crate::devices::{DEFAULT_STREAM, Home};
+use crate::errors::{OrRaise, raise};
+use crate::fuse::{Op, Parts, parts, replay};
+use crate::ops::bounded;
+use crate::tensor::Tensor;
+use crate::threads;
+
+/// The device's tape, and the host's entries.
+type Tapes<'py> = (Vec<Op>, Vec<Object<'py>>);
+/// The seed, the first path and the number of paths.
+type Range = [i128; 3];
+
+/// What `rooflight.Paths` has traced.
+#[pyclass(frozen)]
+pub struct Paths(rooflight::Paths);
+
+fn part(
+    (tape, host): &Tapes<'_>,
+    state: &[Expr<'static>],
+    mut draw: Option<&mut Draw>,
+) -> PyResult<Vec<Expr<'static>>> {
+    let foreign =
+        || PyTypeError::new_err("a simulation takes only numbers and what it is given, not arrays or fills");
+    replay(tape, host, |name, options| match (name, options, &mut draw) {
+        ("state", [number], _) => match state.get(number.extract::<usize>()?) {
+            Some(value) => Ok(value.clone()),
+            None => raise!(PyValueError, "a tape refers to a state that it lacks"),
+        },
+        ("normal", [], Some(draw)) => Ok(draw.normal()),
+        ("uniform", [], Some(draw)) => Ok(draw.uniform()),
+        ("index", [], Some(draw)) => Ok(draw.step()),
+        ("operand", [number], _) => scalar(number)?.map(Expr::from).ok_or_else(foreign),
+        _ => Err(foreign()),
+    })
+}
+
+#[pymethods]
+impl Paths {
+    #[new]
+    fn new(
+        init: Vec<f64>,
+        steps: i128,
+        step: Tapes<'_>,
+        results: Tapes<'_>,
+        dtype: DTypeArgument,
+    ) -> PyResult<Self> {
+        let (mut first_failure, mut second_failure) = (Ok(()), Ok(()));
+        let noting = |failure: &mut PyResult<()>, values: PyResult<_>| {
+            values.map_err(|error| *failure = Err(error)).unwrap_or_default()
+        };
+        let paths = rooflight::Paths::new::<Vec<_>, Vec<_>>(
+            init,
+            bounded("steps", steps)?,
+            |state, draw| noting(&mut first_failure, part(&step, state, Some(draw))),
+            |state| noting(&mut second_failure, part(&results, state, None)),
+        )
+        .dtype(dtype.0);
+        first_failure.and(second_failure)?;
+        // A run of no paths finds whatever is wrong with them.
+        paths.simulate(0, 0).moments(&Device::cpu()).or_raise()?;
+        Ok(Self(paths))
+    }
+
+    fn moments(
+        &self,
+        range: Range,
+        device: &Object<'_>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Vec<Parts>> {
+        let moments = self.run(range, device, progress, |run, device| run.moments(device))?;
+        Ok(moments.iter().map(parts).collect())
+    }
+
+    /// An array for each result.
+    fn stored<'py>(
+        &self,
+        range: Range,
+        device: &Object<'py>,
+        progress: Option<Py<PyAny>>,
+        traced: bool,
+    ) -> PyResult<Vec<Object<'py>>> {
+        let apart = self.run(range, device, progress, |run, device| {
+            let all = if traced { run.trajectories(device) } else { run.values(device) }?;
+            let mut shape = all.shape().to_vec();
+            let (results, shape) = (shape.pop().expect("the results are an axis"), &shape);
+            let one =
+                |result| Cast::to(all.dtype()).run(device, all.view().narrow(-1, result, 1)?.reshape(shape)?);
+            if results == 1 {
+                all.reshape(shape).map(|one| vec![one])
+            } else {
+                (0..results).map(one).collect()
+            }
+        })?;
+        let (py, home) = (device.py(), Home::named(device)?);
+        let array = |memory| {
+            let tensor = Bound::new(py, Tensor::new(home, memory))?.into_any();
+            if home == Home::Cpu { tensor.call_method0("numpy") } else { Ok(tensor) }
+        };
+        apart.into_iter().map(array).collect()
+    }
+}
+
+impl Paths {
+    /// Between launches it takes the GIL, to hear of signals and to report.
+    fn run<T: Send>(
+        &self,
+        [seed, first, count]: Range,
+        device: &Object<'_>,
+        progress: Option<Py<PyAny>>,
+        work: impl FnOnce(Simulation<'_>, &Device) -> rooflight::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (seed, first, count) =
+            (bounded("seed", seed)?, bounded("first", first)?, bounded("count", count)?);
+        let (py, mut raised) = (device.py(), Ok(()));
+        let device = &Home::named(device)?.device(py, DEFAULT_STREAM)?;
+        let report = |share: f64| {
+            let tell = |py: Python<'_>| {
+                progress.iter().try_for_each(|progress| progress.call1(py, (share,)).map(drop))
+            };
+            raised = Python::attach(|py| py.check_signals().and_then(|()| tell(py)));
+            if raised.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let outcome = threads::run(py, device, usize::MAX, || {
+            work(self.0.simulate(seed, count).first(first).progress(report), device)
+        })?;
+        raised.and_then(|()| outcome.or_raise())
+    }
+}

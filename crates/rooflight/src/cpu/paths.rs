@@ -1,0 +1,194 @@
+//! Simulations. A tile of paths, one to a lane, takes all its steps while its state and its draws stay in cache.
+
+use std::ops::Range;
+
+use super::map::{Code, Machine};
+use super::simd::Isa;
+use super::summary::Scratch;
+use super::tile::Patch;
+use super::tuning::STRIP_BYTES;
+use super::{moments, random};
+use crate::Moments;
+use crate::plan::{Distribution, FIRST_UNIFORM, Model, Origin, PathsPlan, Yield};
+
+/// One value of each path in a tile.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Strip(#[expect(dead_code, reason = "it is used through pointers")] [u8; STRIP_BYTES]);
+
+pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
+    let model = plan.model;
+    let codes = [&model.init, &model.step, &model.results]
+        .map(|part| Code::compile(&model.program, part, model.dtype, |_| false));
+    let width = codes.iter().map(Code::strip).min().expect("there are three");
+    let traffic = (plan.count * (plan.steps.len() + 1)).saturating_mul(model.cost()) / 2;
+    let none = || vec![Moments::default(); model.results.len()];
+    let parts = moments::in_parts(plan.count.div_ceil(width), traffic, |tiles, workspace| {
+        let mut memory = Vec::<Strip>::with_capacity(Strips::new(model, std::ptr::null_mut()).count);
+        let mut tile = Tile {
+            isa,
+            plan,
+            machines: std::array::from_fn(|part| codes[part].start(isa, workspace.scratch[part], width)),
+            strips: Strips::new(model, memory.as_mut_ptr()),
+            paths: 0..0,
+            scratch: workspace.scratch,
+        };
+        let mut moments = none();
+        for number in tiles {
+            tile.paths = number * width..plan.count.min((number + 1) * width);
+            tile.simulate(&mut moments);
+        }
+        moments
+    });
+    parts.fold(none(), |all, part| all.iter().zip(&part).map(|(all, part)| all.merge(part)).collect())
+}
+
+/// The first strip of each kind.
+struct Strips {
+    state: *mut Strip,
+    /// A step writes here, and the two then change places.
+    next: *mut Strip,
+    index: *mut Strip,
+    results: *mut Strip,
+    /// For as many steps as a block has elements.
+    normals: *mut Strip,
+    uniforms: *mut Strip,
+    count: usize,
+}
+
+impl Strips {
+    fn new(model: &Model, memory: *mut Strip) -> Self {
+        let (mut count, state, steps) = (0, model.init.len(), model.per_block());
+        let take = |strips: usize| {
+            count += strips;
+            memory.wrapping_add(count - strips)
+        };
+        let [state, next, index, results, normals, uniforms] =
+            [state, state, 1, model.results.len(), steps * model.normals, steps * model.uniforms].map(take);
+        Self { state, next, index, results, normals, uniforms, count }
+    }
+}
+
+const INIT: usize = 0;
+const STEP: usize = 1;
+const RESULTS: usize = 2;
+
+struct Tile<'a> {
+    isa: Isa,
+    plan: &'a PathsPlan<'a>,
+    machines: [Machine<'a>; 3],
+    strips: Strips,
+    paths: Range<usize>,
+    scratch: Scratch,
+}
+
+impl Tile<'_> {
+    unsafe fn simulate(&mut self, moments: &mut [Moments]) {
+        let (plan, state) = (self.plan, self.plan.model.init.len());
+        let carried = plan.carried.map(|carried| self.rows_of(carried, state, state));
+        match carried.filter(|_| plan.steps.start > 0) {
+            Some(carried) => self.patch(self.strips.state, state).assign(self.isa, carried),
+            None => {
+                self.evaluate(INIT, self.strips.state, state);
+                self.trace(0);
+            }
+        }
+        for step in plan.steps.clone() {
+            self.step(step);
+            self.trace(step + 1);
+        }
+        if let Some(carried) = carried {
+            carried.assign(self.isa, self.patch(self.strips.state, state));
+        }
+        match plan.yields {
+            Yield::Values(origin) => self.store_results(origin, 1),
+            Yield::Moments => {
+                self.evaluate(RESULTS, self.strips.results, moments.len());
+                for (result, moments) in moments.iter_mut().enumerate() {
+                    let values = self.patch(self.strips.results.add(result), 1).origin;
+                    *moments = moments.merge(&moments::of_run(self.isa, values, self.paths.len()));
+                }
+            }
+            Yield::Nothing | Yield::Trajectories { .. } => {}
+        }
+    }
+
+    unsafe fn step(&mut self, step: usize) {
+        let (model, strips) = (self.plan.model, &self.strips);
+        let (state, per_block) = (model.init.len(), model.per_block());
+        let mut index = step as f64;
+        if model.uses_index {
+            let index = Origin { address: (&raw mut index).cast(), dtype: crate::DType::F64 };
+            Patch::line(index, self.paths.len(), 0).pack(self.isa, model.dtype, strips.index.cast());
+        }
+        self.machines[STEP].bind_input(state, strips.index.cast());
+
+        let mut input = state + 1;
+        for (distribution, count, first, to) in [
+            (Distribution::Normal, model.normals, 0, strips.normals),
+            (Distribution::Uniform { open: true }, model.uniforms, FIRST_UNIFORM, strips.uniforms),
+        ] {
+            for draw in 0..count {
+                if step.is_multiple_of(per_block) {
+                    let block = (first + (step * count) as u64) / per_block as u64 + draw as u64;
+                    let streams = random::Streams {
+                        seed: self.plan.seed,
+                        first: self.plan.first + self.paths.start as u64,
+                        count: self.paths.len(),
+                    };
+                    streams.draw(
+                        self.isa,
+                        distribution,
+                        block,
+                        self.patch(to.add(draw * per_block), per_block),
+                        self.scratch[3].cast(),
+                    );
+                }
+                self.machines[STEP].bind_input(input, to.add(step % per_block * count + draw).cast());
+                input += 1;
+            }
+        }
+        self.evaluate(STEP, self.strips.next, state);
+        std::mem::swap(&mut self.strips.state, &mut self.strips.next);
+    }
+
+    /// Evaluates one part of the model on the state, into `count` strips.
+    unsafe fn evaluate(&mut self, part: usize, to: *mut Strip, count: usize) {
+        let machine = &mut self.machines[part];
+        (0..count).for_each(|result| machine.bind(result, to.add(result).cast()));
+        (0..self.plan.model.init.len())
+            .for_each(|input| machine.bind_input(input, self.strips.state.add(input).cast()));
+        machine.evaluate(self.paths.len());
+    }
+
+    unsafe fn trace(&mut self, time: usize) {
+        if let Yield::Trajectories { origin, times } = self.plan.yields {
+            self.store_results(origin.offset((time * self.plan.model.results.len()) as isize), times);
+        }
+    }
+
+    unsafe fn store_results(&mut self, origin: Origin, times: usize) {
+        let count = self.plan.model.results.len();
+        self.evaluate(RESULTS, self.strips.results, count);
+        self.rows_of(origin, count, times * count).assign(self.isa, self.patch(self.strips.results, count));
+    }
+
+    /// `count` strips, as rows.
+    fn patch(&self, first: *mut Strip, count: usize) -> Patch {
+        let dtype = self.plan.model.dtype;
+        Patch::new(
+            Origin { address: first.cast(), dtype },
+            [count, self.paths.len()],
+            [(STRIP_BYTES / dtype.size()) as isize, 1],
+        )
+    }
+
+    /// The same of a tensor in which `count` values of each path lie `pitch` apart from the next path's.
+    fn rows_of(&self, origin: Origin, count: usize, pitch: usize) -> Patch {
+        Patch::new(
+            origin.offset((self.paths.start * pitch) as isize),
+            [count, self.paths.len()],
+            [1, pitch as isize],
+        )
+    }
+}

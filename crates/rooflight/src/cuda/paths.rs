@@ -1,0 +1,64 @@
+//! Simulations.
+
+use std::fmt::Write;
+
+use super::Cuda;
+use super::kernel::{Constant, Grid, define, kernel};
+use super::params::Params;
+use super::program::print;
+use super::tuning::THREADS;
+use crate::plan::{FIRST_UNIFORM, Nodes, PathsPlan, Results, Yield};
+use crate::{DType, Moments, Result};
+
+kernel!(
+    "paths",
+    struct PathsKey {
+        parts: Parts,
+        real: DType,
+        normals: usize,
+        uniforms: usize,
+        words: usize,
+        carries: bool,
+    }
+);
+
+/// A model's program, the results of its init, its step and its result, and what it yields.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Parts(Nodes, [Results; 3], &'static str);
+
+impl Constant for Parts {
+    fn declare(&self, _: &str, prelude: &mut String) {
+        let Self(nodes, parts, yields) = self;
+        for (name, results) in ["init", "step", "result"].into_iter().zip(parts) {
+            print(name, nodes, results, prelude);
+        }
+        for (name, value) in [("state", parts[0].len()), ("results", parts[2].len()), ("vector", 1)] {
+            value.declare(name, prelude);
+        }
+        false.declare("wide", prelude);
+        define("yield", format_args!("Yield::{yields}"), prelude);
+        let _ = writeln!(prelude, "constexpr u64 FIRST_UNIFORM = {FIRST_UNIFORM}ull;");
+    }
+}
+
+pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
+    let (model, (out, times)) = (plan.model, plan.yields.out());
+    let results = [&model.init, &model.step, &model.results].map(Results::clone);
+    let key = PathsKey {
+        parts: Parts(model.program.nodes.clone(), results, plan.yields.name()),
+        real: model.dtype,
+        normals: model.normals,
+        uniforms: model.uniforms,
+        words: model.program.scalars.len(),
+        carries: plan.carried.is_some(),
+    };
+    let mut params = Params::new(false);
+    params.scalars(&model.program).word(plan.seed).word(plan.first).count(plan.count);
+    params.count(plan.steps.start).count(plan.steps.end).count(times).address(plan.carried).address(out);
+
+    let (blocks, sums) = (plan.count.div_ceil(THREADS), plan.yields == Yield::Moments);
+    let grid = Grid::of(if sums { cuda.chip.summing_blocks(blocks) } else { blocks });
+    // SAFETY: these are the kernel's grid and parameters.
+    let mut launch = |sink: [u64; 4]| unsafe { cuda.launch(&key, grid, params.all(&sink)) };
+    if sums { cuda.with_sink(model.results.len(), grid, launch) } else { launch([0; 4]).map(|()| Vec::new()) }
+}

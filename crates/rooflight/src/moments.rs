@@ -1,0 +1,106 @@
+//! The first four moments of a sample.
+
+use crate::error::{Result, ensure};
+
+/// The count, mean, spread and shape of some values, in f64. Those of separate samples [`merge`](Self::merge).
+///
+/// What too few values leave undefined is NaN. A value that is not finite makes the moments so too.
+///
+/// ```
+/// # use rooflight::{Device, Expr, Tensor};
+/// # let device = Device::best();
+/// let of = |values: &[f32]| Expr::from(&Tensor::from_slice(&device, values, &[values.len()])?).moments(&device);
+/// let moments = of(&[1.0, 3.0])?.merge(&of(&[4.0, 8.0])?);
+/// assert_eq!((moments.count(), moments.mean(), moments.variance()), (4, 4.0, 26.0 / 3.0));
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Moments {
+    count: u64,
+    mean: f64,
+    /// Of the deviations from the mean: squared, cubed and to the fourth.
+    sums: [f64; 3],
+}
+
+impl Moments {
+    /// From what [`to_parts`](Self::to_parts) gave, perhaps on another machine.
+    pub fn from_parts(count: u64, [mean, sums @ ..]: [f64; 4]) -> Result<Self> {
+        let negative = sums[0] < 0.0 || sums[2] < 0.0;
+        ensure!(!negative, Argument, "{sums:?} are no sums of squares, cubes and fourth powers");
+        Ok(if count == 0 { Self::default() } else { Self { count, mean, sums } })
+    }
+
+    /// The count, and then the mean and the sums of the second, third and fourth powers of the deviations from it.
+    pub fn to_parts(&self) -> (u64, [f64; 4]) {
+        (self.count, [self.mean, self.sums[0], self.sums[1], self.sums[2]])
+    }
+
+    /// From the sums of the first four powers of the deviations from `pivot`, which should be near the values.
+    pub(crate) fn about(pivot: f64, count: u64, [first, second, third, fourth]: [f64; 4]) -> Self {
+        let shift = first / count as f64;
+        let sums = [
+            second - shift * first,
+            third - shift * (3.0 * second - 2.0 * shift * first),
+            fourth - shift * (4.0 * third - shift * (6.0 * second - 3.0 * shift * first)),
+        ];
+        let positive = |sum: f64| if sum < 0.0 { 0.0 } else { sum };
+        Self { count, mean: pivot + shift, sums: [positive(sums[0]), sums[1], positive(sums[2])] }
+    }
+
+    /// The moments of both samples together, by Pébay's formulas.
+    #[must_use]
+    pub fn merge(&self, other: &Self) -> Self {
+        if self.count == 0 || other.count == 0 {
+            return if self.count == 0 { *other } else { *self };
+        }
+        let ([a2, a3, a4], [b2, b3, b4]) = (self.sums, other.sums);
+        let (count, gap) = (self.count as f64 + other.count as f64, other.mean - self.mean);
+        // How far each mean is from the new one. The first moves by `a`, and the second back by `b`.
+        let (a, b) = (gap * (other.count as f64 / count), gap * (self.count as f64 / count));
+        let between = gap * a * self.count as f64;
+        let fourth = a4
+            + b4
+            + between * (a * a - a * b + b * b)
+            + 6.0 * (a * a * a2 + b * b * b2)
+            + 4.0 * (b * b3 - a * a3);
+        let sums = [a2 + b2 + between, a3 + b3 + between * (b - a) + 3.0 * (b * b2 - a * a2), fourth];
+        Self { count: self.count.saturating_add(other.count), mean: self.mean + a, sums }
+    }
+
+    /// The number of values.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Their mean.
+    pub fn mean(&self) -> f64 {
+        if self.count == 0 { f64::NAN } else { self.mean }
+    }
+
+    /// The unbiased estimate of the variance, which divides by one less than the count.
+    pub fn variance(&self) -> f64 {
+        if self.count < 2 { f64::NAN } else { self.sums[0] / (self.count - 1) as f64 }
+    }
+
+    /// The standard error of the mean.
+    pub fn std_error(&self) -> f64 {
+        (self.variance() / self.count as f64).sqrt()
+    }
+
+    /// The mean of the cubed standardised values.
+    pub fn skewness(&self) -> f64 {
+        self.sums[1] / self.sums[0] / (self.sums[0] / self.count as f64).sqrt()
+    }
+
+    /// The mean of their fourth powers, which is 3 for a normal distribution.
+    pub fn kurtosis(&self) -> f64 {
+        self.sums[2] / self.sums[0] / (self.sums[0] / self.count as f64)
+    }
+}
+
+/// Merges them in order.
+impl std::iter::Sum for Moments {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |all, part| all.merge(&part))
+    }
+}

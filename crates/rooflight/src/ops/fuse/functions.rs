@@ -1,0 +1,116 @@
+//! The functions and operators that build an [`Expr`].
+
+use std::ops;
+
+use super::{Expr, Term};
+use crate::{Binary, DType, Unary};
+
+macro_rules! unary_methods {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("[`Unary::", stringify!($name), "`] of it.")]
+        pub fn $name(&self) -> Self {
+            self.unary(Unary::$name())
+        }
+    )*};
+}
+
+macro_rules! binary_methods {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("[`Binary::", stringify!($name), "`] of it and `other`.")]
+        pub fn $name(&self, other: impl Into<Self>) -> Self {
+            self.binary(Binary::$name(), other)
+        }
+    )*};
+}
+
+impl<'a> Expr<'a> {
+    unary_methods!(abs floor ceil round exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu gelu gelu_tanh);
+    binary_methods!(minimum maximum pow equal not_equal less less_equal greater greater_equal);
+
+    /// Any function of it.
+    pub fn unary(&self, op: Unary) -> Self {
+        Self::of(Term::Unary(op, self.clone()))
+    }
+
+    /// Any function of it and `other`.
+    pub fn binary(&self, op: Binary, other: impl Into<Self>) -> Self {
+        Self::of(Term::Binary(op, [self.clone(), other.into()]))
+    }
+
+    /// [`Unary::powi`] of it.
+    pub fn powi(&self, n: i32) -> Self {
+        self.unary(Unary::powi(n))
+    }
+
+    /// `minimum(maximum(self, low), high)`.
+    pub fn clip(&self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.maximum(low).minimum(high)
+    }
+
+    /// `a` where this bool holds, and `b` elsewhere.
+    pub fn select(&self, a: impl Into<Self>, b: impl Into<Self>) -> Self {
+        Self::of(Term::Select([self.clone(), a.into(), b.into()]))
+    }
+
+    /// Converts it as [`Cast`](crate::Cast) does. A cast to f16 or bf16 rounds, even from that dtype.
+    pub fn cast(&self, dtype: DType) -> Self {
+        Self::of(Term::Cast(dtype, self.clone()))
+    }
+}
+
+/// Only one type of float and one of integer can stand on the left, or a literal there would need a suffix.
+macro_rules! binary_operators {
+    ($($trait:ident $method:ident => $op:ident,)*) => {$(
+        binary_operators!(@each $trait $method $op: Expr<'a>);
+        binary_operators!(@each $trait $method $op: &Expr<'a>);
+    )*};
+    (@each $trait:ident $method:ident $op:ident: $expr:ty) => {
+        impl<'a, T: Into<Expr<'a>>> ops::$trait<T> for $expr {
+            type Output = Expr<'a>;
+
+            fn $method(self, other: T) -> Expr<'a> {
+                self.binary(Binary::$op(), other)
+            }
+        }
+
+        binary_operators!(@left $trait $method $op: f64, $expr);
+        binary_operators!(@left $trait $method $op: i64, $expr);
+    };
+    (@left $trait:ident $method:ident $op:ident: $scalar:ty, $expr:ty) => {
+        impl<'a> ops::$trait<$expr> for $scalar {
+            type Output = Expr<'a>;
+
+            fn $method(self, other: $expr) -> Expr<'a> {
+                Expr::from(self).binary(Binary::$op(), other)
+            }
+        }
+    };
+}
+
+binary_operators! {
+    Add add => add,
+    Sub sub => subtract,
+    Mul mul => multiply,
+    Div div => divide,
+    BitAnd bitand => logical_and,
+    BitOr bitor => logical_or,
+}
+
+macro_rules! unary_operators {
+    ($($trait:ident $method:ident => $op:ident for $expr:ty,)*) => {$(
+        impl<'a> ops::$trait for $expr {
+            type Output = Expr<'a>;
+
+            fn $method(self) -> Expr<'a> {
+                self.unary(Unary::$op())
+            }
+        }
+    )*};
+}
+
+unary_operators! {
+    Neg neg => negative for Expr<'a>,
+    Neg neg => negative for &Expr<'a>,
+    Not not => logical_not for Expr<'a>,
+    Not not => logical_not for &Expr<'a>,
+}

@@ -1,0 +1,72 @@
+//! Simulations.
+
+use super::job::Job;
+use super::launch::{Launch, halves};
+use super::space::{Space, widened};
+use super::tuning::THREADS;
+use super::{Wgpu, moments, program};
+use crate::plan::{Axis, FIRST_UNIFORM, PathsPlan, Yield};
+use crate::{Moments, Result};
+
+/// The slots after the output's and the state's.
+const SUMS: usize = 2;
+const PATH: usize = 3;
+/// The axes of `paths.wgsl`.
+const RESULT_AXIS: usize = 2;
+const STATE_AXIS: usize = 3;
+
+pub fn run(wgpu: &Wgpu, plan: &PathsPlan) -> Result<Vec<Moments>> {
+    let (model, (out, times)) = (plan.model, plan.yields.out());
+    program::refuse_f64(&model.program)?;
+    let (results, state) = (model.results.len(), model.init.len());
+    // A launch binds only the times that it writes.
+    let (first_time, own_times) = if times > 1 { (plan.steps.start, plan.steps.len() + 1) } else { (0, 1) };
+    let axes = [
+        (plan.count, [times * results, state, 0, 1]),
+        (own_times, [results, 0, 0, 0]),
+        (results, [1, 0, 0, 0]),
+        (state, [0, 1, 0, 0]),
+    ];
+    let axes =
+        axes.map(|(extent, strides)| widened(&Axis { extent, strides: strides.map(usize::cast_signed) }));
+    let space = Space::new([out.map(|out| out.offset((first_time * results) as isize)), plan.carried], axes);
+
+    let mut all = vec![Moments::default(); results];
+    for mut piece in Job::new(wgpu).pieces(space, 1)? {
+        let (mut job, groups) = (Job::new(wgpu), piece.axes[0].extent.div_ceil(THREADS));
+        if plan.yields != Yield::Moments {
+            push(&mut job, plan, &piece, groups)?;
+            job.commit()?;
+            continue;
+        }
+        moments::add_sums(&mut job, &mut piece, SUMS, groups * results)?;
+        push(&mut job, plan, &piece, groups)?;
+        all.iter_mut()
+            .zip(moments::read(job, &piece, SUMS, results)?)
+            .for_each(|(all, part)| *all = all.merge(&part));
+    }
+    Ok(all)
+}
+
+fn push(job: &mut Job<'_>, plan: &PathsPlan, space: &Space, groups: usize) -> Result<()> {
+    let (model, mut launch) = (plan.model, Launch::new("paths", space, 1));
+    launch.output("out", 1, RESULT_AXIS);
+    launch.output("carried", 1, STATE_AXIS);
+    launch.output("sums", 1, space.rank() - 1);
+    let parts =
+        [("first_state", &model.init[..]), ("next_state", &model.step), ("results_of", &model.results)];
+    launch.functions(&model.program, model.inputs(), &parts);
+    let counts = [
+        ("STATE_SIZE", model.init.len()),
+        ("RESULTS", model.results.len()),
+        ("NORMALS", model.normals),
+        ("UNIFORMS", model.uniforms),
+        ("HELD", 1),
+        ("UNIFORM_BLOCKS", ((FIRST_UNIFORM / 4) >> 32) as usize),
+    ];
+    counts.into_iter().for_each(|(name, count)| _ = launch.constant(name, count));
+    let first = plan.first + space.starts[PATH].at as u64;
+    launch.constant("YIELD", plan.yields.name()).settings([plan.seed, first].into_iter().flat_map(halves));
+    launch.settings([plan.steps.start as u32, plan.steps.end as u32]);
+    job.push(launch, groups)
+}

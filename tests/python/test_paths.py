@@ -1,0 +1,149 @@
+"""Simulations, and the examples that use them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rooflight as rl
+from numpy.testing import assert_allclose, assert_array_equal
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def examples(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return __import__
+
+
+def walk(steps=9, **options):
+    usual = {"init": (0.0,), "step": lambda s, draw: (s[0] + draw.normal(),), "result": lambda s: s[0]}
+    return rl.Paths(steps=steps, **usual | options)
+
+
+def on_host(array):
+    return array if isinstance(array, np.ndarray) else array.numpy()
+
+
+@pytest.fixture(params=["cpu", "cuda", "wgpu"])
+def any_device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue(request.param)
+
+
+def test_a_path_draws_the_documented_elements_of_its_stream(any_device):
+    paths = walk(
+        init=(0.0,) * 4,
+        step=lambda s, draw: (draw.normal(), draw.uniform(), draw.normal(), s[3] + draw.step),
+        result=lambda s: s,
+    )
+    first, uniform, second, total = map(
+        on_host, paths.trajectories(count=3, seed=5, first=2**40, device=any_device)
+    )
+    for path in range(3):
+        stream = {"seed": 5, "stream": 2**40 + path}
+        assert_allclose(
+            np.stack([first[path, 1:], second[path, 1:]], -1), rl.random.normal((9, 2), **stream), 0, 4e-5
+        )
+        assert_array_equal(uniform[path, 1:], rl.random.uniform(9, offset=2**63, open=True, **stream))
+    assert_array_equal(total, [np.cumsum([0, *range(9)])] * 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_trajectories_and_moments_agree_in_any_split(dtype):
+    paths = walk(dtype=dtype)
+    values = paths.values(count=1000, seed=1)
+    assert (values.shape, values.dtype) == ((1000,), dtype)
+    assert_array_equal(paths.trajectories(count=1000, seed=1)[:, -1], values)
+    assert_array_equal(paths.values(count=377, seed=1, first=623), values[623:])
+    merged = paths.moments(count=623, seed=1).merge(paths.moments(count=377, seed=1, first=623))
+    assert_allclose(
+        [merged.mean, merged.variance], [values.mean(dtype="f8"), values.var(ddof=1, dtype="f8")], 1e-12
+    )
+    assert paths.values(count=0, seed=1).shape == (0,)
+
+
+def test_a_long_run_reports_progress_and_can_be_stopped():
+    shares = []
+    walk(10_000).moments(count=10, seed=0, progress=shares.append)
+    assert len(shares) > 1
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+    with pytest.raises(ZeroDivisionError):
+        walk().moments(count=10**15, seed=0, progress=lambda _: 1 / 0)
+
+
+def test_ctrl_c_stops_a_run():
+    endless = walk()
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        endless.moments(count=10**15, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"init": 0.0}, TypeError, "init must be a sequence"),
+        ({"steps": -1}, ValueError, "steps is -1"),
+        ({"steps": 2**24 + 1}, ValueError, "past the limit"),
+        ({"dtype": "float16"}, TypeError, "expected f32 or f64"),
+        ({"step": lambda s, draw: (s[0], s[0])}, ValueError, "step gives 2 values, but init has 1"),
+        ({"step": lambda s, draw: None}, TypeError, "step must give numbers"),
+        ({"step": lambda s, draw: (s[0] if draw.step else 0,)}, TypeError, "control flow"),
+        ({"step": lambda s, draw: (s[0] + np.zeros(3),)}, TypeError, "not arrays or fills"),
+        ({"result": lambda s: s[0] > 0}, TypeError, "result gives bool"),
+    ],
+)
+def test_a_wrong_simulation_is_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        walk(**options)
+
+
+def test_a_wrong_range_is_refused():
+    with pytest.raises(ValueError, match="count is -1"):
+        walk().values(count=-1, seed=0)
+    with pytest.raises(MemoryError):
+        walk().trajectories(count=10**15, seed=0)
+
+
+def test_the_interval_holds_the_true_price_95_times_in_100(examples, device):
+    options = examples("options")
+    assert pytest.approx(10.450583572, abs=1e-9) == options.EXACT_EUROPEAN
+    calls = {
+        options.EXACT_EUROPEAN: [options.european(100_000, seed, device) for seed in range(200)],
+        options.EXACT_GEOMETRIC: [
+            options.ASIAN.moments(count=4000, seed=seed, device=device)[1] for seed in range(200)
+        ],
+    }
+    for price, estimates in calls.items():
+        assert 180 <= sum(abs(own.mean - price) <= 1.96 * own.std_error for own in estimates) <= 198
+
+
+def test_the_processes_have_their_known_moments(examples, any_device):
+    processes = examples("processes")
+    for paths, mean, variance in processes.PROCESSES.values():
+        ends = paths.moments(count=300_000, seed=1, device=any_device)
+        for estimate, truth, error in processes.compare(ends, mean, variance).values():
+            assert abs(estimate - truth) < 4 * error
+
+
+def test_the_options_example_plots(tmp_path):
+    command = [sys.executable, EXAMPLES / "options.py", "--device", "cpu"]
+    assert "exactly 10.450583572" in subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert (tmp_path / "convergence.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_ranks_agree_with_one_process(examples, ranks):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(ranks)]
+    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    command = [*launcher, *rendezvous, EXAMPLES / "distributed.py", "--count", "100001"]
+    merged = json.loads(subprocess.check_output(command, text=True, timeout=300))
+    alone = examples("options").ASIAN.moments(count=100_001, seed=1)[0]
+    assert merged == pytest.approx({name: getattr(alone, name) for name in merged}, rel=1e-6)
+    assert merged["count"] == 100_001
