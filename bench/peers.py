@@ -38,6 +38,11 @@ def warm_the_heap() -> None:
         torch.ones(HEAP_BYTES, dtype=torch.uint8)
 
 
+def hardware(device: str) -> str:
+    cpu = f"CPU, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
+    return torch.cuda.get_device_name() if device == "cuda" else cpu
+
+
 def each_of(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return results if isinstance(results, tuple) else (results,)
 
@@ -70,11 +75,14 @@ class Bench:
         if device == "cpu":
             warm_the_heap()
 
-    def time(self, jobs: dict[str, tuple[Op, timing.Sets]], repeats: int | None) -> dict[str, float]:
+    def time(
+        self, jobs: dict[str, tuple[Op, timing.Sets]], repeats: int | None, rounds: int = timing.ROUNDS
+    ) -> dict[str, float]:
         """`repeats` is for a small cell, which has one set of inputs."""
         if self.device == "cpu":
             return timing.on_host(
-                {who: timing.batch(op, sets, repeats or len(sets)) for who, (op, sets) in jobs.items()}
+                {who: timing.batch(op, sets, repeats or len(sets)) for who, (op, sets) in jobs.items()},
+                rounds=rounds,
             )
         return {
             who: timing.on_gpu(op, sets, repeats or 4 * len(sets), graph=who != "vendor")
@@ -131,10 +139,12 @@ def main() -> None:
     cells = [cell for cell in workloads if options.filter in cell.name]
     if not cells:
         parser.error(f"no cell's name contains {options.filter!r}")
-    cpu = f"CPU, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
-    hardware = torch.cuda.get_device_name() if on_gpu else cpu
-    run: dict[str, Any] = {"hardware": hardware, "torch": torch.__version__, "numpy": np.__version__}
-    run |= {"calls": calls.measure(options.device), "cells": []}
+    run: dict[str, Any] = {
+        "hardware": hardware(options.device),
+        "torch": torch.__version__,
+        "numpy": np.__version__,
+    }
+    run |= {"calls": {} if options.chains else calls.measure(options.device), "cells": []}
 
     def save() -> None:
         if options.json:

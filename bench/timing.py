@@ -53,10 +53,12 @@ def settle(run: Callable[[], object], wait: Callable[[], None]) -> float:
             return seconds
 
 
-def on_host(batches: Mapping[str, Batch], wait: Callable[[], None] = lambda: None) -> dict[str, float]:
+def on_host(
+    batches: Mapping[str, Batch], wait: Callable[[], None] = lambda: None, rounds: int = ROUNDS
+) -> dict[str, float]:
     """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
     times: dict[str, list[float]] = {who: [] for who in batches}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for who, (run, calls) in batches.items():
             samples = SAMPLES_PER_TURN if settle(run, wait) < SLOW_SECONDS else 1
             times[who] += [host_seconds(run, wait) / calls * 1e6 for _ in range(samples)]

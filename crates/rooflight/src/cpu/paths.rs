@@ -18,8 +18,9 @@ struct Strip(#[expect(dead_code, reason = "it is used through pointers")] [u8; S
 
 pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
     let model = plan.model;
-    let codes = [&model.init, &model.step, &model.results]
+    let mut codes = [&model.init, &model.step, &model.results]
         .map(|part| Code::compile(&model.program, part, model.dtype, |_| false));
+    codes.iter_mut().for_each(|code| code.prepare_for(plan.count));
     let width = codes.iter().map(Code::strip).min().expect("there are three");
     let traffic = (plan.count * (plan.steps.len() + 1)).saturating_mul(model.cost()) / 2;
     let none = || vec![Moments::default(); model.results.len()];
@@ -28,7 +29,9 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
         let mut tile = Tile {
             isa,
             plan,
-            machines: std::array::from_fn(|part| codes[part].start(isa, workspace.scratch[part], width)),
+            machines: std::array::from_fn(|part| {
+                Machine::new(isa, &codes[part], workspace.scratch[part], width)
+            }),
             strips: Strips::new(model, memory.as_mut_ptr()),
             paths: 0..0,
             scratch: workspace.scratch,
@@ -158,7 +161,7 @@ impl Tile<'_> {
         (0..count).for_each(|result| machine.bind(result, to.add(result).cast()));
         (0..self.plan.model.init.len())
             .for_each(|input| machine.bind_input(input, self.strips.state.add(input).cast()));
-        machine.evaluate(self.paths.len());
+        machine.evaluate(self.paths.len(), &[]);
     }
 
     unsafe fn trace(&mut self, time: usize) {

@@ -1,6 +1,6 @@
 //! Random fills. Each tile's words are generated into a buffer, a block to a lane, and then shaped.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 
 use fearless_simd::prelude::*;
 
@@ -123,23 +123,33 @@ const LOW: u64 = u32::MAX as u64;
 /// the product at once; the high halves may hold anything.
 #[inline(always)]
 fn philox_rounds<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], seed: u64) {
-    let mut key = [seed as u32, (seed >> 32) as u32];
-    // After two rounds each word is back in its register, so a loop of pairs needs no moves.
-    for _ in 0..PHILOX_ROUNDS / 2 {
-        for _ in 0..2 {
-            for state in &mut *states {
-                let p = (state[0] & LOW) * u64::from(PHILOX_MULTIPLIERS[0]);
-                let q = (state[2] & LOW) * u64::from(PHILOX_MULTIPLIERS[1]);
-                *state = [
-                    (q >> 32) ^ state[1] ^ u64::from(key[0]),
-                    q,
-                    (p >> 32) ^ state[3] ^ u64::from(key[1]),
-                    p,
-                ];
-            }
-            key = [key[0].wrapping_add(PHILOX_KEY_STEPS[0]), key[1].wrapping_add(PHILOX_KEY_STEPS[1])];
+    #[inline(always)]
+    fn round<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], seed: u64, round: u32) {
+        let key = |half: usize| {
+            u64::from(((seed >> (32 * half)) as u32).wrapping_add(PHILOX_KEY_STEPS[half].wrapping_mul(round)))
+        };
+        for state in states {
+            let p = (state[0] & LOW) * u64::from(PHILOX_MULTIPLIERS[0]);
+            let q = (state[2] & LOW) * u64::from(PHILOX_MULTIPLIERS[1]);
+            *state = [(q >> 32) ^ state[1] ^ key(0), q, (p >> 32) ^ state[3] ^ key(1), p];
         }
     }
+    // Across the turns of a loop, the compiler does not see that the multiplication needs no mask.
+    macro_rules! rounds {
+        ($($round:literal)*) => {
+            const { assert!([$($round),*].len() == PHILOX_ROUNDS as usize) };
+            $(round::<S>(states, seed, $round);)*
+        };
+    }
+    rounds!(0 1 2 3 4 5 6 7 8 9);
+}
+
+/// Two words to a lane. A shift would be folded into the multiplication before it, and make that a slow one.
+#[inline(always)]
+fn joined<S: Simd>(low: S::u64s, high: S::u64s) -> S::u64s {
+    let (low, high): (S::u32s, S::u32s) = (low.bitcast(), high.bitcast());
+    let is_low = S::u32s::from_fn(low.token(), |lane| lane as u32 % 2).simd_eq(0);
+    is_low.select(low, high.slide_within_blocks::<3>(high)).bitcast()
 }
 
 /// Writes the words of `blocks` blocks, and of some more to fill its vectors.
@@ -168,7 +178,7 @@ unsafe fn philox<S: Simd>(
         }
         philox_rounds::<S>(&mut states, seed);
         for (chain, &[a, b, c, d]) in states.iter().enumerate() {
-            let (low, high) = ((a & LOW) | (b << 32)).interleave((c & LOW) | (d << 32));
+            let (low, high) = joined::<S>(a, b).interleave(joined::<S>(c, d));
             to.add(4 * (start + chain * lanes)).cast::<[S::u64s; 2]>().write_unaligned([low, high]);
         }
     }
@@ -250,7 +260,10 @@ fn polar<S: Simd>(radii: S::u32s, angles: S::u32s) -> [S::f32s; 2] {
     }
     let signed = signed_fraction::<S>(radii);
     let (exponent, fraction) = math::log_parts(signed.simd_lt(0.0).select(signed + 1.0, signed));
-    let radius = (math::log_of_parts(exponent, exponent.simd_eq(0.0).select(signed, fraction)) * -2.0).sqrt();
+    let fraction = exponent.simd_eq(0.0).select(signed, fraction);
+    // The usual series needs a division, which would queue for the same unit as the root.
+    let series = fraction.polynomial(&math::LOG1P_SINGLE.map(|term| -2.0 * term));
+    let radius = exponent.mul_add(exponent.all(-2.0 * LN_2), series * fraction).sqrt();
     [radius, signed_fraction::<S>(angles)]
 }
 
@@ -333,8 +346,8 @@ impl Streams {
             philox_rounds::<S>(&mut states, self.seed);
             for (chain, &[a, b, c, d]) in states.iter().enumerate() {
                 let to = to.add(2 * (start + chain * lanes));
-                to.cast::<S::u64s>().write_unaligned((a & LOW) | (b << 32));
-                to.add(apart).cast::<S::u64s>().write_unaligned((c & LOW) | (d << 32));
+                to.cast::<S::u64s>().write_unaligned(joined::<S>(a, b));
+                to.add(apart).cast::<S::u64s>().write_unaligned(joined::<S>(c, d));
             }
         }
     }

@@ -33,6 +33,8 @@ pub const FEW_COLUMNS: usize = 8;
 pub const PACKED_ROW: usize = 64;
 /// The bytes of each value that a map computes at a time.
 pub const STRIP_BYTES: usize = 1024;
+/// The vectors that a chain of arithmetic holds in registers, which is half of those that AVX2 has.
+pub const CHAIN_VECTORS: usize = 8;
 /// The length of a transposing map's tiles along the output's lines.
 pub const TRANSPOSED_RUN: usize = 64;
 

@@ -130,8 +130,7 @@ impl Random {
         let indices = Layout::contiguous(shape)?;
         let draw = self.draw(dtype, &indices)?;
         let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
-        let lines =
-            Axes::of(shape, [out.layout.strides(), indices.strides()], |_| true).merged().into_lines();
+        let lines = Axes::of(shape, [out.layout.strides(), indices.strides()], None, |_| true).into_lines();
         // SAFETY: see `Call`.
         unsafe { call.backend().random(&RandomPlan { out: out.origin, draw, lines }) }
     }

@@ -170,18 +170,14 @@ impl Reduce {
             strides[OUT][axis] = stride;
         }
         let strides = strides.each_ref().map(|own| &own[..]);
-        let kept = Axes::of(x.shape(), strides, |axis| !reduced[axis]);
-        let mut inner = Axes::of(x.shape(), strides, |axis| reduced[axis]);
-        if !self.gives_index() {
-            inner = inner.sorted_by(X);
-        }
+        let inner_order = (!self.gives_index()).then_some(X);
         let plan = ReducePlan {
             out: out.origin,
             program: &values.program,
             reduction: self.reduction,
             divisor: count.saturating_sub(self.ddof) as f64,
-            kept: kept.sorted_by(X).merged(),
-            reduced: inner.merged().into_lines(),
+            kept: Axes::of(x.shape(), strides, Some(X), |axis| !reduced[axis]),
+            reduced: Axes::of(x.shape(), strides, inner_order, |axis| reduced[axis]).into_lines(),
         };
         // SAFETY: see `Call`.
         unsafe { call.backend().reduce(&plan) }

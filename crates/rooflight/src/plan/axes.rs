@@ -33,35 +33,39 @@ impl<const N: usize> Axis<N> {
 pub struct Axes<const N: usize>(ArrayVec<Axis<N>, MAX_RANK>);
 
 impl<const N: usize> Axes<N> {
-    /// The axes of `shape` whose numbers pass `keep`.
-    pub fn of(shape: &[usize], strides: [&[isize]; N], keep: impl Fn(usize) -> bool) -> Self {
-        let kept = (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis));
-        Self(kept.map(|axis| Axis::of(shape, strides, axis)).collect())
-    }
-
-    /// Into the memory order of one operand. The axes along which it broadcasts go outermost.
-    pub fn sorted_by(mut self, operand: usize) -> Self {
-        self.0.sort_by_key(|axis| Reverse(axis.strides[operand].unsigned_abs().wrapping_sub(1)));
-        self
-    }
-
-    /// Joins neighbours that every operand steps through evenly. The order of the points is unchanged.
-    pub fn merged(self) -> Self {
-        let mut merged = ArrayVec::<Axis<N>, MAX_RANK>::new();
-        for inner in self.0 {
-            match merged.last_mut() {
+    /// The axes of `shape` whose numbers pass `keep`, with neighbours joined where every operand steps through them
+    /// evenly. They go in the memory order of the operand `sorted_by`, with those along which it broadcasts outermost.
+    /// With none, the order of the points is unchanged.
+    #[inline(always)]
+    pub fn of(
+        shape: &[usize],
+        strides: [&[isize]; N],
+        sorted_by: Option<usize>,
+        keep: impl Fn(usize) -> bool,
+    ) -> Self {
+        let mut order: ArrayVec<u8, MAX_RANK> =
+            (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis)).map(|axis| axis as u8).collect();
+        if let Some(operand) = sorted_by {
+            order.sort_by_key(|&axis| {
+                Reverse(strides[operand][usize::from(axis)].unsigned_abs().wrapping_sub(1))
+            });
+        }
+        let mut merged = Self::default();
+        for inner in order.iter().map(|&axis| Axis::of(shape, strides, axis.into())) {
+            match merged.0.last_mut() {
                 Some(outer)
                     if outer.strides == inner.strides.map(|stride| stride * inner.extent as isize) =>
                 {
                     *outer = Axis { extent: outer.extent * inner.extent, ..inner };
                 }
-                _ => merged.push(inner),
+                _ => merged.0.push(inner),
             }
         }
-        Self(merged)
+        merged
     }
 
     /// Lines along the innermost axis.
+    #[inline(always)]
     pub fn into_lines(mut self) -> Lines<N> {
         let line = self.0.pop().unwrap_or(Axis::UNIT);
         Lines { outer: self, line }
@@ -117,13 +121,15 @@ pub struct Lines<const N: usize> {
 
 impl<const N: usize> Lines<N> {
     /// Lines along the output's finest axis, for work whose order does not matter.
+    #[inline(always)]
     pub fn elementwise(shape: &[usize], strides: [&[isize]; N]) -> Self {
-        Axes::of(shape, strides, |_| true).sorted_by(OUT).merged().into_lines()
+        Axes::of(shape, strides, Some(OUT), |_| true).into_lines()
     }
 
     /// Lines along `axis`, with the other axes in x's memory order.
+    #[inline(always)]
     pub fn along(shape: &[usize], strides: [&[isize]; N], axis: usize) -> Self {
-        let outer = Axes::of(shape, strides, |other| other != axis).sorted_by(X).merged();
+        let outer = Axes::of(shape, strides, Some(X), |other| other != axis);
         Self { outer, line: Axis::of(shape, strides, axis) }
     }
 
@@ -179,7 +185,7 @@ mod tests {
 
     #[test]
     fn offsets_count_points_in_row_major_order() {
-        let axes = Axes::of(&[2, 3, 4], [&[100, -10, 1]], |_| true);
+        let axes = Axes::of(&[2, 3, 4], [&[100, -10, 1]], None, |_| true);
         assert_eq!([0, 5, 23].map(|point| axes.offsets(point)), [[0], [-9], [83]]);
     }
 

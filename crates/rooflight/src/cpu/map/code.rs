@@ -1,50 +1,57 @@
-//! Turns a program into instructions, and runs them over strips.
-
-use std::mem::MaybeUninit;
+//! Turns a program into instructions.
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
-use super::kernels::{self, Kernel, Strip};
+use super::chain::{self, Link};
+use super::kernels::{self, Kernel};
 use crate::DType;
-use crate::cpu::simd::Isa;
-use crate::cpu::tile::{Buffer, Patch, convert};
-use crate::cpu::tuning::{CACHE_LINE, STRIP_BYTES};
-use crate::plan::{MAX_DRAWS, MAX_NODES, MAX_STATE, NodeId, Origin, Program, Step, needed};
+use crate::cpu::tile::Buffer;
+use crate::cpu::tuning::{CACHE_LINE, CHAIN_VECTORS, MAX_LANES, STRIP_BYTES, TILE};
+use crate::plan::{MAX_DRAWS, MAX_STATE, NodeId, Program, Step, needed};
 
 /// The results and then the inputs are the first registers, and lie wherever they are bound. The rest are slots in a
 /// buffer. A step of a simulation has the most.
-const MAX_BOUND: usize = 2 * MAX_STATE + 1 + MAX_DRAWS;
+pub const MAX_BOUND: usize = 2 * MAX_STATE + 1 + MAX_DRAWS;
 
 /// The register that holds a strip of something, and its dtype there.
 #[derive(Clone, Copy, PartialEq)]
-struct Value {
-    register: u16,
-    dtype: DType,
+pub struct Value {
+    pub register: u16,
+    pub dtype: DType,
     /// Whether only scalars decide it, so that it is computed once.
     uniform: bool,
 }
 
+impl Value {
+    #[inline(always)]
+    pub fn slot(self) -> Option<usize> {
+        usize::from(self.register).checked_sub(MAX_BOUND)
+    }
+}
+
 #[derive(Clone, Copy)]
-enum Action {
+pub enum Action {
     Fill(u64),
     Convert,
     /// With its exponent.
-    Apply(Kernel, i32),
+    Apply(Kernel, Step, i32),
 }
 
 #[derive(Clone, Copy)]
-struct Instruction {
-    action: Action,
+pub struct Instruction {
+    pub action: Action,
     /// With the last repeated, if it takes fewer.
-    arguments: [Value; 3],
-    result: Value,
+    pub arguments: [Value; 3],
+    pub result: Value,
 }
 
 pub struct Code {
-    /// The uniform ones come first.
-    instructions: Vec<Instruction>,
+    /// The uniform ones come first. Those of any one op need no allocation.
+    instructions: SmallVec<[Instruction; 8]>,
     uniform: usize,
-    results: usize,
+    pub(super) links: Vec<Link>,
+    pub(super) results: usize,
     registers: usize,
     /// The size of the widest value.
     widest: usize,
@@ -60,16 +67,18 @@ impl Code {
         dtype: DType,
         overwritten: impl Fn(usize) -> bool,
     ) -> Self {
-        let instructions = Vec::with_capacity(2 * program.nodes.len() + results.len());
         let mut code = Self {
-            instructions,
+            instructions: SmallVec::new(),
             uniform: 0,
+            links: Vec::new(),
             results: results.len(),
             registers: MAX_BOUND,
             widest: dtype.size(),
             strip: 0,
         };
-        let mut values = [Value { register: 0, dtype, uniform: false }; MAX_NODES];
+        let mut values =
+            SmallVec::<[_; 8]>::from_elem(Value { register: 0, dtype, uniform: false }, program.nodes.len());
+        let values = &mut values[..];
         for (id, node) in needed(&program.nodes, results) {
             values[usize::from(id)] = match node.step {
                 Step::Scalar(slot) => {
@@ -101,7 +110,7 @@ impl Code {
                     let exponent =
                         if let Step::Powi(_, n) = step { program.scalars[usize::from(n)] as i32 } else { 0 };
                     let kernel = kernels::of(step, arguments[arguments.len() - 1].dtype);
-                    code.emit(Action::Apply(kernel, exponent), &arguments, node.dtype.compute())
+                    code.emit(Action::Apply(kernel, step, exponent), &arguments, node.dtype.compute())
                 }
             };
         }
@@ -112,10 +121,7 @@ impl Code {
         for (register, &node) in (0..).zip(results) {
             let (value, target) = (values[usize::from(node)], Value { register, dtype, uniform: false });
             if let Some(stored) = code.store(value, target, is_overwritten) {
-                values[..program.nodes.len()]
-                    .iter_mut()
-                    .filter(|own| **own == value)
-                    .for_each(|own| *own = stored);
+                values.iter_mut().filter(|own| **own == value).for_each(|own| *own = stored);
             }
         }
         code.share_slots();
@@ -132,8 +138,10 @@ impl Code {
 
     fn push(&mut self, action: Action, arguments: &[Value], result: Value) -> Value {
         let arguments = std::array::from_fn(|number| arguments[number.min(arguments.len() - 1)]);
-        let place = if result.uniform { self.uniform } else { self.instructions.len() };
-        self.instructions.insert(place, Instruction { action, arguments, result });
+        self.instructions.push(Instruction { action, arguments, result });
+        if result.uniform {
+            self.instructions[self.uniform..].rotate_right(1);
+        }
         self.uniform += usize::from(result.uniform);
         result
     }
@@ -156,8 +164,7 @@ impl Code {
         is_overwritten: impl Fn(&Value) -> bool,
     ) -> Option<Value> {
         let is_direct = |own: &Instruction| own.result == value && !own.arguments.iter().any(&is_overwritten);
-        let in_slot = usize::from(value.register) >= MAX_BOUND;
-        if in_slot && value.dtype == target.dtype && self.instructions[self.uniform..].iter().any(is_direct) {
+        if value.slot().is_some() && value.dtype == target.dtype && self.varying().iter().any(is_direct) {
             let uses = self
                 .instructions
                 .iter_mut()
@@ -210,61 +217,24 @@ impl Code {
         self.strip
     }
 
-    /// A machine whose slots are in `buffer`, for strips of no more than `longest` elements.
-    pub unsafe fn start(&self, isa: Isa, buffer: *mut u8, longest: usize) -> Machine<'_> {
-        let machine = Machine { isa, code: self, bound: [MaybeUninit::uninit(); MAX_BOUND], slots: buffer };
-        machine.execute(&self.instructions[..self.uniform], self.strip.min(longest));
-        machine
-    }
-}
-
-/// One thread's registers.
-pub struct Machine<'a> {
-    isa: Isa,
-    pub code: &'a Code,
-    bound: [MaybeUninit<*mut u8>; MAX_BOUND],
-    slots: *mut u8,
-}
-
-impl Machine<'_> {
-    /// Says where the next strip of an operand is. The results come before the inputs.
-    pub fn bind(&mut self, operand: usize, address: *mut u8) {
-        self.bound[operand].write(address);
+    pub(super) fn slot_bytes(&self) -> usize {
+        self.strip * self.widest
     }
 
-    pub fn bind_input(&mut self, input: usize, address: *mut u8) {
-        self.bind(self.code.results + input, address);
+    /// Those that run once.
+    pub(super) fn uniform(&self) -> &[Instruction] {
+        &self.instructions[..self.uniform]
     }
 
-    /// All the operands that the code uses must have been bound.
+    pub(super) fn varying(&self) -> &[Instruction] {
+        &self.instructions[self.uniform..]
+    }
+
+    /// Links it into a chain too, if that many elements repay the work.
     #[inline]
-    pub unsafe fn evaluate(&self, count: usize) {
-        self.execute(&self.code.instructions[self.code.uniform..], count);
-    }
-
-    #[inline(always)]
-    unsafe fn execute(&self, instructions: &[Instruction], count: usize) {
-        let address = |value: Value| match usize::from(value.register).checked_sub(MAX_BOUND) {
-            Some(slot) => self.slots.add(slot * self.code.strip * self.code.widest),
-            None => self.bound[usize::from(value.register)].assume_init(),
-        };
-        for &Instruction { action, arguments, result } in instructions {
-            let (to, [a, b, c], dtype) = (address(result), arguments.map(address), result.dtype);
-            match action {
-                Action::Fill(bits) => {
-                    let mut bits =
-                        if cfg!(target_endian = "big") { bits << (64 - 8 * dtype.size()) } else { bits };
-                    Patch::line(Origin { address: (&raw mut bits).cast(), dtype }, count, 0)
-                        .pack(self.isa, dtype, to);
-                }
-                Action::Convert => convert(
-                    self.isa,
-                    Origin { address: a, dtype: arguments[0].dtype },
-                    Origin { address: to, dtype },
-                    count,
-                ),
-                Action::Apply(kernel, exponent) => kernel(self.isa, &Strip { to, a, b, c, count, exponent }),
-            }
+    pub fn prepare_for(&mut self, elements: usize) {
+        if elements >= TILE && self.varying().len() > 1 && self.strip >= CHAIN_VECTORS * MAX_LANES {
+            self.links = chain::link(self.varying());
         }
     }
 }

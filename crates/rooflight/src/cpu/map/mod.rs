@@ -3,16 +3,20 @@
 //! A tile's operands are used where they lie if their rows are dense, and pass through a buffer if not. Each
 //! instruction then runs over a strip of a row, and the values between instructions stay in L1.
 
+mod chain;
 mod code;
 mod kernels;
+mod machine;
 
 use arrayvec::ArrayVec;
-pub use code::{Code, Machine};
+pub use code::Code;
+pub use machine::Machine;
+use machine::Stream;
 
 use super::random;
 use super::simd::Isa;
 use super::summary::{Scratch, Workspace};
-use super::tile::{Patch, Tile, prefetch_span};
+use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
 use super::tuning::{PACKED_ROW, TILE, TRANSPOSED_RUN};
 use crate::plan::{MAX_INPUTS, MapPlan, OPERANDS, OUT, Origin, Program, X};
@@ -41,7 +45,8 @@ pub fn cost(program: &Program) -> usize {
 pub unsafe fn run(isa: Isa, plan: &MapPlan) {
     let (tiling, program) = (tiling(plan), plan.program);
     let overwritten = |input: usize| program.inputs[input].address == plan.out.address;
-    let code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
+    let mut code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
+    code.prepare_for(tiling.traffic(1));
     tiling.for_each_block(plan.out.dtype.size() + cost(program), &|blocks| {
         Workspace::with(|workspace| {
             let mut evaluator =
@@ -76,7 +81,7 @@ impl<'a> Evaluator<'a> {
         elements: usize,
     ) -> Self {
         let buffered = program.inputs.iter().map(|_| None).collect();
-        Self { isa, program, machine: code.start(isa, scratch[SLOTS], elements), scratch, buffered }
+        Self { isa, program, machine: Machine::new(isa, code, scratch[SLOTS], elements), scratch, buffered }
     }
 
     /// A block's values in their compute type, in the fourth buffer.
@@ -132,19 +137,18 @@ impl<'a> Evaluator<'a> {
         if packed {
             (rows, columns) = (1, rows * columns);
         }
-        let strip = self.machine.code.strip();
         for row in 0..rows {
-            for start in (0..columns).step_by(strip) {
-                let count = strip.min(columns - start);
-                for (operand, tile) in tiles.iter().enumerate() {
-                    let address = tile.row(row).add(start * tile.dtype.size());
-                    self.machine.bind(operand, address);
-                    if tile.ahead != 0 {
-                        prefetch_span(address.wrapping_offset(tile.ahead), count * tile.dtype.size());
-                    }
+            let mut streams = ArrayVec::<Stream, OPERANDS>::new();
+            for (operand, tile) in tiles.iter().enumerate() {
+                self.machine.bind(operand, tile.row(row));
+                if tile.ahead != 0 {
+                    streams.push(Stream {
+                        ahead: tile.row(row).wrapping_offset(tile.ahead),
+                        size: tile.dtype.size(),
+                    });
                 }
-                self.machine.evaluate(count);
             }
+            self.machine.evaluate(columns, &streams);
         }
         tiles[OUT]
     }

@@ -23,15 +23,8 @@ pub fn pivot<S: Simd, V: Reals<S>>(maximum: V) -> V {
 
 /// Sums the exponentials of a tile of f32 or f64, whose maxima are in `summary`, and stores them in `keep`.
 ///
-/// This is bound by arithmetic, so meanwhile it prefetches the `wanted` tiles.
-pub unsafe fn exponentiate(
-    isa: Isa,
-    shape: Shape,
-    tile: Tile,
-    summary: Summary,
-    keep: Tile,
-    wanted: [Tile; 2],
-) {
+/// This is bound by arithmetic, so meanwhile it prefetches the `wanted` tile.
+pub unsafe fn exponentiate(isa: Isa, shape: Shape, tile: Tile, summary: Summary, keep: Tile, wanted: Tile) {
     #[inline(always)]
     unsafe fn kernel<T: Real, S: Simd>(
         simd: S,
@@ -39,9 +32,9 @@ pub unsafe fn exponentiate(
         tile: Tile,
         summary: Summary,
         keep: Tile,
-        wanted: [Tile; 2],
+        wanted: Tile,
     ) {
-        let sizes = [wanted[0].dtype.size(), wanted[1].dtype.size()];
+        let size = wanted.dtype.size();
         sweep::<S, T::Native<S>, 1, 1>(
             shape,
             [summary.field(MAXIMUM)],
@@ -49,8 +42,7 @@ pub unsafe fn exponentiate(
             (simd, [T::default()]),
             #[inline(always)]
             |[total], at, [maximum]| {
-                prefetch(wanted[0].row(at.row).wrapping_add(at.column * sizes[0]));
-                prefetch(wanted[1].row(at.row).wrapping_add(at.column * sizes[1]));
+                prefetch(wanted.row(at.row).wrapping_add(at.column * size));
                 let exponential =
                     math::exp_falling(tile.load::<T, S, T::Native<S>>(simd, at) - pivot(maximum));
                 keep.store::<T, S, _>(at, exponential);
@@ -115,7 +107,7 @@ impl Summarize for Exponentiating<'_> {
         let discarded = Tile::packed(scratch[2], dtype, 0);
         let next = patch.origin.offset(patch.rows as isize * patch.row_stride);
         let next = Patch { origin: next, ..patch }.footprint().unwrap_or(discarded);
-        exponentiate(isa, shape, tile, own, discarded, [next, discarded]);
+        exponentiate(isa, shape, tile, own, discarded, next);
         convert_pair(isa, (own, dtype), (into, DType::F64));
     }
 

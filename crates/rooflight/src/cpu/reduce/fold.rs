@@ -37,8 +37,8 @@ macro_rules! folds {
 folds! {
     Sum: false.into(), |a, b| a + b;
     Prod: true.into(), |a, b| a * b;
-    Min: T::HIGHEST, |a, b| (b.simd_lt(a) | b.simd_ne(b)).select(b, a);
-    Max: T::LOWEST, |a, b| (b.simd_gt(a) | b.simd_ne(b)).select(b, a);
+    Min: T::HIGHEST, |a, b| b.simd_eq(b).select(b.simd_lt(a).select(b, a), b);
+    Max: T::LOWEST, |a, b| b.simd_eq(b).select(b.simd_gt(a).select(b, a), b);
 }
 
 /// The rounded sum, and what the rounding lost. That is zero where the sum is not finite.

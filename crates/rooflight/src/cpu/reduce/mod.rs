@@ -29,7 +29,7 @@ struct Job<'a> {
     isa: Isa,
     plan: &'a ReducePlan<'a>,
     /// None where the elements are read as they lie.
-    code: Option<Code>,
+    code: Option<Box<Code>>,
     /// Its lines lie along one reduced axis.
     tiling: Tiling<OPERANDS>,
     /// The other reduced axes, each point of which gives a bundle a tile for every run. The index takes the output's stride.
@@ -82,8 +82,11 @@ impl<'a> Job<'a> {
 
         let lines = Lines { outer: plan.kept.clone(), line: reduced[along] };
         let (program, element) = (plan.program, plan.element());
-        let code =
-            program.plain().is_none().then(|| Code::compile(program, &[program.last()], element, |_| false));
+        let code = program.plain().is_none().then(|| {
+            let mut code = Box::new(Code::compile(program, &[program.last()], element, |_| false));
+            code.prepare_for(plan.kept.count() * plan.reduced.count());
+            code
+        });
         let unconverted = code.is_none() && folder(plan).is_none_or(|folder| folder.input == element);
         let limits = match (plan.reduction, lines.outer.last()) {
             (Reduction::LogSumExp, _) => TileLimits::EXPONENTIALS,

@@ -39,8 +39,8 @@ impl<T: Exact> Candidates<T> {
         })
     }
 
-    /// Adds the logits that have a mass.
-    pub fn extend(&mut self, logits: &[T], masses: &[T]) {
+    /// Adds the logits whose mass is over `slight`, which is not negative.
+    pub fn extend(&mut self, logits: &[T], masses: &[T], slight: T) {
         assert_eq!(logits.len(), masses.len());
         self.reserve(logits.len());
         // SAFETY: there is room for them all, and each has a mass.
@@ -50,7 +50,7 @@ impl<T: Exact> Candidates<T> {
                 [logits.as_ptr(), masses.as_ptr()],
                 logits.len(),
                 #[inline(always)]
-                |_, mass| (mass.simd_gt(T::default()), mass),
+                |_, mass| (mass.simd_gt(slight), mass),
             )
         })
     }

@@ -141,10 +141,12 @@ impl<T: Exact> Sampler<T> {
 
     fn end_of_nucleus(&mut self, logits: &[T], scale: Scale<T>, p: f32) -> T {
         let (mut buffer, mut total) = ([T::default(); SAMPLE_CHUNK], 0.0);
+        // Even a whole row of tokens this light is less than what top-p leaves out, so none of them ends the nucleus.
+        let slight_share = 0.99 * (1.0 - f64::from(p)) / logits.len() as f64;
         for chunk in live(logits, &self.peaks, scale.floor) {
             let weights = &mut buffer[..chunk.len()];
             total += scale.weigh(self.isa, chunk, weights);
-            self.candidates.extend(chunk, weights);
+            self.candidates.extend(chunk, weights, T::of(slight_share * total.max(FULL_WEIGHT.into())));
         }
         let just_under = ((f64::from(p) * 2f64.powi(64)) as u64).saturating_sub(1);
         self.candidates.take_passing(share_of(total, just_under))

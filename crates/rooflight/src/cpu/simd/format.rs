@@ -83,6 +83,20 @@ unsafe fn store_four_halves<S: Simd>(to: *mut u8, count: usize, lanes: u32x4<S>)
     write::<S, u64>(lanes.token(), to, 2 * count, transmute_copy(&lanes.narrow(lanes)));
 }
 
+/// For a permutation of bytes: where each one of a vector of f32 lies among bf16, and each one of bf16 among f32.
+#[cfg(target_arch = "x86_64")]
+const BF16_BYTES: [[u8; 64]; 2] = {
+    let (mut places, mut byte) = ([[0; 64]; 2], 0);
+    while byte < 64 {
+        (places[0][byte], places[1][byte]) =
+            ((byte / 4 * 2 + byte % 2) as u8, (byte / 2 * 4 + 2 + byte % 2) as u8);
+        byte += 1;
+    }
+    places
+};
+#[cfg(target_arch = "x86_64")]
+const HIGH_HALVES: u64 = 0xcccc_cccc_cccc_cccc;
+
 impl Format for bf16 {
     type Lane = f32;
     const SIZE: usize = 2;
@@ -91,17 +105,17 @@ impl Format for bf16 {
     unsafe fn load<S: Simd, V: SimdBase<S, Element = f32>>(simd: S, from: *const u8, count: usize) -> V {
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
-            return transmute_copy(&_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(read(
-                simd,
-                from,
-                2 * count,
-            ))));
+            let halves = _mm512_castsi256_si512(read(simd, from, 2 * count));
+            return transmute_copy(&_mm512_maskz_permutexvar_epi8(
+                HIGH_HALVES,
+                transmute_copy(&BF16_BYTES[0]),
+                halves,
+            ));
         } else if const { V::LEN == 8 } {
-            return transmute_copy(&_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(read(
-                simd,
-                from,
-                2 * count,
-            ))));
+            // A load into both halves of a register is free, and the shuffle then crosses no lanes.
+            let halves = _mm256_broadcastsi128_si256(read(simd, from, 2 * count));
+            let places = _mm256_or_si256(transmute_copy(&BF16_BYTES[0]), _mm256_set1_epi32(0x8080));
+            return transmute_copy(&_mm256_shuffle_epi8(halves, places));
         }
         transmute_copy(&load_four_halves(simd, from, count))
     }
@@ -109,14 +123,28 @@ impl Format for bf16 {
     #[inline(always)]
     unsafe fn store<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
         let lanes: S::f32s = transmute_copy(&lanes);
-        let bits = lanes.to_bits();
-        let rounded = lanes.is_nan().select(bits | 0x40_0000, bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+        let (simd, bits) = (lanes.token(), lanes.to_bits());
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
-            return write(lanes.token(), to, 2 * count, _mm512_cvtepi32_epi16(transmute_copy(&rounded)));
-        } else if const { V::LEN == 8 } {
+            /// Has `vfixupimmps` give a NaN back quiet, and leave all else.
+            const KEEP_NAN: i32 = 0x22;
+            let rounded = (bits & 0x1_0000).simd_eq(0).select(bits + 0x7fff, bits + 0x8000);
+            let rounded = _mm512_fixupimm_ps::<0>(
+                transmute_copy(&rounded),
+                transmute_copy(&lanes),
+                _mm512_set1_epi32(KEEP_NAN),
+            );
+            let halves =
+                _mm512_permutexvar_epi8(transmute_copy(&BF16_BYTES[1]), _mm512_castps_si512(rounded));
+            return write(simd, to, 2 * count, _mm512_castsi512_si256(halves));
+        }
+        // Rounding could carry out of a NaN, so that becomes the one whose bits are all set.
+        let nan: S::u32s = lanes.is_nan().select(S::u32s::splat(simd, u32::MAX), S::u32s::splat(simd, 0));
+        let rounded = ((bits + 0x7fff + ((bits >> 16) & 1)) | nan) >> 16;
+        #[cfg(target_arch = "x86_64")]
+        if const { V::LEN == 8 } {
             let [low, high] = transmute_copy(&rounded);
-            return write(lanes.token(), to, 2 * count, _mm_packus_epi32(low, high));
+            return write(simd, to, 2 * count, _mm_packus_epi32(low, high));
         }
         store_four_halves::<S>(to, count, transmute_copy(&rounded))
     }

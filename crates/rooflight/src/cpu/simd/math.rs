@@ -57,6 +57,9 @@ const LOG_DOUBLE: [f64; 9] = {
     }
     series
 };
+/// `ln(1 + f) / f`, where `1 + f` is within a factor `sqrt(2)` of 1, to 1.8e-7.
+pub const LOG1P_SINGLE: [f64; 8] =
+    [1.0, -0.5000032, 0.33334714, -0.24971227, 0.19906878, -0.17243233, 0.1618055, -0.10082416];
 /// `(sin(r) - r) / r^3` in `r^2`, for `|r| <= pi / 2`, to 1e-8.
 const SIN_SINGLE: [f64; 4] = [-0.1666666, 0.0083330665, -0.00019809601, 2.6057762e-6];
 /// `ln(erfc(a)) / a` for `a` up to `ERF_FIT_END`, which gives erf to 1e-7.
@@ -90,21 +93,21 @@ fn rounder<T: Real>() -> f64 {
     1.5 * power_of_two(T::FRACTION_BITS as i32)
 }
 
-/// `e^r - 1`, where `x = n ln(2) + r`.
+/// `r` and `(e^r - 1) / r`, where `x = n ln(2) + r`.
 #[inline(always)]
-fn exp_rest<S: Simd, V: Reals<S>>(x: V, n: V) -> V {
+fn exp_rest<S: Simd, V: Reals<S>>(x: V, n: V) -> (V, V) {
     let r = n.mul_add(x.all(-LN_2_LOW), n.mul_add(x.all(-LN_2_HIGH), x));
     let series = if V::SINGLE { r.polynomial(&EXP_SINGLE) } else { r.polynomial(&EXP_DOUBLE) };
-    series.mul_add(r * r, r)
+    (r, series.mul_add(r, x.all(1.0)))
 }
 
-/// `2^(n + lift)` and [`exp_rest`], for the nearest `n`. The power must be a normal number.
+/// `2^(n + lift)` and `e^r - 1`, for the nearest `n`. The power must be a normal number.
 #[inline(always)]
 fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
     let offset = lift + x.all(rounder::<V::Element>() + f64::from(V::Element::EXPONENT_BIAS));
     let rounded = x.mul_add(x.all(LOG2_E), offset);
-
-    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), exp_rest(x, rounded - offset))
+    let (r, slope) = exp_rest(x, rounded - offset);
+    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), r * slope)
 }
 
 /// Below this, `e^x` rounds to zero.
@@ -122,7 +125,8 @@ pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
         use std::mem::transmute_copy;
         let (rounder, floor) = (x.all(rounder::<f32>()), x.all(exp_floor::<f32>()));
         let n = x.mul_add(x.all(LOG2_E), rounder) - rounder;
-        let unscaled = exp_rest(x, n) + x.all(1.0);
+        let (r, slope) = exp_rest(x, n);
+        let unscaled = slope.mul_add(r, x.all(1.0));
         // SAFETY: only AVX-512 has registers of 16 f32, and `V` is laid out as one.
         return unsafe {
             let alive = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(transmute_copy(&x), transmute_copy(&floor));
@@ -137,6 +141,10 @@ pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
 #[inline(always)]
 pub fn exp<S: Simd, V: Reals<S>>(x: V) -> V {
     let floor = x.all(exp_floor::<V::Element>());
+    if const { cfg!(target_arch = "x86_64") && V::SINGLE && V::LEN == 16 } {
+        // Its scaling overflows as it should, so it serves any x that is not huge.
+        return exp_falling((-floor).simd_lt(x).select(-floor, x));
+    }
     let negative = x.simd_lt(x.all(0.0));
     let (power, rest) =
         exp_parts(x.simd_gt(-floor).select(-floor, x), negative.select(x.all(LIFT), x.all(-LIFT)));
@@ -165,7 +173,7 @@ pub fn log_parts<S: Simd, V: Reals<S>>(x: V) -> (V, V) {
 
 /// The logarithm of the number that has these [`log_parts`].
 #[inline(always)]
-pub fn log_of_parts<S: Simd, V: Reals<S>>(exponent: V, fraction: V) -> V {
+fn log_of_parts<S: Simd, V: Reals<S>>(exponent: V, fraction: V) -> V {
     let s = fraction / (fraction + fraction.all(2.0));
     let series = if V::SINGLE { (s * s).polynomial(&LOG_SINGLE) } else { (s * s).polynomial(&LOG_DOUBLE) };
     // As 2 s = f - s f, the leading term is exact.

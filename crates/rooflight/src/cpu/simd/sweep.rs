@@ -9,8 +9,8 @@ use crate::plan::Walk;
 /// Calls `step` with the start and the length of each vector in `0..length`.
 #[inline(always)]
 pub fn each_vector(length: usize, lanes: usize, mut step: impl FnMut(usize, usize)) {
-    let mut start = 0;
-    while start + lanes <= length {
+    let (mut start, whole) = (0, length / lanes * lanes);
+    while start < whole {
         step(start, lanes);
         start += lanes;
     }
@@ -136,14 +136,14 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
         let [mut a, mut b, mut c, mut d] = [identity; 4];
         let mut column = 0;
         // With nothing to accumulate there is no latency to hide.
-        while N > 0 && column + 4 * V::LEN <= columns {
+        while N > 0 && column < columns / (4 * V::LEN) * (4 * V::LEN) {
             a = step(a, At::row(row, column, V::LEN), given);
             b = step(b, At::row(row, column + V::LEN, V::LEN), given);
             c = step(c, At::row(row, column + 2 * V::LEN, V::LEN), given);
             d = step(d, At::row(row, column + 3 * V::LEN, V::LEN), given);
             column += 4 * V::LEN;
         }
-        while column + V::LEN <= columns {
+        while column < columns / V::LEN * V::LEN {
             a = step(a, At::row(row, column, V::LEN), given);
             column += V::LEN;
         }

@@ -1,7 +1,8 @@
 //! Softmax.
 //!
 //! Each tile is exponentiated against its own maximum, the tiles' sums are merged, and each is then rescaled as it
-//! is written. The exponentials wait in cache if they fit, and are computed again if not, to the same bits.
+//! is written. The exponentials wait in the output if it is of their type, or else in cache if they fit. If not they
+//! are computed again, to the same bits.
 
 mod kernels;
 
@@ -26,22 +27,27 @@ const SHOWN: [usize; 2] = [2, 3];
 pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
     let tiling = &Tiling::of_lines(&plan.lines, TileLimits::EXPONENTIALS);
     let dtype = plan.x.dtype.compute();
-    let slot = (tiling.width * (tiling.run + 1) * dtype.size()).next_multiple_of(CACHE_LINE);
+    let step = if tiling.walk == Walk::Rows { tiling.along } else { tiling.across }.strides[OUT];
+    let in_output = plan.out.dtype == dtype && step == 1 && tiling.runs() > 1;
+    let per_line = if in_output { 1 } else { 1 + tiling.run };
+    let slot = (tiling.width * per_line * dtype.size()).next_multiple_of(CACHE_LINE);
     tiling.for_each_bundle(tiling.runs(), tiling.traffic(COST), &|bundles, crew| {
         let worth_allocating = crew.tiles > 1 && tiling.traffic(1) > SEGMENT;
-        let holds = worth_allocating && !crew.shared && crew.tiles * slot <= HELD_BYTES;
+        let holds = worth_allocating && (in_output || !crew.shared) && crew.tiles * slot <= HELD_BYTES;
         let mut memory = Vec::<u8>::with_capacity(if holds { crew.tiles * slot + CACHE_LINE } else { 0 });
         let address = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE));
         let held = holds.then_some(Tile { address, dtype, pitch: slot as isize, ahead: 0 });
         Workspace::with(|workspace| {
             for bundle in bundles.map(|number| tiling.bundle(number)) {
-                let job = Job { isa, plan, tiling, bundle, dtype, held };
+                let job = Job { isa, plan, tiling, bundle, dtype, held, in_output: holds && in_output };
                 if crew.tiles == 1 {
                     job.whole(workspace.scratch);
                 } else {
                     let totals = crew.summarize(&job, bundle.lines, workspace);
                     crew.for_each(workspace, &|runs, scratch| {
-                        runs.for_each(|run| job.finish(run, totals, scratch))
+                        let finish = |run| job.finish(run, totals, scratch);
+                        // The last that were written are the likeliest to be in cache.
+                        if job.in_output { runs.rev().for_each(finish) } else { runs.for_each(finish) }
                     });
                 }
             }
@@ -56,8 +62,9 @@ struct Job<'a> {
     tiling: &'a Tiling<4>,
     bundle: Bundle<4>,
     dtype: DType,
-    /// A row for each tile, with its exponentials and then its maxima.
+    /// A row for each tile, with its exponentials, unless they are in the output, and then its maxima.
     held: Option<Tile>,
+    in_output: bool,
 }
 
 impl Job<'_> {
@@ -84,22 +91,20 @@ impl Job<'_> {
 
     /// Where the values of a run's shown part go.
     fn values(&self, run: usize, block: &Block<4>, scratch: Scratch) -> Tile {
+        if self.in_output {
+            return block.patch(self.plan.out, OUT).tile();
+        }
         Tile::packed(self.held.map_or(scratch[2], |held| held.row(run)), self.dtype, block.shape.columns)
     }
 
     fn held_maxima(&self, run: usize) -> Option<Origin> {
         let maxima = |held: Tile| Origin { address: held.row(run), dtype: self.dtype };
-        self.held.map(|held| maxima(held).offset((self.tiling.width * self.tiling.run) as isize))
+        let values = if self.in_output { 0 } else { self.tiling.width * self.tiling.run };
+        self.held.map(|held| maxima(held).offset(values as isize))
     }
 
     /// Leaves a run's exponentials, or for the logarithm its logits, in its values. Returns its summary.
-    unsafe fn evaluate(
-        &self,
-        run: usize,
-        writes_soon: bool,
-        needs_totals: bool,
-        scratch: Scratch,
-    ) -> Summary {
+    unsafe fn evaluate(&self, run: usize, needs_totals: bool, scratch: Scratch) -> Summary {
         let Self { isa, plan, dtype, .. } = *self;
         let (span, own) = (self.shown(run), Summary::new(scratch[3], self.bundle.lines));
         if span.is_empty() {
@@ -122,8 +127,13 @@ impl Job<'_> {
         logits.store(isa, Filter { mask, shown }, own);
         if needs_totals {
             let discarded = Tile::packed(scratch[0], dtype, 0);
-            let out = block.patch(plan.out, OUT).footprint().filter(|_| writes_soon).unwrap_or(values);
-            let wanted = [self.after(run, x).footprint().unwrap_or(values), out];
+            // Each of the two operands is fetched during a pass of its own, which keeps memory busy for longer.
+            let next = if self.in_output {
+                self.after(run, block.patch(plan.out, OUT), OUT)
+            } else {
+                self.after(run, x, X)
+            };
+            let wanted = next.footprint().unwrap_or(values);
             exponentiate(isa, shape, values, own, if plan.log { discarded } else { values }, wanted);
         }
         own
@@ -140,21 +150,21 @@ impl Job<'_> {
         SHOWN.map(|field| own.field::<u8>(field).cast_const())
     }
 
-    /// The part of x that is likely to be read after `x`, which is of this run.
-    fn after(&self, run: usize, x: Patch) -> Patch {
+    /// The part of an operand that is likely to come after `patch`, which is of this run.
+    fn after(&self, run: usize, patch: Patch, operand: usize) -> Patch {
         let Tiling { across, along, width, .. } = self.tiling;
         let (start, end) = (self.tiling.span(run).start as isize, self.tiling.span(run).end);
         let step = if end < along.extent && !self.shown(run + 1).is_empty() {
-            self.tiling.run as isize * along.strides[X]
+            self.tiling.run as isize * along.strides[operand]
         } else {
-            *width as isize * across.strides[X] - start * along.strides[X]
+            *width as isize * across.strides[operand] - start * along.strides[operand]
         };
-        Patch { origin: x.origin.offset(step), ..x }
+        Patch { origin: patch.origin.offset(step), ..patch }
     }
 
     /// Lines that fit one tile need no merging, and stay in the compute type throughout.
     unsafe fn whole(&self, scratch: Scratch) {
-        let own = self.evaluate(0, true, true, scratch);
+        let own = self.evaluate(0, true, scratch);
         kernels::factors(self.isa, self.dtype, self.plan.log, own, None);
         self.write(0, own, scratch);
     }
@@ -163,7 +173,7 @@ impl Job<'_> {
         let Self { isa, dtype, .. } = *self;
         let maxima = self
             .held_maxima(run)
-            .unwrap_or_else(|| self.evaluate(run, true, !self.plan.log, scratch).origin(MAXIMUM, dtype));
+            .unwrap_or_else(|| self.evaluate(run, !self.plan.log, scratch).origin(MAXIMUM, dtype));
         let [wide, factors] = [scratch[0], scratch[3]].map(|buffer| Summary::new(buffer, totals.lines()));
         wide.copy_from(totals);
         convert(isa, maxima, wide.origin(MAXIMUM, DType::F64), totals.lines());
@@ -194,7 +204,7 @@ impl Job<'_> {
 
 impl Summarize for Job<'_> {
     unsafe fn describe(&self, run: usize, into: Summary, scratch: Scratch) {
-        let own = self.evaluate(run, self.held.is_some(), true, scratch);
+        let own = self.evaluate(run, true, scratch);
         if let Some(maxima) = self.held_maxima(run) {
             convert(self.isa, own.origin(MAXIMUM, self.dtype), maxima, own.lines());
         }

@@ -1,0 +1,184 @@
+//! Runs instructions on a few vectors that stay in registers from one to the next, as an accumulator does.
+//!
+//! That spares arithmetic in f32 a call, a load and a store for each instruction. It computes the same bits.
+
+use fearless_simd::prelude::*;
+use half::{bf16, f16};
+
+use super::code::{Action, Instruction, Value};
+use super::machine::{Machine, Stream};
+use crate::DType::{self, *};
+use crate::cpu::simd::Format;
+use crate::cpu::tile::prefetch_span;
+use crate::cpu::tuning::CHAIN_VECTORS;
+use crate::plan::{BinaryOp, Step};
+
+/// The accumulator is the first operand, and the link's value the second.
+#[derive(Clone, Copy, PartialEq)]
+enum Op {
+    Load,
+    LoadF16,
+    LoadBf16,
+    Store,
+    StoreF16,
+    StoreBf16,
+    Add,
+    Subtract,
+    SubtractFrom,
+    Multiply,
+    Divide,
+    DivideInto,
+    Minimum,
+    Maximum,
+    /// Runs the instruction in memory, and loses the accumulator.
+    Call,
+}
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    op: Op,
+    value: Value,
+    /// The number of its instruction.
+    source: u16,
+}
+
+fn load_and_store(dtype: DType) -> Option<[Op; 2]> {
+    match dtype {
+        F32 => Some([Op::Load, Op::Store]),
+        F16 => Some([Op::LoadF16, Op::StoreF16]),
+        BF16 => Some([Op::LoadBf16, Op::StoreBf16]),
+        _ => None,
+    }
+}
+
+/// With the accumulator as the first operand, and as the second.
+fn arithmetic(op: BinaryOp) -> Option<(Op, Option<Op>)> {
+    match op {
+        BinaryOp::Add => Some((Op::Add, Some(Op::Add))),
+        BinaryOp::Subtract => Some((Op::Subtract, Some(Op::SubtractFrom))),
+        BinaryOp::Multiply => Some((Op::Multiply, Some(Op::Multiply))),
+        BinaryOp::Divide => Some((Op::Divide, Some(Op::DivideInto))),
+        // The other order would pick the other of two zeros.
+        BinaryOp::Minimum => Some((Op::Minimum, None)),
+        BinaryOp::Maximum => Some((Op::Maximum, None)),
+        BinaryOp::Pow => None,
+    }
+}
+
+/// No links, unless enough of the instructions can stay in registers to make up for the shorter strips of the rest.
+pub fn link(instructions: &[Instruction]) -> Vec<Link> {
+    let (mut links, mut held) = (Vec::<Link>::new(), None);
+    for (source, &Instruction { action, arguments: [a, b, _], result }) in (0..).zip(instructions) {
+        let mut push = |op, value| links.push(Link { op, value, source });
+        let ways = match action {
+            Action::Apply(_, Step::Binary(op, ..), _) if result.dtype == F32 => arithmetic(op),
+            _ => None,
+        };
+        match (action, load_and_store(a.dtype).zip(load_and_store(result.dtype)), ways) {
+            (Action::Convert, Some(([load, _], [_, store])), _) if a.dtype == F32 || result.dtype == F32 => {
+                if held != Some(a) {
+                    push(load, a);
+                }
+                push(store, result);
+                held = Some(if result.dtype == F32 { result } else { a });
+            }
+            (.., Some((forward, reverse))) => {
+                if let Some(reverse) = reverse.filter(|_| held == Some(b)) {
+                    push(reverse, a);
+                } else {
+                    if held != Some(a) {
+                        push(Op::Load, a);
+                    }
+                    push(forward, b);
+                }
+                push(Op::Store, result);
+                held = Some(result);
+            }
+            _ => {
+                push(Op::Call, result);
+                held = None;
+            }
+        }
+    }
+    let calls = links.iter().filter(|link| link.op == Op::Call).count();
+    if 2 * calls >= instructions.len() {
+        return Vec::new();
+    }
+    let is_wanted = |&(number, link): &(usize, &Link)| {
+        link.op != Op::Store
+            || link.value.slot().is_none()
+            || is_read(link.value, &links[number + 1..], instructions)
+    };
+    links.iter().enumerate().filter(is_wanted).map(|(_, &link)| link).collect()
+}
+
+/// Whether one of the links reads the value's slot before another writes to it.
+fn is_read(value: Value, links: &[Link], instructions: &[Instruction]) -> bool {
+    let is_same = |own: &Value| own.register == value.register;
+    let first = links.iter().find_map(|link| match link.op {
+        Op::Call if instructions[usize::from(link.source)].arguments.iter().any(is_same) => Some(true),
+        Op::Call | Op::Store | Op::StoreF16 | Op::StoreBf16 => is_same(&link.value).then_some(false),
+        _ => is_same(&link.value).then_some(true),
+    });
+    first == Some(true)
+}
+
+/// Evaluates as many of `count` elements as fill the accumulator, and returns their number.
+#[inline(always)]
+pub unsafe fn run<S: Simd>(simd: S, machine: &Machine, count: usize, streams: &[Stream]) -> usize {
+    let (step, zeros) = (CHAIN_VECTORS * S::f32s::LEN, [S::f32s::splat(simd, 0.0); CHAIN_VECTORS]);
+    let (links, instructions) = (&machine.code.links[..], machine.code.varying());
+    for at in (0..count / step).map(|turn| turn * step) {
+        for &Stream { ahead, size } in streams {
+            // Constant lengths unroll.
+            match size {
+                2 => prefetch_span(ahead.wrapping_add(2 * at), 2 * step),
+                4 => prefetch_span(ahead.wrapping_add(4 * at), 4 * step),
+                _ => prefetch_span(ahead.wrapping_add(size * at), size * step),
+            }
+        }
+        let mut held = zeros;
+        for link in links {
+            let address = machine.address(link.value, at);
+            macro_rules! each {
+                ($format:ty, |$own:ident, $other:ident| $body:expr) => {
+                    for (vector, own) in held.iter_mut().enumerate() {
+                        let from = address.add(vector * S::f32s::LEN * <$format>::SIZE);
+                        let ($own, $other): (_, S::f32s) = (*own, <$format>::load(simd, from, S::f32s::LEN));
+                        *own = $body;
+                    }
+                };
+                (store $format:ty) => {
+                    for (vector, &own) in held.iter().enumerate() {
+                        <$format>::store(
+                            address.add(vector * S::f32s::LEN * <$format>::SIZE),
+                            S::f32s::LEN,
+                            own,
+                        );
+                    }
+                };
+            }
+            match link.op {
+                Op::Load => each!(f32, |_a, b| b),
+                Op::LoadF16 => each!(f16, |_a, b| b),
+                Op::LoadBf16 => each!(bf16, |_a, b| b),
+                Op::Store => each!(store f32),
+                Op::StoreF16 => each!(store f16),
+                Op::StoreBf16 => each!(store bf16),
+                Op::Add => each!(f32, |a, b| a + b),
+                Op::Subtract => each!(f32, |a, b| a - b),
+                Op::SubtractFrom => each!(f32, |a, b| b - a),
+                Op::Multiply => each!(f32, |a, b| a * b),
+                Op::Divide => each!(f32, |a, b| a / b),
+                Op::DivideInto => each!(f32, |a, b| b / a),
+                Op::Minimum => each!(f32, |a, b| a.simd_eq(a).select(a.simd_lt(b).select(a, b), a)),
+                Op::Maximum => each!(f32, |a, b| a.simd_eq(a).select(a.simd_gt(b).select(a, b), a)),
+                Op::Call => {
+                    machine.execute(&instructions[usize::from(link.source)..][..1], at, step);
+                    held = zeros;
+                }
+            }
+        }
+    }
+    count / step * step
+}
