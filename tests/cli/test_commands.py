@@ -77,6 +77,12 @@ def test_bench_sums_up_the_large_cells(tmp_path: Path) -> None:
     assert report["minimum_share_of_copy"] == min(shares)
 
 
+def test_bench_names_the_paths_that_it_can_force() -> None:
+    done = rooflight("bench", "--device", "cpu", "--path", "MMX")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert 'cpu has no other path "MMX", only [' in done.stderr
+
+
 def test_bench_checks_its_output_before_it_starts(tmp_path: Path) -> None:
     done = rooflight("bench", "--device", "cpu", "--json", tmp_path / "missing" / "out.json")
     assert (done.returncode, done.stdout) == (1, "")

@@ -21,6 +21,9 @@ pub struct Args {
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Force a path that the device would not take by itself, such as AVX2
+    #[arg(long, value_name = "NAME")]
+    path: Option<String>,
     /// Only the cells whose names contain this, such as softmax or bf16
     filter: Option<String>,
 }
@@ -28,7 +31,13 @@ pub struct Args {
 type Row<'a> = (&'a str, Result<Measurement, Failure>);
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let device = args.device.open()?;
+    let mut device = args.device.open()?;
+    if let Some(wanted) = &args.path {
+        let paths = rooflight::testing::forced_paths(&device)?;
+        let names: Vec<_> = paths.iter().map(|path| path.0).collect();
+        let found = paths.into_iter().find(|path| path.0.eq_ignore_ascii_case(wanted));
+        device = found.with_context(|| format!("{device} has no other path {wanted:?}, only {names:?}"))?.1;
+    }
     let filter = args.filter.unwrap_or_default();
     let bench = Bench::new(&device, args.quick, &filter)?;
     let width =

@@ -40,7 +40,7 @@ pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
         let x = &call.inputs[0];
         let mut inputs = [data.generate(x.dtype, &x.shape, 1)];
         let first = trial.result(call, &mut inputs)?;
-        for threads in [1, 2, 5] {
+        for threads in [1, 2, 3, 16] {
             let pool = ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started");
             let again = pool.install(|| trial.result(call, &mut inputs))?;
             trial

@@ -10,6 +10,9 @@ use crate::array::Array;
 use crate::call::{Arg, Call, Form, Op, Target};
 use crate::judge::{Judge, Tolerance, Want};
 
+/// Of the state, the index, the normals and the uniforms.
+pub type Step = fn(&[f64], f64, &[f64], &[f64]) -> Vec<f64>;
+
 /// No error grows in one of its steps or its results, and the draws of a step together move a value by less than
 /// their own errors do.
 #[derive(Clone, Copy)]
@@ -20,8 +23,7 @@ pub struct Model {
     pub uniforms: usize,
     pub build_step: fn(&[Expr<'static>], &mut Draw) -> Vec<Expr<'static>>,
     pub build_results: fn(&[Expr<'static>]) -> Vec<Expr<'static>>,
-    /// Of the state, the index, the normals and the uniforms.
-    pub step: fn(&[f64], f64, &[f64], &[f64]) -> Vec<f64>,
+    pub step: Step,
     pub results: fn(&[f64]) -> Vec<f64>,
 }
 

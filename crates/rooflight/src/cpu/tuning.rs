@@ -77,7 +77,7 @@ impl TileLimits {
     pub const UNBUFFERED: Self = Self { columns: 32 * MAX_LINES, min_height: 32, ..Self::BUFFERED };
     pub const SCAN: Self = Self { short: SHORT_FOLDED_LINE, min_height: ROW_GROUP, ..Self::BUFFERED };
     /// Exponentials are summed in their own type, so a lane may take only so many.
-    pub const EXPONENTIALS: Self = Self { rows: TILE / 2, max_height: 128, ..Self::BUFFERED };
+    pub const EXPONENTIALS: Self = Self { max_height: 128, ..Self::BUFFERED };
 }
 
 /// The lengths of a line of `dtype` at which some kernel changes its path or its geometry.

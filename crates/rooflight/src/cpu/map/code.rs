@@ -233,7 +233,7 @@ impl Code {
     /// Links it into a chain too, if that many elements repay the work.
     #[inline]
     pub fn prepare_for(&mut self, elements: usize) {
-        if elements >= TILE && self.varying().len() > 1 && self.strip >= CHAIN_VECTORS * MAX_LANES {
+        if elements >= TILE && self.strip >= CHAIN_VECTORS * MAX_LANES {
             self.links = chain::link(self.varying());
         }
     }

@@ -135,8 +135,7 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
         }
         let [mut a, mut b, mut c, mut d] = [identity; 4];
         let mut column = 0;
-        // With nothing to accumulate there is no latency to hide.
-        while N > 0 && column < columns / (4 * V::LEN) * (4 * V::LEN) {
+        while column < columns / (4 * V::LEN) * (4 * V::LEN) {
             a = step(a, At::row(row, column, V::LEN), given);
             b = step(b, At::row(row, column + V::LEN, V::LEN), given);
             c = step(c, At::row(row, column + 2 * V::LEN, V::LEN), given);
