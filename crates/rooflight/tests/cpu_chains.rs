@@ -17,6 +17,7 @@ fn arbitrary<'a>(inputs: [Expr<'a>; 3], dtype: DType, choices: &[u32]) -> Expr<'
         values.push(match choice % 13 {
             0 | 1 => a + b,
             2 | 3 => a - b,
+            4 if choice & (1 << 30) == 0 => a.powi(2),
             4 => a * b,
             5 => a / b,
             6 => a.minimum(b),

@@ -103,7 +103,9 @@ impl Op for Fused {
     }
 
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
-        let (values, dtype) = (self.values(inputs), compute_type(self.dtype));
+        // A device with no f64 is given the same chain on f32.
+        let dtype = inputs.first().filter(|_| self.dtype == DType::F64).map_or(self.dtype, |x| x.dtype);
+        let (values, dtype) = (self.values(inputs), compute_type(dtype));
         if let Some(reduce) = &self.reduce {
             let exact = values.iter().all(|&(value, _)| rounded(dtype, value) == value);
             assert!(exact, "{} is not exact in {dtype}", self.chain.name);

@@ -8,7 +8,7 @@ use super::kernels::{self, Kernel};
 use crate::DType;
 use crate::cpu::tile::Buffer;
 use crate::cpu::tuning::{CACHE_LINE, CHAIN_VECTORS, MAX_LANES, STRIP_BYTES, TILE};
-use crate::plan::{MAX_DRAWS, MAX_STATE, NodeId, Program, Step, needed};
+use crate::plan::{BinaryOp, MAX_DRAWS, MAX_STATE, NodeId, Program, Step, needed};
 
 /// The results and then the inputs are the first registers, and lie wherever they are bound. The rest are slots in a
 /// buffer. A step of a simulation has the most.
@@ -101,6 +101,13 @@ impl Code {
                 }
                 Step::Cast(x) => code.converted(values[usize::from(x)], node.dtype),
                 step => {
+                    // A square is a product, which can be chained.
+                    let step = match step {
+                        Step::Powi(x, n) if program.scalars[usize::from(n)] as i32 == 2 => {
+                            Step::Binary(BinaryOp::Multiply, x, x)
+                        }
+                        step => step,
+                    };
                     let compute = |argument: NodeId| {
                         let value = &mut values[usize::from(argument)];
                         *value = code.converted(*value, value.dtype.compute());
