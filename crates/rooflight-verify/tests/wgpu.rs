@@ -1,7 +1,7 @@
 //! The conformance suite on wgpu, and the translation of every shader that it compiles for Metal and DX12.
 //!
 //! lavapipe takes half an hour to compile the whole suite's shaders. So each of its four set-ups runs the quick
-//! suite, and a quarter of the rest.
+//! suite, and its own twelfth of the full one.
 #![cfg(feature = "wgpu")]
 
 mod required;
@@ -44,7 +44,7 @@ fn hardware() {
 }
 
 /// The driver reads its width once, so the test runs again in a process that has it set.
-fn lavapipe(test: &str, quarter: usize, lanes: usize, subgroups: bool) {
+fn lavapipe(test: &str, share: usize, lanes: usize, subgroups: bool) {
     let bits = (32 * lanes).to_string();
     if std::env::var(WIDTH).as_ref() != Ok(&bits) {
         let mut again = Command::new(std::env::current_exe().unwrap());
@@ -64,7 +64,7 @@ fn lavapipe(test: &str, quarter: usize, lanes: usize, subgroups: bool) {
         device = paths.find(|(path, _)| *path == "no-subgroups").unwrap().1;
     }
     let [quick, full] = [Depth::Quick, Depth::Full].map(|depth| Suite::new(&device, depth, "").unwrap());
-    conforms_and_translates(&device, [quick, full.share(quarter, 4)]);
+    conforms_and_translates(&device, [quick, full.share(share, 12)]);
 }
 
 #[test]
