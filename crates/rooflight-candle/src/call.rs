@@ -104,6 +104,7 @@ impl<'a> Call<'a> {
                 .map_err(Error::wrap)
         }))?;
         work(views).map_err(Error::wrap)?;
+        #[cfg_attr(not(feature = "cuda"), expect(clippy::drop_non_drop, reason = "only CUDA's have guards"))]
         drop(addresses);
         Ok(outputs)
     }
