@@ -56,30 +56,25 @@ impl Layout {
         let rank = shape.len();
         ensure!(rank <= MAX_RANK, Unsupported, "a shape of rank {rank} is past the limit of {MAX_RANK} axes");
         let mut layout = Self { rank, shape: [0; MAX_RANK], strides: [0; MAX_RANK] };
-        let mut count = 1usize;
-        for (axis, &extent) in shape.iter().enumerate() {
-            count = count.saturating_mul(extent.max(1));
-            layout.shape[axis] = extent;
-        }
-        ensure!(
-            count <= MAX_ELEMENTS,
-            Unsupported,
-            "shape {shape:?} is past the limit of {MAX_ELEMENTS} elements"
-        );
+        check_size(shape)?;
+        layout.shape[..rank].copy_from_slice(shape);
         Ok(layout)
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.rank
     }
 
     /// The extent of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape[..self.rank]
     }
 
     /// The stride of each axis, in elements.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.strides[..self.rank]
     }
@@ -90,6 +85,7 @@ impl Layout {
     }
 
     /// Whether some axis has extent 0.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.shape().contains(&0)
     }
@@ -134,16 +130,16 @@ impl Layout {
             })
     }
 
-    /// Resolves an axis number that may count from the end.
+    #[inline]
     pub(crate) fn axis(&self, axis: isize) -> Result<usize> {
-        let rank = self.rank as isize;
-        ensure!(
-            (-rank..rank).contains(&axis),
-            Argument,
-            "axis {axis} is out of range for shape {:?}",
-            self.shape()
-        );
-        Ok(if axis < 0 { axis + rank } else { axis } as usize)
+        axis_of(self.shape(), axis)
+    }
+
+    /// Its stride along an axis of a shape of `rank` axes, which it broadcasts to.
+    #[inline(always)]
+    pub(crate) fn broadcast_stride(&self, rank: usize, axis: usize) -> isize {
+        let own = (axis + self.rank).wrapping_sub(rank);
+        if self.shape.get(own).is_some_and(|&extent| extent != 1) { self.strides[own] } else { 0 }
     }
 
     /// The strides with which it covers `shape` under NumPy's broadcasting, if it does.
@@ -159,6 +155,26 @@ impl Layout {
         }
         Some(strides)
     }
+}
+
+/// Checks that a shape would not be too large even if no axis were empty.
+#[inline]
+pub(crate) fn check_size(shape: &[usize]) -> Result<()> {
+    let count = shape.iter().fold(1usize, |count, &extent| count.saturating_mul(extent.max(1)));
+    ensure!(
+        count <= MAX_ELEMENTS,
+        Unsupported,
+        "shape {shape:?} is past the limit of {MAX_ELEMENTS} elements"
+    );
+    Ok(())
+}
+
+/// Resolves an axis number that may count from the end.
+#[inline]
+pub(crate) fn axis_of(shape: &[usize], axis: isize) -> Result<usize> {
+    let rank = shape.len() as isize;
+    ensure!((-rank..rank).contains(&axis), Argument, "axis {axis} is out of range for shape {shape:?}");
+    Ok(if axis < 0 { axis + rank } else { axis } as usize)
 }
 
 /// A layout cut from another, and the offset of its first element from the other's.

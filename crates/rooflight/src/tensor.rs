@@ -111,6 +111,10 @@ impl Tensor {
         Ok(host)
     }
 
+    pub(crate) fn region(&self) -> &Region {
+        &self.region
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.region.layout.len() * self.dtype().size()
     }
@@ -137,11 +141,13 @@ impl Tensor {
     }
 
     /// Borrows all of it for reading.
+    #[inline]
     pub fn view(&self) -> View<'_> {
         View::of(self.region)
     }
 
     /// Borrows all of it for writing.
+    #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_> {
         ViewMut::of(self.region)
     }
@@ -180,12 +186,14 @@ impl fmt::Debug for Tensor {
 }
 
 impl<'a> From<&'a Tensor> for View<'a> {
+    #[inline]
     fn from(tensor: &'a Tensor) -> Self {
         tensor.view()
     }
 }
 
 impl<'a> From<&'a mut Tensor> for ViewMut<'a> {
+    #[inline]
     fn from(tensor: &'a mut Tensor) -> Self {
         tensor.view_mut()
     }

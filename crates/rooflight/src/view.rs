@@ -72,6 +72,7 @@ pub struct View<'a>(pub(crate) Region, PhantomData<&'a [u8]>);
 pub struct ViewMut<'a>(pub(crate) Region, PhantomData<&'a mut [u8]>);
 
 impl<'a> View<'a> {
+    #[inline]
     pub(crate) fn of(region: Region) -> Self {
         Self(region, PhantomData)
     }
@@ -107,6 +108,7 @@ impl<'a> View<'a> {
 
 impl<'a> ViewMut<'a> {
     /// For a region that is known not to overlap itself.
+    #[inline]
     pub(crate) fn of(region: Region) -> Self {
         Self(region, PhantomData)
     }
@@ -227,24 +229,28 @@ macro_rules! shared_methods {
 shared_methods!(View, ViewMut);
 
 impl<'a> From<&View<'a>> for View<'a> {
+    #[inline]
     fn from(view: &View<'a>) -> Self {
         *view
     }
 }
 
 impl<'a> From<ViewMut<'a>> for View<'a> {
+    #[inline]
     fn from(view: ViewMut<'a>) -> Self {
         View::of(view.0)
     }
 }
 
 impl<'a> From<&'a ViewMut<'_>> for View<'a> {
+    #[inline]
     fn from(view: &'a ViewMut<'_>) -> Self {
         view.view()
     }
 }
 
 impl<'a> From<&'a mut ViewMut<'_>> for ViewMut<'a> {
+    #[inline]
     fn from(view: &'a mut ViewMut<'_>) -> Self {
         view.view_mut()
     }

@@ -1,8 +1,6 @@
 //! RMS norm and layer norm: a pass for each line's moments in f64, then one that writes it while it is in cache.
 //! A residual is added in a pass before those, which then find the sum in cache too.
 
-use std::mem::MaybeUninit;
-
 use fearless_simd::prelude::*;
 
 use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES};
@@ -11,14 +9,17 @@ use super::simd::{At, Floats, Format, Isa, Real, Shape, each_vector, sweep, vect
 use super::summary::{Scratch, Summary, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling};
-use super::tuning::{MAX_LINES, TileLimits};
+use super::tuning::TileLimits;
 use crate::DType;
 use crate::plan::{NormPlan, OUT, Origin, Residual, Vector, X};
+
+/// The buffer of what each line of f64 is multiplied by. Tiles use the four before it.
+const SCALES: usize = 4;
 
 struct Job<'a> {
     isa: Isa,
     plan: &'a NormPlan,
-    tiling: Tiling<4>,
+    tiling: Tiling<'a, 4>,
     /// What is normalised, with its place among the strides.
     source: (Origin, usize),
 }
@@ -34,7 +35,12 @@ struct Affine {
 pub unsafe fn run(isa: Isa, plan: &NormPlan) {
     let (source, operands) =
         plan.residual.map_or(((plan.x, X), 2), |residual| ((residual.sum, NormPlan::SUM), 4));
-    let job = Job { isa, plan, tiling: Tiling::of_lines(&plan.lines, TileLimits::BUFFERED), source };
+    let job = Job {
+        isa,
+        plan,
+        tiling: Tiling::of_lines(&plan.lines.outer, &plan.lines.line, TileLimits::BUFFERED),
+        source,
+    };
     let tiling = &job.tiling;
     tiling.for_each_bundle(
         tiling.runs(),
@@ -42,14 +48,13 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
         &|bundles, crew| {
             Workspace::with(|workspace| {
                 let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
-                let mut scales = [MaybeUninit::uninit(); MAX_LINES];
                 for bundle in bundles.map(|number| tiling.bundle(number)) {
                     if let Some(residual) = plan.residual {
                         crew.for_each(workspace, &|runs, scratch| {
                             runs.for_each(|run| job.add(residual, bundle, run, scratch))
                         });
                     }
-                    let factors = job.factors(bundle, crew, workspace, &mut scales);
+                    let factors = job.factors(bundle, crew, workspace);
                     crew.for_each(workspace, &|runs, scratch| {
                         for run in runs {
                             job.write(
@@ -70,16 +75,16 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
 impl Job<'_> {
     unsafe fn add(&self, residual: Residual, bundle: Bundle<4>, run: usize, scratch: Scratch) {
         let (isa, dtype) = (self.isa, self.plan.x.dtype);
-        let block = self.tiling.block(bundle, self.tiling.span(run));
-        let x = block.patch(self.plan.x, X).read(isa, dtype, scratch[0]);
-        let addend = block.patch(residual.addend, NormPlan::ADDEND).read(isa, dtype, scratch[1]);
+        let block = self.tiling.block(&bundle, self.tiling.span(run));
+        let x = block.patch(self.plan.x, X).read(isa, dtype, scratch.buffer(0));
+        let addend = block.patch(residual.addend, NormPlan::ADDEND).read(isa, dtype, scratch.buffer(1));
         let sum = block.patch(residual.sum, NormPlan::SUM);
-        let to = sum.room(dtype, scratch[0]);
+        let to = sum.room(dtype, scratch.buffer(0));
         with_format!(dtype, |F| vectorize!(isa, |simd| add::<F, _>(simd, block.shape, [x, addend], to)));
         sum.write(isa, to);
     }
 
-    /// Uses the last two buffers, which nothing else does.
+    /// Uses the third and fourth buffers, which nothing else does.
     unsafe fn affine(&self, run: usize, scratch: Scratch) -> Affine {
         let (plan, span) = (self.plan, self.tiling.span(run));
         let read = |Vector { origin, stride }, buffer| {
@@ -94,25 +99,19 @@ impl Job<'_> {
             DType::F64 => Origin { address: (&raw const ONES.1).cast_mut().cast(), dtype: DType::F64 },
             _ => Origin { address: (&raw const ONES.0).cast_mut().cast(), dtype: DType::F32 },
         };
-        let weight = read(plan.weight.unwrap_or(Vector { origin: one, stride: 0 }), scratch[2]);
+        let weight = read(plan.weight.unwrap_or(Vector { origin: one, stride: 0 }), scratch.buffer(2));
         Affine {
             weight,
-            bias: plan.bias.map(|bias| read(bias, scratch[3])),
+            bias: plan.bias.map(|bias| read(bias, scratch.buffer(3))),
             weight_offset: plan.weight_offset,
         }
     }
 
     /// Four factors for each line of a bundle, in the compute type, such that `(x a + b) c + d` is normalised.
-    unsafe fn factors(
-        &self,
-        bundle: Bundle<4>,
-        crew: Crew,
-        workspace: Workspace,
-        scales: &mut [MaybeUninit<f64>],
-    ) -> Summary {
+    unsafe fn factors(&self, bundle: Bundle<4>, crew: Crew, workspace: Workspace) -> Summary {
         let (isa, plan) = (self.isa, self.plan);
         let tiles = &|run, _| {
-            let block = self.tiling.block(bundle, self.tiling.span(run));
+            let block = self.tiling.block(&bundle, self.tiling.span(run));
             (block.shape, block.patch(self.source.0, self.source.1))
         };
         let measure = |scales| {
@@ -129,11 +128,11 @@ impl Job<'_> {
             vectorize!(isa, |simd| lines.single_factors(factors));
             return factors;
         }
-        let scales = &mut scales[..bundle.lines];
-        for (line, scale) in scales.iter_mut().enumerate() {
-            scale.write(lines.double_scale(line));
+        let scales = workspace.scratch.buffer(SCALES).cast::<f64>();
+        for line in 0..bundle.lines {
+            scales.add(line).write(lines.double_scale(line));
         }
-        let scales = scales.assume_init_ref();
+        let scales = std::slice::from_raw_parts(scales, bundle.lines);
         let moments =
             if scales.iter().any(|&scale| scale != 1.0) { measure(Some(scales)) } else { lines.moments };
         for (line, &scale) in scales.iter().enumerate() {
@@ -153,11 +152,11 @@ impl Job<'_> {
         scratch: Scratch,
     ) {
         let (isa, dtype) = (self.isa, self.plan.x.dtype);
-        let block = self.tiling.block(bundle, self.tiling.span(run));
+        let block = self.tiling.block(&bundle, self.tiling.span(run));
         let (shape, out) = (block.shape, block.patch(self.plan.out, OUT));
         let (from, to) = (
-            block.patch(self.source.0, self.source.1).read(isa, dtype, scratch[0]),
-            out.room(dtype, scratch[1]),
+            block.patch(self.source.0, self.source.1).read(isa, dtype, scratch.buffer(0)),
+            out.room(dtype, scratch.buffer(1)),
         );
         with_format!(dtype, |F| vectorize!(isa, |simd| normalize::<F, _>(
             simd, shape, from, to, factors, affine

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::tuning::{CLAIM_BYTES, PARALLEL_BYTES};
 
 /// The threads that work of this much traffic deserves.
+#[inline(always)]
 pub fn threads_for(bytes: usize) -> usize {
     if bytes < PARALLEL_BYTES { 1 } else { rayon::current_num_threads().min(bytes / CLAIM_BYTES) }
 }
@@ -21,11 +22,15 @@ pub fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
 }
 
 /// Runs `work` on ranges that together make `0..count`, which is `bytes` of traffic.
+#[inline(always)]
 pub fn for_each(count: usize, bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
-    let threads = threads_for(bytes).min(count);
-    if threads == 1 {
-        return work(0..count);
+    match threads_for(bytes).min(count) {
+        1 => work(0..count),
+        threads => share(threads, count, bytes, work),
     }
+}
+
+fn share(threads: usize, count: usize, bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     // Claims shrink as the work runs out: long ones stream well, and short ones let all threads end together.
     let least = count.div_ceil(bytes / CLAIM_BYTES);
     let end = |start: usize| count.min(start + least.max((count - start) / (4 * threads)));

@@ -30,7 +30,7 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
             isa,
             plan,
             machines: std::array::from_fn(|part| {
-                Machine::new(isa, &codes[part], workspace.scratch[part], width)
+                Machine::new(isa, &codes[part], workspace.scratch.buffer(part), width)
             }),
             strips: Strips::new(model, memory.as_mut_ptr()),
             paths: 0..0,
@@ -144,7 +144,7 @@ impl Tile<'_> {
                         distribution,
                         block,
                         self.patch(to.add(draw * per_block), per_block),
-                        self.scratch[3].cast(),
+                        self.scratch.buffer(3).cast(),
                     );
                 }
                 self.machines[STEP].bind_input(input, to.add(step % per_block * count + draw).cast());

@@ -20,16 +20,20 @@ const BATCH: usize = 512;
 
 pub unsafe fn run(isa: Isa, plan: &RandomPlan) {
     // Along the innermost outer axis, the lines of a tile are neighbours in the stream.
-    let tiling = Tiling::elementwise(&plan.lines, plan.lines.outer.len().checked_sub(1), TILE);
+    let tiling =
+        Tiling::elementwise(&plan.lines.outer, &plan.lines.line, plan.lines.outer.len().checked_sub(1), TILE);
     let dtype = plan.out.dtype;
     // Making an element takes about as long as moving 16 bytes.
-    tiling.for_each_block(16, &|blocks| {
+    tiling.for_each_block(16, |blocks| {
         Workspace::with(|Workspace { scratch, .. }| {
             for block in blocks {
                 let out = block.patch(plan.out, OUT);
-                let tile =
-                    if out.is_packed() { out.tile() } else { Tile::packed(scratch[0], dtype, out.columns) };
-                let first = plan.draw.first + block.offsets[RandomPlan::INDEX] as u64;
+                let tile = if out.is_packed() {
+                    out.tile()
+                } else {
+                    Tile::packed(scratch.buffer(0), dtype, out.columns)
+                };
+                let first = plan.draw.first + block.offset(RandomPlan::INDEX) as u64;
                 fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch);
                 out.write(isa, tile);
             }
@@ -58,10 +62,10 @@ pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8, scratc
     };
     for at in (0..lines * length).step_by(run) {
         let first = first + (at / length * between + at % length * step) as u64;
-        fill(isa, Draw { first, ..draw }, run, scratch[2].add(at * size), scratch);
+        fill(isa, Draw { first, ..draw }, run, scratch.buffer(2).add(at * size), scratch);
     }
     let [between, step] = [if lines > 1 { length as isize } else { 0 }, isize::from(length > 1)];
-    let drawn = Origin { address: scratch[2], dtype: draw.dtype };
+    let drawn = Origin { address: scratch.buffer(2), dtype: draw.dtype };
     Patch::new(drawn, [patch.rows, patch.columns], if turned { [step, between] } else { [between, step] })
         .pack(isa, draw.dtype, to);
 }
@@ -75,7 +79,7 @@ unsafe fn fill(isa: Isa, draw: Draw, count: usize, to: *mut u8, scratch: Scratch
             batch,
             BATCH.min(count - start),
             to.add(start * draw.dtype.size()),
-            scratch[1].cast(),
+            scratch.buffer(1).cast(),
         );
     }
 }

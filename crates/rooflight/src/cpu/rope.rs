@@ -8,7 +8,7 @@ use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
 use super::tuning::{MAX_LINES, TILE};
 use crate::DType;
-use crate::plan::{Axis, Lines, OUT, Origin, RopePlan, X};
+use crate::plan::{Axis, OUT, Origin, RopePlan, X};
 
 pub unsafe fn run(isa: Isa, plans: &[RopePlan]) {
     plans.iter().for_each(|plan| run_one(isa, plan));
@@ -16,17 +16,16 @@ pub unsafe fn run(isa: Isa, plans: &[RopePlan]) {
 
 unsafe fn run_one(isa: Isa, plan: &RopePlan) {
     let line = plan.lines.line;
-    let (across, bytes) = (bundling_axis(&plan.lines), 2 * plan.x.dtype.size());
-    let lines_of = |line| Lines { outer: plan.lines.outer.clone(), line };
+    let (across, bytes) = (bundling_axis(&plan.lines.outer, plan.lines.line.extent), 2 * plan.x.dtype.size());
     if plan.pairs > 0 {
         // These lines are of pairs, so a tile of them is twice as large in x.
         let mut pairs = Axis { extent: plan.pairs, ..line };
         for operand in [OUT, X] {
             pairs.strides[operand] *= if plan.interleaved { 2 } else { 1 };
         }
-        let mut tiling = Tiling::elementwise(&lines_of(pairs), across, TILE / 2);
+        let mut tiling = Tiling::elementwise(&plan.lines.outer, &pairs, across, TILE / 2);
         tiling.width = tiling.width.min(TILE / 2 / tiling.run).min(MAX_LINES);
-        tiling.for_each_block(2 * bytes, &|blocks| {
+        tiling.for_each_block(2 * bytes, |blocks| {
             Workspace::with(|workspace| {
                 blocks.for_each(|block| rotate_block(isa, plan, &block, workspace.scratch))
             });
@@ -36,9 +35,8 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan) {
     if rotated < line.extent && plan.out != plan.x {
         let [out, x] = [(plan.out, OUT), (plan.x, X)]
             .map(|(origin, operand)| origin.offset(rotated as isize * line.strides[operand]));
-        let rest =
-            Tiling::elementwise(&lines_of(Axis { extent: line.extent - rotated, ..line }), across, TILE);
-        rest.for_each_block(bytes, &|blocks| {
+        let rest = Axis { extent: line.extent - rotated, ..line };
+        Tiling::elementwise(&plan.lines.outer, &rest, across, TILE).for_each_block(bytes, |blocks| {
             blocks.for_each(|block| block.patch(out, OUT).assign(isa, block.patch(x, X)))
         });
     }
@@ -47,8 +45,9 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan) {
 unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scratch) {
     let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
     let half = size_of::<f64>() * TILE / 2;
-    let tables =
-        [0, 1].map(|table| read_table(isa, plan, block, table, scratch[2].add(table * half), scratch[3]));
+    let tables = [0, 1].map(|table| {
+        read_table(isa, plan, block, table, scratch.buffer(2).add(table * half), scratch.buffer(3))
+    });
     // The features that are first in their pairs, then those that are second, or else all of them at once.
     let parts = |origin: Origin, operand: usize| {
         let (patch, stride) = (block.patch(origin, operand), plan.lines.line.strides[operand]);
@@ -64,7 +63,7 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scr
     };
     let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
     if plan.interleaved {
-        let (from, to) = (x[0].read(isa, dtype, scratch[0]), out[0].room(dtype, scratch[1]));
+        let (from, to) = (x[0].read(isa, dtype, scratch.buffer(0)), out[0].room(dtype, scratch.buffer(1)));
         with_format!(dtype, |F| vectorize!(isa, |simd| interleaved::<F, _>(
             simd,
             [rows, pairs],
@@ -74,8 +73,8 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scr
         )));
         out[0].write(isa, to);
     } else {
-        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch[0].add(part * half)));
-        let to = [0, 1].map(|part| out[part].room(dtype, scratch[1].add(part * half)));
+        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch.buffer(0).add(part * half)));
+        let to = [0, 1].map(|part| out[part].room(dtype, scratch.buffer(1).add(part * half)));
         with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, [rows, pairs], from, tables, to)));
         out[0].write(isa, to[0]);
         out[1].write(isa, to[1]);

@@ -89,9 +89,18 @@ impl Summary {
     }
 }
 
-/// One thread's buffers. Kernels use them as they like for the length of a tile. Only a program uses more than four.
-pub type Scratch = [*mut u8; SCRATCH];
+/// One thread's buffers. Kernels use them as they like for the length of a tile.
+#[derive(Clone, Copy)]
+pub struct Scratch(*mut Buffer);
+
 const SCRATCH: usize = 4 + MAX_INPUTS;
+
+impl Scratch {
+    #[inline(always)]
+    pub fn buffer(self, number: usize) -> *mut u8 {
+        self.0.wrapping_add(number).cast()
+    }
+}
 
 type Buffers = MaybeUninit<[Buffer; SCRATCH + 3]>;
 
@@ -103,29 +112,23 @@ thread_local! {
 /// A thread's working memory.
 #[derive(Clone, Copy)]
 pub struct Workspace {
+    /// Three more buffers follow its own, for summaries.
     pub scratch: Scratch,
-    /// For the summaries of a bundle, a segment and a tile.
-    summaries: [*mut u8; 3],
 }
 
 impl Workspace {
     /// A thread that waits for its crew runs other jobs of the pool, which find its buffers taken and get their own.
+    #[inline(always)]
     pub fn with(work: impl FnOnce(Self)) {
         let mut buffers = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(Box::new_uninit);
-        work(Self::new(&mut buffers));
+        work(Self { scratch: Scratch(buffers.as_mut_ptr().cast()) });
         let _ = SPARE.try_with(|spare| spare.set(Some(buffers)));
     }
 
-    fn new(buffers: &mut Buffers) -> Self {
-        let first = buffers.as_mut_ptr().cast::<Buffer>();
-        let [a, b, c, scratch @ ..] =
-            std::array::from_fn::<_, { SCRATCH + 3 }, _>(|i| first.wrapping_add(i).cast());
-        Self { scratch, summaries: [a, b, c] }
-    }
-
     /// Room for the summaries of a bundle, a segment and a tile.
+    #[inline(always)]
     pub fn summaries(self, lines: usize) -> [Summary; 3] {
-        self.summaries.map(|buffer| Summary::new(buffer, lines))
+        [0, 1, 2].map(|number| Summary::new(self.scratch.buffer(SCRATCH + number), lines))
     }
 }
 
@@ -154,7 +157,18 @@ pub unsafe fn summarize_tiles(how: &dyn Summarize, tiles: Range<usize>, into: Su
 
 impl Crew {
     /// Summarises a bundle of `lines` lines, with the same bits whoever does the work.
-    pub unsafe fn summarize(self, how: &dyn Summarize, lines: usize, workspace: Workspace) -> Summary {
+    #[inline(always)]
+    pub unsafe fn summarize(self, how: &impl Summarize, lines: usize, workspace: Workspace) -> Summary {
+        let [total, ..] = workspace.summaries(lines);
+        if self.tiles == 1 {
+            how.describe(0, total, workspace.scratch);
+        } else {
+            self.summarize_segments(how, lines, workspace);
+        }
+        total
+    }
+
+    unsafe fn summarize_segments(self, how: &dyn Summarize, lines: usize, workspace: Workspace) {
         let [total, next, _] = workspace.summaries(lines);
         let segments = self.segments();
         if !self.shared {
@@ -163,7 +177,7 @@ impl Crew {
                 summarize_tiles(how, self.tiles_of(segment), next, workspace);
                 how.merge(total, next);
             }
-            return total;
+            return;
         }
         let mut memory = Vec::<u64>::with_capacity(segments * FIELDS * lines);
         let partials = Summary::new(memory.as_mut_ptr().cast(), lines);
@@ -181,10 +195,10 @@ impl Crew {
         for segment in 1..segments {
             how.merge(total, partials.nth(segment));
         }
-        total
     }
 
     /// Runs `work` on ranges that together make all the tiles. It must leave the workspace's summaries alone.
+    #[inline(always)]
     pub fn for_each(self, workspace: Workspace, work: &(dyn Fn(Range<usize>, Scratch) + Sync)) {
         if self.shared {
             parallel::for_each(self.tiles, self.traffic, &|tiles| {

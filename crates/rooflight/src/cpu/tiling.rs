@@ -10,13 +10,14 @@ use super::parallel;
 use super::simd::Shape;
 use super::tile::Patch;
 use super::tuning::*;
-use crate::plan::{Axes, Axis, Lines, Origin, Walk, X};
+use crate::plan::{Axis, Origin, Walk, X, advance};
 
-pub struct Tiling<const N: usize> {
-    outer: Axes<N>,
+pub struct Tiling<'a, const N: usize> {
+    /// The outer axes on either side of `across`.
+    outer: [&'a [Axis<N>]; 2],
     /// From one line of a bundle to the next.
-    pub across: Axis<N>,
-    pub along: Axis<N>,
+    pub across: &'a Axis<N>,
+    pub along: &'a Axis<N>,
     pub walk: Walk,
     /// The lines in a whole bundle.
     pub width: usize,
@@ -35,19 +36,28 @@ pub struct Bundle<const N: usize> {
 
 /// The same run of each line in a bundle.
 #[derive(Clone, Copy)]
-pub struct Block<const N: usize> {
+pub struct Block<'a, const N: usize> {
     pub shape: Shape,
-    pub offsets: [isize; N],
-    across: [isize; N],
-    along: [isize; N],
+    /// Those of the bundle.
+    offsets: [isize; N],
+    start: isize,
+    across: &'a [isize; N],
+    along: &'a [isize; N],
 }
 
-impl<const N: usize> Block<N> {
+impl<const N: usize> Block<'_, N> {
+    /// That of an operand's first element.
+    #[inline(always)]
+    pub fn offset(&self, operand: usize) -> isize {
+        self.offsets[operand] + self.start * self.along[operand]
+    }
+
     /// Its part of an operand.
+    #[inline(always)]
     pub fn patch(&self, origin: Origin, operand: usize) -> Patch {
         let (across, along) = (self.across[operand], self.along[operand]);
         let strides = if self.shape.walk == Walk::Rows { [across, along] } else { [along, across] };
-        Patch::new(origin.offset(self.offsets[operand]), [self.shape.rows, self.shape.columns], strides)
+        Patch::new(origin.offset(self.offset(operand)), [self.shape.rows, self.shape.columns], strides)
     }
 
     /// The same elements, with rows for columns.
@@ -58,34 +68,52 @@ impl<const N: usize> Block<N> {
 
     /// An operand's first element in each of its lines.
     pub fn firsts(&self, origin: Origin, operand: usize) -> Patch {
-        Patch::line(origin.offset(self.offsets[operand]), self.shape.lines(), self.across[operand])
+        Patch::line(origin.offset(self.offset(operand)), self.shape.lines(), self.across[operand])
     }
 }
 
 /// The outer axis to bundle lines along: the innermost, unless that would leave tiles nearly empty.
-pub fn bundling_axis<const N: usize>(lines: &Lines<N>) -> Option<usize> {
-    let filled = |axis: &Axis<N>| (axis.extent * lines.line.extent).min(TILE / 16);
-    (0..lines.outer.len()).max_by_key(|&axis| filled(&lines.outer[axis]))
+#[inline]
+pub fn bundling_axis<const N: usize>(outer: &[Axis<N>], length: usize) -> Option<usize> {
+    (0..outer.len()).max_by_key(|&axis| (outer[axis].extent * length).min(TILE / 16))
 }
 
-impl<const N: usize> Tiling<N> {
+// These two spare a small call its divisions, which would take a third of its time.
+
+/// The parts of `size` that `total` takes, which is not 0.
+#[inline(always)]
+fn parts(total: usize, size: usize) -> usize {
+    if total <= size { 1 } else { total.div_ceil(size) }
+}
+
+/// How many of `count` things of `size` fit in `room`.
+#[inline(always)]
+fn fitting(count: usize, size: usize, room: usize) -> usize {
+    if count * size <= room { count } else { room / size }
+}
+
+impl<'a, const N: usize> Tiling<'a, N> {
     /// Rows of up to `run` elements, for work that takes each element by itself.
-    pub fn elementwise(lines: &Lines<N>, across: Option<usize>, run: usize) -> Self {
-        let mut outer = lines.outer.clone();
-        let across = across.map_or(Axis::UNIT, |axis| outer.remove(axis));
-        let run = run.min(lines.line.extent);
+    #[inline(always)]
+    pub fn elementwise(outer: &'a [Axis<N>], along: &'a Axis<N>, across: Option<usize>, run: usize) -> Self {
+        let (outer, across) = match across {
+            Some(axis) => ([&outer[..axis], &outer[axis + 1..]], &outer[axis]),
+            None => ([outer, &[]], &Axis::UNIT),
+        };
+        let run = run.min(along.extent);
         Self {
             outer,
             across,
-            along: lines.line,
+            along,
             walk: Walk::Rows,
-            width: (TILE / run).min(across.extent),
+            width: fitting(across.extent, run, TILE),
             run,
             weave: 1,
         }
     }
 
     /// Where an operand's next line in memory is along the innermost of the other axes, has bundles follow that one.
+    #[inline(always)]
     pub fn woven(self) -> Self {
         let is_finer = |axis: &&Axis<N>| {
             axis.strides
@@ -93,27 +121,29 @@ impl<const N: usize> Tiling<N> {
                 .zip(self.across.strides)
                 .any(|(&stride, across)| stride != 0 && stride.abs() < across.abs())
         };
-        Self { weave: self.outer.last().filter(is_finer).map_or(1, |axis| axis.extent), ..self }
+        let innermost = self.outer[1].last().or(self.outer[0].last());
+        Self { weave: innermost.filter(is_finer).map_or(1, |axis| axis.extent), ..self }
     }
 
     /// For work that combines the elements of each line.
-    pub fn of_lines(lines: &Lines<N>, limits: TileLimits) -> Self {
-        let (length, scattered) = (lines.line.extent, lines.walk() == Walk::Columns);
+    #[inline(always)]
+    pub fn of_lines(outer: &'a [Axis<N>], along: &'a Axis<N>, limits: TileLimits) -> Self {
+        let (length, scattered) = (along.extent, Walk::of(outer, along) == Walk::Columns);
         let across = if scattered && length > limits.short {
-            Some(lines.outer.len() - 1)
+            Some(outer.len() - 1)
         } else {
-            bundling_axis(lines)
+            bundling_axis(outer, length)
         };
-        let tiling = Self::elementwise(lines, across, limits.rows);
+        let tiling = Self::elementwise(outer, along, across, limits.rows);
         let count = tiling.across.extent;
         let whole_vectors = |width: usize| (width.min(MAX_LINES) / MAX_LANES * MAX_LANES).min(count);
         let (walk, width, run) = if length <= limits.short {
             let elements = if tiling.across.strides[X] == 1 { limits.columns } else { SHORT_TILE };
             (Walk::Columns, whole_vectors(elements / length), length)
         } else if !scattered {
-            (Walk::Rows, (limits.rows / tiling.run).min(count), tiling.run)
+            (Walk::Rows, fitting(count, tiling.run, limits.rows).min(MAX_LINES), tiling.run)
         } else if count < FEW_COLUMNS {
-            (Walk::Rows, count, limits.rows / count / ROW_STEP * ROW_STEP)
+            (Walk::Rows, count, TILE / count / ROW_STEP * ROW_STEP)
         } else {
             let width = whole_vectors(limits.columns / limits.min_height);
             (Walk::Columns, width, (limits.columns / width).min(limits.max_height))
@@ -121,59 +151,84 @@ impl<const N: usize> Tiling<N> {
         Self { walk, width, run: run.min(length), ..tiling }
     }
 
+    /// Those of the outer axes, but for `across`.
+    #[inline(always)]
+    fn points(&self) -> usize {
+        self.outer.iter().flat_map(|axes| axes.iter()).map(|axis| axis.extent).product()
+    }
+
+    #[inline(always)]
     pub fn bundles(&self) -> usize {
-        self.outer.count() * self.across.extent.div_ceil(self.width)
+        self.points() * parts(self.across.extent, self.width)
     }
 
     /// The tiles in a bundle.
+    #[inline(always)]
     pub fn runs(&self) -> usize {
-        self.along.extent.div_ceil(self.run)
+        parts(self.along.extent, self.run)
     }
 
+    #[inline(always)]
     pub fn bundle(&self, number: usize) -> Bundle<N> {
-        let per_point = self.across.extent.div_ceil(self.width);
+        if number == 0 { Bundle { offsets: [0; N], lines: self.width } } else { self.later_bundle(number) }
+    }
+
+    fn later_bundle(&self, number: usize) -> Bundle<N> {
+        let per_point = parts(self.across.extent, self.width);
         let (row, strand) = (number / self.weave, number % self.weave);
         let (first, point) = (row % per_point * self.width, row / per_point * self.weave + strand);
-        let offsets = moved(self.outer.offsets(point), self.across.strides, first);
+        let mut offsets = self.across.strides.map(|stride| first as isize * stride);
+        let rest = advance(&mut offsets, self.outer[1], point);
+        advance(&mut offsets, self.outer[0], rest);
         Bundle { offsets, lines: self.width.min(self.across.extent - first) }
     }
 
     /// The positions in the lines that the tile of this number holds.
+    #[inline(always)]
     pub fn span(&self, run: usize) -> Range<usize> {
         run * self.run..self.along.extent.min((run + 1) * self.run)
     }
 
-    pub fn block(&self, bundle: Bundle<N>, span: Range<usize>) -> Block<N> {
-        let (across, along) = (self.across.strides, self.along.strides);
+    #[inline(always)]
+    pub fn block(&self, bundle: &Bundle<N>, span: Range<usize>) -> Block<'a, N> {
+        let (across, along) = (&self.across.strides, &self.along.strides);
         let shape = Shape::new(self.walk, bundle.lines, span.len());
-        Block { shape, offsets: moved(bundle.offsets, along, span.start), across, along }
+        Block { shape, offsets: bundle.offsets, start: span.start as isize, across, along }
     }
 
     /// The traffic of the whole job, where each element causes `bytes`.
+    #[inline(always)]
     pub fn traffic(&self, bytes: usize) -> usize {
-        (self.outer.count() * self.across.extent * self.along.extent).saturating_mul(bytes)
+        (self.points() * self.across.extent * self.along.extent).saturating_mul(bytes)
     }
 
     /// Hands each thread its blocks, in no fixed order. Each element causes `bytes` of traffic.
-    pub fn for_each_block(&self, bytes: usize, work: &(dyn Fn(&mut dyn Iterator<Item = Block<N>>) + Sync)) {
+    #[inline(always)]
+    pub fn for_each_block(&self, bytes: usize, work: impl Fn(Blocks<'_, 'a, N>) + Sync) {
         parallel::for_each(self.bundles() * self.runs(), self.traffic(bytes), &|numbers| {
-            work(&mut self.blocks(numbers))
+            work(self.blocks(numbers))
         });
     }
 
     /// Those with these numbers, among the tiles of all the bundles.
-    pub fn blocks(&self, numbers: Range<usize>) -> impl Iterator<Item = Block<N>> {
-        let runs = self.runs();
-        numbers.map(move |number| self.block(self.bundle(number / runs), self.span(number % runs)))
+    #[inline(always)]
+    pub fn blocks(&self, numbers: Range<usize>) -> Blocks<'_, 'a, N> {
+        let (number, run) = if numbers.start == 0 {
+            (0, 0)
+        } else {
+            (numbers.start / self.runs(), numbers.start % self.runs())
+        };
+        Blocks { tiling: self, bundle: self.bundle(number), number, run, left: numbers.len() }
     }
 
     /// Shares out bundles of `tiles` tiles each, which are `traffic` bytes in all. With too few to go round, the
     /// calling thread takes them all, and has a crew that shares out the segments of each.
+    #[inline(always)]
     pub fn for_each_bundle(&self, tiles: usize, traffic: usize, work: &(dyn Fn(Range<usize>, Crew) + Sync)) {
-        let most_segments = MAX_SEGMENTS.min(MAX_PARTIALS / self.width);
-        let segment = self.segment().max(tiles.div_ceil(most_segments));
         let bundles = self.bundles();
-        let crew = Crew::new(bundles, tiles, segment, traffic);
+        let crew = Crew::new(bundles, tiles, traffic, || {
+            self.segment().max(tiles.div_ceil(MAX_SEGMENTS.min(MAX_PARTIALS / self.width)))
+        });
         if crew.shared {
             work(0..bundles, crew);
         } else {
@@ -187,8 +242,29 @@ impl<const N: usize> Tiling<N> {
     }
 }
 
-fn moved<const N: usize>(offsets: [isize; N], strides: [isize; N], steps: usize) -> [isize; N] {
-    std::array::from_fn(|operand| offsets[operand] + steps as isize * strides[operand])
+/// Consecutive blocks, bundle by bundle.
+pub struct Blocks<'t, 'a, const N: usize> {
+    tiling: &'t Tiling<'a, N>,
+    bundle: Bundle<N>,
+    /// The bundle's.
+    number: usize,
+    run: usize,
+    left: usize,
+}
+
+impl<'a, const N: usize> Iterator for Blocks<'_, 'a, N> {
+    type Item = Block<'a, N>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Block<'a, N>> {
+        self.left = self.left.checked_sub(1)?;
+        if self.run * self.tiling.run >= self.tiling.along.extent {
+            (self.number, self.run) = (self.number + 1, 0);
+            self.bundle = self.tiling.later_bundle(self.number);
+        }
+        self.run += 1;
+        Some(self.tiling.block(&self.bundle, self.tiling.span(self.run - 1)))
+    }
 }
 
 /// The threads that work on one bundle: the calling one alone, or the pool.
@@ -197,15 +273,19 @@ pub struct Crew {
     pub tiles: usize,
     /// The tiles in a whole segment.
     pub segment: usize,
-    /// The bytes that the bundle moves.
+    /// The bytes that the bundle moves, if it is shared.
     pub traffic: usize,
     pub shared: bool,
 }
 
 impl Crew {
     /// For each of `bundles` bundles, which are `traffic` bytes in all.
-    pub fn new(bundles: usize, tiles: usize, segment: usize, traffic: usize) -> Self {
-        let threads = parallel::threads_for(traffic);
+    #[inline(always)]
+    pub fn new(bundles: usize, tiles: usize, traffic: usize, segment: impl FnOnce() -> usize) -> Self {
+        if tiles == 1 {
+            return Self { tiles, segment: 1, traffic: 0, shared: false };
+        }
+        let (segment, threads) = (segment(), parallel::threads_for(traffic));
         let go_round = bundles >= 2 * threads || bundles == threads;
         let traffic = traffic / bundles;
         Self {
@@ -217,7 +297,7 @@ impl Crew {
     }
 
     pub fn segments(self) -> usize {
-        self.tiles.div_ceil(self.segment)
+        parts(self.tiles, self.segment)
     }
 
     pub fn tiles_of(self, segment: usize) -> Range<usize> {
@@ -228,14 +308,16 @@ impl Crew {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::Lines;
 
     const LIMITS: [TileLimits; 4] =
         [TileLimits::BUFFERED, TileLimits::UNBUFFERED, TileLimits::SCAN, TileLimits::EXPONENTIALS];
     const EXTENTS: [usize; 12] = [1, 2, 7, 8, 15, 16, 32, 33, 129, 1025, 4097, 100_000];
 
-    fn tiling(shape: [usize; 2], strides: [usize; 2], limits: TileLimits) -> Tiling<2> {
-        let strides = strides.map(|stride| stride as isize);
-        Tiling::of_lines(&Lines::along(&shape, [&strides, &strides], 1), limits)
+    fn tiling(shape: [usize; 2], strides: [usize; 2], limits: TileLimits) -> Tiling<'static, 2> {
+        let (strides, lines) = (strides.map(|stride| stride as isize), Box::leak(Box::<Lines<2>>::default()));
+        lines.lay_along(&shape, [&strides, &strides], 1);
+        Tiling::of_lines(&lines.outer, &lines.line, limits)
     }
 
     #[test]

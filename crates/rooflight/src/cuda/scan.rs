@@ -8,7 +8,7 @@ use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
 use super::tuning::{Access, ColumnTiles, RowCut, THREADS, Team, tree, vector_of};
-use crate::plan::{Fold, Lines, OUT, ScanPlan, Walk, X};
+use crate::plan::{Fold, OUT, ScanPlan, Walk, X};
 use crate::{DType, Result};
 
 /// The largest slot.
@@ -113,7 +113,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
-    let ([out, x], Lines { line: down, .. }) = plan.forwards();
+    let ([out, x], down) = plan.forwards();
     let columns = Columns::new(&plan.lines.outer, down.extent, vector);
     let cut = ColumnTiles::new(
         cuda.chip,

@@ -28,7 +28,7 @@ struct Call<'a> {
 
 enum Target<'a> {
     Given(&'a Region),
-    Allocated(&'a mut Option<Tensor>),
+    Allocated(Option<&'a mut Option<Tensor>>),
     Described(&'a mut Option<(DType, Layout)>),
 }
 
@@ -45,7 +45,7 @@ impl<'a> Call<'a> {
         op: impl FnOnce(&mut Call<'_>) -> Result<()>,
     ) -> Result<Tensor> {
         let mut tensor = None;
-        Call { device, target: Target::Allocated(&mut tensor) }.run(name, op)?;
+        Call { device, target: Target::Allocated(Some(&mut tensor)) }.run(name, op)?;
         Ok(tensor.expect("an op that succeeds has asked for its output"))
     }
 
@@ -79,7 +79,7 @@ impl<'a> Call<'a> {
     fn allocating_two(name: &str, device: &Device, op: impl TwoResults) -> Result<(Tensor, Tensor)> {
         let mut second = None;
         let first = Call::allocating(name, device, |call| {
-            op(call, &mut call.beside(Target::Allocated(&mut second)))
+            op(call, &mut call.beside(Target::Allocated(Some(&mut second))))
         })?;
         Ok((first, second.expect("an op that succeeds has asked for its outputs")))
     }
@@ -113,6 +113,7 @@ impl<'a> Call<'a> {
     }
 
     /// Checks that the device can reach an argument.
+    #[inline(always)]
     fn input(&self, name: &str, input: &Region) -> Result<()> {
         let device = self.device;
         ensure!(
@@ -125,6 +126,7 @@ impl<'a> Call<'a> {
     }
 
     /// As [`input`](Self::input), for an argument that must hold floats.
+    #[inline(always)]
     fn float_input(&self, name: &str, input: &Region) -> Result<()> {
         check_floats(name, input.dtype())?;
         self.input(name, input)
@@ -140,41 +142,44 @@ impl<'a> Call<'a> {
 
     /// Checks the caller's output or allocates one, so it comes after all other checks. There is none where
     /// nothing is to be written.
-    fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<Region>> {
+    #[inline(always)]
+    fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<&'a Region>> {
         self.named_output("out", dtype, shape)
     }
 
-    fn named_output(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<Option<Region>> {
-        let out = match &mut self.target {
-            Target::Allocated(tensor) => {
+    #[inline(always)]
+    fn named_output(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<Option<&'a Region>> {
+        let Target::Given(out) = self.target else { return self.new_output(dtype, shape) };
+        self.input(name, out)?;
+        ensure!(
+            out.shape().iter().eq(shape),
+            Argument,
+            "{name} has shape {:?}, expected {shape:?}",
+            out.shape()
+        );
+        let found = out.dtype();
+        ensure!(found == dtype, DType, "{name} is {found}, expected {dtype}; cast the result afterwards");
+        Ok(Some(out).filter(|out| !out.layout.is_empty()))
+    }
+
+    fn new_output(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<&'a Region>> {
+        match &mut self.target {
+            Target::Allocated(slot) => {
+                let slot = slot.take().expect("an op asks for its output once");
                 // SAFETY: the op fills it, or fails and it is dropped.
-                tensor.insert(unsafe { Tensor::uninit(self.device, dtype, shape)? }).view().0
+                let out = slot.insert(unsafe { Tensor::uninit(self.device, dtype, shape)? }).region();
+                Ok(Some(out).filter(|out| !out.layout.is_empty()))
             }
             Target::Described(result) => {
                 **result = Some((dtype, Layout::contiguous(shape)?));
-                return Ok(None);
+                Ok(None)
             }
-            &mut Target::Given(out) => {
-                self.input(name, out)?;
-                ensure!(
-                    out.shape() == shape,
-                    Argument,
-                    "{name} has shape {:?}, expected {shape:?}",
-                    out.shape()
-                );
-                let found = out.dtype();
-                ensure!(
-                    found == dtype,
-                    DType,
-                    "{name} is {found}, expected {dtype}; cast the result afterwards"
-                );
-                *out
-            }
-        };
-        Ok(Some(out).filter(|out| !out.layout.is_empty()))
+            Target::Given(_) => unreachable!("it has an output"),
+        }
     }
 }
 
+#[inline(always)]
 fn check_floats(name: &str, dtype: DType) -> Result<()> {
     ensure!(dtype.is_float(), DType, "{name} is {dtype}, expected a float dtype; cast it to f32 first");
     Ok(())

@@ -45,6 +45,7 @@ macro_rules! norm {
     ($norm:ident, $name:literal, centred: $centred:literal) => {
         impl<'a> $norm<'a> {
             /// With a weight of 1 and no bias. `eps` may be 0.
+            #[inline]
             pub fn new(eps: f64) -> Self {
                 Self(Options { centred: $centred, eps, ..Options::default() })
             }
@@ -182,10 +183,8 @@ impl Options<'_> {
             None => None,
         };
         let Some(out) = out else { return Ok(()) };
-        let (addend, sum) = added.as_ref().map_or((x, x), |(addend, sum)| (addend, sum));
-        let strides = [&out, x, addend, sum].map(|operand| operand.layout.strides());
-        let lines = Lines::along(x.shape(), strides, x.layout.rank() - 1);
-        let plan = NormPlan {
+        let (addend, sum) = added.unwrap_or((x, x));
+        let mut plan = NormPlan {
             out: out.origin,
             x: x.origin,
             residual: added.is_some().then_some(Residual { addend: addend.origin, sum: sum.origin }),
@@ -194,8 +193,10 @@ impl Options<'_> {
             centred,
             eps: rounded,
             weight_offset,
-            lines,
+            lines: Lines::default(),
         };
+        let strides = [out, x, addend, sum].map(|operand| operand.layout.strides());
+        plan.lines.lay_along(x.shape(), strides, x.layout.rank() - 1);
         // SAFETY: see `Call`.
         unsafe { call.backend().norm(&plan) }
     }
@@ -205,7 +206,7 @@ fn per_feature(call: &Call<'_>, name: &str, values: &Region, x: &Region) -> Resu
     call.float_input(name, values)?;
     let features = &x.shape()[x.layout.rank() - 1..];
     ensure!(
-        values.shape() == features,
+        values.shape().iter().eq(features),
         Argument,
         "{name} has shape {:?}, expected {features:?} to match the last axis of x {:?}",
         values.shape(),

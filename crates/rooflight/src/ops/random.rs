@@ -2,7 +2,7 @@
 
 use super::Call;
 use crate::error::{Result, ensure};
-use crate::plan::{Axes, Distribution, Draw, RandomPlan, Words};
+use crate::plan::{Distribution, Draw, Lines, RandomPlan, Words};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A source of random words.
@@ -130,8 +130,10 @@ impl Random {
         let indices = Layout::contiguous(shape)?;
         let draw = self.draw(dtype, &indices)?;
         let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
-        let lines = Axes::of(shape, [out.layout.strides(), indices.strides()], None, |_| true).into_lines();
+        let mut plan = RandomPlan { out: out.origin, draw, lines: Lines::default() };
+        let strides = [out.layout.strides(), indices.strides()];
+        plan.lines.lay(shape, |operand, axis| strides[operand][axis], None, |_| true);
         // SAFETY: see `Call`.
-        unsafe { call.backend().random(&RandomPlan { out: out.origin, draw, lines }) }
+        unsafe { call.backend().random(&plan) }
     }
 }

@@ -5,9 +5,10 @@ use arrayvec::ArrayVec;
 use super::map::{Expression, fill};
 use super::{Call, call_forms, check_floats, fold_dtype, same_or_computed};
 use crate::error::{Result, ensure, error};
-use crate::plan::{Axes, Fold, OUT, ReducePlan, Reduction, X};
+use crate::layout::{axis_of, check_size};
+use crate::plan::{Axes, Fold, Lines, OUT, ReducePlan, Reduction, X};
 use crate::view::Region;
-use crate::{DType, Layout, MAX_RANK};
+use crate::{DType, MAX_RANK};
 
 /// Reduces over some axes, by default all of them.
 ///
@@ -65,11 +66,13 @@ impl Reduce {
     }
 
     /// Reduces over this axis alone. A negative number counts from the end.
+    #[inline]
     pub fn axis(self, axis: isize) -> Self {
         self.axes(&[axis])
     }
 
     /// Reduces over these axes.
+    #[inline]
     pub fn axes(self, axes: &[isize]) -> Self {
         Self { axes: Some(axes.iter().copied().take(MAX_RANK + 1).collect()), ..self }
     }
@@ -101,11 +104,11 @@ impl Reduce {
     }
 
     /// For each axis of x, whether it is reduced.
-    fn reduced_axes(&self, x: &Layout) -> Result<[bool; MAX_RANK]> {
+    fn reduced_axes(&self, x: &[usize]) -> Result<[bool; MAX_RANK]> {
         let Some(axes) = &self.axes else { return Ok([true; MAX_RANK]) };
         let mut reduced = [false; MAX_RANK];
         for &axis in axes {
-            let axis = x.axis(axis)?;
+            let axis = axis_of(x, axis)?;
             ensure!(!reduced[axis], Argument, "axis {axis} appears twice in {axes:?}");
             reduced[axis] = true;
         }
@@ -136,14 +139,18 @@ impl Reduce {
     }
 
     pub(super) fn apply_to(&self, call: &mut Call<'_>, values: &mut Expression<'_>) -> Result<()> {
-        let x = &Layout::contiguous(&values.shape)?;
+        values.lead_with_largest();
+        let x = values.shape();
+        check_size(x)?;
         ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
         let reduced = self.reduced_axes(x)?;
-        let axes = || x.shape().iter().copied().zip(reduced);
-        let count: usize = axes().filter_map(|(extent, reduced)| reduced.then_some(extent)).product();
-        let shape: ArrayVec<usize, MAX_RANK> = axes()
-            .filter_map(|(extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) })
-            .collect();
+        let (mut count, mut shape) = (1, ArrayVec::<usize, MAX_RANK>::new());
+        for (&extent, reduced) in x.iter().zip(reduced) {
+            count *= if reduced { extent } else { 1 };
+            if self.keepdims || !reduced {
+                shape.push(if reduced { 1 } else { extent });
+            }
+        }
         let dtype = self.result_dtype(call, values.program.dtype(), count)?;
         if count == 0 {
             let value = match self.reduction {
@@ -152,33 +159,32 @@ impl Reduce {
                 Reduction::Mean | Reduction::Var => f64::NAN,
                 Reduction::LogSumExp => f64::NEG_INFINITY,
                 _ => {
-                    return Err(error!(
-                        Argument,
-                        "x has shape {:?}, which is empty along a reduced axis",
-                        x.shape()
-                    ));
+                    return Err(error!(Argument, "x has shape {x:?}, which is empty along a reduced axis"));
                 }
             };
             return fill(call, value.into(), dtype, &shape);
         }
         let Some(out) = call.output(dtype, &shape)? else { return Ok(()) };
 
-        values.lead_with_largest();
-        let mut strides = values.strides(x.shape());
-        let out_axes = (0..x.rank()).filter(|&axis| self.keepdims || !reduced[axis]);
-        for (axis, &stride) in out_axes.zip(out.layout.strides()).filter(|&(axis, _)| !reduced[axis]) {
-            strides[OUT][axis] = stride;
+        let mut out_strides = [0; MAX_RANK];
+        let out_axes = (0..x.len()).filter(|&axis| self.keepdims || !reduced[axis]);
+        for (&stride, axis) in out.layout.strides().iter().zip(out_axes) {
+            out_strides[axis] = if reduced[axis] { 0 } else { stride };
         }
-        let strides = strides.each_ref().map(|own| &own[..]);
-        let inner_order = (!self.gives_index()).then_some(X);
-        let plan = ReducePlan {
+        let stride = |operand, axis: usize| match operand {
+            OUT => out_strides[axis],
+            _ => values.stride(operand, x.len(), axis),
+        };
+        let mut plan = ReducePlan {
             out: out.origin,
             program: &values.program,
             reduction: self.reduction,
             divisor: count.saturating_sub(self.ddof) as f64,
-            kept: Axes::of(x.shape(), strides, Some(X), |axis| !reduced[axis]),
-            reduced: Axes::of(x.shape(), strides, inner_order, |axis| reduced[axis]).into_lines(),
+            kept: Axes::default(),
+            reduced: Lines::default(),
         };
+        plan.kept.lay(x, stride, Some(X), |axis| !reduced[axis]);
+        plan.reduced.lay(x, stride, (!self.gives_index()).then_some(X), |axis| reduced[axis]);
         // SAFETY: see `Call`.
         unsafe { call.backend().reduce(&plan) }
     }

@@ -215,7 +215,7 @@ impl<'a> Rope<'a> {
 
         let Some(out) = call.named_output(out_name, x.dtype(), x.shape())? else { return Ok(None) };
         let [cos, sin] = &table_strides;
-        Ok(Some(RopePlan {
+        let mut plan = RopePlan {
             out: out.origin,
             x: x.origin,
             cos: self.cos.0.origin,
@@ -223,12 +223,11 @@ impl<'a> Rope<'a> {
             positions,
             pairs,
             interleaved: self.interleaved,
-            lines: Lines::along(
-                x.shape(),
-                [out.layout.strides(), x.layout.strides(), cos, sin, &position_strides],
-                last,
-            ),
-        }))
+            lines: Lines::default(),
+        };
+        let strides = [out.layout.strides(), x.layout.strides(), cos, sin, &position_strides];
+        plan.lines.lay_along(x.shape(), strides, last);
+        Ok(Some(plan))
     }
 }
 

@@ -137,9 +137,10 @@ impl<'a> Sample<'a> {
         for (strides, layout) in strides.iter_mut().zip([&out.layout, &x.layout]) {
             strides[..layout.rank()].copy_from_slice(layout.strides());
         }
-        let lines = Lines::along(x.shape(), strides.each_ref().map(|own| &own[..]), rows.len());
+        let mut plan = SamplePlan { out: out.origin, x: x.origin, settings, lines: Lines::default() };
+        plan.lines.lay_along(x.shape(), strides.each_ref().map(|own| &own[..]), rows.len());
         // SAFETY: see `Call`.
-        unsafe { call.backend().sample(&SamplePlan { out: out.origin, x: x.origin, settings, lines }) }
+        unsafe { call.backend().sample(&plan) }
     }
 }
 

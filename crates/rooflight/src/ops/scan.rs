@@ -91,10 +91,10 @@ impl Scan {
             return Ok(());
         };
         let Self { fold, exclusive, reverse, .. } = *self;
-        let lines = Lines::along(x.shape(), [out.layout.strides(), x.layout.strides()], axis);
+        let lines = Lines::default();
+        let mut plan = ScanPlan { out: out.origin, x: x.origin, fold, exclusive, reverse, lines };
+        plan.lines.lay_along(x.shape(), [out.layout.strides(), x.layout.strides()], axis);
         // SAFETY: see `Call`.
-        unsafe {
-            call.backend().scan(&ScanPlan { out: out.origin, x: x.origin, fold, exclusive, reverse, lines })
-        }
+        unsafe { call.backend().scan(&plan) }
     }
 }

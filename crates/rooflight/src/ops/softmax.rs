@@ -174,16 +174,17 @@ impl<'a> Softmax<'a> {
             query_strides[axis - 1] = 1;
         }
         let strides = [out.layout.strides(), x.layout.strides(), &mask_strides, &query_strides];
-        let plan = SoftmaxPlan {
+        let mut plan = SoftmaxPlan {
             out: out.origin,
             x: x.origin,
-            mask: self.mask.map(|mask| mask.0.origin),
+            mask: self.mask.as_ref().map(|mask| mask.0.origin),
             log: self.log,
             scale: self.scale,
             softcap: self.softcap,
             causal,
-            lines: Lines::along(x.shape(), strides, axis),
+            lines: Lines::default(),
         };
+        plan.lines.lay_along(x.shape(), strides, axis);
         // SAFETY: see `Call`.
         unsafe { call.backend().softmax(&plan) }
     }

@@ -19,56 +19,63 @@ impl<const N: usize> Axis<N> {
     /// A single element. It counts as dense, so that a line of one takes the same path as longer ones.
     pub const UNIT: Self = Self { extent: 1, strides: [1; N] };
 
-    /// Axis `axis` of `shape`, for operands with these strides.
-    pub fn of(shape: &[usize], strides: [&[isize]; N], axis: usize) -> Self {
-        match shape[axis] {
-            1 => Self::UNIT,
-            extent => Self { extent, strides: strides.map(|strides| strides[axis]) },
+    /// Axis `axis` of `shape`.
+    #[inline(always)]
+    fn of(shape: &[usize], stride: impl Stride, axis: usize) -> Self {
+        let mut own = Self { extent: shape[axis], ..Self::UNIT };
+        if own.extent != 1 {
+            for operand in 0..N {
+                own.strides[operand] = stride(operand, axis);
+            }
         }
+        own
     }
 }
+
+/// Gives the stride of an operand along an axis.
+pub trait Stride: Fn(usize, usize) -> isize + Copy {}
+
+impl<F: Fn(usize, usize) -> isize + Copy> Stride for F {}
 
 /// Axes from the outermost to the innermost, none of extent 1. With no axes there is one point.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Axes<const N: usize>(ArrayVec<Axis<N>, MAX_RANK>);
 
 impl<const N: usize> Axes<N> {
-    /// The axes of `shape` whose numbers pass `keep`, with neighbours joined where every operand steps through them
-    /// evenly. They go in the memory order of the operand `sorted_by`, with those along which it broadcasts outermost.
-    /// With none, the order of the points is unchanged.
+    /// Adds the axes of `shape` whose numbers pass `keep`, with neighbours joined where every operand steps through
+    /// them evenly. They go in the memory order of the operand `sorted_by`, with those along which it broadcasts
+    /// outermost. With none, the order of the points is unchanged.
+    ///
+    /// Axes are laid out where they stay, since moving them costs a small call more than its kernel does.
     #[inline(always)]
-    pub fn of(
+    pub fn lay(
+        &mut self,
         shape: &[usize],
-        strides: [&[isize]; N],
+        stride: impl Stride,
         sorted_by: Option<usize>,
         keep: impl Fn(usize) -> bool,
-    ) -> Self {
-        let mut order: ArrayVec<u8, MAX_RANK> =
-            (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis)).map(|axis| axis as u8).collect();
-        if let Some(operand) = sorted_by {
-            order.sort_by_key(|&axis| {
-                Reverse(strides[operand][usize::from(axis)].unsigned_abs().wrapping_sub(1))
-            });
+    ) {
+        let (mut order, mut count) = ([0; MAX_RANK], 0);
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis)) {
+            order[count] = axis as u8;
+            count += 1;
         }
-        let mut merged = Self::default();
-        for inner in order.iter().map(|&axis| Axis::of(shape, strides, axis.into())) {
-            match merged.0.last_mut() {
-                Some(outer)
-                    if outer.strides == inner.strides.map(|stride| stride * inner.extent as isize) =>
-                {
+        if let (Some(operand), 2..) = (sorted_by, count) {
+            order[..count]
+                .sort_by_key(|&axis| Reverse(stride(operand, axis.into()).unsigned_abs().wrapping_sub(1)));
+        }
+        for &axis in &order[..count] {
+            let inner = Axis::of(shape, stride, axis.into());
+            let steps_evenly = |outer: &Axis<N>| {
+                (0..N).all(|operand| outer.strides[operand] == inner.strides[operand] * inner.extent as isize)
+            };
+            match self.0.last_mut() {
+                Some(outer) if steps_evenly(outer) => {
                     *outer = Axis { extent: outer.extent * inner.extent, ..inner };
                 }
-                _ => merged.0.push(inner),
+                _ => self.0.push(inner),
             }
         }
-        merged
-    }
-
-    /// Lines along the innermost axis.
-    #[inline(always)]
-    pub fn into_lines(mut self) -> Lines<N> {
-        let line = self.0.pop().unwrap_or(Axis::UNIT);
-        Lines { outer: self, line }
     }
 
     /// Takes one axis out.
@@ -83,24 +90,31 @@ impl<const N: usize> Axes<N> {
 
     /// Each operand's offset at a point, counting points in row-major order.
     #[inline]
-    pub fn offsets(&self, mut point: usize) -> [isize; N] {
+    pub fn offsets(&self, point: usize) -> [isize; N] {
         let mut offsets = [0; N];
-        for (number, axis) in self.iter().enumerate().rev() {
-            let index;
-            (point, index) =
-                if number == 0 { (0, point) } else { (point / axis.extent, point % axis.extent) };
-            for (offset, stride) in offsets.iter_mut().zip(axis.strides) {
-                *offset += index as isize * stride;
-            }
-        }
+        advance(&mut offsets, self, point);
         offsets
     }
 }
 
-/// From axes that are in order, and none of extent 1.
-impl<const N: usize> FromIterator<Axis<N>> for Axes<N> {
-    fn from_iter<I: IntoIterator<Item = Axis<N>>>(axes: I) -> Self {
-        Self(axes.into_iter().collect())
+/// Moves each operand's offset to a point of `axes`, in row-major order. Returns how often the point wraps round.
+#[inline(always)]
+pub fn advance<const N: usize>(offsets: &mut [isize; N], axes: &[Axis<N>], mut point: usize) -> usize {
+    for axis in axes.iter().rev() {
+        let index;
+        (point, index) =
+            if point < axis.extent { (0, point) } else { (point / axis.extent, point % axis.extent) };
+        for (offset, stride) in offsets.iter_mut().zip(&axis.strides) {
+            *offset += index as isize * stride;
+        }
+    }
+    point
+}
+
+impl<const N: usize> Extend<Axis<N>> for Axes<N> {
+    /// With axes that are in order, and none of extent 1.
+    fn extend<I: IntoIterator<Item = Axis<N>>>(&mut self, axes: I) {
+        self.0.extend(axes);
     }
 }
 
@@ -119,18 +133,42 @@ pub struct Lines<const N: usize> {
     pub line: Axis<N>,
 }
 
+/// One element.
+impl<const N: usize> Default for Lines<N> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { outer: Axes::default(), line: Axis::UNIT }
+    }
+}
+
 impl<const N: usize> Lines<N> {
+    /// As [`Axes::lay`], with the lines along the innermost axis.
+    #[inline(always)]
+    pub fn lay(
+        &mut self,
+        shape: &[usize],
+        stride: impl Stride,
+        sorted_by: Option<usize>,
+        keep: impl Fn(usize) -> bool,
+    ) {
+        self.outer.lay(shape, stride, sorted_by, keep);
+        if let Some(line) = self.outer.0.pop() {
+            self.line = line;
+        }
+    }
+
     /// Lines along the output's finest axis, for work whose order does not matter.
     #[inline(always)]
-    pub fn elementwise(shape: &[usize], strides: [&[isize]; N]) -> Self {
-        Axes::of(shape, strides, Some(OUT), |_| true).into_lines()
+    pub fn lay_elementwise(&mut self, shape: &[usize], stride: impl Stride) {
+        self.lay(shape, stride, Some(OUT), |_| true);
     }
 
     /// Lines along `axis`, with the other axes in x's memory order.
     #[inline(always)]
-    pub fn along(shape: &[usize], strides: [&[isize]; N], axis: usize) -> Self {
-        let outer = Axes::of(shape, strides, Some(X), |other| other != axis);
-        Self { outer, line: Axis::of(shape, strides, axis) }
+    pub fn lay_along(&mut self, shape: &[usize], strides: [&[isize]; N], axis: usize) {
+        let stride = |operand: usize, axis: usize| strides[operand][axis];
+        self.outer.lay(shape, stride, Some(X), |other| other != axis);
+        self.line = Axis::of(shape, stride, axis);
     }
 
     /// The outer axes, then the line's.
@@ -144,7 +182,7 @@ impl<const N: usize> Lines<N> {
     }
 
     pub fn walk(&self) -> Walk {
-        Walk::choose(self.line.strides[X], self.outer.last().map(|axis| axis.strides[X]))
+        Walk::of(&self.outer, &self.line)
     }
 }
 
@@ -158,8 +196,11 @@ pub enum Walk {
 }
 
 impl Walk {
-    pub(super) fn choose(along: isize, across: Option<isize>) -> Self {
-        match across {
+    /// For lines that go `along` at each point of `outer`.
+    #[inline(always)]
+    pub fn of<const N: usize>(outer: &[Axis<N>], along: &Axis<N>) -> Self {
+        let along = along.strides[X];
+        match outer.last().map(|axis| axis.strides[X]) {
             Some(across) if across != 0 && across.unsigned_abs() < along.unsigned_abs() => Self::Columns,
             _ => Self::Rows,
         }
@@ -170,30 +211,43 @@ impl Walk {
 mod tests {
     use super::*;
 
+    fn elementwise<const N: usize>(shape: &[usize], strides: [&[isize]; N]) -> Lines<N> {
+        let mut lines = Lines::default();
+        lines.lay_elementwise(shape, |operand, axis| strides[operand][axis]);
+        lines
+    }
+
+    fn walk(strides: [&[isize]; 2], axis: usize) -> Walk {
+        let mut lines = Lines::default();
+        lines.lay_along(&[4, 8], strides, axis);
+        lines.walk()
+    }
+
     #[test]
     fn operands_permuted_alike_merge_into_one_line() {
-        let lines = Lines::elementwise(&[4, 1, 3, 5], [&[1, 77, 20, 4], &[1, 0, 20, 4]]);
+        let lines = elementwise(&[4, 1, 3, 5], [&[1, 77, 20, 4], &[1, 0, 20, 4]]);
         assert_eq!(lines, Lines { outer: Axes::default(), line: Axis { extent: 60, strides: [1, 1] } });
     }
 
     #[test]
     fn a_broadcast_operand_keeps_axes_apart() {
-        let lines = Lines::elementwise(&[2, 3, 5], [&[15, 5, 1], &[0, 0, 1]]);
+        let lines = elementwise(&[2, 3, 5], [&[15, 5, 1], &[0, 0, 1]]);
         assert_eq!(*lines.outer, [Axis { extent: 6, strides: [5, 0] }]);
         assert_eq!(lines.line, Axis { extent: 5, strides: [1, 1] });
     }
 
     #[test]
     fn offsets_count_points_in_row_major_order() {
-        let axes = Axes::of(&[2, 3, 4], [&[100, -10, 1]], None, |_| true);
+        let mut axes = Axes::default();
+        axes.lay(&[2, 3, 4], |_, axis| [100, -10, 1][axis], None, |_| true);
         assert_eq!([0, 5, 23].map(|point| axes.offsets(point)), [[0], [-9], [83]]);
     }
 
     #[test]
     fn dense_lines_are_rows_whatever_lies_around_them() {
         for row_stride in [0, 1, -1, 8, 9] {
-            assert_eq!(Lines::along(&[4, 8], [&[1, 4], &[row_stride, 1]], 1).walk(), Walk::Rows);
+            assert_eq!(walk([&[1, 4], &[row_stride, 1]], 1), Walk::Rows);
         }
-        assert_eq!(Lines::along(&[4, 8], [&[8, 1], &[8, 1]], 0).walk(), Walk::Columns);
+        assert_eq!(walk([&[8, 1], &[8, 1]], 0), Walk::Columns);
     }
 }

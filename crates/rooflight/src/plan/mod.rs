@@ -12,7 +12,7 @@ mod random;
 mod reciprocal;
 mod sample;
 
-pub use axes::{Axes, Axis, Lines, Walk};
+pub use axes::{Axes, Axis, Lines, Walk, advance};
 pub use paths::{FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Yield};
 pub use program::{
     BinaryOp, CompareOp, Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes,
@@ -116,7 +116,7 @@ pub struct ReducePlan<'a> {
 
 impl ReducePlan<'_> {
     pub fn walk(&self) -> Walk {
-        Walk::choose(self.reduced.line.strides[X], self.kept.last().map(|axis| axis.strides[X]))
+        Walk::of(&self.kept, &self.reduced.line)
     }
 
     /// The dtype of the elements. Those that are computed are not rounded to a half.
@@ -138,16 +138,17 @@ pub struct ScanPlan {
 }
 
 impl ScanPlan {
-    /// The origins of out and x, and the lines, turned so that the scan runs from their first element.
-    pub fn forwards(&self) -> ([Origin; 2], Lines<2>) {
-        let (mut origins, mut lines) = ([self.out, self.x], self.lines.clone());
+    /// The origins of out and x, and the line, turned so that the scan runs from its first element.
+    #[inline]
+    pub fn forwards(&self) -> ([Origin; 2], Axis<2>) {
+        let (mut origins, mut line) = ([self.out, self.x], self.lines.line);
         if self.reverse {
-            for (origin, stride) in origins.iter_mut().zip(&mut lines.line.strides) {
-                *origin = origin.offset((lines.line.extent - 1) as isize * *stride);
+            for (origin, stride) in origins.iter_mut().zip(&mut line.strides) {
+                *origin = origin.offset((line.extent - 1) as isize * *stride);
                 *stride = -*stride;
             }
         }
-        (origins, lines)
+        (origins, line)
     }
 }
 

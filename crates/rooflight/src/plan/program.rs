@@ -150,18 +150,23 @@ pub struct Program {
 
 impl Program {
     /// Adds a node, unless there is an equal one.
+    #[inline]
     pub fn push(&mut self, step: Step, dtype: DType) -> NodeId {
         let node = Node { step, dtype };
-        let id = self.nodes.iter().position(|&known| known == node).unwrap_or_else(|| {
-            self.nodes.push(node);
-            self.nodes.len() - 1
-        });
-        id as NodeId
+        let known = self.nodes.iter().position(|known| *known == node);
+        known.map_or_else(|| self.push_new(node), |id| id as NodeId)
     }
 
+    #[inline]
+    fn push_new(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        self.last()
+    }
+
+    #[inline]
     pub fn push_input(&mut self, input: Origin) -> NodeId {
         self.inputs.push(input);
-        self.push(Step::Input(self.inputs.len() as u8 - 1), input.dtype)
+        self.push_new(Node { step: Step::Input(self.inputs.len() as u8 - 1), dtype: input.dtype })
     }
 
     pub fn push_draw(&mut self, draw: Draw) -> NodeId {

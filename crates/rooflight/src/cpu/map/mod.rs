@@ -25,14 +25,21 @@ use crate::plan::{MAX_INPUTS, MapPlan, OPERANDS, OUT, Origin, Program, X};
 const SLOTS: usize = 0;
 const STAGED: usize = 3;
 
-pub fn tiling(plan: &MapPlan) -> Tiling<OPERANDS> {
+#[inline(always)]
+pub fn tiling<'a>(plan: &'a MapPlan) -> Tiling<'a, OPERANDS> {
     match plan.transposed_axis() {
         Some(axis) => {
             let run =
                 TRANSPOSED_RUN.max(TILE / plan.lines.outer[axis].extent / TRANSPOSED_RUN * TRANSPOSED_RUN);
-            Tiling::elementwise(&plan.lines, Some(axis), run)
+            Tiling::elementwise(&plan.lines.outer, &plan.lines.line, Some(axis), run)
         }
-        None => Tiling::elementwise(&plan.lines, bundling_axis(&plan.lines), TILE).woven(),
+        None => Tiling::elementwise(
+            &plan.lines.outer,
+            &plan.lines.line,
+            bundling_axis(&plan.lines.outer, plan.lines.line.extent),
+            TILE,
+        )
+        .woven(),
     }
 }
 
@@ -47,7 +54,7 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
     let overwritten = |input: usize| program.inputs[input].address == plan.out.address;
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
     code.prepare_for(tiling.traffic(1));
-    tiling.for_each_block(plan.out.dtype.size() + cost(program), &|blocks| {
+    tiling.for_each_block(plan.out.dtype.size() + cost(program), |blocks| {
         Workspace::with(|workspace| {
             let mut evaluator =
                 Evaluator::new(isa, program, &code, workspace.scratch, tiling.width * tiling.run);
@@ -81,7 +88,13 @@ impl<'a> Evaluator<'a> {
         elements: usize,
     ) -> Self {
         let buffered = program.inputs.iter().map(|_| None).collect();
-        Self { isa, program, machine: Machine::new(isa, code, scratch[SLOTS], elements), scratch, buffered }
+        Self {
+            isa,
+            program,
+            machine: Machine::new(isa, code, scratch.buffer(SLOTS), elements),
+            scratch,
+            buffered,
+        }
     }
 
     /// A block's values in their compute type, in the fourth buffer.
@@ -112,12 +125,13 @@ impl<'a> Evaluator<'a> {
             let dense = patch.is_packed() || (patch.column_stride == 1 && columns >= PACKED_ROW);
             packed &= patch.is_packed() || !dense;
             // Where the memory just ahead does not lead on to the next block, that block is what to prefetch.
-            let step = next.map(|next| next.offsets[operand] - block.offsets[operand]);
+            let step = next.map(|next| next.offset(operand) - block.offset(operand));
             let jump = step.filter(|&step| !patch.is_packed() || step != (rows * columns) as isize);
             let ahead = jump.map(|step| step * patch.origin.dtype.size() as isize);
             dense.then(|| ahead.map_or_else(|| patch.tile(), |ahead| Tile { ahead, ..patch.tile() }))
         };
-        let staged = |operand: usize, dtype| Tile::packed(self.scratch[STAGED + operand], dtype, columns);
+        let staged =
+            |operand: usize, dtype| Tile::packed(self.scratch.buffer(STAGED + operand), dtype, columns);
 
         let dtype = out.map_or(self.program.dtype().compute(), |out| out.origin.dtype);
         let mut tiles = ArrayVec::<Tile, OPERANDS>::new();

@@ -28,7 +28,7 @@ pub struct Searching<'a> {
 impl Searching<'_> {
     unsafe fn fold(&self, tile: usize, into: Summary, scratch: Scratch) -> (Shape, Tile) {
         let (shape, patch) = (self.tiles)(tile, scratch);
-        let values = patch.read(self.isa, self.folder.input, scratch[0]);
+        let values = patch.read(self.isa, self.folder.input, scratch.buffer(0));
         self.folder.fold(self.isa, shape, values, into);
         (shape, values)
     }

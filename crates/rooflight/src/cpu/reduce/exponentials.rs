@@ -102,9 +102,10 @@ impl Summarize for Exponentiating<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
         let dtype = patch.origin.dtype.compute();
-        let (tile, own) = (patch.read(isa, dtype, scratch[0]), Summary::new(scratch[1], into.lines()));
+        let (tile, own) =
+            (patch.read(isa, dtype, scratch.buffer(0)), Summary::new(scratch.buffer(1), into.lines()));
         Folder::new(Fold::Max, dtype, dtype).fold(isa, shape, tile, own);
-        let discarded = Tile::packed(scratch[2], dtype, 0);
+        let discarded = Tile::packed(scratch.buffer(2), dtype, 0);
         let next = patch.origin.offset(patch.rows as isize * patch.row_stride);
         let next = Patch { origin: next, ..patch }.footprint().unwrap_or(discarded);
         exponentiate(isa, shape, tile, own, discarded, next);

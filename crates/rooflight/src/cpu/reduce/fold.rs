@@ -227,7 +227,7 @@ pub struct Folding<'a> {
 impl Summarize for Folding<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (shape, patch) = (self.tiles)(tile, scratch);
-        self.folder.fold(self.isa, shape, patch.read(self.isa, self.folder.input, scratch[0]), into);
+        self.folder.fold(self.isa, shape, patch.read(self.isa, self.folder.input, scratch.buffer(0)), into);
     }
 
     unsafe fn merge(&self, into: Summary, later: Summary) {

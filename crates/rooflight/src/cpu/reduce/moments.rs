@@ -41,9 +41,9 @@ impl Summarize for Moments<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
         let dtype = patch.origin.dtype;
-        let mut tile = patch.read(isa, dtype, scratch[0]);
+        let mut tile = patch.read(isa, dtype, scratch.buffer(0));
         if let Some(scales) = self.scales {
-            tile = scaled(shape, tile, scales, scratch[1]);
+            tile = scaled(shape, tile, scales, scratch.buffer(1));
         }
         if !self.centred {
             return with_widened!(dtype, |F| vectorize!(isa, |simd| squares::<F, _>(

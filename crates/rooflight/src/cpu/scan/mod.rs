@@ -20,11 +20,11 @@ use super::tiling::{Crew, Tiling};
 use super::tuning::{ENOUGH_BUNDLES, TileLimits};
 use crate::plan::{OUT, Origin, ScanPlan, Walk, X};
 
-struct Job {
+struct Job<'a> {
     isa: Isa,
     out: Origin,
     x: Origin,
-    tiling: Tiling<2>,
+    tiling: Tiling<'a, 2>,
     folder: Folder,
     scanner: Scanner,
     crew: Crew,
@@ -33,17 +33,17 @@ struct Job {
 }
 
 pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
-    let ([out, x], lines) = plan.forwards();
-    let tiling = Tiling::of_lines(&lines, TileLimits::SCAN);
+    let ([out, x], line) = plan.forwards();
+    let tiling = Tiling::of_lines(&plan.lines.outer, &line, TileLimits::SCAN);
     let (bundles, tiles, traffic) =
         (tiling.bundles(), tiling.runs(), tiling.traffic(x.dtype.size() + out.dtype.size()));
-    let segment =
-        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.segment() };
-    let crew = Crew::new(bundles, tiles, segment, traffic);
+    let crew = Crew::new(bundles, tiles, traffic, || {
+        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.segment() }
+    });
     let folder = Folder::new(plan.fold, x.dtype, out.dtype);
     let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
-    let elements = threads.div_ceil(bundles) * segment * tiling.run;
-    let next_segment = (elements as isize).wrapping_mul(lines.line.strides[X] * x.dtype.size() as isize);
+    let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.segment * tiling.run;
+    let next_segment = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
     let job = Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew, next_segment };
     if crew.shared {
         return job.chain(threads);
@@ -58,7 +58,7 @@ pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
     });
 }
 
-impl Job {
+impl Job<'_> {
     /// Segments are claimed in order, so the one that a thread waits for is always being worked on.
     unsafe fn chain(&self, threads: usize) {
         let (bundles, width) = (self.tiling.bundles(), self.tiling.width);
@@ -89,7 +89,7 @@ impl Job {
         let Self { isa, folder, scanner, .. } = *self;
         let (bundle, runs, scratch) =
             (self.tiling.bundle(bundle), self.crew.tiles_of(segment), workspace.scratch);
-        let block = |run| self.tiling.block(bundle, self.tiling.span(run));
+        let block = |run| self.tiling.block(&bundle, self.tiling.span(run));
         let (carry, [_, total, _]) =
             (Summary::new(carry.field(0), bundle.lines), workspace.summaries(bundle.lines));
         let is_last = runs.end == self.crew.tiles;
@@ -101,7 +101,7 @@ impl Job {
         while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != segment) {
             std::thread::yield_now();
         }
-        let carries = Carries { near: scratch[2], far: scratch[3] };
+        let carries = Carries { near: scratch.buffer(2), far: scratch.buffer(3) };
         scanner.start(isa, carries, bundle.lines);
         if segment > 0 {
             convert(
@@ -125,12 +125,12 @@ impl Job {
 
         for block in runs.map(block) {
             let out = block.patch(self.out, OUT);
-            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch[0]);
-            if !is_last && from.address != scratch[0] {
+            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch.buffer(0));
+            if !is_last && from.address != scratch.buffer(0) {
                 // Folding brought this segment into cache, which leaves the memory free to fetch another.
                 from.ahead = self.next_segment;
             }
-            let to = out.room(scanner.dtype, scratch[1]);
+            let to = out.room(scanner.dtype, scratch.buffer(1));
             scanner.scan(isa, block.shape, from, to, carries);
             out.write(isa, to);
         }

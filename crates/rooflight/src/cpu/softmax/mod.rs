@@ -25,7 +25,7 @@ const COST: usize = 8;
 const SHOWN: [usize; 2] = [2, 3];
 
 pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
-    let tiling = &Tiling::of_lines(&plan.lines, TileLimits::EXPONENTIALS);
+    let tiling = &Tiling::of_lines(&plan.lines.outer, &plan.lines.line, TileLimits::EXPONENTIALS);
     let dtype = plan.x.dtype.compute();
     let step = if tiling.walk == Walk::Rows { tiling.along } else { tiling.across }.strides[OUT];
     let in_output = plan.out.dtype == dtype && step == 1 && tiling.runs() > 1;
@@ -59,7 +59,7 @@ pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
 struct Job<'a> {
     isa: Isa,
     plan: &'a SoftmaxPlan,
-    tiling: &'a Tiling<4>,
+    tiling: &'a Tiling<'a, 4>,
     bundle: Bundle<4>,
     dtype: DType,
     /// A row for each tile, with its exponentials, unless they are in the output, and then its maxima.
@@ -94,7 +94,11 @@ impl Job<'_> {
         if self.in_output {
             return block.patch(self.plan.out, OUT).tile();
         }
-        Tile::packed(self.held.map_or(scratch[2], |held| held.row(run)), self.dtype, block.shape.columns)
+        Tile::packed(
+            self.held.map_or(scratch.buffer(2), |held| held.row(run)),
+            self.dtype,
+            block.shape.columns,
+        )
     }
 
     fn held_maxima(&self, run: usize) -> Option<Origin> {
@@ -106,27 +110,31 @@ impl Job<'_> {
     /// Leaves a run's exponentials, or for the logarithm its logits, in its values. Returns its summary.
     unsafe fn evaluate(&self, run: usize, needs_totals: bool, scratch: Scratch) -> Summary {
         let Self { isa, plan, dtype, .. } = *self;
-        let (span, own) = (self.shown(run), Summary::new(scratch[3], self.bundle.lines));
+        let (span, own) = (self.shown(run), Summary::new(scratch.buffer(3), self.bundle.lines));
         if span.is_empty() {
             with_format!(dtype, [F32: f32, F64: f64], |T| for line in 0..own.lines() {
                 (*own.field::<T>(MAXIMUM).add(line), *own.field::<T>(TOTAL).add(line)) = (T::NEG_INFINITY, 0.0);
             });
             return own;
         }
-        let block = self.tiling.block(self.bundle, span.clone());
+        let block = self.tiling.block(&self.bundle, span.clone());
         let (shape, x, values) = (block.shape, block.patch(plan.x, X), self.values(run, &block, scratch));
-        let mut logits =
-            Logits { shape, from: x.read(isa, plan.x.dtype, scratch[0]), to: values, scale: plan.scale };
+        let mut logits = Logits {
+            shape,
+            from: x.read(isa, plan.x.dtype, scratch.buffer(0)),
+            to: values,
+            scale: plan.scale,
+        };
         if let Some(cap) = plan.softcap {
             logits = logits.capped(isa, cap);
         }
-        let mask = plan
-            .mask
-            .map(|mask| (block.patch(mask, SoftmaxPlan::MASK).read(isa, dtype, scratch[1]), mask.dtype));
+        let mask = plan.mask.map(|mask| {
+            (block.patch(mask, SoftmaxPlan::MASK).read(isa, dtype, scratch.buffer(1)), mask.dtype)
+        });
         let shown = plan.causal.map(|_| self.bounds(&span, own));
         logits.store(isa, Filter { mask, shown }, own);
         if needs_totals {
-            let discarded = Tile::packed(scratch[0], dtype, 0);
+            let discarded = Tile::packed(scratch.buffer(0), dtype, 0);
             // Each of the two operands is fetched during a pass of its own, which keeps memory busy for longer.
             let next = if self.in_output {
                 self.after(run, block.patch(plan.out, OUT), OUT)
@@ -174,7 +182,8 @@ impl Job<'_> {
         let maxima = self
             .held_maxima(run)
             .unwrap_or_else(|| self.evaluate(run, !self.plan.log, scratch).origin(MAXIMUM, dtype));
-        let [wide, factors] = [scratch[0], scratch[3]].map(|buffer| Summary::new(buffer, totals.lines()));
+        let [wide, factors] =
+            [scratch.buffer(0), scratch.buffer(3)].map(|buffer| Summary::new(buffer, totals.lines()));
         wide.copy_from(totals);
         convert(isa, maxima, wide.origin(MAXIMUM, DType::F64), totals.lines());
         kernels::factors(isa, DType::F64, self.plan.log, wide, Some(totals));
@@ -189,11 +198,11 @@ impl Job<'_> {
             [(span.start..shown.start, false), (shown.clone(), true), (shown.end..span.end, false)]
         {
             if !part.is_empty() {
-                let block = self.tiling.block(self.bundle, part);
+                let block = self.tiling.block(&self.bundle, part);
                 let out = block.patch(self.plan.out, OUT);
                 let (from, to) = (
                     is_shown.then(|| self.values(run, &block, scratch)),
-                    out.room(out.origin.dtype, scratch[1]),
+                    out.room(out.origin.dtype, scratch.buffer(1)),
                 );
                 kernels::rescale(self.isa, block.shape, from, to, self.plan.log, factors);
                 out.write(self.isa, to);

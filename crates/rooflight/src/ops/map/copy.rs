@@ -38,7 +38,7 @@ impl Cast {
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         call.input("x", x)?;
-        let Some(mut out) = call.output(self.dtype, x.shape())? else { return Ok(()) };
+        let Some(&(mut out)) = call.output(self.dtype, x.shape())? else { return Ok(()) };
         let mut x = *x;
         if x.dtype() == out.dtype() {
             (x, out) = (as_bits(x), as_bits(out));
@@ -98,5 +98,5 @@ impl Fill {
 pub(in crate::ops) fn fill(call: &mut Call<'_>, value: Scalar, dtype: DType, shape: &[usize]) -> Result<()> {
     let mut expression = Expression::default();
     expression.scalar(value, dtype)?;
-    call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call, &out))
+    call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call, out))
 }

@@ -3,9 +3,9 @@
 use arrayvec::ArrayVec;
 
 use super::{Operand, Source};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::ops::{Call, check_floats};
-use crate::plan::{Draw, Lines, MAX_INPUTS, MapPlan, NodeId, OPERANDS, OUT, Origin, Program, Step, X};
+use crate::plan::{Draw, Lines, MAX_INPUTS, MapPlan, NodeId, OUT, Origin, Program, Step, X};
 use crate::view::Region;
 use crate::{DType, Layout, MAX_RANK, Moments, Scalar};
 
@@ -13,12 +13,10 @@ use crate::{DType, Layout, MAX_RANK, Moments, Scalar};
 pub struct Expression<'a> {
     pub program: Program,
     layouts: ArrayVec<&'a Layout, { MAX_INPUTS + 1 }>,
-    /// What the inputs so far broadcast to.
-    pub shape: ArrayVec<usize, MAX_RANK>,
+    /// What the inputs so far broadcast to is the last `rank` of these.
+    extents: [usize; MAX_RANK],
+    rank: usize,
 }
-
-/// Those of each operand, along the axes of the broadcast shape.
-pub type Strides = [[isize; MAX_RANK]; OPERANDS];
 
 impl From<Program> for Expression<'_> {
     fn from(program: Program) -> Self {
@@ -27,6 +25,7 @@ impl From<Program> for Expression<'_> {
 }
 
 impl<'a> Expression<'a> {
+    #[inline(always)]
     pub(in crate::ops) fn input(&mut self, call: &Call<'_>, name: &str, input: &'a Region) -> Result<NodeId> {
         call.input(name, input)?;
         self.broadcast_with(name, &input.layout)?;
@@ -55,21 +54,38 @@ impl<'a> Expression<'a> {
         Ok(self.program.push_draw(draw))
     }
 
+    pub fn shape(&self) -> &[usize] {
+        &self.extents[MAX_RANK - self.rank..]
+    }
+
+    #[inline(always)]
     fn broadcast_with(&mut self, name: &str, layout: &'a Layout) -> Result<()> {
-        self.shape = broadcast(&self.shape, layout.shape()).ok_or_else(|| {
-            error!(
-                Argument,
-                "{name} has shape {:?}, which does not broadcast with {:?}",
-                layout.shape(),
-                self.shape
-            )
-        })?;
+        let mut pairs = self.shape().iter().rev().zip(layout.shape().iter().rev());
+        ensure!(
+            pairs.all(|(&known, &own)| known == own || known == 1 || own == 1),
+            Argument,
+            "{name} has shape {:?}, which does not broadcast with {:?}",
+            layout.shape(),
+            self.shape()
+        );
+        for (from_end, (extent, &own)) in
+            self.extents.iter_mut().rev().zip(layout.shape().iter().rev()).enumerate()
+        {
+            if from_end >= self.rank || *extent == 1 {
+                *extent = own;
+            }
+        }
+        self.rank = self.rank.max(layout.rank());
         self.layouts.push(layout);
         Ok(())
     }
 
     /// Puts first the input with the most elements of its own, so that a pass with no output follows its memory.
+    #[inline]
     pub fn lead_with_largest(&mut self) {
+        if self.layouts.len() < 2 {
+            return;
+        }
         let size = |&input: &usize| {
             let axes = self.layouts[input].shape().iter().zip(self.layouts[input].strides());
             let own: usize = axes.map(|(&extent, &stride)| if stride == 0 { 1 } else { extent }).product();
@@ -81,13 +97,10 @@ impl<'a> Expression<'a> {
         }
     }
 
-    /// With zeros for the output.
-    pub fn strides(&self, shape: &[usize]) -> Strides {
-        let mut strides = [[0; MAX_RANK]; OPERANDS];
-        for (strides, layout) in strides[X..].iter_mut().zip(&self.layouts) {
-            *strides = layout.broadcast_strides(shape).expect("each input broadcasts to the shape");
-        }
-        strides
+    /// An input's stride along an axis of a shape of `rank` axes. Inputs are operands from [`X`] on.
+    #[inline(always)]
+    pub fn stride(&self, operand: usize, rank: usize, axis: usize) -> isize {
+        self.layouts.get(operand - X).map_or(0, |layout| layout.broadcast_stride(rank, axis))
     }
 
     pub fn scalar(&mut self, value: Scalar, dtype: DType) -> Result<NodeId> {
@@ -96,6 +109,7 @@ impl<'a> Expression<'a> {
     }
 
     /// A tensor that must have `dtype`, or a scalar that takes it.
+    #[inline(always)]
     pub(super) fn operand(
         &mut self,
         call: &Call<'_>,
@@ -119,21 +133,16 @@ impl<'a> Expression<'a> {
 
     /// Stores the last node in the call's output.
     pub(in crate::ops) fn run(&self, call: &mut Call<'_>, dtype: DType) -> Result<()> {
-        call.output(dtype, &self.shape)?.map_or(Ok(()), |out| self.store(call, &out))
+        call.output(dtype, self.shape())?.map_or(Ok(()), |out| self.store(call, out))
     }
 
     /// Stores the last node in `out`: the call's output, or its bits under another dtype.
     pub(super) fn store(&self, call: &Call<'_>, out: &Region) -> Result<()> {
-        let inputs = self.strides(out.shape());
-        let strides =
-            std::array::from_fn(
-                |operand| if operand == OUT { out.layout.strides() } else { &inputs[operand] },
-            );
-        let plan = MapPlan {
-            out: out.origin,
-            program: &self.program,
-            lines: Lines::elementwise(out.shape(), strides),
-        };
+        let mut plan = MapPlan { out: out.origin, program: &self.program, lines: Lines::default() };
+        plan.lines.lay_elementwise(out.shape(), |operand, axis| match operand {
+            OUT => out.layout.strides()[axis],
+            _ => self.stride(operand, out.layout.rank(), axis),
+        });
         // SAFETY: see `Call`.
         unsafe { call.backend().map(&plan) }
     }
@@ -141,16 +150,16 @@ impl<'a> Expression<'a> {
     pub(in crate::ops) fn moments(mut self, call: &Call<'_>) -> Result<Moments> {
         let dtype = self.program.dtype();
         check_floats("x", dtype)?;
-        if Layout::contiguous(&self.shape)?.is_empty() {
+        if Layout::contiguous(self.shape())?.is_empty() {
             return Ok(Moments::default());
         }
         self.lead_with_largest();
-        let mut strides = self.strides(&self.shape);
-        strides[OUT] = strides[X];
-        let lines = Lines::elementwise(&self.shape, strides.each_ref().map(|own| &own[..]));
         let out = Origin { address: std::ptr::null_mut(), dtype: dtype.compute() };
+        let mut plan = MapPlan { out, program: &self.program, lines: Lines::default() };
+        plan.lines
+            .lay_elementwise(self.shape(), |operand, axis| self.stride(operand.max(X), self.rank, axis));
         // SAFETY: see `Call`.
-        unsafe { call.backend().moments(&MapPlan { out, program: &self.program, lines }) }
+        unsafe { call.backend().moments(&plan) }
     }
 }
 
@@ -162,17 +171,4 @@ impl Operand<'_> {
             Source::Scalar(_) => None,
         }
     }
-}
-
-fn broadcast(a: &[usize], b: &[usize]) -> Option<ArrayVec<usize, MAX_RANK>> {
-    let (long, short) = if a.len() > b.len() { (a, b) } else { (b, a) };
-    let mut shape: ArrayVec<_, _> = long.iter().copied().collect();
-    for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        if *extent == 1 {
-            *extent = other;
-        } else if other != 1 && other != *extent {
-            return None;
-        }
-    }
-    Some(shape)
 }

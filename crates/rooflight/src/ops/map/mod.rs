@@ -52,6 +52,7 @@ impl From<Scalar> for Operand<'_> {
 macro_rules! operands_from_views {
     ($($type:ty),*) => {$(
         impl<'a> From<$type> for Operand<'a> {
+            #[inline]
             fn from(view: $type) -> Self {
                 Self(Source::View(view.into()))
             }
