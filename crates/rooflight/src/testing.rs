@@ -34,7 +34,7 @@ pub fn kernels_compiled() -> usize {
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
-/// lesser instruction sets, CUDA's kernels for older chips and for 64-bit indices, or wgpu's without subgroups
+/// lesser instruction sets and streaming stores, CUDA's kernels for older chips and for 64-bit indices, or wgpu's without subgroups
 /// and with scans whose slices stall.
 pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
     #[cfg(feature = "cuda")]
@@ -46,7 +46,10 @@ pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
         return Ok(wgpu.forced_paths());
     }
     debug_assert!(device.is_cpu());
-    Ok(Cpu::lesser().into_iter().map(|(name, cpu)| (name, Device::new(Place::Host, Arc::new(cpu)))).collect())
+    Ok(Cpu::forced_paths()
+        .into_iter()
+        .map(|(name, cpu)| (name, Device::new(Place::Host, Arc::new(cpu))))
+        .collect())
 }
 
 /// A device that only compiles the kernels that calls on it would launch on a chip of this compute capability,

@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, Layout as Block, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rooflight::{
-    Binary, DType, Device, Expr, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Scan, Softmax, Tensor,
-    Unary, View,
+    Binary, DType, Device, Expr, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax,
+    Tensor, Unary, View,
 };
 
 const THREADS: usize = 3;
@@ -54,6 +54,12 @@ fn each_op(dtype: DType, [rows, length]: [usize; 2], mut check: impl FnMut(Op<'_
     check(("layer_norm", &mut || LayerNorm::new(1e-5).bias(&weight).run_into(cpu, &x, &mut out)));
     check(("rope", &mut || Rope::new(&table, &table).run_into(cpu, &x, &mut out)));
     check(("normal", &mut || Random::normal(3).run_into(cpu, &mut out)));
+    // Sampling allocates its lists, and has a limit on the length. A hot row makes every token a candidate.
+    if rows > 1 && length <= 1 << 18 {
+        let mut tokens = Tensor::zeros(cpu, DType::I64, &[rows])?;
+        let hot = Sample::new(1, 0).temperature(100.0).top_k(length as u64 - 1).top_p(0.99);
+        check(("sample", &mut || hot.run_into(cpu, &x, &mut tokens)));
+    }
     for (axis, kept) in [(1, rows), (0, length)] {
         let (mut values, mut indices) =
             (Tensor::zeros(cpu, dtype, &[kept])?, Tensor::zeros(cpu, DType::I64, &[kept])?);
@@ -83,7 +89,7 @@ fn small_calls_allocate_nothing_and_large_ones_little() -> Result<()> {
         })?;
     }
     for dtype in [DType::F32, DType::BF16] {
-        for shape in [[1, 1 << 22], [14, 300_000], [2048, 2048], [1 << 20, 4]] {
+        for shape in [[1, 1 << 22], [14, 300_000], [16, 1 << 18], [2048, 2048], [1 << 20, 4]] {
             each_op(dtype, shape, |(name, op)| {
                 // New threads have no buffers yet.
                 let pool = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build().unwrap();

@@ -20,6 +20,7 @@ mod sample;
 mod scan;
 mod simd;
 mod softmax;
+mod streaming;
 mod summary;
 mod tile;
 mod tiling;
@@ -33,23 +34,42 @@ use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
-    SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, Origin, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan,
+    ScanPlan, SoftmaxPlan,
 };
 
 const ALIGNMENT: usize = 64;
 
-pub(crate) struct Cpu(Isa);
+pub(crate) struct Cpu {
+    isa: Isa,
+    /// Outputs of this many bytes or more are streamed.
+    streamed_bytes: usize,
+}
 
 impl Cpu {
     pub fn best() -> Self {
-        Self(Isa::available().next().unwrap_or(Isa::Baseline))
+        let streamed_bytes = if streaming::gains() { tuning::STREAMED_BYTES } else { usize::MAX };
+        Self { isa: Isa::available().next().unwrap_or(Isa::Baseline), streamed_bytes }
     }
 
-    /// The instruction sets below the best that this machine has, by name.
+    /// The instruction sets below the best that this machine has, and the best with all streamed that can be.
     #[cfg(feature = "testing")]
-    pub fn lesser() -> Vec<(&'static str, Self)> {
-        Isa::available().skip(1).map(|isa| (isa.name(), Self(isa))).collect()
+    pub fn forced_paths() -> Vec<(&'static str, Self)> {
+        let lesser = Isa::available().skip(1).map(|isa| (isa.name(), Self { isa, ..Self::best() }));
+        let streamed =
+            cfg!(target_arch = "x86_64").then(|| ("streamed", Self { streamed_bytes: 0, ..Self::best() }));
+        lesser.chain(streamed).collect()
+    }
+
+    /// Tells `work` whether to stream `count` elements to `out`. Those of an input are in cache already.
+    #[inline(always)]
+    fn writing(&self, out: Origin, count: usize, inputs: &[Origin], work: impl FnOnce(bool)) {
+        let streams = count * out.dtype.size() >= self.streamed_bytes
+            && inputs.iter().all(|input| input.address != out.address);
+        work(streams);
+        if streams {
+            streaming::fence();
+        }
     }
 }
 
@@ -57,7 +77,7 @@ impl Cpu {
 macro_rules! families {
     ($($family:ident: $plan:ty),*) => {$(
         unsafe fn $family(&self, plan: &$plan) -> Result<()> {
-            $family::run(self.0, plan);
+            $family::run(self, plan);
             Ok(())
         }
     )*};
@@ -66,7 +86,7 @@ macro_rules! families {
 impl Backend for Cpu {
     fn description(&self) -> String {
         let threads = rayon::current_num_threads();
-        format!("CPU with {}, {threads} thread{}", self.0.name(), if threads == 1 { "" } else { "s" })
+        format!("CPU with {}, {threads} thread{}", self.isa.name(), if threads == 1 { "" } else { "s" })
     }
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
@@ -103,11 +123,11 @@ impl Backend for Cpu {
         random: RandomPlan, sample: SamplePlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
-        Ok(moments::run(self.0, plan))
+        Ok(moments::run(self.isa, plan))
     }
 
     unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
-        Ok(paths::run(self.0, plan))
+        Ok(paths::run(self.isa, plan))
     }
 
     fn launch_bounds(&self) -> LaunchBounds {

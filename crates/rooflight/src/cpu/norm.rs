@@ -1,14 +1,17 @@
 //! RMS norm and layer norm: a pass for each line's moments in f64, then one that writes it while it is in cache.
 //! A residual is added in a pass before those, which then find the sum in cache too.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
-use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES};
+use super::Cpu;
+use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES, measure_tile};
 use super::simd::math::power_of_two;
 use super::simd::{At, Floats, Format, Isa, Real, Shape, each_vector, sweep, vectorize, with_format};
 use super::summary::{Scratch, Summary, Workspace};
 use super::tile::{Patch, Tile};
-use super::tiling::{Bundle, Crew, Tiling};
+use super::tiling::{Bundle, Crew, Tiling, lone_row};
 use super::tuning::TileLimits;
 use crate::DType;
 use crate::plan::{NormPlan, OUT, Origin, Residual, Vector, X};
@@ -22,6 +25,7 @@ struct Job<'a> {
     tiling: Tiling<'a, 4>,
     /// What is normalised, with its place among the strides.
     source: (Origin, usize),
+    streams: bool,
 }
 
 /// The weights and biases of one run, in the compute type.
@@ -32,7 +36,52 @@ struct Affine {
     weight_offset: f64,
 }
 
-pub unsafe fn run(isa: Isa, plan: &NormPlan) {
+impl Affine {
+    /// Uses the third and fourth buffers, which nothing else does.
+    #[inline(always)]
+    unsafe fn read(isa: Isa, plan: &NormPlan, span: Range<usize>, scratch: Scratch) -> Self {
+        let read = |Vector { origin, stride }, buffer| {
+            Patch::line(origin.offset(span.start as isize * stride), span.len(), stride).read(
+                isa,
+                plan.x.dtype.compute(),
+                buffer,
+            )
+        };
+        static ONES: (f32, f64) = (1.0, 1.0);
+        let one = match plan.x.dtype {
+            DType::F64 => Origin { address: (&raw const ONES.1).cast_mut().cast(), dtype: DType::F64 },
+            _ => Origin { address: (&raw const ONES.0).cast_mut().cast(), dtype: DType::F32 },
+        };
+        let weight = read(plan.weight.unwrap_or(Vector { origin: one, stride: 0 }), scratch.buffer(2));
+        Self {
+            weight,
+            bias: plan.bias.map(|bias| read(bias, scratch.buffer(3))),
+            weight_offset: plan.weight_offset,
+        }
+    }
+}
+
+pub unsafe fn run(cpu: &Cpu, plan: &NormPlan) {
+    let is_plain = plan.residual.is_none() && plan.x.dtype != DType::F64;
+    if let Some(shape) = lone_row(&plan.lines, &[OUT, X], TileLimits::BUFFERED).filter(|_| is_plain) {
+        return Workspace::with(|workspace| one_tile(cpu.isa, plan, shape, workspace));
+    }
+    let inputs = [plan.x, plan.residual.map_or(plan.x, |residual| residual.addend)];
+    cpu.writing(plan.out, plan.lines.count(), &inputs, |streams| tiled(cpu.isa, plan, streams));
+}
+
+/// The passes of [`tiled`], for a lone row of f32 or of halves.
+#[inline(always)]
+unsafe fn one_tile(isa: Isa, plan: &NormPlan, shape: Shape, workspace: Workspace) {
+    let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
+    let [moments, factors, _] = workspace.summaries(1);
+    measure_tile(isa, plan.centred, shape, from, moments);
+    Statistics::new(plan, moments).single_factors(factors);
+    normalize(isa, shape, from, to, factors, Affine::read(isa, plan, 0..shape.columns, workspace.scratch));
+}
+
+#[inline(never)]
+unsafe fn tiled(isa: Isa, plan: &NormPlan, streams: bool) {
     let (source, operands) =
         plan.residual.map_or(((plan.x, X), 2), |residual| ((residual.sum, NormPlan::SUM), 4));
     let job = Job {
@@ -40,6 +89,7 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
         plan,
         tiling: Tiling::of_lines(&plan.lines.outer, &plan.lines.line, TileLimits::BUFFERED),
         source,
+        streams,
     };
     let tiling = &job.tiling;
     tiling.for_each_bundle(
@@ -47,7 +97,8 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
         tiling.traffic(operands * plan.x.dtype.size()),
         &|bundles, crew| {
             Workspace::with(|workspace| {
-                let whole = (crew.tiles == 1).then(|| job.affine(0, workspace.scratch));
+                let whole =
+                    (crew.tiles == 1).then(|| Affine::read(isa, plan, tiling.span(0), workspace.scratch));
                 for bundle in bundles.map(|number| tiling.bundle(number)) {
                     if let Some(residual) = plan.residual {
                         crew.for_each(workspace, &|runs, scratch| {
@@ -61,7 +112,7 @@ pub unsafe fn run(isa: Isa, plan: &NormPlan) {
                                 bundle,
                                 run,
                                 factors,
-                                whole.unwrap_or_else(|| job.affine(run, scratch)),
+                                whole.unwrap_or_else(|| Affine::read(isa, plan, tiling.span(run), scratch)),
                                 scratch,
                             );
                         }
@@ -79,32 +130,9 @@ impl Job<'_> {
         let x = block.patch(self.plan.x, X).read(isa, dtype, scratch.buffer(0));
         let addend = block.patch(residual.addend, NormPlan::ADDEND).read(isa, dtype, scratch.buffer(1));
         let sum = block.patch(residual.sum, NormPlan::SUM);
-        let to = sum.room(dtype, scratch.buffer(0));
+        let to = sum.room(dtype, scratch.buffer(0), false);
         with_format!(dtype, |F| vectorize!(isa, |simd| add::<F, _>(simd, block.shape, [x, addend], to)));
         sum.write(isa, to);
-    }
-
-    /// Uses the third and fourth buffers, which nothing else does.
-    unsafe fn affine(&self, run: usize, scratch: Scratch) -> Affine {
-        let (plan, span) = (self.plan, self.tiling.span(run));
-        let read = |Vector { origin, stride }, buffer| {
-            Patch::line(origin.offset(span.start as isize * stride), span.len(), stride).read(
-                self.isa,
-                plan.x.dtype.compute(),
-                buffer,
-            )
-        };
-        static ONES: (f32, f64) = (1.0, 1.0);
-        let one = match plan.x.dtype {
-            DType::F64 => Origin { address: (&raw const ONES.1).cast_mut().cast(), dtype: DType::F64 },
-            _ => Origin { address: (&raw const ONES.0).cast_mut().cast(), dtype: DType::F32 },
-        };
-        let weight = read(plan.weight.unwrap_or(Vector { origin: one, stride: 0 }), scratch.buffer(2));
-        Affine {
-            weight,
-            bias: plan.bias.map(|bias| read(bias, scratch.buffer(3))),
-            weight_offset: plan.weight_offset,
-        }
     }
 
     /// Four factors for each line of a bundle, in the compute type, such that `(x a + b) c + d` is normalised.
@@ -117,12 +145,7 @@ impl Job<'_> {
         let measure = |scales| {
             crew.summarize(&Moments { isa, tiles, centred: plan.centred, scales }, bundle.lines, workspace)
         };
-        let lines = Statistics {
-            moments: measure(None),
-            centred: plan.centred,
-            eps: plan.eps,
-            count: self.tiling.along.extent as f64,
-        };
+        let lines = Statistics::new(plan, measure(None));
         let [_, factors, _] = workspace.summaries(bundle.lines);
         if plan.x.dtype != DType::F64 {
             vectorize!(isa, |simd| lines.single_factors(factors));
@@ -156,11 +179,9 @@ impl Job<'_> {
         let (shape, out) = (block.shape, block.patch(self.plan.out, OUT));
         let (from, to) = (
             block.patch(self.source.0, self.source.1).read(isa, dtype, scratch.buffer(0)),
-            out.room(dtype, scratch.buffer(1)),
+            out.room(dtype, scratch.buffer(1), self.streams),
         );
-        with_format!(dtype, |F| vectorize!(isa, |simd| normalize::<F, _>(
-            simd, shape, from, to, factors, affine
-        )));
+        normalize(isa, shape, from, to, factors, affine);
         out.write(isa, to);
     }
 }
@@ -175,6 +196,11 @@ struct Statistics {
 }
 
 impl Statistics {
+    #[inline(always)]
+    fn new(plan: &NormPlan, moments: Summary) -> Self {
+        Self { moments, centred: plan.centred, eps: plan.eps, count: plan.lines.line.extent as f64 }
+    }
+
     #[inline(always)]
     unsafe fn field(self, field: usize, line: usize) -> f64 {
         if self.centred || field == SQUARES { *self.moments.field::<f64>(field).add(line) } else { 0.0 }
@@ -260,8 +286,14 @@ unsafe fn add<F: Format<Lane: Real>, S: Simd>(simd: S, shape: Shape, [a, b]: [Ti
     }
 }
 
+unsafe fn normalize(isa: Isa, shape: Shape, from: Tile, to: Tile, factors: Summary, affine: Affine) {
+    with_format!(to.dtype, |F| vectorize!(isa, |simd| normalize_as::<F, _>(
+        simd, shape, from, to, factors, affine
+    )));
+}
+
 #[inline(always)]
-unsafe fn normalize<F: Format<Lane: Real>, S: Simd>(
+unsafe fn normalize_as<F: Format<Lane: Real>, S: Simd>(
     simd: S,
     shape: Shape,
     from: Tile,

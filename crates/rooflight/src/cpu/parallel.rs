@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::streaming;
 use super::tuning::{CLAIM_BYTES, PARALLEL_BYTES};
 
 /// The threads that work of this much traffic deserves.
@@ -15,7 +16,10 @@ pub fn threads_for(bytes: usize) -> usize {
 pub fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
     rayon::in_place_scope(|scope| {
         for _ in 1..threads {
-            scope.spawn(|_| work());
+            scope.spawn(|_| {
+                work();
+                streaming::fence();
+            });
         }
         work();
     });

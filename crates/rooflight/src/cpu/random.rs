@@ -4,6 +4,7 @@ use std::f64::consts::{LN_2, TAU};
 
 use fearless_simd::prelude::*;
 
+use super::Cpu;
 use super::simd::math::{self, Reals, power_of_two};
 use super::simd::{Format, Isa, each_vector, prefetch, read, vectorize, with_format};
 use super::summary::{Scratch, Workspace};
@@ -18,7 +19,7 @@ use crate::plan::{
 /// The elements made at a time: few enough that the stores of one batch drain while the next is computed.
 const BATCH: usize = 512;
 
-pub unsafe fn run(isa: Isa, plan: &RandomPlan) {
+pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
     // Along the innermost outer axis, the lines of a tile are neighbours in the stream.
     let tiling =
         Tiling::elementwise(&plan.lines.outer, &plan.lines.line, plan.lines.outer.len().checked_sub(1), TILE);

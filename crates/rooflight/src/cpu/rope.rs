@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::Cpu;
 use super::simd::{At, Floats, Format, Isa, Real, each_vector, vectorize, with_format};
 use super::summary::{Scratch, Workspace};
 use super::tile::{Patch, Tile};
@@ -10,11 +11,13 @@ use super::tuning::{MAX_LINES, TILE};
 use crate::DType;
 use crate::plan::{Axis, OUT, Origin, RopePlan, X};
 
-pub unsafe fn run(isa: Isa, plans: &[RopePlan]) {
-    plans.iter().for_each(|plan| run_one(isa, plan));
+pub unsafe fn run(cpu: &Cpu, plans: &[RopePlan]) {
+    for plan in plans {
+        cpu.writing(plan.out, plan.lines.count(), &[plan.x], |streams| run_one(cpu.isa, plan, streams));
+    }
 }
 
-unsafe fn run_one(isa: Isa, plan: &RopePlan) {
+unsafe fn run_one(isa: Isa, plan: &RopePlan, streams: bool) {
     let line = plan.lines.line;
     let (across, bytes) = (bundling_axis(&plan.lines.outer, plan.lines.line.extent), 2 * plan.x.dtype.size());
     if plan.pairs > 0 {
@@ -27,7 +30,7 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan) {
         tiling.width = tiling.width.min(TILE / 2 / tiling.run).min(MAX_LINES);
         tiling.for_each_block(2 * bytes, |blocks| {
             Workspace::with(|workspace| {
-                blocks.for_each(|block| rotate_block(isa, plan, &block, workspace.scratch))
+                blocks.for_each(|block| rotate_block(isa, plan, &block, streams, workspace.scratch))
             });
         });
     }
@@ -42,7 +45,7 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan) {
     }
 }
 
-unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scratch) {
+unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: bool, scratch: Scratch) {
     let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
     let half = size_of::<f64>() * TILE / 2;
     let tables = [0, 1].map(|table| {
@@ -63,7 +66,8 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scr
     };
     let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
     if plan.interleaved {
-        let (from, to) = (x[0].read(isa, dtype, scratch.buffer(0)), out[0].room(dtype, scratch.buffer(1)));
+        let (from, to) =
+            (x[0].read(isa, dtype, scratch.buffer(0)), out[0].room(dtype, scratch.buffer(1), streams));
         with_format!(dtype, |F| vectorize!(isa, |simd| interleaved::<F, _>(
             simd,
             [rows, pairs],
@@ -74,7 +78,7 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, scratch: Scr
         out[0].write(isa, to);
     } else {
         let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch.buffer(0).add(part * half)));
-        let to = [0, 1].map(|part| out[part].room(dtype, scratch.buffer(1).add(part * half)));
+        let to = [0, 1].map(|part| out[part].room(dtype, scratch.buffer(1).add(part * half), streams));
         with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, [rows, pairs], from, tables, to)));
         out[0].write(isa, to[0]);
         out[1].write(isa, to[1]);

@@ -67,16 +67,34 @@ impl Summary {
             |line, count| {
                 let [mut own, mut others] = [[V::splat(simd, Default::default()); N]; 2];
                 for field in 0..N {
-                    own[field] =
-                        V::Element::load(simd, self.field::<V::Element>(field).add(line).cast(), count);
-                    others[field] =
-                        V::Element::load(simd, other.field::<V::Element>(field).add(line).cast(), count);
+                    own[field] = self.load(simd, field, line, count);
+                    others[field] = other.load(simd, field, line, count);
                 }
-                for (field, updated) in function(own, others).into_iter().enumerate() {
-                    V::Element::store(self.field::<V::Element>(field).add(line).cast(), count, updated);
+                let updated = function(own, others);
+                #[expect(clippy::needless_range_loop, reason = "an iterator keeps the vectors in memory")]
+                for field in 0..N {
+                    let to = self.field::<V::Element>(field).add(line);
+                    if count == 1 {
+                        *to = updated[field][0]
+                    } else {
+                        V::Element::store(to.cast(), count, updated[field])
+                    }
                 }
             },
         );
+    }
+
+    /// A single line's entry has only just been stored, and a masked load would have to wait for that to reach the cache.
+    #[inline(always)]
+    unsafe fn load<S: Simd, V: SimdBase<S, Element: Lane>>(
+        self,
+        simd: S,
+        field: usize,
+        line: usize,
+        count: usize,
+    ) -> V {
+        let from = self.field::<V::Element>(field).add(line);
+        if count == 1 { V::splat(simd, *from) } else { V::Element::load(simd, from.cast(), count) }
     }
 
     pub unsafe fn copy_from(self, other: Self) {

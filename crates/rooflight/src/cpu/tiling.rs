@@ -10,7 +10,7 @@ use super::parallel;
 use super::simd::Shape;
 use super::tile::Patch;
 use super::tuning::*;
-use crate::plan::{Axis, Origin, Walk, X, advance};
+use crate::plan::{Axis, Lines, Origin, Walk, X, advance};
 
 pub struct Tiling<'a, const N: usize> {
     /// The outer axes on either side of `across`.
@@ -76,6 +76,20 @@ impl<const N: usize> Block<'_, N> {
 #[inline]
 pub fn bundling_axis<const N: usize>(outer: &[Axis<N>], length: usize) -> Option<usize> {
     (0..outer.len()).max_by_key(|&axis| (outer[axis].extent * length).min(TILE / 16))
+}
+
+/// The shape of lines that are one row, dense in these operands, which [`Tiling::of_lines`] would make one tile.
+///
+/// A family may run its kernels on that directly: cutting and sharing take longer than they do.
+#[inline(always)]
+pub fn lone_row<const N: usize>(
+    Lines { outer, line }: &Lines<N>,
+    operands: &[usize],
+    limits: TileLimits,
+) -> Option<Shape> {
+    let fits = line.extent > limits.short && line.extent <= limits.rows;
+    (outer.is_empty() && fits && operands.iter().all(|&operand| line.strides[operand] == 1))
+        .then(|| Shape::new(Walk::Rows, 1, line.extent))
 }
 
 // These two spare a small call its divisions, which would take a third of its time.
@@ -308,7 +322,6 @@ impl Crew {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Lines;
 
     const LIMITS: [TileLimits; 4] =
         [TileLimits::BUFFERED, TileLimits::UNBUFFERED, TileLimits::SCAN, TileLimits::EXPONENTIALS];

@@ -9,6 +9,10 @@ pub const CLAIM_BYTES: usize = 1 << 17;
 /// How far ahead of their loads and stores the kernels prefetch.
 pub const PREFETCH_BYTES: usize = 2048;
 pub const CACHE_LINE: usize = 64;
+/// The least output that is streamed. With its input it fills a last cache of 32 MiB, so it would not be found there.
+pub const STREAMED_BYTES: usize = 16 << 20;
+/// What a map computes before it streams that out. With more, its reads and its writes would take turns.
+pub const STREAMED_PIECE: usize = 2048;
 
 /// The elements that a buffer holds, and so the most in a tile that passes through one.
 pub const TILE: usize = 4096;
@@ -22,7 +26,7 @@ pub const ROW_STEP: usize = 4 * MAX_LANES;
 pub const ROW_GROUP: usize = 8;
 
 /// Lines up to this long are transposed, so that each takes a lane rather than part of a vector.
-pub const SHORT_LINE: usize = 32;
+pub const SHORT_LINE: usize = 2 * MAX_LANES - 1;
 /// The same for a fold or a scan, whose work at the end of a row costs less than transposing a whole vector.
 pub const SHORT_FOLDED_LINE: usize = MAX_LANES - 1;
 /// The elements in a tile of such lines. Its transposed copies must stay in L1.
@@ -47,10 +51,16 @@ pub const MAX_PARTIALS: usize = 1 << 15;
 pub const ENOUGH_BUNDLES: usize = 32;
 /// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
 pub const SCAN_GROUP: usize = 8;
+/// The vectors of halves that are summed in f32. No element then passes through more than 25 additions.
+pub const NARROW_VECTORS: usize = 64;
+/// An argmax stops at what it seeks in a row this long. In a shorter one that would not repay the missed branch.
+pub const SOUGHT_ROW: usize = 256;
 /// The most that a softmax keeps of a bundle's exponentials. Past it, they are computed twice.
 pub const HELD_BYTES: usize = 5 << 18;
 /// The logits of which sampling keeps one peak, and which it can then skip together.
 pub const SAMPLE_CHUNK: usize = 256;
+/// The most logits that sampling lists. With more candidates it first narrows them down, in passes over the row.
+pub const MAX_CANDIDATES: usize = 1 << 16;
 /// The most parts that work is cut into where each leaves moments, which then merge in order.
 pub const MOMENT_PARTS: usize = 512;
 /// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
@@ -95,6 +105,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         ROW_STEP,
         PACKED_ROW,
         TRANSPOSED_RUN,
+        SOUGHT_ROW,
     ];
     lengths.extend(
         limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),

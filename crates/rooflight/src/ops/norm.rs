@@ -51,13 +51,17 @@ macro_rules! norm {
             }
 
             /// One factor per element of the last axis, in any float dtype.
-            pub fn weight(self, weight: impl Into<View<'a>>) -> Self {
-                Self(Options { weight: Some(weight.into()), ..self.0 })
+            #[inline(always)]
+            pub fn weight(mut self, weight: impl Into<View<'a>>) -> Self {
+                self.0.weight = Some(weight.into());
+                self
             }
 
             /// One addend per element of the last axis, in any float dtype.
-            pub fn bias(self, bias: impl Into<View<'a>>) -> Self {
-                Self(Options { bias: Some(bias.into()), ..self.0 })
+            #[inline(always)]
+            pub fn bias(mut self, bias: impl Into<View<'a>>) -> Self {
+                self.0.bias = Some(bias.into());
+                self
             }
 
             /// Added to the weight. Gemma stores its weights less 1.
@@ -202,6 +206,7 @@ impl Options<'_> {
     }
 }
 
+#[inline(always)]
 fn per_feature(call: &Call<'_>, name: &str, values: &Region, x: &Region) -> Result<Vector> {
     call.float_input(name, values)?;
     let features = &x.shape()[x.layout.rank() - 1..];

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
 use super::code::{Action, Instruction, Value};
-use super::machine::{Machine, Stream};
+use super::machine::{Machine, Prefetch};
 use crate::DType::{self, *};
 use crate::cpu::simd::Format;
 use crate::cpu::tile::prefetch_span;
@@ -125,11 +125,11 @@ fn is_read(value: Value, links: &[Link], instructions: &[Instruction]) -> bool {
 
 /// Evaluates as many of `count` elements as fill the accumulator, and returns their number.
 #[inline(always)]
-pub unsafe fn run<S: Simd>(simd: S, machine: &Machine, count: usize, streams: &[Stream]) -> usize {
+pub unsafe fn run<S: Simd>(simd: S, machine: &Machine, count: usize, prefetches: &[Prefetch]) -> usize {
     let (step, zeros) = (CHAIN_VECTORS * S::f32s::LEN, [S::f32s::splat(simd, 0.0); CHAIN_VECTORS]);
     let (links, instructions) = (&machine.code.links[..], machine.code.varying());
     for at in (0..count / step).map(|turn| turn * step) {
-        for &Stream { ahead, size } in streams {
+        for &Prefetch { ahead, size } in prefetches {
             // Constant lengths unroll.
             match size {
                 2 => prefetch_span(ahead.wrapping_add(2 * at), 2 * step),

@@ -11,7 +11,7 @@ use crate::plan::Origin;
 
 /// What to prefetch while a row is evaluated: an element of this size for each of the row's.
 #[derive(Clone, Copy)]
-pub struct Stream {
+pub struct Prefetch {
     pub ahead: *const u8,
     pub size: usize,
 }
@@ -53,13 +53,13 @@ impl<'a> Machine<'a> {
 
     /// All the operands that the code uses must have been bound.
     #[inline]
-    pub unsafe fn evaluate(&self, count: usize, streams: &[Stream]) {
+    pub unsafe fn evaluate(&self, count: usize, prefetches: &[Prefetch]) {
         let chained = !self.code.links.is_empty();
         let mut at =
-            if chained { vectorize!(self.isa, |simd| chain::run(simd, self, count, streams)) } else { 0 };
+            if chained { vectorize!(self.isa, |simd| chain::run(simd, self, count, prefetches)) } else { 0 };
         while at < count {
             let strip = self.code.strip().min(count - at);
-            for &Stream { ahead, size } in streams {
+            for &Prefetch { ahead, size } in prefetches {
                 prefetch_span(ahead.wrapping_add(at * size), strip * size);
             }
             self.execute(self.code.varying(), at, strip);

@@ -10,16 +10,19 @@ mod machine;
 
 use arrayvec::ArrayVec;
 pub use code::Code;
+use kernels::{Kernel, Strip};
 pub use machine::Machine;
-use machine::Stream;
+use machine::Prefetch;
 
-use super::random;
+use super::Cpu;
 use super::simd::Isa;
 use super::summary::{Scratch, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
-use super::tuning::{PACKED_ROW, TILE, TRANSPOSED_RUN};
-use crate::plan::{MAX_INPUTS, MapPlan, OPERANDS, OUT, Origin, Program, X};
+use super::tuning::{PACKED_ROW, STREAMED_PIECE, TILE, TRANSPOSED_RUN};
+use super::{random, streaming};
+use crate::DType;
+use crate::plan::{Lines, MAX_INPUTS, MapPlan, NodeId, OPERANDS, OUT, Origin, Program, Step, X};
 
 /// The buffers of the machine's slots, and of the output, which those of the inputs follow. Draws use the two between.
 const SLOTS: usize = 0;
@@ -49,7 +52,48 @@ pub fn cost(program: &Program) -> usize {
     stored + 12 * program.draws.len() + program.nodes.len() / 4
 }
 
-pub unsafe fn run(isa: Isa, plan: &MapPlan) {
+pub unsafe fn run(cpu: &Cpu, plan: &MapPlan) {
+    match one_kernel(plan) {
+        Some((kernel, strip)) => kernel(cpu.isa, &strip),
+        None => cpu.writing(plan.out, plan.lines.count(), &plan.program.inputs, |streams| {
+            interpret(cpu.isa, plan, streams)
+        }),
+    }
+}
+
+/// A short dense map that is a single kernel as it stands takes less time than compiling it would.
+#[inline(always)]
+fn one_kernel(plan: &MapPlan) -> Option<(Kernel, Strip)> {
+    let (Program { nodes, inputs, draws, .. }, Lines { outer, line }) = (plan.program, &plan.lines);
+    let is_short = outer.is_empty() && line.extent <= TILE && line.strides[OUT] == 1;
+    let (last, loads) = nodes.split_last()?;
+    if !is_short || !draws.is_empty() || loads.len() != inputs.len() || last.dtype != plan.out.dtype {
+        return None;
+    }
+    let operand = |node: NodeId| {
+        let Step::Input(input) = loads[usize::from(node)].step else { return None };
+        let Origin { address, dtype } = inputs[usize::from(input)];
+        let is_ready = dtype == dtype.compute() && dtype != DType::Bool && address != plan.out.address;
+        (is_ready && line.strides[X + usize::from(input)] == 1).then_some(address.cast_const())
+    };
+    let (a, b) = match last.step {
+        Step::Unary(_, x) => (x, x),
+        Step::Binary(_, a, b) | Step::Compare(_, a, b) => (a, b),
+        _ => return None,
+    };
+    let strip = Strip {
+        to: plan.out.address,
+        a: operand(a)?,
+        b: operand(b)?,
+        c: std::ptr::null(),
+        count: line.extent,
+        exponent: 0,
+    };
+    Some((kernels::of(last.step, loads[usize::from(a)].dtype), strip))
+}
+
+#[inline(never)]
+unsafe fn interpret(isa: Isa, plan: &MapPlan, streams: bool) {
     let (tiling, program) = (tiling(plan), plan.program);
     let overwritten = |input: usize| program.inputs[input].address == plan.out.address;
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
@@ -61,7 +105,7 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) {
             let mut blocks = blocks.peekable();
             while let Some(block) = blocks.next() {
                 let out = block.patch(plan.out, OUT);
-                out.write(isa, evaluator.evaluate(Some(out), &block, blocks.peek()));
+                out.write(isa, evaluator.evaluate(Some(out), streams, &block, blocks.peek()));
             }
         });
     });
@@ -103,7 +147,7 @@ impl<'a> Evaluator<'a> {
         let first = block.patch(self.program.inputs[0], X);
         let turned = first.row_stride == 1 && first.column_stride.abs() > 1;
         let own = if turned { block.turned() } else { *block };
-        let Tile { address, dtype, .. } = self.evaluate(None, &own, None);
+        let Tile { address, dtype, .. } = self.evaluate(None, false, &own, None);
         let pitch = own.shape.columns as isize;
         Patch::new(
             Origin { address, dtype },
@@ -116,6 +160,7 @@ impl<'a> Evaluator<'a> {
     unsafe fn evaluate(
         &mut self,
         out: Option<Patch>,
+        streams: bool,
         block: &Block<OPERANDS>,
         next: Option<&Block<OPERANDS>>,
     ) -> Tile {
@@ -151,18 +196,33 @@ impl<'a> Evaluator<'a> {
         if packed {
             (rows, columns) = (1, rows * columns);
         }
+        let buffer = self.scratch.buffer(STAGED + OUT);
+        let streams = streams
+            && tiles[OUT].address != buffer
+            && out.is_some_and(|out| Patch { rows, columns, ..out }.can_stream());
+        let piece = if streams { STREAMED_PIECE / dtype.size() } else { columns };
         for row in 0..rows {
-            let mut streams = ArrayVec::<Stream, OPERANDS>::new();
-            for (operand, tile) in tiles.iter().enumerate() {
-                self.machine.bind(operand, tile.row(row));
-                if tile.ahead != 0 {
-                    streams.push(Stream {
-                        ahead: tile.row(row).wrapping_offset(tile.ahead),
-                        size: tile.dtype.size(),
-                    });
+            let mut start = 0;
+            while start < columns {
+                let (count, mut prefetches) =
+                    (piece.min(columns - start), ArrayVec::<Prefetch, OPERANDS>::new());
+                let at = |tile: &Tile| tile.row(row).add(start * tile.dtype.size());
+                for (operand, tile) in tiles.iter().enumerate() {
+                    let is_streamed = streams && operand == OUT;
+                    self.machine.bind(operand, if is_streamed { buffer } else { at(tile) });
+                    if tile.ahead != 0 && !is_streamed {
+                        prefetches.push(Prefetch {
+                            ahead: at(tile).wrapping_offset(tile.ahead),
+                            size: tile.dtype.size(),
+                        });
+                    }
                 }
+                self.machine.evaluate(count, &prefetches);
+                if streams {
+                    streaming::copy(self.isa, buffer, at(&tiles[OUT]), count * dtype.size());
+                }
+                start += count;
             }
-            self.machine.evaluate(columns, &streams);
         }
         tiles[OUT]
     }

@@ -4,9 +4,11 @@ use fearless_simd::prelude::*;
 
 use super::Tiles;
 use super::fold::{Combine, Folder, Min, with_ordered};
-use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
+use crate::cpu::simd::{At, Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
 use crate::cpu::summary::{Scratch, Summarize, Summary};
 use crate::cpu::tile::Tile;
+use crate::cpu::tuning::SOUGHT_ROW;
+use crate::plan::Walk;
 
 /// The fields of a summary: the best value, and its index as a u64.
 const VALUE: usize = 0;
@@ -87,6 +89,14 @@ unsafe fn search<F: Format, S: Simd>(
     first: u64,
     step: u64,
 ) {
+    if shape.walk == Walk::Rows && shape.columns >= SOUGHT_ROW {
+        for row in 0..shape.rows {
+            let position =
+                seek::<F, S>(simd, tile, row, shape.columns, *into.field::<F::Lane>(VALUE).add(row));
+            *into.field::<u64>(INDEX).add(row) = first + position as u64 * step;
+        }
+        return;
+    }
     let positions = into.field::<F::Lane>(POSITION);
     sweep::<S, Vector<F, S>, 1, 1>(
         shape,
@@ -104,5 +114,20 @@ unsafe fn search<F: Format, S: Simd>(
     );
     for line in 0..into.lines() {
         *into.field::<u64>(INDEX).add(line) = first + (*positions.add(line)).to_position() as u64 * step;
+    }
+}
+
+/// The same for a row of at least a vector, as far as that element.
+#[inline(always)]
+unsafe fn seek<F: Format, S: Simd>(simd: S, tile: Tile, row: usize, length: usize, best: F::Lane) -> usize {
+    let (lanes, best) = (Vector::<F, S>::LEN, Vector::<F, S>::splat(simd, best));
+    let (mut column, last) = (0, length - lanes);
+    loop {
+        let value: Vector<F, S> = tile.load::<F, S, _>(simd, At::row(row, column, lanes));
+        let found = (value.simd_eq(best) | value.simd_ne(value)).to_bitmask();
+        if found != 0 || column == last {
+            return column + (found.trailing_zeros() as usize).min(lanes - 1);
+        }
+        column = last.min(column + lanes);
     }
 }

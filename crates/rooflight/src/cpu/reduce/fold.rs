@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::{Tiles, product};
+use super::{Tiles, halves, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
 use crate::cpu::summary::{Scratch, Summarize, Summary};
@@ -37,9 +37,12 @@ macro_rules! folds {
 folds! {
     Sum: false.into(), |a, b| a + b;
     Prod: true.into(), |a, b| a * b;
-    Min: T::HIGHEST, |a, b| b.simd_eq(b).select(b.simd_lt(a).select(b, a), b);
-    Max: T::LOWEST, |a, b| b.simd_eq(b).select(b.simd_gt(a).select(b, a), b);
+    Min: T::HIGHEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.min(a) } else { b.simd_lt(a).select(b, a) }, b);
+    Max: T::LOWEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.max(a) } else { b.simd_gt(a).select(b, a) }, b);
 }
+
+/// Whether `min` and `max` give their second operand on a tie or a NaN, as `minps` and `maxps` do.
+const KEEPS_SECOND: bool = cfg!(target_arch = "x86_64");
 
 /// The rounded sum, and what the rounding lost. That is zero where the sum is not finite.
 #[inline(always)]
@@ -59,7 +62,7 @@ fn add_compensated<S: Simd, V: SimdBase<S>>(a: [V; 2], b: [V; 2]) -> [V; 2] {
 
 /// How to fold one dtype. The result is a summary's first field.
 ///
-/// Floats are summed and multiplied in f64. The second field holds a product's exponent, or the compensation of a
+/// Sums and products of floats are kept in f64. The second field holds a product's exponent, or the compensation of a
 /// sum of f64.
 #[derive(Clone, Copy)]
 pub struct Folder {
@@ -132,7 +135,12 @@ impl Folder {
         if self.is_scaled() {
             return vectorize!(isa, |simd| product::fold(simd, shape, tile, into));
         }
-        with_fold!(self, |F, C| fold::<F, C>(isa, shape, tile, into))
+        let fold = |shape, tile, into| with_fold!(self, |F, C| fold::<F, C>(isa, shape, tile, into));
+        if self.fold == Fold::Sum {
+            halves::sum::<false>(isa, shape, tile, into, fold)
+        } else {
+            fold(shape, tile, into)
+        }
     }
 
     pub unsafe fn merge(self, isa: Isa, into: Summary, later: Summary) {

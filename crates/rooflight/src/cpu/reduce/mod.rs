@@ -3,6 +3,7 @@
 mod arg;
 pub mod exponentials;
 pub mod fold;
+mod halves;
 pub mod moments;
 pub mod product;
 
@@ -11,11 +12,12 @@ use exponentials::Exponentiating;
 use fold::{Folder, Folding};
 use moments::Moments;
 
+use super::Cpu;
 use super::map::{self, Code, Evaluator};
 use super::simd::{Isa, Shape, vectorize};
-use super::summary::{Scratch, Summary, Workspace};
-use super::tile::{Patch, Tile};
-use super::tiling::{Block, Bundle, Crew, Tiling};
+use super::summary::{FIELDS, Scratch, Summary, Workspace};
+use super::tile::{Patch, Tile, convert};
+use super::tiling::{Block, Bundle, Crew, Tiling, lone_row};
 use super::tuning::{SHORT_FOLDED_LINE, SHORT_LINE, TileLimits};
 use crate::DType;
 use crate::plan::{Axes, Axis, Fold, Lines, OPERANDS, OUT, Origin, ReducePlan, Reduction, X, advance};
@@ -37,8 +39,25 @@ struct Job<'a> {
     index_step: u64,
 }
 
-pub unsafe fn run(isa: Isa, plan: &ReducePlan) {
-    let (along, folder, mut repeats) = (line_axis(plan), folder(plan), Axes::default());
+pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
+    let folder = folder(plan);
+    if let (Reduction::Fold(_), Some(folder), Some(x), []) =
+        (plan.reduction, folder, plan.program.plain(), &*plan.kept)
+        && folder.input == x.dtype
+        && let Some(shape) = lone_row(&plan.reduced, &[X], limits(plan, Some(folder)))
+    {
+        let mut fields = [0u64; FIELDS];
+        let summary = Summary::new(fields.as_mut_ptr().cast(), 1);
+        folder.fold(isa, shape, Tile::packed(x.address, x.dtype, 0), summary);
+        folder.finish(isa, summary);
+        return convert(isa, summary.origin(0, folder.lane), plan.out, 1);
+    }
+    tiled(isa, plan, folder);
+}
+
+#[inline(never)]
+unsafe fn tiled(isa: Isa, plan: &ReducePlan, folder: Option<Folder>) {
+    let (along, mut repeats) = (line_axis(plan), Axes::default());
     let index_step =
         if plan.reduced.outer.is_empty() { 1 } else { lay_repeats(&mut repeats, &plan.reduced, along) };
     let line = along.map_or(&plan.reduced.line, |axis| &plan.reduced.outer[axis]);

@@ -6,14 +6,14 @@
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::Tiles;
 use super::fold::{Sum, merge};
+use super::{Tiles, halves};
 use crate::DType;
 use crate::cpu::simd::math::Reals;
-use crate::cpu::simd::{Format, Isa, Shape, Wide, sweep, vectorize, with_format};
+use crate::cpu::simd::{At, Format, Isa, Shape, Wide, each_vector, sweep, vectorize, with_format};
 use crate::cpu::summary::{Scratch, Summarize, Summary};
-use crate::cpu::tile::{Patch, Tile};
-use crate::plan::{Origin, Walk};
+use crate::cpu::tile::Tile;
+use crate::plan::Walk;
 
 /// The fields of a summary. The squares are about the mean, which is the pivot plus the offset. Moments that are
 /// not centred have only the squares, about zero.
@@ -40,29 +40,11 @@ impl Summarize for Moments<'_> {
     /// Uses the first two buffers only.
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
-        let dtype = patch.origin.dtype;
-        let mut tile = patch.read(isa, dtype, scratch.buffer(0));
+        let mut tile = patch.read(isa, patch.origin.dtype, scratch.buffer(0));
         if let Some(scales) = self.scales {
             tile = scaled(shape, tile, scales, scratch.buffer(1));
         }
-        if !self.centred {
-            return with_widened!(dtype, |F| vectorize!(isa, |simd| squares::<F, _>(
-                simd, shape, tile, into
-            )));
-        }
-        let stride = if shape.walk == Walk::Rows { tile.pitch / dtype.size() as isize } else { 1 };
-        let firsts = Patch::line(Origin { address: tile.address, dtype }, into.lines(), stride);
-        firsts.pack(isa, DType::F64, into.field(PIVOT));
-        let measure =
-            || with_widened!(dtype, |F| vectorize!(isa, |simd| deviations::<F, _>(simd, shape, tile, into)));
-        measure();
-        // A first element far from the rest costs a few digits, which only f64 cannot spare.
-        if dtype == DType::F64 {
-            for line in 0..into.lines() {
-                *into.field::<f64>(PIVOT).add(line) += *into.field::<f64>(OFFSET).add(line);
-            }
-            measure();
-        }
+        measure_tile(isa, self.centred, shape, tile, into);
     }
 
     unsafe fn merge(&self, into: Summary, later: Summary) {
@@ -70,6 +52,31 @@ impl Summarize for Moments<'_> {
             return merge::<f64, Sum>(self.isa, into, later);
         }
         vectorize!(self.isa, |simd| merge_centred(simd, into, later))
+    }
+}
+
+pub unsafe fn measure_tile(isa: Isa, centred: bool, shape: Shape, tile: Tile, into: Summary) {
+    if !centred {
+        return halves::sum::<true>(isa, shape, tile, into, |shape, tile, into| {
+            with_widened!(tile.dtype, |F| vectorize!(isa, |simd| squares::<F, _>(simd, shape, tile, into)))
+        });
+    }
+    let measure = |from_firsts| {
+        with_widened!(tile.dtype, |F| vectorize!(isa, |simd| deviations::<F, _>(
+            simd,
+            shape,
+            tile,
+            from_firsts,
+            into
+        )))
+    };
+    measure(true);
+    // A first element far from the rest costs a few digits, which only f64 cannot spare.
+    if tile.dtype == DType::F64 {
+        for line in 0..into.lines() {
+            *into.field::<f64>(PIVOT).add(line) += *into.field::<f64>(OFFSET).add(line);
+        }
+        measure(false);
     }
 }
 
@@ -102,11 +109,39 @@ unsafe fn squares<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: T
     );
 }
 
+/// About each line's first element, or else about the pivots that it has.
 #[inline(always)]
-unsafe fn deviations<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+unsafe fn deviations<F: Format<Lane = f64>, S: Simd>(
+    simd: S,
+    shape: Shape,
+    tile: Tile,
+    from_firsts: bool,
+    into: Summary,
+) {
+    let pivots = into.field::<f64>(PIVOT);
+    match (from_firsts, shape.walk) {
+        (false, _) => {}
+        (_, Walk::Rows) => {
+            for row in 0..shape.rows {
+                *pivots.add(row) = tile.load::<F, S, S::f64s>(simd, At::row(row, 0, 1))[0];
+            }
+        }
+        (_, Walk::Columns) => each_vector(
+            shape.columns,
+            S::f64s::LEN,
+            #[inline(always)]
+            |column, count| {
+                f64::store(
+                    pivots.add(column).cast(),
+                    count,
+                    tile.load::<F, S, S::f64s>(simd, At::row(0, column, count)),
+                )
+            },
+        ),
+    }
     sweep::<S, S::f64s, 1, 2>(
         shape,
-        [into.field(PIVOT)],
+        [pivots],
         [into.field(SQUARES), into.field(OFFSET)],
         (simd, [0.0; 2]),
         #[inline(always)]

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::kernels::{Exact, inside, load};
 use crate::cpu::simd::math::Reals;
 use crate::cpu::simd::{Isa, each_vector, vectorize};
-use crate::cpu::tuning::MAX_LANES;
+use crate::cpu::tuning::{MAX_CANDIDATES, MAX_LANES};
 
 /// The pivot of a long list is the median of this many of its logits.
 const PIVOT_SAMPLE: usize = 15;
@@ -15,18 +15,22 @@ pub struct Candidates<T> {
     isa: Isa,
     logits: Vec<T>,
     masses: Vec<T>,
+    /// Whether some found no room.
+    overflowed: bool,
     /// Places the pivots, so that no order of a row is slow. The result does not depend on it.
     noise: u32,
 }
 
 impl<T: Exact> Candidates<T> {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, logits: Vec::new(), masses: Vec::new(), noise: 1 }
+        Self { isa, logits: Vec::new(), masses: Vec::new(), overflowed: false, noise: 1 }
     }
 
     /// Adds the logits that are at or above `floor`, each with a mass of 1.
     pub fn count(&mut self, logits: &[T], floor: T) {
-        self.reserve(logits.len());
+        if !self.reserve(logits.len()) {
+            return;
+        }
         // SAFETY: there is room for them all, and each logit serves as its own mass.
         vectorize!(self.isa, |simd| unsafe {
             self.append(
@@ -39,10 +43,13 @@ impl<T: Exact> Candidates<T> {
         })
     }
 
-    /// Adds the logits whose mass is over `slight`, which is not negative.
-    pub fn extend(&mut self, logits: &[T], masses: &[T], slight: T) {
+    /// Adds the logits whose mass is over `slight`, which is not negative, and which lie between two bounds. A bound
+    /// that is NaN is none.
+    pub fn extend(&mut self, logits: &[T], masses: &[T], slight: T, [low, high]: [T; 2]) {
         assert_eq!(logits.len(), masses.len());
-        self.reserve(logits.len());
+        if !self.reserve(logits.len()) {
+            return;
+        }
         // SAFETY: there is room for them all, and each has a mass.
         vectorize!(self.isa, |simd| unsafe {
             self.append(
@@ -50,21 +57,46 @@ impl<T: Exact> Candidates<T> {
                 [logits.as_ptr(), masses.as_ptr()],
                 logits.len(),
                 #[inline(always)]
-                |_, mass| (mass.simd_gt(slight), mass),
+                |logit, mass| (mass.simd_gt(slight) & !(logit.simd_le(low) | logit.simd_ge(high)), mass),
             )
         })
     }
 
     /// The logit at which the running mass, from the largest logit down, passes `rank`, which is less than the total.
-    /// It leaves the list empty.
-    pub fn take_passing(&mut self, mut rank: f64) -> T {
+    /// It leaves the list empty. If they did not all fit, `row` shows them again: chunks of logits, with their masses.
+    pub fn take_passing(&mut self, rank: f64, row: impl Fn(&mut dyn FnMut(&[T], &[T]))) -> T {
+        let (isa, mut bounds, mut passed) = (self.isa, unbounded(), 0.0);
+        while self.overflowed {
+            let (pivot, mut above, mut level) = (self.pivot(), 0.0, 0.0);
+            row(&mut |logits, masses| {
+                let own = masses_around(isa, logits, masses, pivot);
+                (above, level) = (above + own[0], level + own[1]);
+            });
+            self.clear();
+            if (above..above + level).contains(&rank) {
+                return pivot;
+            } else if rank < above {
+                bounds[0] = pivot;
+            } else {
+                (bounds[1], passed) = (pivot, above + level);
+            }
+            row(&mut |logits, masses| self.extend(logits, masses, T::default(), bounds));
+        }
+        self.select(rank - passed)
+    }
+
+    fn clear(&mut self) {
+        self.logits.clear();
+        self.masses.clear();
+        self.overflowed = false;
+    }
+
+    fn select(&mut self, mut rank: f64) -> T {
         loop {
             let (pivot, length) = (self.pivot(), self.logits.len());
-            let list = &*self;
-            let [above, level] = vectorize!(self.isa, |simd| list.masses_around(simd, pivot));
+            let [above, level] = masses_around(self.isa, &self.logits, &self.masses, pivot);
             let from = [self.logits.as_mut_ptr().cast_const(), self.masses.as_mut_ptr().cast_const()];
-            self.logits.clear();
-            self.masses.clear();
+            self.clear();
             if (above..above + level).contains(&rank) {
                 return pivot;
             }
@@ -84,8 +116,13 @@ impl<T: Exact> Candidates<T> {
         }
     }
 
-    fn reserve(&mut self, count: usize) {
-        [&mut self.logits, &mut self.masses].into_iter().for_each(|list| list.reserve(count + MAX_LANES));
+    /// Returns whether there is room.
+    fn reserve(&mut self, count: usize) -> bool {
+        self.overflowed |= self.logits.len() + count > MAX_CANDIDATES;
+        for list in [&mut self.logits, &mut self.masses] {
+            list.reserve(if self.overflowed { 0 } else { count + MAX_LANES });
+        }
+        !self.overflowed
     }
 
     fn pivot(&mut self) -> T {
@@ -96,30 +133,6 @@ impl<T: Exact> Candidates<T> {
             *logit = self.logits[((u64::from(self.noise) * self.logits.len() as u64) >> 32) as usize];
         }
         *sample.select_nth_unstable_by(sample.len() / 2, |a, b| a.to_f64().total_cmp(&b.to_f64())).1
-    }
-
-    /// The mass above `pivot`, and the mass level with it.
-    #[inline(always)]
-    fn masses_around<S: Simd>(&self, simd: S, pivot: T) -> [f64; 2] {
-        let zero = S::f64s::splat(simd, 0.0);
-        let [mut above, mut level] = [zero; 2];
-        each_vector(
-            self.logits.len(),
-            S::f64s::LEN,
-            #[inline(always)]
-            |start, count| {
-                // SAFETY: both lists have these elements.
-                let [logit, mass]: [S::f64s; 2] = unsafe {
-                    [
-                        load::<T::Widened, _, _, _>(simd, &self.logits, start, count),
-                        load::<T::Widened, _, _, _>(simd, &self.masses, start, count),
-                    ]
-                };
-                above += logit.simd_gt(pivot.to_f64()).select(mass, zero);
-                level += logit.simd_eq(pivot.to_f64()).select(mass, zero);
-            },
-        );
-        [above.reduce_sum(), level.reduce_sum()]
     }
 
     /// Appends the lanes that `choose` picks, with the masses that it gives them. It stores whole vectors.
@@ -148,4 +161,37 @@ impl<T: Exact> Candidates<T> {
         self.logits.set_len(end);
         self.masses.set_len(end);
     }
+}
+
+/// The bounds that leave out no logit.
+pub fn unbounded<T: Exact>() -> [T; 2] {
+    [T::of(f64::NAN); 2]
+}
+
+/// The mass above `pivot`, and the mass level with it.
+fn masses_around<T: Exact>(isa: Isa, logits: &[T], masses: &[T], pivot: T) -> [f64; 2] {
+    #[inline(always)]
+    fn kernel<T: Exact, S: Simd>(simd: S, logits: &[T], masses: &[T], pivot: T) -> [f64; 2] {
+        let zero = S::f64s::splat(simd, 0.0);
+        let [mut above, mut level] = [zero; 2];
+        each_vector(
+            logits.len(),
+            S::f64s::LEN,
+            #[inline(always)]
+            |start, count| {
+                // SAFETY: both lists have these elements.
+                let [logit, mass]: [S::f64s; 2] = unsafe {
+                    [
+                        load::<T::Widened, _, _, _>(simd, logits, start, count),
+                        load::<T::Widened, _, _, _>(simd, masses, start, count),
+                    ]
+                };
+                above += logit.simd_gt(pivot.to_f64()).select(mass, zero);
+                level += logit.simd_eq(pivot.to_f64()).select(mass, zero);
+            },
+        );
+        [above.reduce_sum(), level.reduce_sum()]
+    }
+    assert_eq!(logits.len(), masses.len());
+    vectorize!(isa, |simd| kernel(simd, logits, masses, pivot))
 }

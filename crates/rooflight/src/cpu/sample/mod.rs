@@ -8,9 +8,10 @@ mod kernels;
 
 use std::ops::Range;
 
-use candidates::Candidates;
+use candidates::{Candidates, unbounded};
 use kernels::{Exact, Scale};
 
+use super::Cpu;
 use super::parallel;
 use super::simd::{Isa, Lane, with_format};
 use super::tile::{Patch, convert};
@@ -22,7 +23,7 @@ use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, OUT, Origin, SamplePlan
 const TOKEN_COST: usize = 16;
 const ROW_COST: usize = 2048;
 
-pub unsafe fn run(isa: Isa, plan: &SamplePlan) {
+pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &SamplePlan) {
     let Lines { outer, line } = &plan.lines;
     let traffic = outer.count().saturating_mul(ROW_COST + line.extent * TOKEN_COST);
     parallel::for_each(
@@ -133,10 +134,13 @@ impl<T: Exact> Sampler<T> {
         let mut floor = T::LOWEST;
         if k <= self.peaks.len() {
             self.candidates.count(&self.peaks, floor);
-            floor = self.candidates.take_passing((k - 1) as f64);
+            floor = self.candidates.take_passing((k - 1) as f64, |_| unreachable!("the peaks are few"));
         }
         live(logits, &self.peaks, floor).for_each(|chunk| self.candidates.count(chunk, floor));
-        self.candidates.take_passing((k - 1) as f64)
+        self.candidates.take_passing((k - 1) as f64, |show| {
+            let ones = [T::of(1.0); SAMPLE_CHUNK];
+            live(logits, &self.peaks, floor).for_each(|chunk| show(chunk, &ones[..chunk.len()]));
+        })
     }
 
     fn end_of_nucleus(&mut self, logits: &[T], scale: Scale<T>, p: f32) -> T {
@@ -146,10 +150,21 @@ impl<T: Exact> Sampler<T> {
         for chunk in live(logits, &self.peaks, scale.floor) {
             let weights = &mut buffer[..chunk.len()];
             total += scale.weigh(self.isa, chunk, weights);
-            self.candidates.extend(chunk, weights, T::of(slight_share * total.max(FULL_WEIGHT.into())));
+            self.candidates.extend(
+                chunk,
+                weights,
+                T::of(slight_share * total.max(FULL_WEIGHT.into())),
+                unbounded(),
+            );
         }
         let just_under = ((f64::from(p) * 2f64.powi(64)) as u64).saturating_sub(1);
-        self.candidates.take_passing(share_of(total, just_under))
+        self.candidates.take_passing(share_of(total, just_under), |show| {
+            let mut buffer = buffer;
+            for chunk in live(logits, &self.peaks, scale.floor) {
+                scale.weigh(self.isa, chunk, &mut buffer[..chunk.len()]);
+                show(chunk, &buffer[..chunk.len()]);
+            }
+        })
     }
 
     fn draw(&mut self, logits: &[T], scale: Scale<T>, uniform: u64) -> usize {

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kernels::{Carries, Scanner};
 
+use super::Cpu;
 use super::parallel;
 use super::reduce::fold::{Folder, Folding};
 use super::simd::Isa;
@@ -30,9 +31,14 @@ struct Job<'a> {
     crew: Crew,
     /// The bytes from one segment's input to that of the one its thread will likely take next.
     next_segment: isize,
+    streams: bool,
 }
 
-pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
+pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan) {
+    cpu.writing(plan.out, plan.lines.count(), &[plan.x], |streams| scan_all(cpu.isa, plan, streams));
+}
+
+unsafe fn scan_all(isa: Isa, plan: &ScanPlan, streams: bool) {
     let ([out, x], line) = plan.forwards();
     let tiling = Tiling::of_lines(&plan.lines.outer, &line, TileLimits::SCAN);
     let (bundles, tiles, traffic) =
@@ -44,7 +50,8 @@ pub unsafe fn run(isa: Isa, plan: &ScanPlan) {
     let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
     let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.segment * tiling.run;
     let next_segment = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
-    let job = Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew, next_segment };
+    let job =
+        Job { isa, out, x, tiling, folder, scanner: Scanner::new(plan, folder), crew, next_segment, streams };
     if crew.shared {
         return job.chain(threads);
     }
@@ -130,7 +137,7 @@ impl Job<'_> {
                 // Folding brought this segment into cache, which leaves the memory free to fetch another.
                 from.ahead = self.next_segment;
             }
-            let to = out.room(scanner.dtype, scratch.buffer(1));
+            let to = out.room(scanner.dtype, scratch.buffer(1), self.streams);
             scanner.scan(isa, block.shape, from, to, carries);
             out.write(isa, to);
         }

@@ -153,7 +153,7 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
                 a[n] = inside.select(stepped[n], a[n]);
             }
         }
-        let mut sums = merge(merge(a, b), merge(c, d));
+        let mut sums = if columns < 4 * V::LEN { a } else { merge(merge(a, b), merge(c, d)) };
         if const { V::LEN > 8 } {
             sums = merge(sums, rotated::<S, V, N, 8>(sums));
         }

@@ -10,11 +10,12 @@ use std::ops::Range;
 
 use kernels::{Filter, Logits};
 
+use super::Cpu;
 use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
-use super::simd::{Isa, Real, with_format};
+use super::simd::{Isa, Real, Shape, with_format};
 use super::summary::{Scratch, Summarize, Summary, Workspace};
 use super::tile::{Patch, Tile, convert};
-use super::tiling::{Block, Bundle, Tiling};
+use super::tiling::{Block, Bundle, Tiling, lone_row};
 use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
 use crate::DType;
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
@@ -24,7 +25,28 @@ const COST: usize = 8;
 /// The fields of a tile's summary that hold where each causal line's keys start and end.
 const SHOWN: [usize; 2] = [2, 3];
 
-pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
+pub unsafe fn run(cpu: &Cpu, plan: &SoftmaxPlan) {
+    let is_plain = plan.mask.is_none() && plan.causal.is_none() && plan.softcap.is_none();
+    match lone_row(&plan.lines, &[OUT, X], TileLimits::EXPONENTIALS).filter(|_| is_plain) {
+        Some(shape) => Workspace::with(|workspace| one_tile(cpu.isa, plan, shape, workspace.scratch)),
+        None => cpu.writing(plan.out, plan.lines.count(), &[plan.x], |streams| tiled(cpu.isa, plan, streams)),
+    }
+}
+
+/// The passes of [`Job::whole`], for a lone row that hides nothing.
+#[inline(always)]
+unsafe fn one_tile(isa: Isa, plan: &SoftmaxPlan, shape: Shape, scratch: Scratch) {
+    let (dtype, own) = (plan.x.dtype.compute(), Summary::new(scratch.buffer(3), 1));
+    let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
+    let [values, discarded] = [2, 0].map(|buffer| Tile::packed(scratch.buffer(buffer), dtype, 0));
+    Logits { shape, from, to: values, scale: plan.scale }.store(isa, Filter { mask: None, shown: None }, own);
+    exponentiate(isa, shape, values, own, if plan.log { discarded } else { values }, to);
+    kernels::factors(isa, dtype, plan.log, own, None);
+    kernels::rescale(isa, shape, Some(values), to, plan.log, own);
+}
+
+#[inline(never)]
+unsafe fn tiled(isa: Isa, plan: &SoftmaxPlan, streams: bool) {
     let tiling = &Tiling::of_lines(&plan.lines.outer, &plan.lines.line, TileLimits::EXPONENTIALS);
     let dtype = plan.x.dtype.compute();
     let step = if tiling.walk == Walk::Rows { tiling.along } else { tiling.across }.strides[OUT];
@@ -36,10 +58,12 @@ pub unsafe fn run(isa: Isa, plan: &SoftmaxPlan) {
         let holds = worth_allocating && (in_output || !crew.shared) && crew.tiles * slot <= HELD_BYTES;
         let mut memory = Vec::<u8>::with_capacity(if holds { crew.tiles * slot + CACHE_LINE } else { 0 });
         let address = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE));
-        let held = holds.then_some(Tile { address, dtype, pitch: slot as isize, ahead: 0 });
+        let held = holds.then_some(Tile { pitch: slot as isize, ..Tile::packed(address, dtype, 0) });
+        let in_output = holds && in_output;
         Workspace::with(|workspace| {
             for bundle in bundles.map(|number| tiling.bundle(number)) {
-                let job = Job { isa, plan, tiling, bundle, dtype, held, in_output: holds && in_output };
+                let job =
+                    Job { isa, plan, tiling, bundle, dtype, held, in_output, streams: streams && !in_output };
                 if crew.tiles == 1 {
                     job.whole(workspace.scratch);
                 } else {
@@ -65,6 +89,7 @@ struct Job<'a> {
     /// A row for each tile, with its exponentials, unless they are in the output, and then its maxima.
     held: Option<Tile>,
     in_output: bool,
+    streams: bool,
 }
 
 impl Job<'_> {
@@ -202,7 +227,7 @@ impl Job<'_> {
                 let out = block.patch(self.plan.out, OUT);
                 let (from, to) = (
                     is_shown.then(|| self.values(run, &block, scratch)),
-                    out.room(out.origin.dtype, scratch.buffer(1)),
+                    out.room(out.origin.dtype, scratch.buffer(1), self.streams),
                 );
                 kernels::rescale(self.isa, block.shape, from, to, self.plan.log, factors);
                 out.write(self.isa, to);

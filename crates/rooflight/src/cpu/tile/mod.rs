@@ -10,6 +10,7 @@ use std::mem::MaybeUninit;
 use fearless_simd::prelude::*;
 
 use super::simd::{At, Format, Isa, prefetch};
+use super::streaming;
 use super::tuning::{CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, ROW_GROUP, TILE};
 use crate::DType;
 use crate::plan::{Origin, Walk};
@@ -37,6 +38,8 @@ pub struct Tile {
     pub pitch: isize,
     /// From an element to one that will be wanted soon.
     pub ahead: isize,
+    /// Whether whole vectors are streamed to it. Its rows then start cache lines.
+    pub streams: bool,
 }
 
 // SAFETY: it is only an address, as an `Origin` is.
@@ -45,7 +48,7 @@ unsafe impl Sync for Tile {}
 impl Tile {
     /// Rows with no gap between them, which are in cache already.
     pub fn packed(address: *mut u8, dtype: DType, columns: usize) -> Self {
-        Self { address, dtype, pitch: (columns * dtype.size()) as isize, ahead: 0 }
+        Self { address, dtype, pitch: (columns * dtype.size()) as isize, ahead: 0, streams: false }
     }
 
     #[inline(always)]
@@ -87,9 +90,14 @@ impl Tile {
         self.load::<F, S, V>(simd, at)
     }
 
-    /// A store that prefetches.
+    /// A store that prefetches, or else streams.
     #[inline(always)]
     pub unsafe fn stream_out<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, at: At, lanes: V) {
+        if cfg!(target_arch = "x86_64") && self.streams && at.count == V::LEN {
+            let mut stored = MaybeUninit::<V>::uninit();
+            F::store(stored.as_mut_ptr().cast(), V::LEN, lanes);
+            return streaming::store(lanes.token(), self.element::<F>(at), V::LEN * F::SIZE, &stored);
+        }
         self.prefetch::<F>(at);
         self.store::<F, S, V>(at, lanes)
     }
@@ -152,12 +160,13 @@ impl Patch {
     }
 
     /// Its rows where they lie. Only if they are dense can they be read that way.
+    #[inline]
     pub fn tile(self) -> Tile {
         let size = self.origin.dtype.size();
         let pitch = self.row_stride * size as isize;
         let rows_ahead = || PREFETCH_BYTES.div_ceil(self.columns * size) as isize;
         let ahead = if self.is_packed() { PREFETCH_BYTES as isize } else { pitch * rows_ahead() };
-        Tile { address: self.origin.address, dtype: self.origin.dtype, pitch, ahead }
+        Tile { address: self.origin.address, dtype: self.origin.dtype, pitch, ahead, streams: false }
     }
 
     /// A tile that covers the same memory, if there is one. It may be in another order, so it is only to prefetch.
@@ -170,9 +179,22 @@ impl Patch {
             .then(|| Tile::packed(self.origin.address, self.origin.dtype, self.columns))
     }
 
-    /// As a tile of `dtype`: itself if it is one, or else the room for one in `buffer`.
-    pub fn room(self, dtype: DType, buffer: *mut u8) -> Tile {
-        if self.is_tile_of(dtype) { self.tile() } else { self.staged(dtype, buffer, 0) }
+    /// Whether streaming stores would fill whole cache lines of it, but for the last.
+    #[inline]
+    pub fn can_stream(self) -> bool {
+        let pitch = self.row_stride.unsigned_abs() | self.columns;
+        let pitch = if self.rows == 1 { 0 } else { pitch * self.origin.dtype.size() };
+        self.column_stride == 1 && (self.origin.address.addr() | pitch).is_multiple_of(CACHE_LINE)
+    }
+
+    /// As a tile of `dtype`: itself if it is one, which `streams` if it can, or else the room for one in `buffer`.
+    #[inline]
+    pub fn room(self, dtype: DType, buffer: *mut u8, streams: bool) -> Tile {
+        if self.is_tile_of(dtype) {
+            Tile { streams: streams && self.can_stream(), ..self.tile() }
+        } else {
+            self.staged(dtype, buffer, 0)
+        }
     }
 
     /// A tile in `buffer`. If the patch is one span of memory, kernels prefetch that far into it as they work.
@@ -184,10 +206,12 @@ impl Patch {
     }
 
     /// As a tile of `dtype`: itself if it is one, or else a copy in `buffer`.
+    #[inline]
     pub unsafe fn read(self, isa: Isa, dtype: DType, buffer: *mut u8) -> Tile {
-        if self.is_tile_of(dtype) {
-            return self.tile();
-        }
+        if self.is_tile_of(dtype) { self.tile() } else { self.copied(isa, dtype, buffer) }
+    }
+
+    unsafe fn copied(self, isa: Isa, dtype: DType, buffer: *mut u8) -> Tile {
         let tile = self.staged(dtype, buffer, self.rows * self.columns);
         let repeats = self.row_stride == 0;
         Self { rows: if repeats { 1 } else { self.rows }, ..self }.pack(isa, dtype, buffer);
@@ -200,6 +224,7 @@ impl Patch {
     }
 
     /// Takes the contents of `tile`, which is packed unless it is this very patch.
+    #[inline]
     pub unsafe fn write(self, isa: Isa, tile: Tile) {
         if tile.address != self.origin.address {
             self.assign(isa, self.packed_at(tile.address, tile.dtype));
