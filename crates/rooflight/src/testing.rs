@@ -34,8 +34,8 @@ pub fn kernels_compiled() -> usize {
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
-/// lesser instruction sets and streaming stores, CUDA's kernels for older chips and for 64-bit indices, or wgpu's without subgroups
-/// and with scans whose slices stall.
+/// lesser instruction sets and streaming stores, CUDA's kernels for older chips and for 64-bit indices, or wgpu's
+/// without subgroups and with scans whose slices stall.
 pub fn forced_paths(device: &Device) -> Result<Vec<(&'static str, Device)>> {
     #[cfg(feature = "cuda")]
     if let Some(cuda) = device.downcast::<Cuda>() {
