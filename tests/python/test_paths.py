@@ -78,7 +78,10 @@ def test_a_long_run_reports_progress_and_can_be_stopped():
         walk().moments(count=10**15, seed=0, progress=lambda _: 1 / 0)
 
 
-def test_ctrl_c_stops_a_run():
+def test_ctrl_c_stops_a_run(request):
+    # A background job inherits SIGINT as ignored, and Python then installs no handler.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     endless = walk()
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
