@@ -120,30 +120,48 @@ unsafe fn fill_batch(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mu
     }
 }
 
-/// Independent vectors of Philox, to hide the latency of the multiplications.
+/// The most independent vectors of Philox, which hide the latency of the multiplications.
 const CHAINS: usize = 4;
 const LOW: u64 = u32::MAX as u64;
+
+/// Those that fit in registers, of which x86 has only 16 before AVX-512.
+const fn chains<S: Simd>() -> usize {
+    if cfg!(target_arch = "x86_64") && S::u8s::LEN < 64 { CHAINS / 2 } else { CHAINS }
+}
+
+type Keys<S> = [[<S as Simd>::u64s; 2]; PHILOX_ROUNDS as usize];
+
+/// Those of each round. If the compiler saw that their high halves are 0, it would drop the mask before each
+/// multiplication, forget why inside the loop, and multiply all 64 bits.
+#[inline(always)]
+fn philox_keys<S: Simd>(simd: S, seed: u64) -> Keys<S> {
+    let halves = std::hint::black_box([seed, seed >> 32]);
+    let mut keys =
+        [[S::u64s::splat(simd, halves[0]), S::u64s::splat(simd, halves[1])]; PHILOX_ROUNDS as usize];
+    for round in 1..keys.len() {
+        let [low, high] = keys[round - 1];
+        keys[round] = [low + u64::from(PHILOX_KEY_STEPS[0]), high + u64::from(PHILOX_KEY_STEPS[1])];
+    }
+    keys
+}
 
 /// Turns counters into blocks. A word is the low half of a 64-bit lane, where a multiplication gives both halves of
 /// the product at once; the high halves may hold anything.
 #[inline(always)]
-fn philox_rounds<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], seed: u64) {
+fn philox_rounds<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], keys: &Keys<S>) {
     #[inline(always)]
-    fn round<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], seed: u64, round: u32) {
-        let key = |half: usize| {
-            u64::from(((seed >> (32 * half)) as u32).wrapping_add(PHILOX_KEY_STEPS[half].wrapping_mul(round)))
-        };
-        for state in states {
+    fn round<S: Simd>(states: &mut [[S::u64s; 4]; CHAINS], key: [S::u64s; 2]) {
+        for state in &mut states[..chains::<S>()] {
             let p = (state[0] & LOW) * u64::from(PHILOX_MULTIPLIERS[0]);
             let q = (state[2] & LOW) * u64::from(PHILOX_MULTIPLIERS[1]);
-            *state = [(q >> 32) ^ state[1] ^ key(0), q, (p >> 32) ^ state[3] ^ key(1), p];
+            *state = [(q >> 32) ^ state[1] ^ key[0], q, (p >> 32) ^ state[3] ^ key[1], p];
         }
     }
     // Across the turns of a loop, the compiler does not see that the multiplication needs no mask.
     macro_rules! rounds {
         ($($round:literal)*) => {
             const { assert!([$($round),*].len() == PHILOX_ROUNDS as usize) };
-            $(round::<S>(states, seed, $round);)*
+            $(round::<S>(states, keys[$round]);)*
         };
     }
     rounds!(0 1 2 3 4 5 6 7 8 9);
@@ -169,20 +187,20 @@ unsafe fn philox<S: Simd>(
     to: *mut u32,
     (wanted, block_bytes): (*const u8, usize),
 ) {
-    let lanes = S::u64s::LEN;
+    let (lanes, keys) = (S::u64s::LEN, philox_keys(simd, seed));
     let streams = [S::u64s::splat(simd, stream), S::u64s::splat(simd, stream >> 32)];
-    for start in (0..blocks).step_by(CHAINS * lanes) {
+    for start in (0..blocks).step_by(chains::<S>() * lanes) {
         prefetch_span(
             wanted.wrapping_add(start * block_bytes + PREFETCH_BYTES),
-            CHAINS * lanes * block_bytes,
+            chains::<S>() * lanes * block_bytes,
         );
         let mut states = [[streams[0], streams[1], streams[0], streams[1]]; CHAINS];
         for (chain, state) in states.iter_mut().enumerate() {
             let numbers = S::u64s::from_fn(simd, |lane| lane as u64) + first + (start + chain * lanes) as u64;
             (state[0], state[1]) = (numbers, numbers >> 32);
         }
-        philox_rounds::<S>(&mut states, seed);
-        for (chain, &[a, b, c, d]) in states.iter().enumerate() {
+        philox_rounds::<S>(&mut states, &keys);
+        for (chain, &[a, b, c, d]) in states[..chains::<S>()].iter().enumerate() {
             let (low, high) = joined::<S>(a, b).interleave(joined::<S>(c, d));
             to.add(4 * (start + chain * lanes)).cast::<[S::u64s; 2]>().write_unaligned([low, high]);
         }
@@ -267,7 +285,7 @@ fn polar<S: Simd>(radii: S::u32s, angles: S::u32s) -> [S::f32s; 2] {
     let (exponent, fraction) = math::log_parts(signed.simd_lt(0.0).select(signed + 1.0, signed));
     let fraction = exponent.simd_eq(0.0).select(signed, fraction);
     // The usual series needs a division, which would queue for the same unit as the root.
-    let series = fraction.polynomial(&math::LOG1P_SINGLE.map(|term| -2.0 * term));
+    let series = fraction.scaled_polynomial(&math::LOG1P_SINGLE, -2.0);
     let radius = exponent.mul_add(exponent.all(-2.0 * LN_2), series * fraction).sqrt();
     [radius, signed_fraction::<S>(angles)]
 }
@@ -339,17 +357,17 @@ impl Streams {
 
     #[inline(always)]
     unsafe fn philox<S: Simd>(self, simd: S, block: u64, to: *mut u32, apart: usize) {
-        let lanes = S::u64s::LEN;
+        let (lanes, keys) = (S::u64s::LEN, philox_keys(simd, self.seed));
         let blocks = [S::u64s::splat(simd, block), S::u64s::splat(simd, block >> 32)];
-        for start in (0..self.count).step_by(CHAINS * lanes) {
+        for start in (0..self.count).step_by(chains::<S>() * lanes) {
             let mut states = [[blocks[0], blocks[1], blocks[0], blocks[1]]; CHAINS];
             for (chain, state) in states.iter_mut().enumerate() {
                 let streams =
                     S::u64s::from_fn(simd, |lane| lane as u64) + self.first + (start + chain * lanes) as u64;
                 (state[2], state[3]) = (streams, streams >> 32);
             }
-            philox_rounds::<S>(&mut states, self.seed);
-            for (chain, &[a, b, c, d]) in states.iter().enumerate() {
+            philox_rounds::<S>(&mut states, &keys);
+            for (chain, &[a, b, c, d]) in states[..chains::<S>()].iter().enumerate() {
                 let to = to.add(2 * (start + chain * lanes));
                 to.cast::<S::u64s>().write_unaligned(joined::<S>(a, b));
                 to.add(apart).cast::<S::u64s>().write_unaligned(joined::<S>(c, d));

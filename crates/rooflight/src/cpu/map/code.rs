@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::chain::{self, Link};
+use super::halves;
 use super::kernels::{self, Kernel};
 use crate::DType;
 use crate::cpu::tile::Buffer;
@@ -80,6 +81,15 @@ impl Code {
             SmallVec::<[_; 8]>::from_elem(Value { register: 0, dtype, uniform: false }, program.nodes.len());
         let values = &mut values[..];
         for (id, node) in needed(&program.nodes, results) {
+            if let Step::Binary(op, a, b) = node.step
+                && let arguments = [a, b].map(|node| values[usize::from(node)])
+                && results == [id]
+                && arguments.iter().all(|argument| argument.dtype == dtype)
+                && let Some(kernel) = halves::kernel(op, dtype)
+            {
+                values[usize::from(id)] = code.emit(Action::Apply(kernel, node.step, 0), &arguments, dtype);
+                continue;
+            }
             values[usize::from(id)] = match node.step {
                 Step::Scalar(slot) => {
                     let value = code.slot(node.dtype.compute(), true);

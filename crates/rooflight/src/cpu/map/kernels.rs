@@ -41,7 +41,7 @@ impl Strip {
 
     /// `function` takes a vector of `a` and, if there are two operands, one of `b`.
     #[inline(always)]
-    unsafe fn each_vector<F: Format<Lane: SimdFloatElement>, S: Simd>(
+    pub unsafe fn each_vector<F: Format<Lane: SimdFloatElement>, S: Simd>(
         self,
         simd: S,
         operands: usize,

@@ -5,6 +5,7 @@
 
 mod chain;
 mod code;
+mod halves;
 mod kernels;
 mod machine;
 

@@ -5,6 +5,7 @@ use half::{bf16, f16};
 
 use super::{Tiles, halves, product};
 use crate::DType::{self, *};
+use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
 use crate::cpu::summary::{Scratch, Summarize, Summary};
 use crate::cpu::tile::Tile;
@@ -41,16 +42,13 @@ folds! {
     Max: T::LOWEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.max(a) } else { b.simd_gt(a).select(b, a) }, b);
 }
 
-/// Whether `min` and `max` give their second operand on a tie or a NaN, as `minps` and `maxps` do.
-const KEEPS_SECOND: bool = cfg!(target_arch = "x86_64");
-
 /// The rounded sum, and what the rounding lost. That is zero where the sum is not finite.
 #[inline(always)]
 pub fn two_sum<S: Simd, V: SimdBase<S>>(a: V, b: V) -> [V; 2] {
     let sum = a + b;
     let share = sum - a;
     let lost = (a - (sum - share)) + (b - share);
-    [sum, lost.simd_eq(lost).select(lost, V::splat(a.token(), Default::default()))]
+    [sum, zero_where(lost, lost.simd_ne(lost))]
 }
 
 /// Adds two numbers that are each a rounded value and a remainder.

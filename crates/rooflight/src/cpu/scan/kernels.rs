@@ -10,10 +10,10 @@ use crate::DType::{self, *};
 use crate::Element;
 use crate::cpu::reduce::fold::{Combine, Folder, Max, Min, Prod, Sum, two_sum};
 use crate::cpu::simd::{
-    At, Format, Isa, Lane, Shape, Vector, each_vector, vectorize, with_format, with_lane,
+    At, Format, Isa, Lane, Shape, Vector, down_columns, each_vector, vectorize, with_format, with_lane,
 };
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP};
+use crate::cpu::tuning::SCAN_GROUP;
 use crate::plan::{Fold, ScanPlan, Walk};
 
 /// Two arrays of the compute type, with an entry for each line.
@@ -136,30 +136,33 @@ impl Pass {
 
     #[inline(always)]
     unsafe fn down_columns<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
-        for first in (0..self.shape.rows).step_by(ROW_GROUP) {
-            each_vector(
-                self.shape.columns,
-                Vector::<F, S>::LEN,
-                #[inline(always)]
-                |column, count| {
-                    let carries = [self.carries.far, self.carries.near]
-                        .map(|carries| carries.add(column * F::Lane::SIZE));
-                    let mut near: Vector<F, S> = F::Lane::load(simd, carries[1], count);
-                    let mut far = near;
-                    if FAR {
-                        [far, near] = two_sum(F::Lane::load(simd, carries[0], count), near);
-                        F::Lane::store(carries[0], count, far);
-                    }
-                    for row in first..self.shape.rows.min(first + ROW_GROUP) {
-                        let (at, before) = (At { walk: Walk::Columns, row, column, count }, near);
-                        near = C::combine(near, self.from.stream_in::<F, S, _>(simd, at));
-                        let result = if self.exclusive { before } else { near };
-                        self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
-                    }
-                    F::Lane::store(carries[1], count, near);
-                },
-            );
-        }
+        let carry = |carries: *mut u8, at: At| carries.add(at.column * F::Lane::SIZE);
+        down_columns::<S, Vector<F, S>, [Vector<F, S>; 2]>(
+            self.shape,
+            #[inline(always)]
+            |at| {
+                let near = F::Lane::load(simd, carry(self.carries.near, at), at.count);
+                if FAR {
+                    two_sum(F::Lane::load(simd, carry(self.carries.far, at), at.count), near)
+                } else {
+                    [near; 2]
+                }
+            },
+            #[inline(always)]
+            |[far, before], at| {
+                let near = C::combine(before, self.from.stream_in::<F, S, _>(simd, at));
+                let result = if self.exclusive { before } else { near };
+                self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
+                [far, near]
+            },
+            #[inline(always)]
+            |[far, near], at| {
+                if FAR {
+                    F::Lane::store(carry(self.carries.far, at), at.count, far);
+                }
+                F::Lane::store(carry(self.carries.near, at), at.count, near);
+            },
+        );
     }
 }
 

@@ -139,7 +139,7 @@ impl Format for bf16 {
             return write(simd, to, 2 * count, _mm512_castsi512_si256(halves));
         }
         // Rounding could carry out of a NaN, so that becomes the one whose bits are all set.
-        let nan: S::u32s = lanes.is_nan().select(S::u32s::splat(simd, u32::MAX), S::u32s::splat(simd, 0));
+        let nan: S::u32s = lanes.is_nan().to_vector().bitcast();
         let rounded = ((bits + 0x7fff + ((bits >> 16) & 1)) | nan) >> 16;
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 8 } {

@@ -4,10 +4,26 @@
 //! ones are Taylor series. Coefficients start at the lowest power.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, PI, TAU};
+use std::mem::transmute_copy;
 
 use fearless_simd::prelude::*;
 
 use super::Real;
+
+/// Whether `min` and `max` give their second operand on a tie or a NaN, as `minps` and `maxps` do.
+pub const KEEPS_SECOND: bool = cfg!(target_arch = "x86_64");
+
+/// Zero where `condition` holds, and `x` elsewhere.
+#[inline(always)]
+pub fn zero_where<S: Simd, V: SimdBase<S>>(x: V, condition: V::Mask) -> V {
+    if const { S::u8s::LEN == 64 } {
+        return condition.select(V::splat(x.token(), Default::default()), x);
+    }
+    // A selection goes by each lane's sign, which the compiler would spread over the lane once more.
+    let bits = !condition.to_vector();
+    // SAFETY: a mask's vector is as wide as those that it selects from, and any bits are a vector.
+    unsafe { transmute_copy(&(bits & transmute_copy::<V, <V::Mask as SimdMask<S>>::Ints>(&x))) }
+}
 
 /// A vector of f32 or f64.
 pub trait Reals<S: Simd>: SimdFloat<S, Element: Real> {
@@ -22,14 +38,19 @@ pub trait Reals<S: Simd>: SimdFloat<S, Element: Real> {
     /// Zero where `condition` holds, and itself elsewhere.
     #[inline(always)]
     fn zero_where(self, condition: Self::Mask) -> Self {
-        condition.select(self.all(0.0), self)
+        zero_where(self, condition)
     }
 
     #[inline(always)]
     fn polynomial(self, coefficients: &[f64]) -> Self {
-        let mut sum = self.all(coefficients[coefficients.len() - 1]);
+        self.scaled_polynomial(coefficients, 1.0)
+    }
+
+    #[inline(always)]
+    fn scaled_polynomial(self, coefficients: &[f64], scale: f64) -> Self {
+        let mut sum = self.all(scale * coefficients[coefficients.len() - 1]);
         for power in (0..coefficients.len() - 1).rev() {
-            sum = sum.mul_add(self, self.all(coefficients[power]));
+            sum = sum.mul_add(self, self.all(scale * coefficients[power]));
         }
         sum
     }
@@ -93,21 +114,32 @@ fn rounder<T: Real>() -> f64 {
     1.5 * power_of_two(T::FRACTION_BITS as i32)
 }
 
-/// `r` and `(e^r - 1) / r`, where `x = n ln(2) + r`.
+/// `r`, where `x = n ln(2) + r`.
 #[inline(always)]
-fn exp_rest<S: Simd, V: Reals<S>>(x: V, n: V) -> (V, V) {
-    let r = n.mul_add(x.all(-LN_2_LOW), n.mul_add(x.all(-LN_2_HIGH), x));
-    let series = if V::SINGLE { r.polynomial(&EXP_SINGLE) } else { r.polynomial(&EXP_DOUBLE) };
-    (r, series.mul_add(r, x.all(1.0)))
+fn exp_rest<S: Simd, V: Reals<S>>(x: V, n: V) -> V {
+    n.mul_add(x.all(-LN_2_LOW), n.mul_add(x.all(-LN_2_HIGH), x))
 }
 
-/// `2^(n + lift)` and `e^r - 1`, for the nearest `n`. The power must be a normal number.
+/// `(e^r - 1) / r`, times a constant power of two, which goes into the coefficients.
 #[inline(always)]
-fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
+fn exp_slope<S: Simd, V: Reals<S>>(r: V, scale: f64) -> V {
+    let series: &[f64] = if V::SINGLE { &EXP_SINGLE } else { &EXP_DOUBLE };
+    r.scaled_polynomial(series, scale).mul_add(r, r.all(scale))
+}
+
+/// `2^(n + lift)` and `r`, for the nearest `n`. The power must be a normal number.
+#[inline(always)]
+fn exp_split<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
     let offset = lift + x.all(rounder::<V::Element>() + f64::from(V::Element::EXPONENT_BIAS));
     let rounded = x.mul_add(x.all(LOG2_E), offset);
-    let (r, slope) = exp_rest(x, rounded - offset);
-    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), r * slope)
+    (V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS), exp_rest(x, rounded - offset))
+}
+
+/// The same, with `e^r - 1` in place of `r`.
+#[inline(always)]
+fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
+    let (power, r) = exp_split(x, lift);
+    (power, r * exp_slope(r, 1.0))
 }
 
 /// Below this, `e^x` rounds to zero.
@@ -122,20 +154,23 @@ pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
     #[cfg(target_arch = "x86_64")]
     if const { V::SINGLE && V::LEN == 16 } {
         use std::arch::x86_64::*;
-        use std::mem::transmute_copy;
         let (rounder, floor) = (x.all(rounder::<f32>()), x.all(exp_floor::<f32>()));
         let n = x.mul_add(x.all(LOG2_E), rounder) - rounder;
-        let (r, slope) = exp_rest(x, n);
-        let unscaled = slope.mul_add(r, x.all(1.0));
+        let r = exp_rest(x, n);
+        let unscaled = exp_slope(r, 1.0).mul_add(r, x.all(1.0));
         // SAFETY: only AVX-512 has registers of 16 f32, and `V` is laid out as one.
         return unsafe {
             let alive = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(transmute_copy(&x), transmute_copy(&floor));
             transmute_copy(&_mm512_maskz_scalef_ps(alive, transmute_copy(&unscaled), transmute_copy(&n)))
         };
     }
-    let (power, rest) = exp_parts(x, x.all(LIFT));
-    let lifted = rest.mul_add(power, power);
-    lifted.zero_where(x.simd_lt(x.all(exp_floor::<V::Element>()))) * x.all(power_of_two(-LIFT as i32))
+    // The power is lifted and the series lowered, so that a subnormal is rounded once. At the floor the power's bits
+    // are 0, which spares hidden elements the slow path that an underflow takes on some chips.
+    let floor = x.all(-(f64::from(V::Element::EXPONENT_BIAS) + LIFT) * LN_2);
+    let (power, r) =
+        exp_split(if KEEPS_SECOND { floor.max(x) } else { x.simd_lt(floor).select(floor, x) }, x.all(LIFT));
+    let drop = power_of_two(-LIFT as i32);
+    exp_slope(r, drop).mul_add(r, x.all(drop)) * power
 }
 
 #[inline(always)]

@@ -21,9 +21,37 @@ pub unsafe fn read<S: Simd, R: Copy>(_: S, from: *const u8, bytes: usize) -> R {
             _ => transmute_copy(&_mm_maskz_loadu_epi8(mask as u16, from.cast())),
         };
     }
-    let mut padded = [0u8; 64];
-    copy_short(from, padded.as_mut_ptr(), bytes);
-    transmute_copy(&padded)
+    // Gathered on the stack, the pieces would have to reach the cache before one load could take them all.
+    let (whole, last) = (|word: usize| from.cast::<u64>().add(word).read_unaligned(), (bytes - 1) / 8);
+    let rest = read_short(from.add(8 * last), bytes - 8 * last);
+    let words = match if size_of::<R>() <= 8 { 0 } else { last } {
+        0 => [rest, 0, 0, 0],
+        _ if size_of::<R>() <= 16 => [whole(0), rest, 0, 0],
+        1 => [whole(0), rest, 0, 0],
+        2 => [whole(0), whole(1), rest, 0],
+        _ => [whole(0), whole(1), whole(2), rest],
+    };
+    transmute_copy(&[words, [0; 4]])
+}
+
+/// From 1 to 8 bytes and then zeros, as two pieces that may overlap.
+#[inline(always)]
+unsafe fn read_short(from: *const u8, bytes: usize) -> u64 {
+    macro_rules! both_ends {
+        ($piece:ty) => {{
+            let (piece, gap) = (
+                |at| u64::from(<$piece>::from_le(from.add(at).cast::<$piece>().read_unaligned())),
+                bytes - size_of::<$piece>(),
+            );
+            piece(0) | piece(gap) << (8 * gap)
+        }};
+    }
+    match bytes {
+        4.. => both_ends!(u32),
+        2.. => both_ends!(u16),
+        _ => u64::from(*from),
+    }
+    .to_le()
 }
 
 /// Writes the first `bytes` of `register`, from 1 to its size, and no more.

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::{Format, Lane};
-use crate::cpu::tuning::ROW_GROUP;
+use crate::cpu::tuning::{CACHE_LINE, ROW_GROUP};
 use crate::plan::Walk;
 
 /// Calls `step` with the start and the length of each vector in `0..length`.
@@ -59,6 +59,11 @@ impl At {
         Self { walk: Walk::Rows, row, column, count }
     }
 
+    #[inline(always)]
+    fn column(row: usize, column: usize, count: usize) -> Self {
+        Self { walk: Walk::Columns, row, column, count }
+    }
+
     /// How far along its line each lane is, from the start of the tile.
     #[inline(always)]
     pub fn position<S: Simd, V: SimdBase<S, Element: Lane>>(self, simd: S) -> V {
@@ -80,6 +85,49 @@ impl At {
             Walk::Rows => V::Element::load(simd, values.add(self.column).cast(), self.count),
             Walk::Columns => V::splat(simd, *values.add(self.row)),
         }
+    }
+}
+
+/// Takes each vector of columns down a group of rows at a time, with a state that stays in registers meanwhile.
+///
+/// Vectors that are narrower than a cache line go four abreast. The rows of a group often share a set of the cache,
+/// from which a line that was left half read would be gone before its next turn.
+#[inline(always)]
+pub fn down_columns<S: Simd, V: SimdBase<S>, State>(
+    Shape { rows, columns, .. }: Shape,
+    begin: impl Fn(At) -> State,
+    step: impl Fn(State, At) -> State,
+    end: impl Fn(State, At),
+) {
+    for first in (0..rows).step_by(ROW_GROUP) {
+        let (group, mut start) = (first..rows.min(first + ROW_GROUP), 0);
+        while const { size_of::<V>() < CACHE_LINE } && start + 4 * V::LEN <= columns {
+            let at = |row, vector: usize| At::column(row, start + vector * V::LEN, V::LEN);
+            let (mut a, mut b) = (begin(at(first, 0)), begin(at(first, 1)));
+            let (mut c, mut d) = (begin(at(first, 2)), begin(at(first, 3)));
+            for row in group.clone() {
+                (a, b) = (step(a, at(row, 0)), step(b, at(row, 1)));
+                (c, d) = (step(c, at(row, 2)), step(d, at(row, 3)));
+            }
+            end(a, at(first, 0));
+            end(b, at(first, 1));
+            end(c, at(first, 2));
+            end(d, at(first, 3));
+            start += 4 * V::LEN;
+        }
+        each_vector(
+            columns - start,
+            V::LEN,
+            #[inline(always)]
+            |column, count| {
+                let at = |row| At::column(row, start + column, count);
+                let mut state = begin(at(first));
+                for row in group.clone() {
+                    state = step(state, at(row));
+                }
+                end(state, at(first));
+            },
+        );
     }
 }
 
@@ -105,29 +153,28 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
         *vector = V::splat(simd, value);
     }
     if walk == Walk::Columns {
-        for first in (0..rows).step_by(ROW_GROUP) {
-            each_vector(
-                columns,
-                V::LEN,
-                #[inline(always)]
-                |column, count| {
-                    let mut sums = identity;
-                    for k in 0..K {
-                        given[k] = V::Element::load(simd, known[k].add(column).cast(), count);
-                    }
-                    for n in 0..if first > 0 { N } else { 0 } {
-                        sums[n] = V::Element::load(simd, found[n].add(column).cast(), count);
-                    }
-                    for row in first..rows.min(first + ROW_GROUP) {
-                        sums = step(sums, At { walk: Walk::Columns, row, column, count }, given);
-                    }
-                    for n in 0..N {
-                        V::Element::store(found[n].add(column).cast(), count, sums[n]);
-                    }
-                },
-            );
-        }
-        return;
+        return down_columns::<S, V, _>(
+            shape,
+            #[inline(always)]
+            |at| {
+                let (mut given, mut sums) = ([zero; K], identity);
+                for k in 0..K {
+                    given[k] = V::Element::load(simd, known[k].add(at.column).cast(), at.count);
+                }
+                for n in 0..if at.row > 0 { N } else { 0 } {
+                    sums[n] = V::Element::load(simd, found[n].add(at.column).cast(), at.count);
+                }
+                (given, sums)
+            },
+            #[inline(always)]
+            |(given, sums), at| (given, step(sums, at, given)),
+            #[inline(always)]
+            |(_, sums), at| {
+                for n in 0..N {
+                    V::Element::store(found[n].add(at.column).cast(), at.count, sums[n]);
+                }
+            },
+        );
     }
     for row in 0..rows {
         for k in 0..K {

@@ -144,18 +144,29 @@ unsafe fn zip<T: Bits, const N: usize>(isa: Isa, from: *const T, to: *mut T, cou
 }
 
 /// Transposes `rows` by `columns` elements, a square of vectors at a time.
+///
+/// Only AVX-512 moves part of a vector cheaply. Elsewhere, where rows are packed, a vector runs on into the next row.
+/// The squares that write too much come first, so that the right values follow.
 #[inline(always)]
 unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize) {
     let size = size_of::<V::Element>();
-    for row in (0..rows).step_by(V::LEN) {
+    let packed = |tile: Tile, length: usize| S::u8s::LEN < 64 && tile.pitch == (length * size) as isize;
+    let (may_overread, may_overwrite, whole) =
+        (packed(from, columns), packed(to, rows), rows / V::LEN * V::LEN);
+    for row in (whole..rows).take(1).chain((0..whole).step_by(V::LEN)) {
         for column in (0..columns).step_by(V::LEN) {
             let (height, width) = (V::LEN.min(rows - row), V::LEN.min(columns - column));
             let from = Tile { address: from.row(row).add(column * size), ..from };
             let to = Tile { address: to.row(column).add(row * size), ..to };
+            let fits = |last: usize| last + V::LEN <= rows * columns;
             if height == V::LEN && width == V::LEN {
-                transpose_square::<S, V>(simd, from, to, V::LEN, V::LEN);
+                transpose_square::<S, V>(simd, from, to, [V::LEN; 2], [V::LEN; 2]);
+            } else if (may_overread && height == V::LEN && fits((row + height - 1) * columns + column))
+                || (may_overwrite && width == V::LEN && fits((column + width - 1) * rows + row))
+            {
+                transpose_square::<S, V>(simd, from, to, [height, width], [V::LEN; 2]);
             } else {
-                transpose_square::<S, V>(simd, from, to, height, width);
+                transpose_square::<S, V>(simd, from, to, [height, width], [width, height]);
             }
         }
     }
@@ -174,20 +185,21 @@ macro_rules! unrolled {
     )*};
 }
 
+/// Reads `height` rows of `read_length` elements, and writes `width` rows of `written_length`.
 #[inline(always)]
 unsafe fn transpose_square<S: Simd, V: SimdBase<S>>(
     simd: S,
     from: Tile,
     to: Tile,
-    height: usize,
-    width: usize,
+    [height, width]: [usize; 2],
+    [read_length, written_length]: [usize; 2],
 ) {
     let size = size_of::<V::Element>();
     let mut square = [V::splat(simd, Default::default()); MAX_LANES];
     unrolled!(row < V::LEN, {
         if row < height {
             prefetch(from.row(row).wrapping_offset(from.ahead));
-            square[row] = read(simd, from.row(row), width * size);
+            square[row] = read(simd, from.row(row), read_length * size);
         }
     });
     // Each perfect shuffle rotates an element's index by a bit, until its row and its column have changed places.
@@ -201,7 +213,7 @@ unsafe fn transpose_square<S: Simd, V: SimdBase<S>>(
     unrolled!(column < V::LEN, {
         if column < width {
             prefetch(to.row(column).wrapping_offset(to.ahead));
-            write(simd, to.row(column), height * size, square[column]);
+            write(simd, to.row(column), written_length * size, square[column]);
         }
     });
 }

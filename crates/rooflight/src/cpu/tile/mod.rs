@@ -93,7 +93,9 @@ impl Tile {
     /// A store that prefetches, or else streams.
     #[inline(always)]
     pub unsafe fn stream_out<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(self, at: At, lanes: V) {
-        if cfg!(target_arch = "x86_64") && self.streams && at.count == V::LEN {
+        // Down columns, more lines would be left part written than the processor can hold open.
+        let fills_lines = at.walk == Walk::Rows || V::LEN * F::SIZE == CACHE_LINE;
+        if cfg!(target_arch = "x86_64") && self.streams && fills_lines && at.count == V::LEN {
             let mut stored = MaybeUninit::<V>::uninit();
             F::store(stored.as_mut_ptr().cast(), V::LEN, lanes);
             return streaming::store(lanes.token(), self.element::<F>(at), V::LEN * F::SIZE, &stored);
