@@ -87,3 +87,25 @@ def test_bench_checks_its_output_before_it_starts(tmp_path: Path) -> None:
     done = rooflight("bench", "--device", "cpu", "--json", tmp_path / "missing" / "out.json")
     assert (done.returncode, done.stdout) == (1, "")
     assert "no such folder" in done.stderr
+
+
+def test_two_processes_fill_one_kernel_cache_at_once(tmp_path: Path) -> None:
+    def compile_into_cache() -> subprocess.Popen[str]:
+        command = [str(BINARY), "precompile", "90", "0", "1", "true", "reduce/paths"]
+        environment = os.environ | {"ROOFLIGHT_CACHE_DIR": str(tmp_path)}
+        return subprocess.Popen(command, env=environment, text=True, stderr=subprocess.PIPE)
+
+    def files() -> dict[str, int]:
+        return {file.name: file.stat().st_mtime_ns for file in tmp_path.iterdir()}
+
+    both = [compile_into_cache(), compile_into_cache()]
+    errors = [process.communicate()[1] for process in both]
+    if "NVRTC" in errors[0] and "nvrtc" not in os.environ.get("ROOFLIGHT_REQUIRE", ""):
+        pytest.skip("no NVRTC")
+    assert [process.returncode for process in both] == [0, 0], errors
+    filled = files()
+    assert len(filled) > 3
+    assert all(name.endswith(".cubin") for name in filled)
+    # A file that either had damaged would be compiled and written again.
+    assert compile_into_cache().communicate()[1] == ""
+    assert files() == filled

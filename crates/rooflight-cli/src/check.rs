@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use rooflight_verify::accuracy::Accuracy;
 use rooflight_verify::check::{Depth, Outcome, Suite};
 
 use crate::devices::Choice;
@@ -18,12 +19,22 @@ pub struct Args {
     /// Print the cases' names instead of running them
     #[arg(long)]
     list: bool,
+    /// Instead, print each unary function's worst error, over every half and a dense sweep of f32
+    #[arg(long, conflicts_with_all = ["quick", "list", "filter"])]
+    accuracy: bool,
     /// Only the cases whose names contain this, such as softmax/ or bf16
     filter: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let device = args.device.open()?;
+    if args.accuracy {
+        println!("{device}: {}\n\n{}", device.description(), Accuracy::HEADING);
+        for row in Accuracy::of_each(&device) {
+            println!("{}", row?);
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let filter = args.filter.unwrap_or_default();
     let suite = Suite::new(&device, if args.quick { Depth::Quick } else { Depth::Full }, &filter)?;
     let count = suite.names().len();

@@ -10,6 +10,7 @@ use crate::array::{Array, compute_type};
 use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::Judge;
+use crate::limits;
 use crate::placement::Arrangement::{self, Dense};
 
 /// An op with its options. It displays as its name and the options that are set.
@@ -22,6 +23,11 @@ pub trait Op: fmt::Display + Send + Sync {
 
     /// False for an op that only moves, compares or converts elements, which no device may flush.
     fn computes(&self) -> bool {
+        true
+    }
+
+    /// False for an op with no form in place, even where its result is like its input.
+    fn runs_in_place(&self) -> bool {
         true
     }
 }
@@ -161,10 +167,10 @@ impl Call {
     /// Takes `form`, unless the result cannot share the first input's memory; then it allocates.
     pub fn in_form(self, form: Form) -> Self {
         let shares = self.inputs.first().is_some_and(|x| {
-            let writable =
-                x.arrangement.is_some_and(|arrangement| Arrangement::WRITABLE.contains(&arrangement));
+            let writable = x.arrangement.is_some_and(Arrangement::is_writable);
             writable && (x.dtype, &x.shape) == (self.dtype, &self.shape) && !x.shape.is_empty()
         });
+        let shares = shares && (form != Form::InPlace || self.op.runs_in_place());
         let possible = shares || matches!(form, Form::Into(_));
         Self { form: if possible { form } else { Form::Allocating }, ..self }
     }
@@ -194,10 +200,10 @@ impl Call {
         judge.complete_verdict()
     }
 
-    /// As [`judge`](Self::judge), for a device whose arithmetic may take subnormal inputs and results for 0.
-    pub fn judge_flushing(&self, inputs: &[Array], got: &Array) -> Verdict {
+    /// As [`judge`](Self::judge), but wgpu's arithmetic may take subnormal inputs and results for 0.
+    pub fn judge_on(&self, device: &Device, inputs: &[Array], got: &Array) -> Verdict {
         let verdict = self.judge(inputs, got, 0);
-        if verdict.is_ok() || !self.op.computes() {
+        if verdict.is_ok() || !self.op.computes() || !limits::is_wgpu(device) {
             return verdict;
         }
         let mut judge = Judge::flushing(got);

@@ -1,12 +1,13 @@
 //! The conformance suite: every op, dtype, layout and call form against the references.
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use rooflight::{Device, Result, testing};
 
 use crate::cases::{self, Case, Tier, Trial};
 use crate::failure::{Failure, contained};
+use crate::fence::Fence;
 use crate::workers;
 
 /// How much of the suite to run.
@@ -53,7 +54,13 @@ impl Suite {
         // A GPU compiles every kernel again for each path. The CPU can afford more, and needs it: each instruction
         // set has its own build of every function.
         let forced_tier = if device.is_cpu() { tier } else { Tier::Core };
+        if device.is_cpu() && depth == Depth::Full {
+            cases.extend(fenced(device, ""));
+        }
         for (path, forced) in testing::forced_paths(device)? {
+            if device.is_cpu() && depth == Depth::Full {
+                cases.extend(fenced(&forced, &format!(" @{path}")));
+            }
             let affordable =
                 cases::up_to(forced_tier, &forced).into_iter().filter(|case| case.repeats_when_forced());
             cases.extend(affordable.map(|case| Case { name: format!("{} @{path}", case.name), ..case }));
@@ -90,16 +97,33 @@ impl Suite {
     }
 
     fn run_cases(&self, judging: bool, threads: usize, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+        // Some cases watch the whole process: its memory, and the kernels that it has compiled.
+        static RUNNING: Mutex<()> = Mutex::new(());
+        let _alone = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
         let summary = Mutex::new(Summary::default());
         let run = |case: &Case| {
             let outcome = attempt(case, judging);
             report(&case.name, &outcome);
             summary.lock().expect("counting does not panic").count(&case.name, outcome);
         };
-        workers::for_each(threads, self.cases.iter().filter(|case| case.alone.is_none()), run);
-        self.cases.iter().filter(|case| case.alone.is_some() && judging).for_each(run);
+        let (alone, together): (Vec<_>, Vec<_>) =
+            self.cases.iter().partition(|case| case.alone.is_some() || case.counts_kernels);
+        workers::for_each(threads, together.into_iter(), run);
+        alone.into_iter().filter(|case| judging || case.counts_kernels).for_each(run);
         summary.into_inner().expect("counting does not panic")
     }
+}
+
+/// The quick suite's calls, with their buffers against a guard page on either side.
+fn fenced(cpu: &Device, suffix: &str) -> impl Iterator<Item = Case> {
+    [(Fence::Before, "after"), (Fence::After, "before")].into_iter().flat_map(move |(fence, side)| {
+        let calls = cases::up_to(Tier::Quick, cpu).into_iter().filter(Case::repeats_when_forced);
+        calls.map(move |case| Case {
+            name: format!("{} {side} a guard page{suffix}", case.name),
+            fence: Some(fence),
+            ..case
+        })
+    })
 }
 
 fn attempt(case: &Case, judging: bool) -> Outcome {
@@ -115,7 +139,7 @@ fn attempt(case: &Case, judging: bool) -> Outcome {
                 )));
             }
         }
-        (case.body)(&Trial { device: &case.device, judging }).map(|()| Outcome::Passed)
+        (case.body)(&Trial { device: &case.device, judging, fence: case.fence }).map(|()| Outcome::Passed)
     });
     outcome.unwrap_or_else(Outcome::Failed)
 }

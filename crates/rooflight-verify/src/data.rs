@@ -6,6 +6,11 @@ use crate::array::{Array, bits_of_float, bits_of_integer, float_of, format, powe
 
 const INF: f64 = f64::INFINITY;
 
+/// A prime, so that the low bits take every pattern.
+const SPREAD_STEP: u64 = 509;
+/// The values of [`Data::Spread`] that cover f32.
+pub const SPREAD_COUNT: usize = (u32::MAX as u64 / SPREAD_STEP + 1) as usize;
+
 #[derive(Clone, Debug)]
 pub enum Data {
     /// Floats from -3 to 5, whose sums drift away from 0. Integers take any bits, and true any non-zero byte.
@@ -33,6 +38,8 @@ pub enum Data {
     },
     /// Special values, then every 16-bit pattern; for wider floats, every binade and fine steps over several ranges.
     Sweep,
+    /// Bit patterns at even steps. The first 2^16 are every half.
+    Spread,
     /// Values at and on either side of the ties of a rounding to f16, bf16 and f32, after the special ones.
     NearTies,
     /// Over and over.
@@ -82,6 +89,7 @@ impl Data {
         let float = dtype.is_float();
         let value = match *self {
             Self::Marked(value, _) => value,
+            Self::Spread => return index * SPREAD_STEP,
             Self::Between(low, high) => noise.between(low, high),
             Self::Sixteenths => noise.between(-64.0, 64.0).round() / 16.0,
             Self::Factors(period) if dtype == Bool => f64::from(noise.below(period) != 0),
@@ -172,18 +180,18 @@ pub fn special_values(dtype: DType) -> Vec<u64> {
 pub struct Noise(pub u64);
 
 impl Noise {
-    fn word(&mut self) -> u64 {
+    pub fn word(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ mixed >> 31
     }
 
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.word()) * bound as u128) >> 64) as usize
     }
 
-    fn between(&mut self, low: f64, high: f64) -> f64 {
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
         let share = (self.word() >> 11) as f64 * power_of_two(-53);
         low * (1.0 - share) + high * share
     }

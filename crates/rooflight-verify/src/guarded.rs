@@ -5,28 +5,49 @@ use rooflight::{DType, Device, Result, Tensor, View, ViewMut};
 use crate::array::{Array, bits_of_float, bits_of_integer, range, show};
 use crate::call::{Arg, Call, Form, Target};
 use crate::failure::{Failure, Verdict};
+use crate::fence::{Fence, Fenced};
 use crate::placement::{Arrangement, Placement};
 
 /// What outputs start as. It is no NaN, so that an unwritten element shows even where NaN is the right result.
 const UNWRITTEN: u8 = 0x5b;
 
+/// Where a call's buffers go.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub device: &'a Device,
+    /// Only on the CPU.
+    pub fence: Option<Fence>,
+}
+
+impl<'a> From<&'a Device> for Site<'a> {
+    fn from(device: &'a Device) -> Self {
+        Self { device, fence: None }
+    }
+}
+
+enum Memory {
+    Plain(Tensor),
+    Fenced(Fenced),
+}
+
 /// A buffer on a device, and what it held at first. It is kept as bytes, since reading bools would tidy them.
 pub struct Guarded {
-    memory: Tensor,
+    device: Device,
+    memory: Memory,
     image: Array,
     placement: Placement,
 }
 
 impl Guarded {
-    pub fn output(device: &Device, dtype: DType, placement: Placement) -> Result<Self> {
+    pub fn output(site: Site<'_>, dtype: DType, placement: Placement) -> Result<Self> {
         let image =
             Array { dtype, shape: vec![placement.len], bytes: vec![UNWRITTEN; placement.len * dtype.size()] };
-        Self::upload(device, image, placement)
+        Self::upload(site, image, placement)
     }
 
     /// Puts `values` in the `part` of `placement` given, and NaN or extreme integers everywhere else. Where
     /// elements share an address, `values` changes to what the buffer holds.
-    fn input(device: &Device, values: &mut Array, placement: Placement, part: &Placement) -> Result<Self> {
+    fn input(site: Site<'_>, values: &mut Array, placement: Placement, part: &Placement) -> Result<Self> {
         let dtype = values.dtype;
         let poison = if dtype.is_float() {
             [bits_of_float(dtype, f64::NAN); 2]
@@ -38,32 +59,45 @@ impl Guarded {
         if part.layout()?.strides().contains(&0) {
             *values = gather(&image, part);
         }
-        Self::upload(device, image, placement)
+        Self::upload(site, image, placement)
     }
 
-    fn upload(device: &Device, image: Array, placement: Placement) -> Result<Self> {
-        Ok(Self { memory: Tensor::from_slice(device, &image.bytes, &[image.bytes.len()])?, image, placement })
+    fn upload(Site { device, fence }: Site<'_>, image: Array, placement: Placement) -> Result<Self> {
+        let (reach, size) = (placement.reach(), image.dtype.size());
+        let memory = match fence {
+            Some(fence) => {
+                Memory::Fenced(Fenced::new(&image.bytes, reach.start * size..reach.end * size, fence))
+            }
+            None => Memory::Plain(Tensor::from_slice(device, &image.bytes, &[image.bytes.len()])?),
+        };
+        Ok(Self { device: device.clone(), memory, image, placement })
     }
 
     fn first(&self) -> *const u8 {
-        self.memory.view().as_ptr().wrapping_add(self.placement.first * self.image.dtype.size())
+        let start = match &self.memory {
+            Memory::Plain(tensor) => tensor.view().as_ptr(),
+            Memory::Fenced(pages) => pages.as_ptr(),
+        };
+        start.wrapping_add(self.placement.first * self.image.dtype.size())
     }
 
     fn view(&self) -> Result<View<'_>> {
         // SAFETY: a placement lies within its buffer, which is initialised and borrowed for as long as the view.
-        unsafe {
-            View::from_ptr(self.memory.device(), self.first(), self.image.dtype, self.placement.layout()?)
-        }
+        unsafe { View::from_ptr(&self.device, self.first(), self.image.dtype, self.placement.layout()?) }
     }
 
     pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
         let (first, layout) = (self.first().cast_mut(), self.placement.layout()?);
         // SAFETY: as in `view`, and the borrow is exclusive.
-        unsafe { ViewMut::from_ptr(self.memory.device(), first, self.image.dtype, layout) }
+        unsafe { ViewMut::from_ptr(&self.device, first, self.image.dtype, layout) }
     }
 
     fn download(&self) -> Result<Array> {
-        Ok(Array { dtype: self.image.dtype, shape: self.image.shape.clone(), bytes: self.memory.to_bytes()? })
+        let bytes = match &self.memory {
+            Memory::Plain(tensor) => tensor.to_bytes()?,
+            Memory::Fenced(pages) => pages.read(&self.image.bytes),
+        };
+        Ok(Array { dtype: self.image.dtype, shape: self.image.shape.clone(), bytes })
     }
 
     pub fn check_untouched(&self, name: &str) -> Verdict {
@@ -107,20 +141,21 @@ pub struct Queued<'a> {
 
 impl<'a> Queued<'a> {
     /// Uploads `inputs` and makes the call. Where an input has a stride of 0, it changes to what the op saw.
-    pub fn new(device: &Device, call: &'a Call, inputs: &mut [Array]) -> Result<Self> {
+    /// A call that is refused must have written nothing.
+    pub fn new(site: Site<'_>, call: &'a Call, inputs: &mut [Array]) -> Verdict<Self> {
         let (mut read_only, mut written) = (Vec::new(), None);
         if let Form::Into(arrangement) = call.form {
             let placement = arrangement.place(&call.shape);
-            written = Some((Guarded::output(device, call.dtype, placement.clone())?, placement));
+            written = Some((Guarded::output(site, call.dtype, placement.clone())?, placement));
         }
         for (number, (input, values)) in call.inputs.iter().zip(&mut *inputs).enumerate() {
             let Some(arrangement) = input.arrangement else { continue };
             if number == 0 && call.form == Form::Split {
-                written = Some(side_by_side(device, values, arrangement)?);
+                written = Some(side_by_side(site, values, arrangement)?);
                 continue;
             }
             let placement = arrangement.place(&values.shape);
-            let buffer = Guarded::input(device, values, placement.clone(), &placement)?;
+            let buffer = Guarded::input(site, values, placement.clone(), &placement)?;
             if number == 0 && call.form == Form::InPlace {
                 written = Some((buffer, placement));
             } else {
@@ -145,8 +180,11 @@ impl<'a> Queued<'a> {
             }
             (Some(out), _) => Target::Into(out),
         };
-        let allocated = call.op.launch(device, &args, target)?;
-        Ok(Self { call, read_only, written, allocated })
+        let launched = call.op.launch(site.device, &args, target);
+        if let (Err(error), Some((buffer, _))) = (&launched, &written) {
+            buffer.check_untouched("the output").map_err(|failure| failure.during(error))?;
+        }
+        Ok(Self { call, read_only, written, allocated: launched? })
     }
 
     /// Waits for the result, and checks that nothing else was written.
@@ -170,12 +208,12 @@ impl<'a> Queued<'a> {
 }
 
 /// A buffer of rows twice as long as `x`'s with `x` in their front halves, and where the back halves lie.
-fn side_by_side(device: &Device, x: &mut Array, arrangement: Arrangement) -> Result<(Guarded, Placement)> {
+fn side_by_side(site: Site<'_>, x: &mut Array, arrangement: Arrangement) -> Result<(Guarded, Placement)> {
     let mut shape = x.shape.clone();
     shape[x.shape.len() - 1] *= 2;
     let placement = arrangement.place(&shape);
     let [front, back] = placement.halves();
-    Ok((Guarded::input(device, x, placement, &front)?, back))
+    Ok((Guarded::input(site, x, placement, &front)?, back))
 }
 
 #[cfg(test)]
@@ -215,7 +253,7 @@ mod tests {
     fn verdict(op: Faulty) -> String {
         let call = Call::like_input(op, vec![given(DType::F32, &VALUES)], None);
         let mut inputs = call.generate();
-        let result = Queued::new(&Device::cpu(), &call, &mut inputs).unwrap().result();
+        let result = Queued::new((&Device::cpu()).into(), &call, &mut inputs).unwrap().result();
         result
             .and_then(|got| call.judge(&inputs, &got, 0))
             .map_or_else(|failure| failure.to_string(), |()| "ok".into())

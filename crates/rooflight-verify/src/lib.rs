@@ -3,6 +3,7 @@
 //! Both describe their work as calls: an op, the inputs it gets, how they lie in memory, and where the result goes.
 //! Each op has a reference in plain f64, or i128 for integers, that shares no code with the kernels.
 
+pub mod accuracy;
 mod array;
 pub mod bench;
 mod call;
@@ -10,6 +11,7 @@ mod cases;
 pub mod check;
 mod data;
 mod failure;
+mod fence;
 mod guarded;
 mod judge;
 mod limits;

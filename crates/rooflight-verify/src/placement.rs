@@ -1,6 +1,10 @@
 //! Ways to lay an array out in memory, and walks over its elements.
 
+use std::ops::Range;
+
 use rooflight::{Layout, MAX_RANK};
+
+use crate::data::Noise;
 
 /// Unused elements before and after each array. A multiple of every vector's width.
 const GUARD: usize = 256;
@@ -29,6 +33,8 @@ pub enum Arrangement {
     Repeated,
     /// The last axis has stride 0, so it is for inputs only.
     Constant,
+    /// The order of the axes, their directions, the gaps between them and the offset all come from this seed.
+    Drawn(u16),
 }
 
 use Arrangement::*;
@@ -41,6 +47,10 @@ impl Arrangement {
         Self::WRITABLE.into_iter().chain([Repeated, Constant])
     }
 
+    pub fn is_writable(self) -> bool {
+        !matches!(self, Repeated | Constant)
+    }
+
     pub fn place(self, shape: &[usize]) -> Placement {
         let rank = shape.len();
         let mut finest_first: Vec<usize> = (0..rank).rev().collect();
@@ -48,6 +58,7 @@ impl Arrangement {
             Transposed if rank >= 2 => finest_first.swap(0, 1),
             Permuted if rank >= 3 => finest_first.swap(1, 2),
             ColumnMajor => finest_first.reverse(),
+            Drawn(seed) => return drawn(finest_first, shape, Noise(seed.into())),
             _ => {}
         }
         let mut strides = vec![0; rank];
@@ -73,6 +84,23 @@ impl Arrangement {
     }
 }
 
+fn drawn(mut finest_first: Vec<usize>, shape: &[usize], mut dice: Noise) -> Placement {
+    let rank = shape.len();
+    for _ in 0..dice.below(rank + 1) {
+        finest_first.swap(dice.below(rank), dice.below(rank));
+    }
+    let (mut strides, mut span) = (vec![0; rank], dice.pick(&[1, 1, 1, 1, 2, 3]));
+    let offset = dice.below(64);
+    let mut first = GUARD + offset;
+    for axis in finest_first {
+        let (extent, backwards) = (shape[axis].max(1), dice.one_in(5));
+        strides[axis] = if backwards { -(span as isize) } else { span as isize };
+        first += if backwards { (extent - 1) * span } else { 0 };
+        span = span * extent + dice.pick(&[0, 0, 0, 1, 2, 8]);
+    }
+    Placement { shape: shape.to_vec(), strides, first, len: offset + span + 2 * GUARD }
+}
+
 /// Where an array's elements lie in a buffer.
 #[derive(Clone)]
 pub struct Placement {
@@ -91,6 +119,17 @@ impl Placement {
 
     pub fn offsets(&self) -> Offsets {
         Offsets::new(self.shape.iter().copied().zip(self.strides.iter().copied())).from(self.first)
+    }
+
+    /// From the lowest of its elements to the highest.
+    pub fn reach(&self) -> Range<usize> {
+        if self.shape.contains(&0) {
+            return self.first..self.first;
+        }
+        let ends =
+            self.shape.iter().zip(&self.strides).map(|(&extent, stride)| (extent as isize - 1) * stride);
+        let (down, up) = ends.fold((0, 1), |(down, up), end| (down + end.min(0), up + end.max(0)));
+        self.first.wrapping_add_signed(down)..self.first.wrapping_add_signed(up)
     }
 
     /// The front and the back half of the last axis.
@@ -157,6 +196,16 @@ impl Iterator for Offsets {
         }
         Some(current)
     }
+}
+
+/// The one that they all broadcast to.
+pub fn common_shape<'a>(shapes: impl Iterator<Item = &'a Vec<usize>> + Clone) -> Vec<usize> {
+    let mut common = vec![1; shapes.clone().map(Vec::len).max().unwrap_or(0)];
+    for shape in shapes {
+        let extents = common.iter_mut().rev().zip(shape.iter().rev());
+        extents.filter(|(_, own)| **own != 1).for_each(|(extent, own)| *extent = *own);
+    }
+    common
 }
 
 /// The stride of an axis in a row-major array.

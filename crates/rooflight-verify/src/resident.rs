@@ -80,6 +80,6 @@ impl<'a> Resident<'a> {
     }
 }
 
-fn view((memory, placement): &(Tensor, Placement)) -> Result<View<'_>> {
+pub fn view((memory, placement): &(Tensor, Placement)) -> Result<View<'_>> {
     memory.view_as(placement.first, placement.layout()?)
 }

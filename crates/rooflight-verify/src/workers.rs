@@ -21,6 +21,13 @@ pub fn for_each<T>(threads: usize, items: impl Iterator<Item = T> + Send, work: 
     });
 }
 
+/// The bytes of the host's memory that this process occupies.
+pub fn resident_memory() -> usize {
+    let (mut system, own) = (sysinfo::System::new(), sysinfo::Pid::from_u32(std::process::id()));
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
+    system.process(own).expect("this process is running").memory() as usize
+}
+
 /// The bytes that `device` can still allocate. wgpu does not say, so there it is a guess of two bindings' worth.
 pub fn free_memory(device: &Device) -> Result<usize> {
     let bindings = testing::wgpu_traits(device).map_or(usize::MAX, |traits| 2 * traits.binding_limit);

@@ -316,7 +316,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 fn refused(trial: &Trial<'_>, message: &str, kind: ErrorKind, attempt: Attempt) -> Verdict {
-    let mut out = Guarded::output(trial.device, F32, Dense.place(&[2, 4]))?;
+    let mut out = Guarded::output(trial.device.into(), F32, Dense.place(&[2, 4]))?;
     match attempt(&Inputs(trial.device), out.view_mut()?) {
         Err(error) if error.kind() == kind && error.to_string().starts_with(message) => {
             trial.judge(|| out.check_untouched("the output"))

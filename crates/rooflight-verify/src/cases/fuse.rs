@@ -22,7 +22,7 @@ const SAME: Chain = Chain { name: "same", build: |x| x[0].clone(), value: |x| (x
 const ADDED: Chain =
     Chain { name: "added", build: |x| &x[0] + &x[1], value: |x| (x[0] + x[1], x[0].abs() + x[1].abs()) };
 /// Its square has more digits than a half, and is exact in f32.
-const DISTANCE: Chain = Chain {
+pub const DISTANCE: Chain = Chain {
     name: "distance",
     build: |x| (&x[0] - &x[1]) * (&x[0] - &x[1]) - 3,
     value: |x| ((x[0] - x[1]).powi(2) - 3.0, 0.0),
@@ -73,11 +73,11 @@ const LOOSE: Chain = Chain {
     build: |x| &x[0] * (&x[1] / 3).sqrt() + x[0].less(Expr::from(2) / 4).select(1, 0.1),
     value: |x| (x[0] * (x[1] / 3.0).sqrt() + if x[0] < 0.5 { 1.0 } else { 0.1 }, x[0].abs() + 1.0),
 };
-const COUNTED: Chain =
+pub const COUNTED: Chain =
     Chain { name: "counted", build: |x| x[0].less(&x[1]), value: |x| (f64::from(x[0] < x[1]), 0.0) };
 
 /// Sums and products of a few of these are exact.
-fn coarse(dtype: DType, shape: &[usize]) -> Input {
+pub fn coarse(dtype: DType, shape: &[usize]) -> Input {
     tensor(dtype, shape).holding(Data::Sixteenths)
 }
 
@@ -256,7 +256,8 @@ fn reductions(cases: &mut Cases) {
     let long = squares(tensor(F32, &[1, 1_500_000]));
     cases
         .script(Tier::Full, format!("run to run, {long}"), move |trial| repeatable::run_to_run(trial, &long));
-    cases.script(Tier::Quick, "new scalars compile nothing", compiles_once).alone = Some(0);
+    cases.add_repeats(squares(tensor(F32, &[3, 150_001])));
+    cases.script(Tier::Quick, "new scalars compile nothing", compiles_once).counts_kernels = true;
 }
 
 fn compiles_once(trial: &Trial<'_>) -> Verdict {

@@ -2,14 +2,16 @@
 
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
-    Binary, Cast, Device, Fill, Layout, Random, Reduce, RmsNorm, Rope, Scan, Softmax, Tensor, View,
+    Binary, Cast, Device, Expr, Fill, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor,
+    View,
 };
 
 use super::hard::ends_with;
-use super::{Cases, INF, Tier};
+use super::{Cases, INF, Tier, paths};
 use crate::array::Array;
 use crate::failure::Verdict;
 use crate::limits;
+use crate::ops::paths::Simulation;
 use crate::ops::random::Distribution::Uniform;
 
 const WRAP: usize = 1 << 32;
@@ -27,13 +29,18 @@ pub fn add(cases: &mut Cases) {
     }
     cases.group("huge", "32-bit-offsets");
     let table: [(&str, usize, Steps); _] = [
-        ("map and reduce u8", LEN, map_and_reduce),
+        ("map, reduce and fuse u8", LEN, map_and_reduce),
         ("cumsum u8", LEN, scans),
         ("rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
         ("sum, mean and cumsum f32", WRAP, long_float_sums),
     ];
     for (name, bytes, body) in table {
         cases.script(Tier::Full, name, move |trial| body(trial.device)).alone = Some(bytes);
+    }
+    // These would keep a CPU for minutes.
+    if !cases.device.is_cpu() {
+        cases.script(Tier::Full, "sample f16", |trial| sampling(trial.device)).alone = Some(2 * LEN);
+        cases.script(Tier::Full, "paths f32", |trial| trajectories(trial.device)).alone = Some(4 * LEN);
     }
 }
 
@@ -77,6 +84,8 @@ fn map_and_reduce(device: &Device) -> Verdict {
         &Reduce::max().axis(1).run(device, &x)?,
         &[(0, 1.0), (ROWS - 2, 1.0), (ROWS - 1, 3.0)],
     )?;
+    let squares = (Expr::from(&x) * &x).reduce(Reduce::sum()).run(device)?;
+    probe("fused sum", &squares, &[(0, (WRAP + 9 * WIDTH) as f64)])?;
     probe("sum of columns", &Reduce::sum().axis(0).run(device, &x)?, &[(WIDTH - 1, ROWS as f64 + 2.0)])
 }
 
@@ -119,6 +128,24 @@ fn rows_of_halves(device: &Device) -> Verdict {
     [0, WRAP - WIDTH]
         .into_iter()
         .try_for_each(|start| reference.judge(&[], &part(&x, start, 2 * WIDTH)?, start))
+}
+
+fn sampling(device: &Device) -> Verdict {
+    let mut x = rows(device, F16, 1)?;
+    let peaks = [(0, 5), (ROWS - 2, 700), (ROWS - 1, WIDTH - 1)];
+    for (row, token) in peaks {
+        Fill::new(100).run_into(device, x.view_as_mut(row * WIDTH + token, Layout::contiguous(&[])?)?)?;
+    }
+    probe("sample", &Sample::new(1, 0).run(device, &x)?, &peaks.map(|(row, token)| (row, token as f64)))
+}
+
+fn trajectories(device: &Device) -> Verdict {
+    let all = Simulation { steps: WIDTH - 1, count: ROWS, traced: true, ..paths::SMALL };
+    let got = all.paths().simulate(all.seed, ROWS as u64).trajectories(device)?;
+    [0, ROWS - 2].into_iter().try_for_each(|first| {
+        let pair = Simulation { first: first as u64, count: 2, ..all };
+        pair.call().judge(&[], &part(&got, first * WIDTH, 2 * WIDTH)?, 0)
+    })
 }
 
 /// An f32 that counts stops at 2^24, and one that counts tiles at 2^24 tiles or long before it is accurate.

@@ -9,6 +9,10 @@ use crate::limits;
 use crate::placement::Arrangement::{self, ColumnMajor, Dense, Misaligned, Stepped, Transposed};
 use crate::resident::Resident;
 
+/// Rows and lengths that reach each way in which a device may split the work.
+pub const PATHS: [(usize, usize); 6] =
+    [(300, 5), (70, 128), (5, 3001), (3, 40_000), (2, 150_001), (1, 1_100_000)];
+
 pub struct Family {
     pub name: &'static str,
     /// They start with f32 and bf16, which get the most cases.
@@ -43,11 +47,9 @@ impl Family {
         repeatable::add(cases, self);
     }
 
-    /// One case for each way in which a device may split the work.
     fn add_paths(&self, cases: &mut Cases) {
         cases.group(self.name, "paths");
-        let shapes = [(300, 5), (70, 128), (5, 3001), (3, 40_000), (2, 150_001), (1, 1_100_000)];
-        for (turn, (rows, len)) in shapes.into_iter().enumerate() {
+        for (turn, (rows, len)) in PATHS.into_iter().enumerate() {
             cases.add(
                 Tier::Core,
                 self.rows(turn, nth(&[BF16, F32], turn), rows, len).in_form(nth(&FORMS[..2], turn / 2)),

@@ -4,6 +4,7 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U
 use rooflight::testing;
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
+use crate::accuracy::dense_sweep;
 use crate::call::{Call, Form, Input, scalar, tensor};
 use crate::data::{Data, special_values};
 use crate::ops::glu::GLUS;
@@ -16,6 +17,7 @@ use crate::placement::Arrangement::{self, ColumnMajor, Misaligned, Permuted, Rev
 pub fn add(cases: &mut Cases) {
     paths(cases);
     functions(cases);
+    dense_sweeps(cases);
     operators(cases);
     gates(cases);
     choices(cases);
@@ -60,6 +62,14 @@ fn functions(cases: &mut Cases) {
             cases.add(tier, Function::powi(exponent).of(sweep(dtype).shaped(&[4001])));
         }
     }
+}
+
+fn dense_sweeps(cases: &mut Cases) {
+    cases.group("map", "dense-sweep");
+    FUNCTIONS
+        .into_iter()
+        .filter(Function::rounds)
+        .for_each(|function| cases.add(Tier::Full, dense_sweep(function, F32)));
 }
 
 fn operators(cases: &mut Cases) {

@@ -5,6 +5,7 @@
 
 mod added;
 mod bindings;
+mod endurance;
 mod errors;
 mod fuse;
 mod hard;
@@ -13,6 +14,7 @@ mod lines;
 mod map;
 mod norm;
 mod paths;
+mod property;
 mod queues;
 mod random;
 mod reduce;
@@ -30,7 +32,8 @@ use rooflight::Device;
 use crate::array::Array;
 use crate::call::{Call, Form};
 use crate::failure::Verdict;
-use crate::guarded::Queued;
+use crate::fence::Fence;
+use crate::guarded::{Queued, Site};
 use crate::limits;
 use crate::placement::Arrangement;
 
@@ -62,6 +65,9 @@ pub struct Case {
     pub tier: Tier,
     /// For a case that must have the device to itself, the bytes that it needs.
     pub alone: Option<usize>,
+    /// Whether it counts the kernels that are compiled. It then runs alone, on a device that only compiles too.
+    pub counts_kernels: bool,
+    pub fence: Option<Fence>,
     /// Whether it is one call of modest size.
     pub cheap: bool,
     pub body: Body,
@@ -87,10 +93,12 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         sample::add,
         fuse::add,
         paths::add,
+        property::add,
         hard::add,
         errors::add,
         queues::add,
         bindings::add,
+        endurance::add,
         huge::add,
     ];
     tables.iter().for_each(|add| add(&mut cases));
@@ -117,7 +125,16 @@ impl Cases {
         body: impl Fn(&Trial<'_>) -> Verdict + Send + Sync + 'static,
     ) -> &mut Case {
         let (name, device) = (format!("{} {name}", self.group), self.device.clone());
-        self.list.push(Case { name, device, tier, alone: None, cheap: false, body: Box::new(body) });
+        self.list.push(Case {
+            name,
+            device,
+            tier,
+            alone: None,
+            counts_kernels: false,
+            fence: None,
+            cheap: false,
+            body: Box::new(body),
+        });
         self.list.last_mut().expect("one was just added")
     }
 
@@ -146,6 +163,7 @@ pub struct Trial<'a> {
     pub device: &'a Device,
     /// False where only the calls matter, since the device gives no results.
     pub judging: bool,
+    pub fence: Option<Fence>,
 }
 
 impl Trial<'_> {
@@ -154,7 +172,7 @@ impl Trial<'_> {
     }
 
     fn result(&self, call: &Call, inputs: &mut [Array]) -> Verdict<Array> {
-        let queued = Queued::new(self.device, call, inputs)?;
+        let queued = Queued::new(Site { device: self.device, fence: self.fence }, call, inputs)?;
         if self.judging { queued.result() } else { Ok(Array::from_bits(call.dtype, &call.shape, [])) }
     }
 
@@ -162,9 +180,7 @@ impl Trial<'_> {
     fn check(&self, call: &Call) -> Verdict<Array> {
         let mut inputs = call.generate();
         let got = self.result(call, &mut inputs)?;
-        let flushes = limits::is_wgpu(self.device);
-        self.judge(|| if flushes { call.judge_flushing(&inputs, &got) } else { call.judge(&inputs, &got, 0) })
-            .map(|()| got)
+        self.judge(|| call.judge_on(self.device, &inputs, &got)).map(|()| got)
     }
 
     /// Checks the result and passes it on, or checks the refusal where the call is past the device's limits.

@@ -9,7 +9,7 @@ use crate::data::{Data, Noise};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
 use crate::placement::Arrangement::{Constant, Dense, Misaligned, Reversed, Stepped};
 
-const FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     name: "norm",
     dtypes: &FLOATS,
     variant,

@@ -1,11 +1,11 @@
 //! Calls that follow one another with no wait between, and calls replayed from a graph.
 
-use rooflight::DType::{BF16, F32, I32};
+use rooflight::DType::{BF16, Bool, F32, I32};
 use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
 
 use super::hard::ends_with;
-use super::{Cases, Tier, Trial, nth};
+use super::{Cases, Tier, Trial, fuse, nth, sample};
 use crate::array::Array;
 use crate::call::{Call, tensor};
 use crate::failure::Verdict;
@@ -35,8 +35,16 @@ pub fn add(cases: &mut Cases) {
     foreign_streams(cases);
 
     cases.group("queue", "graph");
+    for (turn, call) in of_each_family().into_iter().enumerate() {
+        cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone =
+            Some(0);
+    }
+}
+
+/// Those that can use scratch are long enough to.
+pub fn of_each_family() -> [Call; 13] {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
-    let calls = [
+    [
         Scan::along(Sum, -1).of(long(F32)),
         SUM.over_all().of(long(F32)),
         SOFTMAX.of(long(F32)),
@@ -48,11 +56,9 @@ pub fn add(cases: &mut Cases) {
         SUM.over(&[0]).of(tall()),
         ArgMax.over(&[1]).of(long(BF16)),
         SOFTMAX.of(tensor(F32, &[1, 128_256])),
-    ];
-    for (turn, call) in calls.into_iter().enumerate() {
-        cases.script(Tier::quick_if(turn < 7), call.to_string(), move |trial| replay(trial, &call)).alone =
-            Some(0);
-    }
+        sample::OPTIONS[1].of(tensor(F32, &[2, 128_256])),
+        fuse::COUNTED.giving(Bool, &[2, 600_000]).reduced(SUM.over(&[1]), [long(F32), long(F32)]),
+    ]
 }
 
 /// Threads share one device on a stream of the caller's. With the per-thread handle, their calls run at once.
@@ -67,7 +73,7 @@ fn foreign_streams(cases: &mut Cases) {
             // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
             let device =
                 &unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? };
-            let trial = Trial { device, judging: trial.judging };
+            let trial = Trial { device, ..*trial };
             std::thread::scope(|scope| {
                 let threads = [(); 4].map(|()| scope.spawn(|| shared_scratch(&trial, 24)));
                 threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
@@ -87,7 +93,7 @@ fn shared_scratch(trial: &Trial<'_>, count: usize) -> Verdict {
     };
     let calls: Vec<_> = (0..count).map(call).collect();
     let mut inputs: Vec<_> = calls.iter().map(Call::generate).collect();
-    let queue = |(call, inputs): (_, &mut Vec<_>)| Queued::new(trial.device, call, inputs);
+    let queue = |(call, inputs): (_, &mut Vec<_>)| Queued::new(trial.device.into(), call, inputs);
     let queued = calls.iter().zip(&mut inputs).map(queue).collect::<Result<Vec<_>, _>>()?;
     calls.iter().zip(&inputs).zip(queued).try_for_each(|((call, inputs), queued)| {
         trial.judge(|| call.judge(inputs, &queued.result()?, 0)).map_err(|failure| failure.during(call))

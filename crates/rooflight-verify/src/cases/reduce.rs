@@ -12,7 +12,7 @@ use crate::placement::Arrangement::{
     ColumnMajor, Dense, Padded, Permuted, Ragged, Reversed, Stepped, Transposed,
 };
 
-const FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     name: "reduce",
     dtypes: &[F32, BF16, I32, F64, U8, F16, I64],
     variant,
@@ -30,7 +30,7 @@ fn along_rows(reduction: Reduction, x: Input) -> Call {
 }
 
 /// The call on values that show a mistake in this reduction.
-fn telling(op: Reduce, x: Input) -> Call {
+pub fn telling(op: Reduce, x: Input) -> Call {
     let len = reduced_len(&op, &x);
     let data = match op.reduction {
         Reduction::Fold(fold) => fold.telling_data(len),

@@ -2,17 +2,23 @@
 
 use rayon::ThreadPoolBuilder;
 use rooflight::DType::{self, BF16, F32};
-use rooflight::testing;
+use rooflight::{Binary, Cast, Device, Reduce, Result, Tensor, testing};
 
-use super::lines::Family;
+use super::lines::{Family, PATHS};
 use super::{Cases, Tier, Trial, nth};
 use crate::array::Array;
-use crate::call::{Call, Form, Input, tensor};
+use crate::call::{Arg, Call, Form, Input, Target, tensor};
 use crate::data::Data;
-use crate::failure::Verdict;
+use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
-use crate::limits;
 use crate::placement::Arrangement::{Dense, Flipped, Misaligned, Padded, Ragged, Transposed};
+use crate::placement::Placement;
+use crate::{limits, resident};
+
+/// Spikes show the order of a sum, and plain values that of the exponentials which spikes would drown.
+const TELLING: [Data; 2] = [Data::Plain, Data::Spikes];
+const REPEATS: usize = 200;
+const BATCHES: [usize; 14] = [1, 2, 3, 4, 7, 8, 17, 33, 64, 132, 133, 265, 600, 1000];
 
 pub fn add(cases: &mut Cases, family: &Family) {
     cases.group(family.name, "batch-invariance");
@@ -33,10 +39,94 @@ pub fn add(cases: &mut Cases, family: &Family) {
         let call = nth(family.plain, turn / 3)(tensor(F32, &shape).arranged(arrangement));
         cases.script(Tier::quick_if(turn % 2 == 0), call.to_string(), move |trial| run_to_run(trial, &call));
     }
+
+    let rows = PATHS.map(|(rows, len)| ([rows, len], Ragged));
+    for (turn, (shape, arrangement)) in rows.into_iter().chain([([6, 90_000], Transposed)]).enumerate() {
+        let (op, dtype) = (nth(family.plain, turn), nth(&[F32, F32, BF16], turn));
+        cases.group(family.name, "200-repeats");
+        cases.add_repeats(op(tensor(dtype, &shape).arranged(arrangement)));
+        if arrangement == Ragged {
+            cases.group(family.name, "1-to-1000-rows");
+            cases.script(Tier::Full, op(tensor(dtype, &[1, shape[1]])), move |trial| {
+                let mut rows = TELLING.iter().map(|data| data.generate(dtype, &[1, shape[1]], 0));
+                rows.try_for_each(|row| in_any_batch(trial, op, row))
+            });
+        }
+    }
+}
+
+impl Cases {
+    pub fn add_repeats(&mut self, call: Call) {
+        self.script(Tier::Full, call.to_string(), move |trial| {
+            TELLING.iter().try_for_each(|data| repeats(trial, &call, data))
+        });
+    }
+}
+
+/// `values`, broadcast into a buffer that holds them as `placement` says.
+fn placed(device: &Device, values: &Array, placement: &Placement) -> Result<Tensor> {
+    let dense = Tensor::from_bytes(device, &values.bytes, values.dtype, &values.shape)?;
+    let mut buffer = Tensor::zeros(device, values.dtype, &[placement.len])?;
+    let (from, to) = (
+        dense.view().broadcast_to(&placement.shape)?,
+        buffer.view_as_mut(placement.first, placement.layout()?)?,
+    );
+    Cast::to(values.dtype).run_into(device, from, to).map(|()| buffer)
+}
+
+fn launch(device: &Device, call: &Call, values: &[Array]) -> Result<impl Fn() -> Result<Tensor>> {
+    let place = |(input, values): (&Input, _)| {
+        let placement = input.arrangement.unwrap_or(Dense).place(&input.shape);
+        Ok((placed(device, values, &placement)?, placement))
+    };
+    let inputs = call.inputs.iter().zip(values).map(place).collect::<Result<Vec<_>>>()?;
+    Ok(move || {
+        let args =
+            inputs.iter().map(|input| resident::view(input).map(Arg::View)).collect::<Result<Vec<_>>>()?;
+        Ok(call.op.launch(device, &args, Target::New(call.dtype, &call.shape))?.expect("it allocates"))
+    })
+}
+
+/// Calls are queued back to back, so that their blocks meet in ever different orders.
+fn repeats(trial: &Trial<'_>, call: &Call, data: &Data) -> Verdict {
+    const QUEUED: usize = 20;
+    let values = [data.generate(call.inputs[0].dtype, &call.inputs[0].shape, 0)];
+    let run = launch(trial.device, call, &values)?;
+    let first = Array::of_tensor(&run()?)?;
+    for _ in 0..if trial.judging { REPEATS / QUEUED } else { 0 } {
+        for result in (0..QUEUED).map(|_| run()).collect::<Result<Vec<_>>>()? {
+            let again = Array::of_tensor(&result)?;
+            if again.bytes != first.bytes {
+                return same_bits(&again, &first);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One row, repeated at every alignment. The batches are too large for the host, so the device compares them.
+fn in_any_batch(trial: &Trial<'_>, op: fn(Input) -> Call, row: Array) -> Verdict {
+    let (device, dtype, len, row) = (trial.device, row.dtype, row.len(), [row]);
+    let alone = launch(device, &op(tensor(dtype, &[1, len])), &row)?()?;
+    let most = if limits::runs_on_host(device) {
+        1 << 22
+    } else if limits::is_wgpu(device) {
+        1 << 24
+    } else {
+        1 << 28
+    };
+    for count in BATCHES.into_iter().filter(|count| count * len <= most) {
+        let call = op(tensor(dtype, &[count, len]).arranged(Ragged));
+        let differs = Binary::not_equal().run(device, &launch(device, &call, &row)?()?, &alone)?;
+        if Reduce::max().run(device, &differs)?.to_bytes()? != [0] {
+            return Err(Failure::Mismatch(format!("a row of {count} differs from the same row alone")));
+        }
+    }
+    Ok(())
 }
 
 pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
-    for data in [Data::Plain, Data::Spikes] {
+    for data in TELLING {
         let x = &call.inputs[0];
         let mut inputs = [data.generate(x.dtype, &x.shape, 1)];
         let first = trial.result(call, &mut inputs)?;

@@ -16,7 +16,7 @@ use crate::placement::Arrangement::{self, Misaligned, Ragged, Repeated, Stepped}
 
 const SEEDED: Sample = Sample { seed: 0x0123_4567_89ab_cdef, offset: (1 << 40) + 3, ..SAMPLE };
 const ALL_CUTS: Sample = Sample { temperature: 1.7, top_k: 40, top_p: 0.9, min_p: 0.05, ..SEEDED };
-const OPTIONS: [Sample; 6] = [
+pub const OPTIONS: [Sample; 6] = [
     ALL_CUTS,
     Sample { temperature: 0.8, top_p: 0.9, ..SEEDED },
     Sample { offset: 6, ..SEEDED },
@@ -36,6 +36,10 @@ pub fn add(cases: &mut Cases) {
     cases.group("sample", "batch-invariance");
     for (tier, dtype, length) in [(Tier::Quick, F32, 300), (Tier::Full, BF16, 20_003)] {
         cases.script(tier, format!("{dtype}[{length}]"), move |trial| in_any_batch(trial, dtype, length));
+    }
+    cases.group("sample", "200-repeats");
+    for shape in [[300, 33], [9, 3001], [2, 128_256]] {
+        cases.add_repeats(OPTIONS[1].of(tensor(F32, &shape).arranged(Ragged)));
     }
     cases.group("sample", "graph");
     cases.script(Tier::Quick, "an offset in memory", replayed).alone = Some(0);

@@ -10,7 +10,7 @@ use crate::ops::Fold::{self, Max, Min, Prod, Sum};
 use crate::ops::scan::Scan;
 use crate::placement::axis_of;
 
-const FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     name: "scan",
     dtypes: &[F32, BF16, I32, F64, U8, F16, I64],
     variant,

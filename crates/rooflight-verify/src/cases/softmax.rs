@@ -13,7 +13,7 @@ use crate::placement::axis_of;
 const LOG_SOFTMAX: Softmax = Softmax { log: true, ..SOFTMAX };
 const CAUSAL: Softmax = Softmax { causal: true, ..SOFTMAX };
 
-const FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     name: "softmax",
     dtypes: &FLOATS,
     variant,

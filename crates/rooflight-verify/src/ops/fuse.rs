@@ -9,7 +9,7 @@ use super::reduce::Reduce;
 use crate::array::{Array, bits_of_float, compute_type, rounded};
 use crate::call::{Arg, Call, Input, Op, Target, tensor};
 use crate::judge::{Judge, Tolerance, Want};
-use crate::placement::Offsets;
+use crate::placement::{Offsets, common_shape};
 
 #[derive(Clone, Copy)]
 pub struct Chain {
@@ -65,18 +65,19 @@ impl Fused {
         (self.chain.build)(&args.iter().enumerate().map(input).chain(draws).collect::<Vec<_>>())
     }
 
+    fn shape_of(&self, inputs: &[Array]) -> Vec<usize> {
+        common_shape(inputs.iter().map(|input| &input.shape).chain(self.draws.iter().map(|draw| &draw.2)))
+    }
+
     /// The chain's value and terms at each element.
     pub fn values(&self, inputs: &[Array]) -> Vec<(f64, f64)> {
         let drawn = |(random, dtype, shape): &(Random, DType, Vec<usize>)| {
             let element = |index: u64| random.value(*dtype, u128::from(random.offset) + u128::from(index));
             Array::from_bits(*dtype, shape, (0..).map(|index| bits_of_float(*dtype, element(index))))
         };
-        let draws: Vec<_> = self.draws.iter().map(drawn).collect();
-        let mut operands: Vec<_> = inputs
-            .iter()
-            .chain(&draws)
-            .map(|own| (own, Offsets::broadcast(&own.shape, &self.shape)))
-            .collect();
+        let (draws, shape): (Vec<_>, _) = (self.draws.iter().map(drawn).collect(), self.shape_of(inputs));
+        let mut operands: Vec<_> =
+            inputs.iter().chain(&draws).map(|own| (own, Offsets::broadcast(&own.shape, &shape))).collect();
         let mut at = Vec::new();
         let value = |_| {
             at.clear();
@@ -85,11 +86,15 @@ impl Fused {
             );
             (self.chain.value)(&at)
         };
-        (0..self.shape.iter().product::<usize>()).map(value).collect()
+        (0..shape.iter().product::<usize>()).map(value).collect()
     }
 }
 
 impl Op for Fused {
+    fn runs_in_place(&self) -> bool {
+        self.reduce.is_none()
+    }
+
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         let expr = self.expression(args, matches!(target, Target::InPlace(_)));
         match (self.reduce.as_ref().map(|reduce| expr.reduce(reduce.with_options())), target) {
@@ -110,7 +115,7 @@ impl Op for Fused {
             let exact = values.iter().all(|&(value, _)| rounded(dtype, value) == value);
             assert!(exact, "{} is not exact in {dtype}", self.chain.name);
             let bits = values.iter().map(|&(value, _)| bits_of_float(dtype, value));
-            return reduce.reference(&[Array::from_bits(dtype, &self.shape, bits)], judge);
+            return reduce.reference(&[Array::from_bits(dtype, &self.shape_of(inputs), bits)], judge);
         }
         let rough = |(random, dtype, _): &&(Random, DType, _)| {
             random.distribution == Distribution::Normal && *dtype != DType::F64

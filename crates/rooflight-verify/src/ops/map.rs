@@ -9,7 +9,7 @@ use super::Fold;
 use crate::array::{Array, compute_type, rounded};
 use crate::call::{Arg, Call, Input, Op, Target, launch, launch_apart};
 use crate::judge::{Judge, Tolerance, Want};
-use crate::placement::Offsets;
+use crate::placement::{Offsets, common_shape};
 
 #[derive(Clone, Copy)]
 enum Rule {
@@ -72,11 +72,7 @@ pub fn integer_power(base: i128, exponent: i128) -> i128 {
 
 /// A call of `op` whose result has the shape that the inputs broadcast to.
 fn broadcasting(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType) -> Call {
-    let mut shape = vec![1; inputs.iter().map(|input| input.shape.len()).max().unwrap_or(0)];
-    for input in &inputs {
-        let extents = shape.iter_mut().rev().zip(input.shape.iter().rev());
-        extents.filter(|(_, own)| **own != 1).for_each(|(extent, own)| *extent = *own);
-    }
+    let shape = common_shape(inputs.iter().map(|input| &input.shape));
     Call::new(op, inputs, dtype, shape)
 }
 
@@ -192,6 +188,10 @@ pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Call {
 }
 
 impl Op for Choice {
+    fn runs_in_place(&self) -> bool {
+        !matches!(self, Self::Cast(_))
+    }
+
     fn computes(&self) -> bool {
         false
     }

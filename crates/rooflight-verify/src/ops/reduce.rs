@@ -144,6 +144,10 @@ fn first_extreme<T: PartialOrd>(values: impl Iterator<Item = T>, largest: bool) 
 }
 
 impl Op for Reduce {
+    fn runs_in_place(&self) -> bool {
+        false
+    }
+
     fn computes(&self) -> bool {
         !matches!(
             self.reduction,

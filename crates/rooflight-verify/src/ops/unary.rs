@@ -101,19 +101,31 @@ impl Function {
         Call::like_input(self, vec![x], None)
     }
 
+    pub fn rounds(&self) -> bool {
+        matches!(self.rule, Relative(_) | Periodic(_) | Gated(_))
+    }
+
+    /// For one that rounds: its value and what its error is measured against, where the contract bounds that.
+    pub fn reference_of(&self, x: f64) -> Option<(f64, f64)> {
+        match self.rule {
+            Relative(function) => Some(function(x)).map(|value| (value, value.abs())),
+            Periodic(function) if !x.is_finite() || x.abs() <= LARGEST_ANGLE => Some((function(x), 1.0)),
+            Gated(_) if x == f64::NEG_INFINITY => Some((0.0, 0.0)),
+            Gated(gate) => Some((x * gate(x), x.abs())),
+            _ => None,
+        }
+    }
+
     pub fn want(&self, array: &Array, index: usize) -> Want {
         let (dtype, x) = (array.dtype, array.float(index));
         let tolerance = Tolerance::of(dtype);
         match self.rule {
             Exact(function, _) if dtype.is_float() => Want::exact(dtype, function(x)),
             Exact(_, function) => Want::integer(dtype, function(array.integer(index))),
-            Relative(function) => tolerance.close_to(function(x)),
-            Periodic(_) if x.is_finite() && x.abs() > LARGEST_ANGLE => {
-                tolerance.widened_to(1.0 + tolerance.relative).against(0.0, 1.0)
-            }
-            Periodic(function) => tolerance.against(function(x), 1.0),
-            Gated(_) if x == f64::NEG_INFINITY => Want::equal(0.0),
-            Gated(gate) => tolerance.against(x * gate(x), x.abs()),
+            Relative(_) | Periodic(_) | Gated(_) => match self.reference_of(x) {
+                Some((value, size)) => tolerance.against(value, size),
+                None => tolerance.widened_to(1.0 + tolerance.relative).against(0.0, 1.0),
+            },
             Powi(n) if dtype.is_float() => {
                 tolerance.widened_to(f64::from(n).abs() * tolerance.ulp).close_to(c_pow(x, n.into()))
             }

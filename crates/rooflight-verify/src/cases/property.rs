@@ -1,0 +1,180 @@
+//! Calls drawn from a seed: any shape, strides, offset and options, and then the same with one argument spoilt.
+
+use rooflight::DType::{self, Bool, I64, U32};
+use rooflight::ErrorKind;
+use rooflight::Generator::{Philox, Xorshift32};
+
+use super::lines::Family;
+use super::{Cases, FLOATS, Tier, Trial, fuse, norm, reduce, sample, scan, softmax};
+use crate::call::{Call, Form, Input, tensor};
+use crate::data::{Data, Noise};
+use crate::failure::{Failure, Verdict};
+use crate::ops::map::{OPERATORS, astype, select};
+use crate::ops::random::Distribution::{Bits, Normal, OpenUniform, Uniform};
+use crate::ops::random::Random;
+use crate::ops::reduce::Reduction::{self, ArgMax, ArgMin};
+use crate::ops::reduce::SUM;
+use crate::ops::rope::{ROPE, Rope};
+use crate::ops::unary::FUNCTIONS;
+use crate::placement::Arrangement::{self, Dense, Drawn};
+
+type Draw = fn(&mut Noise) -> Call;
+
+const FAMILIES: [(&str, Draw); 11] = [
+    ("map", elementwise),
+    ("reduce", |dice| along_an_axis(dice, &reduce::FAMILY)),
+    ("reduce", over_axes),
+    ("scan", |dice| along_an_axis(dice, &scan::FAMILY)),
+    ("softmax", |dice| along_an_axis(dice, &softmax::FAMILY)),
+    ("norm", |dice| along_an_axis(dice, &norm::FAMILY)),
+    ("rope", rotation),
+    ("random", fill),
+    ("sample", sampling),
+    ("fuse", |dice| fused(dice, false)),
+    ("fuse", |dice| fused(dice, true)),
+];
+
+pub fn add(cases: &mut Cases) {
+    // On a GPU nearly every call has a kernel to compile.
+    let (quick, full) = if cases.device.is_cpu() { (10, 200) } else { (1, 12) };
+    for (number, (family, draw)) in (0..).zip(FAMILIES) {
+        cases.group(family, "property");
+        for seed in 0..full {
+            let (tier, dice) = (Tier::quick_if(seed < quick), &mut Noise(number << 32 | seed));
+            let call = laid_out(draw(dice), dice);
+            let spoilt = spoilt(call.clone(), dice);
+            cases.add(tier, call);
+            cases.script(tier, format!("{spoilt}, spoilt"), move |trial| right_or_refused(trial, &spoilt));
+        }
+    }
+}
+
+/// At least `rank` axes. Small sizes are as likely as large ones, so many extents are 1.
+fn shape(dice: &mut Noise, rank: usize) -> Vec<usize> {
+    let rank = dice.pick(&[0, 1, 2, 2, 2, 3, 3, 4, 5, 8]).max(rank);
+    let (mut shape, mut bits) = (vec![1; rank], dice.pick(&[5.0, 9.0, 12.0, 14.0, 16.0, 19.0]));
+    let first = dice.below(rank);
+    for left in (0..rank).rev() {
+        let own = if left == 0 {
+            bits * dice.between(0.7, 1.0)
+        } else {
+            dice.between(0.0, 2.0 * bits / (left + 1) as f64)
+        };
+        bits -= own;
+        shape[(first + left) % rank] = (if dice.one_in(4) { own.floor() } else { own }).exp2() as usize;
+    }
+    shape
+}
+
+/// One that broadcasts to `shape`.
+fn part_of(dice: &mut Noise, shape: &[usize]) -> Vec<usize> {
+    let skipped = if dice.one_in(3) { dice.below(shape.len() + 1) } else { 0 };
+    shape[skipped..].iter().map(|&extent| if dice.one_in(4) { 1 } else { extent }).collect()
+}
+
+fn elementwise(dice: &mut Noise) -> Call {
+    let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
+    let other = tensor(x.dtype, &part_of(dice, &x.shape));
+    let operators: Vec<_> = OPERATORS.iter().filter(|operator| operator.takes(x.dtype)).collect();
+    let functions: Vec<_> = FUNCTIONS.iter().filter(|function| function.takes(x.dtype)).collect();
+    match dice.below(5) {
+        0 => dice.pick(&operators).of(x, other),
+        1 => dice.pick(&operators).of(other, x),
+        2 => dice.pick(&functions).of(x),
+        3 => astype(x, dice.pick(DType::ALL)),
+        _ => select(tensor(Bool, &part_of(dice, &x.shape)), x.clone(), other, x.dtype),
+    }
+}
+
+fn along_an_axis(dice: &mut Noise, family: &Family) -> Call {
+    let x = tensor(dice.pick(family.dtypes), &shape(dice, 1));
+    let rank = x.shape.len();
+    let axis = if family.any_axis { dice.below(2 * rank) as isize - rank as isize } else { -1 };
+    (family.variant)(dice.below(1 << 16), x, axis)
+}
+
+fn some_axes(dice: &mut Noise, shape: &[usize]) -> Vec<isize> {
+    (0..shape.len() as isize).filter(|_| dice.one_in(2)).collect()
+}
+
+fn over_axes(dice: &mut Noise) -> Call {
+    let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
+    let op = match dice.pick(Reduction::all_for(x.dtype)) {
+        position @ (ArgMin | ArgMax) => position.over_all(),
+        reduction => reduction.over(&some_axes(dice, &x.shape)),
+    };
+    reduce::telling(op, x)
+}
+
+fn rotation(dice: &mut Noise) -> Call {
+    let x = tensor(dice.pick(&FLOATS), &shape(dice, 3));
+    let (rank, from_end) = (x.shape.len(), dice.pick(&[2, 3]));
+    let op = Rope { interleaved: dice.one_in(2), seq_axis: -(from_end as isize), ..ROPE };
+    let (most, tokens) = (x.shape[rank - 1] / 2, x.shape[rank - from_end]);
+    let pairs = if dice.one_in(2) { most } else { dice.below(most + 1) };
+    let entries = if rank > from_end && dice.one_in(3) { vec![x.shape[0], tokens] } else { vec![tokens] };
+    let positions = dice.one_in(3).then(|| tensor(I64, &entries).holding(Data::Between(-2.0, 22.0)));
+    let table = [if positions.is_some() { vec![20] } else { entries }, vec![pairs]].concat();
+    op.of(x, [(); 2].map(|()| tensor(dice.pick(&FLOATS), &table)), positions)
+}
+
+fn fill(dice: &mut Noise) -> Call {
+    let distribution = dice.pick(&[Bits, Uniform, OpenUniform, Normal]);
+    let (generator, offset) = (dice.pick(&[Philox, Xorshift32]), dice.word() >> (1 + dice.below(63)));
+    let op = Random { generator, stream: dice.word(), offset, ..distribution.seeded(dice.word()) };
+    op.of(if distribution == Bits { U32 } else { dice.pick(&FLOATS) }, &shape(dice, 0))
+}
+
+fn sampling(dice: &mut Noise) -> Call {
+    dice.pick(&sample::OPTIONS).of(tensor(dice.pick(&FLOATS), &shape(dice, 1)))
+}
+
+fn fused(dice: &mut Noise, reduced: bool) -> Call {
+    let (dtype, shape) = (dice.pick(&FLOATS), shape(dice, 0));
+    let inputs = [fuse::coarse(dtype, &shape), fuse::coarse(dtype, &part_of(dice, &shape))];
+    let chain = fuse::DISTANCE.giving(dtype, &shape);
+    if reduced { chain.reduced(SUM.over(&some_axes(dice, &shape)), inputs) } else { chain.of(inputs) }
+}
+
+fn laid_out(mut call: Call, dice: &mut Noise) -> Call {
+    let mut arrangement = |named: &[Arrangement]| match dice.below(4) {
+        0 => Dense,
+        1 => dice.pick(named),
+        _ => Drawn(dice.word() as u16),
+    };
+    let all: Vec<_> = Arrangement::all().collect();
+    call.inputs.iter_mut().for_each(|input| input.arrangement = Some(arrangement(&all)));
+    let into = Form::Into(arrangement(&Arrangement::WRITABLE));
+    call.in_form(dice.pick(&[into, into, Form::Allocating, Form::InPlace, Form::Split]))
+}
+
+/// With another dtype or shape for an input or the output. It may still be valid.
+fn spoilt(mut call: Call, dice: &mut Noise) -> Call {
+    let (dtype, shape) = match call.inputs.get_mut(dice.below(4)) {
+        Some(Input { dtype, shape, .. }) => (dtype, shape),
+        None => (&mut call.dtype, &mut call.shape),
+    };
+    let axis = dice.below(shape.len());
+    match dice.below(5) {
+        0 | 1 if !shape.is_empty() => {
+            shape[axis] = dice.pick(&[0, 1, shape[axis] - shape[axis].min(1), shape[axis] + 1])
+        }
+        2 if !shape.is_empty() => drop(shape.remove(axis)),
+        3 if shape.len() < rooflight::MAX_RANK => shape.insert(axis, dice.pick(&[0, 1, 2])),
+        _ => *dtype = dice.pick(DType::ALL),
+    }
+    let form = if matches!(call.form, Form::Into(_)) { call.form } else { Form::Into(Dense) };
+    Call { form, ..call }
+}
+
+/// A refusal that had written anything would be a mismatch.
+fn right_or_refused(trial: &Trial<'_>, call: &Call) -> Verdict {
+    match trial.check(call) {
+        Err(Failure::Error(error))
+            if matches!(error.kind(), ErrorKind::Argument | ErrorKind::DType | ErrorKind::Unsupported) =>
+        {
+            Ok(())
+        }
+        outcome => outcome.map(drop),
+    }
+}
