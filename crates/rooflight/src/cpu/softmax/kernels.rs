@@ -130,10 +130,10 @@ pub unsafe fn factors(isa: Isa, dtype: DType, log: bool, own: Summary, totals: O
 /// Writes the results for a tile of values or, with none, for hidden elements.
 pub unsafe fn rescale(isa: Isa, shape: Shape, from: Option<Tile>, to: Tile, log: bool, factors: Summary) {
     #[inline(always)]
-    unsafe fn kernel<F: Format<Lane: Real>, S: Simd>(
+    unsafe fn kernel<F: Format<Lane: Real>, const SHOWN: bool, S: Simd>(
         simd: S,
         shape: Shape,
-        from: Option<Tile>,
+        from: Tile,
         to: Tile,
         log: bool,
         factors: Summary,
@@ -146,15 +146,16 @@ pub unsafe fn rescale(isa: Isa, shape: Shape, from: Option<Tile>, to: Tile, log:
             (simd, []),
             #[inline(always)]
             |[], at, [first, second]| {
-                let value = match from {
-                    Some(from) => from.load::<F::Lane, S, _>(simd, at),
-                    None => hidden,
-                };
+                let value = if SHOWN { from.load::<F::Lane, S, _>(simd, at) } else { hidden };
                 to.stream_out::<F, S, _>(at, if log { value - first - second } else { value * first });
                 []
             },
             |[], []| [],
         );
     }
-    with_format!(to.dtype, |F| vectorize!(isa, |simd| kernel::<F, _>(simd, shape, from, to, log, factors)))
+    // With a loop of their own, a line's hidden elements are computed and rounded once.
+    with_format!(to.dtype, |F| match from {
+        Some(from) => vectorize!(isa, |simd| kernel::<F, true, _>(simd, shape, from, to, log, factors)),
+        None => vectorize!(isa, |simd| kernel::<F, false, _>(simd, shape, to, to, log, factors)),
+    })
 }
