@@ -10,9 +10,13 @@ pub fn is_wgpu(device: &Device) -> bool {
     testing::wgpu_traits(device).is_some()
 }
 
+pub fn is_software(device: &Device) -> bool {
+    testing::wgpu_traits(device).is_some_and(|traits| traits.software)
+}
+
 /// Whether its cores are the host's, so that it can afford no more elements than the CPU.
 pub fn runs_on_host(device: &Device) -> bool {
-    device.is_cpu() || testing::wgpu_traits(device).is_some_and(|traits| traits.software)
+    device.is_cpu() || is_software(device)
 }
 
 /// `dtype`, or f32 in place of an f64 that the device lacks.
@@ -25,7 +29,10 @@ pub fn refusal(device: &Device, call: &Call) -> Option<&'static str> {
     let limit = testing::wgpu_traits(device)?.binding_limit;
     let tensors = || call.inputs.iter().filter(|input| input.arrangement.is_some());
     let dtypes = || tensors().map(|input| input.dtype).chain([call.dtype]);
-    let copies = call.op.to_string() == "astype" && dtypes().all(|dtype| dtype == F64);
+    let copies = match call.op.to_string() {
+        name if name.starts_with("rope") => call.inputs[1].shape.last() == Some(&0),
+        name => name == "astype" && dtypes().all(|dtype| dtype == F64),
+    };
     if dtypes().any(|dtype| dtype == F64) && !copies && !call.shape.contains(&0) {
         return Some("wgpu has no f64");
     }

@@ -53,6 +53,8 @@ fn lavapipe(test: &str, share: usize, lanes: usize, subgroups: bool) {
             .args(["--exact", test, "--nocapture"])
             .env(WIDTH, bits)
             .env("MESA_SHADER_CACHE_DISABLE", "true");
+        // Compiling takes far longer than running, and a fifth less without LLVM's passes.
+        again.env("GALLIVM_PERF", "nopt");
         return assert!(again.status().unwrap().success());
     }
     let Some(mut device) = adapters().find(|device| device.description().starts_with("llvmpipe")) else {

@@ -17,8 +17,8 @@ const THREADS: usize = 16;
 /// Less than the smallest leak of each call would come to.
 const GROWTH_BYTES: usize = 4 << 20;
 const LONGEST: usize = 4096;
-/// A few size classes and alignments for each op of a step.
-const MOST_KERNELS: usize = 100;
+/// Five ops of a step work along a line of tokens. As its length doubles, each may take two new cuts, whole and ragged.
+const MOST_KERNELS: usize = 5 * 4 * LONGEST.ilog2() as usize;
 
 pub fn add(cases: &mut Cases) {
     cases.group("endurance", "threads");
@@ -26,8 +26,7 @@ pub fn add(cases: &mut Cases) {
 
     cases.group("endurance", "memory");
     // A software adapter would take minutes over a million.
-    let calls =
-        if limits::runs_on_host(&cases.device) && !cases.device.is_cpu() { 100_000 } else { 1_000_000 };
+    let calls = if limits::is_software(&cases.device) { 100_000 } else { 1_000_000 };
     let name = format!("stays flat over {calls} calls");
     cases.script(Tier::Full, name, move |trial| flat_memory(trial.device, calls)).alone = Some(0);
     if testing::free_memory(&cases.device).is_ok_and(|free| free.is_some()) {

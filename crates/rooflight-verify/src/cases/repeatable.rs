@@ -57,6 +57,10 @@ pub fn add(cases: &mut Cases, family: &Family) {
 
 impl Cases {
     pub fn add_repeats(&mut self, call: Call) {
+        // A software adapter would take minutes over each of the larger ones.
+        if limits::is_software(&self.device) && call.inputs[0].shape.iter().product::<usize>() > 1 << 15 {
+            return;
+        }
         self.script(Tier::Full, call.to_string(), move |trial| {
             TELLING.iter().try_for_each(|data| repeats(trial, &call, data))
         });
