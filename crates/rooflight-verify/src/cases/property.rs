@@ -44,7 +44,9 @@ pub fn add(cases: &mut Cases) {
             let call = laid_out(draw(dice), dice);
             let spoilt = spoilt(call.clone(), dice);
             cases.add(tier, call);
-            cases.script(tier, format!("{spoilt}, spoilt"), move |trial| right_or_refused(trial, &spoilt));
+            cases.script(tier, format!("{spoilt}, spoilt"), move |trial| {
+                trial.judge(|| right_or_refused(trial, &spoilt))
+            });
         }
     }
 }
