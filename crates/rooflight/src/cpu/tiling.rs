@@ -239,9 +239,10 @@ impl<'a, const N: usize> Tiling<'a, N> {
     #[inline(always)]
     pub fn for_each_bundle(&self, tiles: usize, traffic: usize, work: &(dyn Fn(Range<usize>, Crew) + Sync)) {
         let bundles = self.bundles();
-        let crew = Crew::new(bundles, tiles, traffic, || {
+        let mut crew = Crew::new(bundles, tiles, traffic, || {
             self.segment().max(tiles.div_ceil(MAX_SEGMENTS.min(MAX_PARTIALS / self.width)))
         });
+        crew.shared = crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_for(traffic));
         if crew.shared {
             work(0..bundles, crew);
         } else {
@@ -309,6 +310,12 @@ impl Crew {
         }
     }
 
+    /// Whether sharing each bundle ends sooner than leaving some threads idle. One thread merges all its summaries.
+    fn repays_merging(self, bundles: usize, lines: usize, threads: usize) -> bool {
+        let shared = self.traffic / threads + self.segments() * lines * MERGE_BYTES;
+        bundles * shared < bundles.div_ceil(threads) * self.traffic
+    }
+
     pub fn segments(self) -> usize {
         parts(self.tiles, self.segment)
     }
@@ -347,6 +354,13 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn wide_bundles_are_shared_only_where_they_are_very_few() {
+        let crew = Crew { tiles: 32, segment: 1, traffic: 2 << 20, shared: true };
+        assert!(crew.repays_merging(1, 1024, 16) && crew.repays_merging(8, 1, 16));
+        assert!(!crew.repays_merging(8, 1024, 16));
     }
 
     #[test]

@@ -55,6 +55,8 @@ pub const SEGMENT: usize = 1 << 15;
 /// The most segments in a bundle whose summaries must all be kept, and the most lines in all those summaries.
 pub const MAX_SEGMENTS: usize = 1024;
 pub const MAX_PARTIALS: usize = 1 << 15;
+/// The traffic that takes as long as merging one line's summary from another core's cache.
+pub const MERGE_BYTES: usize = 16;
 /// A scan down this many bundles of columns has enough to share out without cutting them into segments.
 pub const ENOUGH_BUNDLES: usize = 32;
 /// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
