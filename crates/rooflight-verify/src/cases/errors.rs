@@ -270,6 +270,11 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
             .values(i.0)
             .map(drop)
     }),
+    ("paths: out has strides [1, 4], expected a contiguous one", Argument, |i, out| {
+        Paths::new([0, 0], 1, |s, _| s.to_vec(), |s| s.to_vec())
+            .simulate(0, 4)
+            .values_into(i.0, out.transpose(0, 1)?)
+    }),
     ("paths: 2 paths from", Argument, |i, _| {
         Paths::new([0], 1, |s, _| s.to_vec(), |s| s.to_vec())
             .simulate(0, 2)

@@ -8,11 +8,13 @@ use rooflight::{ErrorKind, Expr, Moments};
 
 use super::{Cases, Tier, Trial, nth};
 use crate::array::Array;
+use crate::call::Form;
 use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
 use crate::limits;
 use crate::ops::moments;
 use crate::ops::paths::{Model, Simulation};
+use crate::placement::Arrangement::Misaligned;
 
 const BROWNIAN: Model = Model {
     name: "brownian",
@@ -84,6 +86,7 @@ pub fn add(cases: &mut Cases) {
             let tier =
                 if (number, dtype) == (0, F32) { Tier::Core } else { Tier::quick_if(number == 1 && traced) };
             cases.add(tier, usual.call());
+            cases.add(tier.max(Tier::Quick), usual.call().in_form(Form::Into(Misaligned)));
             let sizes = [(0, 3, 0), (1, 1, 5), (4, 257, (1 << 32) - 100), (7, 33, u64::MAX - 32), (3, 0, 0)];
             for (steps, count, first) in sizes {
                 cases.add(tier.max(Tier::Quick), Simulation { steps, count, first, ..usual }.call());

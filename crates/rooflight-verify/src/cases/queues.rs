@@ -5,7 +5,7 @@ use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
 
 use super::hard::ends_with;
-use super::{Cases, Tier, Trial, fuse, nth, sample};
+use super::{Cases, Tier, Trial, fuse, nth, paths, sample};
 use crate::array::Array;
 use crate::call::{Call, tensor};
 use crate::failure::Verdict;
@@ -42,7 +42,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// Those that can use scratch are long enough to.
-pub fn of_each_family() -> [Call; 13] {
+pub fn of_each_family() -> [Call; 14] {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
     [
         Scan::along(Sum, -1).of(long(F32)),
@@ -58,6 +58,7 @@ pub fn of_each_family() -> [Call; 13] {
         SOFTMAX.of(tensor(F32, &[1, 128_256])),
         sample::OPTIONS[1].of(tensor(F32, &[2, 128_256])),
         fuse::COUNTED.giving(Bool, &[2, 600_000]).reduced(SUM.over(&[1]), [long(F32), long(F32)]),
+        paths::SMALL.call(),
     ]
 }
 

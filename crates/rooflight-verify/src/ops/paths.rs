@@ -75,10 +75,16 @@ impl Simulation {
 }
 
 impl Op for Simulation {
-    fn launch(&self, device: &Device, _: &[Arg<'_>], _: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
         let paths = self.paths();
         let run = paths.simulate(self.seed, self.count as u64).first(self.first);
-        if self.traced { run.trajectories(device) } else { run.values(device) }.map(Some)
+        match (target, self.traced) {
+            (Target::New(..), false) => run.values(device).map(Some),
+            (Target::New(..), true) => run.trajectories(device).map(Some),
+            (Target::Into(out), false) => run.values_into(device, out).map(|()| None),
+            (Target::Into(out), true) => run.trajectories_into(device, out).map(|()| None),
+            (Target::InPlace(_), _) => unreachable!("a simulation has no input"),
+        }
     }
 
     fn reference(&self, _: &[Array], judge: &mut Judge<'_>) {

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure, error};
 use crate::plan::{
     MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, Origin, PathsPlan, Program, Results, Step, Yield,
 };
-use crate::{DType, Device, Expr, Moments, Tensor};
+use crate::{DType, Device, Expr, Moments, Tensor, ViewMut};
 
 /// The index of each of so many steps is exact in f32.
 const MAX_STEPS: usize = 1 << 24;
@@ -168,13 +168,23 @@ impl<'a> Simulation<'a> {
 
     /// The results after the last step, as `[paths, results]`.
     pub fn values(self, device: &Device) -> Result<Tensor> {
-        self.stored(device, None)
+        Call::allocating(NAME, device, |call| self.store(call, false))
+    }
+
+    /// As [`values`](Self::values), into a contiguous `out`. An interruption leaves it partly written, and any other
+    /// error untouched. A run of one launch, with no `progress`, does not wait and can be captured in a CUDA graph.
+    pub fn values_into<'out>(self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
+        Call::writing(NAME, device, &out.into(), |call| self.store(call, false))
     }
 
     /// The results before the first step and after each, as `[paths, steps + 1, results]`.
     pub fn trajectories(self, device: &Device) -> Result<Tensor> {
-        let times = self.paths.steps.saturating_add(1);
-        self.stored(device, Some(times))
+        Call::allocating(NAME, device, |call| self.store(call, true))
+    }
+
+    /// As [`trajectories`](Self::trajectories), into an `out` as for [`values_into`](Self::values_into).
+    pub fn trajectories_into<'out>(self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
+        Call::writing(NAME, device, &out.into(), |call| self.store(call, true))
     }
 
     /// The moments of each result after the last step. Their memory does not grow with the number of paths.
@@ -188,21 +198,27 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    fn stored(mut self, device: &Device, times: Option<usize>) -> Result<Tensor> {
-        Call::allocating(NAME, device, |call| {
-            let (model, count) = (self.model()?, usize::try_from(self.count).unwrap_or(usize::MAX));
-            let shape: Vec<_> = [count].into_iter().chain(times).chain([model.results.len()]).collect();
-            let Some(out) = call.output(model.dtype, &shape)? else { return Ok(()) };
-            let yields = |done: u64, last| {
-                let origin = out.origin.offset(done as isize * out.layout.strides()[0]);
-                match times {
-                    Some(times) => Yield::Trajectories { origin, times },
-                    None if last => Yield::Values(origin),
-                    None => Yield::Nothing,
-                }
-            };
-            self.launch_all(device, &model, yields).map(drop)
-        })
+    fn store(mut self, call: &mut Call<'_>, traced: bool) -> Result<()> {
+        let (model, count) = (self.model()?, usize::try_from(self.count).unwrap_or(usize::MAX));
+        let times = traced.then_some(self.paths.steps + 1);
+        let shape: Vec<_> = [count].into_iter().chain(times).chain([model.results.len()]).collect();
+        let Some(out) = call.output(model.dtype, &shape)? else { return Ok(()) };
+        ensure!(
+            out.layout.is_contiguous(),
+            Argument,
+            "out has strides {:?}, expected a contiguous one",
+            out.layout.strides()
+        );
+        let per_path: usize = shape[1..].iter().product();
+        let yields = |done: u64, last| {
+            let origin = out.origin.offset((done as usize * per_path) as isize);
+            match times {
+                Some(times) => Yield::Trajectories { origin, times },
+                None if last => Yield::Values(origin),
+                None => Yield::Nothing,
+            }
+        };
+        self.launch_all(call.device, &model, yields).map(drop)
     }
 
     fn model(&self) -> Result<Model> {
