@@ -9,7 +9,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -79,24 +79,41 @@ def verify(cell: Cell, inputs: Sequence[Tensor], got: Any, who: str) -> None:
         raise SystemExit(f"{who} gave a wrong result for {cell.name}")
 
 
+def compiled(cell: Cell, inputs: Sequence[Tensor]) -> Op | None:
+    """The cell through torch.compile, for these shapes alone."""
+    torch.compiler.reset()
+    op = torch.compile(lambda *inputs: cell.ways.torch(*inputs), dynamic=False, fullgraph=True)
+    try:
+        op(*inputs)
+    except torch._dynamo.exc.TorchDynamoException as error:
+        print(f"torch.compile fails on {cell.name}: {error}".splitlines()[0], file=sys.stderr)
+        return None
+    return op
+
+
 class Bench:
     def __init__(self, device: str) -> None:
         self.device, self.uncached = device, UNCACHED_BYTES[device]
-        self.vendor = Vendor() if device == "cuda" else None
         if device == "cpu":
             warm_the_heap()
 
+    @cached_property
+    def vendor(self) -> Vendor | None:
+        return Vendor() if self.device == "cuda" else None
+
     def time(
-        self, jobs: dict[str, tuple[Op, timing.Sets]], repeats: int | None, rounds: int = timing.ROUNDS
+        self, jobs: dict[str, tuple[Op, timing.Sets]], repeats: int | None, *, brief: bool = False
     ) -> dict[str, float]:
-        """`repeats` is for a small cell, which has one set of inputs."""
+        """`repeats` is for a small cell, with one set of inputs. `brief` is one turn, and no graph."""
         if self.device == "cpu":
             return timing.on_host(
                 {who: timing.batch(op, sets, repeats or len(sets)) for who, (op, sets) in jobs.items()},
-                rounds=rounds,
+                rounds=1 if brief else timing.ROUNDS,
             )
         return {
-            who: timing.on_gpu(op, sets, repeats or 4 * len(sets), graph=who != "vendor")
+            who: timing.on_gpu(
+                op, sets, repeats or 4 * len(sets), graph=who != "vendor" and not brief, settles=not brief
+            )
             for who, (op, sets) in jobs.items()
         }
 
@@ -112,15 +129,10 @@ class Bench:
             [inputs] if cell.small else [inputs, *(cell.inputs() for _ in range(self.sets_for(traffic) - 1))]
         )
 
-        torch.compiler.reset()
-        compiled = torch.compile(lambda *inputs: ways.torch(*inputs), dynamic=False, fullgraph=True)
         jobs: dict[str, tuple[Op, timing.Sets]]
         jobs = {"rooflight": (ways.rooflight, sets), "eager": (ways.torch, sets)}
-        try:
-            compiled(*inputs)
-            jobs["compile"] = (compiled, sets)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            print(f"torch.compile fails on {cell.name}: {error}".splitlines()[0], file=sys.stderr)
+        if peer := compiled(cell, inputs):
+            jobs["compile"] = (peer, sets)
         if self.vendor and (op := self.vendor.op(cell.name, inputs[0], result)):
             verify(cell, inputs, op(*inputs), "the vendor's library")
             jobs["vendor"] = (op, sets)

@@ -1,9 +1,9 @@
-"""Times the row ops beside PyTorch eager at row lengths from 2 to 2^20, to find cliffs."""
+"""Times the row ops beside PyTorch at row lengths from 2 to 2^20, to find cliffs."""
 
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,16 @@ import rooflight as rl
 import torch
 from cells import DTYPES, LAYER_NORM, RMS_NORM, SOFTMAX, Cell, along
 from matplotlib.figure import Figure
-from peers import COPIES, CPU_SHRINK, Bench, hardware, verify
+from peers import COPIES, CPU_SHRINK, Bench, compiled, hardware, verify
 from report import CONTENDERS, Row
 
 INPUT_BYTES = 256 << 20
 POWERS = [1 << power for power in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 20)]
 NEIGHBOURS = [3, 7, 15, 17, 31, 33, 63, 65, 127, 129, 1025, 4097, 65537]
 PRIMES = [251, 509, 2039, 16381, 131071, 1048573]
+# torch.compile takes a second or two for each.
+COMPILED = [3, 16, 127, 1024, 4097, 32768, 262144]
+USUAL = range(16, (1 << 18) + 1)
 # Each with the number of vectors that it takes besides x.
 OPS = {
     "softmax": (SOFTMAX, 0),
@@ -27,7 +30,7 @@ OPS = {
 }
 
 
-def curve(bench: Bench, op: str, dtype: str) -> Iterator[Row]:
+def curve(bench: Bench, op: str, dtype: str, with_compiled: bool) -> Iterator[Row]:
     size = INPUT_BYTES // (CPU_SHRINK if bench.device == "cpu" else 1)
     pool = torch.empty(
         bench.sets_for(size), size // DTYPES[dtype].itemsize, dtype=DTYPES[dtype], device=bench.device
@@ -40,29 +43,43 @@ def curve(bench: Bench, op: str, dtype: str) -> Iterator[Row]:
     ways, vectors = OPS[op]
     for length in sorted(POWERS + NEIGHBOURS + PRIMES):
         whole = pool.shape[1] // length * length
-        sets = [[own[:whole].view(-1, length), *pool[0, : vectors * length].view(-1, length)] for own in pool]
+        weights = [vector.clone() for vector in pool[0, : vectors * length].view(-1, length)]
+        sets = [[own[:whole].view(-1, length), *weights] for own in pool]
+        cell = Cell(f"{op} {dtype} rows of {length}", list, ways)
         # As many rows as hold a million elements, or one.
-        sample = [sets[0][0][: max(1, (1 << 20) // length)], *sets[0][1:]]
-        verify(
-            Cell(f"{op} {dtype} rows of {length}", list, ways), sample, ways.rooflight(*sample), "rooflight"
-        )
+        sample = [sets[0][0][: max(1, (1 << 20) // length)], *weights]
+        verify(cell, sample, ways.rooflight(*sample), "rooflight")
         traffic = sets[0][0].nbytes + ways.rooflight(*sets[0]).nbytes
-        times = bench.time({"rooflight": (ways.rooflight, sets), "eager": (ways.torch, sets)}, None, rounds=1)
+        ops = {"rooflight": ways.rooflight, "eager": ways.torch}
+        if with_compiled and length in COMPILED and (peer := compiled(cell, sets[0])):
+            ops["compile"] = peer
+        times = bench.time({who: (op, sets) for who, op in ops.items()}, None, brief=True)
         yield {"length": length, "copy": copy * traffic, "microseconds": times}
 
 
 def table(curves: dict[str, list[Row]]) -> str:
+    def least_share(points: Iterable[Row]) -> str:
+        share, length = min((own["copy"] / own["microseconds"]["rooflight"], own["length"]) for own in points)
+        return f"{share:.0%} at {length}"
+
+    def lead(point: Row) -> float:
+        times: dict[str, float] = point["microseconds"]
+        return min(time for who, time in times.items() if who != "rooflight") / times["rooflight"]
+
     lines = [
-        "| Op | Least share of copy | At length | Least speed over PyTorch eager | At length |",
-        "| --- | ---: | ---: | ---: | ---: |",
+        f"| Op | Least share of copy, {USUAL[0]} to {USUAL[-1]} | Elsewhere | Least speed over a peer |",
+        "| --- | ---: | ---: | ---: |",
     ]
     for name, points in curves.items():
-        share, short = min((own["copy"] / own["microseconds"]["rooflight"], own["length"]) for own in points)
-        lead, behind = min(
-            (own["microseconds"]["eager"] / own["microseconds"]["rooflight"], own["length"]) for own in points
+        usual, others = (
+            least_share(own for own in points if (own["length"] in USUAL) == inside)
+            for inside in (True, False)
         )
-        bold = "**" if round(lead, 2) < 1 else ""
-        lines.append(f"| `{name}` | {share:.0%} | {short} | {bold}{lead:.2f}{bold} | {behind} |")
+        worst = min(points, key=lead)
+        bold = "**" if round(lead(worst), 2) < 1 else ""
+        lines.append(
+            f"| `{name}` | {usual} | {others} | {bold}{lead(worst):.2f}{bold} at {worst['length']} |"
+        )
     return "\n".join(lines)
 
 
@@ -72,10 +89,12 @@ def draw(run: Row, path: Path) -> None:
     figure = Figure(figsize=(3 * columns, 0.8 + 2.2 * rows), layout="constrained")
     for place, (name, points) in enumerate(run["curves"].items(), 1):
         axes = figure.add_subplot(rows, columns, place, title=name, xscale="log")
-        for who in points[0]["microseconds"]:
-            label, colour, marker = CONTENDERS[who]
-            shares = [100 * own["copy"] / own["microseconds"][who] for own in points]
-            axes.plot([own["length"] for own in points], shares, c=colour, marker=marker, ms=3, label=label)
+        for who, (label, colour, marker) in CONTENDERS.items():
+            if timed := [own for own in points if who in own["microseconds"]]:
+                shares = [100 * own["copy"] / own["microseconds"][who] for own in timed]
+                axes.plot(
+                    [own["length"] for own in timed], shares, c=colour, marker=marker, ms=3, label=label
+                )
         axes.set_ylim(0, 130)
         axes.grid(color="#e4e4e4")
     figure.axes[0].legend(fontsize=8)
@@ -91,6 +110,7 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
+    parser.add_argument("--compile", action="store_true", help="add torch.compile, at a few lengths")
     parser.add_argument("--json", type=Path, help="write the measurements here")
     parser.add_argument("--chart", type=Path, help="draw them here, as .svg or .png")
     options = parser.parse_args()
@@ -101,7 +121,7 @@ def main() -> None:
     bench = Bench(options.device)
     run: dict[str, Any] = {"hardware": hardware(options.device), "torch": torch.__version__, "curves": {}}
     for op, dtype in chosen:
-        run["curves"][f"{op} {dtype}"] = list(curve(bench, op, dtype))
+        run["curves"][f"{op} {dtype}"] = list(curve(bench, op, dtype, options.compile))
         print(f"{len(run['curves'])}/{len(chosen)} {op} {dtype}", file=sys.stderr)
         if options.json:
             options.json.write_text(json.dumps(run, indent=1) + "\n")

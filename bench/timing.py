@@ -65,7 +65,7 @@ def on_host(
     return {who: statistics.median(times[who]) for who in batches}
 
 
-def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool) -> float:
+def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool, settles: bool = True) -> float:
     """A graph leaves out the host's cost, for every contender alike."""
     warm_up, samples = batch(op, sets, len(sets)).run, SAMPLES
     warm_up()
@@ -77,7 +77,8 @@ def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool) -> fl
         with torch.cuda.graph(captured):
             run()
         run = captured.replay
-    settle(run, torch.cuda.synchronize)
+    if settles:
+        settle(run, torch.cuda.synchronize)
     events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]
     for event in events:
         run()
