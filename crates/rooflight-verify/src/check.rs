@@ -76,6 +76,7 @@ impl Suite {
 
     /// Runs every case, and tells `report` of each as it ends. Nothing else may use the device meanwhile.
     pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+        testing::write_padding();
         self.run_cases(true, workers::cores(), report)
     }
 

@@ -1,7 +1,7 @@
 //! Hooks for the conformance suite and the benchmark. They are outside the interface, and may change at any time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::Place;
@@ -31,6 +31,19 @@ pub(crate) fn count_compile() {
 /// The variants of kernels that this process has compiled or loaded, on any device.
 pub fn kernels_compiled() -> usize {
     KERNELS_COMPILED.load(Ordering::Relaxed)
+}
+
+static WRITES_PADDING: AtomicBool = AtomicBool::new(false);
+
+/// From now on, CUDA zeroes the bytes that round an allocation up to its last 16. Loads take them and drop them, which
+/// would hide any real fault among the reports of compute-sanitizer's initcheck.
+pub fn write_padding() {
+    WRITES_PADDING.store(true, Ordering::Relaxed);
+}
+
+#[cfg(feature = "cuda")]
+pub(crate) fn writes_padding() -> bool {
+    WRITES_PADDING.load(Ordering::Relaxed)
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's

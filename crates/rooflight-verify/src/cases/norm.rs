@@ -50,6 +50,16 @@ pub fn add(cases: &mut Cases) {
         cases.add(Tier::quick_if(turn % 5 == 0), call.in_form(nth(&FORMS, turn)));
     }
 
+    // A kernel that centres a row on a sample of it must cope with the least typical one.
+    cases.group("norm", "unlike-start");
+    for len in [8, 17, 160, 4096, 65_536] {
+        for (dtype, share) in [(F32, 8), (F32, 64), (BF16, 8)] {
+            let step = (0..len).map(|at| if at <= len / share { 1e3 } else { 0.0 } + (at as f64).sin());
+            let call = LAYER_NORM.of(tensor(dtype, &[2, len]).holding(Data::Given(step.collect())));
+            cases.add_as(Tier::quick_if(len == 160), format_args!("a step at 1/{share}"), call);
+        }
+    }
+
     cases.group("norm", "special-values");
     for (turn, shape) in [[40, 13], [6, 4096], [3, 140_001]].into_iter().enumerate() {
         let values = [

@@ -70,17 +70,21 @@ fn foreign_streams(cases: &mut Cases) {
     for (name, handle) in
         [("null", 0), ("legacy", 1), ("per-thread", 2), ("created", spare.expose_provenance())]
     {
-        let body = move |trial: &Trial<'_>| {
-            // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
-            let device =
-                &unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? };
-            let trial = Trial { device, ..*trial };
-            std::thread::scope(|scope| {
-                let threads = [(); 4].map(|()| scope.spawn(|| shared_scratch(&trial, 24)));
-                threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
-            })
-        };
-        cases.script(Tier::Quick, name, body).alone = Some(0);
+        // compute-sanitizer's racecheck loses track of launches from several threads, and must get through a quick run.
+        for (tier, threads) in [(Tier::Quick, 1), (Tier::Full, 4)] {
+            let body = move |trial: &Trial<'_>| {
+                // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
+                let device =
+                    &unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? };
+                let trial = Trial { device, ..*trial };
+                std::thread::scope(|scope| {
+                    let threads: Vec<_> =
+                        (0..threads).map(|_| scope.spawn(|| shared_scratch(&trial, 24))).collect();
+                    threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
+                })
+            };
+            cases.script(tier, format_args!("{name}, on {threads} threads"), body).alone = Some(0);
+        }
     }
 }
 

@@ -115,6 +115,13 @@ fn axes(cases: &mut Cases) {
             .arranged(nth(&[Ragged, Permuted, ColumnMajor, Reversed], turn));
         cases.add(Tier::Full, telling(op, x).in_form(Form::Into(nth(&[Stepped, Dense, ColumnMajor], turn))));
     }
+    // Several lines to a result, each as long as what a warp loads at once, or just short of that.
+    for (turn, len) in [1023, 1024, 1025, 2048, 2051, 5000].into_iter().enumerate() {
+        let x = |dtype| tensor(dtype, &[nth(&[3, 37], turn), 2, len]);
+        cases.add(Tier::quick_if(turn == 2), SUM.over(&[0, 2]).of(x(F32)));
+        cases.add(Tier::Full, telling(Var.over(&[0, 2]), x(BF16).arranged(nth(&[Ragged, Reversed], turn))));
+        cases.add(Tier::Full, telling(ArgMax.over_all(), x(nth(&[F32, BF16], turn)).arranged(Padded)));
+    }
     // A flat index counts in row-major order, whatever the order in memory.
     for (turn, arrangement) in
         [Dense, Transposed, Reversed, Padded, ColumnMajor, Stepped].into_iter().enumerate()

@@ -37,6 +37,7 @@ fn variant(turn: usize, x: Input, axis: isize) -> Call {
 pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     chains(cases);
+    tall_columns(cases);
     let walks = [([7, 1003], -1), ([2, 70_001], -1), ([3003, 40], 0), ([90, 24], -1)];
 
     cases.group("scan", "dtypes");
@@ -102,5 +103,20 @@ fn chains(cases: &mut Cases) {
     ];
     for (op, dtype, shape) in table {
         cases.add(Tier::Core, telling(op, tensor(dtype, &shape)));
+    }
+}
+
+/// Few columns of a dense matrix that fills a GPU, which takes deeper tiles and prefetches them.
+fn tall_columns(cases: &mut Cases) {
+    cases.group("scan", "tall-columns");
+    let table = [
+        (Scan::along(Sum, 0), F32, [100_003, 32], Form::InPlace),
+        (Scan { exclusive: true, ..Scan::along(Sum, 0) }, BF16, [50_001, 130], Form::Allocating),
+        (Scan { reverse: true, ..Scan::along(Max, 0) }, F64, [200_000, 7], Form::Allocating),
+        (Scan::along(Prod, 0), F32, [400_001, 4], Form::Allocating),
+        (Scan::along(Sum, 0), U8, [30_000, 48], Form::Allocating),
+    ];
+    for (turn, (op, dtype, shape, form)) in table.into_iter().enumerate() {
+        cases.add(Tier::quick_if(turn == 0), telling(op, tensor(dtype, &shape)).in_form(form));
     }
 }

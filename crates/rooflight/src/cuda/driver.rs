@@ -126,6 +126,12 @@ impl Gpu {
                 Unavailable,
                 "cuda:{ordinal}, {name}, is sm_{capability}, but rooflight needs sm_{OLDEST_CAPABILITY} or later"
             );
+            ensure!(
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+                Unavailable,
+                "cuda:{ordinal}, {name}, has no stream-ordered memory pools, which rooflight needs; a virtual GPU \
+                 must have unified memory enabled, and Windows must not run the GPU in TCC mode"
+            );
             approve(capability, version()?)?;
             let chip = Chip::new(
                 capability,
@@ -272,17 +278,22 @@ type CaptureQuery = unsafe extern "C" fn(
     *mut c_void,
 ) -> CUresult;
 
-/// `cuStreamGetCaptureInfo` as CUDA 12.0 has it. cudarc binds whichever version the build machine suggests.
 fn capture_query() -> Result<CaptureQuery> {
     static QUERY: OnceLock<Result<CaptureQuery>> = OnceLock::new();
-    let find = || {
-        let mut address = null_mut();
-        // SAFETY: asking by version fixes the signature.
-        let query = unsafe {
-            cu!(cuGetProcAddress_v2(c"cuStreamGetCaptureInfo".as_ptr(), &mut address, 12000, 0, null_mut()))?;
-            std::mem::transmute::<*mut c_void, Option<CaptureQuery>>(address)
-        };
-        query.ok_or_else(|| error!(Backend, "the CUDA driver has no cuStreamGetCaptureInfo"))
-    };
-    QUERY.get_or_init(find).clone()
+    // SAFETY: that is its signature in CUDA 12.0.
+    QUERY.get_or_init(|| unsafe { oldest_version(c"cuStreamGetCaptureInfo") }).clone()
+}
+
+/// A function as the oldest supported driver has it. cudarc binds whichever version the build machine suggests.
+///
+/// # Safety
+/// `F` is the function pointer of that version, and the driver has started.
+pub unsafe fn oldest_version<F: Copy>(name: &CStr) -> Result<F> {
+    let mut address = null_mut();
+    // SAFETY: the caller's condition.
+    unsafe {
+        cu!(cuGetProcAddress_v2(name.as_ptr(), &mut address, 1000 * OLDEST_DRIVER, 0, null_mut()))?;
+        ensure!(!address.is_null(), Backend, "the CUDA driver has no {name:?}");
+        Ok(std::mem::transmute_copy(&address))
+    }
 }

@@ -4,7 +4,7 @@ use super::Cuda;
 use super::kernel::kernel;
 use super::params::Params;
 use super::rows::{RowShape, Rows};
-use super::tuning::{Access, RowCut, vector_of};
+use super::tuning::{Access, RowCut, Team, vector_of};
 use crate::plan::{NormPlan, OUT, Residual, Vector, X};
 use crate::{DType, Result};
 
@@ -21,6 +21,7 @@ kernel!(
         weighted: bool,
         weight: DType,
         weight_access: Access,
+        offset: bool,
         biased: bool,
         bias: DType,
         bias_access: Access,
@@ -53,6 +54,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
         weighted: plan.weight.is_some(),
         weight,
         weight_access,
+        offset: plan.weight_offset != 0.0,
         biased: plan.bias.is_some(),
         bias,
         bias_access,
@@ -65,7 +67,10 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
             .address(values.map(|values| values.origin))
             .signed(&[values.map_or(0, |values| values.stride)]);
     }
-    params.float(plan.eps, dtype).float(plan.weight_offset, dtype);
+    params.float(plan.eps, dtype).float(plan.weight_offset, dtype).float(1.0 / line.extent as f64, dtype);
+    // Here weights and biases both come from L2, and stores must keep memory busy meanwhile.
+    let stores_early = plan.bias.is_some() && rows.cut.team == Team::Cluster;
+    let keyed = |shape: RowShape| NormKey { shape: shape.branching(!stores_early), ..key };
     // SAFETY: these are the kernel's parameters, up to its trees.
-    unsafe { rows.normalise(cuda, &mut params, |shape| NormKey { shape, ..key }) }
+    unsafe { rows.normalise(cuda, &mut params, keyed) }
 }

@@ -19,6 +19,7 @@ kernel!(
         value: DType,
         out: DType,
         reduced_rank: usize,
+        long_lines: bool,
         shape: RowShape,
     }
 );
@@ -79,9 +80,13 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     let length = if lines.is_empty() { line.extent } else { rounded.extent };
     let rows =
         Rows { outer: &plan.kept, line: rounded, cut: RowCut::folded(length, vector, plan.program.bulk()) };
+    let gives_index = matches!(plan.reduction, Reduction::ArgMin | Reduction::ArgMax);
+    let mut shape = rows.shape(cuda.chip);
+    // An index counts elements, which outnumber the vectors.
+    shape.wide |= gives_index && cuda.chip.is_wide(rounded.extent);
     let key = RowsKey {
         reduction,
-        gives_index: matches!(plan.reduction, Reduction::ArgMin | Reduction::ArgMax),
+        gives_index,
         expression: Expression::new(plan.program, |origin, operand| {
             let outer = strides(&plan.kept, operand).chain(strides(lines, operand));
             let access = Access::of(origin, vector, line.strides[operand], outer);
@@ -90,7 +95,8 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
         value,
         out: plan.out.dtype,
         reduced_rank: lines.len() + 1,
-        shape: rows.shape(cuda.chip),
+        long_lines: !lines.is_empty() && line.extent >= rows.cut.run(),
+        shape,
     };
     let (grid, operands) = (rows.grid()?, key.expression.operands());
     rows.with_trees(cuda, |trees| {

@@ -11,6 +11,8 @@ use crate::{DType, MAX_RANK, Result};
 
 /// The heads that share one read of the tables.
 const HEADS: usize = 2;
+/// What a block turns of each head. It is little, so that the one token of a decode step spreads over several.
+const BLOCK_BYTES: usize = 2048;
 
 kernel!(
     "rope",
@@ -32,6 +34,7 @@ kernel!(
         entries: usize,
         depth: usize,
         parts: usize,
+        block: usize,
     }
 );
 
@@ -39,26 +42,26 @@ kernel!(
 struct Part {
     key: RopeKey,
     params: Params,
-    blocks: usize,
+    grid: Grid,
 }
 
 pub unsafe fn run(cuda: &Cuda, plans: &[RopePlan]) -> Result<()> {
     let mut parts: ArrayVec<Part, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
-    let first_blocks = parts.first().map_or(0, |part| part.blocks);
+    let first_blocks = parts.first().map_or(0, |part| part.grid.blocks);
     if let [first, second] = &mut parts[..]
         && first.key == second.key
     {
         first.params.all(second.params.words());
-        (first.key.parts, first.blocks) = (2, first.blocks + second.blocks);
+        (first.key.parts, first.grid.blocks) = (2, first_blocks + second.grid.blocks);
         parts.pop();
     }
     parts.iter_mut().for_each(|part| _ = part.params.count(first_blocks));
     // The first is not launched unless the second can be.
     if let [_, second] = &parts[..] {
-        cuda.prepare(&second.key, Grid::of(second.blocks), &second.params)?;
+        cuda.prepare(&second.key, second.grid, &second.params)?;
     }
     // SAFETY: these are the kernel's grid and parameters.
-    parts.iter().try_for_each(|part| unsafe { cuda.launch(&part.key, Grid::of(part.blocks), &part.params) })
+    parts.iter().try_for_each(|part| unsafe { cuda.launch(&part.key, part.grid, &part.params) })
 }
 
 fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
@@ -114,6 +117,7 @@ fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
         entries,
         depth,
         parts: 1,
+        block: (BLOCK_BYTES / (2 * vector * plan.x.dtype.size())).min(THREADS),
     };
     let mut params = Params::new(key.wide);
     params.address(plan.out).address(plan.x).address(plan.cos).address(plan.sin);
@@ -121,5 +125,6 @@ fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
     params.vectors(&axes, widened(&line, 0, 1), per_line, 6).count(pairs).count(features);
     params.count(heads.extent).signed(&heads.strides[..2]);
     params.count(plan.positions.map_or(0, |positions| positions.rows)).signed(&row_strides);
-    Some(Part { key, params, blocks: vectors.div_ceil(THREADS) })
+    let grid = Grid { blocks: vectors.div_ceil(key.block), threads: [key.block, 1], cluster: None };
+    Some(Part { key, params, grid })
 }

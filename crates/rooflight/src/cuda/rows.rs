@@ -21,6 +21,7 @@ pub struct Rows<'a, const N: usize> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RowShape {
     pub wide: bool,
+    branching: bool,
     team: Team,
     ragged: bool,
     rank: usize,
@@ -31,9 +32,17 @@ pub struct RowShape {
     lane_warps: usize,
 }
 
+impl RowShape {
+    /// Whether misaligned rows may be shifted under a branch, which holds all of a run's stores back until its end.
+    pub fn branching(self, branching: bool) -> Self {
+        Self { branching, ..self }
+    }
+}
+
 impl Constant for RowShape {
     fn declare(&self, _: &str, prelude: &mut String) {
         self.wide.declare("wide", prelude);
+        self.branching.declare("branching", prelude);
         self.ragged.declare("ragged", prelude);
         self.team.declare("team", prelude);
         for (name, value) in [
@@ -58,6 +67,7 @@ impl<const N: usize> Rows<'_, N> {
         let wide = chip.is_wide(self.count().max(self.line.extent / vector));
         RowShape {
             wide,
+            branching: true,
             team,
             ragged: !self.line.extent.is_multiple_of(vector),
             rank: rank(self.outer),

@@ -7,8 +7,8 @@ use super::params::Params;
 use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
-use super::tuning::{Access, ColumnTiles, RowCut, THREADS, Team, tree, vector_of};
-use crate::plan::{Fold, OUT, ScanPlan, Walk, X};
+use super::tuning::{Access, Chip, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
+use crate::plan::{Fold, OUT, Origin, ScanPlan, Walk, X};
 use crate::{DType, Result};
 
 /// The largest slot.
@@ -44,6 +44,7 @@ kernel!(
         across: usize,
         radix: usize,
         height: usize,
+        resident: usize,
         shape: ColumnShape,
     }
 );
@@ -112,6 +113,22 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
     )
 }
 
+/// What a scan down a dense matrix prefetches: from where, to where, and how much by each warp. It runs through
+/// memory in order, so it is of use only if a whole row of tiles stays in L2.
+fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: ColumnTiles) -> [u64; 3] {
+    let (first, row_bytes) = (x.address.addr(), width * x.dtype.size());
+    let band_bytes = cut.height() * row_bytes;
+    if band_bytes > 2 * chip.prefetch_bytes() {
+        return [0; 3];
+    }
+    [
+        first + chip.prefetch_bytes() / 2,
+        first + height * row_bytes,
+        band_bytes / (cut.strips * THREADS / WARP),
+    ]
+    .map(|word| word as u64)
+}
+
 unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
     let ([out, x], down) = plan.forwards();
     let columns = Columns::new(&plan.lines.outer, down.extent, vector);
@@ -122,6 +139,7 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         columns.height,
         x.dtype,
         held_bytes(plan.fold, value),
+        columns.has_whole_vectors(),
     );
     let (height, nodes) = tree(cut.tiles, cut.radix);
     let key = ColumnsKey {
@@ -135,14 +153,21 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         across: cut.across,
         radix: cut.radix,
         height: height.max(1),
+        resident: cut.resident,
         shape: columns.shape(cuda.chip, cut.depth),
     };
     let grid = Grid::of(cut.strips * cut.tiles).check()?;
     let count = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
+    let prefetch = match plan.lines.outer[..] {
+        [across] if across.strides[X] == 1 && down.strides[X] == across.extent as isize => {
+            matrix_prefetch(cuda.chip, x, [down.extent, across.extent], cut)
+        }
+        _ => [0; 3],
+    };
     with_chains(cuda, count, nodes, |chains| {
         let mut params = Params::new(key.shape.wide);
         params.address(out).address(x).across(&columns, 2).count(columns.height).signed(&down.strides);
-        params.divisor(cut.strips).count(cut.tiles).all(&chains);
+        params.divisor(cut.strips).count(cut.tiles).all(&chains).all(&prefetch);
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, &params) }
     })

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::sys;
 
-use super::driver::{Stream, check, cu, cu_get};
+use super::driver::{Stream, check, cu, cu_get, oldest_version};
 use super::tuning::Chip;
 use super::{Cuda, compile};
 use crate::error::{Result, error};
@@ -14,7 +14,7 @@ use crate::testing::Repeat;
 impl Cuda {
     pub fn compile_only(capability: u32) -> Result<Arc<Self>> {
         compile::check_target(capability, i32::MAX)?;
-        Ok(Self::new(0, Chip::new(capability, 100, 40 << 20), None))
+        Ok(Self::new(0, Chip::new(capability, 132, 50 << 20), None))
     }
 
     pub fn capability(&self) -> u32 {
@@ -83,7 +83,8 @@ fn time_with_events(
     samples: usize,
     work: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Vec<Duration>> {
-    // SAFETY: the context is current, and the events are destroyed last.
+    type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+    // SAFETY: the context is current, that is the signature in CUDA 12.0, and the events are destroyed last.
     unsafe {
         let mark = || {
             cu_get!(cuEventCreate(0))
@@ -95,12 +96,11 @@ fn time_with_events(
             events.push(mark()?);
         }
         stream.synchronize()?;
-        let mut times = Vec::new();
+        let (elapsed, mut times) = (oldest_version::<Elapsed>(c"cuEventElapsedTime")?, Vec::new());
         for pair in events.windows(2) {
-            match result::event::elapsed(pair[0], pair[1]) {
-                Ok(milliseconds) => times.push(Duration::from_secs_f64(f64::from(milliseconds) / 1e3)),
-                Err(failure) => check("cuEventElapsedTime", failure.0)?,
-            }
+            let mut milliseconds = 0.0;
+            check("cuEventElapsedTime", elapsed(&mut milliseconds, pair[0], pair[1]))?;
+            times.push(Duration::from_secs_f64(f64::from(milliseconds) / 1e3));
         }
         events.into_iter().try_for_each(|event| cu!(cuEventDestroy_v2(event))).map(|()| times)
     }

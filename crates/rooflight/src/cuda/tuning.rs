@@ -40,11 +40,12 @@ impl Chip {
         Self { capability, arch: capability, always_wide: false, multiprocessors, l2_bytes }
     }
 
-    /// The most blocks in a cluster.
+    /// The most blocks in a cluster. NVIDIA promises more than the portable size only on a chip where it has been
+    /// tried, which is a whole H100 or H200, and not even that on a small partition.
     pub fn max_cluster(self) -> usize {
-        match self.arch / 10 {
-            ..9 => 1,
-            9 | 10 => 16,
+        match (self.arch, self.multiprocessors) {
+            (..90, _) | (_, ..16) => 1,
+            (90, 132..) => 16,
             _ => Self::PORTABLE_CLUSTER,
         }
     }
@@ -90,9 +91,10 @@ pub fn vector_for_lines(vector: usize, length: usize) -> usize {
     if length < 4 * vector { vector.min(1 << length.trailing_zeros()) } else { vector }
 }
 
-/// Narrows a vector that a whole row would not fill.
+/// Narrows a vector that a whole row would not fill, or that would be mostly padding at the end of one lane's row.
 pub fn vector_for_rows(vector: usize, length: usize) -> usize {
-    vector.min(length.next_power_of_two().max(2))
+    let ragged_and_short = length < SHORT_DEPTH * 4 && !length.is_multiple_of(4);
+    vector.min(length.next_power_of_two().max(2)).min(if ragged_and_short { 4 } else { vector })
 }
 
 /// How an operand lies along its lines. See `memory.cuh`.
@@ -147,6 +149,13 @@ fn deepest(vector: usize, held: usize) -> usize {
     (HELD_BYTES / (vector * held)).min(MAX_DEPTH)
 }
 
+/// The most vectors that a thread takes of a row that is within a warp, within a block, and longer.
+struct Depths {
+    short: usize,
+    usual: usize,
+    deepest: usize,
+}
+
 /// How a row is cut. It follows from the row's length and dtypes alone, which is what makes a row's bits the same
 /// in any batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -167,7 +176,9 @@ impl RowCut {
     /// For a kernel that keeps `held` bytes of each element while its blocks meet in scratch.
     pub fn chained(length: usize, vector: usize, held: usize) -> Self {
         let vector = vector_for_rows(vector, length);
-        Self::new(length, vector, deepest(vector, held), 1)
+        let deepest = deepest(vector, held);
+        let depths = Depths { short: SHORT_DEPTH.min(deepest), usual: USUAL_DEPTH.min(deepest), deepest };
+        Self::new(length, vector, depths, 1)
     }
 
     /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
@@ -191,16 +202,19 @@ impl RowCut {
         // Once a row has 16 blocks, which make a lone one quick, longer slices meet less often.
         let depth = MAX_DEPTH.div_ceil(bulk);
         let rounds = length.div_ceil(vector) / (16 * THREADS * depth);
-        Self::new(length, vector, depth, rounds.clamp(1, 2 * MAX_DEPTH / depth))
+        // Lanes meet at a cost that only deep ones repay, but shallow ones read short aligned rows in wider pieces.
+        let short = if length.is_multiple_of(vector) { SHORT_DEPTH.min(depth) } else { depth };
+        let depths = Depths { short, usual: depth, deepest: depth };
+        Self::new(length, vector, depths, rounds.clamp(1, 2 * MAX_DEPTH / depth))
     }
 
-    fn new(length: usize, vector: usize, deepest: usize, rounds: usize) -> Self {
-        let (vectors, short) = (length.div_ceil(vector), SHORT_DEPTH.min(deepest));
-        if vectors <= WARP * short {
+    fn new(length: usize, vector: usize, Depths { short, usual, deepest }: Depths, rounds: usize) -> Self {
+        let vectors = length.div_ceil(vector);
+        if vectors <= WARP * short.max(usual) {
             // Few lanes share the cost of a row among many elements. It takes two to fill a 32-byte sector, but
             // ragged rows are mostly staged.
             let fewest = if length.is_multiple_of(vector) { vectors.min(2) } else { 1 };
-            let lanes = vectors.div_ceil(short).next_power_of_two().max(fewest);
+            let lanes = vectors.div_ceil(short).next_power_of_two().clamp(fewest, WARP);
             // The tiniest rows would be bound by the rate at which blocks start.
             let warps = if vectors == 1 { SLICE_WARPS } else { SLICE_WARPS / 2 };
             return Self {
@@ -214,7 +228,6 @@ impl RowCut {
             };
         }
         // More threads finish a lone row sooner, so they go deep only when it outgrows a block.
-        let usual = USUAL_DEPTH.min(deepest);
         let warps = vectors.div_ceil(WARP * usual);
         let depth = if warps <= SLICE_WARPS { vectors.div_ceil(WARP * warps) } else { deepest };
         let cut = Self { vector, lanes: WARP, depth, team: Team::Block, warps, slices: 1, rounds };
@@ -281,22 +294,53 @@ pub struct ColumnTiles {
     pub strips: usize,
     /// In each strip.
     pub tiles: usize,
+    /// The blocks that a multiprocessor has registers for.
+    pub resident: usize,
 }
 
 impl ColumnTiles {
     pub const WIDEST_VECTOR: usize = 4;
 
-    /// For columns of `height` that make this many vectors across, and take `held` bytes an element.
-    pub fn new(chip: Chip, vectors: usize, vector: usize, height: usize, x: DType, held: usize) -> Self {
+    /// With more, a block has few neighbours in its own strip to wait for.
+    const FEW_STRIPS: usize = 32;
+
+    /// For columns of `height` that make this many vectors across, and take `held` bytes an element. Unless their
+    /// width is `whole` vectors, moving them takes more registers.
+    pub fn new(
+        chip: Chip,
+        vectors: usize,
+        vector: usize,
+        height: usize,
+        x: DType,
+        held: usize,
+        whole: bool,
+    ) -> Self {
         let depth = deepest(vector, held);
         // Two sectors wide: a narrow tile is tall, and has few columns to look back for.
         let across = (64 / (vector * x.size())).min(32 / vector).min(vectors.next_power_of_two());
-        let tile_height = THREADS / across * depth;
-        if height <= tile_height.min(256) / 2 || vectors >= chip.resident_blocks() * THREADS {
-            return Self { depth, across: THREADS, radix: 1, strips: vectors.div_ceil(THREADS), tiles: 1 };
+        let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
+        if height <= (layers * depth).min(256) / 2 || vectors >= chip.resident_blocks() * THREADS {
+            let strips = vectors.div_ceil(THREADS);
+            return Self { depth, across: THREADS, radix: 1, strips, tiles: 1, resident: 3 };
         }
         let radix = (THREADS / (across * vector)).min(WARP);
-        Self { depth, across, radix, strips: vectors.div_ceil(across), tiles: height.div_ceil(tile_height) }
+        let with = |depth, resident| Self {
+            depth,
+            across,
+            radix,
+            strips,
+            tiles: height.div_ceil(layers * depth),
+            resident,
+        };
+        // Long chains are bound by their traffic in L2, so they take the largest tiles that still fill the chip.
+        let deep = with(if x.size() >= 4 && whole { 5 * depth / 2 } else { 2 * depth }, 2);
+        let pays = strips <= Self::FEW_STRIPS && strips * deep.tiles >= chip.multiprocessors as usize;
+        if pays { deep } else { with(depth, 3) }
+    }
+
+    /// The rows in a tile.
+    pub fn height(self) -> usize {
+        THREADS / self.across * self.depth
     }
 }
 

@@ -21,7 +21,7 @@ class Doorbell {
   // One thread calls this once for each ring. Bytes may come before it does.
   void expect(u32 bytes) { asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local(this)), "r"(bytes) : "memory"); }
 
-  // Rings are counted from 0.
+  // Rings are counted from 0. The bytes land in this block's own shared memory, so a wider scope would only empty L1.
   void await(u32 ring) {
     for (u32 rung = 0; !rung;)
       asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
@@ -43,14 +43,15 @@ template <class T> class Exchange {
 
  public:
   // Comes early, so that the cluster's barrier has passed by the time the values are ready.
-  static void prepare(u32 blocks) {
-    if (threadIdx.x == 0) shared().bell.install(), shared().bell.expect(blocks * sizeof(T));
+  static void prepare() {
+    if (threadIdx.x == 0) shared().bell.install();
     asm volatile("barrier.cluster.arrive.relaxed;");
   }
 
   // Gives lane i of every warp the value of block i, or `otherwise` where there is no such block.
   static __forceinline__ T gather(const T& value, const T& otherwise, u32 block, u32 blocks) {
     asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) shared().bell.expect(blocks * sizeof(T));
     if (threadIdx.x < blocks) {
       const u32 to = remote(shared().inbox + block, threadIdx.x), bell = remote(&shared().bell, threadIdx.x);
       const auto words = bit_cast<WordsOf<T>>(value);
@@ -81,12 +82,17 @@ template <int COUNT> class ClusterSums {
     if (threadIdx.x >= COUNT) return 0;
     Doorbell& bell = bells[turn % 2];
     u64& inbox = inboxes[turn % 2][threadIdx.x];
-    if (threadIdx.x == 0) bell.expect(blocks * sizeof inboxes[0]);
-    for (u32 block = 0; block < blocks; block++)
+    if (threadIdx.x == 0) bell.expect((blocks - 1) * sizeof inboxes[0]);
+    // PTX leaves this undefined within a block, so a block adds its own term last.
+    u32 own;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(own));
+    for (u32 other = 1; other < blocks; other++) {
+      const u32 block = own + other < blocks ? own + other : own + other - blocks;
       asm volatile("red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u64 [%0], %1, [%2];"
                    ::"r"(remote(&inbox, block)), "l"(term), "r"(remote(&bell, block)) : "memory");
+    }
     bell.await(turn / 2);
-    const u64 total = inbox;
+    const u64 total = inbox + term;
     inbox = 0;
     return total;
   }

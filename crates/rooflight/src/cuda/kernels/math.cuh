@@ -21,6 +21,13 @@ inline f32 fast_reciprocal(f32 x) {
 }
 inline f64 fast_reciprocal(f64 x) { return 1 / x; }
 
+// Flushes a subnormal `x`.
+inline f32 fast_rsqrt(f32 x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+inline f64 fast_rsqrt(f64 x) { return rsqrt(x); }
+
 // Repeated squaring. All elements share the exponent, and so the loop.
 template <class T, int N> __forceinline__ Pack<T, N> power(Pack<T, N> base, u64 exponent) {
   const auto multiply = [](T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); };

@@ -52,6 +52,14 @@ template <int BYTES> void store_unit(char* to, const u32* words) {
     *(Bits<char[BYTES]>*)to = words[0];
 }
 
+// Asks L2 for the aligned units from the one that holds `first` to the last that ends by `end`.
+inline void prefetch_units(u64 first, u64 end) {
+  if constexpr (ARCH >= 90) {
+    const u32 bytes = (end & ~15) - (first & ~15);
+    if (bytes) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first & ~15), "r"(bytes));
+  }
+}
+
 // The vector that starts `shift` bytes into `words`, which hold one unit more than it does.
 template <class T, int N, int COUNT> __forceinline__ Raw<T, N> shifted(u32 (&words)[COUNT], u32 shift) {
   Raw<T, N> raw;

@@ -4,17 +4,18 @@
 #include "statistics.cuh"
 
 using Value = Compute<In>;
+using Values = Pack<Value, VECTOR>;
 
 constexpr int ADDEND = 2, SUM = 3;
 
 struct Params {
   void *out, *x, *addend, *sum;
   Rows<4> rows;
-  struct {
+  struct Vector {
     void* origin;
     i64 step;
   } weight, bias;
-  Word<Value> eps, weight_offset;
+  Word<Value> eps, weight_offset, inverse_length;
   MergeTrees trees;
 };
 
@@ -28,53 +29,77 @@ struct Moments {
 // Values between its reciprocal and itself can be squared and summed with room to spare.
 constexpr Value SAFE = same<Value, f32> ? 0x1p40 : 0x1p400;
 
-// One pass, which is exact to the extent that `centre` is near the mean.
-__forceinline__ Moments moments_about(Tile<In>& tile, const Run<4>& run, Value scale, Value centre) {
-  Pack<Value, DEPTH> sums{}, squares{};
-  UNROLLED for (int k = 0; k < DEPTH; k++) {
-    if (CENTRED && !run.span(k).meets(0, VECTOR)) continue;
-    auto deviations = each([&](Value x) { return CENTRED ? fma(x, scale, -centre) : x * scale; }, reread(tile[k]));
-    if (CENTRED) deviations = padded(deviations, run.span(k), Value(0));
-    sums[k] = tree(Sum{}, deviations);
-    UNROLLED for (int i = 0; i < VECTOR; i++) squares[k] = fma(deviations[i], deviations[i], squares[k]);
+inline Value total(Value own) { return warp_reduce<LANES>(Sum{}, own); }
+
+// A lane's sums of the deviations from a centre, and of their squares.
+struct Deviations {
+  Value sum, squares;
+
+  void add(const Values& deviations) {
+    sum += tree(Sum{}, deviations);
+    Value own = 0;
+    UNROLLED for (int i = 0; i < VECTOR; i++) own = fma(deviations[i], deviations[i], own);
+    squares += own;
   }
-  Moments moments{scale, Value(run.count), centre, 0, warp_reduce<LANES>(Sum{}, tree(Sum{}, squares))};
-  if constexpr (CENTRED) {
-    const Value sum = warp_reduce<LANES>(Sum{}, tree(Sum{}, sums));
-    moments.remainder = sum / max(run.count, 1);
-    moments.squares = op::Maximum(fma(-sum, moments.remainder, moments.squares), Value(0));
+
+  // They are exact to the extent that the centre is near the mean.
+  Moments of_run(int count, Value scale, Value centre) const {
+    if (!CENTRED) return {scale, Value(count), 0, 0, total(squares)};
+    const Value all = total(sum), remainder = all * fast_reciprocal(Value(max(count, 1)));
+    return {scale, Value(count), centre, remainder, op::Maximum(fma(-all, remainder, total(squares)), Value(0))};
+  }
+};
+
+// The reciprocal of a normal power of two.
+inline Value inverse_power(Value power) { return bit_cast<Value>(2 * bit_cast<Bits<Value>>(Value(1)) - bit_cast<Bits<Value>>(power)); }
+
+// For the rare run whose squares leave the range, or whose spread is below the rounding of its mean. Its loops stay
+// rolled, over a copy in local memory, so that it costs the usual path no registers and the compiler little time.
+__forceinline__ Moments careful_moments(const Tile<In> copy, const Run<4>& run, Value eps) {
+  const auto within = [&](int k, const Values& values) { return padded(values, run.span(k), Value(0)); };
+  Value top = fmax(eps * rsqrt(eps), SMALLEST_NORMAL<Value>);
+#pragma unroll 1
+  for (int k = 0; k < DEPTH; k++) top = fmax(top, tree(Max{}, each(op::Abs<Value>, within(k, unpack(copy[k])))));
+  top = fmin(warp_reduce<LANES>(Max{}, top), 1 / SMALLEST_NORMAL<Value>);
+  Moments moments{inverse_power(bit_cast<Value>(bit_cast<Bits<Value>>(top) & bit_cast<Bits<Value>>(highest<Value>())))};
+#pragma unroll 1
+  for (int pass = 0; pass < (CENTRED ? 3 : 1); pass++) {
+    const Value centre = moments.centre + moments.remainder;
+    Deviations deviations{};
+#pragma unroll 1
+    for (int k = 0; k < DEPTH; k++) deviations.add(within(k, each([&](Value x) { return fma(x, moments.scale, -centre); }, unpack(copy[k]))));
+    moments = deviations.of_run(run.count, moments.scale, centre);
   }
   return moments;
 }
 
-// For the rare run whose squares leave the range, or whose spread is below the rounding of its mean.
-__forceinline__ Moments careful_moments(Tile<In>& tile, const Run<4>& run, Value eps) {
-  Value top = fmax(sqrt(eps), SMALLEST_NORMAL<Value>);
-  UNROLLED for (int k = 0; k < DEPTH; k++) top = fmax(top, tree(Max{}, each(op::Abs<Value>, reread(tile[k]))));
-  top = fmin(warp_reduce<LANES>(Max{}, top), 1 / SMALLEST_NORMAL<Value>);
-  const auto exponent_only = bit_cast<Bits<Value>>(top) & bit_cast<Bits<Value>>(highest<Value>());
-  Moments moments{1 / bit_cast<Value>(exponent_only)};
-#pragma unroll 1
-  for (int pass = 0; pass < (CENTRED ? 3 : 1); pass++)
-    moments = moments_about(tile, run, moments.scale, moments.centre + moments.remainder);
-  return moments;
+// The elements from a run's start whose mean is its first centre. They are at least an eighth of it, and the mean of
+// an nth of a run is within sqrt(n) deviations of the whole's.
+constexpr int SAMPLE = RUN <= 8 && LANES == 1 ? 1 : LANES * VECTOR;
+
+// Rounded to an element, so that it can pad the tile.
+__forceinline__ Value sampled_mean(Tile<In>& tile, const Run<4>& run) {
+  if constexpr (SAMPLE == 1) return unpack(tile[0])[0];
+  pad_vector(tile[0], run.span(0), Value(0));
+  const Value mean = total(tree(Sum{}, unpack(tile[0]))) * fast_reciprocal(Value(min(max(run.count, 1), SAMPLE)));
+  return unpack(repack<In>(splat<1>(mean)))[0];
 }
 
 __forceinline__ Moments measure(Tile<In>& tile, const Run<4>& run, Value eps) {
-  Value centre = 0;
-  if constexpr (CENTRED) {
-    const auto sums = pack_of<DEPTH>([&](int k) { return tree(Sum{}, reread(tile[k])); });
-    centre = warp_reduce<LANES>(Sum{}, tree(Sum{}, sums)) * fast_reciprocal(Value(max(run.count, 1)));
-  }
-  Moments moments = moments_about(tile, run, 1, centre);
-  const Value spread = fma(eps, moments.count, moments.squares);
-  const Value least = fma(moments.remainder, moments.remainder, 1 / (SAFE * SAFE)) * moments.count;
-  const bool sound = fabs(centre) < SAFE && moments.squares < SAFE * SAFE && spread >= least;
+  const Value centre = CENTRED ? sampled_mean(tile, run) : 0;
+  pad_tile(tile, run, centre);
+  Deviations deviations{};
+  UNROLLED for (int k = 0; k < DEPTH; k++) deviations.add(each([&](Value x) { return x - centre; }, reread<0>(tile[k])));
+  Moments moments = deviations.of_run(run.count, 1, centre);
+  const bool in_range = (fabs(centre) < SAFE) & (moments.squares < SAFE * SAFE) &
+                        (fma(eps, moments.count, moments.squares) >= moments.count / (SAFE * SAFE));
+  const bool off_centre = CENTRED && moments.remainder * moments.remainder * moments.count > (RUN / SAMPLE + 1) * moments.squares;
+  const bool sound = in_range & !off_centre | run.count == 0;
   if (!__all_sync(ALL_LANES, sound)) {
     const Moments careful = careful_moments(tile, run, eps);
     if (!sound) moments = careful;
   }
-  return run.count ? moments : Moments::none();
+  return TEAM == Team::Lanes || run.count ? moments : Moments::none();
 }
 
 // The first lane's moments are never none.
@@ -83,7 +108,7 @@ __forceinline__ Moments merge(Moments part) {
   Moments all{1, 1};  // RMS norm needs no count but for telling it from none.
   if (__any_sync(ALL_LANES, part.count && part.scale != 1)) {
     all.scale = warp_reduce<WARP>(Min{}, part.scale);
-    const Value ratio = all.scale / part.scale;
+    const Value ratio = part.count ? all.scale * inverse_power(part.scale) : 0;
     part.centre *= ratio, part.remainder *= ratio, part.squares = part.squares * ratio * ratio;
   }
   if constexpr (CENTRED) {
@@ -101,44 +126,65 @@ __forceinline__ Moments merge(Moments part) {
 // With a residual ADDED, this stores the rounded sum. A second launch reads it back, since in place its terms are gone.
 __forceinline__ Tile<In> load_inputs(const Params& p, const Run<4>& run) {
   const auto sum = p.rows.line<In, SUM_ACCESS>(p.sum, run, SUM);
-  if constexpr (ADDED && TEAM == Team::Revisit) return load_tile(sum, run.all(), Value(0));
-  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all(), Value(0));
+  if constexpr (ADDED && TEAM == Team::Revisit) return load_tile(sum, run.all());
+  auto tile = load_tile(p.rows.line<In, X_ACCESS>(p.x, run, X), run.all());
   if constexpr (ADDED) {
     // Vector by vector, since the registers do not hold two deep tiles.
     const auto addend = p.rows.line<In, ADDEND_ACCESS>(p.addend, run, ADDEND);
-    UNROLLED for (int k = 0; k < DEPTH; k++) {
-      const auto terms = padded(addend.load(vector_at(k), run.span(k)), run.span(k), Value(0));
-      tile[k] = repack<In>(each(Sum{}, unpack(tile[k]), terms));
-    }
-    store_tile(sum, run, [&](int k) { return reread(tile[k]); });
+    UNROLLED for (int k = 0; k < DEPTH; k++)
+      tile[k] = repack<In>(each(Sum{}, unpack(tile[k]), addend.load(vector_at(k), run.span(k))));
+    store_tile(sum, run, [&](int k) { return unpack(tile[k]); });
   }
   return tile;
 }
 
+// The weights or the biases of a lane's vectors.
+template <class T, Access A> struct Features {
+  Line<T, A, VECTOR> line;
+
+  Features(const Params::Vector& vector, const Run<4>& run) : line(vector.origin, (run.start + vector_at(0)) * vector.step, vector.step) {}
+  __forceinline__ Raw<T, VECTOR> at(const Run<4>& run, int k) const { return line.raw(k * LANES * VECTOR, run.span(k)); }
+};
+
+// A revisit takes one slice of every row before the next, or a long row's weights would leave L2 between their uses.
+inline u32 own_block(const Rows<4>& rows) {
+  if (TEAM != Team::Revisit) return blockIdx.x;
+  const u32 count = rows.space.count;
+  return blockIdx.x % count * u32(rows.slices.value) + blockIdx.x / count;
+}
+
 KERNEL(MAX_THREADS) {
-  const auto run = p.rows.run(blockIdx.x);
+  const auto run = p.rows.run(own_block(p.rows));
   auto tile = load_inputs(p, run);
   // Where registers allow, the weights travel beside x. A lone row would otherwise wait for memory twice.
   constexpr bool EARLY = WEIGHTED && sizeof(Tile<Weight>) <= 64;
-  const Line<Weight, WEIGHT_ACCESS, VECTOR> weights(p.weight.origin, run.start * p.weight.step, p.weight.step);
-  const auto weights_at = [&](int k) { return weights.raw(vector_at(k), run.span(k)); };
-  const auto early = EARLY ? pack_of<DEPTH>(weights_at) : Tile<Weight>{};
+  const Features<Weight, WEIGHT_ACCESS> weights(p.weight, run);
+  const auto early = EARLY ? pack_of<DEPTH>([&](int k) { return weights.at(run, k); }) : Tile<Weight>{};
   Moments row;
   const auto measure_run = [&] { return measure(tile, run, p.eps); };
   if (!row_statistics(p.rows, p.trees, run, row, measure_run, [](Moments part) { return merge(part); })) return;
 
   // A positive eps must stay positive, or a large constant row would be 0 / 0.
   const Value eps = p.eps > 0 ? fmax(p.eps * row.scale * row.scale, SMALLEST_NORMAL<Value>) : 0;
-  const Value variance = fma(row.squares, fast_reciprocal(Value(p.rows.length)), eps);
-  const Value factor = isfinite(variance) ? rsqrt(variance) : not_a_number<Value>();
+  const Value variance = fma(row.squares, Value(p.inverse_length), eps);
+  const Value factor = isfinite(variance) ? fast_rsqrt(variance) : not_a_number<Value>(), shift = -row.remainder * factor;
 
-  const Line<Bias, BIAS_ACCESS, VECTOR> biases(p.bias.origin, run.start * p.bias.step, p.bias.step);
+  // No load passes a store, so a vector asks for the next one's features first, unless shifting needs the registers.
+  constexpr int AHEAD = is_half<In> || OUT_ACCESS != Access::Shifted;
+  const Features<Bias, BIAS_ACCESS> biases(p.bias, run);
+  Tile<Weight> weight;
+  Tile<Bias> bias;
+  const auto fetch = [&](int k) {
+    if (WEIGHTED) weight[k] = EARLY ? early[k] : weights.at(run, k);
+    if (BIASED) bias[k] = biases.at(run, k);
+  };
+  if (AHEAD) fetch(0);
   store_tile(p.rows.line<In, OUT_ACCESS>(p.out, run, OUT), run, [&](int k) {
-    const auto weight = WEIGHTED ? as<Value>(unpack(EARLY ? early[k] : weights_at(k))) : splat<VECTOR>(Value(1));
-    const auto bias = BIASED ? as<Value>(biases.load(vector_at(k), run.span(k))) : Pack<Value, VECTOR>{};
+    if (k + AHEAD < DEPTH) fetch(k + AHEAD);
     return each([&](Value x, Value weight, Value bias) {
-      const Value normal = (CENTRED ? fma(x, row.scale, -row.centre) - row.remainder : x * row.scale) * factor;
-      return BIASED ? fma(normal, weight + p.weight_offset, bias) : normal * (weight + p.weight_offset);
-    }, reread(tile[k]), weight, bias);
+      const Value normal = CENTRED ? fma(fma(x, row.scale, -row.centre), factor, shift) : x * row.scale * factor;
+      if (OFFSET) weight += p.weight_offset;
+      return BIASED ? fma(normal, weight, bias) : normal * weight;
+    }, reread<1>(tile[k]), WEIGHTED ? as<Value>(unpack(weight[k])) : splat<VECTOR>(Value(1)), BIASED ? as<Value>(unpack(bias[k])) : Values{});
   });
 }

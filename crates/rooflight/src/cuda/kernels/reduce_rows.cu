@@ -16,8 +16,8 @@ struct Params {
 using R = REDUCTION<Value>;
 using State = R::State;
 
-// Vectors per lift: up to 16 values.
-constexpr int BATCH = DEPTH * VECTOR <= 16 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
+// Vectors per lift: up to 24 values.
+constexpr int BATCH = DEPTH * VECTOR <= 24 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
 
 // A draw has no neighbour's vector to borrow.
 template <bool PARTS, class T, Access A, class Generator, Distribution D>
@@ -38,6 +38,27 @@ __forceinline__ Pack<Inputs, DEPTH> load_run(const Params& p, const Run<OPERANDS
 #define PICK(operand, ...) input##operand[k],
     EACH_INPUT(LOAD)
     return pack_of<DEPTH>([&](int k) { return Inputs{EACH_INPUT(PICK)}; });
+  } else if constexpr (LONG_LINES) {
+    // No line is shorter than a run, so each of a lane's vectors shares its line with the first or the last. Locating
+    // only those lets the loads start far sooner. Both are told as if the lane's first vector were on their line.
+    constexpr int APART = LANES * VECTOR;
+    struct Part {
+      Offsets offsets;
+      int left;
+    };
+    const auto part = [&](int k) {
+      const auto vector = p.reduced[first + vector_at(k) / VECTOR];
+      const i64 at = vector.at - k * APART;
+      return Part{pack_of<OPERANDS>([&](int i) { return run.offsets[i] + vector.offsets[i] + at * steps[i]; }),
+                  vector.length && run.count ? Span::of(at, vector.length).to : 0};
+    };
+    const Part front = part(0), back = part(DEPTH - 1);
+    return pack_of<DEPTH>([&](int k) {
+      const bool in_front = k * APART < front.left;
+      counts[k] = min(max((in_front ? front.left : back.left) - k * APART, 0), VECTOR);
+      const auto offsets = each([&](i64 a, i64 b) { return in_front ? a : b; }, front.offsets, back.offsets);
+      return p.arguments.load(offsets, steps, k * APART, {0, counts[k]});
+    });
   } else {
     return pack_of<DEPTH>([&](int k) {
       const auto vector = p.reduced[first + vector_at(k) / VECTOR];
@@ -76,7 +97,7 @@ template <class T> T without_padding(const Params& p, T result) {
 
 KERNEL(THREADS, 4) {
   const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
-  const auto merge_warp = [](State state) { return warp_reduce<LANES>(R::combine, state); };
+  const auto merge_warp = [](State state) { return across_lanes<LANES>(R{}, state); };
 
   State state = R::identity();
   // Lanes with no row still make one round, since their warp may shuffle.
@@ -87,7 +108,7 @@ KERNEL(THREADS, 4) {
   if constexpr (TEAM != Team::Lanes) {
     state = gather_warps(state, R::identity());
     if (threadIdx.x >= WARP) return;
-    state = warp_reduce<THREADS / WARP>(R::combine, state);
+    state = across_lanes<THREADS / WARP>(R{}, state);
   }
   if constexpr (TEAM == Team::Grid) {
     if (!p.trees.merge(run.row, run.slice, p.rows.slices.value, state, R::identity(), merge_warp)) return;

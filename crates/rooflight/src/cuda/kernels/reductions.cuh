@@ -4,6 +4,8 @@
 // It gets the number of real ones, and a function from a place in the batch to an index.
 #pragma once
 #include "folds.cuh"
+#include "space.cuh"
+#include "warp.cuh"
 
 template <class Fold, class T> struct Folding {
   using State = Carry<Fold, T>;
@@ -83,9 +85,9 @@ template <class T> struct LogSumExpOf {
 template <class Fold, class T> struct Locating {
   struct State {
     T value;
-    u64 index;
+    Index index;
   };
-  static State identity() { return {Fold::template identity<T>(), ~0ull}; }
+  static State identity() { return {Fold::template identity<T>(), highest<Index>()}; }
   static T pad(T first) { return first; }
 
   template <int N, class IndexOf> static __forceinline__ State lift(const Pack<T, N>& values, int, IndexOf index_of) {
@@ -96,7 +98,7 @@ template <class Fold, class T> struct Locating {
     } else {
       UNROLLED for (int i = N - 2; i >= 0; i--) place = values[i] != values[i] ? i : place;
     }
-    return {best, index_of(place)};
+    return {best, Index(index_of(place))};
   }
   static State combine(State a, State b) {
     const T best = Fold{}(a.value, b.value);
@@ -105,6 +107,19 @@ template <class Fold, class T> struct Locating {
   }
   static u64 finish(State state, f64) { return state.index; }
 };
+
+// Combines the states of each W lanes, into all of them.
+template <int W, class R> __forceinline__ typename R::State across_lanes(R, typename R::State state) {
+  return warp_reduce<W>(R::combine, state);
+}
+
+// First the value, and then the least index among the lanes that hold it, which takes a quarter of the instructions.
+template <int W, class Fold, class T>
+__forceinline__ auto across_lanes(Locating<Fold, T>, typename Locating<Fold, T>::State state) -> decltype(state) {
+  const T best = warp_reduce<W>(Fold{}, state.value);
+  const bool holds = state.value == best || state.value != state.value;
+  return {best, warp_reduce<W>(Min{}, holds ? state.index : highest<Index>())};
+}
 
 template <class T> using ArgMinOf = Locating<Min, T>;
 template <class T> using ArgMaxOf = Locating<Max, T>;

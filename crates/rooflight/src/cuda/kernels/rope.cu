@@ -26,7 +26,7 @@ struct Params {
 };
 
 __forceinline__ void rotate(const Part& p, u32 block) {
-  const auto vector = p.vectors[Index(block) * THREADS + threadIdx.x];
+  const auto vector = p.vectors[Index(block) * BLOCK + threadIdx.x];
   if (vector.length == 0) return;
   const bool turns = vector.at < p.pairs;
   const bool halves = turns && (!INTERLEAVED || VECTOR > 1);
@@ -72,7 +72,7 @@ __forceinline__ void rotate(const Part& p, u32 block) {
 }
 
 // Two calls, since choosing a part by index would copy the parameters to local memory.
-KERNEL(THREADS) {
+KERNEL(BLOCK) {
   if (PARTS == 1 || blockIdx.x < p.first_blocks) rotate(p.parts[0], blockIdx.x);
   else rotate(p.parts[PARTS - 1], blockIdx.x - p.first_blocks);
 }

@@ -37,7 +37,10 @@ template <int OPERANDS> struct Run {
   Pack<i64, OPERANDS> offsets;  // Of its first element.
 
   Span all() const { return {0, count}; }
-  Span span(int k) const { return vector_span<RAGGED>(all(), k); }
+  // A row within a warp is no deeper than it must be, so only its last vectors can be cut.
+  Span span(int k) const {
+    return TEAM == Team::Lanes && k < DEPTH - 1 ? Span{0, count ? VECTOR : 0} : vector_span<RAGGED>(all(), k);
+  }
 };
 
 template <int OPERANDS> struct Rows {

@@ -73,7 +73,7 @@ struct Slice {
 
 // The row's largest logit, or NaN if it has one.
 __forceinline__ Value top_of(const Slice& slice, u32 own, u32 blocks) {
-  if constexpr (CLUSTERED) Exchange<Value>::prepare(blocks);
+  if constexpr (CLUSTERED) Exchange<Value>::prepare();
   Value top = lowest<Value>();
   slice.for_each([&](Value x, int) { top = Max{}(top, x); });
   top = block_reduce(Max{}, lowest<Value>(), top);

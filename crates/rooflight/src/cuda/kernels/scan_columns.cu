@@ -13,6 +13,9 @@ struct Params {
   Divisor strips;
   u64 tiles;  // In each strip.
   Chains chains;
+  struct {
+    u64 first, end, share;  // Addresses, and the bytes for each warp.
+  } prefetch;
 };
 
 using Value = Partial<FOLD, Plain>;
@@ -20,8 +23,16 @@ using Wide = Carry<FOLD, Plain>;
 using Row = Pack<Value, VECTOR>;
 constexpr int LAYERS = THREADS / ACROSS, COLUMNS = ACROSS * VECTOR;
 
-// Scans DEPTH rows from `first` on. `before(totals)` must give the fold of all the rows above them.
-template <class Before> __forceinline__ void scan_rows(const Params& p, Index number, i64 first, Before before) {
+// Keeps memory busy while blocks wait for their prefixes: each warp brings its share of a later stretch into L2.
+inline void prefetch(const Params& p, u32 block) {
+  const u64 first = p.prefetch.first + (u64(block) * (THREADS / WARP) + threadIdx.x / WARP) * p.prefetch.share;
+  if (threadIdx.x % WARP == 0 && first + p.prefetch.share < p.prefetch.end) prefetch_units(first, first + p.prefetch.share);
+}
+
+// Scans DEPTH rows from `first` on. `loading` runs while they are on their way, and `before(totals)` must give the fold
+// of all the rows above them.
+template <class Loading, class Before>
+__forceinline__ void scan_rows(const Params& p, Index number, i64 first, Loading loading, Before before) {
   const FOLD f;
   const Row identity = splat<VECTOR>(FOLD::identity<Value>());
   const auto vector = p.across[number];
@@ -32,6 +43,7 @@ template <class Before> __forceinline__ void scan_rows(const Params& p, Index nu
   const auto tile = pack_of<DEPTH>([&](int k) {
     return Line<In, X_ACCESS, VECTOR>(p.x, offset(X, k), p.across.steps[X]).raw(vector.at, span(k));
   });
+  loading();
   // What lies past the last row or column reaches no real result, so it needs no padding.
   Pack<Row, DEPTH> results;
   Row totals = identity;
@@ -64,12 +76,12 @@ __forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile
   return pack_of<VECTOR>([&](int i) { return own[i]; });
 }
 
-KERNEL(THREADS, 3) {
+KERNEL(THREADS, RESIDENT) {
   if constexpr (LAYERS == 1) {
     auto carried = splat<VECTOR>(FOLD::identity<Wide>());
 #pragma unroll 1
     for (i64 first = 0; first < p.height; first += DEPTH) {
-      scan_rows(p, Index(blockIdx.x) * THREADS + threadIdx.x, first, [&](Row totals) {
+      scan_rows(p, Index(blockIdx.x) * THREADS + threadIdx.x, first, [] {}, [&](Row totals) {
         const Row above = as<Value>(carried);
         carried = each(FOLD{}, carried, as<Wide>(totals));
         return above;
@@ -80,7 +92,7 @@ KERNEL(THREADS, 3) {
     Index tile = ticket.number;
     const u32 strip = p.strips.divide(tile);
     const i64 first = (i64(tile) * LAYERS + threadIdx.x / ACROSS) * DEPTH;
-    scan_rows(p, Index(strip) * ACROSS + threadIdx.x % ACROSS, first,
+    scan_rows(p, Index(strip) * ACROSS + threadIdx.x % ACROSS, first, [&] { prefetch(p, ticket.number); },
               [&](Row totals) { return above_layer(p, totals, strip, tile, ticket.launch); });
   }
 }

@@ -21,9 +21,8 @@ __forceinline__ void prefetch(const Params& p, u32 block) {
   if constexpr (ARCH >= 90 && Line<In, X_ACCESS, VECTOR>::DENSE) {
     if (threadIdx.x % WARP || block >= gridDim.x) return;
     const auto run = p.rows.run<REVERSE>(block);
-    const u64 first = u64((In*)p.x + run.offsets[X]), end = first + run.count * sizeof(In);
-    const u32 bytes = (end - (first & ~15)) & ~15;
-    if (run.count && bytes) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first & ~15), "r"(bytes));
+    const u64 first = u64((In*)p.x + run.offsets[X]);
+    if (run.count) prefetch_units(first, first + run.count * sizeof(In));
   }
 }
 

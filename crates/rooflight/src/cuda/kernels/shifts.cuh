@@ -27,7 +27,7 @@ template <int COUNT, class F> __forceinline__ void with_known(int value, F f) {
 
 // A warp that has one line can branch once on the whole words to skip, in place of selecting every word. That pays
 // for narrow elements, which leave the fewest instructions to spare.
-template <class T> constexpr bool BRANCHES = LANES == WARP && sizeof(T) < 4;
+template <class T> constexpr bool BRANCHES = LANES == WARP && sizeof(T) < 4 && BRANCHING;
 
 // Lanes hold a line as vectors, of which `held(k)` is this lane's kth. Calls `visit(k, vector)` for each k below COUNT,
 // with the vector that starts `skipped` elements into the kth: this lane's own if AHEAD, or else the lane before's.
@@ -79,19 +79,30 @@ template <class T, Access A> __forceinline__ Tile<T> load_shifted(const Line<T, 
 // Stores the first `count` elements of the run.
 template <class T, Access A, class Result> __forceinline__ void store_shifted(const Line<T, A, VECTOR>& line, int count, Result result) {
   const int borrowed = line.lead() ? line.lead() : VECTOR;
-  // Results are worked out before a branch, which would otherwise copy the code for them.
-  const auto packed = [&](int k) { return repack<T>(result(k)); };
-  const auto tile = BRANCHES<T> ? pack_of<DEPTH>(packed) : Tile<T>{};
-  const auto held = [&](int k) { return k == DEPTH ? Raw<T, VECTOR>{} : BRANCHES<T> ? tile[k] : packed(k); };
-  // The vectors that may be stored in part wait until the end, so that there is one copy of the code for each.
-  Raw<T, VECTOR> head, tail;
+  // The last vector may be stored in part, and waits until the end, so that there is one copy of the code for that.
+  Raw<T, VECTOR> tail;
   int tail_at = count;
-  realign<T, DEPTH + 1, false>(VECTOR - borrowed, held, [&](int k, const Raw<T, VECTOR>& vector) {
+  const auto store = [&](int k, const Raw<T, VECTOR>& vector) {
     const int at = vector_at(k) - borrowed;
-    if (k == 0) head = vector;
+    if (k == 0) line.store(at, Span{0, count}.after(at), vector);
     else if (at + VECTOR <= count) line.store(at, {0, VECTOR}, vector);
     else if (at < count) tail = vector, tail_at = at;
-  });
-  line.store(vector_at(0) - borrowed, Span{0, count}.after(vector_at(0) - borrowed), head);
+  };
+  const auto packed = [&](int k) { return k < DEPTH ? repack<T>(result(k)) : Raw<T, VECTOR>{}; };
+  if constexpr (BRANCHES<T>) {
+    // Only the shifts are within the branch, which would otherwise copy the code on either side of them.
+    const auto held = pack_of<DEPTH + 1>(packed);
+    Pack<Raw<T, VECTOR>, DEPTH + 1> units;
+    realign<T, DEPTH + 1, false>(VECTOR - borrowed, [&](int k) { return held[k]; }, [&](int k, const Raw<T, VECTOR>& unit) { units[k] = unit; });
+    store(0, units[0]);
+    if (count == RUN) {
+      UNROLLED for (int k = 1; k < DEPTH; k++) line.store(vector_at(k) - borrowed, {0, VECTOR}, units[k]);
+    } else {
+      UNROLLED for (int k = 1; k < DEPTH; k++) store(k, units[k]);
+    }
+    store(DEPTH, units[DEPTH]);
+  } else {
+    realign<T, DEPTH + 1, false>(VECTOR - borrowed, packed, store);
+  }
   line.store(tail_at, {0, min(count - tail_at, VECTOR - 1)}, tail);
 }

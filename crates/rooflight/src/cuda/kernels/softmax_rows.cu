@@ -47,10 +47,10 @@ KERNEL(MAX_THREADS) {
   auto tile = load_logits(p, run);
 
   const auto measure = [&] {
-    const auto tops = pack_of<DEPTH>([&](int k) { return tree(larger, reread(tile[k])); });
+    const auto tops = pack_of<DEPTH>([&](int k) { return tree(larger, reread<0>(tile[k])); });
     const Value top = warp_reduce<LANES>(larger, finite_top(tops));
     const auto sums = pack_of<DEPTH>([&](int k) {
-      return tree(Sum{}, each([&](Value z) { return raised_exp(z, top, gain); }, reread(tile[k])));
+      return tree(Sum{}, each([&](Value z) { return raised_exp(z, top, gain); }, reread<1>(tile[k])));
     });
     return ExpSum{top, warp_reduce<LANES>(Sum{}, tree(Sum{}, sums))};
   };
@@ -63,5 +63,5 @@ KERNEL(MAX_THREADS) {
 
   const auto normalise = Normaliser::of(row.top, gain, row.sum);
   store_tile(p.rows.line<Out, OUT_ACCESS>(p.logits.out, run, OUT), run,
-             [&](int k) { return each(normalise, reread(tile[k])); });
+             [&](int k) { return each(normalise, reread<2>(tile[k])); });
 }

@@ -19,7 +19,7 @@ inline void await_stream() {
   }                                                                                       \
   __forceinline__ void body(const Params& p)
 
-// Counts vectors, rows or blocks. Its top bit is always clear.
+// Counts vectors, rows or blocks, and the elements that an argmax chooses among. Its top bit is always clear.
 using Index = Either<WIDE, u64, u32>;
 
 // A number that the host holds as f64 and has rounded to the kernel's compute type.

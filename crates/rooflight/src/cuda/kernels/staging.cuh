@@ -47,12 +47,12 @@ template <class T> class Stretch {
     });
   }
 
-  template <class Result> __forceinline__ void store(int count, Result result) const {
+  template <int OPERANDS, class Result> __forceinline__ void store(const Run<OPERANDS>& run, Result result) const {
     __syncwarp();
     UNROLLED for (int k = 0; k < DEPTH; k++) {
       const Raw<T, VECTOR> vector = repack<T>(result(k));
       UNROLLED for (int i = 0; i < VECTOR; i++)
-        if (vector_at(k) + i < count) ((Bits<T>*)(stage + row))[vector_at(k) + i] = vector.get(i);
+        if (run.span(k).has(i)) ((Bits<T>*)(stage + row))[vector_at(k) + i] = vector.get(i);
     }
     __syncwarp();
     UNROLLED for (int turn = 0; turn < TURNS; turn++) {

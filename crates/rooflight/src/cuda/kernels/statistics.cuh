@@ -12,7 +12,7 @@ __forceinline__ bool row_statistics(const Rows<OPERANDS>& rows, const MergeTrees
     state = trees.root<State>(run.row);
     return true;
   }
-  if constexpr (TEAM == Team::Cluster) Exchange<State>::prepare(rows.slices.value);
+  if constexpr (TEAM == Team::Cluster) Exchange<State>::prepare();
   state = measure();
   if constexpr (TEAM != Team::Lanes) state = merge(gather_warps(state, State::none()));
   if constexpr (TEAM == Team::Cluster)
