@@ -9,7 +9,7 @@ array([2, 0])
 """
 
 from . import blocks, random
-from ._core import Tensor, asarray, devices
+from ._core import Tensor, __version__, asarray, devices
 from ._fuse import fuse, moments
 from ._map import (
     abs,
@@ -53,7 +53,7 @@ from ._map import (
     where,
 )
 from ._moments import Moments
-from ._paths import Paths
+from ._paths import Draw, Paths
 from ._reduce import (
     argmax,
     argmin,
@@ -73,9 +73,11 @@ from ._rows import add_layer_norm, add_rms_norm, layer_norm, log_softmax, rms_no
 from ._sample import sample
 
 __all__ = [
+    "Draw",
     "Moments",
     "Paths",
     "Tensor",
+    "__version__",
     "abs",
     "add",
     "add_layer_norm",
@@ -144,3 +146,8 @@ __all__ = [
     "var",
     "where",
 ]
+
+# A pickle names the module of a function or a class, and must outlast the private ones.
+for _name in __all__:
+    if getattr(globals()[_name], "__module__", "").startswith("rooflight._"):
+        globals()[_name].__module__ = __name__

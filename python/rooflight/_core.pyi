@@ -3,6 +3,8 @@ from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
 
+__version__: str
+
 @final
 class Tensor:
     @property

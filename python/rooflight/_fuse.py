@@ -77,7 +77,7 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
         arguments += tuple(named.values())
         trace = trace_for(arguments, tuple(named))
         result = _core.fused(trace.ops, trace.evaluate(arguments), out)
-        return Moments(*result) if trace.ops[-1].name == "moments" else result
+        return Moments.from_parts(*result) if trace.ops[-1].name == "moments" else result
 
     return fused
 

@@ -1,4 +1,4 @@
-"""Elementwise ops. Operands broadcast and must agree in dtype; a number takes their compute type."""
+"""Elementwise ops."""
 
 from typing import Literal, Protocol
 
@@ -13,22 +13,26 @@ class Binary(Protocol):
     def __call__(self, a: Operand, b: Operand, *, out: Array | None = None) -> Array: ...
 
 
-def _document(name: str, formula: str, arguments: str, result: str) -> str:
-    return f"{formula}\n\n>>> rl.{name}({arguments})\narray({result})\n"
+UNARY = "The result has the shape and dtype of ``x``."
+BINARY = "The operands broadcast, and must agree in dtype. A number takes the type that they are computed in."
+
+
+def _document(name: str, formula: str, shapes: str, arguments: str, result: str) -> str:
+    return f"{formula}\n\n{shapes}\n\n>>> rl.{name}({arguments})\narray({result})\n"
 
 
 def _unary(name: str, formula: str, arguments: str, result: str) -> Unary:
     def op(x: Array, *, out: Array | None = None) -> Array:
         return kernels().unary(name, x, out)
 
-    return publish(op, name, _document(name, formula, arguments, result))
+    return publish(op, name, _document(name, formula, UNARY, arguments, result))
 
 
 def _binary(name: str, formula: str, arguments: str, result: str) -> Binary:
     def op(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
         return kernels().binary(name, a, b, out)
 
-    return publish(op, name, _document(name, formula, arguments, result))
+    return publish(op, name, _document(name, formula, BINARY, arguments, result))
 
 
 add = _binary("add", "``a + b``. Integers wrap.", "[1, 2], 10", "[11, 12]")
@@ -54,17 +58,17 @@ floor = _unary("floor", "The nearest integer at or below ``x``.", "[-0.5, 1.5]",
 ceil = _unary("ceil", "The nearest integer at or above ``x``.", "[0.5, 1.5]", "[1., 2.]")
 round = _unary("round", "The nearest integer, with ties to even.", "[0.5, 1.5]", "[0., 2.]")
 exp = _unary("exp", "``e ** x``.", "[1.0]", "[2.71828183]")
-log = _unary("log", "The natural logarithm.", "[2.0]", "[0.69314718]")
-log1p = _unary("log1p", "``log(1 + x)``, accurate near 0.", "[1e-20]", "[1.e-20]")
-sqrt = _unary("sqrt", "The square root.", "[9.0]", "[3.]")
-rsqrt = _unary("rsqrt", "``1 / sqrt(x)``.", "[4.0]", "[0.5]")
+log = _unary("log", "The natural logarithm: minus infinity at 0, and NaN below.", "[2.0]", "[0.69314718]")
+log1p = _unary("log1p", "``log(1 + x)``, accurate near 0, and NaN below -1.", "[1e-20]", "[1.e-20]")
+sqrt = _unary("sqrt", "The square root, which is NaN below 0.", "[9.0]", "[3.]")
+rsqrt = _unary("rsqrt", "``1 / sqrt(x)``: infinite at 0, and NaN below.", "[4.0]", "[0.5]")
 sin = _unary("sin", "The sine of ``x`` radians.", "[1.0]", "[0.84147098]")
 cos = _unary("cos", "The cosine of ``x`` radians.", "[1.0]", "[0.54030231]")
 tanh = _unary("tanh", "The hyperbolic tangent.", "[1.0]", "[0.76159416]")
 erf = _unary("erf", "The error function.", "[1.0]", "[0.84270079]")
 sigmoid = _unary("sigmoid", "``1 / (1 + exp(-x))``.", "[0.0]", "[0.5]")
 softplus = _unary("softplus", "``log(1 + exp(x))``, which does not overflow.", "[1000.0]", "[1000.]")
-silu = _unary("silu", "``x * sigmoid(x)``.", "[1.0]", "[0.73105858]")
+silu = _unary("silu", "``x * sigmoid(x)``, and 0 at minus infinity.", "[1.0]", "[0.73105858]")
 
 
 def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none", out: Array | None = None) -> Array:
@@ -107,7 +111,7 @@ def powi(x: Array, n: int, *, out: Array | None = None) -> Array:
 def clip(
     x: Array, low: Operand | None = None, high: Operand | None = None, *, out: Array | None = None
 ) -> Array:
-    """``minimum(maximum(x, low), high)``. Either bound may be None.
+    """``minimum(maximum(x, low), high)``. All three broadcast, NaN propagates, and a bound may be None.
 
     >>> rl.clip([-3, 2, 9], 0, 6)
     array([0, 2, 6])

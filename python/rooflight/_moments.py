@@ -1,36 +1,55 @@
 """The first four moments of a sample."""
 
-from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from . import _core
 
+Parts: TypeAlias = tuple[float, float, float, float]
 
-@dataclass(frozen=True, repr=False)
+
 class Moments:
     """The count, mean, spread and shape of some values, in float64. What too few leave undefined is NaN.
 
-    They can be pickled, and those of separate samples merge.
+    They can be pickled, and those of separate samples merge. ``Moments()`` are those of no values.
 
     >>> both = rl.moments([1.0, 3.0]).merge(rl.moments([4.0, 8.0]))
     >>> both.count, both.mean
     (4, 4.0)
     """
 
-    count: int = 0
-    # The mean, and the sums of the second, third and fourth powers of the deviations from it.
-    parts: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
+    __slots__ = ("_state",)
+
+    def __init__(self) -> None:
+        self._state: tuple[int, Parts] = (0, (0.0, 0.0, 0.0, 0.0))
+
+    @classmethod
+    def from_parts(cls, count: int, parts: Parts) -> "Moments":
+        """From what `to_parts` gave, perhaps on another machine."""
+        moments = cls()
+        moments._state = _core.merge_moments((count, parts), moments._state)
+        return moments
+
+    def to_parts(self) -> tuple[int, Parts]:
+        """The count, and then the mean and the sums of powers 2, 3 and 4 of the deviations from it."""
+        return self._state
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both samples together."""
         if not isinstance(other, Moments):
             raise TypeError(f"merge takes Moments, got {type(other).__name__}")
-        return Moments(*_core.merge_moments((self.count, self.parts), (other.count, other.parts)))
+        return self.from_parts(*_core.merge_moments(self._state, other._state))
 
     def _statistic(self, number: int) -> float:
-        return _core.statistics((self.count, self.parts))[number]
+        return _core.statistics(self._state)[number]
+
+    @property
+    def count(self) -> int:
+        """The number of values."""
+        return self._state[0]
 
     @property
     def mean(self) -> float:
+        """Their sum over their count."""
         return self._statistic(0)
 
     @property
@@ -57,6 +76,11 @@ class Moments:
         names = ("count", "mean", "variance", "std_error", "skewness", "kurtosis")
         return f"Moments({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Moments) and self._state == other._state
 
-# A pickle names the class, and must outlast this file.
-Moments.__module__ = "rooflight"
+    def __hash__(self) -> int:
+        return hash(self._state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_parts, self._state

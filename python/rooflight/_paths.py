@@ -12,7 +12,12 @@ Progress: TypeAlias = Callable[[float], object] | None
 
 
 class Draw:
-    """What is new in each step."""
+    """What is new in each step of `Paths`, which hands one to its ``step``.
+
+    >>> step = lambda s, draw: (s[0] + draw.step,)
+    >>> rl.Paths(init=(0.0,), steps=4, step=step, result=lambda s: s[0]).values(count=1, seed=0)
+    array([6.], dtype=float32)
+    """
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -51,7 +56,7 @@ class Paths:
     ``step(state, draw)`` gives the next state, from a tuple of the present one and from ``draw.normal()``,
     ``draw.uniform()`` and ``draw.step``. ``result(state)`` gives a value, or a tuple of them, for which each
     method then returns a tuple. Both are traced once, as by `fuse`. ``dtype`` is float32 or, but not on wgpu,
-    float64.
+    float64. There may be 16 values in the state, 16 draws in a step, 8 results and 2^24 steps.
 
     Path p draws from Philox stream p of the seed, so ``first`` and ``count`` pick any range with the same
     values. A long run is cut into short launches. After each it calls ``progress`` with the share that is
@@ -99,5 +104,5 @@ class Paths:
     ) -> Any:
         """The `Moments` of the values, in memory that does not grow with ``count``."""
         return self._each(
-            [Moments(*own) for own in self._paths.moments((seed, first, count), device, progress)]
+            [Moments.from_parts(*own) for own in self._paths.moments((seed, first, count), device, progress)]
         )

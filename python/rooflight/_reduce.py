@@ -1,8 +1,4 @@
-"""Reductions and scans.
-
-Sums and products of bool and integers give int64, or uint64 if unsigned, unless ``dtype`` or ``out`` names
-another integer. float16 and bfloat16 may ask for float32.
-"""
+"""Reductions and scans."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
@@ -10,6 +6,10 @@ from typing import Protocol, TypeAlias
 from ._dispatch import Array, DType, kernels, publish
 
 Axes: TypeAlias = int | Sequence[int] | None
+
+SHAPE = "The result has the other axes, and with ``keepdims`` these too, of extent 1."
+DTYPES = """Sums and products of bool and integers give int64, or uint64 if unsigned, unless ``dtype`` or
+``out`` names another integer. float16 and bfloat16 may ask for float32."""
 
 
 class Accumulation(Protocol):
@@ -47,7 +47,7 @@ def _document(name: str, formula: str, result: str) -> str:
     return f"{formula}\n\n>>> rl.{name}([[3, 1, 4], [2, 2, 1]], axis=1)\narray({result})\n"
 
 
-def _accumulation(name: str, formula: str, result: str) -> Accumulation:
+def _accumulation(name: str, formula: str, of_nothing: str, result: str) -> Accumulation:
     def op(
         x: Array,
         *,
@@ -58,14 +58,15 @@ def _accumulation(name: str, formula: str, result: str) -> Accumulation:
     ) -> Array:
         return kernels().reduce(name, x, axis, keepdims, dtype, 0, out)
 
-    return publish(op, name, _document(name, f"{formula}, over some axes or by default all.", result))
+    text = f"{formula}, over some axes or by default all. No elements give {of_nothing}.\n\n{SHAPE}\n{DTYPES}"
+    return publish(op, name, _document(name, text, result))
 
 
 def _selection(name: str, formula: str, result: str) -> Selection:
     def op(x: Array, *, axis: Axes = None, keepdims: bool = False, out: Array | None = None) -> Array:
         return kernels().reduce(name, x, axis, keepdims, None, 0, out)
 
-    return publish(op, name, _document(name, f"{formula}. No elements is an error.", result))
+    return publish(op, name, _document(name, f"{formula}. No elements is an error.\n\n{SHAPE}", result))
 
 
 def _scan(fold: str, formula: str, result: str) -> Scan:
@@ -80,16 +81,17 @@ def _scan(fold: str, formula: str, result: str) -> Scan:
     ) -> Array:
         return kernels().scan(fold, x, axis, exclusive, reverse, dtype, out)
 
-    options = "``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element."
-    return publish(
-        op, f"cum{fold}", _document(f"cum{fold}", f"{formula} along one axis.\n\n{options}", result)
-    )
+    text = f"""{formula} along one axis, with the shape of ``x``. All results from a NaN on are NaN.
+
+``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element.
+{DTYPES}"""
+    return publish(op, f"cum{fold}", _document(f"cum{fold}", text, result))
 
 
-sum = _accumulation("sum", "The sum", "[8, 5]")
-prod = _accumulation("prod", "The product", "[12, 4]")
-mean = _accumulation("mean", "``sum(x) / n`` of floats", "[2.66666667, 1.66666667]")
-logsumexp = _accumulation("logsumexp", "``log(sum(exp(x)))`` of floats", "[4.34901222, 2.8619948 ]")
+sum = _accumulation("sum", "The sum", "0", "[8, 5]")
+prod = _accumulation("prod", "The product", "1", "[12, 4]")
+mean = _accumulation("mean", "``sum(x) / n`` of floats", "NaN", "[2.66666667, 1.66666667]")
+logsumexp = _accumulation("logsumexp", "``log(sum(exp(x)))`` of floats", "-inf", "[4.34901222, 2.8619948 ]")
 
 min = _selection("min", "The smallest element, or NaN if there is one", "[1, 1]")
 max = _selection("max", "The largest element, or NaN if there is one", "[4, 2]")
@@ -111,7 +113,9 @@ def var(
     ddof: int = 0,
     out: Array | None = None,
 ) -> Array:
-    """``sum((x - mean(x)) ** 2) / (n - ddof)`` of floats, over some axes or by default all.
+    """``sum((x - mean(x)) ** 2) / max(n - ddof, 0)`` of floats, over some axes or by default all.
+
+    The result is shaped as that of `sum`. No elements give NaN.
 
     >>> rl.var([1.0, 2.0, 6.0], ddof=1)
     array(7.)

@@ -29,9 +29,10 @@ SOFTMAX = """{formula} along one axis, where ``z`` is ``x`` after these steps, i
 - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
 - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
 - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when ``j <= i + S - T``.
-- ``window`` keeps that many of the last of those.
+- ``window`` keeps that many of the last of those, and needs ``causal``.
 
-A row with nothing left gives {nothing}. float16 and bfloat16 may ask for a ``dtype`` of float32.
+A row with nothing left gives {nothing}, and a NaN or plus infinity that shows gives a row of NaN. The
+result has the shape of ``x``. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
 >>> rl.{name}(np.zeros((2, 2)), causal=True)[1]
 array({result})
@@ -67,13 +68,16 @@ log_softmax = _softmax(
 def rms_norm(
     x: Array,
     weight: Array | None = None,
-    bias: Array | None = None,
     *,
+    bias: Array | None = None,
     eps: float = 1e-5,
     weight_offset: float = 0.0,
     out: Array | None = None,
 ) -> Array:
     """``x / sqrt(mean(x ** 2) + eps) * (weight + weight_offset) + bias`` over the last axis.
+
+    ``weight`` and ``bias`` are as long as that axis, in any float dtype. No finite input overflows. A row
+    with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``.
 
     >>> rl.rms_norm([4.0, -4.0], [1.0, 3.0], eps=0)
     array([ 1., -3.])
@@ -92,6 +96,9 @@ def layer_norm(
 ) -> Array:
     """``(x - mean(x)) / sqrt(var(x) + eps) * (weight + weight_offset) + bias`` over the last axis.
 
+    ``weight`` and ``bias`` are as long as that axis, in any float dtype. A large mean does not cancel. A row
+    with a NaN or an infinity is all NaN, as is a constant row with ``eps=0``.
+
     >>> rl.layer_norm([8000.0, 8002.0], eps=0)
     array([-1., 1.])
     """
@@ -102,8 +109,8 @@ def add_rms_norm(
     x: Array,
     residual: Array,
     weight: Array | None = None,
-    bias: Array | None = None,
     *,
+    bias: Array | None = None,
     eps: float = 1e-5,
     weight_offset: float = 0.0,
     out: Two | None = None,

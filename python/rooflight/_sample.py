@@ -14,12 +14,12 @@ def sample(
     min_p: Operand = 0.0,
     out: Array | None = None,
 ) -> Array:
-    """An index for each row, along the last axis, drawn after these steps. Ties stay or go together.
+    """An int64 index for each row of up to 2^22 logits, drawn after these steps. Ties stay or go together.
 
-    - ``temperature`` divides the logits. At 0 the result is the argmax.
+    - ``temperature``, 0 or more, divides the logits. At 0 the result is the argmax.
     - ``top_k`` keeps that many of the likeliest tokens, or all for 0.
-    - ``top_p`` keeps the fewest of the likeliest whose share of what is left reaches it.
-    - ``min_p`` keeps those that are at least that many times as likely as the likeliest.
+    - ``top_p``, in (0, 1], keeps the fewest of the likeliest whose share of what is left reaches it.
+    - ``min_p``, in [0, 1], keeps those that are at least that many times as likely as the likeliest.
 
     With one ``seed``, row r draws from Philox stream r. With a seed for each row, each draws from stream 0 of
     its own, and so gets the same token in any batch. ``offset`` is the number of the step.

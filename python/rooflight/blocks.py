@@ -9,4 +9,6 @@ True
 
 from . import _core
 
+__all__ = ["CUDA", "WGSL", "WGSL_SUBGROUPS"]
+
 CUDA, WGSL, WGSL_SUBGROUPS = _core.blocks()

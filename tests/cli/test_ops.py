@@ -49,7 +49,6 @@ UNARY: dict[str, Callable[[Array], Any]] = {
     "softplus": lambda x: np.logaddexp(0, x),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "gelu": lambda x: x * (1 + erf(x / math.sqrt(2))) / 2,
-    "gelu_tanh": gelu_tanh,
 }
 BINARY = ["add", "subtract", "multiply", "divide", "minimum", "maximum", "pow"]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]

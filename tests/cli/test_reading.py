@@ -65,6 +65,18 @@ def test_npy_versions(cli: Cli, version: tuple[int, int]) -> None:
     assert_reads(cli, "x.npy", X)
 
 
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [(b"(2, 3, 4), }", b"(2L,3L,4L),}"), (b"'<f4'", b"'=f4'"), (b"'<f4'", b"'|f4'"), (b"'<f4'", b" 'f4'")],
+)
+@pytest.mark.filterwarnings("ignore:.*Python 2")
+def test_npy_headers_of_other_writers(cli: Cli, usual: bytes, other: bytes) -> None:
+    contents = npy_bytes(X)
+    assert usual in contents
+    Path("x.npy").write_bytes(contents.replace(usual, other))
+    assert_reads(cli, "x.npy", np.load("x.npy"))
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_shapes_in_every_format(cli: Cli, shape: tuple[int, ...]) -> None:
     x = sample(shape)

@@ -1,5 +1,6 @@
 """What goes in and comes out: kinds of array, outputs, errors, threads and forks."""
 
+import ctypes
 import doctest
 import gc
 import multiprocessing
@@ -14,7 +15,9 @@ import pytest
 import rooflight as rl
 from numpy.testing import assert_array_equal
 
-PUBLIC = [getattr(rl, name) for name in rl.__all__] + [getattr(rl.random, name) for name in rl.random.__all__]
+PUBLIC = [getattr(rl, name) for name in rl.__all__ if name != "__version__"] + [
+    getattr(rl.random, name) for name in rl.random.__all__
+]
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,17 @@ def test_it_needs_only_numpy():
 
 def test_functions_pickle():
     assert pickle.loads(pickle.dumps([rl.add, rl.cumsum, rl.softmax])) == [rl.add, rl.cumsum, rl.softmax]
+
+
+def test_pickles_name_only_public_modules():
+    moments = rl.moments([1.0, 3.0])
+    assert pickle.loads(pickle.dumps(moments)) == moments
+    assert b"rooflight._" not in pickle.dumps([moments, rl.sum, rl.var, rl.Paths])
+
+
+def test_moments_refuse_impossible_parts():
+    with pytest.raises(ValueError, match="no sums of squares"):
+        rl.Moments.from_parts(3, (1.0, -2.0, 0.0, 0.0))
 
 
 def unaligned(values):
@@ -116,6 +130,21 @@ def test_an_exported_tensor_is_shared_and_outlives_its_owner():
     del tensor
     gc.collect()
     assert_array_equal(shared, [-1, -2])
+
+
+def test_a_tensor_on_any_device_is_exported_to_the_host(device):
+    tensor = rl.asarray(np.float32([1, 2]), device=device)
+    assert_array_equal(np.from_dlpack(tensor, device="cpu"), np.float32([1, 2]), strict=True)
+    assert repr(tensor) == f"rooflight.Tensor(shape=(2,), dtype='float32', device='{device}')"
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
+def test_an_export_says_whether_it_is_a_copy(copy, flags):
+    capsule = rl.asarray([1.0]).__dlpack__(max_version=(1, 0), copy=copy)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    header = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    # After the version, the context and the deleter.
+    assert ctypes.c_uint64.from_address(header + 24).value == flags
 
 
 OVERLAPS = {

@@ -36,6 +36,7 @@ impl<'a> From<&'a Tensor> for Setting<'a> {
 /// [`rooflight::Sample`] on candle's tensors: a u32 token from each row of logits, with no copy to the host. Metal
 /// tensors do go through the host, since candle has no such op.
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Sample<'a> {
     seed: Setting<'a>,
     offset: Setting<'a>,

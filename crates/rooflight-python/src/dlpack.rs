@@ -100,6 +100,9 @@ pub fn describe(name: &str, header: &TensorRef<'_>, writable: bool) -> PyResult<
 fn decode_dtype(name: &str, found: DLDataType) -> PyResult<DType> {
     // Floats are the usual case, and come last.
     let Some(&dtype) = DType::ALL.iter().rfind(|&&dtype| encode_dtype(dtype).matches(found)) else {
+        if found.lanes != 1 {
+            raise!(PyTypeError, "{name} has elements of {} lanes, expected single numbers", found.lanes);
+        }
         raise!(
             PyTypeError,
             "{name} has DLPack type code {} of {} bits, expected bool, an integer or a float of 16 to 64 bits",

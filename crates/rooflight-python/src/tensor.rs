@@ -59,23 +59,36 @@ impl Tensor {
             py.detach(|| rooflight::Tensor::from_bytes(&device, &bytes, memory.dtype(), memory.shape()));
         Ok(Self::new(home, moved.or_raise()?))
     }
+}
 
+/// A tensor on its way to another library.
+struct Export<'a> {
+    tensor: &'a Tensor,
+    /// Whether it was made for that library alone.
+    copied: bool,
+}
+
+impl Export<'_> {
     fn export<M: ManagedTensorBase>(&self) -> PyResult<Managed<M>> {
-        let array = self.array();
+        let array = self.tensor.array();
         let metadata = Dynamic::new(array.layout.shape(), array.layout.strides());
-        let mut header = metadata.initialize_as::<M>(self.memory.clone()).map_err(buffer_error)?;
+        let mut header = metadata.initialize_as::<M>(self.tensor.memory.clone()).map_err(buffer_error)?;
         // DLPack wants no address for an empty tensor.
         let address = if array.layout.is_empty() { 0 } else { array.address };
         header.set_data(std::ptr::with_exposed_provenance_mut(address));
-        header.set_device(encode_home(self.home)?).set_dtype(encode_dtype(array.dtype));
-        // SAFETY: the header describes the memory that it keeps alive.
-        Ok(unsafe { header.finish() })
+        header.set_device(encode_home(self.tensor.home)?).set_dtype(encode_dtype(array.dtype));
+        let flags = if self.copied { DlpackFlags::IS_COPIED } else { DlpackFlags::empty() };
+        // SAFETY: the header describes the memory that it keeps alive, and a copy has no other owner.
+        unsafe {
+            header.set_flags_unchecked(flags);
+            Ok(header.finish())
+        }
     }
 }
 
-impl DlpackExporter for Tensor {
+impl DlpackExporter for Export<'_> {
     fn device(&self) -> DLDevice {
-        encode_home(self.home).expect("`__dlpack__` has refused the others")
+        encode_home(self.tensor.home).expect("`__dlpack__` has refused the others")
     }
 
     fn flags(&self) -> DlpackFlags {
@@ -84,12 +97,12 @@ impl DlpackExporter for Tensor {
 
     fn prepare_export(&self, py: Python<'_>, request: &ExportRequest<'_>) -> PyResult<()> {
         use CudaStreamRequest::{LegacyDefault, NoSync, Omitted};
-        match self.home {
+        match self.tensor.home {
             Home::Cpu if request.stream().is_some() => {
                 raise!(PyValueError, "a tensor on the CPU takes no stream")
             }
             Home::Cuda(_) if !matches!(request.cuda_stream()?, Omitted | LegacyDefault | NoSync) => {
-                py.detach(|| self.memory.device().synchronize()).or_raise()
+                py.detach(|| self.tensor.memory.device().synchronize()).or_raise()
             }
             _ => Ok(()),
         }
@@ -158,19 +171,27 @@ impl Tensor {
         dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Py<PyAny>> {
-        encode_home(self.home)?;
-        let copied = (copy == Some(true)).then(|| self.moved_to(py, self.home)).transpose()?;
+        let to_host =
+            dl_device == Some(DLDevice::CPU.into()) && self.home != Home::Cpu && copy != Some(false);
+        let home = if to_host { Home::Cpu } else { self.home };
+        encode_home(home)?;
+        let copied = (to_host || copy == Some(true)).then(|| self.moved_to(py, home)).transpose()?;
         let request =
             ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy.filter(|copy| !copy))?;
-        export_dlpack(copied.as_ref().unwrap_or(self), py, request)
+        export_dlpack(
+            &Export { tensor: copied.as_ref().unwrap_or(self), copied: copied.is_some() },
+            py,
+            request,
+        )
     }
 
     fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
         encode_home(self.home).map(Into::into)
     }
 
-    fn __repr__(&self) -> String {
-        format!("rooflight.{:?}", self.memory)
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.device_name());
+        Ok(format!("rooflight.Tensor(shape={shape}, dtype='{dtype}', device='{device}')"))
     }
 }
 

@@ -174,7 +174,7 @@ impl<'a> Queued<'a> {
             (None, _) => Target::New(call.dtype, &call.shape),
             (Some(x), Form::InPlace) => Target::InPlace(x),
             (Some(rows), Form::Split) => {
-                let (x, out) = rows.split(-1, call.shape[call.shape.len() - 1])?;
+                let (x, out) = rows.split_at(-1, call.shape[call.shape.len() - 1])?;
                 args[0] = Arg::View(x.into());
                 Target::Into(out)
             }

@@ -2,6 +2,8 @@
 //!
 //! Both describe their work as calls: an op, the inputs it gets, how they lie in memory, and where the result goes.
 //! Each op has a reference in plain f64, or i128 for integers, that shares no code with the kernels.
+//!
+//! It is there for the `rooflight` command, and is no part of the interface: any version may change it.
 
 pub mod accuracy;
 mod array;

@@ -81,5 +81,5 @@ impl<'a> Resident<'a> {
 }
 
 pub fn view((memory, placement): &(Tensor, Placement)) -> Result<View<'_>> {
-    memory.view_as(placement.first, placement.layout()?)
+    memory.view_strided(placement.first, placement.layout()?)
 }

@@ -33,9 +33,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let request =
         wgpu::DeviceDescriptor { required_features: wgpu::Features::SUBGROUP, ..Default::default() };
     let (gpu, queue) = pollster::block_on(adapter.request_device(&request))?;
-    let device = Device::from_wgpu(&gpu, &queue)?;
+    let device = Device::from_wgpu_31(&gpu, &queue)?;
     let rows = Tensor::zeros(&device, DType::F32, &[STEPS, 5])?;
-    let (buffer, _) = rows.wgpu_buffer().ok_or("the tensor has no buffer")?;
+    let (buffer, _) = rows.wgpu_31_buffer().ok_or("the tensor has no buffer")?;
     device.flush()?;
 
     let source = wgpu::ShaderSource::Wgsl(

@@ -26,7 +26,7 @@ pub enum ErrorKind {
 }
 
 /// A failed call. Its message names the op, the argument, what it got and what it needed.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {

@@ -16,6 +16,7 @@ use crate::plan::philox;
 /// assert_eq!([words.next_u32(), words.next_u32()], [1611620758, 2412640497]);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Philox {
     seed: u64,
     stream: u64,

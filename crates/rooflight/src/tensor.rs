@@ -153,12 +153,12 @@ impl Tensor {
     }
 
     /// Views its memory from element `start` on under any layout, as [`View::from_slice`] views a slice.
-    pub fn view_as(&self, start: usize, layout: Layout) -> Result<View<'_>> {
+    pub fn view_strided(&self, start: usize, layout: Layout) -> Result<View<'_>> {
         self.region_from(start, layout).map(View::of)
     }
 
-    /// As [`view_as`](Self::view_as), for writing.
-    pub fn view_as_mut(&mut self, start: usize, layout: Layout) -> Result<ViewMut<'_>> {
+    /// As [`view_strided`](Self::view_strided), for writing.
+    pub fn view_strided_mut(&mut self, start: usize, layout: Layout) -> Result<ViewMut<'_>> {
         ViewMut::checked(self.region_from(start, layout)?)
     }
 

@@ -91,7 +91,8 @@ impl<'a> View<'a> {
         Region::within(Place::Host, bytes.as_ptr().cast_mut(), len, dtype, layout).map(Self::of)
     }
 
-    /// Views foreign memory of `device`, where `first` is the address of the element whose indices are all 0.
+    /// Views foreign memory of `device`, where `first` is the address of the element whose indices are all 0. On wgpu,
+    /// which has no addresses, it must come from [`as_ptr`](Self::as_ptr).
     ///
     /// # Safety
     /// - Every element of `layout` is initialised and lies in one allocation of that device.
@@ -162,7 +163,7 @@ impl<'a> ViewMut<'a> {
 
     /// Cuts it before index `at` of `axis`. The parts share no element even where they interleave in memory, as
     /// Q and K do in fused QKV rows, so one call can read one and write the other.
-    pub fn split(self, axis: isize, at: usize) -> Result<(Self, Self)> {
+    pub fn split_at(self, axis: isize, at: usize) -> Result<(Self, Self)> {
         let layout = self.0.layout;
         let front = layout.narrow(axis, 0, at)?;
         let back = layout.narrow(axis, at, layout.shape()[layout.axis(axis)?] - at)?;
@@ -188,7 +189,7 @@ macro_rules! shared_methods {
                 &self.0.layout
             }
 
-            /// The address, on its device, of the element whose indices are all 0.
+            /// The address, on its device, of the element whose indices are all 0. On wgpu it is only a handle.
             pub fn as_ptr(&self) -> *const u8 {
                 self.0.origin.address
             }

@@ -147,8 +147,8 @@ fn a_reshape_keeps_row_major_order_or_is_refused() -> Result<()> {
 fn a_split_gives_disjoint_parts_that_may_interleave() -> Result<()> {
     let mut data = COUNTING;
     let mut rows = ViewMut::from_slice(&mut data, Layout::contiguous(&[2, 3])?)?;
-    assert_refused(rows.view_mut().split(1, 4), ErrorKind::Argument, "do not fit");
-    let (front, back) = rows.split(-1, 1)?;
+    assert_refused(rows.view_mut().split_at(1, 4), ErrorKind::Argument, "do not fit");
+    let (front, back) = rows.split_at(-1, 1)?;
     assert_eq!((elements(front.view()), elements(back.view())), (vec![0, 3], vec![1, 2, 4, 5]));
     Ok(())
 }

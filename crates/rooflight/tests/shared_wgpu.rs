@@ -27,7 +27,7 @@ impl Application {
 
     fn start() -> Option<(Self, Device)> {
         let application = Self::with_limits(wgpu::Limits::default())?;
-        let device = Device::from_wgpu(&application.device, &application.queue).unwrap();
+        let device = Device::from_wgpu_31(&application.device, &application.queue).unwrap();
         Some((application, device))
     }
 
@@ -67,36 +67,37 @@ fn ops_run_in_the_applications_buffer_between_its_own_commands() -> Result<()> {
     // Seven floats end within the 16 bytes that a vector would load.
     let buffer = application.storage(&[0.0; 7]);
     application.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]));
-    let mut all = Tensor::from_wgpu_buffer(&device, &buffer, 0, F32, &[7])?;
+    let mut all = Tensor::from_wgpu_31_buffer(&device, &buffer, 0, F32, &[7])?;
     Binary::multiply().run_in_place(&device, &mut all, 2)?;
 
-    let front = Tensor::from_wgpu_buffer(&device, &buffer, 4, F32, &[3])?;
-    let mut back = Tensor::from_wgpu_buffer(&device, &buffer, 16, F32, &[3])?;
+    let front = Tensor::from_wgpu_31_buffer(&device, &buffer, 4, F32, &[3])?;
+    let mut back = Tensor::from_wgpu_31_buffer(&device, &buffer, 16, F32, &[3])?;
     drop(all);
     Scan::sum().run_into(&device, &front, &mut back)?;
     device.flush()?;
     assert_eq!(application.read(&buffer, 7), [2.0, 4.0, 6.0, 8.0, 4.0, 10.0, 18.0]);
-    assert_eq!(Tensor::from_wgpu_buffer(&device, &buffer, 26, U8, &[2])?.to_vec::<u8>()?, [0x90, 0x41]);
+    assert_eq!(Tensor::from_wgpu_31_buffer(&device, &buffer, 26, U8, &[2])?.to_vec::<u8>()?, [0x90, 0x41]);
     Ok(())
 }
 
 #[test]
 fn a_buffer_that_was_handed_out_is_never_reused() -> Result<()> {
     let Some((application, device)) = Application::start() else { return Ok(()) };
-    let (buffer, offset) = Fill::new(3).run(&device, F32, &[4])?.wgpu_buffer().unwrap();
+    let (buffer, offset) = Fill::new(3).run(&device, F32, &[4])?.wgpu_31_buffer().unwrap();
     Fill::new(9).run(&device, F32, &[4])?;
     device.flush()?;
     assert_eq!((application.read(&buffer, 4), offset), (vec![3.0; 4], 0));
-    assert!(Tensor::zeros(&Device::cpu(), F32, &[4])?.wgpu_buffer().is_none());
-    assert!(Tensor::zeros(&device, F32, &[0])?.wgpu_buffer().is_none());
+    assert!(Tensor::zeros(&Device::cpu(), F32, &[4])?.wgpu_31_buffer().is_none());
+    assert!(Tensor::zeros(&device, F32, &[0])?.wgpu_31_buffer().is_none());
     Ok(())
 }
 
 #[test]
 fn unfit_buffers_are_refused_and_the_device_works_on() -> Result<()> {
     let Some((application, device)) = Application::start() else { return Ok(()) };
-    let wrap =
-        |buffer: &wgpu::Buffer, offset, len| Tensor::from_wgpu_buffer(&device, buffer, offset, F32, &[len]);
+    let wrap = |buffer: &wgpu::Buffer, offset, len| {
+        Tensor::from_wgpu_31_buffer(&device, buffer, offset, F32, &[len])
+    };
     let sum = |buffer: &wgpu::Buffer| Reduce::sum().run(&device, &wrap(buffer, 0, 2)?)?.to_vec::<f32>();
     let buffer = application.storage(&[1.0, 2.0]);
     assert_fails(wrap(&buffer, 4, 2), ErrorKind::Argument, "the buffer has 8");
@@ -104,7 +105,7 @@ fn unfit_buffers_are_refused_and_the_device_works_on() -> Result<()> {
     assert_fails(wrap(&buffer, 2, 1), ErrorKind::Argument, "not aligned");
     assert_fails(sum(&application.buffer(&[1.0; 2], BufferUsages::VERTEX)), ErrorKind::Argument, "STORAGE");
     assert_fails(
-        Tensor::from_wgpu_buffer(&Device::cpu(), &buffer, 0, F32, &[2]),
+        Tensor::from_wgpu_31_buffer(&Device::cpu(), &buffer, 0, F32, &[2]),
         ErrorKind::Argument,
         "no wgpu device",
     );
@@ -134,7 +135,7 @@ fn unfit_buffers_are_refused_and_the_device_works_on() -> Result<()> {
 fn work_that_fails_validation_is_an_error_and_never_zeros() -> Result<()> {
     let Some((application, device)) = Application::start() else { return Ok(()) };
     let buffer = application.storage(&[1.0; 4]);
-    let sum = Reduce::sum().run(&device, &Tensor::from_wgpu_buffer(&device, &buffer, 0, F32, &[4])?)?;
+    let sum = Reduce::sum().run(&device, &Tensor::from_wgpu_31_buffer(&device, &buffer, 0, F32, &[4])?)?;
     buffer.destroy();
     for _ in 0..2 {
         assert_fails(sum.to_vec::<f32>(), ErrorKind::Backend, "destroyed");
@@ -157,6 +158,6 @@ fn a_lost_device_is_an_error_and_never_zeros() -> Result<()> {
 #[test]
 fn limits_below_the_default_are_named() {
     let Some(application) = Application::with_limits(wgpu::Limits::downlevel_defaults()) else { return };
-    let shared = Device::from_wgpu(&application.device, &application.queue);
+    let shared = Device::from_wgpu_31(&application.device, &application.queue);
     assert_fails(shared, ErrorKind::Unsupported, "max_storage_buffers_per_shader_stage is 4");
 }

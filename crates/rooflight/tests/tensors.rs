@@ -38,11 +38,11 @@ fn mismatches_say_what_was_needed() -> Result<()> {
     let x = Tensor::from_slice(&cpu, &[0f32; 6], &[6])?;
     assert_eq!(message(x.to_vec::<f64>()), "cannot read a tensor of f32 as f64; cast it to f64 first");
     assert_eq!(
-        message(x.view_as(7, Layout::contiguous(&[0])?)),
+        message(x.view_strided(7, Layout::contiguous(&[0])?)),
         "a view cannot start at element 7 of a tensor of 6"
     );
     assert!(
-        message(x.view_as(3, Layout::contiguous(&[4])?))
+        message(x.view_strided(3, Layout::contiguous(&[4])?))
             .ends_with("spans 4 elements, but the memory holds 3")
     );
     Ok(())

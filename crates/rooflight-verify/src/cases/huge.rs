@@ -52,7 +52,7 @@ fn rows(device: &Device, dtype: DType, last: i32) -> Verdict<Tensor> {
 }
 
 pub fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
-    Ok(Array::of_view(x.device(), x.view_as(start, Layout::contiguous(&[len])?)?)?)
+    Ok(Array::of_view(x.device(), x.view_strided(start, Layout::contiguous(&[len])?)?)?)
 }
 
 /// Demands these values at these row-major indices.
@@ -93,7 +93,7 @@ fn map_and_reduce(device: &Device) -> Verdict {
 fn scans(device: &Device) -> Verdict {
     let marked = || -> Verdict<Tensor> {
         let mut x = rows(device, U8, 3)?;
-        Fill::new(8).run_into(device, x.view_as_mut(0, Layout::contiguous(&[])?)?)?;
+        Fill::new(8).run_into(device, x.view_strided_mut(0, Layout::contiguous(&[])?)?)?;
         Ok(x)
     };
     let mut x = marked()?;
@@ -134,7 +134,8 @@ fn sampling(device: &Device) -> Verdict {
     let mut x = rows(device, F16, 1)?;
     let peaks = [(0, 5), (ROWS - 2, 700), (ROWS - 1, WIDTH - 1)];
     for (row, token) in peaks {
-        Fill::new(100).run_into(device, x.view_as_mut(row * WIDTH + token, Layout::contiguous(&[])?)?)?;
+        Fill::new(100)
+            .run_into(device, x.view_strided_mut(row * WIDTH + token, Layout::contiguous(&[])?)?)?;
     }
     probe("sample", &Sample::new(1, 0).run(device, &x)?, &peaks.map(|(row, token)| (row, token as f64)))
 }

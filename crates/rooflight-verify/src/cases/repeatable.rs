@@ -75,7 +75,7 @@ fn placed(device: &Device, values: &Array, placement: &Placement) -> Result<Tens
     let mut buffer = Tensor::zeros(device, values.dtype, &[placement.len])?;
     let (from, to) = (
         dense.view().broadcast_to(&placement.shape)?,
-        buffer.view_as_mut(placement.first, placement.layout()?)?,
+        buffer.view_strided_mut(placement.first, placement.layout()?)?,
     );
     Cast::to(values.dtype).run_into(device, from, to).map(|()| buffer)
 }

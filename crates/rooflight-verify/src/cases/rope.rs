@@ -1,8 +1,11 @@
 //! Rotary embedding.
 
 use rooflight::DType::{self, BF16, F32};
+use rooflight::{Fill, Tensor};
 
-use super::{Cases, FLOATS, FORMS, INF, RANK_8, Tier, layouts, nth};
+use super::hard::ends_with;
+use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
+use crate::array::Array;
 use crate::call::{Call, Form, Input, given, tensor};
 use crate::data::Data;
 use crate::ops::rope::{ROPE, Rope};
@@ -77,6 +80,16 @@ pub fn add(cases: &mut Cases) {
             ROPE.of(tensor(F32, &[2, 11, 8]), tables(F32, &[rows, 3]), Some(given(DType::I64, &ids))),
         );
     }
+
+    // Elsewhere the memory round a table is NaN, so a read of it would give the right result.
+    cases.script(Tier::Quick, "just outside a table that has finite neighbours", |trial| {
+        let ones = |rows, columns| Fill::new(1).run(trial.device, F32, &[rows, columns]);
+        let (x, rows) = (ones(2, 8)?, ones(5, 4)?);
+        let (table, positions) =
+            (rows.view().narrow(0, 1, 3)?, Tensor::from_slice(trial.device, &[-1, 3], &[2])?);
+        let turned = rooflight::Rope::new(table, table).positions(&positions).run(trial.device, &x)?;
+        trial.judge(|| ends_with(&Array::of_tensor(&turned)?, &[NAN; 16]))
+    });
 
     cases.group("rope", "layouts");
     for (turn, (arrangement, form)) in layouts().enumerate() {

@@ -34,14 +34,14 @@ impl Parts {
         let own = |part: View<'_>| self.apart.then(|| Cast::to(part.dtype()).run(device, part)).transpose();
         let out = match target {
             Target::InPlace(x) => {
-                let (first, second) = x.split(axis, self.at)?;
+                let (first, second) = x.split_at(axis, self.at)?;
                 let Some(mut own) = own(second.view())? else {
                     return op(Two::InPlace([first, second])).map(|_| None);
                 };
                 op(Two::InPlace([first, own.view_mut()]))?;
                 return copy(own.view(), second).map(|()| None);
             }
-            Target::Into(out) => Some(out.split(axis, self.at)?),
+            Target::Into(out) => Some(out.split_at(axis, self.at)?),
             Target::New(..) => None,
         };
         let x = x.view();
@@ -53,7 +53,7 @@ impl Parts {
             return Ok(None);
         };
         let mut whole = Tensor::zeros(device, x.dtype(), x.shape())?;
-        let (front, back) = whole.view_mut().split(axis, self.at)?;
+        let (front, back) = whole.view_mut().split_at(axis, self.at)?;
         copy(first.view(), front)?;
         copy(second.view(), back)?;
         Ok(Some(whole))

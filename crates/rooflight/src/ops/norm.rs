@@ -8,6 +8,8 @@ use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 
 /// `x / sqrt(mean(x^2) + eps) * (weight + weight_offset) + bias` over the last axis. No finite input overflows.
 ///
+/// The result has the shape and dtype of `x`. A row with a NaN or an infinity is all NaN, as is a zero row with eps 0.
+///
 /// ```
 /// # use rooflight::{Device, RmsNorm, Tensor};
 /// # let device = Device::best();
@@ -17,10 +19,14 @@ use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct RmsNorm<'a>(Options<'a>);
 
 /// `(x - mean) / sqrt(variance + eps) * (weight + weight_offset) + bias` over the last axis, with the biased
 /// variance. No finite input overflows, and a large mean does not cancel.
+///
+/// The result has the shape and dtype of `x`. A row with a NaN or an infinity is all NaN, as is a constant row with
+/// eps 0.
 ///
 /// ```
 /// # use rooflight::{Device, LayerNorm, Tensor};
@@ -30,6 +36,7 @@ pub struct RmsNorm<'a>(Options<'a>);
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct LayerNorm<'a>(Options<'a>);
 
 #[derive(Clone, Copy, Debug, Default)]

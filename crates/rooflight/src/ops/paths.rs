@@ -27,6 +27,7 @@ const MAX_STEPS: usize = 1 << 24;
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Paths {
     init: Vec<Expr<'static>>,
     step: Vec<Expr<'static>>,
@@ -146,6 +147,7 @@ impl Paths {
 type Progress<'a> = Box<dyn FnMut(f64) -> ControlFlow<()> + 'a>;
 
 /// A run of some [`Paths`]. A long one is cut into launches that each take a fraction of a second, and waits for each.
+#[must_use]
 pub struct Simulation<'a> {
     paths: &'a Paths,
     seed: u64,
@@ -167,6 +169,13 @@ impl<'a> Simulation<'a> {
     }
 
     /// The results after the last step, as `[paths, results]`.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Paths};
+    /// let doubling = Paths::new([1.0], 3, |state, _| [&state[0] * 2], |state| state.to_vec());
+    /// assert_eq!(doubling.simulate(0, 2).values(&Device::best())?.to_vec::<f32>()?, [8.0, 8.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     pub fn values(self, device: &Device) -> Result<Tensor> {
         Call::allocating(NAME, device, |call| self.store(call, false))
     }
@@ -178,6 +187,13 @@ impl<'a> Simulation<'a> {
     }
 
     /// The results before the first step and after each, as `[paths, steps + 1, results]`.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Paths};
+    /// let doubling = Paths::new([1.0], 3, |state, _| [&state[0] * 2], |state| state.to_vec());
+    /// assert_eq!(doubling.simulate(0, 1).trajectories(&Device::best())?.to_vec::<f32>()?, [1.0, 2.0, 4.0, 8.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     pub fn trajectories(self, device: &Device) -> Result<Tensor> {
         Call::allocating(NAME, device, |call| self.store(call, true))
     }

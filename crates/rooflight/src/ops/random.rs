@@ -38,6 +38,7 @@ pub enum Generator {
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Random {
     distribution: Distribution,
     generator: Generator,
@@ -56,7 +57,14 @@ impl Random {
         Self::of(Distribution::Bits, seed)
     }
 
-    /// Floats in `[0, 1)`, evenly spaced as finely as the dtype allows near 1.
+    /// Floats in `[0, 1)`, evenly spaced as finely as the dtype allows near 1: for f32, a word's top 24 bits over 2^24.
+    ///
+    /// ```
+    /// # use rooflight::{DType, Device, Random};
+    /// let draws = Random::uniform(42).stream(7).offset(5).run(&Device::best(), DType::F32, &[1])?;
+    /// assert_eq!(draws.to_vec::<f32>()?, [(1611620758 >> 8) as f32 / 16777216.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     pub const fn uniform(seed: u64) -> Self {
         Self::of(Distribution::Uniform { open: false }, seed)
     }
@@ -66,7 +74,16 @@ impl Random {
         Self::of(Distribution::Uniform { open: true }, seed)
     }
 
-    /// Floats of mean 0 and variance 1, by Box-Muller.
+    /// Floats of mean 0 and variance 1, by Box-Muller: two words `u` and `v`, as fractions, give `sqrt(-2 ln u)` times
+    /// the sine and then the cosine of `2 pi v`. They are always finite.
+    ///
+    /// ```
+    /// # use rooflight::{DType, Device, Random, Reduce};
+    /// # let device = Device::best();
+    /// let noise = Random::normal(1).run(&device, DType::F32, &[100, 1000])?;
+    /// assert!((Reduce::var().run(&device, &noise)?.to_vec::<f32>()?[0] - 1.0).abs() < 0.02);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     pub const fn normal(seed: u64) -> Self {
         Self::of(Distribution::Normal, seed)
     }

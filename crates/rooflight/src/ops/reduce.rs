@@ -10,7 +10,7 @@ use crate::plan::{Axes, Fold, Lines, OUT, ReducePlan, Reduction, X};
 use crate::view::Region;
 use crate::{DType, MAX_RANK};
 
-/// Reduces over some axes, by default all of them.
+/// Reduces over some axes, by default all of them. The result has the other axes, in order.
 ///
 /// Sums and products of bool and integers give i64, or u64 if unsigned; the arg forms give i64; the rest give the
 /// input's dtype. [`dtype`](Self::dtype), or the output of `run_into`, can ask for another.
@@ -24,6 +24,7 @@ use crate::{DType, MAX_RANK};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Reduce {
     name: &'static str,
     reduction: Reduction,
@@ -55,7 +56,7 @@ impl Reduce {
         max => Reduction::Fold(Fold::Max),
         /// The mean of floats, which is NaN for no elements.
         mean => Reduction::Mean,
-        /// `sum((x - mean)^2) / max(n - ddof, 0)` of floats.
+        /// `sum((x - mean)^2) / max(n - ddof, 0)` of floats, which is NaN for no elements.
         var => Reduction::Var,
         /// `log(sum(exp(x)))` of floats, which does not overflow. It is minus infinity for no elements.
         logsumexp => Reduction::LogSumExp,

@@ -11,7 +11,7 @@ use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 /// Rotates pairs of features on the last axis: `(a, b)` becomes `(a cos - b sin, a sin + b cos)`.
 ///
 /// The tables are `[T, R/2]`, or `[B, T, R/2]` with B the first axis of `x`, in any float dtype. The first R
-/// features rotate and the rest pass through.
+/// features rotate and the rest pass through. The result has the shape and dtype of `x`.
 ///
 /// ```
 /// # use rooflight::{Device, Rope, Tensor};
@@ -24,6 +24,7 @@ use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Rope<'a> {
     cos: View<'a>,
     sin: View<'a>,
@@ -103,7 +104,7 @@ impl<'a> Rope<'a> {
     /// # let sin = Tensor::from_slice(&device, &[1.0f32], &[1, 1])?;
     /// // [B, T, H, D], with two heads of queries, one of keys and one of values.
     /// let mut qkv = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0], &[1, 1, 4, 2])?;
-    /// let (q, rest) = qkv.view_mut().split(2, 2)?;
+    /// let (q, rest) = qkv.view_mut().split_at(2, 2)?;
     /// Rope::new(&cos, &sin).seq_axis(-3).run_qk_in_place(&device, q, rest.narrow(2, 0, 1)?)?;
     /// assert_eq!(qkv.to_vec::<f32>()?, [-2.0, 1.0, -4.0, 3.0, -6.0, 5.0, 7.0, 8.0]);
     /// # Ok::<(), rooflight::Error>(())

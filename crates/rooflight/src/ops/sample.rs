@@ -11,7 +11,8 @@ use crate::view::Region;
 use crate::{DType, Layout, MAX_RANK, Operand, Reduce, Scalar};
 
 /// Draws an index from each row of logits, along the last axis, after temperature, top-k, top-p and min-p, in that
-/// order. Tokens that tie stay or go together.
+/// order. Tokens that tie stay or go together. The result is i64, with the other axes of the logits. A row may have
+/// up to 2^22 tokens.
 ///
 /// Each setting is a number, or a tensor on the device that broadcasts to the rows. A number out of range is an
 /// error. A row whose own setting is out of range gives its argmax, as does one with a NaN, plus infinity or no
@@ -30,6 +31,7 @@ use crate::{DType, Layout, MAX_RANK, Operand, Reduce, Scalar};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Sample<'a> {
     seed: Operand<'a>,
     offset: Operand<'a>,

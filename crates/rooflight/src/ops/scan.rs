@@ -6,8 +6,8 @@ use crate::error::Result;
 use crate::plan::{Fold, Lines, ScanPlan};
 use crate::view::Region;
 
-/// A running sum, product, minimum or maximum along one axis, by default the last. Dtypes are as for
-/// [`Reduce`](crate::Reduce).
+/// A running sum, product, minimum or maximum along one axis, by default the last: result `i` combines `x[0]` to `x[i]`.
+/// It has the shape of `x`, and dtypes are as for [`Reduce`](crate::Reduce).
 ///
 /// ```
 /// # use rooflight::{Device, Scan, Tensor};
@@ -17,6 +17,7 @@ use crate::view::Region;
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Scan {
     fold: Fold,
     axis: isize,

@@ -7,7 +7,7 @@ use crate::view::Region;
 use crate::{DType, MAX_RANK, View};
 
 /// `exp(z) / sum(exp(z))` along one axis, by default the last, where `z` is `x` after the scale, the soft cap and
-/// the masks, in that order.
+/// the masks, in that order. It has the shape of `x`.
 ///
 /// A line with nothing left gives zeros, or minus infinity for the logarithm. A NaN or plus infinity that is not
 /// masked gives a line of NaN.
@@ -21,6 +21,7 @@ use crate::{DType, MAX_RANK, View};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Softmax<'a> {
     log: bool,
     axis: isize,
@@ -54,6 +55,15 @@ impl<'a> Softmax<'a> {
     }
 
     /// Its logarithm, `z - log(sum(exp(z)))`.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Softmax, Tensor};
+    /// # let device = Device::best();
+    /// let logits = Tensor::from_slice(&device, &[-1000.0f32, 0.0], &[2])?;
+    /// let logs: Vec<f32> = Softmax::log().run(&device, &logits)?.to_vec()?;
+    /// assert!((logs[0] + 1000.0).abs() < 1e-3 && logs[1].abs() < 1e-5);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
     pub const fn log() -> Self {
         Self { log: true, ..Self::new() }
     }

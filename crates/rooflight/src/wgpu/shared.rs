@@ -1,4 +1,4 @@
-//! An application's own wgpu device and buffers. These names belong to version 31 of wgpu.
+//! An application's own wgpu device and buffers. The names carry its version, so that another can stand beside them.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -19,7 +19,7 @@ impl Device {
     ///
     /// WebGPU's default limits are enough. Ask for the features `SUBGROUP` and `SHADER_INT64` where the adapter has
     /// them, which make the kernels faster, and for its own limits if your tensors pass 128 MiB.
-    pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+    pub fn from_wgpu_31(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         static SHARED: AtomicU32 = AtomicU32::new(0);
         let place = Place::SharedWgpu(SHARED.fetch_add(1, Ordering::Relaxed));
         Gpu::new(place, device.clone(), queue.clone()).map(Wgpu::device_of)
@@ -34,12 +34,12 @@ impl Device {
 
 impl Tensor {
     /// The row-major tensor that starts `offset` bytes into one of the application's buffers. Nothing is copied,
-    /// and [`view_as`](Self::view_as) gives it any other layout. The buffer needs the usage `STORAGE`, and
+    /// and [`view_strided`](Self::view_strided) gives it any other layout. The buffer needs the usage `STORAGE`, and
     /// `COPY_SRC` too if the tensor is to be read on the host.
     ///
     /// Tensors may share a buffer. If a call's output overlaps an input that is not that very tensor, its result
     /// is unspecified.
-    pub fn from_wgpu_buffer(
+    pub fn from_wgpu_31_buffer(
         device: &Device,
         buffer: &wgpu::Buffer,
         offset: u64,
@@ -75,7 +75,7 @@ impl Tensor {
 
     /// The buffer that holds the tensor, and the offset in bytes at which it starts. It has none if it is empty,
     /// or is not on a wgpu device. [`Device::flush`] before you use it.
-    pub fn wgpu_buffer(&self) -> Option<(wgpu::Buffer, u64)> {
+    pub fn wgpu_31_buffer(&self) -> Option<(wgpu::Buffer, u64)> {
         let (number, offset) = split_address(self.view().as_ptr().addr());
         Some((locked(&self.device().gpu().ok()?.memory).export(number)?, offset))
     }

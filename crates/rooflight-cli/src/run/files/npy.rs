@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
@@ -29,26 +29,20 @@ impl Header {
     /// Reads it from the start of a file of `file_len` bytes: all of them, or at least [`LONGEST_HEADER`].
     pub fn parse(start: &[u8], file_len: u64) -> Result<Self> {
         const CUT_SHORT: &str = "truncated: it ends inside its header";
-        match *start {
-            // npyz allocates whatever length versions 2 and 3 claim.
-            [_, _, _, _, _, _, 2 | 3, _, a, b, c, d, ..] => {
-                let claimed = u32::from_le_bytes([a, b, c, d]);
-                ensure!(
-                    u64::from(claimed) <= file_len,
-                    "{CUT_SHORT}, which claims to be {claimed} bytes long"
-                );
-                ensure!(
-                    12 + claimed as usize <= LONGEST_HEADER,
-                    "its header of {claimed} bytes is too long for an array of numbers"
-                );
-            }
-            _ => ensure!(start.len() >= 12, CUT_SHORT),
-        }
-        let mut rest = start;
-        let header = NpyHeader::from_reader(&mut rest).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => anyhow!(CUT_SHORT),
+        let (text_start, claimed) = match *start {
+            [_, _, _, _, _, _, 2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d])),
+            [_, _, _, _, _, _, _, _, a, b, _, _, ..] => (10, u16::from_le_bytes([a, b]).into()),
+            _ => bail!(CUT_SHORT),
+        };
+        let len = text_start + claimed as usize;
+        ensure!(len as u64 <= file_len, "{CUT_SHORT}, which claims to be {claimed} bytes long");
+        ensure!(len <= LONGEST_HEADER, "its header of {claimed} bytes is too long for an array of numbers");
+        let text = as_numpy_writes(&String::from_utf8_lossy(start.get(text_start..len).context(CUT_SHORT)?));
+        let rewritten =
+            [&start[..8], &(text.len() as u32).to_le_bytes()[..text_start - 8], text.as_bytes()].concat();
+        let header = NpyHeader::from_reader(&rewritten[..]).map_err(|error| {
             // A syntax error goes on to quote the whole header.
-            _ => anyhow!("invalid .npy header: {}", error.to_string().lines().next().unwrap_or_default()),
+            anyhow!("invalid .npy header: {}", error.to_string().lines().next().unwrap_or_default())
         })?;
         let npyz::DType::Plain(type_str) = header.dtype() else {
             bail!("structured dtypes are not supported; save one field as an array of its own");
@@ -56,7 +50,6 @@ impl Header {
         let dtype = dtype_of(&type_str)?;
         let shape = header.shape().iter().map(|&extent| extent.try_into()).collect::<Result<Vec<_>, _>>()?;
 
-        let len = start.len() - rest.len();
         let needed = Layout::contiguous(&shape).context("its header is refused")?.len() * dtype.size();
         let present = file_len.saturating_sub(len as u64);
         let sizes = format!("{dtype} {shape:?} needs {needed} bytes of data, but there are {present}");
@@ -84,6 +77,16 @@ impl Header {
         let axes: Vec<_> = (0..self.shape.len() as isize).rev().collect();
         Ok(Cast::to(self.dtype).run(device, transposed.view().permute(&axes)?)?)
     }
+}
+
+/// NumPy also loads Python 2's long integers, and numbers that name no byte order, which are then little-endian.
+fn as_numpy_writes(header: &str) -> String {
+    let longs = (0..10).map(|digit| (format!("{digit}L"), digit.to_string()));
+    let dtypes =
+        DType::ALL.iter().filter_map(|&dtype| Some(format!("{}{}'", type_char(dtype)?, dtype.size())));
+    let unordered = dtypes
+        .flat_map(|code| ["'", "'=", "'|"].map(|start| (format!("{start}{code}"), format!("'<{code}"))));
+    longs.chain(unordered).fold(header.to_owned(), |text, (old, new)| text.replace(&old, &new))
 }
 
 pub fn read(device: &Device, file: &[u8]) -> Result<Tensor> {

@@ -51,7 +51,7 @@ fn all() -> Vec<(&'static str, Op)> {
         vec![("pow", Op::Pow)],
         named!(Binary(Any): minimum maximum equal not_equal less less_equal greater greater_equal),
         named!(Binary(Bool): logical_and logical_or),
-        named!(Unary(Float): exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu gelu_tanh),
+        named!(Unary(Float): exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu),
         named!(Unary(Number): negative abs floor ceil round),
         named!(Unary(Bool): logical_not),
         vec![("gelu", Op::Gelu), ("glu", Op::Glu), ("powi", Op::Powi), ("clip", Op::Clip)],
@@ -108,10 +108,10 @@ impl Op {
             Self::Softmax(_) => {
                 (&["x"], &[], &["axis", "scale", "mask", "causal", "window", "softcap", "dtype"])
             }
-            Self::Norm { added, .. } => (
+            Self::Norm { added, centred } => (
                 if *added { &["x", "residual"] } else { &["x"] },
-                &["weight", "bias"],
-                &["eps", "weight_offset"],
+                if *centred { &["weight", "bias"] } else { &["weight"] },
+                if *centred { &["eps", "weight_offset"] } else { &["bias", "eps", "weight_offset"] },
             ),
             Self::RopeQk => (&["q", "k", "cos", "sin"], &[], &["interleaved", "positions", "seq_axis"]),
             Self::Rope => (&["x", "cos", "sin"], &[], &["interleaved", "positions", "seq_axis"]),

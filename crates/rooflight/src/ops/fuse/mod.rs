@@ -36,6 +36,7 @@ use crate::{Binary, DType, Device, Layout, Moments, Operand, Random, Reduce, Ten
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Expr<'a> {
     term: Arc<Term<'a>>,
     /// The ops in its longest chain.
@@ -164,6 +165,7 @@ impl<'a> From<&Expr<'a>> for Expr<'a> {
 
 /// An [`Expr`] that ends in a reduction.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Reduced<'a> {
     values: Expr<'a>,
     op: Reduce,

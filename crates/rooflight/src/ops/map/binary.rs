@@ -7,8 +7,8 @@ use crate::ops::{Call, check_floats};
 use crate::plan::{BinaryOp, CompareOp, NodeId, Step};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
-/// A function of two [`Operand`]s, of which at least one is a tensor. Comparisons give bool, and the rest give the
-/// operands' dtype. Integers wrap.
+/// A function of two [`Operand`]s, of which at least one is a tensor. They broadcast as in NumPy. Comparisons give
+/// bool, and the rest give the operands' dtype. Integers wrap.
 ///
 /// ```
 /// # use rooflight::{Binary, Device, Tensor};
@@ -20,6 +20,7 @@ use crate::{DType, Device, Layout, Tensor, ViewMut};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Binary {
     name: &'static str,
     function: Function,

@@ -20,6 +20,7 @@ use crate::{DType, Device, Scalar, Tensor, ViewMut};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Cast {
     dtype: DType,
 }
@@ -62,7 +63,7 @@ fn as_bits(region: Region) -> Region {
     Region { origin: Origin { dtype, ..region.origin }, ..region }
 }
 
-/// Sets every element to one value.
+/// Sets every element to one value. A float dtype rounds it, and an integer dtype that cannot hold it is an error.
 ///
 /// ```
 /// # use rooflight::{DType, Device, Fill, Tensor};
@@ -73,6 +74,7 @@ fn as_bits(region: Region) -> Region {
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Fill {
     value: Scalar,
 }

@@ -9,7 +9,7 @@ use crate::view::Region;
 use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 
 /// `minimum(maximum(x, low), high)`, so NaN propagates and `high` wins where the bounds cross. Either bound may
-/// be left out.
+/// be left out. The result has the shape that all three broadcast to.
 ///
 /// ```
 /// # use rooflight::{Clip, Device, Tensor};
@@ -19,6 +19,7 @@ use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
+#[must_use]
 pub struct Clip<'a> {
     low: Option<Operand<'a>>,
     high: Option<Operand<'a>>,
@@ -62,8 +63,8 @@ impl<'a> Clip<'a> {
     }
 }
 
-/// `a` where a bool condition holds, and `b` elsewhere. Two scalars take the output's dtype or, with none, the
-/// first of f32, i64 and bool that either is a kind of.
+/// `a` where a bool condition holds, and `b` elsewhere, where all three broadcast. Two scalars take the output's
+/// dtype or, with none, the first of f32, i64 and bool that either is a kind of.
 ///
 /// ```
 /// # use rooflight::{Device, Tensor, Where};
@@ -75,6 +76,7 @@ impl<'a> Clip<'a> {
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[must_use]
 pub struct Where;
 
 impl Where {

@@ -11,7 +11,7 @@ use crate::view::Region;
 /// A function of each element. The result has the input's shape and dtype.
 ///
 /// `negative`, `abs`, `powi` and the three roundings take integers too, `logical_not` takes bool, and the rest take
-/// floats.
+/// floats. A NaN gives NaN.
 ///
 /// ```
 /// # use rooflight::{Device, Tensor, Unary};
@@ -19,9 +19,11 @@ use crate::view::Region;
 /// let mut x = Tensor::from_slice(&device, &[-2.0f32, 3.0], &[2])?;
 /// Unary::powi(3).run_in_place(&device, &mut x)?;
 /// assert_eq!(x.to_vec::<f32>()?, [-8.0, 27.0]);
+/// assert_eq!(Unary::abs().run(&device, &x)?.to_vec::<f32>()?, [8.0, 27.0]);
 /// # Ok::<(), rooflight::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Unary {
     name: &'static str,
     function: Function,
@@ -57,17 +59,17 @@ impl Unary {
         round => Round,
         /// `e^x`.
         exp => Exp,
-        /// The natural logarithm.
+        /// The natural logarithm: minus infinity at 0, and NaN below.
         log => Log,
-        /// `log(1 + x)`, accurate near 0.
+        /// `log(1 + x)`, accurate near 0: minus infinity at -1, and NaN below.
         log1p => Log1p,
-        /// The square root.
+        /// The square root, which is NaN below 0.
         sqrt => Sqrt,
-        /// `1 / sqrt(x)`.
+        /// `1 / sqrt(x)`: infinite at 0, and NaN below.
         rsqrt => Rsqrt,
-        /// The sine of `x` radians.
+        /// The sine of `x` radians, which is NaN at the infinities.
         sin => Sin,
-        /// The cosine of `x` radians.
+        /// The cosine of `x` radians, which is NaN at the infinities.
         cos => Cos,
         /// The hyperbolic tangent.
         tanh => Tanh,
