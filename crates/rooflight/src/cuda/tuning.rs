@@ -425,7 +425,7 @@ mod tests {
         let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2));
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.vector, cut.lanes, cut.depth, cut.team)).collect();
-        assert!(variants.len() <= 30, "{variants:?}");
+        assert_eq!(variants.len(), 33, "docs/back-ends.md states this number: {variants:?}");
     }
 
     #[test]
