@@ -20,7 +20,8 @@ def parameters(item: object) -> str:
 
 
 def lines(path: str, item: object) -> Iterator[str]:
-    yield path + parameters(item)
+    # Only the package makes these.
+    yield path + ("" if item in (rooflight.Draw, rooflight.torch.Report) else parameters(item))
     if inspect.ismodule(item):
         names = item.__all__
     else:

@@ -53,24 +53,13 @@ from ._map import (
     where,
 )
 from ._moments import Moments
+from ._norm import add_layer_norm, add_rms_norm, layer_norm, rms_norm
 from ._paths import Draw, Paths
-from ._reduce import (
-    argmax,
-    argmin,
-    cummax,
-    cummin,
-    cumprod,
-    cumsum,
-    logsumexp,
-    max,
-    mean,
-    min,
-    prod,
-    sum,
-    var,
-)
-from ._rows import add_layer_norm, add_rms_norm, layer_norm, log_softmax, rms_norm, rope, rope_qk, softmax
+from ._reduce import argmax, argmin, logsumexp, max, mean, min, prod, sum, var
+from ._rope import rope, rope_qk
 from ._sample import sample
+from ._scan import cummax, cummin, cumprod, cumsum
+from ._softmax import log_softmax, softmax
 
 __all__ = [
     "Draw",

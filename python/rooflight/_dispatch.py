@@ -11,6 +11,8 @@ from . import _core
 
 # A NumPy array, a PyTorch tensor, a `Tensor`, a DLPack producer or a list. Naming them would import them all.
 Array: TypeAlias = Any
+# The two results of an op, or their outputs.
+Two: TypeAlias = tuple[Array, Array]
 # An array or a number.
 Operand: TypeAlias = Any
 # A name such as "float32", or NumPy's or PyTorch's object.

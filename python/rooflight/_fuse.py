@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._dispatch import Array, current_trace
 from ._moments import Moments
@@ -19,7 +21,17 @@ def _kind(argument: object) -> object:
     """What a trace depends on: that it is a number or an array, or else the argument itself."""
     if argument is None or isinstance(argument, (bool, str)):
         return argument
-    return NUMBER if is_number(argument) else ARRAY
+    if is_number(argument):
+        return NUMBER
+    # NumPy's dtypes are equal to strings and to None, so each goes with its type.
+    return (type(argument), argument) if _is_option(argument) else ARRAY
+
+
+def _is_option(argument: object) -> bool:
+    """A dtype, a shape or some axes."""
+    if isinstance(argument, tuple):
+        return all(type(entry) is int for entry in argument)
+    return isinstance(argument, (type, np.dtype)) or type(argument).__name__ == "dtype"
 
 
 def _traced(function: Callable[..., Any], arguments: Sequence[Any], names: Sequence[str]) -> Trace:
@@ -49,8 +61,8 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     It may end in a reduction or in `moments`. It is called once, with stand-ins that take Python's operators
     and rooflight's functions, and what it does is recorded. So control flow cannot depend on its arguments,
     and what it reads from outside itself is read only then. Pass a number that changes as an argument: a new
-    value compiles nothing. It is traced again for another bool, string or None, and for another shape or
-    dtype if it asked for one.
+    value compiles nothing. It is traced again for another bool, string, dtype, tuple of integers or None, and
+    for another shape or dtype of an array if it asked for one.
 
     float16 and bfloat16 are not rounded in between. There may be 128 ops, of which 64 may be numbers and 8
     arrays or draws. The result takes ``out=``, which may be an input.
@@ -94,6 +106,8 @@ def moments(x: Array) -> Moments:
     13.0
     """
     trace = current_trace()
+    if isinstance(x, (list, tuple)):
+        x = np.asarray(x, np.float64)
     result: Moments = _moments_of(x) if trace is None else trace.moments(x)
     return result
 

@@ -14,6 +14,7 @@ class Binary(Protocol):
 
 
 UNARY = "The result has the shape and dtype of ``x``."
+OF_FLOATS = "The result has the shape and dtype of ``x``, which must hold floats."
 BINARY = "The operands broadcast, and must agree in dtype. A number takes the type that they are computed in."
 
 
@@ -21,11 +22,11 @@ def _document(name: str, formula: str, shapes: str, arguments: str, result: str)
     return f"{formula}\n\n{shapes}\n\n>>> rl.{name}({arguments})\narray({result})\n"
 
 
-def _unary(name: str, formula: str, arguments: str, result: str) -> Unary:
+def _unary(name: str, formula: str, arguments: str, result: str, shapes: str = OF_FLOATS) -> Unary:
     def op(x: Array, *, out: Array | None = None) -> Array:
         return kernels().unary(name, x, out)
 
-    return publish(op, name, _document(name, formula, UNARY, arguments, result))
+    return publish(op, name, _document(name, formula, shapes, arguments, result))
 
 
 def _binary(name: str, formula: str, arguments: str, result: str) -> Binary:
@@ -42,21 +43,21 @@ divide = _binary("divide", "``a / b``. Integers truncate, and give 0 over 0.", "
 minimum = _binary("minimum", "The smaller of the two, or NaN if either is.", "[1, 5], 3", "[1, 3]")
 maximum = _binary("maximum", "The larger of the two, or NaN if either is.", "[1, 5], 3", "[3, 5]")
 pow = _binary("pow", "``a ** b``, with the special cases of C's pow.", "[4.0, 9.0], 0.5", "[2., 3.]")
-equal = _binary("equal", "``a == b``.", "[1, 2], 2", "[False, True]")
-not_equal = _binary("not_equal", "``a != b``, which is true for NaN.", "[1, 2], 2", "[ True, False]")
-less = _binary("less", "``a < b``.", "[1, 2], 2", "[ True, False]")
-less_equal = _binary("less_equal", "``a <= b``.", "[2, 3], 2", "[ True, False]")
-greater = _binary("greater", "``a > b``.", "[2, 3], 2", "[False, True]")
-greater_equal = _binary("greater_equal", "``a >= b``.", "[1, 2], 2", "[False, True]")
+equal = _binary("equal", "``a == b``, as bool.", "[1, 2], 2", "[False, True]")
+not_equal = _binary("not_equal", "``a != b``, as bool, which is true for NaN.", "[1, 2], 2", "[ True, False]")
+less = _binary("less", "``a < b``, as bool.", "[1, 2], 2", "[ True, False]")
+less_equal = _binary("less_equal", "``a <= b``, as bool.", "[2, 3], 2", "[ True, False]")
+greater = _binary("greater", "``a > b``, as bool.", "[2, 3], 2", "[False, True]")
+greater_equal = _binary("greater_equal", "``a >= b``, as bool.", "[1, 2], 2", "[False, True]")
 logical_and = _binary("logical_and", "``a and b``, of bools.", "[False, True], True", "[False, True]")
 logical_or = _binary("logical_or", "``a or b``, of bools.", "[False, True], False", "[False, True]")
 
-logical_not = _unary("logical_not", "``not x``, of bools.", "[True, False]", "[False, True]")
-negative = _unary("negative", "``-x``. Integers wrap.", "[1, -2]", "[-1, 2]")
-abs = _unary("abs", "``|x|``. The lowest signed integer wraps to itself.", "[1, -2]", "[1, 2]")
-floor = _unary("floor", "The nearest integer at or below ``x``.", "[-0.5, 1.5]", "[-1., 1.]")
-ceil = _unary("ceil", "The nearest integer at or above ``x``.", "[0.5, 1.5]", "[1., 2.]")
-round = _unary("round", "The nearest integer, with ties to even.", "[0.5, 1.5]", "[0., 2.]")
+logical_not = _unary("logical_not", "``not x``, of bools.", "[True, False]", "[False, True]", UNARY)
+negative = _unary("negative", "``-x``. Integers wrap.", "[1, -2]", "[-1, 2]", UNARY)
+abs = _unary("abs", "``|x|``. The lowest signed integer wraps to itself.", "[1, -2]", "[1, 2]", UNARY)
+floor = _unary("floor", "The nearest integer at or below ``x``.", "[-0.5, 1.5]", "[-1., 1.]", UNARY)
+ceil = _unary("ceil", "The nearest integer at or above ``x``.", "[0.5, 1.5]", "[1., 2.]", UNARY)
+round = _unary("round", "The nearest integer, with ties to even.", "[0.5, 1.5]", "[0., 2.]", UNARY)
 exp = _unary("exp", "``e ** x``.", "[1.0]", "[2.71828183]")
 log = _unary("log", "The natural logarithm: minus infinity at 0, and NaN below.", "[2.0]", "[0.69314718]")
 log1p = _unary("log1p", "``log(1 + x)``, accurate near 0, and NaN below -1.", "[1e-20]", "[1.e-20]")

@@ -1,5 +1,6 @@
 """Finds the NVRTC that pip installed, for PyTorch or the ``cuda`` extra, and left off the search path."""
 
+import contextlib
 import ctypes
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ def preload() -> None:
     """Loads it and its builtins, so that asking for them by name finds them."""
     for folder in (Path(entry, "nvidia", folder) for entry in sys.path for folder in FOLDERS):
         libraries = [library for name in NAMES for library in folder.glob(name)]
-        for library in libraries:
-            ctypes.CDLL(str(library))
-        if libraries:
-            return
+        # One that does not load is as good as missing, which CUDA reports when it is asked for.
+        with contextlib.suppress(OSError):
+            if [ctypes.CDLL(str(library)) for library in libraries]:
+                return

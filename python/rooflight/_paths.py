@@ -90,19 +90,35 @@ class Paths:
     def values(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
     ) -> Any:
-        """Each path's result after the last step, as ``[count]``."""
+        """Each path's result after the last step, as ``[count]``.
+
+        >>> doubling = rl.Paths(init=(1.0,), steps=3, step=lambda s, _: (2 * s[0],), result=lambda s: s[0])
+        >>> doubling.values(count=2, seed=0)
+        array([8., 8.], dtype=float32)
+        """
         return self._each(self._paths.stored((seed, first, count), device, progress, False))
 
     def trajectories(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
     ) -> Any:
-        """Each path's result before the first step and after each, as ``[count, steps + 1]``."""
+        """Each path's result before the first step and after each, as ``[count, steps + 1]``.
+
+        >>> doubling = rl.Paths(init=(1.0,), steps=3, step=lambda s, _: (2 * s[0],), result=lambda s: s[0])
+        >>> doubling.trajectories(count=2, seed=0)
+        array([[1., 2., 4., 8.],
+               [1., 2., 4., 8.]], dtype=float32)
+        """
         return self._each(self._paths.stored((seed, first, count), device, progress, True))
 
     def moments(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
     ) -> Any:
-        """The `Moments` of the values, in memory that does not grow with ``count``."""
+        """The `Moments` of the values, in memory that does not grow with ``count``.
+
+        >>> doubling = rl.Paths(init=(1.0,), steps=3, step=lambda s, _: (2 * s[0],), result=lambda s: s[0])
+        >>> doubling.moments(count=2, seed=0).mean
+        8.0
+        """
         return self._each(
             [Moments.from_parts(*own) for own in self._paths.moments((seed, first, count), device, progress)]
         )

@@ -1,4 +1,4 @@
-"""Reductions and scans."""
+"""Reductions."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
@@ -8,8 +8,9 @@ from ._dispatch import Array, DType, kernels, publish
 Axes: TypeAlias = int | Sequence[int] | None
 
 SHAPE = "The result has the other axes, and with ``keepdims`` these too, of extent 1."
-DTYPES = """Sums and products of bool and integers give int64, or uint64 if unsigned, unless ``dtype`` or
-``out`` names another integer. float16 and bfloat16 may ask for float32."""
+HALVES = "float16 and bfloat16 may ask for a ``dtype`` of float32."
+INTEGERS = """Bool and integers give int64, or uint64 if unsigned, unless ``dtype`` or ``out`` names
+another integer."""
 
 
 class Accumulation(Protocol):
@@ -30,20 +31,11 @@ class Selection(Protocol):
     ) -> Array: ...
 
 
-class Scan(Protocol):
-    def __call__(
-        self,
-        x: Array,
-        *,
-        axis: int = -1,
-        exclusive: bool = False,
-        reverse: bool = False,
-        dtype: DType | None = None,
-        out: Array | None = None,
-    ) -> Array: ...
+def dtypes(fold: str) -> str:
+    return f"{HALVES}\n{INTEGERS}" if fold in ("sum", "prod") else HALVES
 
 
-def _document(name: str, formula: str, result: str) -> str:
+def document(name: str, formula: str, result: str) -> str:
     return f"{formula}\n\n>>> rl.{name}([[3, 1, 4], [2, 2, 1]], axis=1)\narray({result})\n"
 
 
@@ -58,34 +50,15 @@ def _accumulation(name: str, formula: str, of_nothing: str, result: str) -> Accu
     ) -> Array:
         return kernels().reduce(name, x, axis, keepdims, dtype, 0, out)
 
-    text = f"{formula}, over some axes or by default all. No elements give {of_nothing}.\n\n{SHAPE}\n{DTYPES}"
-    return publish(op, name, _document(name, text, result))
+    text = f"{formula}, over some axes or by default all. No elements give {of_nothing}."
+    return publish(op, name, document(name, f"{text}\n\n{SHAPE}\n{dtypes(name)}", result))
 
 
 def _selection(name: str, formula: str, result: str) -> Selection:
     def op(x: Array, *, axis: Axes = None, keepdims: bool = False, out: Array | None = None) -> Array:
         return kernels().reduce(name, x, axis, keepdims, None, 0, out)
 
-    return publish(op, name, _document(name, f"{formula}. No elements is an error.\n\n{SHAPE}", result))
-
-
-def _scan(fold: str, formula: str, result: str) -> Scan:
-    def op(
-        x: Array,
-        *,
-        axis: int = -1,
-        exclusive: bool = False,
-        reverse: bool = False,
-        dtype: DType | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        return kernels().scan(fold, x, axis, exclusive, reverse, dtype, out)
-
-    text = f"""{formula} along one axis, with the shape of ``x``. All results from a NaN on are NaN.
-
-``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element.
-{DTYPES}"""
-    return publish(op, f"cum{fold}", _document(f"cum{fold}", text, result))
+    return publish(op, name, document(name, f"{formula}. No elements is an error.\n\n{SHAPE}", result))
 
 
 sum = _accumulation("sum", "The sum", "0", "[8, 5]")
@@ -97,11 +70,6 @@ min = _selection("min", "The smallest element, or NaN if there is one", "[1, 1]"
 max = _selection("max", "The largest element, or NaN if there is one", "[4, 2]")
 argmin = _selection("argmin", "The index of the first NaN or first minimum, on one axis or all", "[1, 2]")
 argmax = _selection("argmax", "The index of the first NaN or first maximum, on one axis or all", "[2, 0]")
-
-cumsum = _scan("sum", "``x[0] + ... + x[i]``", "[[3, 4, 8],\n [2, 4, 5]]")
-cumprod = _scan("prod", "``x[0] * ... * x[i]``", "[[ 3, 3, 12],\n [ 2, 4, 4]]")
-cummin = _scan("min", "``min(x[0], ..., x[i])``", "[[3, 1, 1],\n [2, 2, 1]]")
-cummax = _scan("max", "``max(x[0], ..., x[i])``", "[[3, 3, 4],\n [2, 2, 2]]")
 
 
 def var(

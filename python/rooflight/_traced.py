@@ -9,9 +9,13 @@ from torch import Tensor
 from . import _custom_ops as ops
 from ._dispatch import as_tuple
 
-SHORT_NAMES = {"bf16": "bfloat16"} | {
-    f"{name[0]}{bits}": f"{name}{bits}" for name in ("float", "int", "uint") for bits in (8, 16, 32, 64)
+LONG_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
+    f"{name[0]}{bits}": f"{name}{bits}"
+    for name in ("float", "int", "uint")
+    for bits in (8, 16, 32, 64)
+    if (name, bits) != ("float", 8)
 }
+DTYPES = {name: getattr(torch, long) for short, long in LONG_NAMES.items() for name in (short, long)}
 
 
 def _dtype(dtype: Any, out: Tensor | None = None) -> Any:
@@ -20,8 +24,12 @@ def _dtype(dtype: Any, out: Tensor | None = None) -> Any:
         return None if out is None else out.dtype
     if isinstance(dtype, torch.dtype):
         return dtype
+    if dtype is float or dtype is int:
+        return torch.float64 if dtype is float else torch.int64
     name = dtype if isinstance(dtype, str) else dtype.__name__ if isinstance(dtype, type) else dtype.name
-    return getattr(torch, SHORT_NAMES.get(name, name))
+    if name not in DTYPES:
+        raise ValueError(f"unknown dtype {name!r}, expected bool, an integer or a float of 16 to 64 bits")
+    return DTYPES[name]
 
 
 def _refuse_gradients(*arguments: Any) -> None:

@@ -179,6 +179,11 @@ def _operator(name: str | None, on_host: Callable[..., Any], *, mirrored: bool =
     return apply
 
 
+def _invert(number: Any) -> Any:
+    """As NumPy has it, since Python's own ``~True`` is -2."""
+    return not number if isinstance(number, bool) else ~number
+
+
 def _refusal(wanted: str) -> Callable[..., NoReturn]:
     def refuse(self: object, *_: object, **__: object) -> NoReturn:
         raise TypeError(
@@ -236,10 +241,12 @@ class Value:
     __rtruediv__ = _operator("divide", operator.truediv, mirrored=True)
     __pow__, __rpow__ = _operator("pow", operator.pow), _operator("pow", operator.pow, mirrored=True)
     __floordiv__, __mod__ = _operator(None, operator.floordiv), _operator(None, operator.mod)
+    __rfloordiv__ = _operator(None, operator.floordiv, mirrored=True)
+    __rmod__ = _operator(None, operator.mod, mirrored=True)
     __and__ = __rand__ = _operator("logical_and", operator.and_)
     __or__ = __ror__ = _operator("logical_or", operator.or_)
     __neg__, __abs__ = _operator("negative", operator.neg), _operator("abs", operator.abs)
-    __invert__ = _operator("logical_not", operator.not_)
+    __invert__ = _operator("logical_not", _invert)
     __lt__, __le__ = _operator("less", operator.lt), _operator("less_equal", operator.le)
     __gt__, __ge__ = _operator("greater", operator.gt), _operator("greater_equal", operator.ge)
     __eq__, __ne__ = _operator("equal", operator.eq), _operator("not_equal", operator.ne)
@@ -261,4 +268,5 @@ class Reduction:
         self.value = value
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _must_be_last
-    __truediv__ = __rtruediv__ = __pow__ = __neg__ = __bool__ = __lt__ = __gt__ = _must_be_last
+    __truediv__ = __rtruediv__ = __pow__ = __neg__ = __bool__ = _must_be_last
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _must_be_last

@@ -69,6 +69,12 @@ def patch(model: nn.Module) -> Report:
 
     It knows the RMS norms, rope and gated MLPs of Llama, Mistral, Mixtral, Qwen 2 and 3 and Gemma 1 to 3, and
     every ``nn.LayerNorm``, as in BERT and GPT-2. The model must then run with no gradients.
+
+    >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
+    >>> report = rl.torch.patch(model)
+    >>> model(torch.tensor([8000.0, 8002.0]))
+    tensor([-1., 1.])
+    >>> rl.torch.unpatch(model)
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"patch: model is a {type(model).__name__}, expected a torch.nn.Module")

@@ -83,10 +83,11 @@ def test_bench_names_the_paths_that_it_can_force() -> None:
     assert 'cpu has no other path "MMX", only [' in done.stderr
 
 
-def test_bench_checks_its_output_before_it_starts(tmp_path: Path) -> None:
-    done = rooflight("bench", "--device", "cpu", "--json", tmp_path / "missing" / "out.json")
+@pytest.mark.parametrize(("name", "cause"), [("missing/out.json", "no such folder"), ("", "it is a folder")])
+def test_bench_checks_its_output_before_it_starts(tmp_path: Path, name: str, cause: str) -> None:
+    done = rooflight("bench", "--device", "cpu", "--json", tmp_path / name)
     assert (done.returncode, done.stdout) == (1, "")
-    assert "no such folder" in done.stderr
+    assert cause in done.stderr
 
 
 def test_two_processes_fill_one_kernel_cache_at_once(tmp_path: Path) -> None:

@@ -194,6 +194,11 @@ def test_softmax(cli: Cli, options: list[object], expected: Array) -> None:
     assert_close(cli.result("log_softmax", X, *options), expected, terms=1.0)
 
 
+def test_none_stands_for_the_default(cli: Cli) -> None:
+    nones = [word for name in ("dtype", "window", "softcap", "mask") for word in (f"--{name}", "None")]
+    assert_same(cli.result("softmax", X, *nones), cli.result("softmax", X))
+
+
 def test_softmax_dtype(cli: Cli) -> None:
     halves = X.astype(np.float16)
     assert_close(cli.result("softmax", halves, "--dtype", "float32"), np.exp(log_softmax(wide(halves))))

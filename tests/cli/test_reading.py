@@ -77,6 +77,12 @@ def test_npy_headers_of_other_writers(cli: Cli, usual: bytes, other: bytes) -> N
     assert_reads(cli, "x.npy", np.load("x.npy"))
 
 
+@pytest.mark.parametrize("descr", [b"'?'  ", b"'|?' ", b"'b1' "])
+def test_npy_bools_of_other_writers(cli: Cli, descr: bytes) -> None:
+    Path("x.npy").write_bytes(npy_bytes(X > 0).replace(b"'|b1'", descr))
+    assert_same(cli.result("logical_not", "x.npy"), ~np.load("x.npy"))
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_shapes_in_every_format(cli: Cli, shape: tuple[int, ...]) -> None:
     x = sample(shape)
@@ -86,6 +92,12 @@ def test_shapes_in_every_format(cli: Cli, shape: tuple[int, ...]) -> None:
     save_file({"x": x}, "x.safetensors")
     for source in ("x.npy", "x.npz", "packed.npz:arr_0", "x.safetensors"):
         assert_reads(cli, source, x)
+
+
+def test_npz_members_without_the_suffix(cli: Cli) -> None:
+    Path("x.npz").write_bytes(zip_bytes({"x": npy_bytes(X), "notes.txt": b"from a Rust program"}))
+    for source in ("x.npz", "x.npz:x"):
+        assert_reads(cli, source, np.load("x.npz")["x"])
 
 
 def test_zip64(cli: Cli, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -170,14 +182,14 @@ BAD_NPY = {
     "structured": (npy_bytes(np.zeros(1, "f4,i4")), "structured"),
     "bfloat16": (npy_bytes(X.astype(BF16)), "how NumPy saves bfloat16"),
     "e4m3": (npy_bytes(X.astype(ml_dtypes.float8_e4m3fn)), "fp8"),
-    "e5m2": (npy_bytes(X.astype(ml_dtypes.float8_e5m2)), "'<f1'"),
+    "e5m2": (npy_bytes(X.astype(ml_dtypes.float8_e5m2)), "fp8"),
 }
 BAD_FILES = {
     **{f"{name}.npy": case for name, case in BAD_NPY.items()},
     **{f"{name}.npz": (zip_bytes({"x.npy": data}), cause) for name, (data, cause) in BAD_NPY.items()},
     "both lie.npz": (zip_bytes({"x.npy": HUGE}, claim=len(HUGE) - 16 + 2**40), "damaged"),
     "flipped.npz": (STORED.replace(X.tobytes(), (-X).tobytes()), "checksum"),
-    "bzip2.npz": (zip_bytes({"x.npy": npy_bytes(X)}, zipfile.ZIP_BZIP2), "ompression"),
+    "bzip2.npz": (zip_bytes({"x.npy": npy_bytes(X)}, zipfile.ZIP_BZIP2), "its compression is not supported"),
     "none.npz": (zip_bytes({}), "no tensors"),
     "model.pt": (zip_bytes({"model/data.pkl": b"."}), "PyTorch checkpoint"),
     "huge.safetensors": (safetensors_claiming([2**38], 2**40, bytes(16)), "its header is wrong"),

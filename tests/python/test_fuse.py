@@ -2,6 +2,7 @@
 
 import gc
 import math
+import operator
 import pickle
 import threading
 import weakref
@@ -179,3 +180,34 @@ def test_moments_agree_with_numpy_and_merge(device):
         1e-10,
     )
     assert math.isnan(parts[2].mean)
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_a_reduction_cannot_be_compared(name):
+    with pytest.raises(TypeError, match="must be the last op"):
+        rl.fuse(lambda a: a + getattr(operator, name)(rl.max(a), 0))(normal(3))
+
+
+def test_integer_arguments_compute_as_in_python():
+    fused = rl.fuse(lambda a, n: a + (~n + 17 // n + 17 % n + ~(n > 9)))
+    assert_array_equal(fused(np.array([0]), 5), [-6 + 3 + 2 + 1])
+
+
+def test_dtypes_shapes_and_axes_may_be_arguments():
+    x = np.ones((2, 3), np.float32)
+    cast = rl.fuse(lambda a, dtype: rl.astype(a, dtype))
+    for dtype, wanted in [
+        (np.int8, "int8"),
+        (np.dtype("f2"), "float16"),
+        (torch.int16, "int16"),
+        (float, "float64"),
+    ]:
+        assert cast(x, dtype).dtype == wanted
+    total = rl.fuse(lambda a, shape, axes: rl.sum(a + 0 * rl.random.uniform(shape, seed=0), axis=axes))
+    assert_array_equal(total(x, (2, 3), (0,)), [2, 2, 2])
+    assert_array_equal(total(x, (4, 2, 3), (0, 2)), [12, 12])
+
+
+def test_a_cast_does_not_change_the_division_before_it():
+    halved = rl.fuse(lambda c: rl.astype(rl.where(c, 7, 1) / 2, "float32"))
+    assert_array_equal(halved(np.array([True, False])), np.float32([3, 0]), strict=True)

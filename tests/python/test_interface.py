@@ -3,28 +3,36 @@
 import ctypes
 import doctest
 import gc
+import itertools
 import multiprocessing
 import pickle
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 import rooflight as rl
+import rooflight.torch
+import torch
 from numpy.testing import assert_array_equal
 
 PUBLIC = [getattr(rl, name) for name in rl.__all__ if name != "__version__"] + [
     getattr(rl.random, name) for name in rl.random.__all__
 ]
+METHODS = [rl.Paths.values, rl.Paths.trajectories, rl.Paths.moments]
 
 
 @pytest.mark.parametrize(
-    "item", [rl, *(item for item in PUBLIC if item is not rl.random)], ids=lambda item: item.__name__
+    "item",
+    [rl, *(item for item in PUBLIC if item is not rl.random), *METHODS, rooflight.torch.patch],
+    ids=lambda item: item.__name__,
 )
 def test_the_example_in_each_docstring(item):
-    example = doctest.DocTestParser().get_doctest(item.__doc__, {"rl": rl, "np": np}, item.__name__, None, 0)
+    names = {"rl": rl, "np": np, "torch": torch}
+    example = doctest.DocTestParser().get_doctest(item.__doc__, names, item.__name__, None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example)
     assert attempted > 0
     assert failed == 0
@@ -70,6 +78,42 @@ def test_lists_and_numbers_take_a_dtype_that_fits():
         assert_array_equal(rl.multiply(other, x), np.float32([2, 4]), strict=True)
     assert_array_equal(rl.softmax([0, 0]), np.array([0.5, 0.5]), strict=True)
     assert_array_equal(rl.add(np.uint64([0]), 2**64 - 1), np.uint64([2**64 - 1]), strict=True)
+
+
+def test_a_list_takes_a_dtype_in_either_place():
+    x, ones = np.float32([[3, 4]]), [[1, 1]]
+    tables = {"cos": [[1.0]], "sin": [[0.0]]}
+    for op in (rl.glu, rl.clip, rl.add_rms_norm, lambda a, b: rl.rope_qk(a, b, **tables)):
+        assert_array_equal(op(ones, x), op(np.float32(ones), x), strict=True)
+        assert_array_equal(op(x, ones), op(x, np.float32(ones)), strict=True)
+    for a, b in itertools.permutations([[0.5, 0.5], [1, 2]]):
+        assert_array_equal(rl.add(a, b), np.array([1.5, 2.5]), strict=True)
+    assert rl.moments([1, 2, 3]).mean == 2
+
+
+def test_none_is_no_dtype():
+    with pytest.raises(TypeError, match="dtype is None"):
+        rl.astype([1], None)
+
+
+def test_a_tensor_has_no_truth():
+    with pytest.raises(TypeError, match="no truth value"):
+        bool(rl.less(rl.asarray([1.0]), 0))
+
+
+def test_a_broken_nvrtc_leaves_the_other_devices(tmp_path):
+    folder = tmp_path / "nvidia/cu13/lib"
+    folder.mkdir(parents=True)
+    (folder / "libnvrtc.so.13").write_text("cut short")
+    script = "import rooflight as rl; print(rl.devices()[-1])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).strip() == "cpu"
+
+
+def test_the_example_in_the_readme():
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    names = {}
+    exec(readme.split("```python")[1].split("```")[0], names)
+    assert_array_equal(names["best"], [0, 1])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "f16", np.float16, np.dtype("f2")])

@@ -150,3 +150,8 @@ def test_ranks_agree_with_one_process(examples, ranks):
     alone = examples("options").ASIAN.moments(count=100_001, seed=1)[0]
     assert merged == pytest.approx({name: getattr(alone, name) for name in merged}, rel=1e-6)
     assert merged["count"] == 100_001
+
+
+def test_no_device_is_the_cpu():
+    still = rl.Paths(init=(2.0,), steps=1, step=lambda s, _: s, result=lambda s: s[0])
+    assert still.values(count=2, seed=0, device=None).tolist() == [2, 2]

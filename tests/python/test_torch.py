@@ -204,6 +204,15 @@ def test_every_family_compiles_to_one_graph(device, backend):
         assert_identical(compiled(*arguments), every_family(*arguments))
 
 
+@pytest.mark.parametrize("dtype", [float, int, bool, "bf16", "u16", "int8", np.float16])
+def test_a_dtype_means_the_same_when_compiled(dtype):
+    def cast(x):
+        return rl.astype(x, dtype)
+
+    torch.compiler.reset()
+    assert torch.compile(cast, fullgraph=True, backend="eager")(normal(3)).dtype == cast(normal(3)).dtype
+
+
 def test_custom_ops_pass_opcheck(device):
     x, w, table = inputs(device, 16)
     calls = [

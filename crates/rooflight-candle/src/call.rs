@@ -138,7 +138,8 @@ macro_rules! run_two {
     ($name:expr, [$a:ident, $b:ident $(, $input:ident)*], $op:expr, $results_of:ident, $run_into:ident) => {
         $crate::call::with_views($name, $a.device(), [$a, $b $(, $input)*], |call, [$a, $b $(, $input)*]| {
             let (op, device) = (&$op, &call.device);
-            call.fill(op.$results_of(device, $a, $b), |[first, second]| op.$run_into(device, $a, $b, first, second))
+            let results = op.$results_of(device, $a, $b).map(Into::into);
+            call.fill(results, |[first, second]| op.$run_into(device, $a, $b, first, second))
         })
         .map(|[first, second]| (first, second))
     };

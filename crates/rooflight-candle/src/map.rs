@@ -1,4 +1,20 @@
 //! Elementwise methods of candle's `Tensor`, as functions with the same names and arguments, and strided copies.
+//!
+//! Both operands have one dtype. [`rooflight::Binary`] and [`rooflight::Cast`] give the edge cases.
+//!
+//! ```
+//! use candle_core::{DType, Device, Tensor};
+//! use rooflight_candle::map;
+//!
+//! let row = Tensor::new(&[[1.0f32, 2.0]], &Device::Cpu)?;
+//! let products = map::broadcast_mul(&row.t()?, &row)?;
+//! assert_eq!(products.to_vec2::<f32>()?, [[1.0, 2.0], [2.0, 4.0]]);
+//!
+//! let cache = Tensor::zeros((2, 2), DType::F32, &Device::Cpu)?;
+//! map::slice_set(&cache, &map::powi(&row, 3)?, 0, 1)?;
+//! assert_eq!(cache.to_vec2::<f32>()?, [[0.0, 0.0], [1.0, 8.0]]);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
 
 use candle_core::{CpuStorage, DType, Error, InplaceOp2, Layout, Result, Tensor, bail};
 use rooflight::{Binary, Cast, Unary};

@@ -1,4 +1,23 @@
 //! All of `candle_nn::ops`, with softmax, the norms and the gated units on rooflight, and fused forms of them.
+//!
+//! A result has the shape and dtype of the first argument, and `alpha` and `beta` have one element for each of its last
+//! dimension. [`rooflight::Softmax`], [`rooflight::RmsNorm`] and [`rooflight::LayerNorm`] give the edge cases.
+//!
+//! ```
+//! use candle_core::{Device, Tensor};
+//! use rooflight_candle::ops;
+//!
+//! let xs = Tensor::new(&[[1.0f32, -1.0], [5.0, 5.0]], &Device::Cpu)?;
+//! let weights = ops::attention_softmax(&xs, 0.125, None, true)?;
+//! assert_eq!(weights.to_vec2::<f32>()?, [[1.0, 0.0], [0.5, 0.5]]);
+//!
+//! let residual = Tensor::new(&[[1.0f32, -1.0], [-1.0, -1.0]], &Device::Cpu)?;
+//! let alpha = Tensor::new(&[1.0f32, 3.0], &Device::Cpu)?;
+//! let (normed, sum) = ops::add_rms_norm(&xs, &residual, &alpha, 0.0)?;
+//! assert_eq!(sum.to_vec2::<f32>()?, [[2.0, -2.0], [4.0, 4.0]]);
+//! assert_eq!(normed.to_vec2::<f32>()?, [[1.0, -3.0], [1.0, 3.0]]);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
 
 use candle_core::shape::Dim;
 use candle_core::{D, DType, Result, Tensor, bail};

@@ -1,4 +1,17 @@
 //! The reductions and the running sum of candle's `Tensor`, as functions with the same names, arguments and dtypes.
+//!
+//! [`rooflight::Reduce`] and [`rooflight::Scan`] give the edge cases.
+//!
+//! ```
+//! use candle_core::{Device, Tensor};
+//! use rooflight_candle::reduce;
+//!
+//! let xs = Tensor::new(&[[1.0f32, 5.0, 3.0], [4.0, 4.0, 4.0]], &Device::Cpu)?;
+//! assert_eq!(reduce::sum(&xs, 0)?.to_vec1::<f32>()?, [5.0, 9.0, 7.0]);
+//! assert_eq!(reduce::var_keepdim(&xs, 1)?.to_vec2::<f32>()?, [[4.0], [0.0]]);
+//! assert_eq!(reduce::argmax(&xs, 1)?.to_vec1::<u32>()?, [1, 0]);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
 
 use candle_core::shape::{Dim, Dims};
 use candle_core::{DType, Result, Tensor};

@@ -1,6 +1,21 @@
 //! All of `candle_nn::rotary_emb`, on rooflight, and the rotation of queries and keys in one call.
 //!
 //! `cos` and `sin` are `[T, D/2]` or `[B, T, D/2]`, of any float dtype. As in candle, they may have rows to spare.
+//!
+//! [`rooflight::Rope`] gives the formula.
+//!
+//! ```
+//! use candle_core::{DType, Device, Tensor};
+//! use rooflight_candle::rotary_emb;
+//!
+//! // One token, with both its pairs turned by a quarter.
+//! let xs = Tensor::new(&[[[[1.0f32, 2.0, 3.0, 4.0]]]], &Device::Cpu)?;
+//! let cos = Tensor::zeros((1, 2), DType::F32, &Device::Cpu)?;
+//! let sin = cos.ones_like()?;
+//! assert_eq!(rotary_emb::rope(&xs, &cos, &sin)?.flatten_all()?.to_vec1::<f32>()?, [-3.0, -4.0, 1.0, 2.0]);
+//! assert_eq!(rotary_emb::rope_i(&xs, &cos, &sin)?.flatten_all()?.to_vec1::<f32>()?, [-2.0, 1.0, -4.0, 3.0]);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
 
 use candle_core::{D, Result, Tensor, bail};
 pub use candle_nn::rotary_emb::*;

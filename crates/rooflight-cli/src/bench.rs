@@ -43,12 +43,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let width =
         bench.names().map(str::len).max().with_context(|| format!("no cell's name contains {filter:?}"))?;
     if let Some(path) = &args.json {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        ensure!(
-            folder.is_none_or(|folder| folder.is_dir()),
-            "cannot write {}: no such folder",
-            path.display()
-        );
+        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        ensure!(folder.is_dir(), "cannot write {}: no such folder", path.display());
+        if !path.exists() {
+            tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", path.display()))?;
+        }
     }
 
     println!("{device}: {}", device.description());

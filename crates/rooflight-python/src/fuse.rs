@@ -2,18 +2,17 @@
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use rooflight::{Binary, DType, Expr, Moments, Unary};
+use rooflight::{Binary, DType, Expr, Unary};
 
-use crate::array::DTypeArgument;
+use crate::arguments::{DTypeArgument, bounded};
 use crate::call::{Call, Object};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
-use crate::ops::{self, bounded, finish};
+use crate::moments::parts;
+use crate::ops::{self, finish};
 
 /// Its name, its operands among the earlier ops, and its options among the host's entries.
 pub type Op = (PyBackedStr, Vec<usize>, Vec<usize>);
-/// The count and the rest of [`Moments::to_parts`].
-pub type Parts = (u64, (f64, f64, f64, f64));
 
 fn picked<'a, T>(entries: &'a [T], places: &[usize]) -> PyResult<Vec<&'a T>> {
     let Some(found) = places.iter().map(|&place| entries.get(place)).collect() else {
@@ -119,28 +118,4 @@ pub fn fused<'py>(
             finish!(call, values)
         }
     }
-}
-
-pub fn parts(moments: &Moments) -> Parts {
-    let (count, rest) = moments.to_parts();
-    (count, rest.into())
-}
-
-fn moments_of((count, rest): Parts) -> PyResult<Moments> {
-    Moments::from_parts(count, rest.into()).or_raise()
-}
-
-#[pyfunction]
-pub fn merge_moments(first: Parts, second: Parts) -> PyResult<Parts> {
-    Ok(parts(&moments_of(first)?.merge(&moments_of(second)?)))
-}
-
-#[pyfunction]
-pub fn statistics(of: Parts) -> PyResult<[f64; 5]> {
-    moments_of(of).map(|own| [own.mean(), own.variance(), own.std_error(), own.skewness(), own.kurtosis()])
-}
-
-#[pyfunction]
-pub fn blocks() -> [&'static str; 3] {
-    [rooflight::blocks::CUDA, rooflight::blocks::WGSL, rooflight::blocks::WGSL_SUBGROUPS]
 }

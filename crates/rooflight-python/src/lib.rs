@@ -1,12 +1,14 @@
 //! `rooflight._core`: one function per family of ops, on NumPy arrays, PyTorch tensors and DLPack producers.
 //! The public names, defaults and docstrings are in `python/rooflight`.
 
+mod arguments;
 mod array;
 mod call;
 mod devices;
 mod dlpack;
 mod errors;
 mod fuse;
+mod moments;
 mod ndarray;
 mod ops;
 mod paths;
@@ -19,7 +21,8 @@ mod _core {
     #[pymodule_export]
     use crate::{
         devices::devices,
-        fuse::{blocks, fused, merge_moments, statistics},
+        fuse::fused,
+        moments::{merge_moments, statistics},
         ops::{
             added_norm, astype, binary, clip, glu, norm, powi, random, reduce, rope, rope_qk, sample, scan,
             select, softmax, unary,
@@ -31,6 +34,11 @@ mod _core {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "it is Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyo3::pyfunction]
+    fn blocks() -> [&'static str; 3] {
+        [rooflight::blocks::CUDA, rooflight::blocks::WGSL, rooflight::blocks::WGSL_SUBGROUPS]
+    }
 
     #[pymodule_init]
     fn start(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {

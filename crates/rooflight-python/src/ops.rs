@@ -3,11 +3,11 @@
 
 use pyo3::prelude::*;
 use rooflight::{
-    Binary, Cast, Clip, DType, Generator, LayerNorm, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan,
-    Softmax, Unary, Where,
+    Binary, Cast, Clip, DType, LayerNorm, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax,
+    Unary, Where,
 };
 
-use crate::array::{Axes, DTypeArgument};
+use crate::arguments::{Axes, DTypeArgument, bounded};
 use crate::call::{Call, Object, two_outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
@@ -68,14 +68,6 @@ fn with<Op, T>(op: Op, option: Option<T>, set: impl FnOnce(Op, T) -> Op) -> Op {
     }
 }
 
-/// An integer argument that must lie in `T`'s range.
-pub fn bounded<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
-    let Ok(value) = T::try_from(value) else {
-        raise!(PyValueError, "{name} is {value}, which is out of range for a {}", std::any::type_name::<T>());
-    };
-    Ok(value)
-}
-
 #[inline(always)]
 pub fn unary_named(name: &str) -> PyResult<Unary> {
     Ok(
@@ -119,12 +111,7 @@ pub fn random_named(name: &str, words: [i128; 3], generator: &str) -> PyResult<(
         "normal" => (Random::normal(seed), DType::F32),
         other => raise!(PyValueError, "there is no op {other:?}"),
     };
-    let op = op.stream(stream).offset(offset).generator(match generator {
-        "philox" => Generator::Philox,
-        "xorshift32" => Generator::Xorshift32,
-        other => raise!(PyValueError, "generator is {other:?}, expected \"philox\" or \"xorshift32\""),
-    });
-    Ok((op, usual))
+    Ok((op.stream(stream).offset(offset).generator(generator.parse().or_raise()?), usual))
 }
 
 #[pyfunction]
@@ -191,7 +178,8 @@ pub fn clip<'py>(
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let mut call = Call::new(x.py(), &[Some(x), low, high], out)?;
-    let x = call.view("x", x, None)?;
+    let float = call.float_beside(x, &[("low", low), ("high", high)])?;
+    let x = call.view("x", x, float)?;
     let low = low.map(|low| call.operand("low", low)).transpose()?;
     let high = high.map(|high| call.operand("high", high)).transpose()?;
     call.allow_in_place();

@@ -6,12 +6,12 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use rooflight::{Cast, Device, Draw, Expr, Simulation};
 
-use crate::array::DTypeArgument;
+use crate::arguments::{DTypeArgument, bounded};
 use crate::call::{Object, scalar};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
-use crate::fuse::{Op, Parts, parts, replay};
-use crate::ops::bounded;
+use crate::fuse::{Op, replay};
+use crate::moments::{Parts, parts};
 use crate::tensor::Tensor;
 use crate::threads;
 
@@ -23,6 +23,11 @@ type Range = [i128; 3];
 /// What `rooflight.Paths` has traced.
 #[pyclass(frozen)]
 pub struct Paths(rooflight::Paths);
+
+/// `None` is the CPU, as it is for a random fill.
+fn home_of(device: &Object<'_>) -> PyResult<Home> {
+    if device.is_none() { Ok(Home::Cpu) } else { Home::named(device) }
+}
 
 fn part(
     (tape, host): &Tapes<'_>,
@@ -90,18 +95,17 @@ impl Paths {
         traced: bool,
     ) -> PyResult<Vec<Object<'py>>> {
         let apart = self.run(range, device, progress, |run, device| {
-            let all = if traced { run.trajectories(device) } else { run.values(device) }?;
+            let mut all = if traced { run.trajectories(device) } else { run.values(device) }?;
             let mut shape = all.shape().to_vec();
             let (results, shape) = (shape.pop().expect("the results are an axis"), &shape);
+            if results == 1 {
+                return all.reshape(shape).map(|()| vec![all]);
+            }
             let one =
                 |result| Cast::to(all.dtype()).run(device, all.view().narrow(-1, result, 1)?.reshape(shape)?);
-            if results == 1 {
-                all.reshape(shape).map(|one| vec![one])
-            } else {
-                (0..results).map(one).collect()
-            }
+            (0..results).map(one).collect()
         })?;
-        let (py, home) = (device.py(), Home::named(device)?);
+        let (py, home) = (device.py(), home_of(device)?);
         let array = |memory| {
             let tensor = Bound::new(py, Tensor::new(home, memory))?.into_any();
             if home == Home::Cpu { tensor.call_method0("numpy") } else { Ok(tensor) }
@@ -122,7 +126,7 @@ impl Paths {
         let (seed, first, count) =
             (bounded("seed", seed)?, bounded("first", first)?, bounded("count", count)?);
         let (py, mut raised) = (device.py(), Ok(()));
-        let device = &Home::named(device)?.device(py, DEFAULT_STREAM)?;
+        let device = &home_of(device)?.device(py, DEFAULT_STREAM)?;
         let report = |share: f64| {
             let tell = |py: Python<'_>| {
                 progress.iter().try_for_each(|progress| progress.call1(py, (share,)).map(drop))

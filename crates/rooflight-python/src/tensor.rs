@@ -189,6 +189,10 @@ impl Tensor {
         encode_home(self.home).map(Into::into)
     }
 
+    fn __bool__(&self) -> PyResult<bool> {
+        raise!(PyTypeError, "a rooflight.Tensor has no truth value; read it with .numpy() first")
+    }
+
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.device_name());
         Ok(format!("rooflight.Tensor(shape={shape}, dtype='{dtype}', device='{device}')"))

@@ -181,6 +181,11 @@ impl Call {
         self
     }
 
+    /// In the first input, or without one in the result.
+    pub fn elements(&self) -> usize {
+        self.inputs.first().map_or(&self.shape, |x| &x.shape).iter().product()
+    }
+
     /// The inputs' values, which depend on nothing but the call.
     pub fn generate(&self) -> Vec<Array> {
         let mut hasher = DefaultHasher::new();

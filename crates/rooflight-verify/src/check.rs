@@ -61,9 +61,14 @@ impl Suite {
             if device.is_cpu() && depth == Depth::Full {
                 cases.extend(fenced(&forced, &format!(" @{path}")));
             }
-            let affordable =
-                cases::up_to(forced_tier, &forced).into_iter().filter(|case| case.repeats_when_forced());
-            cases.extend(affordable.map(|case| Case { name: format!("{} @{path}", case.name), ..case }));
+            let affordable = cases::up_to(tier, &forced).into_iter().filter(|case| {
+                case.on_every_path || (case.tier <= forced_tier && case.repeats_when_forced())
+            });
+            cases.extend(affordable.map(|case| Case {
+                name: format!("{} @{path}", case.name),
+                tier: case.tier.max(Tier::Quick),
+                ..case
+            }));
         }
         cases.retain(|case| case.name.contains(filter));
         Ok(Self { cases })
@@ -80,13 +85,14 @@ impl Suite {
         self.run_cases(true, workers::cores(), report)
     }
 
-    /// Keeps one of `parts` shares of the cases. Neighbours stay together, since they tend to need the same kernels.
+    /// Keeps the cases that reach every kernel, and one of `parts` shares of the rest. Neighbours stay together, since
+    /// they tend to need the same kernels.
     pub fn share(self, part: usize, parts: usize) -> Self {
         const NEIGHBOURS: usize = 8;
         let numbered = self.cases.into_iter().enumerate();
         Self {
             cases: numbered
-                .filter(|(number, _)| number / NEIGHBOURS % parts == part)
+                .filter(|(number, case)| case.tier == Tier::Core || number / NEIGHBOURS % parts == part)
                 .map(|(_, case)| case)
                 .collect(),
         }

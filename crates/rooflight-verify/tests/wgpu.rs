@@ -1,11 +1,10 @@
-//! The conformance suite on wgpu, and the translation of every shader that it compiles for Metal and DX12.
+//! The conformance suite on wgpu.
 //!
-//! lavapipe takes half an hour to compile the whole suite's shaders. So each of its four set-ups runs the quick
-//! suite, and its own twelfth of the full one.
+//! lavapipe takes half an hour to compile the whole suite's shaders. So each of its four set-ups runs the cases that
+//! reach every kernel, those of stalled scans, and its own quarter of the quick suite.
 #![cfg(feature = "wgpu")]
 
 mod required;
-mod translation;
 
 use std::process::Command;
 
@@ -14,20 +13,10 @@ use rooflight_verify::check::{Depth, Suite};
 
 const WIDTH: &str = "LP_NATIVE_VECTOR_WIDTH";
 
-fn conforms_and_translates(device: &Device, suites: impl IntoIterator<Item = Suite>) {
-    for suite in suites {
-        let summary = suite.run(|case, outcome| outcome.report(case));
-        assert!(summary.failures().is_empty(), "{summary}");
-        println!("{}: {summary}", device.description());
-    }
-    let mut count = 0;
-    for shader in testing::wgpu_shaders(device) {
-        let (variant, module) = shader.unwrap();
-        assert_eq!(translation::check(&module), Ok(()), "{variant}");
-        count += 1;
-    }
-    assert!(count > 100, "the suite compiled only {count} shaders");
-    println!("{count} shaders translated");
+fn conforms(device: &Device, suite: Suite) {
+    let summary = suite.run(|case, outcome| outcome.report(case));
+    assert!(summary.failures().is_empty(), "{summary}");
+    println!("{}: {summary}", device.description());
 }
 
 fn adapters() -> impl Iterator<Item = Device> {
@@ -39,7 +28,7 @@ fn adapters() -> impl Iterator<Item = Device> {
 #[test]
 fn hardware() {
     for device in adapters().filter(|device| !testing::wgpu_traits(device).unwrap().software) {
-        conforms_and_translates(&device, [Suite::new(&device, Depth::Full, "").unwrap()]);
+        conforms(&device, Suite::new(&device, Depth::Full, "").unwrap());
     }
 }
 
@@ -65,8 +54,8 @@ fn lavapipe(test: &str, share: usize, lanes: usize, subgroups: bool) {
         let mut paths = testing::forced_paths(&device).unwrap().into_iter();
         device = paths.find(|(path, _)| *path == "no-subgroups").unwrap().1;
     }
-    let [quick, full] = [Depth::Quick, Depth::Full].map(|depth| Suite::new(&device, depth, "").unwrap());
-    conforms_and_translates(&device, [quick, full.share(share, 12)]);
+    conforms(&device, Suite::new(&device, Depth::Quick, "").unwrap().share(share, 4));
+    conforms(&device, Suite::new(&device, Depth::Quick, "@stalled").unwrap());
 }
 
 #[test]
@@ -87,23 +76,4 @@ fn lavapipe_16_lanes() {
 #[test]
 fn lavapipe_without_subgroups() {
     lavapipe("lavapipe_without_subgroups", 3, 8, false);
-}
-
-#[test]
-fn the_traps_of_metal_are_caught() {
-    let verdict = |result: &str| {
-        let source = format!(
-            "@group(0) @binding(0) var<storage, read_write> word: u32;
-             @compute @workgroup_size(64) fn main() {{ let x = bitcast<f32>(word); word = u32({result}); }}"
-        );
-        translation::check(&naga::front::wgsl::parse_str(&source).unwrap())
-    };
-    assert_eq!(verdict("subgroupAdd(word) + u32(x < 1.0)"), Ok(()));
-    assert_eq!(verdict("subgroupAdd(u64(word))").unwrap_err(), "main has a 64-bit subgroup operation");
-    assert_eq!(
-        verdict("subgroupShuffleXor(i64(word), 1u)").unwrap_err(),
-        "main has a 64-bit subgroup operation"
-    );
-    assert_eq!(verdict("x != x").unwrap_err(), "main has a NaN test by comparison");
-    assert_eq!(verdict("!(x <= x)").unwrap_err(), "main has a NaN test by comparison");
 }

@@ -40,7 +40,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let context = CudaContext::new(0)?;
     let (stream, kernel) =
         (context.default_stream(), context.load_module(compile()?)?.load_function("walk")?);
-    let addresses = [&mut places, &mut rounded, &mut totals].map(|tensor| tensor.view_mut().as_ptr().addr());
+    let addresses =
+        [&mut places, &mut rounded, &mut totals].map(|tensor| tensor.view_mut().as_mut_ptr().addr());
     let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (STEPS as u32, 1, 1), shared_mem_bytes: 0 };
     let mut launch = stream.launch_builder(&kernel);
     // SAFETY: these are the kernel's arguments, and the tensors have room for what it writes.

@@ -40,6 +40,9 @@ impl fmt::Display for Place {
 /// A plan is valid and not empty: back ends check nothing again. Every element that it addresses is in this back
 /// end's memory and aligned to its size. The output overlaps neither itself nor an input, unless it is that very
 /// input, element for element. It may be uninitialised, and a kernel writes all of it or, on an error, none.
+///
+/// Tensors in one imported wgpu buffer may overlap after all. That spoils only values, since no shader
+/// takes an address from them unchecked.
 pub(crate) trait Backend: Any + Send + Sync {
     /// The hardware, for people to read.
     fn description(&self) -> String;
@@ -48,7 +51,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<*mut u8>;
 
     /// # Safety
-    /// `address` came from `allocate(bytes)`, and no later call uses it.
+    /// `address` came from `allocate(bytes)` or from an import of that size, and no later call uses it.
     unsafe fn free(&self, address: *mut u8, bytes: usize);
 
     /// # Safety

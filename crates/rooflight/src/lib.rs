@@ -20,6 +20,12 @@
 //! Softmax::new().causal(true).run_in_place(&Device::cpu(), rows)?;
 //! # Ok::<(), rooflight::Error>(())
 //! ```
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `cuda`, `wgpu` | Those back ends. Both are on by default, and the CPU's is always there |
+//! | `wgpu-31` | `Device::from_wgpu_31` and tensors in an application's own buffers, for that version of wgpu |
+//! | `rand_core-0_10` | `Philox`, a generator of that version of rand_core |
 
 mod backend;
 pub mod blocks;

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use crate::DType;
 use crate::error::{Result, ensure, error};
 
-/// A number that takes the type its op computes in. Make one with `From`, from any element type.
+/// A number that takes the type its op computes in. Make one with `From`, from any element type or `usize`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scalar(Number);
 
@@ -80,3 +80,9 @@ macro_rules! scalars {
 scalars!(Bool: bool);
 scalars!(Integer: u8, i8, u16, i16, u32, i32, u64, i64);
 scalars!(Float: f16, bf16, f32, f64);
+
+impl From<usize> for Scalar {
+    fn from(value: usize) -> Self {
+        (value as u64).into()
+    }
+}

@@ -85,6 +85,11 @@ impl Tensor {
         unsafe { self.download() }
     }
 
+    /// Waits for its own device, and copies it through the host to `device`.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        Self::from_bytes(device, &self.to_bytes()?, self.dtype(), self.shape())
+    }
+
     /// # Safety
     /// `T` is the element type, or `u8`.
     unsafe fn download<T>(&self) -> Result<Vec<T>> {
@@ -134,10 +139,10 @@ impl Tensor {
         self.region.shape()
     }
 
-    /// The same elements, in the same order, under another shape.
-    pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
+    /// Gives the same elements, in the same order, another shape. An error leaves it as it was.
+    pub fn reshape(&mut self, shape: &[usize]) -> Result<()> {
         (self.region.layout, _) = self.region.layout.reshape(shape)?;
-        Ok(self)
+        Ok(())
     }
 
     /// Borrows all of it for reading.
@@ -173,7 +178,7 @@ impl Tensor {
 impl Drop for Tensor {
     fn drop(&mut self) {
         if self.bytes() > 0 {
-            // SAFETY: this back end allocated the address with this size, and no view outlives the tensor.
+            // SAFETY: this back end gave out the address with this size, and no view outlives the tensor.
             unsafe { self.device.backend().free(self.region.origin.address, self.bytes()) };
         }
     }

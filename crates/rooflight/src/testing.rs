@@ -140,9 +140,7 @@ pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
         && (from.device().place(), from.bytes()) == (to.device().place(), to.bytes())
     {
         // SAFETY: both tensors hold that many bytes on this GPU, and `to` is borrowed for writing.
-        return unsafe {
-            cuda.driver_copy(from.view().as_ptr(), to.view().as_ptr().cast_mut(), from.bytes())
-        };
+        return unsafe { cuda.driver_copy(from.view().as_ptr(), to.view_mut().as_mut_ptr(), from.bytes()) };
     }
     #[cfg(feature = "wgpu")]
     if let Some(wgpu) = from.device().downcast::<Wgpu>()

@@ -143,12 +143,19 @@ impl<'a> ViewMut<'a> {
     /// # Safety
     /// - Every element of `layout` lies in one allocation of that device, and is initialised before it is read.
     /// - The allocation lives for `'a`, and until the device has finished the ops that use the view.
-    /// - Nothing else reads or writes the elements meanwhile, with one exception: in a call of an op that can
-    ///   run in place, an elementwise input, `x` or `residual`, or the `q` or `k` whose result this is, may have
-    ///   the same address, layout and element size.
+    /// - Nothing else reads or writes the elements meanwhile, except that these inputs of the call that writes the
+    ///   view may have the very same address, layout and element size:
+    ///   - any input of an elementwise op;
+    ///   - the `x` of a scan, a softmax, a norm or a rope, and a norm's `residual`;
+    ///   - the `q` or the `k` whose result this is.
     #[inline]
     pub unsafe fn from_ptr(device: &Device, first: *mut u8, dtype: DType, layout: Layout) -> Result<Self> {
         Self::checked(Region::new(device.place(), first, dtype, layout)?)
+    }
+
+    /// As [`as_ptr`](Self::as_ptr), for your own kernel to write through.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.0.origin.address
     }
 
     /// Borrows it for reading.

@@ -22,6 +22,26 @@ fn data_comes_back_as_it_went() -> Result<()> {
 }
 
 #[test]
+fn a_tensor_moves_between_devices() -> Result<()> {
+    let x = Tensor::from_slice(&Device::cpu(), &[1u8, 2, 3], &[3, 1])?;
+    for device in Device::all() {
+        let moved = x.to_device(&device)?;
+        assert_eq!(moved.device().to_string(), device.to_string());
+        assert_eq!((moved.shape(), moved.to_vec::<u8>()?), (&[3, 1][..], vec![1, 2, 3]));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wrong_reshape_loses_nothing() -> Result<()> {
+    let mut x = Tensor::from_slice(&Device::cpu(), &[1u8, 2, 3, 4], &[4])?;
+    assert_eq!(message(x.reshape(&[3])), "cannot reshape [4] to [3]");
+    x.reshape(&[2, 2])?;
+    assert_eq!((x.shape(), x.to_vec::<u8>()?), (&[2, 2][..], vec![1, 2, 3, 4]));
+    Ok(())
+}
+
+#[test]
 fn any_byte_reads_back_as_a_valid_bool() -> Result<()> {
     let x = Tensor::from_bytes(&Device::cpu(), &[0, 1, 2, 255], DType::Bool, &[4])?;
     assert_eq!(x.to_vec::<bool>()?, [false, true, true, true]);

@@ -80,6 +80,11 @@ impl Arguments {
         self.text(name).map(|text| parse(name, text)).transpose()
     }
 
+    /// As [`optional`](Self::optional), for a parameter that defaults to `None`.
+    pub fn or_none<T: Value>(&self, name: &str) -> Result<Option<T>> {
+        self.unless_none(name).map(|text| parse(name, text)).transpose()
+    }
+
     pub fn required<T: Value>(&self, name: &str) -> Result<T> {
         self.optional(name)?.with_context(|| format!("{} is required: {}", flag(name), T::EXPECTED))
     }
@@ -121,6 +126,7 @@ values! {
     usize => "an integer of 0 or more",
     u64 => "an integer from 0 to 2^64 - 1",
     rooflight::Activation => "silu, gelu, gelu_tanh or sigmoid",
+    rooflight::Generator => "philox or xorshift32",
     rooflight::DType => "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64",
 }
 

@@ -34,7 +34,7 @@ const OPTIONS: &[(&str, Option<&str>, &str)] = &[
     ("positions", Some("INPUT"), "Each token's row in the tables"),
     ("seq_axis", Some("AXIS"), "The axis of the tokens [default: -2]"),
     ("shape", Some("SHAPE"), "The shape to fill, as 2,3"),
-    ("seed", Some("N"), "The seed, which a random fill and sample require"),
+    ("seed", Some("N"), "The seed, which a fill and sample require; for sample it may be an INPUT"),
     ("stream", Some("N"), "Which of the seed's streams to draw from [default: 0]"),
     (
         "offset",

@@ -226,13 +226,29 @@ impl<'a, 'py> Call<'a, 'py> {
         object.map(|object| self.view(name, object, None)).transpose()
     }
 
-    /// Two inputs of floats. A list takes the dtype of an array before it.
-    pub fn two_of_floats(&mut self, inputs: [(&str, &Object<'py>); 2]) -> PyResult<[View<'static>; 2]> {
-        let first = self.floats(inputs[0].0, inputs[0].1)?;
-        Ok([
-            first,
-            self.view(inputs[1].0, inputs[1].1, Some(first.dtype()).filter(|dtype| dtype.is_float()))?,
-        ])
+    /// Where `object` is a list, the float dtype that it should take from the others: an array's, or else a list's.
+    #[inline(always)]
+    pub fn float_beside(
+        &mut self,
+        object: &Object<'py>,
+        others: &[(&str, Option<&Object<'py>>)],
+    ) -> PyResult<Option<DType>> {
+        let mut float = None;
+        for &(name, other) in if is_list(object) { others } else { &[] } {
+            let Some(other) = other else { continue };
+            if scalar(other)?.is_none() {
+                let own = Some(self.borrow(name, other, None)?.dtype).filter(|dtype| dtype.is_float());
+                float = if is_list(other) { float.or(own) } else { own.or(float) };
+            }
+        }
+        Ok(float)
+    }
+
+    /// Two inputs of floats, of which either may be a list.
+    pub fn two_of_floats(&mut self, [a, b]: [(&str, &Object<'py>); 2]) -> PyResult<[View<'static>; 2]> {
+        let float = self.float_beside(a.1, &[(b.0, Some(b.1))])?.or(Some(DType::F64));
+        let first = self.view(a.0, a.1, float)?;
+        Ok([first, self.view(b.0, b.1, Some(first.dtype()).filter(|dtype| dtype.is_float()))?])
     }
 
     /// An input or a scalar. A list takes the float dtype of the input before it.
@@ -261,12 +277,14 @@ impl<'a, 'py> Call<'a, 'py> {
     /// Two operands that must agree, of which either may be a list.
     #[inline(always)]
     pub fn pair(&mut self, a: &Object<'py>, b: &Object<'py>) -> PyResult<[Operand<'static>; 2]> {
-        if a.is_instance_of::<PyList>() || a.is_instance_of::<PyTuple>() {
-            let b = self.operand("b", b)?;
-            return Ok([self.operand("a", a)?, b]);
-        }
-        Ok([self.operand("a", a)?, self.operand("b", b)?])
+        let float = self.float_beside(a, &[("b", Some(b))])?;
+        Ok([self.operand_of("a", a, float)?, self.operand("b", b)?])
     }
+}
+
+#[inline(always)]
+fn is_list(object: &Object<'_>) -> bool {
+    object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>()
 }
 
 /// A number of Python's or NumPy's.

@@ -108,7 +108,7 @@ impl<'a, 'py> Call<'a, 'py> {
     /// As [`finish`](Self::finish), for an op with two results.
     pub fn finish_two(
         &self,
-        results_of: impl FnOnce(&Device) -> rooflight::Result<[(DType, Layout); 2]>,
+        results_of: impl FnOnce(&Device) -> rooflight::Result<((DType, Layout), (DType, Layout))>,
         work: impl FnOnce(&Device, ViewMut<'_>, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<(Object<'py>, Object<'py>)> {
         if let [first, second] = &self.outs[..] {
@@ -120,7 +120,7 @@ impl<'a, 'py> Call<'a, 'py> {
             first.hand_back().and(second.hand_back())?;
             return Ok((first.object.clone(), second.object.clone()));
         }
-        let [first, second] = results_of(&self.device).or_raise()?;
+        let (first, second) = results_of(&self.device).or_raise()?;
         let ((first, a), (second, b)) = (self.empty(first.0, first.1)?, self.empty(second.0, second.1)?);
         self.run(a.layout().len(), |device| work(device, a, b))?;
         Ok((self.deliver(first)?, self.deliver(second)?))

@@ -18,7 +18,7 @@ fn affine(turn: usize, dtype: DType, len: usize) -> (Norm, Option<Input>, Option
     (norm, (turn % 5 != 4).then(|| tensor(dtype, &[len])), (turn % 4 == 1).then(|| tensor(F32, &[len])))
 }
 
-fn added(turn: usize, terms: Input) -> Call {
+pub fn added(turn: usize, terms: Input) -> Call {
     let (norm, weight, bias) = affine(turn, terms.dtype, terms.shape[terms.shape.len() - 1]);
     norm.added(terms, weight, bias, turn % 3 != 2)
 }
@@ -37,6 +37,11 @@ pub fn add(cases: &mut Cases) {
     for (turn, [rows, len]) in [[6, 30_001], [1000, 37]].into_iter().enumerate() {
         let call = added(2 - turn, tensor(F32, &[2, rows, len]).arranged(Transposed));
         cases.add(Tier::Quick, call.in_form(FORMS[1]));
+    }
+
+    cases.group("norm", "200-repeats");
+    for (turn, [rows, len]) in [[5, 3001], [2, 150_001]].into_iter().enumerate() {
+        cases.add_repeats(added(turn, tensor(F32, &[2, rows, len])), false);
     }
 
     cases.group("norm", "added-lengths");

@@ -14,7 +14,7 @@ use crate::failure::{Failure, Verdict};
 use crate::{limits, workers};
 
 const THREADS: usize = 16;
-/// Less than the smallest leak of each call would come to.
+/// About 4 bytes for each of a million calls.
 const GROWTH_BYTES: usize = 4 << 20;
 const LONGEST: usize = 4096;
 /// Five ops of a step work along a line of tokens. As its length doubles, each may take two new cuts, whole and ragged.
@@ -94,7 +94,12 @@ fn decoding(device: &Device) -> Verdict {
 }
 
 fn flat_memory(device: &Device, calls: usize) -> Verdict {
+    let long = Tensor::zeros(device, F32, &[70_000])?;
     let run = |calls: usize| -> Result<[usize; 2]> {
+        // These take scratch.
+        for _ in 0..calls / 100 {
+            Reduce::sum().run(device, &Scan::sum().run(device, &long)?)?;
+        }
         decode(device, std::iter::repeat_n(70, calls / STEP_CALLS))?;
         Ok([workers::resident_memory(), usize::MAX - testing::free_memory(device)?.unwrap_or(0)])
     };

@@ -8,9 +8,11 @@ use rooflight::{
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
+use crate::call::tensor;
 use crate::failure::{Failure, Verdict};
 use crate::guarded::Guarded;
 use crate::limits;
+use crate::ops::reduce::SUM;
 use crate::placement::Arrangement::Dense;
 
 const DTYPE: ErrorKind = ErrorKind::DType;
@@ -296,7 +298,8 @@ pub fn add(cases: &mut Cases) {
     cases.group("errors", "devices");
     cases.script(Tier::Quick, "out of memory", |trial| {
         let attempt: Attempt = |i, _| Tensor::zeros(i.0, F32, &[1 << 55]).map(drop);
-        trial.judge(|| refused(trial, "fill: ", ErrorKind::OutOfMemory, attempt))
+        trial.judge(|| refused(trial, "fill: ", ErrorKind::OutOfMemory, attempt))?;
+        trial.check(&SUM.over_all().of(tensor(F32, &[70_000]))).map(drop)
     });
     if limits::is_wgpu(&cases.device) {
         cases.script(Tier::Quick, "f64", |trial| {

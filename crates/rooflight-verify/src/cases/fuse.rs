@@ -256,7 +256,7 @@ fn reductions(cases: &mut Cases) {
     let long = squares(tensor(F32, &[1, 1_500_000]));
     cases
         .script(Tier::Full, format!("run to run, {long}"), move |trial| repeatable::run_to_run(trial, &long));
-    cases.add_repeats(squares(tensor(F32, &[3, 150_001])));
+    cases.add_repeats(squares(tensor(F32, &[3, 150_001])), false);
     cases.script(Tier::Quick, "new scalars compile nothing", compiles_once).counts_kernels = true;
 }
 

@@ -9,7 +9,7 @@ use rooflight::{
 use super::hard::ends_with;
 use super::{Cases, INF, Tier, paths};
 use crate::array::Array;
-use crate::failure::Verdict;
+use crate::failure::{Failure, Verdict};
 use crate::limits;
 use crate::ops::paths::Simulation;
 use crate::ops::random::Distribution::Uniform;
@@ -32,7 +32,7 @@ pub fn add(cases: &mut Cases) {
         ("map, reduce and fuse u8", LEN, map_and_reduce),
         ("cumsum u8", LEN, scans),
         ("rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
-        ("sum, mean and cumsum f32", WRAP, long_float_sums),
+        ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
     for (name, bytes, body) in table {
         cases.script(Tier::Full, name, move |trial| body(trial.device)).alone = Some(bytes);
@@ -156,6 +156,10 @@ fn long_float_sums(device: &Device) -> Verdict {
     let repeated = x.view().narrow(0, 0, 1 << 20)?.broadcast_to(&[4097, 1 << 20])?;
     probe("sum", &Reduce::sum().run(device, repeated)?, &[(0, tenth * (WRAP + (1 << 20)) as f64)])?;
     probe("mean", &Reduce::mean().run(device, repeated)?, &[(0, tenth)])?;
+    let moments = Expr::from(repeated).moments(device)?;
+    if (moments.count(), moments.mean()) != ((WRAP + (1 << 20)) as u64, tenth) {
+        return Err(Failure::Mismatch(format!("the moments are {moments:?}")));
+    }
     Scan::sum().run_in_place(device, &mut x)?;
     probe("cumsum", &x, &[1 << 24, 700_000_001, WRAP / 4].map(|count| (count - 1, tenth * count as f64)))
 }

@@ -70,6 +70,8 @@ pub struct Case {
     pub fence: Option<Fence>,
     /// Whether it is one call of modest size.
     pub cheap: bool,
+    /// Whether each path that a device can be forced onto runs it too, whatever its tier.
+    pub on_every_path: bool,
     pub body: Body,
 }
 
@@ -133,6 +135,7 @@ impl Cases {
             counts_kernels: false,
             fence: None,
             cheap: false,
+            on_every_path: false,
             body: Box::new(body),
         });
         self.list.last_mut().expect("one was just added")
@@ -152,7 +155,7 @@ impl Cases {
         if let Some(twin) = limits::without_f64(&self.device, &call) {
             self.add_with(tier, &format!("{suffix}, for f64"), twin);
         }
-        let elements: usize = call.inputs.first().map_or(&call.shape, |x| &x.shape).iter().product();
+        let elements = call.elements();
         self.script(tier, format!("{call}{suffix}"), move |trial| trial.check_then(&call, |_| Ok(())))
             .cheap = elements < 1 << 17;
     }

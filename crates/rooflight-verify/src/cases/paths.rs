@@ -6,9 +6,11 @@ use rayon::ThreadPoolBuilder;
 use rooflight::DType::{F32, F64};
 use rooflight::{ErrorKind, Expr, Moments};
 
+use super::repeatable::REPEATS;
 use super::{Cases, Tier, Trial, nth};
 use crate::array::Array;
 use crate::call::Form;
+use crate::data::Noise;
 use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
 use crate::limits;
@@ -96,6 +98,23 @@ pub fn add(cases: &mut Cases) {
     }
     cases.add(Tier::Full, Simulation { steps: 2, count: 300_001, ..SMALL }.call());
 
+    cases.group("paths", "property");
+    for dice in &mut (0..if cases.device.is_cpu() { 200 } else { 12 }).map(Noise).collect::<Vec<_>>() {
+        let run = Simulation {
+            model: dice.pick(&[BROWNIAN, JUMPS, MEMORY]),
+            dtype: dice.pick(&[F32, F64]),
+            steps: dice.below(12),
+            seed: dice.word(),
+            first: dice.word() >> (1 + dice.below(63)),
+            count: dice.below(2000),
+            traced: dice.one_in(2),
+        };
+        cases.add(Tier::Full, run.call());
+    }
+
+    cases.group("paths", "200-repeats");
+    cases.script(Tier::Full, "of moments", repeated_moments).on_every_path = true;
+
     cases.group("paths", "moments");
     let sizes = [(9, 5000), (1, 1), (3, 1_200_001), (MANY_STEPS, 300)];
     for (turn, (steps, count)) in sizes.into_iter().enumerate() {
@@ -149,6 +168,22 @@ fn in_any_split(trial: &Trial<'_>, run: Simulation) -> Verdict {
     })
 }
 
+/// Those of a simulation and of an expression, which both merge across blocks.
+fn repeated_moments(trial: &Trial<'_>) -> Verdict {
+    const COUNT: usize = 30_001;
+    let (paths, draws) = (SMALL.paths(), Expr::random(rooflight::Random::normal(1), F32, &[COUNT]));
+    let run = || -> Verdict<_> {
+        Ok((paths.simulate(0, COUNT as u64).moments(trial.device)?, draws.moments(trial.device)?))
+    };
+    let first = run()?;
+    trial.judge(|| {
+        (0..REPEATS).try_for_each(|_| match run()? {
+            again if again == first => Ok(()),
+            again => Err(Failure::Mismatch(format!("got {first:?}, and then {again:?}"))),
+        })
+    })
+}
+
 fn progress(trial: &Trial<'_>) -> Verdict {
     let (paths, mut shares) = (Simulation { steps: MANY_STEPS, ..SMALL }.paths(), Vec::new());
     let note = |share| {
@@ -157,6 +192,10 @@ fn progress(trial: &Trial<'_>) -> Verdict {
     };
     paths.simulate(0, 40).progress(note).moments(trial.device)?;
     let endless = paths.simulate(0, u64::MAX).progress(|_| ControlFlow::Break(())).moments(trial.device);
+    let at_the_end = SMALL.paths().simulate(0, 40).progress(|_| ControlFlow::Break(())).moments(trial.device);
+    if !at_the_end.as_ref().is_err_and(|error| error.to_string().ends_with("after 40 of 40 paths")) {
+        return Err(Failure::Mismatch(format!("an interruption at the end gave {at_the_end:?}")));
+    }
     let rising = shares.len() > 1 && shares.is_sorted_by(|a, b| a < b) && shares.last() == Some(&1.0);
     match endless {
         Err(error) if error.kind() == ErrorKind::Interrupted && rising => Ok(()),

@@ -5,7 +5,7 @@ use rooflight::ErrorKind;
 use rooflight::Generator::{Philox, Xorshift32};
 
 use super::lines::Family;
-use super::{Cases, FLOATS, Tier, Trial, fuse, norm, reduce, sample, scan, softmax};
+use super::{Cases, FLOATS, Tier, Trial, added, fuse, norm, reduce, sample, scan, softmax};
 use crate::call::{Call, Form, Input, tensor};
 use crate::data::{Data, Noise};
 use crate::failure::{Failure, Verdict};
@@ -20,7 +20,7 @@ use crate::placement::Arrangement::{self, Dense, Drawn};
 
 type Draw = fn(&mut Noise) -> Call;
 
-const FAMILIES: [(&str, Draw); 11] = [
+const FAMILIES: [(&str, Draw); 12] = [
     ("map", elementwise),
     ("reduce", |dice| along_an_axis(dice, &reduce::FAMILY)),
     ("reduce", over_axes),
@@ -32,6 +32,7 @@ const FAMILIES: [(&str, Draw); 11] = [
     ("sample", sampling),
     ("fuse", |dice| fused(dice, false)),
     ("fuse", |dice| fused(dice, true)),
+    ("norm", with_residual),
 ];
 
 pub fn add(cases: &mut Cases) {
@@ -93,6 +94,11 @@ fn along_an_axis(dice: &mut Noise, family: &Family) -> Call {
     let rank = x.shape.len();
     let axis = if family.any_axis { dice.below(2 * rank) as isize - rank as isize } else { -1 };
     (family.variant)(dice.below(1 << 16), x, axis)
+}
+
+fn with_residual(dice: &mut Noise) -> Call {
+    let shape: Vec<_> = [2].into_iter().chain(shape(dice, 1)).take(rooflight::MAX_RANK).collect();
+    added::added(dice.below(60), tensor(dice.pick(&FLOATS), &shape))
 }
 
 fn some_axes(dice: &mut Noise, shape: &[usize]) -> Vec<isize> {

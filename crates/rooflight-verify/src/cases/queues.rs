@@ -1,5 +1,7 @@
 //! Calls that follow one another with no wait between, and calls replayed from a graph.
 
+use std::ops::Range;
+
 use rooflight::DType::{BF16, Bool, F32, I32};
 use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
@@ -18,7 +20,7 @@ use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
 use crate::ops::rope::ROPE;
 use crate::ops::scan::Scan;
-use crate::ops::softmax::SOFTMAX;
+use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::resident::Resident;
 
 pub fn add(cases: &mut Cases) {
@@ -28,11 +30,14 @@ pub fn add(cases: &mut Cases) {
         (0..5000).try_for_each(|_| Binary::add().run_in_place(trial.device, &mut x, 1))?;
         trial.judge(|| ends_with(&Array::of_tensor(&x)?, &[5000.0; 3]))
     });
-    cases.script(Tier::Quick, "scans and sums that share scratch", |trial| shared_scratch(trial, 24));
-    cases.script(Tier::Full, "many scans and sums that share scratch", |trial| shared_scratch(trial, 300));
+    cases.script(Tier::Quick, "scans and sums that share scratch", |trial| shared_scratch(trial, 0..24));
+    cases.script(Tier::Full, "many scans and sums that share scratch", |trial| shared_scratch(trial, 0..300));
 
     #[cfg(feature = "cuda")]
     foreign_streams(cases);
+
+    cases.group("queue", "200-repeats");
+    of_each_family().into_iter().for_each(|call| cases.add_repeats(call, false));
 
     cases.group("queue", "graph");
     for (turn, call) in of_each_family().into_iter().enumerate() {
@@ -42,7 +47,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// Those that can use scratch are long enough to.
-pub fn of_each_family() -> [Call; 14] {
+pub fn of_each_family() -> [Call; 15] {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
     [
         Scan::along(Sum, -1).of(long(F32)),
@@ -59,6 +64,7 @@ pub fn of_each_family() -> [Call; 14] {
         sample::OPTIONS[1].of(tensor(F32, &[2, 128_256])),
         fuse::COUNTED.giving(Bool, &[2, 600_000]).reduced(SUM.over(&[1]), [long(F32), long(F32)]),
         paths::SMALL.call(),
+        Softmax { axis: 0, ..SOFTMAX }.of(tall()),
     ]
 }
 
@@ -67,36 +73,46 @@ pub fn of_each_family() -> [Call; 14] {
 fn foreign_streams(cases: &mut Cases) {
     let Some(spare) = testing::cuda_spare_stream(&cases.device) else { return };
     cases.group("queue", "foreign-stream");
-    for (name, handle) in
-        [("null", 0), ("legacy", 1), ("per-thread", 2), ("created", spare.expose_provenance())]
-    {
+    let spare = spare.expose_provenance();
+    for (name, handle) in [("null", 0), ("legacy", 1), ("per-thread", 2), ("created", spare)] {
         // compute-sanitizer's racecheck loses track of launches from several threads, and must get through a quick run.
         for (tier, threads) in [(Tier::Quick, 1), (Tier::Full, 4)] {
-            let body = move |trial: &Trial<'_>| {
-                // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
-                let device =
-                    &unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? };
-                let trial = Trial { device, ..*trial };
-                std::thread::scope(|scope| {
-                    let threads: Vec<_> =
-                        (0..threads).map(|_| scope.spawn(|| shared_scratch(&trial, 24))).collect();
-                    threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
-                })
-            };
+            let body = move |trial: &Trial<'_>| on_streams(trial, &vec![handle; threads]);
             cases.script(tier, format_args!("{name}, on {threads} threads"), body).alone = Some(0);
         }
     }
+    cases.script(Tier::Full, "two at once", move |trial| on_streams(trial, &[2, spare])).alone = Some(0);
+}
+
+/// A thread for each handle, with calls of its own, so that scratch that they shared would show.
+#[cfg(feature = "cuda")]
+fn on_streams(trial: &Trial<'_>, handles: &[usize]) -> Verdict {
+    let open = |&handle: &usize| {
+        // SAFETY: these streams never end, and each thread uses and frees only the tensors that it makes.
+        Ok((handle, unsafe { trial.device.on_cuda_stream(std::ptr::with_exposed_provenance_mut(handle))? }))
+    };
+    let devices = handles.iter().map(open).collect::<Verdict<std::collections::HashMap<_, _>>>()?;
+    let work = |thread: usize| {
+        shared_scratch(
+            &Trial { device: &devices[&handles[thread]], ..*trial },
+            24 * thread..24 * (thread + 1),
+        )
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..handles.len()).map(|thread| scope.spawn(move || work(thread))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("a trial does not panic"))
+    })
 }
 
 /// Each call finds in the device's scratch memory whatever calls of other sizes left there.
-fn shared_scratch(trial: &Trial<'_>, count: usize) -> Verdict {
+fn shared_scratch(trial: &Trial<'_>, turns: Range<usize>) -> Verdict {
     let call = |turn: usize| {
         let len = 20_000 + turn * 7919 % 90_000;
         let (shape, axis) = nth(&[([1, len], 1), ([3, len / 2], 1), ([len / 4, 4], 0)], turn);
         let x = tensor(nth(&[I32, F32], turn), &shape);
         if turn % 5 == 4 { SUM.over(&[axis]).of(x) } else { Scan::along(Sum, axis).of(x) }
     };
-    let calls: Vec<_> = (0..count).map(call).collect();
+    let calls: Vec<_> = turns.map(call).collect();
     let mut inputs: Vec<_> = calls.iter().map(Call::generate).collect();
     let queue = |(call, inputs): (_, &mut Vec<_>)| Queued::new(trial.device.into(), call, inputs);
     let queued = calls.iter().zip(&mut inputs).map(queue).collect::<Result<Vec<_>, _>>()?;

@@ -17,7 +17,7 @@ use crate::{limits, resident};
 
 /// Spikes show the order of a sum, and plain values that of the exponentials which spikes would drown.
 const TELLING: [Data; 2] = [Data::Plain, Data::Spikes];
-const REPEATS: usize = 200;
+pub const REPEATS: usize = 200;
 const BATCHES: [usize; 14] = [1, 2, 3, 4, 7, 8, 17, 33, 64, 132, 133, 265, 600, 1000];
 
 pub fn add(cases: &mut Cases, family: &Family) {
@@ -46,26 +46,31 @@ pub fn add(cases: &mut Cases, family: &Family) {
     for (turn, (shape, arrangement)) in rows.into_iter().chain([([6, 90_000], Transposed)]).enumerate() {
         let (op, dtype) = (nth(family.plain, turn), nth(&[F32, F32, BF16], turn));
         cases.group(family.name, "200-repeats");
-        cases.add_repeats(op(tensor(dtype, &shape).arranged(arrangement)));
+        // One row in a block, and one that blocks share.
+        let on_every_path = matches!(shape, [5, _] | [2, _]);
+        cases.add_repeats(op(tensor(dtype, &shape).arranged(arrangement)), on_every_path);
         if arrangement == Ragged {
             cases.group(family.name, "1-to-1000-rows");
-            cases.script(Tier::Full, op(tensor(dtype, &[1, shape[1]])), move |trial| {
-                let mut rows = TELLING.iter().map(|data| data.generate(dtype, &[1, shape[1]], 0));
-                rows.try_for_each(|row| in_any_batch(trial, op, row))
-            });
+            cases
+                .script(Tier::Full, op(tensor(dtype, &[1, shape[1]])), move |trial| {
+                    let mut rows = TELLING.iter().map(|data| data.generate(dtype, &[1, shape[1]], 0));
+                    rows.try_for_each(|row| in_any_batch(trial, op, row))
+                })
+                .on_every_path = on_every_path;
         }
     }
 }
 
 impl Cases {
-    pub fn add_repeats(&mut self, call: Call) {
+    pub fn add_repeats(&mut self, call: Call, on_every_path: bool) {
         // A software adapter would take minutes over each of the larger ones.
-        if limits::is_software(&self.device) && call.inputs[0].shape.iter().product::<usize>() > 1 << 15 {
+        if limits::is_software(&self.device) && call.elements() > 1 << 15 {
             return;
         }
         self.script(Tier::Full, call.to_string(), move |trial| {
             TELLING.iter().try_for_each(|data| repeats(trial, &call, data))
-        });
+        })
+        .on_every_path = on_every_path;
     }
 }
 
@@ -96,7 +101,10 @@ fn launch(device: &Device, call: &Call, values: &[Array]) -> Result<impl Fn() ->
 /// Calls are queued back to back, so that their blocks meet in ever different orders.
 fn repeats(trial: &Trial<'_>, call: &Call, data: &Data) -> Verdict {
     const QUEUED: usize = 20;
-    let values = [data.generate(call.inputs[0].dtype, &call.inputs[0].shape, 0)];
+    let mut values = call.generate();
+    if let Some(x) = values.first_mut() {
+        *x = data.generate(x.dtype, &x.shape, 0);
+    }
     let run = launch(trial.device, call, &values)?;
     let first = Array::of_tensor(&run()?)?;
     for _ in 0..if trial.judging { REPEATS / QUEUED } else { 0 } {

@@ -39,7 +39,7 @@ pub fn add(cases: &mut Cases) {
     }
     cases.group("sample", "200-repeats");
     for shape in [[300, 33], [9, 3001], [2, 128_256]] {
-        cases.add_repeats(OPTIONS[1].of(tensor(F32, &shape).arranged(Ragged)));
+        cases.add_repeats(OPTIONS[1].of(tensor(F32, &shape).arranged(Ragged)), true);
     }
     cases.group("sample", "graph");
     cases.script(Tier::Quick, "an offset in memory", replayed).alone = Some(0);

@@ -38,6 +38,13 @@ pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     chains(cases);
     tall_columns(cases);
+
+    // On wgpu only these look back, and so depend on timing.
+    cases.group("scan", "200-repeats");
+    for len in [30_001, 1_100_000] {
+        cases.add_repeats(Scan::along(Sum, -1).of(tensor(I32, &[1, len])), true);
+        cases.add_repeats(Scan::along(Max, -1).of(tensor(F32, &[1, len])), false);
+    }
     let walks = [([7, 1003], -1), ([2, 70_001], -1), ([3003, 40], 0), ([90, 24], -1)];
 
     cases.group("scan", "dtypes");

@@ -1,21 +1,21 @@
 // rooflight's building blocks for WGSL shaders. All their names start with rl_, and they need no feature.
-// A 64-bit number is a vec2u, low word first.
+// Those that start with rl_detail_ may change. A 64-bit number is a vec2u, low word first.
 
 // ---- Workgroups of one dimension, whose `size` is a power of two up to 256. `thread` is the local invocation index.
 // Every thread must take part, in uniform control flow. The order of the additions is fixed.
 
-var<workgroup> rl_mailboxes: array<vec4f, 256>;
+var<workgroup> rl_detail_mailboxes: array<vec4f, 256>;
 
 // Four sums at once, in every thread.
 fn rl_block_sum4(values: vec4f, thread: u32, size: u32) -> vec4f {
-    rl_mailboxes[thread] = values;
+    rl_detail_mailboxes[thread] = values;
     for (var half = size / 2u; half != 0u; half /= 2u) {
         workgroupBarrier();
         if thread < half {
-            rl_mailboxes[thread] += rl_mailboxes[thread + half];
+            rl_detail_mailboxes[thread] += rl_detail_mailboxes[thread + half];
         }
     }
-    return workgroupUniformLoad(&rl_mailboxes[0]);
+    return workgroupUniformLoad(&rl_detail_mailboxes[0]);
 }
 
 fn rl_block_sum(value: f32, thread: u32, size: u32) -> f32 {
@@ -26,17 +26,17 @@ fn rl_block_sum(value: f32, thread: u32, size: u32) -> f32 {
 fn rl_block_scan(value: f32, thread: u32, size: u32) -> vec2f {
     var running = value;
     for (var distance = 1u; distance != size; distance *= 2u) {
-        rl_mailboxes[thread].x = running;
+        rl_detail_mailboxes[thread].x = running;
         workgroupBarrier();
         if thread >= distance {
-            running = rl_mailboxes[thread - distance].x + running;
+            running = rl_detail_mailboxes[thread - distance].x + running;
         }
         workgroupBarrier();
     }
-    rl_mailboxes[thread].x = running;
+    rl_detail_mailboxes[thread].x = running;
     workgroupBarrier();
-    let before = select(rl_mailboxes[max(thread, 1u) - 1u].x, 0.0, thread == 0u);
-    return vec2f(before, workgroupUniformLoad(&rl_mailboxes[size - 1u]).x);
+    let before = select(rl_detail_mailboxes[max(thread, 1u) - 1u].x, 0.0, thread == 0u);
+    return vec2f(before, workgroupUniformLoad(&rl_detail_mailboxes[size - 1u]).x);
 }
 
 // ---- Random numbers. Word j of a stream is component j % 4 of its block j / 4, as in rooflight's fills.
@@ -46,8 +46,8 @@ fn rl_philox(seed: vec2u, stream: vec2u, block: vec2u) -> vec4u {
     var words = vec4u(block, stream);
     var key = seed;
     for (var turn = 0u; turn < 10u; turn++) {
-        let p = rl_multiply_wide(words.x, 0xd2511f53u);
-        let q = rl_multiply_wide(words.z, 0xcd9e8d57u);
+        let p = rl_detail_multiply_wide(words.x, 0xd2511f53u);
+        let q = rl_detail_multiply_wide(words.z, 0xcd9e8d57u);
         words = vec4u(q.y ^ words.y ^ key.x, q.x, p.y ^ words.w ^ key.y, p.x);
         key += vec2u(0x9e3779b9u, 0xbb67ae85u);
     }
@@ -60,7 +60,7 @@ fn rl_xorshift32_key(seed: vec2u, stream: vec2u) -> vec2u {
 }
 
 // MurmurHash3's 32-bit finaliser.
-fn rl_mix(word: u32) -> u32 {
+fn rl_detail_mix(word: u32) -> u32 {
     var h = (word ^ (word >> 16u)) * 0x85ebca6bu;
     h = (h ^ (h >> 13u)) * 0xc2b2ae35u;
     return h ^ (h >> 16u);
@@ -68,7 +68,7 @@ fn rl_mix(word: u32) -> u32 {
 
 // One block of that stream. It is statistically weak: do not use it for simulations.
 fn rl_xorshift32(key: vec2u, block: vec2u) -> vec4u {
-    var state = max(rl_mix(rl_mix(block.x ^ key.x) ^ block.y ^ key.y), 1u);
+    var state = max(rl_detail_mix(rl_detail_mix(block.x ^ key.x) ^ block.y ^ key.y), 1u);
     var words: vec4u;
     for (var i = 0u; i < 4u; i++) {
         state ^= state << 13u;
@@ -87,7 +87,7 @@ fn rl_uniforms(words: vec4u, digits: u32, open: bool) -> vec4f {
 
 // The sine and the cosine of an angle in turns, of which no more than a few are whole. WGSL promises its own only
 // 11 bits.
-fn rl_around_circle(turns: f32) -> vec2f {
+fn rl_detail_around_circle(turns: f32) -> vec2f {
     let quarters = round(4.0 * turns);
     let x = fma(quarters, -0.25, turns) * 6.283185307;
     let z = x * x;
@@ -106,7 +106,7 @@ fn rl_normal_pair(words: vec2u) -> vec2f {
     let series = gap * fma(gap, fma(gap, fma(gap, 0.5, 2.0 / 3.0), 1.0), 2.0);
     let logarithm = log2(fma(f32(words.x), 0x1p-32f, 0x1p-33f));
     let radius = sqrt(select(logarithm * -1.386294361, series, gap < 0x1p-4f));
-    return radius * rl_around_circle(fma(f32(i32(words.y)), 0x1p-32f, 0x1p-33f));
+    return radius * rl_detail_around_circle(fma(f32(i32(words.y)), 0x1p-32f, 0x1p-33f));
 }
 
 fn rl_normals(words: vec4u) -> vec4f {
@@ -116,7 +116,7 @@ fn rl_normals(words: vec4u) -> vec4f {
 // ---- Numbers.
 
 // x^n by repeated squaring, for any base.
-fn rl_powu(x: f32, n: u32) -> f32 {
+fn rl_detail_powu(x: f32, n: u32) -> f32 {
     var square = x;
     var result = 1.0;
     for (var rest = n; rest != 0u; rest >>= 1u) {
@@ -128,7 +128,7 @@ fn rl_powu(x: f32, n: u32) -> f32 {
 
 // The same for any exponent. Inverting first reaches results that are too small for their reciprocal to exist.
 fn rl_powi(x: f32, n: i32) -> f32 {
-    return rl_powu(select(x, 1.0 / x, n < 0), select(u32(n), 0u - u32(n), n < 0));
+    return rl_detail_powu(select(x, 1.0 / x, n < 0), select(u32(n), 0u - u32(n), n < 0));
 }
 
 // From the bits of an f32 to those of a bf16, in the low half. It rounds to nearest even, and keeps a NaN one.

@@ -26,6 +26,7 @@ mod summary;
 mod tile;
 mod tiling;
 mod tuning;
+mod workspace;
 
 use std::alloc;
 

@@ -1,15 +1,11 @@
 //! The moments of a program's values: sums of powers within a tile, and then merges in a fixed order.
 
-use std::ops::Range;
-use std::sync::OnceLock;
-
 use fearless_simd::prelude::*;
 
 use super::map::{self, Code, Evaluator};
 use super::parallel;
-use super::simd::{Format, Isa, Wide, each_vector, vectorize, with_format};
-use super::summary::Workspace;
-use super::tuning::{MOMENT_PARTS, TILE};
+use super::simd::{Format, Isa, Wide, each_vector, inside, vectorize, with_format};
+use super::tuning::TILE;
 use crate::Moments;
 use crate::plan::{MapPlan, Origin};
 
@@ -17,7 +13,7 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
     let (tiling, program) = (map::tiling(plan), plan.program);
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, |_| false);
     code.prepare_for(isa, tiling.traffic(1));
-    let parts = in_parts(
+    let parts = parallel::in_parts(
         tiling.bundles() * tiling.runs(),
         tiling.traffic(map::cost(program) + 4),
         |numbers, workspace| {
@@ -30,24 +26,6 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
         },
     );
     parts.sum()
-}
-
-/// Shares out ranges that together make `0..count` and depend on nothing else, and gives their results in order.
-pub fn in_parts<T: Send + Sync>(
-    count: usize,
-    traffic: usize,
-    work: impl Fn(Range<usize>, Workspace) -> T + Sync,
-) -> impl Iterator<Item = T> {
-    let size = count.div_ceil(MOMENT_PARTS);
-    let results: Vec<_> = (0..count.div_ceil(size)).map(|_| OnceLock::new()).collect();
-    parallel::for_each(results.len(), traffic, &|parts| {
-        Workspace::with(|workspace| {
-            parts.for_each(|part| {
-                _ = results[part].set(work(part * size..count.min((part + 1) * size), workspace))
-            })
-        })
-    });
-    results.into_iter().filter_map(OnceLock::into_inner)
 }
 
 /// Of `count` dense f32 or f64, which are at least one and no more than a tile.
@@ -76,8 +54,7 @@ pub unsafe fn of_run(isa: Isa, values: Origin, count: usize) -> Moments {
             S::f64s::LEN,
             #[inline(always)]
             |start, count| {
-                let inside = <S::f64s as SimdBase<S>>::Mask::from_bitmask(simd, (1 << count) - 1);
-                let gap = inside
+                let gap = inside::<S, S::f64s>(simd, count)
                     .select(F::load::<S, S::f64s>(simd, values.add(start * F::SIZE), count) - pivot, zero);
                 let square = gap * gap;
                 (first, second) = (first + gap, second + square);

@@ -1,4 +1,4 @@
-//! RMS norm and layer norm: a pass for each line's moments in f64, then one that writes it while it is in cache.
+//! RMS norm and layer norm: a pass for each line's moments, then one that writes it while it is in cache.
 //! A residual is added in a pass before those, which then find the sum in cache too.
 
 use std::ops::Range;
@@ -10,10 +10,11 @@ use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES, measure_row};
 use super::simd::math::power_of_two;
 use super::simd::{At, Floats, Format, Isa, Real, Shape, each_vector, sweep, vectorize, with_format};
 use super::streaming::Stores;
-use super::summary::{FIELDS, Scratch, Summary, Workspace};
+use super::summary::{FIELDS, Summary};
 use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling, is_lone_row};
 use super::tuning::TileLimits;
+use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{NormPlan, OUT, Origin, Residual, Vector, Walk, X};
 

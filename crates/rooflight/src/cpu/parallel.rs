@@ -1,10 +1,12 @@
 //! Shares work among the threads of the current rayon pool.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::helpers::on_threads;
-use super::tuning::{CLAIM_BYTES, PARALLEL_BYTES};
+use super::tuning::{CLAIM_BYTES, MOMENT_PARTS, PARALLEL_BYTES};
+use super::workspace::Workspace;
 
 /// The threads that work of this much traffic deserves.
 #[inline(always)]
@@ -34,4 +36,22 @@ fn share(threads: usize, count: usize, bytes: usize, work: &(dyn Fn(Range<usize>
             work(start..end(start));
         }
     });
+}
+
+/// Shares out ranges that together make `0..count` and depend on nothing else, and gives their results in order.
+pub fn in_parts<T: Send + Sync>(
+    count: usize,
+    traffic: usize,
+    work: impl Fn(Range<usize>, Workspace) -> T + Sync,
+) -> impl Iterator<Item = T> {
+    let size = count.div_ceil(MOMENT_PARTS);
+    let results: Vec<_> = (0..count.div_ceil(size)).map(|_| OnceLock::new()).collect();
+    for_each(results.len(), traffic, &|parts| {
+        Workspace::with(|workspace| {
+            parts.for_each(|part| {
+                _ = results[part].set(work(part * size..count.min((part + 1) * size), workspace))
+            })
+        })
+    });
+    results.into_iter().filter_map(OnceLock::into_inner)
 }

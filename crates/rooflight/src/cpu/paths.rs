@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::map::{Code, Machine};
 use super::simd::Isa;
-use super::summary::Scratch;
 use super::tile::Patch;
 use super::tuning::STRIP_BYTES;
+use super::workspace::Scratch;
 use super::{moments, random};
 use crate::Moments;
 use crate::plan::{Distribution, FIRST_UNIFORM, Model, Origin, PathsPlan, Yield};
@@ -24,7 +24,7 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
     let width = codes.iter().map(Code::strip).min().expect("there are three");
     let traffic = (plan.count * (plan.steps.len() + 1)).saturating_mul(model.cost()) / 2;
     let none = || vec![Moments::default(); model.results.len()];
-    let parts = moments::in_parts(plan.count.div_ceil(width), traffic, |tiles, workspace| {
+    let parts = super::parallel::in_parts(plan.count.div_ceil(width), traffic, |tiles, workspace| {
         let mut memory = Vec::<Strip>::with_capacity(Strips::new(model, std::ptr::null_mut()).count);
         let mut tile = Tile {
             isa,

@@ -5,10 +5,10 @@ use fearless_simd::prelude::*;
 use super::Cpu;
 use super::simd::{At, Floats, Format, Isa, Real, each_vector, vectorize, with_format};
 use super::streaming::Stores;
-use super::summary::{Scratch, Workspace};
 use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
 use super::tuning::{MAX_LINES, TILE};
+use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{Axis, OUT, Origin, RopePlan, X};
 

@@ -1,4 +1,4 @@
-//! Every size that the CPU kernels are tuned by. Those that cut a line decide its order of addition, and so its bits.
+//! The sizes that the CPU kernels share. Those that cut a line decide its order of addition, and so its bits.
 
 use std::time::Duration;
 

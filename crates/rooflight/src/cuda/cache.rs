@@ -57,7 +57,8 @@ impl Entry {
     fn write(&self, path: &Path, cubin: &[u8]) -> io::Result<()> {
         let folder = path.parent().expect("an entry is in a folder");
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        // With a usual file's permissions, so that an image's builder can fill the cache for its users.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
         file.write_all(cubin)?;
         file.write_all(&self.digest(cubin))?;
         file.persist(path)?;
@@ -99,6 +100,15 @@ mod tests {
             assert_eq!(fetch(folder.path(), &["key"], b"second"), b"second");
             assert_eq!(fetch(folder.path(), &["key"], b"third"), b"second");
         }
+    }
+
+    #[test]
+    fn a_cubin_is_as_readable_as_any_new_file() {
+        let folder = tempfile::tempdir().unwrap();
+        fetch(folder.path(), &["key"], b"first");
+        let cubin = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().metadata().unwrap();
+        let usual = fs::File::create(folder.path().join("usual")).unwrap().metadata().unwrap();
+        assert_eq!(cubin.permissions(), usual.permissions());
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! The host's side of kernels whose vectors lie across the lines.
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Constant, Grid};
 use super::params::Params;
 use super::rows::STATE_BYTES;
 use super::scratch::Zone;
-use super::tuning::{Access, Chip, ColumnCut, strides, vector_for_lines};
+use super::tuning::{Chip, ColumnCut, vector_for_lines};
 use crate::Result;
 use crate::plan::{Axis, Origin};
 

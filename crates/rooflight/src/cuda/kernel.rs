@@ -14,6 +14,7 @@ use super::Cuda;
 use super::compile::Source;
 use super::driver::{Gpu, cu, cu_get};
 use super::params::Params;
+use super::rows::STATE_BYTES;
 use super::tuning::{Chip, MAX_THREADS, THREADS};
 use crate::DType;
 use crate::error::{Result, ensure};
@@ -66,7 +67,7 @@ macro_rules! mirrored_enums {
     )*};
 }
 
-mirrored_enums!(super::tuning::Access => "Access::", super::tuning::Team => "Team::", crate::plan::Fold => "");
+mirrored_enums!(super::access::Access => "Access::", super::tuning::Team => "Team::", crate::plan::Fold => "");
 
 /// All that tells one variant of a kernel from another.
 pub trait Key: Clone + Eq + Hash + 'static {
@@ -137,7 +138,7 @@ impl Grid {
         Self { blocks, threads: [THREADS, 1], cluster: None }
     }
 
-    /// Refuses a launch past the hardware's limit, which takes hundreds of billions of elements.
+    /// Refuses a launch past the hardware's limit.
     pub fn check(self) -> Result<Self> {
         let (blocks, limit) = (self.blocks, i32::MAX as usize);
         ensure!(
@@ -230,7 +231,12 @@ fn attributes(cluster: Option<usize>, starts_early: bool) -> ArrayVec<sys::CUlau
 fn source<K: Key>(chip: Chip, key: &K, param_words: usize) -> Source {
     let mut prelude = String::from("#pragma once\n#include \"types.cuh\"\n");
     define("kernel_name", format_args!("rooflight_{}", K::NAME), &mut prelude);
-    for (name, value) in [("param_words", param_words), ("threads", THREADS), ("max_threads", MAX_THREADS)] {
+    for (name, value) in [
+        ("param_words", param_words),
+        ("threads", THREADS),
+        ("max_threads", MAX_THREADS),
+        ("state_bytes", STATE_BYTES),
+    ] {
         value.declare(name, &mut prelude);
     }
     key.declare(&mut prelude);

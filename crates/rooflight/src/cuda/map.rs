@@ -3,10 +3,11 @@
 use arrayvec::ArrayVec;
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::Params;
 use super::program::{self, Expression};
-use super::tuning::{Access, THREADS, strides, vector_for_lines};
+use super::tuning::{THREADS, vector_for_lines};
 use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin};
 use crate::{DType, MAX_RANK, Result};
 

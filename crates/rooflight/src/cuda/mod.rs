@@ -1,5 +1,6 @@
 //! The CUDA back end. Kernels are compiled by NVRTC at their first use, so that building needs no toolkit.
 
+mod access;
 mod cache;
 mod columns;
 mod compile;

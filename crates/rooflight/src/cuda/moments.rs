@@ -3,11 +3,12 @@
 use std::ptr::without_provenance;
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::Params;
 use super::program::{self, Expression};
 use super::scratch::Zone;
-use super::tuning::{Access, THREADS, WARP, strides, tree, vector_for_lines};
+use super::tuning::{THREADS, WARP, tree, vector_for_lines};
 use crate::backend::Backend;
 use crate::plan::{Lines, MapPlan};
 use crate::{Moments, Result};

@@ -1,10 +1,11 @@
 //! RMS norm and layer norm.
 
 use super::Cuda;
+use super::access::Access;
 use super::kernel::kernel;
 use super::params::Params;
 use super::rows::{RowShape, Rows};
-use super::tuning::{Access, RowCut, Team, vector_of};
+use super::tuning::{RowCut, Team, vector_of};
 use crate::plan::{NormPlan, OUT, Residual, Vector, X};
 use crate::{DType, Result};
 

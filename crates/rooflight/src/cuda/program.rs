@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use arrayvec::ArrayVec;
 
+use super::access::Access;
 use super::kernel::{Constant, define};
 use super::params::Params;
-use super::tuning::{Access, vector_of};
+use super::tuning::vector_of;
 use crate::DType;
 use crate::plan::{Drawn, MAX_INPUTS, Node, NodeId, Nodes, Origin, Program, Step, X, needed};
 

@@ -1,10 +1,11 @@
 //! Random fills.
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::Params;
 use super::program::generator;
-use super::tuning::{Access, THREADS, strides, vector_of};
+use super::tuning::{THREADS, vector_of};
 use crate::plan::{Draw, OUT, RandomPlan, Words};
 use crate::{DType, Result};
 

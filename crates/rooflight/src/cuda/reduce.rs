@@ -1,12 +1,13 @@
 //! Reductions.
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::Params;
 use super::program::{self, Expression};
 use super::rows::{RowShape, Rows};
-use super::tuning::{Access, ColumnCut, RowCut, strides, vector_for_rows};
+use super::tuning::{ColumnCut, RowCut, vector_for_rows};
 use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
 

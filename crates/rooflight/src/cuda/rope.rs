@@ -3,9 +3,10 @@
 use arrayvec::ArrayVec;
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::Params;
-use super::tuning::{Access, THREADS, strides, vector_of};
+use super::tuning::{THREADS, vector_of};
 use crate::plan::{Axis, OUT, RopePlan, X};
 use crate::{DType, MAX_RANK, Result};
 

@@ -1,14 +1,15 @@
 //! The host's side of `rows.cuh`.
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Constant, Grid, Key};
 use super::params::{Params, rank};
 use super::scratch::Zone;
-use super::tuning::{Access, Chip, RowCut, Team, WARP, strides, tree};
+use super::tuning::{Chip, RowCut, Team, WARP, tree};
 use crate::Result;
 use crate::plan::{Axis, Origin};
 
-/// The largest state that any kernel merges.
+/// The largest state that a row or a column merges. The kernels assert it.
 pub const STATE_BYTES: usize = 40;
 
 pub struct Rows<'a, const N: usize> {

@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::Cuda;
+use super::access::{Access, strides};
 use super::kernel::{Constant, Grid, kernel};
 use super::params::{Params, rank};
-use super::tuning::{Access, SampleCut, strides, vector_of};
+use super::tuning::{SampleCut, vector_of};
 use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, SamplePlan, X};
 use crate::{DType, Result};
 
@@ -38,6 +39,7 @@ impl Constant for Settings {
             let _ = write!(prelude, " Setting<{stored}, {operand}> {name};");
         }
         let _ = writeln!(prelude, "\nconstexpr u32 FULL_WEIGHT = {FULL_WEIGHT};");
+        SamplePlan::STREAM.declare("stream", prelude);
         let _ = writeln!(prelude, "constexpr f32 LEAST_TEMPERATURE = {LEAST_TEMPERATURE:e};");
     }
 }

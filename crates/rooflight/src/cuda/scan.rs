@@ -1,13 +1,14 @@
 //! Scans.
 
 use super::Cuda;
+use super::access::Access;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
 use super::params::Params;
 use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
-use super::tuning::{Access, Chip, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
+use super::tuning::{Chip, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
 use crate::plan::{Fold, OUT, Origin, ScanPlan, Walk, X};
 use crate::{DType, Result};
 

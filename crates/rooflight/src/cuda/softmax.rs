@@ -1,11 +1,12 @@
 //! Softmax.
 
 use super::Cuda;
+use super::access::Access;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Constant, kernel};
 use super::params::Params;
 use super::rows::{RowShape, Rows};
-use super::tuning::{Access, ColumnCut, RowCut, vector_of};
+use super::tuning::{ColumnCut, RowCut, vector_of};
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
 use crate::{DType, Result};
 

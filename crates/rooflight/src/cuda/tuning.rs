@@ -1,7 +1,7 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
 use crate::DType;
-use crate::plan::{Axis, LaunchBounds, Origin};
+use crate::plan::LaunchBounds;
 
 pub const WARP: usize = 32;
 /// In a block of most kernels.
@@ -10,7 +10,7 @@ pub const THREADS: usize = 256;
 pub const MAX_THREADS: usize = 1024;
 
 /// The widest load.
-const VECTOR_BYTES: usize = 16;
+pub const VECTOR_BYTES: usize = 16;
 /// What a thread holds of a row: half of the registers that it has when a multiprocessor runs 1,024.
 const HELD_BYTES: usize = 128;
 /// In vectors per thread.
@@ -95,43 +95,6 @@ pub fn vector_for_lines(vector: usize, length: usize) -> usize {
 pub fn vector_for_rows(vector: usize, length: usize) -> usize {
     let ragged_and_short = length < SHORT_DEPTH * 4 && !length.is_multiple_of(4);
     vector.min(length.next_power_of_two().max(2)).min(if ragged_and_short { 4 } else { vector })
-}
-
-/// How an operand lies along its lines. See `memory.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    Aligned,
-    Shifted,
-    Abutting,
-    Strided,
-    Broadcast,
-}
-
-impl Access {
-    /// For lines with this `step` that start at the origin plus any multiples of `strides`.
-    pub fn of(origin: Origin, vector: usize, step: isize, strides: impl IntoIterator<Item = isize>) -> Self {
-        let size = origin.dtype.size();
-        let unit = (vector * size).min(VECTOR_BYTES);
-        let starts = strides
-            .into_iter()
-            .fold(origin.address.addr(), |bits, stride| bits | (stride.unsigned_abs() * size));
-        match step {
-            0 => Self::Broadcast,
-            1 if starts.is_multiple_of(unit) => Self::Aligned,
-            1 if unit >= 4 => Self::Shifted,
-            _ => Self::Strided,
-        }
-    }
-
-    /// For a kernel that cannot cut its stores where the output is aligned.
-    pub fn unshifted(self) -> Self {
-        if self == Self::Shifted { Self::Strided } else { self }
-    }
-}
-
-/// One operand's strides.
-pub fn strides<const N: usize>(axes: &[Axis<N>], operand: usize) -> impl Iterator<Item = isize> {
-    axes.iter().map(move |axis| axis.strides[operand])
 }
 
 /// Who shares a row. See `rows.cuh`.
@@ -448,15 +411,5 @@ mod tests {
             [1, 2, 32, 33, 1025].map(|leaves| tree(leaves, 32)),
             [(0, 1), (1, 3), (1, 33), (2, 36), (3, 1061)]
         );
-    }
-
-    #[test]
-    fn every_line_must_be_aligned() {
-        let at = |address| Origin { address: std::ptr::without_provenance_mut(address), dtype: DType::BF16 };
-        assert_eq!(Access::of(at(256), 8, 1, [-8, 4096]), Access::Aligned);
-        assert_eq!(Access::of(at(256), 8, 1, [8, 50257]), Access::Shifted);
-        assert_eq!(Access::of(at(264), 8, 1, []), Access::Shifted);
-        assert_eq!(Access::of(at(264), 4, 1, []), Access::Aligned);
-        assert_eq!(Access::of(at(256), 8, -1, []), Access::Strided);
     }
 }

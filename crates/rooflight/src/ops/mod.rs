@@ -88,12 +88,16 @@ impl<'a> Call<'a> {
         Call::writing(name, device, outs[0], |call| op(call, &mut call.beside(Target::Given(&outs[1].0))))
     }
 
-    fn describing_two(name: &str, device: &Device, op: impl TwoResults) -> Result<[(DType, Layout); 2]> {
+    fn describing_two(
+        name: &str,
+        device: &Device,
+        op: impl TwoResults,
+    ) -> Result<((DType, Layout), (DType, Layout))> {
         let mut second = None;
         let first = Call::describing(name, device, |call| {
             op(call, &mut call.beside(Target::Described(&mut second)))
         })?;
-        Ok([first, second.expect("an op that succeeds has asked for its outputs")])
+        Ok((first, second.expect("an op that succeeds has asked for its outputs")))
     }
 
     /// The same call, for its second result.

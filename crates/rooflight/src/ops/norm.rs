@@ -106,7 +106,7 @@ macro_rules! norm {
                 device: &Device,
                 x: impl Into<View<'x>>,
                 residual: impl Into<View<'r>>,
-            ) -> Result<[(DType, Layout); 2]> {
+            ) -> Result<((DType, Layout), (DType, Layout))> {
                 Call::describing_two(concat!("add_", $name), device, self.0.added(&x.into().0, &residual.into().0))
             }
 

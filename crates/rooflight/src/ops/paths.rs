@@ -180,8 +180,9 @@ impl<'a> Simulation<'a> {
         Call::allocating(NAME, device, |call| self.store(call, false))
     }
 
-    /// As [`values`](Self::values), into a contiguous `out`. An interruption leaves it partly written, and any other
-    /// error untouched. A run of one launch, with no `progress`, does not wait and can be captured in a CUDA graph.
+    /// As [`values`](Self::values), into a contiguous `out`. An interruption or a failure of the device leaves it
+    /// partly written, and any other error untouched. A run of one launch, with no `progress`, does not wait and can be
+    /// captured in a CUDA graph.
     pub fn values_into<'out>(self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
         Call::writing(NAME, device, &out.into(), |call| self.store(call, false))
     }
@@ -285,7 +286,8 @@ impl<'a> Simulation<'a> {
             }
             let share = (done as f64 + count as f64 * (leg + 1) as f64 / legs as f64) / self.count as f64;
             let stops = self.progress.as_mut().is_some_and(|report| report(share.min(1.0)).is_break());
-            ensure!(!stops, Interrupted, "interrupted after {done} of {} paths", self.count);
+            let finished = if leg == legs - 1 { done + count } else { done };
+            ensure!(!stops, Interrupted, "interrupted after {finished} of {} paths", self.count);
         }
         Ok(moments)
     }

@@ -1,7 +1,9 @@
 //! Random fills.
 
+use std::str::FromStr;
+
 use super::Call;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::plan::{Distribution, Draw, Lines, RandomPlan, Words};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
@@ -23,6 +25,19 @@ pub enum Generator {
     /// # Ok::<(), rooflight::Error>(())
     /// ```
     Xorshift32,
+}
+
+/// Parses `philox` or `xorshift32`.
+impl FromStr for Generator {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "philox" => Ok(Self::Philox),
+            "xorshift32" => Ok(Self::Xorshift32),
+            _ => Err(error!(Argument, "unknown generator {name:?}, expected philox or xorshift32")),
+        }
+    }
 }
 
 /// Fills a tensor from a stream of random numbers that keeps no state.

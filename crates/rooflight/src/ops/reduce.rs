@@ -72,7 +72,7 @@ impl Reduce {
         self.axes(&[axis])
     }
 
-    /// Reduces over these axes.
+    /// Reduces over these axes. An argmin or an argmax takes exactly one.
     #[inline]
     pub fn axes(self, axes: &[isize]) -> Self {
         Self { axes: Some(axes.iter().copied().take(MAX_RANK + 1).collect()), ..self }
@@ -89,7 +89,8 @@ impl Reduce {
         Self { dtype: Some(dtype), ..self }
     }
 
-    /// What a variance takes from the count before it divides: 1 gives the unbiased estimate.
+    /// What a variance takes from the count before it divides: 1 gives the unbiased estimate. Other reductions
+    /// refuse any but 0.
     pub fn ddof(self, ddof: usize) -> Self {
         Self { ddof, ..self }
     }

@@ -10,7 +10,7 @@ use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 
 /// Rotates pairs of features on the last axis: `(a, b)` becomes `(a cos - b sin, a sin + b cos)`.
 ///
-/// The tables are `[T, R/2]`, or `[B, T, R/2]` with B the first axis of `x`, in any float dtype. The first R
+/// The tables are `[T, R/2]`, or `[B, T, R/2]` with B the first axis of `x` or 1, in any float dtype. The first R
 /// features rotate and the rest pass through. The result has the shape and dtype of `x`.
 ///
 /// ```
@@ -73,7 +73,7 @@ impl<'a> Rope<'a> {
         device: &Device,
         q: impl Into<View<'q>>,
         k: impl Into<View<'k>>,
-    ) -> Result<[(DType, Layout); 2]> {
+    ) -> Result<((DType, Layout), (DType, Layout))> {
         Call::describing_two("rope_qk", device, self.both(&q.into().0, &k.into().0))
     }
 

@@ -89,12 +89,13 @@ impl<'a> Softmax<'a> {
         Self { mask: Some(mask.into()), ..self }
     }
 
-    /// With T queries and S keys on the last two axes, shows key `j` to query `i` when `j <= i + S - T`.
+    /// With T queries and S keys on the last two axes, shows key `j` to query `i` when `j <= i + S - T`. It needs
+    /// those two axes, and the softmax along the last.
     pub fn causal(self, causal: bool) -> Self {
         Self { causal, ..self }
     }
 
-    /// Keeps only the last `window` of the keys that [`causal`](Self::causal) shows.
+    /// Keeps only the last `window` of the keys that [`causal`](Self::causal) shows, which must be set. It is 1 or more.
     pub fn window(self, window: usize) -> Self {
         Self { window: Some(window), ..self }
     }

@@ -189,7 +189,7 @@ impl<const N: usize> Lines<N> {
 /// Which way a kernel's vectors should lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Walk {
-    /// Along the lines. Dense lines always go this way, and their bits must depend on the line alone.
+    /// Along the lines. On a GPU dense lines always go this way. Their bits must depend on the line alone.
     Rows,
     /// Across the lines, along the innermost outer axis, which exists and is finer in memory.
     Columns,

@@ -1,7 +1,7 @@
 //! Plans: validated calls, with their axes sorted and merged, as back ends receive them.
 //!
-//! Everything here is pure and lives on the stack. Strides are in elements, and come one per operand in the
-//! order that each plan states.
+//! Everything here is pure and, but for a program's draws, lives on the stack. Strides are in elements, and come one
+//! per operand in the order that each plan states.
 
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
 
@@ -18,7 +18,9 @@ pub use program::{
     BinaryOp, CompareOp, Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes,
     OPERANDS, Program, Results, Step, UnaryOp, needed,
 };
-pub use random::{Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, philox};
+pub use random::{
+    Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,
+};
 pub use reciprocal::reciprocal;
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 
@@ -173,7 +175,7 @@ impl SoftmaxPlan {
     pub const MASK: usize = 2;
     pub const QUERY: usize = 3;
 
-    /// Causal lines differ in what they show, so they never share a vector.
+    /// Causal lines differ in what they show, so on a GPU they never share a vector.
     pub fn walk(&self) -> Walk {
         if self.causal.is_some() { Walk::Rows } else { self.lines.walk() }
     }

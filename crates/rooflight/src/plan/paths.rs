@@ -34,7 +34,7 @@ pub struct Model {
 impl Model {
     /// The elements in one block of a stream. As many steps use up their blocks exactly.
     pub fn per_block(&self) -> usize {
-        16 / self.dtype.size()
+        super::per_block(self.dtype)
     }
 
     #[cfg(feature = "wgpu")]

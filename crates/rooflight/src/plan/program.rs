@@ -234,7 +234,7 @@ impl Program {
     pub fn words(&self) -> impl Iterator<Item = u64> {
         let of_draw = |(_, draw): &(usize, Draw)| {
             let [first, second] = draw.words.key();
-            [first, second, draw.first / if draw.dtype == DType::F64 { 2 } else { 4 }]
+            [first, second, draw.first / super::per_block(draw.dtype) as u64]
         };
         self.scalars.iter().copied().chain(self.draws.iter().flat_map(of_draw))
     }

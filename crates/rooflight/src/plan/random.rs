@@ -1,5 +1,7 @@
 //! Streams of random words, and what a fill makes of them. None of this may ever change.
 
+use crate::DType;
+
 pub const PHILOX_ROUNDS: u32 = 10;
 pub const PHILOX_MULTIPLIERS: [u32; 2] = [0xd251_1f53, 0xcd9e_8d57];
 pub const PHILOX_KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
@@ -43,7 +45,12 @@ impl Words {
     }
 }
 
-/// A block gives four elements, or two of f64.
+/// The elements that one block of words gives.
+pub fn per_block(dtype: DType) -> usize {
+    if dtype == DType::F64 { 2 } else { 4 }
+}
+
+/// What the words become.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Distribution {
     /// The words themselves, as u32.

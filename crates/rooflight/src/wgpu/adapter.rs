@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use wgpu::{Adapter, Backends, DeviceType, Features};
 
-use super::gpu::Gpu;
+use super::gpu::{Gpu, locked};
 use crate::backend::Place;
 use crate::error::{Result, error};
 
@@ -38,7 +38,7 @@ pub fn software_ordinals() -> Range<usize> {
 
 pub fn open(ordinal: usize) -> Result<Arc<Gpu>> {
     static OPENED: Mutex<BTreeMap<usize, Arc<Gpu>>> = Mutex::new(BTreeMap::new());
-    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut opened = locked(&OPENED);
     if let Some(gpu) = opened.get(&ordinal) {
         return Ok(gpu.clone());
     }

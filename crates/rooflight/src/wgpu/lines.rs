@@ -1,8 +1,9 @@
 //! The host's side of `lines.wgsl`, which reductions, scans, softmax and the norms share.
 
+use super::folds::Folding;
 use super::job::Job;
 use super::launch::Launch;
-use super::reduce::{self, Folding};
+use super::reduce;
 use super::space::{SLOTS, Space, Start};
 use super::tuning::{Cut, Work, vector_of};
 use crate::Result;

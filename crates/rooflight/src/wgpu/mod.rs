@@ -2,6 +2,7 @@
 
 mod adapter;
 mod compile;
+mod folds;
 mod gpu;
 mod job;
 mod kernel;

@@ -1,9 +1,9 @@
 //! RMS norm and layer norm.
 
+use super::folds::Folding;
 use super::job::Job;
 use super::lines::{Lines, STATES};
 use super::map;
-use super::reduce::Folding;
 use super::space::{Space, Start, widened};
 use super::tuning::Work;
 use crate::Result;

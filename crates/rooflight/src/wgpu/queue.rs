@@ -20,6 +20,8 @@ const GROUP_BYTES: u64 = 64 << 20;
 const GROUPS_IN_FLIGHT: usize = 8;
 /// Uploads and downloads go in parts of this size, which bounds their staging memory.
 const TRANSFER_BYTES: usize = 32 << 20;
+/// Each upload holds a staging buffer until its group is submitted, so even a tiny one counts as this much.
+const LEAST_UPLOAD_BYTES: usize = 64 << 10;
 /// No adapter needs a coarser alignment of a uniform's offset.
 const PARAMS_ALIGNMENT: usize = 256;
 const PARAMS_BYTES: usize = size_of::<Params>().next_multiple_of(PARAMS_ALIGNMENT);
@@ -160,7 +162,8 @@ impl Gpu {
     }
 
     fn submit_any(&self, pending: &mut Pending) -> Result<()> {
-        if pending.count > 0 || pending.encoder.is_some() { self.submit(pending) } else { self.check() }
+        let is_empty = pending.count == 0 && pending.traffic == 0 && pending.encoder.is_none();
+        if is_empty { self.check() } else { self.submit(pending) }
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -202,7 +205,7 @@ impl Gpu {
                     self.submitter.queue.write_buffer(&buffer, offset + 4 * words.len() as u64, &last);
                 }
             })?;
-            pending.traffic += part.len() as u64;
+            pending.traffic += part.len().max(LEAST_UPLOAD_BYTES) as u64;
         }
         self.check()
     }
@@ -250,7 +253,8 @@ impl Gpu {
         let Ok(Ok(())) = mapped.recv() else { return Err(self.fail("the device was lost")) };
         let view = staging.get_mapped_range(..).map_err(|cause| self.fail(cause))?;
         let (part, tally) = view.split_at(size as usize);
-        if tally != submitted.to_le_bytes() {
+        // wgpu's back end for tests runs no shader, the tally included.
+        if tally != submitted.to_le_bytes() && self.device.adapter_info().backend != wgpu::Backend::Noop {
             return Err(self.fail("the driver dropped some of its work"));
         }
         take(part);

@@ -1,9 +1,10 @@
 //! Scans.
 
+use super::folds::Folding;
 use super::job::Job;
 use super::lines::Lines;
 use super::map;
-use super::reduce::{Folding, fold_slices};
+use super::reduce::fold_slices;
 use super::space::{Space, widened};
 use super::tuning::{PATIENCE, ScanMethod, Work};
 use crate::Result;

@@ -1,8 +1,8 @@
 //! Softmax.
 
+use super::folds::Folding;
 use super::job::Job;
 use super::lines::Lines;
-use super::reduce::Folding;
 use super::space::{Space, widened};
 use super::tuning::Work;
 use crate::Result;

@@ -38,6 +38,8 @@ impl Header {
         ensure!(len as u64 <= file_len, "{CUT_SHORT}, which claims to be {claimed} bytes long");
         ensure!(len <= LONGEST_HEADER, "its header of {claimed} bytes is too long for an array of numbers");
         let text = as_numpy_writes(&String::from_utf8_lossy(start.get(text_start..len).context(CUT_SHORT)?));
+        // ml_dtypes writes this for one kind of fp8, and npyz would call it a syntax error.
+        ensure!(!text.contains("'<f1'"), "dtype '<f1' is not supported: it holds fp8; save it as float16");
         let rewritten =
             [&start[..8], &(text.len() as u32).to_le_bytes()[..text_start - 8], text.as_bytes()].concat();
         let header = NpyHeader::from_reader(&rewritten[..]).map_err(|error| {
@@ -79,14 +81,15 @@ impl Header {
     }
 }
 
-/// NumPy also loads Python 2's long integers, and numbers that name no byte order, which are then little-endian.
+/// NumPy also loads Python 2's long integers, `?` for bool, and numbers that name no byte order, as little-endian.
 fn as_numpy_writes(header: &str) -> String {
     let longs = (0..10).map(|digit| (format!("{digit}L"), digit.to_string()));
     let dtypes =
         DType::ALL.iter().filter_map(|&dtype| Some(format!("{}{}'", type_char(dtype)?, dtype.size())));
     let unordered = dtypes
         .flat_map(|code| ["'", "'=", "'|"].map(|start| (format!("{start}{code}"), format!("'<{code}"))));
-    longs.chain(unordered).fold(header.to_owned(), |text, (old, new)| text.replace(&old, &new))
+    let bools = ["'?'", "'|?'"].map(|code| (code.to_owned(), "'|b1'".to_owned()));
+    longs.chain(unordered).chain(bools).fold(header.to_owned(), |text, (old, new)| text.replace(&old, &new))
 }
 
 pub fn read(device: &Device, file: &[u8]) -> Result<Tensor> {

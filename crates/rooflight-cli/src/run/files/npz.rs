@@ -1,12 +1,13 @@
 //! NumPy's .npz files: zip archives of .npy files.
 
+use std::collections::BTreeMap;
 use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
 use rooflight::{Device, Tensor};
-use zip::ZipArchive;
+use zip::{CompressionMethod, ZipArchive};
 
-use super::npy::{Header, LONGEST_HEADER};
+use super::npy::{self, Header, LONGEST_HEADER};
 use super::select;
 
 pub const MAGIC: &[u8] = b"PK";
@@ -15,18 +16,32 @@ pub fn read(device: &Device, file: &[u8], name: Option<&str>) -> Result<Tensor> 
     let mut archive = ZipArchive::new(Cursor::new(file)).context("truncated or damaged .npz")?;
     let members = archive.file_names().map(|member| member.map(String::from));
     let members = members.collect::<Result<Vec<_>, _>>()?;
-    let names: Vec<_> = members.iter().filter_map(|member| member.strip_suffix(".npy")).collect();
+    // NumPy also loads the members that other writers leave without the suffix.
+    let arrays = members.iter().filter_map(|member| match member.strip_suffix(".npy") {
+        Some(name) => Some((name, member)),
+        None => starts_as_npy(&mut archive, member).then_some((member.as_str(), member)),
+    });
+    let arrays: BTreeMap<_, _> = arrays.collect();
     ensure!(
-        members.is_empty() || !names.is_empty(),
+        members.is_empty() || !arrays.is_empty(),
         "unsupported format: a zip archive with no .npy in it, as a PyTorch checkpoint is; use .safetensors"
     );
-    let name = select(names, name)?;
+    let name = select(arrays.keys().copied().collect(), name)?;
     let mut read_named = || {
-        let member = archive.by_name(&format!("{name}.npy"))?;
+        let member = archive.by_name(arrays[name])?;
+        ensure!(
+            [CompressionMethod::Stored, CompressionMethod::Deflated].contains(&member.compression()),
+            "its compression is not supported; save it with numpy.savez or savez_compressed"
+        );
         let len = member.size();
         read_member(device, member, len)
     };
     read_named().with_context(|| format!("array {name:?}"))
+}
+
+fn starts_as_npy(archive: &mut ZipArchive<Cursor<&[u8]>>, member: &str) -> bool {
+    let mut start = [0; npy::MAGIC.len()];
+    archive.by_name(member).is_ok_and(|mut data| data.read_exact(&mut start).is_ok()) && start == npy::MAGIC
 }
 
 /// Memory grows with the bytes that really arrive, since the archive's `len` is only a claim too.

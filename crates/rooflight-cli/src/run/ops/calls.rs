@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rooflight::{
-    Binary, Cast, Clip, DType, Device, Generator, LayerNorm, Random, Reduce, RmsNorm, Rope, Sample, Scan,
-    Softmax, Tensor, Unary, Where,
+    Binary, Cast, Clip, DType, Device, LayerNorm, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax,
+    Tensor, Unary, Where,
 };
 
 use super::Op;
@@ -59,7 +59,7 @@ impl Op {
     }
 }
 
-/// As in Python, whole numbers to a negative power are floats.
+/// As on a calculator, literal whole numbers to a negative power are floats.
 fn power_kind(negative_exponent: bool) -> Kind {
     if negative_exponent { Kind::Float } else { Kind::Number }
 }
@@ -159,7 +159,7 @@ impl Call<'_> {
     }
 
     fn reduce(&self, op: Reduce, kind: Kind) -> Result<Tensor> {
-        let dtype = self.args.optional("dtype")?;
+        let dtype = self.args.or_none("dtype")?;
         let op = with(op.keepdims(self.args.switch("keepdims")), dtype, Reduce::dtype);
         let op = with(op, self.args.list("axis")?.as_deref(), Reduce::axes);
         let op = with(op, self.args.optional("ddof")?, Reduce::ddof);
@@ -167,19 +167,19 @@ impl Call<'_> {
     }
 
     fn scan(&self, op: Scan) -> Result<Tensor> {
-        let dtype = self.args.optional("dtype")?;
+        let dtype = self.args.or_none("dtype")?;
         let op = op.exclusive(self.args.switch("exclusive")).reverse(self.args.switch("reverse"));
         let op = with(op, self.args.optional("axis")?, Scan::axis);
         Ok(with(op, dtype, Scan::dtype).run(self.device, &self.x_for(dtype, Kind::Any)?)?)
     }
 
     fn softmax(&self, op: Softmax<'_>) -> Result<Tensor> {
-        let dtype = self.args.optional("dtype")?;
+        let dtype = self.args.or_none("dtype")?;
         let op = with(op.causal(self.args.switch("causal")), dtype, Softmax::dtype);
         let op = with(op, self.args.optional("axis")?, Softmax::axis);
         let op = with(op, self.args.optional("scale")?, Softmax::scale);
-        let op = with(op, self.args.optional("softcap")?, Softmax::softcap);
-        let op = with(op, self.args.optional("window")?, Softmax::window);
+        let op = with(op, self.args.or_none("softcap")?, Softmax::softcap);
+        let op = with(op, self.args.or_none("window")?, Softmax::window);
         let x = self.x_for(dtype, Kind::Float)?;
         let mask = self.args.optional_input(self.device, "mask")?;
         let mask = mask.map(|mask| self.mask(mask, &x)).transpose()?;
@@ -238,12 +238,8 @@ impl Call<'_> {
         let op = from_seed(self.args.required("seed")?);
         let op = with(op, self.args.optional("stream")?, Random::stream);
         let op = with(op, self.args.optional("offset")?, Random::offset);
-        let op = op.generator(match self.args.text("generator").unwrap_or("philox") {
-            "philox" => Generator::Philox,
-            "xorshift32" => Generator::Xorshift32,
-            other => bail!("generator has {other:?}, expected philox or xorshift32"),
-        });
-        Ok(op.run(self.device, self.args.optional("dtype")?.unwrap_or(default_dtype), &shape)?)
+        let op = with(op, self.args.optional("generator")?, Random::generator);
+        Ok(op.run(self.device, self.args.or_none("dtype")?.unwrap_or(default_dtype), &shape)?)
     }
 
     fn sample(&self) -> Result<Tensor> {

@@ -45,7 +45,7 @@ fn all() -> Vec<(&'static str, Op)> {
     }
     let norm = |centred, added| Op::Norm { centred, added };
     [
-        // Literals divide as they do in Python: 1 / 2 is 0.5.
+        // Literals divide as on a calculator: 1 / 2 is 0.5.
         named!(Binary(Float): divide),
         named!(Binary(Number): add subtract multiply),
         vec![("pow", Op::Pow)],

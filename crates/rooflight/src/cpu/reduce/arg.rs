@@ -5,9 +5,10 @@ use fearless_simd::prelude::*;
 use super::Tiles;
 use super::fold::{Combine, Folder, Min, with_ordered};
 use crate::cpu::simd::{At, Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
-use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::SOUGHT_ROW;
+use crate::cpu::workspace::Scratch;
 use crate::plan::Walk;
 
 /// The fields of a summary: the best value, and its index as a u64.

@@ -7,8 +7,9 @@ use super::fold::{Combine, Folder, Max};
 use crate::DType;
 use crate::cpu::simd::math::{self, Reals};
 use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, with_format};
-use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::{Patch, Tile, convert};
+use crate::cpu::workspace::Scratch;
 use crate::plan::Fold;
 
 /// The fields of a summary. A tile's are found in the compute type, and merged in f64.

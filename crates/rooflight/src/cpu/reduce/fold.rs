@@ -7,8 +7,9 @@ use super::{Tiles, narrow, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
-use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::Tile;
+use crate::cpu::workspace::Scratch;
 use crate::plan::Fold;
 
 /// A [`Fold`] as a type.

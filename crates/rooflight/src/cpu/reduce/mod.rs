@@ -15,10 +15,11 @@ use moments::Moments;
 use super::Cpu;
 use super::map::{self, Code, Evaluator};
 use super::simd::{Isa, Shape, vectorize};
-use super::summary::{FIELDS, Scratch, Summary, Workspace};
+use super::summary::{FIELDS, Summary};
 use super::tile::{Patch, Tile, convert};
 use super::tiling::{Block, Bundle, Crew, Tiling, is_lone_row};
 use super::tuning::{FOLDED_ROW, SHORT_FOLDED_LINE, SHORT_LINE, TileLimits};
+use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{Axes, Axis, Fold, Lines, OPERANDS, OUT, Origin, ReducePlan, Reduction, Walk, X, advance};
 

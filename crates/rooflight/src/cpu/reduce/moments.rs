@@ -1,7 +1,7 @@
-//! Means and squared deviations, in f64, for the variance and the norms.
+//! Means and squared deviations, kept in f64, for the variance and the norms.
 //!
-//! A tile's elements are taken relative to a pivot near them, so that a large mean does not cancel, and tiles are
-//! merged by Chan's formula.
+//! Rows of f32 and halves are first tried in f32, about zero. Otherwise a tile's elements are taken relative to a pivot
+//! near them, so that a large mean does not cancel. Tiles are merged by Chan's formula.
 
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
@@ -11,8 +11,9 @@ use super::{Tiles, narrow};
 use crate::DType;
 use crate::cpu::simd::math::Reals;
 use crate::cpu::simd::{At, Format, Isa, Shape, Wide, each_vector, sweep, vectorize, with_format};
-use crate::cpu::summary::{Scratch, Summarize, Summary};
+use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::Tile;
+use crate::cpu::workspace::Scratch;
 use crate::plan::Walk;
 
 /// The fields of a summary. The squares are about the mean, which is the pivot plus the offset. Moments that are

@@ -2,9 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::kernels::{Exact, inside, load};
+use super::kernels::{Exact, load};
 use crate::cpu::simd::math::Reals;
-use crate::cpu::simd::{Isa, each_vector, vectorize};
+use crate::cpu::simd::{Isa, each_vector, inside, vectorize};
 use crate::cpu::tuning::{MAX_CANDIDATES, MAX_LANES};
 
 /// The pivot of a long list is the median of this many of its logits.

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use crate::cpu::simd::math::{self, Reals};
-use crate::cpu::simd::{Format, Isa, Real, Wide, each_vector, prefetch, vectorize};
+use crate::cpu::simd::{Format, Isa, Real, Wide, each_vector, inside, prefetch, vectorize};
 use crate::cpu::tuning::{PREFETCH_BYTES, SAMPLE_CHUNK};
 use crate::plan::FULL_WEIGHT;
 
@@ -29,12 +29,6 @@ pub unsafe fn load<F: Format, T, S: Simd, V: SimdBase<S, Element = F::Lane>>(
     count: usize,
 ) -> V {
     F::load(simd, values.as_ptr().add(start).cast(), count)
-}
-
-/// The first `count` lanes.
-#[inline(always)]
-pub fn inside<S: Simd, V: SimdBase<S>>(simd: S, count: usize) -> V::Mask {
-    V::Mask::from_bitmask(simd, (1 << count) - 1)
 }
 
 /// Finds the largest logit of each chunk, with a NaN taken for plus infinity.

@@ -18,10 +18,11 @@ use super::parallel;
 use super::reduce::fold::{Folder, Folding};
 use super::simd::Isa;
 use super::streaming::Stores;
-use super::summary::{FIELDS, Summary, Workspace, summarize_tiles};
+use super::summary::{FIELDS, Summary, summarize_tiles};
 use super::tile::convert;
 use super::tiling::{Crew, Tiling};
 use super::tuning::{ENOUGH_BUNDLES, TileLimits};
+use super::workspace::Workspace;
 use crate::plan::{OUT, Origin, ScanPlan, Walk, X};
 
 struct Job<'a> {

@@ -9,10 +9,10 @@ use crate::cpu::Cpu;
 use crate::cpu::reduce::fold::Combine;
 use crate::cpu::simd::{At, Format, Isa, Lane, Shape, Vector, each_vector};
 use crate::cpu::streaming::Stores;
-use crate::cpu::summary::{Scratch, Workspace};
 use crate::cpu::tile::{Patch, Tile};
 use crate::cpu::tiling::{Tiling, bundling_axis};
 use crate::cpu::tuning::{CACHE_LINE, SHORT_SCAN_VECTORS, TILE};
+use crate::cpu::workspace::{Scratch, Workspace};
 use crate::plan::{Lines, OUT, ScanPlan, Walk, X};
 
 #[inline(always)]

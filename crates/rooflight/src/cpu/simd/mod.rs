@@ -12,7 +12,7 @@ mod sweep;
 pub use format::{Floats, Format, Vector, Wide};
 pub use lane::{Lane, Real};
 pub use memory::{prefetch, read, write};
-pub use sweep::{At, Shape, down_columns, each_vector, sweep};
+pub use sweep::{At, Shape, down_columns, each_vector, inside, sweep};
 
 pub(super) use format::with_format;
 pub(super) use lane::with_lane;

@@ -236,7 +236,7 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
             }
         }
         if whole < columns {
-            let inside = V::Mask::from_bitmask(simd, (1 << (columns - whole)) - 1);
+            let inside = inside::<S, V>(simd, columns - whole);
             for row in own.clone() {
                 let sums = &mut *batch.add(row - first);
                 let stepped = step(*sums, At::row(row, whole, columns - whole), given(row));
@@ -305,4 +305,10 @@ fn rotated<S: Simd, V: SimdBase<S>, const N: usize, const BY: usize>(mut vectors
         *vector = vector.slide::<BY>(*vector);
     }
     vectors
+}
+
+/// The first `count` lanes.
+#[inline(always)]
+pub fn inside<S: Simd, V: SimdBase<S>>(simd: S, count: usize) -> V::Mask {
+    V::Mask::from_bitmask(simd, (1 << count) - 1)
 }

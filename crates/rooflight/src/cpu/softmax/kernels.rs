@@ -5,9 +5,10 @@ use fearless_simd::prelude::*;
 use crate::cpu::reduce::exponentials::{MAXIMUM, TOTAL, exponentiate_as, pivot};
 use crate::cpu::simd::math::{self, Reals};
 use crate::cpu::simd::{Floats, Format, Isa, Lane, Real, Shape, sweep, vectorize, with_format};
-use crate::cpu::summary::{FIELDS, Scratch, Summary};
+use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::MAX_LINES;
+use crate::cpu::workspace::Scratch;
 use crate::plan::{SoftmaxPlan, Walk};
 use crate::{DType, Element};
 

@@ -14,10 +14,11 @@ use super::Cpu;
 use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
 use super::simd::{Isa, Real, Shape, vectorize, with_format};
 use super::streaming::Stores;
-use super::summary::{Scratch, Summarize, Summary, Workspace};
+use super::summary::{Summarize, Summary};
 use super::tile::{Buffer, Patch, Tile, convert};
 use super::tiling::{Block, Bundle, Tiling, is_lone_row};
 use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
+use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
 

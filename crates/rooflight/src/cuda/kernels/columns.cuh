@@ -36,6 +36,7 @@ template <int OPERANDS> struct Columns {
   }
 
   template <class State> Pack<State, VECTOR>& stored(u32 strip, u32 chunk) const {
+    static_assert(sizeof(State) <= STATE_BYTES);
     return ((Pack<State, VECTOR>*)states)[(strip * chunks + chunk) * blockDim.x + threadIdx.x];
   }
 

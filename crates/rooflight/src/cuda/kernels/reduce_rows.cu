@@ -111,6 +111,7 @@ KERNEL(THREADS, 4) {
     state = across_lanes<THREADS / WARP>(R{}, state);
   }
   if constexpr (TEAM == Team::Grid) {
+    static_assert(sizeof(state) <= STATE_BYTES);
     if (!p.trees.merge(run.row, run.slice, p.rows.slices.value, state, R::identity(), merge_warp)) return;
   }
   if (threadIdx.x % LANES || run.count == 0) return;

@@ -4,7 +4,7 @@
 #include "memory.cuh"
 #include "space.cuh"
 
-constexpr int STREAM = 8, OPERANDS = 9;
+constexpr int OPERANDS = STREAM + 1;
 // The vectors that a thread loads at once.
 constexpr int DEPTH = 16 / VECTOR < 4 ? 16 / VECTOR : 4;
 

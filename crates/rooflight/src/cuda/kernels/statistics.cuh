@@ -18,6 +18,7 @@ __forceinline__ bool row_statistics(const Rows<OPERANDS>& rows, const MergeTrees
   if constexpr (TEAM == Team::Cluster)
     state = merge(Exchange<State>::gather(state, State::none(), run.slice, rows.slices.value));
   if (TEAM == Team::Grid && threadIdx.x < WARP)
+    static_assert(sizeof(State) <= STATE_BYTES);
     trees.merge(run.row, run.slice, rows.slices.value, state, State::none(), merge);
   return TEAM != Team::Grid;
 }

@@ -191,8 +191,12 @@ impl<'a, 'c> Lowering<'a, 'c> {
             }
             (Term::Cast(_, x), _) => {
                 let typing = self.typing(x)?;
-                let x = self
-                    .lower(x, Some(dtype).filter(|dtype| dtype.is_float()).or(self.surroundings(typing)))?;
+                // Floats take the target's precision, but integers must still divide as integers.
+                let context = match typing {
+                    Typing::Loose(DType::F32) if dtype.is_float() => Some(dtype),
+                    _ => self.surroundings(typing),
+                };
+                let x = self.lower(x, context)?;
                 let exact = dtype == dtype.compute() && dtype == self.expression.program.dtype_of(x);
                 Ok(if exact { x } else { self.expression.program.push(Step::Cast(x), dtype) })
             }

@@ -8,7 +8,8 @@ use crate::plan::{BinaryOp, CompareOp, NodeId, Step};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A function of two [`Operand`]s, of which at least one is a tensor. They broadcast as in NumPy. Comparisons give
-/// bool, and the rest give the operands' dtype. Integers wrap.
+/// bool, and the rest give the operands' dtype. Integers wrap. Arithmetic refuses bool, but for `minimum` and
+/// `maximum`.
 ///
 /// ```
 /// # use rooflight::{Binary, Device, Tensor};

@@ -39,7 +39,7 @@ impl<T: Element + Into<Scalar>> From<T> for Operand<'_> {
 
 impl From<usize> for Operand<'_> {
     fn from(value: usize) -> Self {
-        (value as u64).into()
+        Scalar::from(value).into()
     }
 }
 

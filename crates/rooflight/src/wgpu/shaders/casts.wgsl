@@ -6,7 +6,7 @@ fn float_to_float(x: f32, source: Type, to: Type) -> f32 {
         return x;
     }
     let half = rounded_to_half(bitcast<u32>(x), to);
-    return select(unpack2x16float(half).x, bitcast<f32>(half << 16u), to.digits == BF16.digits);
+    return select(from_f16(half), bitcast<f32>(half << 16u), to.digits == BF16.digits);
 }
 
 fn integer_to_float(n: Integer, source: Type, to: Type) -> f32 {

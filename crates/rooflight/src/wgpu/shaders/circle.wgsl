@@ -8,6 +8,6 @@ fn sine_and_cosine(x: f32) -> vec2f {
     var rest = pinned(fma(whole, -6.28125, x));
     rest = pinned(fma(whole, -0.00193023681640625, rest));
     let turns = pinned(fma(whole, -5.070363180e-6, rest) * (1.0 / TURN));
-    let values = rl_around_circle(pinned(turns - round(turns)));
+    let values = rl_detail_around_circle(pinned(turns - round(turns)));
     return vec2f(or_bits(values.x, QUIET_NAN, !is_finite(x)), or_bits(values.y, QUIET_NAN, !is_finite(x)));
 }

@@ -100,6 +100,13 @@ fn quotient(a: f32, b: f32) -> f32 {
     return or_bits(rough, bitcast<u32>(rough + correction), magnitude(correction) - 1u < INFINITY - 1u);
 }
 
+// Of the low half of a word. WGSL lets unpack2x16float flush subnormals, which casts and comparisons must keep, so
+// those go in the last bits of 1/2 instead.
+fn from_f16(word: u32) -> f32 {
+    let subnormal = bitcast<f32>(bitcast<u32>(0.5f) | (word & 0x3ffu)) - 0.5;
+    return or_bits(unpack2x16float(word).x, bitcast<u32>(subnormal) | ((word & 0x8000u) << 16u), (word & 0x7c00u) == 0u);
+}
+
 // WGSL leaves the rounding of pack2x16float open, and some hardware truncates.
 fn rounded_to_half(bits: u32, dtype: Type) -> u32 {
     let size = magnitude(bitcast<f32>(bits));

@@ -39,7 +39,7 @@ fn integer_subtract(a: Integer, b: Integer, dtype: Type) -> Integer {
 }
 
 fn integer_multiply(a: Integer, b: Integer, dtype: Type) -> Integer {
-    return wrapped(Integer(a.x * b.x, rl_multiply_wide(a.x, b.x).y + a.x * b.y + a.y * b.x), dtype);
+    return wrapped(Integer(a.x * b.x, rl_detail_multiply_wide(a.x, b.x).y + a.x * b.y + a.y * b.x), dtype);
 }
 
 fn integer_negative(n: Integer, dtype: Type) -> Integer {

@@ -50,7 +50,7 @@ fn run_group(id: vec3u) {
 
 // For a number below 2^31.
 fn over_count(number: u32, axis: Axis) -> u32 {
-    return (rl_multiply_wide(number, axis.multiplier).y + number) >> axis.shift;
+    return (rl_detail_multiply_wide(number, axis.multiplier).y + number) >> axis.shift;
 }
 
 // The steps along the first WALKED axes, of a point counted in row-major order.

@@ -1,4 +1,4 @@
-// Elementwise expressions of which some input is transposed. A thread owns a square of VECTOR by VECTOR elements.
+// Elementwise expressions of which some input is transposed, in one pass. A thread owns a square of VECTOR by VECTOR.
 // It loads that input down the square and the rest along it, so the square is turned in registers, at no cost.
 // A workgroup's squares form a larger one, so that it uses whole cache lines both ways.
 #include "program.wgsl"

@@ -192,5 +192,5 @@ fn float_powi(base: f32, exponent: i32) -> f32 {
     if exponent < 0 {
         inverted = quotient(1.0, base);
     }
-    return rl_powu(inverted, select(u32(exponent), 0u - u32(exponent), exponent < 0));
+    return rl_detail_powu(inverted, select(u32(exponent), 0u - u32(exponent), exponent < 0));
 }

@@ -107,7 +107,7 @@ fn operand_unpack(raw: operand_Raw) -> array<Value, OPERAND_VECTOR> {
                 values[i][w] = raw[WORD + w];
             }
         } else if OPERAND_TYPE.digits == F16.digits {
-            values[i] = of_float(unpack2x16float(raw[WORD])[i % 2u]);
+            values[i] = of_float(from_f16(raw[WORD] >> SHIFT));
         } else if OPERAND_TYPE.digits == BF16.digits {
             values[i] = Value(select(raw[WORD] << 16u, raw[WORD] & 0xffff0000u, SHIFT > 0u), 0u, 0u, 0u);
         } else if OPERAND_TYPE.kind == SIGNED {

@@ -123,9 +123,11 @@ fn scan_bins(own: Integer) -> array<Integer, 2> {
 
 // `fraction / 2^64` of `total`, rounded down.
 fn share_of(total: Integer, fraction: Integer) -> Integer {
-    let first = integer_add(rl_multiply_wide(total.y, fraction.x), Integer(rl_multiply_wide(total.x, fraction.x).y, 0u), U64);
-    let second = integer_add(rl_multiply_wide(total.x, fraction.y), Integer(first.x, 0u), U64);
-    return integer_add(rl_multiply_wide(total.y, fraction.y), integer_add(Integer(first.y, 0u), Integer(second.y, 0u), U64), U64);
+    let lowest = rl_detail_multiply_wide(total.x, fraction.x);
+    let first = integer_add(rl_detail_multiply_wide(total.y, fraction.x), Integer(lowest.y, 0u), U64);
+    let second = integer_add(rl_detail_multiply_wide(total.x, fraction.y), Integer(first.x, 0u), U64);
+    let carried = integer_add(Integer(first.y, 0u), Integer(second.y, 0u), U64);
+    return integer_add(rl_detail_multiply_wide(total.y, fraction.y), carried, U64);
 }
 
 fn first_rank(total: Integer) -> Integer {

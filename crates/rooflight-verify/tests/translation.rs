@@ -1,11 +1,55 @@
 //! What can be known of a shader on Metal and DX12 with neither at hand: that naga translates it, and that it holds
 //! nothing that Metal is known to refuse or to optimise away.
+#![cfg(feature = "wgpu")]
 
 use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, FunctionInfo, ValidationFlags, Validator};
 use naga::{BinaryOperator, Expression, Handle, Module, RelationalFunction, ScalarKind};
+use rayon::prelude::*;
+use rooflight::{Device, testing};
+use rooflight_verify::check::{Depth, Suite};
 
-pub fn check(module: &Module) -> Result<(), String> {
+/// A device that runs nothing gets through the whole suite, and so meets all its variants.
+#[test]
+fn every_shader_translates() {
+    let (device, queue) = wgpu::Device::noop(&wgpu::DeviceDescriptor {
+        required_features: wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
+        required_limits: wgpu::Limits { max_storage_buffers_per_shader_stage: 16, ..Default::default() },
+        ..Default::default()
+    });
+    let device = Device::from_wgpu_31(&device, &queue).unwrap();
+    let threads = rayon::current_num_threads();
+    let summary = Suite::new(&device, Depth::Full, "").unwrap().run_unjudged(threads);
+    assert!(summary.failures().is_empty(), "{summary}");
+    let translate = |shader: rooflight::Result<(String, Module)>| {
+        let (variant, module) = shader.unwrap();
+        assert_eq!(check(&module), Ok(()), "{variant}");
+    };
+    let count = testing::wgpu_shaders(&device).par_bridge().map(translate).count();
+    assert!(count > 1000, "the suite compiled only {count} shaders");
+    println!("{count} shaders translated");
+}
+
+#[test]
+fn the_traps_of_metal_are_caught() {
+    let verdict = |result: &str| {
+        let source = format!(
+            "@group(0) @binding(0) var<storage, read_write> word: u32;
+             @compute @workgroup_size(64) fn main() {{ let x = bitcast<f32>(word); word = u32({result}); }}"
+        );
+        check(&naga::front::wgsl::parse_str(&source).unwrap())
+    };
+    assert_eq!(verdict("subgroupAdd(word) + u32(x < 1.0)"), Ok(()));
+    assert_eq!(verdict("subgroupAdd(u64(word))").unwrap_err(), "main has a 64-bit subgroup operation");
+    assert_eq!(
+        verdict("subgroupShuffleXor(i64(word), 1u)").unwrap_err(),
+        "main has a 64-bit subgroup operation"
+    );
+    assert_eq!(verdict("x != x").unwrap_err(), "main has a NaN test by comparison");
+    assert_eq!(verdict("!(x <= x)").unwrap_err(), "main has a NaN test by comparison");
+}
+
+fn check(module: &Module) -> Result<(), String> {
     let capabilities = Capabilities::SUBGROUP | Capabilities::SHADER_INT64;
     let info = Validator::new(ValidationFlags::all(), capabilities)
         .validate(module)

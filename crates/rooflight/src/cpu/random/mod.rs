@@ -1,0 +1,122 @@
+//! Random fills. Each tile's words are generated into a buffer, a block to a lane, and then shaped.
+
+mod distributions;
+mod streams;
+mod words;
+
+use distributions::{normals, normals_f64, uniform_f64, uniforms};
+pub use streams::Streams;
+use words::{philox, xorshift32};
+
+use super::Cpu;
+use super::simd::{Isa, vectorize, with_format};
+use super::tile::{Patch, Tile};
+use super::tiling::Tiling;
+use super::tuning::TILE;
+use super::workspace::{Scratch, Workspace};
+use crate::DType;
+use crate::plan::{Distribution, Draw, OUT, Origin, RandomPlan, Words, per_block};
+
+/// The elements made at a time: few enough that the stores of one batch drain while the next is computed.
+const BATCH: usize = 512;
+
+pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
+    // Along the innermost outer axis, the lines of a tile are neighbours in the stream.
+    let tiling =
+        Tiling::elementwise(&plan.lines.outer, &plan.lines.line, plan.lines.outer.len().checked_sub(1), TILE);
+    let dtype = plan.out.dtype;
+    // Making an element takes about as long as moving 16 bytes.
+    tiling.for_each_block(16, |blocks| {
+        Workspace::with(|Workspace { scratch, .. }| {
+            for block in blocks {
+                let out = block.patch(plan.out, OUT);
+                let tile = if out.is_packed() {
+                    out.tile()
+                } else {
+                    Tile::packed(scratch.buffer(0), dtype, out.columns)
+                };
+                let first = plan.draw.first + block.offset(RandomPlan::INDEX) as u64;
+                fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch);
+                out.write(isa, tile);
+            }
+        });
+    });
+}
+
+/// Packs at `to` the elements that a patch of a program's draw stands for. It uses the second and third buffers.
+pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8, scratch: Scratch) {
+    let (size, first) =
+        (draw.dtype.size(), draw.first + (patch.origin.address.addr() / draw.dtype.size()) as u64);
+    if patch.is_packed() {
+        return fill(isa, Draw { first, ..draw }, patch.rows * patch.columns, to, scratch);
+    }
+    // Each different element is drawn once, in runs along the axis that the stream lies on, and then put in place.
+    let own = |extent: usize, stride: isize| (if stride == 0 { 1 } else { extent }, stride as usize);
+    let (rows, columns) = (own(patch.rows, patch.row_stride), own(patch.columns, patch.column_stride));
+    let turned = rows.1 == 1 && rows.0 > 1;
+    let ((lines, between), (length, step)) = if turned { (columns, rows) } else { (rows, columns) };
+    let run = if step != 1 {
+        1
+    } else if between == length {
+        lines * length
+    } else {
+        length
+    };
+    for at in (0..lines * length).step_by(run) {
+        let first = first + (at / length * between + at % length * step) as u64;
+        fill(isa, Draw { first, ..draw }, run, scratch.buffer(2).add(at * size), scratch);
+    }
+    let [between, step] = [if lines > 1 { length as isize } else { 0 }, isize::from(length > 1)];
+    let drawn = Origin { address: scratch.buffer(2), dtype: draw.dtype };
+    Patch::new(drawn, [patch.rows, patch.columns], if turned { [step, between] } else { [between, step] })
+        .pack(isa, draw.dtype, to);
+}
+
+/// Writes `count` elements of the stream. It uses the second buffer.
+unsafe fn fill(isa: Isa, draw: Draw, count: usize, to: *mut u8, scratch: Scratch) {
+    for start in (0..count).step_by(BATCH) {
+        let batch = Draw { first: draw.first + start as u64, ..draw };
+        fill_batch(
+            isa,
+            batch,
+            BATCH.min(count - start),
+            to.add(start * draw.dtype.size()),
+            scratch.buffer(1).cast(),
+        );
+    }
+}
+
+unsafe fn fill_batch(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mut u32) {
+    let Draw { dtype, first, .. } = draw;
+    let per_block = per_block(dtype);
+    let skipped = (first % per_block as u64) as usize;
+    let (block, blocks) = (first / per_block as u64, (skipped + count).div_ceil(per_block));
+    let wanted = (to.cast_const(), per_block * dtype.size());
+    match draw.words {
+        Words::Philox { seed, stream } => {
+            vectorize!(isa, |simd| philox(simd, [seed, stream], block, blocks, words, wanted))
+        }
+        Words::Xorshift32 { key } => vectorize!(isa, |simd| xorshift32(simd, key, block, blocks, words)),
+    }
+    let used = words.add(skipped * 4 / per_block);
+    match (draw.distribution, dtype) {
+        (Distribution::Bits, _) => to.copy_from_nonoverlapping(used.cast(), 4 * count),
+        (Distribution::Uniform { open }, DType::F64) => vectorize!(isa, |simd| for i in 0..count {
+            *to.cast::<f64>().add(i) = uniform_f64(used.add(2 * i), open);
+        }),
+        (Distribution::Uniform { open }, _) => {
+            with_format!(dtype, [F16: half::f16, BF16: half::bf16, F32: f32], |F| {
+                vectorize!(isa, |simd| uniforms::<F, _>(simd, used, count, F::MANTISSA_DIGITS, open, to))
+            })
+        }
+        (Distribution::Normal, _) => {
+            // Normals come in pairs, so they replace the words, and those that are wanted are copied out.
+            match dtype {
+                DType::F64 => normals_f64(words, blocks),
+                _ => vectorize!(isa, |simd| normals(simd, words, 4 * blocks)),
+            }
+            let normals = Origin { address: used.cast(), dtype: dtype.compute() };
+            Patch::line(normals, count, 1).pack(isa, dtype, to);
+        }
+    }
+}

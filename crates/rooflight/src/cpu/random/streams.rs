@@ -1,0 +1,90 @@
+//! The draws of a simulation, with a stream to a lane.
+
+use fearless_simd::prelude::*;
+
+use super::distributions::{cartesian, normal_pair_f64, polar, uniform, uniform_f64};
+use super::words::{CHAINS, chains, joined, philox_keys, philox_rounds};
+use crate::DType;
+use crate::cpu::simd::{Isa, vectorize};
+use crate::cpu::tile::Patch;
+use crate::cpu::tuning::MAX_LANES;
+use crate::plan::Distribution;
+
+/// Neighbouring streams of one seed, which are no more than a strip holds.
+#[derive(Clone, Copy)]
+pub struct Streams {
+    pub seed: u64,
+    pub first: u64,
+    pub count: usize,
+}
+
+impl Streams {
+    /// Writes one block of each: its elements are the rows of `to`, which have room for whole vectors.
+    pub unsafe fn draw(self, isa: Isa, distribution: Distribution, block: u64, to: Patch, words: *mut u32) {
+        // The first two words of every stream come first, and then the last two.
+        let apart = 2 * self.count.next_multiple_of(CHAINS * MAX_LANES);
+        vectorize!(isa, |simd| self.philox(simd, block, words, apart));
+        let (row, pairs) = (|row: usize| to.tile().row(row), |half: usize| words.add(half * apart));
+        let is_normal = distribution == Distribution::Normal;
+        if to.origin.dtype == DType::F64 {
+            for stream in 0..self.count {
+                let uniforms = [0, 1].map(|half| uniform_f64(pairs(half).add(2 * stream), true));
+                let elements = if is_normal { normal_pair_f64(uniforms) } else { uniforms };
+                (0..2).for_each(|element| *row(element).cast::<f64>().add(stream) = elements[element]);
+            }
+            return;
+        }
+        for half in 0..2 {
+            let (from, rows) = (pairs(half), [row(2 * half), row(2 * half + 1)]);
+            vectorize!(isa, |simd| self.shape(simd, is_normal, from, rows));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn philox<S: Simd>(self, simd: S, block: u64, to: *mut u32, apart: usize) {
+        let (lanes, keys) = (S::u64s::LEN, philox_keys(simd, self.seed));
+        let blocks = [S::u64s::splat(simd, block), S::u64s::splat(simd, block >> 32)];
+        for start in (0..self.count).step_by(chains::<S>() * lanes) {
+            let mut states = [[blocks[0], blocks[1], blocks[0], blocks[1]]; CHAINS];
+            for (chain, state) in states.iter_mut().enumerate() {
+                let streams =
+                    S::u64s::from_fn(simd, |lane| lane as u64) + self.first + (start + chain * lanes) as u64;
+                (state[2], state[3]) = (streams, streams >> 32);
+            }
+            philox_rounds::<S>(&mut states, &keys);
+            for (chain, &[a, b, c, d]) in states[..chains::<S>()].iter().enumerate() {
+                let to = to.add(2 * (start + chain * lanes));
+                to.cast::<S::u64s>().write_unaligned(joined::<S>(a, b));
+                to.add(apart).cast::<S::u64s>().write_unaligned(joined::<S>(c, d));
+            }
+        }
+    }
+
+    /// From a pair of words of each stream to two rows of f32.
+    #[inline(always)]
+    unsafe fn shape<S: Simd>(self, _: S, is_normal: bool, from: *const u32, rows: [*mut u8; 2]) {
+        let starts = (0..self.count).step_by(S::f32s::LEN);
+        let at = |start: usize| {
+            [rows[0].add(4 * start).cast::<S::f32s>(), rows[1].add(4 * start).cast::<S::f32s>()]
+        };
+        for start in starts.clone() {
+            let [low, high] = from.add(2 * start).cast::<[S::u32s; 2]>().read_unaligned();
+            let (first, second) = low.deinterleave(high);
+            let values = match is_normal {
+                true => polar::<S>(first, second),
+                false => [
+                    uniform::<S>(first, f32::MANTISSA_DIGITS, true),
+                    uniform::<S>(second, f32::MANTISSA_DIGITS, true),
+                ],
+            };
+            at(start)[0].write_unaligned(values[0]);
+            at(start)[1].write_unaligned(values[1]);
+        }
+        for start in starts.filter(|_| is_normal) {
+            let [first, second] = at(start);
+            let [sine, cosine] = cartesian::<S>([first.read_unaligned(), second.read_unaligned()]);
+            first.write_unaligned(sine);
+            second.write_unaligned(cosine);
+        }
+    }
+}
