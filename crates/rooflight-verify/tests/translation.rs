@@ -14,7 +14,11 @@ use rooflight_verify::check::{Depth, Suite};
 fn every_shader_translates() {
     let (device, queue) = wgpu::Device::noop(&wgpu::DeviceDescriptor {
         required_features: wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
-        required_limits: wgpu::Limits { max_storage_buffers_per_shader_stage: 16, ..Default::default() },
+        required_limits: wgpu::Limits {
+            max_buffer_size: 1 << 31,
+            max_storage_buffers_per_shader_stage: 16,
+            ..Default::default()
+        },
         ..Default::default()
     });
     let device = Device::from_wgpu_31(&device, &queue).unwrap();

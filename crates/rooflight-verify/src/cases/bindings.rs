@@ -82,12 +82,12 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
     }
 
     let small = small.clone();
-    cases.script(Tier::Quick, "a line that does not fit", move |_| {
+    cases.script(Tier::Quick, "a line that does not fit", move |trial| {
         let mut x = Fill::new(1).run(&small, F32, &[2, SMALL_BINDING / 4 + 1])?;
         let message = format!("past this adapter's limit of {SMALL_BINDING} for one binding");
         refused(Cumulative::sum().run_in_place(&small, &mut x).map_err(Into::into), &message)?;
         refused(Reduce::sum().axis(0).run(&small, &x).map_err(Into::into), &message)?;
-        probe("after the refusals", &x, &[(1, 1.0), (SMALL_BINDING / 2, 1.0)])
+        trial.judge(|| probe("after the refusals", &x, &[(1, 1.0), (SMALL_BINDING / 2, 1.0)]))
     });
 }
 

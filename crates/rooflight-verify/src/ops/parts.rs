@@ -45,9 +45,10 @@ impl Parts {
             Target::New(..) => None,
         };
         let x = x.view();
+        let first = x.narrow(axis, 0, self.at)?;
         let second = x.narrow(axis, self.at, x.shape()[self.axis] - self.at)?;
         let own = own(second)?;
-        let inputs = [x.narrow(axis, 0, self.at)?, own.as_ref().map_or(second, Tensor::view)];
+        let inputs = [first, own.as_ref().map_or(second, Tensor::view)];
         let Some((first, second)) = op(out.map_or(Two::New(inputs), |out| Two::Into(inputs, out.into())))?
         else {
             return Ok(None);
