@@ -9,7 +9,7 @@ use crate::call::{Call, Object};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 use crate::moments::parts;
-use crate::ops::{self, finish};
+use crate::ops::{finish, map, random, reduce};
 
 /// Its name, its operands among the earlier ops, and its options among the host's entries.
 pub type Op = (PyBackedStr, Vec<usize>, Vec<usize>);
@@ -40,8 +40,8 @@ pub fn replay<'py>(
                 gate.binary(Binary::glu(activation.extract::<PyBackedStr>()?.parse().or_raise()?), up)
             }
             ("where", &[condition, a, b], []) => condition.select(a, b),
-            (name, [x], []) => x.unary(ops::unary_named(name)?),
-            (name, &[a, b], []) => a.binary(ops::binary_named(name)?, b),
+            (name, [x], []) => x.unary(map::unary_named(name)?),
+            (name, &[a, b], []) => a.binary(map::binary_named(name)?, b),
             (name, ..) => raise!(PyValueError, "there is no such op as this {name:?}"),
         };
         values.push(value);
@@ -76,7 +76,7 @@ pub fn fused<'py>(
         ("operand", [operand]) => call.operand("an operand", operand).map(Expr::from),
         ("random", [name, generator, dtype, _, seed, stream, offset, shape @ ..]) => {
             let words = [seed.extract()?, stream.extract()?, offset.extract()?];
-            let (op, usual) = ops::random_named(
+            let (op, usual) = random::random_named(
                 &name.extract::<PyBackedStr>()?,
                 words,
                 &generator.extract::<PyBackedStr>()?,
@@ -104,7 +104,7 @@ pub fn fused<'py>(
         }
         ("reduce", [name, axis, keepdims, dtype, ddof]) => {
             let name = name.extract::<PyBackedStr>()?;
-            let op = ops::reduction(
+            let op = reduce::reduction(
                 &name,
                 axis.extract()?,
                 keepdims.extract()?,

@@ -15,7 +15,7 @@ fn every_shader_translates() {
     let (device, queue) = wgpu::Device::noop(&wgpu::DeviceDescriptor {
         required_features: wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
         required_limits: wgpu::Limits {
-            max_buffer_size: 1 << 31,
+            max_buffer_size: wgpu::Limits::unlimited().max_buffer_size,
             max_storage_buffers_per_shader_stage: 16,
             ..Default::default()
         },

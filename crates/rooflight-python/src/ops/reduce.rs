@@ -1,0 +1,41 @@
+//! Reductions.
+
+use pyo3::prelude::*;
+use rooflight::{DType, Reduce};
+
+use super::{Given, finish, named, with};
+use crate::arguments::{Axes, DTypeArgument, bounded};
+use crate::call::{Call, Object};
+
+#[inline(always)]
+pub fn reduction(
+    name: &str,
+    axis: Option<Axes>,
+    keepdims: bool,
+    dtype: Option<DTypeArgument>,
+    ddof: i128,
+) -> PyResult<Reduce> {
+    let op = named!(name, Reduce: sum prod min max mean var logsumexp argmin argmax);
+    let op = with(
+        op.keepdims(keepdims).ddof(bounded("ddof", ddof)?),
+        axis.as_ref().map(|axes| &axes.0[..]),
+        Reduce::axes,
+    );
+    Ok(with(op, dtype.map(|dtype| dtype.0), Reduce::dtype))
+}
+
+#[pyfunction]
+pub fn reduce<'py>(
+    name: &str,
+    x: &Object<'py>,
+    axis: Option<Axes>,
+    keepdims: bool,
+    dtype: Option<DTypeArgument>,
+    ddof: i128,
+    out: Given<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let op = reduction(name, axis, keepdims, dtype, ddof)?;
+    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let x = call.view("x", x, matches!(name, "mean" | "var" | "logsumexp").then_some(DType::F64))?;
+    finish!(call, op, x)
+}
