@@ -246,15 +246,16 @@ def test_rope(cli: Cli, options: list[object], first: list[int], second: list[in
 def test_glu(cli: Cli, activation: str) -> None:
     gate, up = X[..., :3], X[..., 3:]
     options = [] if activation == "silu" else ["--activation", activation]
+    expected = UNARY.get(activation, gelu_tanh)(wide(gate)) * up
     for inputs in ([gate, up], [X]):
-        assert_close(cli.result("glu", *inputs, *options), UNARY[activation](wide(gate)) * up, abs(gate * up))
+        assert_close(cli.result("glu", *inputs, *options), expected, abs(gate * up))
 
 
 @pytest.mark.parametrize("norm", ["rms_norm", "layer_norm"])
 def test_added_norms_equal_the_separate_ops(cli: Cli, norm: str) -> None:
-    both = cli.results(f"add_{norm}", X, POSITIVE, WEIGHT, BIAS, "--eps", 0.5)
+    both = cli.results(f"add_{norm}", X, POSITIVE, WEIGHT, "--bias", BIAS, "--eps", 0.5)
     assert_same(both["sum"], X + POSITIVE)
-    assert_same(both["out"], cli.result(norm, X + POSITIVE, WEIGHT, BIAS, "--eps", 0.5))
+    assert_same(both["out"], cli.result(norm, X + POSITIVE, WEIGHT, "--bias", BIAS, "--eps", 0.5))
 
 
 def test_two_results_are_printed_by_name(cli: Cli) -> None:

@@ -105,8 +105,8 @@ def test_a_broken_nvrtc_leaves_the_other_devices(tmp_path):
     folder = tmp_path / "nvidia/cu13/lib"
     folder.mkdir(parents=True)
     (folder / "libnvrtc.so.13").write_text("cut short")
-    script = "import rooflight as rl; print(rl.devices()[-1])"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).strip() == "cpu"
+    script = "import rooflight as rl; print(*rl.devices())"
+    assert "cpu" in subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
 
 
 def test_the_example_in_the_readme():

@@ -144,5 +144,5 @@ def test_a_patched_model_compiles_to_one_graph(calls):
     assert calls == decoder(2)
 
 
-def test_the_example_in_the_docstring():
-    assert doctest.testmod(rooflight.torch) == (0, 4)
+def test_the_examples_in_the_docstrings():
+    assert doctest.testmod(rooflight.torch, extraglobs={"rl": rooflight, "torch": torch}) == (0, 8)
