@@ -27,8 +27,9 @@ def lines(path: str, item: object) -> Iterator[str]:
     else:
         members = vars(item) if inspect.isclass(item) else {}
         names = [name for name in members if not name.startswith("_") or name in PROTOCOLS]
+        names += getattr(item, "__dataclass_fields__", [])
     for name in sorted(names):
-        yield from lines(f"{path}.{name}", getattr(item, name))
+        yield from lines(f"{path}.{name}", getattr(item, name, None))
 
 
 if __name__ == "__main__":

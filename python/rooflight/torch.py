@@ -73,7 +73,7 @@ def patch(model: nn.Module) -> Report:
     >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
     >>> report = rl.torch.patch(model)
     >>> model(torch.tensor([8000.0, 8002.0]))
-    tensor([-1., 1.])
+    tensor([-1.,  1.])
     >>> rl.torch.unpatch(model)
     """
     if not isinstance(model, nn.Module):

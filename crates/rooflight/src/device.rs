@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use crate::backend::{Backend, Place};
 use crate::cpu::Cpu;
@@ -30,8 +30,9 @@ impl Device {
 
     /// The CPU, at the best instruction set it has.
     pub fn cpu() -> Self {
-        static CPU: LazyLock<Device> = LazyLock::new(|| Device::new(Place::Host, Arc::new(Cpu::best())));
-        CPU.clone()
+        // A `LazyLock` would name every kernel in a static, and the unit tests would then compile them all.
+        static CPU: OnceLock<Device> = OnceLock::new();
+        CPU.get_or_init(|| Device::new(Place::Host, Arc::new(Cpu::best()))).clone()
     }
 
     /// An NVIDIA GPU. All devices that this returns for one `ordinal` share one stream, in the primary context.
