@@ -17,8 +17,8 @@ __forceinline__ bool row_statistics(const Rows<OPERANDS>& rows, const MergeTrees
   if constexpr (TEAM != Team::Lanes) state = merge(gather_warps(state, State::none()));
   if constexpr (TEAM == Team::Cluster)
     state = merge(Exchange<State>::gather(state, State::none(), run.slice, rows.slices.value));
+  static_assert(sizeof(State) <= STATE_BYTES);
   if (TEAM == Team::Grid && threadIdx.x < WARP)
-    static_assert(sizeof(State) <= STATE_BYTES);
     trees.merge(run.row, run.slice, rows.slices.value, state, State::none(), merge);
   return TEAM != Team::Grid;
 }
