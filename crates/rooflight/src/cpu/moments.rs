@@ -4,13 +4,13 @@ use fearless_simd::prelude::*;
 
 use super::map::{self, Code, Evaluator};
 use super::parallel;
-use super::simd::{Format, Isa, Wide, each_vector, inside, vectorize, with_format};
+use super::simd::{Format, Isa, Wide, each_vector, inside, vectorize, vectorize_widely, with_format};
 use super::tuning::TILE;
 use crate::Moments;
 use crate::plan::{MapPlan, Origin};
 
 pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
-    let (tiling, program) = (map::tiling(plan), plan.program);
+    let (tiling, program) = (map::tiling(plan, TILE), plan.program);
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, |_| false);
     code.prepare_for(isa, tiling.traffic(1));
     let parts = parallel::in_parts(
@@ -31,31 +31,35 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
 /// Of `count` dense f32 or f64, which are at least one and no more than a tile.
 pub unsafe fn of_run(isa: Isa, values: Origin, count: usize) -> Moments {
     #[inline(always)]
-    unsafe fn kernel<F: Format<Lane = f64>, S: Simd>(simd: S, values: *const u8, length: usize) -> Moments {
-        let rough = about::<F, S>(simd, F::load::<S, S::f64s>(simd, values, 1)[0], values, length);
+    unsafe fn kernel<F: Format<Lane = f64>, S: Simd, V: SimdFloat<S, Element = f64>>(
+        zero: V,
+        values: *const u8,
+        length: usize,
+    ) -> Moments {
+        let rough = about::<F, S, V>(zero, F::load::<S, S::f64s>(zero.token(), values, 1)[0], values, length);
         // An outlier for a pivot cancels digits, which only f32 has to spare.
         if F::SIZE == 8 && rough.mean().is_finite() {
-            about::<F, S>(simd, rough.mean(), values, length)
+            about::<F, S, V>(zero, rough.mean(), values, length)
         } else {
             rough
         }
     }
     #[inline(always)]
-    unsafe fn about<F: Format<Lane = f64>, S: Simd>(
-        simd: S,
+    unsafe fn about<F: Format<Lane = f64>, S: Simd, V: SimdFloat<S, Element = f64>>(
+        zero: V,
         pivot: f64,
         values: *const u8,
         length: usize,
     ) -> Moments {
-        let zero = S::f64s::splat(simd, 0.0);
+        let simd = zero.token();
         let [mut first, mut second, mut third, mut fourth] = [zero; 4];
         each_vector(
             length,
-            S::f64s::LEN,
+            V::LEN,
             #[inline(always)]
             |start, count| {
-                let gap = inside::<S, S::f64s>(simd, count)
-                    .select(F::load::<S, S::f64s>(simd, values.add(start * F::SIZE), count) - pivot, zero);
+                let gap = inside::<S, V>(simd, count)
+                    .select(F::load::<S, V>(simd, values.add(start * F::SIZE), count) - pivot, zero);
                 let square = gap * gap;
                 (first, second) = (first + gap, second + square);
                 (third, fourth) = (square.mul_add(gap, third), square.mul_add(square, fourth));
@@ -64,5 +68,5 @@ pub unsafe fn of_run(isa: Isa, values: Origin, count: usize) -> Moments {
         let sums = [first.reduce_sum(), second.reduce_sum(), third.reduce_sum(), fourth.reduce_sum()];
         Moments::about(pivot, length as u64, sums)
     }
-    with_format!(values.dtype, [F32: Wide<f32>, F64: f64], |F| vectorize!(isa, |simd| kernel::<F, _>(simd, values.address, count)))
+    with_format!(values.dtype, [F32: Wide<f32>, F64: f64], |F| vectorize_widely!(isa, f64, |zeros| kernel::<F, _, _>(zeros, values.address, count)))
 }

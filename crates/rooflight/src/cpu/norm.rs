@@ -8,7 +8,9 @@ use fearless_simd::prelude::*;
 use super::Cpu;
 use super::reduce::moments::{Moments, OFFSET, PIVOT, SQUARES, measure_row};
 use super::simd::math::power_of_two;
-use super::simd::{At, Floats, Format, Isa, Real, Shape, each_vector, sweep, vectorize, with_format};
+use super::simd::{
+    At, Format, Isa, Real, Shape, each_vector, native_zeros, sweep, vectorize, vectorize_widely, with_format,
+};
 use super::streaming::Stores;
 use super::summary::{FIELDS, Summary};
 use super::tile::{Patch, Tile};
@@ -101,10 +103,11 @@ unsafe fn lone_row<F: Format<Lane = f32>, S: Simd>(simd: S, plan: &NormPlan, &af
         return false;
     }
     Statistics::new(plan, moments).single_factors(factors);
+    let zeros = native_zeros::<f32, S>(simd);
     if affine.dtype == DType::F32 {
-        normalize_as::<F, f32, S>(simd, shape, from, to, factors, affine);
+        normalize_as::<F, f32, S, _>(zeros, shape, from, to, factors, affine);
     } else {
-        normalize_as::<F, F, S>(simd, shape, from, to, factors, affine);
+        normalize_as::<F, F, S, _>(zeros, shape, from, to, factors, affine);
     }
     true
 }
@@ -155,7 +158,12 @@ impl Job<'_> {
         let addend = block.patch(residual.addend, NormPlan::ADDEND).read(isa, dtype, scratch.buffer(1));
         let sum = block.patch(residual.sum, NormPlan::SUM);
         let to = sum.room(dtype, scratch.buffer(0), false);
-        with_format!(dtype, |F| vectorize!(isa, |simd| add::<F, _>(simd, block.shape, [x, addend], to)));
+        with_format!(dtype, |F| vectorize_widely!(isa, <F as Format>::Lane, |zeros| add::<F, _, _>(
+            zeros,
+            block.shape,
+            [x, addend],
+            to
+        )));
         sum.write(isa, to);
     }
 
@@ -296,17 +304,22 @@ unsafe fn store_factors<T: Real>(
 
 /// `to` may be the buffer of `a`. If the first row there stands for all, it must be overwritten last.
 #[inline(always)]
-unsafe fn add<F: Format<Lane: Real>, S: Simd>(simd: S, shape: Shape, [a, b]: [Tile; 2], to: Tile) {
+unsafe fn add<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element = F::Lane>>(
+    zeros: V,
+    shape: Shape,
+    [a, b]: [Tile; 2],
+    to: Tile,
+) {
+    let simd = zeros.token();
     for step in 0..shape.rows {
         let row = if a.pitch == 0 { shape.rows - 1 - step } else { step };
         each_vector(
             shape.columns,
-            Floats::<F, S>::LEN,
+            V::LEN,
             #[inline(always)]
             |column, count| {
                 let at = At::row(row, column, count);
-                let sum =
-                    a.stream_in::<F, S, Floats<F, S>>(simd, at) + b.stream_in::<F, S, Floats<F, S>>(simd, at);
+                let sum = a.stream_in::<F, S, V>(simd, at) + b.stream_in::<F, S, V>(simd, at);
                 to.stream_out::<F, S, _>(at, sum);
             },
         );
@@ -315,37 +328,42 @@ unsafe fn add<F: Format<Lane: Real>, S: Simd>(simd: S, shape: Shape, [a, b]: [Ti
 
 unsafe fn normalize(isa: Isa, shape: Shape, from: Tile, to: Tile, factors: Summary, affine: Affine) {
     with_format!(to.dtype, |F| if affine.dtype == to.dtype {
-        vectorize!(isa, |simd| normalize_as::<F, F, _>(simd, shape, from, to, factors, affine))
+        vectorize_widely!(isa, <F as Format>::Lane, |zeros| normalize_as::<F, F, _, _>(
+            zeros, shape, from, to, factors, affine
+        ))
     } else {
-        vectorize!(isa, |simd| normalize_as::<F, <F as Format>::Lane, _>(
-            simd, shape, from, to, factors, affine
+        vectorize_widely!(isa, <F as Format>::Lane, |zeros| normalize_as::<F, <F as Format>::Lane, _, _>(
+            zeros, shape, from, to, factors, affine
         ))
     });
 }
 
 #[inline(always)]
-unsafe fn normalize_as<F: Format<Lane: Real>, Weight: Format<Lane = F::Lane>, S: Simd>(
-    simd: S,
+unsafe fn normalize_as<
+    F: Format<Lane: Real>,
+    Weight: Format<Lane = F::Lane>,
+    S: Simd,
+    V: SimdFloat<S, Element = F::Lane>,
+>(
+    zeros: V,
     shape: Shape,
     from: Tile,
     to: Tile,
     factors: Summary,
     affine: Affine,
 ) {
-    let weight_offset: F::Lane = Real::of(affine.weight_offset);
-    sweep::<S, Floats<F, S>, 4, 0>(
+    let (simd, weight_offset): (_, F::Lane) = (zeros.token(), Real::of(affine.weight_offset));
+    sweep::<S, V, 4, 0>(
         shape,
         factors.fields().map(<*mut _>::cast_const),
         [],
         (simd, []),
         #[inline(always)]
         |[], at, [a, b, c, d]| {
-            let normalized = from.stream_in::<F, S, Floats<F, S>>(simd, at).mul_add(a, b).mul_add(c, d);
-            let weight = at.per_position::<Weight, S, Floats<F, S>>(simd, affine.weight) + weight_offset;
+            let normalized = from.stream_in::<F, S, V>(simd, at).mul_add(a, b).mul_add(c, d);
+            let weight = at.per_position::<Weight, S, V>(simd, affine.weight) + weight_offset;
             let result = match affine.bias {
-                Some(bias) => {
-                    normalized.mul_add(weight, at.per_position::<Weight, S, Floats<F, S>>(simd, bias))
-                }
+                Some(bias) => normalized.mul_add(weight, at.per_position::<Weight, S, V>(simd, bias)),
                 None => normalized * weight,
             };
             to.stream_out::<F, S, _>(at, result);

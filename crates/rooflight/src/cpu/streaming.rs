@@ -22,7 +22,7 @@ pub enum Stores {
 /// What has been measured to gain on chips like this one. Amid loads, an Ice Lake can be five times slower.
 pub fn gains() -> Option<Stores> {
     #[cfg(target_arch = "x86_64")]
-    if __cpuid(0).ebx.to_le_bytes() == *b"Auth" {
+    if super::simd::is_amd() {
         return Some(Stores::AmidLoads);
     } else if let Some(Isa::Avx512(_)) = Isa::available().next() {
         return Some(Stores::InBursts);
@@ -30,12 +30,17 @@ pub fn gains() -> Option<Stores> {
     None
 }
 
-/// Writes the first `bytes` of `register`: a power of two, to which `to` is aligned, and no more than a vector of `S`.
+/// Writes the first `bytes` of `register`: a power of two, to which `to` is aligned, and no more than two registers of `S`.
 #[inline(always)]
 pub unsafe fn store<S: Simd, R: Copy>(_: S, to: *mut u8, bytes: usize, register: &R) {
     let from = std::ptr::from_ref(register);
     #[cfg(target_arch = "x86_64")]
     match bytes {
+        64 if const { S::u8s::LEN == 32 } => {
+            let [low, high] = from.cast::<[__m256i; 2]>().read_unaligned();
+            _mm256_stream_si256(to.cast(), low);
+            return _mm256_stream_si256(to.add(32).cast(), high);
+        }
         64 => return _mm512_stream_si512(to.cast(), from.cast::<__m512i>().read_unaligned()),
         32 => return _mm256_stream_si256(to.cast(), from.cast::<__m256i>().read_unaligned()),
         16 => return _mm_stream_si128(to.cast(), from.cast::<__m128i>().read_unaligned()),

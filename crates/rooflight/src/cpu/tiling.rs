@@ -119,7 +119,7 @@ impl<'a, const N: usize> Tiling<'a, N> {
             across,
             along,
             walk: Walk::Rows,
-            width: fitting(across.extent, run, TILE),
+            width: fitting(across.extent, run, TILE.max(run)),
             run,
             weave: 1,
         }

@@ -14,11 +14,13 @@ pub const HELPER_PATIENCE: Duration = Duration::from_micros(200);
 pub const HELPER_STAY: Duration = Duration::from_millis(50);
 /// How far ahead of their loads and stores the kernels prefetch.
 pub const PREFETCH_BYTES: usize = 2048;
+/// The same along rows that are longer than that, on AMD's chips. From further ahead it slows their own prefetcher.
+pub const NEAR_PREFETCH_BYTES: usize = 512;
 pub const CACHE_LINE: usize = 64;
 /// The least output that is streamed. With its input it fills a last cache of 32 MiB, so it would not be found there.
 pub const STREAMED_BYTES: usize = 16 << 20;
 /// What a map computes before it streams that out. With more, its reads and its writes would take turns.
-pub const STREAMED_PIECE: usize = 2048;
+pub const STREAMED_PIECE: usize = 1024;
 
 /// The elements that a buffer holds, and so the most in a tile that passes through one.
 pub const TILE: usize = 4096;
@@ -78,6 +80,12 @@ pub const MOMENT_PARTS: usize = 512;
 /// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
 pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12 };
 
+/// The most of a line in a map's tile, whose widest operand has this size. Narrow ones take as many bytes as f32 does,
+/// since each tile has its fixed cost.
+pub fn mapped_run(size: usize) -> usize {
+    TILE << 2u32.saturating_sub(size.ilog2())
+}
+
 /// The bounds that a family sets on its tiles.
 #[derive(Clone, Copy)]
 pub struct TileLimits {
@@ -125,6 +133,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
     lengths.extend([
         SCAN_GROUP * MAX_LANES,
         STRIP_BYTES / computed,
+        mapped_run(size),
         MAX_LINES,
         FOLDED_ROW,
         SEGMENT,

@@ -191,11 +191,10 @@ pub unsafe fn run<S: Simd>(simd: S, machine: &Machine, count: usize, prefetches:
                     }
                 };
                 (store $format:ty) => {
-                    for (vector, &own) in held.iter().enumerate() {
-                        <$format>::store(
-                            address.add(vector * S::f32s::LEN * <$format>::SIZE),
-                            S::f32s::LEN,
-                            own,
+                    for (number, &pair) in held.as_chunks().0.iter().enumerate() {
+                        <$format>::store_pair::<S>(
+                            address.add(2 * number * S::f32s::LEN * <$format>::SIZE),
+                            pair,
                         );
                     }
                 };

@@ -6,7 +6,7 @@ use half::f16;
 
 use super::kernels::{Kernel, Strip};
 use crate::DType::{self, BF16, F16};
-use crate::cpu::simd::{each_vector, read, vectorize, write};
+use crate::cpu::simd::{each_vector, read, vectorize, vectorize_widely, write};
 use crate::plan::BinaryOp;
 
 pub fn kernel(op: BinaryOp, dtype: DType) -> Option<Kernel> {
@@ -15,7 +15,7 @@ pub fn kernel(op: BinaryOp, dtype: DType) -> Option<Kernel> {
             match dtype {
                 // SAFETY: this only makes the kernel. Whoever calls it answers for its strip.
                 F16 => Some(|isa, &strip| unsafe {
-                    vectorize!(isa, |simd| strip.each_vector::<f16, _>(simd, 2, #[inline(always)] |a, b| a $op b))
+                    vectorize_widely!(isa, f32, |zeros| strip.each_vector::<f16, _, _>(zeros, 2, #[inline(always)] |a, b| a $op b))
                 }),
                 // SAFETY: likewise.
                 BF16 => Some(|isa, &strip| unsafe {

@@ -5,7 +5,9 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use fearless_simd::prelude::*;
 
 use crate::DType::{self, *};
-use crate::cpu::simd::{Floats, Format, Isa, Wide, each_vector, math, vectorize, with_format};
+use crate::cpu::simd::{
+    Format, Isa, Wide, each_vector, math, native_zeros, vectorize, vectorize_widely, with_format,
+};
 use crate::plan::{BinaryOp, CompareOp, Step, UnaryOp};
 
 /// The arguments of a kernel. The result overlaps none of the operands.
@@ -41,15 +43,16 @@ impl Strip {
 
     /// `function` takes a vector of `a` and, if there are two operands, one of `b`.
     #[inline(always)]
-    pub unsafe fn each_vector<F: Format<Lane: SimdFloatElement>, S: Simd>(
+    pub unsafe fn each_vector<F: Format, S: Simd, V: SimdBase<S, Element = F::Lane>>(
         self,
-        simd: S,
+        zeros: V,
         operands: usize,
-        function: impl Fn(Floats<F, S>, Floats<F, S>) -> Floats<F, S>,
+        function: impl Fn(V, V) -> V,
     ) {
+        let simd = zeros.token();
         each_vector(
             self.count,
-            Floats::<F, S>::LEN,
+            V::LEN,
             #[inline(always)]
             |start, count| {
                 let a = F::load(simd, self.a.add(start * F::SIZE), count);
@@ -76,10 +79,10 @@ macro_rules! scalar {
 
 /// A kernel of a vector of `$format` at a time.
 macro_rules! vector {
-    ($format:ty, |$simd:ident, $x:ident| $body:expr) => {
+    ($format:ty, |$x:ident| $body:expr) => {
         |isa, &strip| {
-            vectorize!(isa, |$simd| strip.each_vector::<$format, _>(
-                $simd,
+            vectorize_widely!(isa, $format, |zeros| strip.each_vector::<$format, _, _>(
+                zeros,
                 1,
                 #[inline(always)]
                 |$x, _| $body
@@ -120,8 +123,8 @@ pub fn of(step: Step, dtype: DType) -> Kernel {
             Step::Compare(op, ..) => compare(op, dtype),
             Step::Select(..) => with_unsigned!(dtype, select::<T>),
             Step::Powi(..) if dtype.is_float() => with_real!(dtype, |isa, &strip| {
-                vectorize!(isa, |simd| strip.each_vector::<T, _>(
-                    simd,
+                vectorize_widely!(isa, T, |zeros| strip.each_vector::<T, _, _>(
+                    zeros,
                     1,
                     #[inline(always)]
                     |x, _| math::powi(x, strip.exponent)
@@ -139,7 +142,7 @@ pub fn of(step: Step, dtype: DType) -> Kernel {
 unsafe fn real_unary(op: UnaryOp, dtype: DType) -> Kernel {
     macro_rules! either {
         ($function:path) => {
-            with_real!(dtype, vector!(T, |simd, x| $function(x)))
+            with_real!(dtype, vector!(T, |x| $function(x)))
         };
     }
     match (op, dtype) {
@@ -158,10 +161,10 @@ unsafe fn real_unary(op: UnaryOp, dtype: DType) -> Kernel {
         (UnaryOp::Softplus, _) => either!(math::softplus),
         (UnaryOp::Silu, _) => either!(math::silu),
         (UnaryOp::GeluTanh, _) => either!(math::gelu_tanh),
-        (UnaryOp::Sin, F32) => vector!(f32, |simd, x| math::sin::<false, _>(simd, x)),
-        (UnaryOp::Cos, F32) => vector!(f32, |simd, x| math::sin::<true, _>(simd, x)),
-        (UnaryOp::Erf, F32) => vector!(f32, |simd, x| math::erf(x)),
-        (UnaryOp::Gelu, F32) => vector!(f32, |simd, x| math::gelu(x)),
+        (UnaryOp::Sin, F32) => sine::<false>,
+        (UnaryOp::Cos, F32) => sine::<true>,
+        (UnaryOp::Erf, F32) => vector!(f32, |x| math::erf(x)),
+        (UnaryOp::Gelu, F32) => vector!(f32, |x| math::gelu(x)),
         (UnaryOp::Sin, _) => scalar!(each, f64::sin),
         (UnaryOp::Cos, _) => scalar!(each, f64::cos),
         (UnaryOp::Erf, _) => scalar!(each, libm::erf),
@@ -173,6 +176,16 @@ unsafe fn real_unary(op: UnaryOp, dtype: DType) -> Kernel {
             })
         }
     }
+}
+
+/// Its reduction in f64 takes two registers a vector already.
+unsafe fn sine<const COSINE: bool>(isa: Isa, &strip: &Strip) {
+    vectorize!(isa, |simd| strip.each_vector::<f32, _, _>(
+        native_zeros::<f32, _>(simd),
+        1,
+        #[inline(always)]
+        |x, _| math::sin::<COSINE, _>(simd, x)
+    ))
 }
 
 unsafe fn integer_unary(op: UnaryOp, dtype: DType) -> Kernel {
@@ -202,8 +215,8 @@ unsafe fn real_binary(op: BinaryOp, dtype: DType) -> Kernel {
             with_real!(dtype, simple!(each_pair, |a: T, b| if a > b || a.is_nan() { a } else { b }))
         }
         BinaryOp::Pow if dtype == F32 => |isa, &strip| {
-            vectorize!(isa, |simd| strip.each_vector::<Wide<f32>, _>(
-                simd,
+            vectorize_widely!(isa, f64, |zeros| strip.each_vector::<Wide<f32>, _, _>(
+                zeros,
                 2,
                 #[inline(always)]
                 |x, y| math::pow(x, y)

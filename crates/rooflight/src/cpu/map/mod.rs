@@ -18,11 +18,13 @@ pub use machine::Machine;
 use machine::Prefetch;
 
 use super::Cpu;
-use super::simd::{Isa, prefetch};
+use super::simd::{Isa, is_amd, prefetch};
 use super::streaming::Stores;
 use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
-use super::tuning::{CACHE_LINE, PACKED_ROW, STREAMED_PIECE, TILE, TRANSPOSED_RUN};
+use super::tuning::{
+    CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, STREAMED_PIECE, TILE, TRANSPOSED_RUN, mapped_run,
+};
 use super::workspace::{Scratch, Workspace};
 use super::{random, streaming};
 use crate::DType;
@@ -32,8 +34,9 @@ use crate::plan::{Lines, MAX_INPUTS, MapPlan, NodeId, OPERANDS, OUT, Origin, Pro
 const SLOTS: usize = 0;
 const STAGED: usize = 3;
 
+/// `longest` is the most of one line that a tile may hold.
 #[inline(always)]
-pub fn tiling<'a>(plan: &'a MapPlan) -> Tiling<'a, OPERANDS> {
+pub fn tiling<'a>(plan: &'a MapPlan, longest: usize) -> Tiling<'a, OPERANDS> {
     match plan.transposed_axis() {
         Some(axis) => {
             let run =
@@ -44,7 +47,7 @@ pub fn tiling<'a>(plan: &'a MapPlan) -> Tiling<'a, OPERANDS> {
             &plan.lines.outer,
             &plan.lines.line,
             bundling_axis(&plan.lines.outer, plan.lines.line.extent),
-            TILE,
+            longest,
         )
         .woven(),
     }
@@ -100,7 +103,10 @@ fn one_kernel(plan: &MapPlan) -> Option<(Kernel, Strip)> {
 
 #[inline(never)]
 unsafe fn interpret(isa: Isa, plan: &MapPlan, streams: bool) {
-    let (tiling, program) = (tiling(plan), plan.program);
+    let program = plan.program;
+    let widest =
+        program.inputs.iter().map(|input| input.dtype.size()).fold(plan.out.dtype.size(), usize::max);
+    let tiling = tiling(plan, if program.draws.is_empty() { mapped_run(widest) } else { TILE });
     let overwritten = |input: usize| program.inputs[input].address == plan.out.address;
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
     code.prepare_for(isa, tiling.traffic(1));
@@ -179,6 +185,9 @@ impl<'a> Evaluator<'a> {
             let step = next.map(|next| next.offset(operand) - block.offset(operand));
             let jump = step.filter(|&step| !patch.is_packed() || step != (rows * columns) as isize);
             let ahead = jump.map(|step| step * patch.origin.dtype.size() as isize);
+            // AMD's chips run ahead best by themselves, unless streamed stores interrupt them.
+            let onward = || if !streams && is_amd() { 0 } else { PREFETCH_BYTES as isize };
+            let ahead = ahead.or_else(|| patch.is_packed().then(onward));
             dense.then(|| ahead.map_or_else(|| patch.tile(), |ahead| Tile { ahead, ..patch.tile() }))
         };
         let staged =

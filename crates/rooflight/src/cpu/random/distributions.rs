@@ -1,6 +1,10 @@
 //! From words to uniforms and normals.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
 use std::f64::consts::{LN_2, TAU};
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy;
 
 use fearless_simd::prelude::*;
 
@@ -43,47 +47,73 @@ pub unsafe fn uniform_f64(words: *const u32, open: bool) -> f64 {
     ((bits >> 11) | u64::from(open)) as i64 as f64 * power_of_two(-53)
 }
 
-/// The radius of Box-Muller, and its angle in turns.
+/// A vector of f32, and that of the words which it is made from.
+pub trait Singles<S: Simd>: SimdFloat<S, Element = f32> + SimdCvtFloat<WordsOf<S, Self>> {}
+pub type WordsOf<S, V> = <<V as SimdBase<S>>::Mask as SimdMask<S>>::Ints;
+
+impl<S: Simd, V: SimdFloat<S, Element = f32> + SimdCvtFloat<WordsOf<S, V>>> Singles<S> for V {}
+
+/// The square of Box-Muller's radius, and its angle in turns.
 #[inline(always)]
-pub fn polar<S: Simd>(radii: S::u32s, angles: S::u32s) -> [S::f32s; 2] {
+pub fn polar<S: Simd, V: Singles<S>>([radii, angles]: [WordsOf<S, V>; 2]) -> [V; 2] {
     /// `(word + 1/2) / 2^32`, less 1 if that is over a half, and so precise near 1.
     #[inline(always)]
-    fn signed_fraction<S: Simd>(words: S::u32s) -> S::f32s {
-        words
-            .bitcast::<S::i32s>()
-            .to_float::<S::f32s>()
-            .mul_add(power_of_two(-32) as f32, power_of_two(-33) as f32)
+    fn signed_fraction<S: Simd, V: Singles<S>>(words: WordsOf<S, V>) -> V {
+        V::float_from(words).mul_add(power_of_two(-32) as f32, power_of_two(-33) as f32)
     }
-    let signed = signed_fraction::<S>(radii);
+    let signed: V = signed_fraction(radii);
     let (exponent, fraction) = math::log_parts(signed.simd_lt(0.0).select(signed + 1.0, signed));
     let fraction = exponent.simd_eq(0.0).select(signed, fraction);
     // The usual series needs a division, which would queue for the same unit as the root.
     let series = fraction.scaled_polynomial(&math::LOG1P_SINGLE, -2.0);
-    let radius = exponent.mul_add(exponent.all(-2.0 * LN_2), series * fraction).sqrt();
-    [radius, signed_fraction::<S>(angles)]
+    [exponent.mul_add(exponent.all(-2.0 * LN_2), series * fraction), signed_fraction(angles)]
 }
 
 /// It has a loop of its own, since one with [`polar`] would be too long for the processor to overlap its iterations.
 #[inline(always)]
-pub fn cartesian<S: Simd>([radius, turns]: [S::f32s; 2]) -> [S::f32s; 2] {
-    let sine = math::acute_sin::<S>(math::acute_radians(turns));
-    let cosine = math::acute_sin::<S>((turns.all(0.25) - turns.abs()) * turns.all(TAU));
+pub fn cartesian<S: Simd, V: Singles<S>>([square, turns]: [V; 2]) -> [V; 2] {
+    let radius = square.sqrt();
+    let sine = math::acute_sin(math::acute_radians(turns));
+    let cosine = math::acute_sin((turns.all(0.25) - turns.abs()) * turns.all(TAU));
     [radius * sine, radius * cosine]
 }
 
-/// Replaces pairs of words with pairs of f32 normals. The words must fill whole pairs of vectors, past `count`.
+/// From pairs of words to pairs of f32 normals, which may replace them. Both fill whole pairs of vectors, past `count`.
 #[inline(always)]
-pub unsafe fn normals<S: Simd>(_: S, words: *mut u32, count: usize) {
-    let pairs = (0..count).step_by(2 * S::u32s::LEN).map(|start| words.add(start).cast::<[S::f32s; 2]>());
-    for pairs in pairs.clone() {
-        let [low, high] = pairs.cast::<[S::u32s; 2]>().read_unaligned();
-        let (radii, angles) = low.deinterleave(high);
-        pairs.write_unaligned(polar::<S>(radii, angles));
+pub unsafe fn normals<S: Simd, V: Singles<S>>(_: V, words: *mut u32, count: usize, to: *mut f32) {
+    let starts = (0..count).step_by(2 * V::LEN);
+    for pairs in starts.clone().map(|start| words.add(start)) {
+        let [low, high] = pairs.cast::<[WordsOf<S, V>; 2]>().read_unaligned();
+        pairs.cast::<[V; 2]>().write_unaligned(polar(deinterleave_loosely(low, high)));
     }
-    for pairs in pairs {
-        let [sine, cosine] = cartesian::<S>(pairs.read_unaligned());
-        pairs.write_unaligned(sine.interleave(cosine).into());
+    for start in starts {
+        let [sine, cosine] = cartesian(words.add(start).cast::<[V; 2]>().read_unaligned());
+        to.add(start).cast::<[V; 2]>().write_unaligned(interleave_loosely(sine, cosine));
     }
+}
+
+/// The even and the odd lanes of vectors of words, in an order that only [`interleave_loosely`] undoes. A pair of AVX2's
+/// registers would need as many shuffles again to put them in order.
+#[inline(always)]
+unsafe fn deinterleave_loosely<S: Simd, V: SimdBase<S>>(low: V, high: V) -> [V; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if const { size_of::<V>() > S::u8s::LEN } {
+        let [a, b, c, d] = transmute_copy(&[low, high]);
+        let (even, odd) = (_mm256_shuffle_ps::<0b10_00_10_00>, _mm256_shuffle_ps::<0b11_01_11_01>);
+        return transmute_copy(&[even(a, b), even(c, d), odd(a, b), odd(c, d)]);
+    }
+    low.deinterleave(high).into()
+}
+
+#[inline(always)]
+unsafe fn interleave_loosely<S: Simd, V: SimdBase<S>>(even: V, odd: V) -> [V; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if const { size_of::<V>() > S::u8s::LEN } {
+        let [a, b, c, d] = transmute_copy(&[even, odd]);
+        let (low, high) = (_mm256_unpacklo_ps, _mm256_unpackhi_ps);
+        return transmute_copy(&[low(a, c), high(a, c), low(b, d), high(b, d)]);
+    }
+    even.interleave(odd).into()
 }
 
 pub fn normal_pair_f64([first, second]: [f64; 2]) -> [f64; 2] {

@@ -1,5 +1,7 @@
 //! Random fills. Each tile's words are generated into a buffer, a block to a lane, and then shaped.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod distributions;
 mod streams;
 mod words;
@@ -9,10 +11,10 @@ pub use streams::Streams;
 use words::{philox, xorshift32};
 
 use super::Cpu;
-use super::simd::{Isa, vectorize, with_format};
+use super::simd::{Isa, vectorize, vectorize_widely, with_format};
 use super::tile::{Patch, Tile};
 use super::tiling::Tiling;
-use super::tuning::TILE;
+use super::tuning::{MAX_LANES, TILE};
 use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{Distribution, Draw, OUT, Origin, RandomPlan, Words, per_block};
@@ -110,13 +112,17 @@ unsafe fn fill_batch(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mu
             })
         }
         (Distribution::Normal, _) => {
-            // Normals come in pairs, so they replace the words, and those that are wanted are copied out.
+            // Normals come by the vector, so unless all are wanted they replace the words, and are copied from there.
+            let is_direct = dtype == DType::F32 && skipped == 0 && count.is_multiple_of(2 * MAX_LANES);
+            let made = if is_direct { to.cast() } else { words.cast() };
             match dtype {
                 DType::F64 => normals_f64(words, blocks),
-                _ => vectorize!(isa, |simd| normals(simd, words, 4 * blocks)),
+                _ => vectorize_widely!(isa, f32, |zeros| normals(zeros, words, 4 * blocks, made)),
             }
-            let normals = Origin { address: used.cast(), dtype: dtype.compute() };
-            Patch::line(normals, count, 1).pack(isa, dtype, to);
+            if !is_direct {
+                let normals = Origin { address: used.cast(), dtype: dtype.compute() };
+                Patch::line(normals, count, 1).pack(isa, dtype, to);
+            }
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use fearless_simd::prelude::*;
 
-use super::distributions::{cartesian, normal_pair_f64, polar, uniform, uniform_f64};
+use super::distributions::{Singles, WordsOf, cartesian, normal_pair_f64, polar, uniform, uniform_f64};
 use super::words::{CHAINS, chains, joined, philox_keys, philox_rounds};
 use crate::DType;
-use crate::cpu::simd::{Isa, vectorize};
+use crate::cpu::simd::{Isa, vectorize, vectorize_widely};
 use crate::cpu::tile::Patch;
 use crate::cpu::tuning::MAX_LANES;
 use crate::plan::Distribution;
@@ -36,12 +36,23 @@ impl Streams {
         }
         for half in 0..2 {
             let (from, rows) = (pairs(half), [row(2 * half), row(2 * half + 1)]);
-            vectorize!(isa, |simd| self.shape(simd, is_normal, from, rows));
+            match is_normal {
+                true => vectorize_widely!(isa, f32, |zeros| self.normals(zeros, from, rows)),
+                false => vectorize!(isa, |simd| self.uniforms(simd, from, rows)),
+            }
         }
     }
 
     #[inline(always)]
     unsafe fn philox<S: Simd>(self, simd: S, block: u64, to: *mut u32, apart: usize) {
+        #[cfg(target_arch = "x86_64")]
+        if const { S::u8s::LEN == 32 } {
+            for start in (0..self.count).step_by(super::avx2::BLOCKS) {
+                let (first, to) = (self.first.wrapping_add(start as u64), to.add(2 * start));
+                super::avx2::of_each_stream(self.seed, block, first, [to, to.add(apart)]);
+            }
+            return;
+        }
         let (lanes, keys) = (S::u64s::LEN, philox_keys(simd, self.seed));
         let blocks = [S::u64s::splat(simd, block), S::u64s::splat(simd, block >> 32)];
         for start in (0..self.count).step_by(chains::<S>() * lanes) {
@@ -62,29 +73,35 @@ impl Streams {
 
     /// From a pair of words of each stream to two rows of f32.
     #[inline(always)]
-    unsafe fn shape<S: Simd>(self, _: S, is_normal: bool, from: *const u32, rows: [*mut u8; 2]) {
-        let starts = (0..self.count).step_by(S::f32s::LEN);
-        let at = |start: usize| {
-            [rows[0].add(4 * start).cast::<S::f32s>(), rows[1].add(4 * start).cast::<S::f32s>()]
-        };
-        for start in starts.clone() {
+    unsafe fn uniforms<S: Simd>(self, _: S, from: *const u32, rows: [*mut u8; 2]) {
+        for start in (0..self.count).step_by(S::f32s::LEN) {
             let [low, high] = from.add(2 * start).cast::<[S::u32s; 2]>().read_unaligned();
             let (first, second) = low.deinterleave(high);
-            let values = match is_normal {
-                true => polar::<S>(first, second),
-                false => [
-                    uniform::<S>(first, f32::MANTISSA_DIGITS, true),
-                    uniform::<S>(second, f32::MANTISSA_DIGITS, true),
-                ],
-            };
-            at(start)[0].write_unaligned(values[0]);
-            at(start)[1].write_unaligned(values[1]);
+            for (row, words) in [(rows[0], first), (rows[1], second)] {
+                row.add(4 * start).cast::<S::f32s>().write_unaligned(uniform::<S>(
+                    words,
+                    f32::MANTISSA_DIGITS,
+                    true,
+                ));
+            }
         }
-        for start in starts.filter(|_| is_normal) {
-            let [first, second] = at(start);
-            let [sine, cosine] = cartesian::<S>([first.read_unaligned(), second.read_unaligned()]);
-            first.write_unaligned(sine);
-            second.write_unaligned(cosine);
+    }
+
+    /// Likewise.
+    #[inline(always)]
+    unsafe fn normals<S: Simd, V: Singles<S>>(self, _: V, from: *const u32, rows: [*mut u8; 2]) {
+        let starts = (0..self.count).step_by(V::LEN);
+        let at = |row: usize, start: usize| rows[row].add(4 * start).cast::<V>();
+        for start in starts.clone() {
+            let [low, high] = from.add(2 * start).cast::<[WordsOf<S, V>; 2]>().read_unaligned();
+            let [square, turns] = polar(low.deinterleave(high).into());
+            at(0, start).write_unaligned(square);
+            at(1, start).write_unaligned(turns);
+        }
+        for start in starts {
+            let [sine, cosine] = cartesian([at(0, start).read_unaligned(), at(1, start).read_unaligned()]);
+            at(0, start).write_unaligned(sine);
+            at(1, start).write_unaligned(cosine);
         }
     }
 }

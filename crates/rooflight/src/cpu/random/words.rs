@@ -73,13 +73,24 @@ pub unsafe fn philox<S: Simd>(
     to: *mut u32,
     (wanted, block_bytes): (*const u8, usize),
 ) {
+    let prefetch = {
+        #[inline(always)]
+        |start: usize, blocks: usize| {
+            prefetch_span(wanted.wrapping_add(start * block_bytes + PREFETCH_BYTES), blocks * block_bytes)
+        }
+    };
+    #[cfg(target_arch = "x86_64")]
+    if const { S::u8s::LEN == 32 } {
+        for start in (0..blocks).step_by(super::avx2::BLOCKS) {
+            prefetch(start, super::avx2::BLOCKS);
+            super::avx2::of_one_stream(seed, stream, first.wrapping_add(start as u64), to.add(4 * start));
+        }
+        return;
+    }
     let (lanes, keys) = (S::u64s::LEN, philox_keys(simd, seed));
     let streams = [S::u64s::splat(simd, stream), S::u64s::splat(simd, stream >> 32)];
     for start in (0..blocks).step_by(chains::<S>() * lanes) {
-        prefetch_span(
-            wanted.wrapping_add(start * block_bytes + PREFETCH_BYTES),
-            chains::<S>() * lanes * block_bytes,
-        );
+        prefetch(start, chains::<S>() * lanes);
         let mut states = [[streams[0], streams[1], streams[0], streams[1]]; CHAINS];
         for (chain, state) in states.iter_mut().enumerate() {
             let numbers = S::u64s::from_fn(simd, |lane| lane as u64) + first + (start + chain * lanes) as u64;

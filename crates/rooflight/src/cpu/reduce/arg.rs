@@ -138,10 +138,23 @@ unsafe fn search<F: Format, S: Simd>(
 #[inline(always)]
 unsafe fn seek<F: Format, S: Simd>(simd: S, tile: Tile, row: usize, length: usize, best: F::Lane) -> usize {
     let (lanes, best) = (Vector::<F, S>::LEN, Vector::<F, S>::splat(simd, best));
+    let matches = {
+        #[inline(always)]
+        |column: usize| {
+            let value: Vector<F, S> = tile.load::<F, S, _>(simd, At::row(row, column, lanes));
+            value.simd_eq(best) | value.simd_ne(value)
+        }
+    };
     let (mut column, last) = (0, length - lanes);
+    while column + 4 * lanes <= last {
+        let (front, back) = (column, column + 2 * lanes);
+        if (matches(front) | matches(front + lanes) | matches(back) | matches(back + lanes)).any_true() {
+            break;
+        }
+        column += 4 * lanes;
+    }
     loop {
-        let value: Vector<F, S> = tile.load::<F, S, _>(simd, At::row(row, column, lanes));
-        let found = (value.simd_eq(best) | value.simd_ne(value)).to_bitmask();
+        let found = matches(column).to_bitmask();
         if found != 0 || column == last {
             return column + (found.trailing_zeros() as usize).min(lanes - 1);
         }

@@ -6,7 +6,7 @@ use super::Tiles;
 use super::fold::{Combine, Folder, Max};
 use crate::DType;
 use crate::cpu::simd::math::{self, Reals};
-use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, with_format};
+use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, vectorize_widely, with_format};
 use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::{Patch, Tile, convert};
 use crate::cpu::workspace::Scratch;
@@ -26,20 +26,20 @@ pub fn pivot<S: Simd, V: Reals<S>>(maximum: V) -> V {
 ///
 /// This is bound by arithmetic, so meanwhile it prefetches the `wanted` tile.
 pub unsafe fn exponentiate(isa: Isa, shape: Shape, tile: Tile, summary: Summary, keep: Tile, wanted: Tile) {
-    with_format!(tile.dtype, [F32: f32, F64: f64], |T| vectorize!(isa, |simd| exponentiate_as::<T, _>(simd, shape, tile, summary, keep, wanted)))
+    with_format!(tile.dtype, [F32: f32, F64: f64], |T| vectorize_widely!(isa, T, |zeros| exponentiate_as::<T, _, _>(zeros, shape, tile, summary, keep, wanted)))
 }
 
 #[inline(always)]
-pub unsafe fn exponentiate_as<T: Real, S: Simd>(
-    simd: S,
+pub unsafe fn exponentiate_as<T: Real, S: Simd, V: SimdFloat<S, Element = T>>(
+    zeros: V,
     shape: Shape,
     tile: Tile,
     summary: Summary,
     keep: Tile,
     wanted: Tile,
 ) {
-    let size = wanted.dtype.size();
-    sweep::<S, T::Native<S>, 1, 1>(
+    let (simd, size) = (zeros.token(), wanted.dtype.size());
+    sweep::<S, V, 1, 1>(
         shape,
         [summary.field(MAXIMUM)],
         [summary.field(TOTAL)],
@@ -47,7 +47,7 @@ pub unsafe fn exponentiate_as<T: Real, S: Simd>(
         #[inline(always)]
         |[total], at, [maximum]| {
             prefetch(wanted.row(at.row).wrapping_add(at.column * size));
-            let exponential = math::exp_falling(tile.load::<T, S, T::Native<S>>(simd, at) - pivot(maximum));
+            let exponential = math::exp_falling(tile.load::<T, S, V>(simd, at) - pivot(maximum));
             keep.store::<T, S, _>(at, exponential);
             [total + exponential]
         },

@@ -1,6 +1,8 @@
 //! Sums of f32 or halves, of their squares or of both. They go a span at a time in f32, which takes a third of the
 //! work of widening each element to f64. A line for which f32 will not do is summed again in f64.
 
+use std::mem::MaybeUninit;
+
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
@@ -9,7 +11,7 @@ use crate::cpu::simd::math::power_of_two;
 use crate::cpu::simd::{Format, Isa, Shape, down_columns, sweep, vectorize, with_format};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::NARROW_VECTORS;
+use crate::cpu::tuning::{MAX_LANES, NARROW_VECTORS};
 use crate::plan::Walk;
 
 macro_rules! with_narrow {
@@ -99,13 +101,20 @@ pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S
     into: Summary,
 ) -> bool {
     let (totals, span) = (into.fields::<f64, N>(), NARROW_VECTORS * S::f32s::LEN);
+    // The spans of a single row are swept together, as if they were rows.
+    let (is_single, mut spare) = (shape.rows == 1, [[MaybeUninit::<f32>::uninit(); MAX_LANES]; N]);
     // The last field has room for two f32 a line.
-    let parts: [*mut f32; N] = std::array::from_fn(|n| into.field::<f32>(FIELDS - 1).add(n * into.lines()));
-    let mut all_hold = true;
-    for start in (0..shape.columns.div_ceil(span)).map(|number| number * span) {
-        let tile = Tile { address: tile.address.add(start * F::SIZE), ..tile };
+    let parts: [*mut f32; N] = std::array::from_fn(|n| match is_single {
+        true => spare[n].as_mut_ptr().cast(),
+        false => into.field::<f32>(FIELDS - 1).add(n * into.lines()),
+    });
+    let pitch = if is_single { (span * F::SIZE) as isize } else { tile.pitch };
+    let (mut all_hold, mut start) = (true, 0);
+    while start < shape.columns {
+        let spans = if is_single { ((shape.columns - start) / span).clamp(1, MAX_LANES) } else { 1 };
+        let tile = Tile { address: tile.address.add(start * F::SIZE), pitch, ..tile };
         sweep::<S, S::f32s, 0, N>(
-            Shape { walk: Walk::Rows, columns: span.min(shape.columns - start), ..shape },
+            Shape::new(Walk::Rows, shape.rows * spans, span.min(shape.columns - start)),
             [],
             parts,
             (simd, [0.0; N]),
@@ -125,14 +134,18 @@ pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S
                 a
             },
         );
-        all_hold = true;
-        for row in 0..shape.rows {
-            let mut sums = [0.0; N];
-            for n in 0..N {
-                sums[n] = if start == 0 { 0.0 } else { *totals[n].add(row) } + f64::from(*parts[n].add(row));
-                totals[n].add(row).write(sums[n]);
+        for part in 0..spans {
+            all_hold = true;
+            for row in 0..shape.rows {
+                let mut sums = [0.0; N];
+                for n in 0..N {
+                    let before = if start == 0 { 0.0 } else { *totals[n].add(row) };
+                    sums[n] = before + f64::from(*parts[n].add(part + row));
+                    totals[n].add(row).write(sums[n]);
+                }
+                all_hold &= holds::<SQUARES, N>(sums, shape.columns);
             }
-            all_hold &= holds::<SQUARES, N>(sums, shape.columns);
+            start += span;
         }
     }
     all_hold

@@ -11,18 +11,72 @@ use half::{bf16, f16};
 
 use super::{Lane, read, write};
 
-/// A type in memory. Both methods take from 1 to `V::LEN` elements, and a load leaves the other lanes zero.
-/// `V` is no wider than a register of `S`.
-pub trait Format: 'static {
+/// A type in memory. Loads and stores take from 1 to `V::LEN` elements, and a load leaves the other lanes zero.
+pub trait Format: Sized + 'static {
     type Lane: Lane;
     const SIZE: usize;
 
-    unsafe fn load<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
+    /// `V` is no wider than a register of `S`.
+    unsafe fn load_register<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
         simd: S,
         from: *const u8,
         count: usize,
     ) -> V;
-    unsafe fn store<S: Simd, V: SimdBase<S, Element = Self::Lane>>(to: *mut u8, count: usize, lanes: V);
+    unsafe fn store_register<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
+        to: *mut u8,
+        count: usize,
+        lanes: V,
+    );
+
+    /// Two whole registers.
+    #[inline(always)]
+    unsafe fn store_pair<S: Simd>(to: *mut u8, pair: [Vector<Self, S>; 2]) {
+        store_in_turn::<Self, S>(to, pair, Vector::<Self, S>::LEN)
+    }
+
+    /// `V` may be a pair of registers too.
+    #[inline(always)]
+    unsafe fn load<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
+        simd: S,
+        from: *const u8,
+        count: usize,
+    ) -> V {
+        if const { size_of::<V>() <= S::u8s::LEN } {
+            return Self::load_register(simd, from, count);
+        }
+        let half = V::LEN / 2;
+        let pair: [Vector<Self, S>; 2] = if count > half {
+            [
+                Self::load_register(simd, from, half),
+                Self::load_register(simd, from.add(half * Self::SIZE), count - half),
+            ]
+        } else {
+            [Self::load_register(simd, from, count), Vector::<Self, S>::splat(simd, Default::default())]
+        };
+        transmute_copy(&pair)
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd, V: SimdBase<S, Element = Self::Lane>>(to: *mut u8, count: usize, lanes: V) {
+        if const { size_of::<V>() <= S::u8s::LEN } {
+            return Self::store_register(to, count, lanes);
+        }
+        let (half, [low, high]): (_, [Vector<Self, S>; 2]) = (V::LEN / 2, transmute_copy(&lanes));
+        if count == V::LEN {
+            Self::store_pair(to, [low, high]);
+        } else if count > half {
+            store_in_turn::<Self, S>(to, [low, high], count - half);
+        } else {
+            Self::store_register(to, count, low);
+        }
+    }
+}
+
+/// A whole register, and then `count` elements of another.
+#[inline(always)]
+unsafe fn store_in_turn<F: Format, S: Simd>(to: *mut u8, [low, high]: [Vector<F, S>; 2], count: usize) {
+    F::store_register(to, Vector::<F, S>::LEN, low);
+    F::store_register(to.add(Vector::<F, S>::LEN * F::SIZE), count, high);
 }
 
 /// The vector that a format loads into.
@@ -56,12 +110,12 @@ macro_rules! plain_formats {
             const SIZE: usize = size_of::<Self>();
 
             #[inline(always)]
-            unsafe fn load<S: Simd, V: SimdBase<S, Element = Self>>(simd: S, from: *const u8, count: usize) -> V {
+            unsafe fn load_register<S: Simd, V: SimdBase<S, Element = Self>>(simd: S, from: *const u8, count: usize) -> V {
                 read(simd, from, count * Self::SIZE)
             }
 
             #[inline(always)]
-            unsafe fn store<S: Simd, V: SimdBase<S, Element = Self>>(to: *mut u8, count: usize, lanes: V) {
+            unsafe fn store_register<S: Simd, V: SimdBase<S, Element = Self>>(to: *mut u8, count: usize, lanes: V) {
                 write(lanes.token(), to, count * Self::SIZE, lanes)
             }
         }
@@ -102,7 +156,11 @@ impl Format for bf16 {
     const SIZE: usize = 2;
 
     #[inline(always)]
-    unsafe fn load<S: Simd, V: SimdBase<S, Element = f32>>(simd: S, from: *const u8, count: usize) -> V {
+    unsafe fn load_register<S: Simd, V: SimdBase<S, Element = f32>>(
+        simd: S,
+        from: *const u8,
+        count: usize,
+    ) -> V {
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
             let halves = _mm512_castsi256_si512(read(simd, from, 2 * count));
@@ -121,13 +179,13 @@ impl Format for bf16 {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
+    unsafe fn store_register<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
         let lanes: S::f32s = transmute_copy(&lanes);
-        let bits = lanes.to_bits();
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
             /// Has `vfixupimmps` give a NaN back quiet, and leave all else.
             const KEEP_NAN: i32 = 0x22;
+            let bits = lanes.to_bits();
             let rounded = (bits & 0x1_0000).simd_eq(0).select(bits + 0x7fff, bits + 0x8000);
             let rounded = _mm512_fixupimm_ps::<0>(
                 transmute_copy(&rounded),
@@ -138,9 +196,7 @@ impl Format for bf16 {
                 _mm512_permutexvar_epi8(transmute_copy(&BF16_BYTES[1]), _mm512_castps_si512(rounded));
             return write(lanes.token(), to, 2 * count, _mm512_castsi512_si256(halves));
         }
-        // Rounding could carry out of a NaN, so that becomes the one whose bits are all set.
-        let nan: S::u32s = lanes.is_nan().to_vector().bitcast();
-        let rounded = ((bits + 0x7fff + ((bits >> 16) & 1)) | nan) >> 16;
+        let rounded = rounded_to_bf16::<S>(lanes);
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 8 } {
             let [low, high] = transmute_copy(&rounded);
@@ -148,6 +204,24 @@ impl Format for bf16 {
         }
         store_four_halves::<S>(to, count, transmute_copy(&rounded))
     }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn store_pair<S: Simd>(to: *mut u8, [low, high]: [S::f32s; 2]) {
+        if const { S::f32s::LEN != 8 } {
+            return store_in_turn::<Self, S>(to, [low, high], S::f32s::LEN);
+        }
+        let [low, high] = transmute_copy(&[rounded_to_bf16::<S>(low), rounded_to_bf16::<S>(high)]);
+        to.cast::<__m256i>()
+            .write_unaligned(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(low, high)));
+    }
+}
+
+/// Into the low half of each lane. Rounding could carry out of a NaN, so that becomes the one whose bits are all set.
+#[inline(always)]
+fn rounded_to_bf16<S: Simd>(lanes: S::f32s) -> S::u32s {
+    let (bits, nan): (_, S::u32s) = (lanes.to_bits(), lanes.is_nan().to_vector().bitcast());
+    ((bits + 0x7fff + ((bits >> 16) & 1)) | nan) >> 16
 }
 
 /// What the exponent biases of f32 and f16 differ by.
@@ -160,7 +234,11 @@ impl Format for f16 {
     const SIZE: usize = 2;
 
     #[inline(always)]
-    unsafe fn load<S: Simd, V: SimdBase<S, Element = f32>>(simd: S, from: *const u8, count: usize) -> V {
+    unsafe fn load_register<S: Simd, V: SimdBase<S, Element = f32>>(
+        simd: S,
+        from: *const u8,
+        count: usize,
+    ) -> V {
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
             return transmute_copy(&_mm512_cvtph_ps(read(simd, from, 2 * count)));
@@ -178,7 +256,7 @@ impl Format for f16 {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
+    unsafe fn store_register<S: Simd, V: SimdBase<S, Element = f32>>(to: *mut u8, count: usize, lanes: V) {
         let simd = lanes.token();
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 16 } {
@@ -216,7 +294,11 @@ impl<F: Format<Lane = f32>> Format for Wide<F> {
     const SIZE: usize = F::SIZE;
 
     #[inline(always)]
-    unsafe fn load<S: Simd, V: SimdBase<S, Element = f64>>(simd: S, from: *const u8, count: usize) -> V {
+    unsafe fn load_register<S: Simd, V: SimdBase<S, Element = f64>>(
+        simd: S,
+        from: *const u8,
+        count: usize,
+    ) -> V {
         #[cfg(target_arch = "x86_64")]
         if const { V::LEN == 8 } {
             let narrow: fearless_simd::f32x8<S> = F::load(simd, from, count);
@@ -231,7 +313,7 @@ impl<F: Format<Lane = f32>> Format for Wide<F> {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd, V: SimdBase<S, Element = f64>>(to: *mut u8, count: usize, lanes: V) {
+    unsafe fn store_register<S: Simd, V: SimdBase<S, Element = f64>>(to: *mut u8, count: usize, lanes: V) {
         let lanes: S::f64s = transmute_copy(&lanes);
         F::store(to, count, lanes.narrow(lanes))
     }

@@ -44,6 +44,10 @@ lanes!(f32 in f32s from NEG_INFINITY to INFINITY, f64 in f64s from NEG_INFINITY 
 
 /// f32 or f64.
 pub trait Real: Lane + SimdFloatElement {
+    /// Two registers of AVX2.
+    #[cfg(target_arch = "x86_64")]
+    type Pair<S: Simd>: SimdFloat<S, Element = Self>;
+
     const FRACTION_BITS: u32;
     const EXPONENT_BIAS: u32;
 
@@ -53,8 +57,11 @@ pub trait Real: Lane + SimdFloatElement {
 }
 
 macro_rules! reals {
-    ($($type:ident),*) => {$(
+    ($($type:ident in $pair:ident),*) => {$(
         impl Real for $type {
+            #[cfg(target_arch = "x86_64")]
+            type Pair<S: Simd> = fearless_simd::$pair<S>;
+
             const FRACTION_BITS: u32 = $type::MANTISSA_DIGITS - 1;
             const EXPONENT_BIAS: u32 = $type::MAX_EXP as u32 - 1;
 
@@ -71,7 +78,7 @@ macro_rules! reals {
     )*};
 }
 
-reals!(f32, f64);
+reals!(f32 in f32x16, f64 in f64x8);
 
 /// Evaluates `$body` with `$lane` as the type of `$dtype`, which is a [`Lane`].
 macro_rules! with_lane {

@@ -25,6 +25,15 @@ pub fn zero_where<S: Simd, V: SimdBase<S>>(x: V, condition: V::Mask) -> V {
     unsafe { transmute_copy(&(bits & transmute_copy::<V, <V::Mask as SimdMask<S>>::Ints>(&x))) }
 }
 
+/// All bits set where `condition` holds, which makes a float NaN, and `x` elsewhere.
+#[inline(always)]
+pub fn ones_where<S: Simd, V: SimdBase<S>>(x: V, condition: V::Mask) -> V {
+    // SAFETY: as in `zero_where`.
+    unsafe {
+        transmute_copy(&(condition.to_vector() | transmute_copy::<V, <V::Mask as SimdMask<S>>::Ints>(&x)))
+    }
+}
+
 /// A vector of f32 or f64.
 pub trait Reals<S: Simd>: SimdFloat<S, Element: Real> {
     const SINGLE: bool = size_of::<Self::Element>() == 4;
@@ -152,13 +161,13 @@ fn exp_floor<T: Real>() -> f64 {
 #[inline(always)]
 pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
     #[cfg(target_arch = "x86_64")]
-    if const { V::SINGLE && V::LEN == 16 } {
+    if const { V::SINGLE && S::u8s::LEN == 64 && V::LEN == 16 } {
         use std::arch::x86_64::*;
         let (rounder, floor) = (x.all(rounder::<f32>()), x.all(exp_floor::<f32>()));
         let n = x.mul_add(x.all(LOG2_E), rounder) - rounder;
         let r = exp_rest(x, n);
         let unscaled = exp_slope(r, 1.0).mul_add(r, x.all(1.0));
-        // SAFETY: only AVX-512 has registers of 16 f32, and `V` is laid out as one.
+        // SAFETY: only AVX-512 has registers of 64 bytes, and `V` is laid out as one.
         return unsafe {
             let alive = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(transmute_copy(&x), transmute_copy(&floor));
             transmute_copy(&_mm512_maskz_scalef_ps(alive, transmute_copy(&unscaled), transmute_copy(&n)))
@@ -176,9 +185,14 @@ pub fn exp_falling<S: Simd, V: Reals<S>>(x: V) -> V {
 #[inline(always)]
 pub fn exp<S: Simd, V: Reals<S>>(x: V) -> V {
     let floor = x.all(exp_floor::<V::Element>());
-    if const { cfg!(target_arch = "x86_64") && V::SINGLE && V::LEN == 16 } {
+    if const { cfg!(target_arch = "x86_64") && V::SINGLE && S::u8s::LEN == 64 && V::LEN == 16 } {
         // Its scaling overflows as it should, so it serves any x that is not huge.
         return exp_falling((-floor).simd_lt(x).select(-floor, x));
+    }
+    // Far from both ends of the range, lifting changes no bit, and it takes as many instructions as the rest.
+    if x.abs().simd_le(x.all(LIFT * LN_2)).all_true() {
+        let (power, rest) = exp_parts(x, x.all(0.0));
+        return rest.mul_add(power, power);
     }
     let negative = x.simd_lt(x.all(0.0));
     let (power, rest) =
@@ -298,7 +312,7 @@ pub fn acute_radians<S: Simd, V: Reals<S>>(turns: V) -> V {
 
 /// The sine of an angle within a right angle of 0.
 #[inline(always)]
-pub fn acute_sin<S: Simd>(angle: S::f32s) -> S::f32s {
+pub fn acute_sin<S: Simd, V: SimdFloat<S, Element = f32>>(angle: V) -> V {
     let square = angle * angle;
     angle * square.polynomial(&SIN_SINGLE).mul_add(square, 1.0)
 }
@@ -323,7 +337,7 @@ pub fn sin<const COSINE: bool, S: Simd>(_: S, x: S::f32s) -> S::f32s {
     }
 
     let (low, high) = x.widen();
-    let result = acute_sin::<S>(reduced::<S, COSINE>(low).narrow(reduced::<S, COSINE>(high)));
+    let result = acute_sin(reduced::<S, COSINE>(low).narrow(reduced::<S, COSINE>(high)));
     if x.abs().simd_gt(REDUCIBLE).any_true() {
         let (x, mut result) = (x, result);
         replace_irreducible(x.as_slice(), result.as_mut_slice(), COSINE);

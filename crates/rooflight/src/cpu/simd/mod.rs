@@ -11,7 +11,7 @@ mod sweep;
 
 pub use format::{Floats, Format, Vector, Wide};
 pub use lane::{Lane, Real};
-pub use memory::{prefetch, read, write};
+pub use memory::{is_amd, prefetch, read, write};
 pub use sweep::{At, Shape, down_columns, each_vector, inside, sweep};
 
 pub(super) use format::with_format;
@@ -67,33 +67,70 @@ impl Isa {
 }
 
 /// Runs `$body` with `$simd` as the token of `$isa`, compiled for that instruction set.
-#[cfg(target_arch = "x86_64")]
 macro_rules! vectorize {
     ($isa:expr, |$simd:ident| $body:expr) => {
         match $isa {
+            #[cfg(target_arch = "x86_64")]
             $crate::cpu::simd::Isa::Avx512($simd) => vectorize!(@with $simd, $body),
+            #[cfg(target_arch = "x86_64")]
             $crate::cpu::simd::Isa::Avx2($simd) => vectorize!(@with $simd, $body),
-            $crate::cpu::simd::Isa::Baseline => {
-                let $simd = fearless_simd::Level::baseline().as_sse2().expect("x86-64 has SSE2");
-                vectorize!(@with $simd, $body)
-            }
+            $crate::cpu::simd::Isa::Baseline => vectorize!(@baseline $simd, $body),
         }
     };
     (@with $simd:ident, $body:expr) => {
         fearless_simd::Simd::vectorize($simd, #[inline(always)] move || $body)
     };
-}
-
-/// Runs `$body` with `$simd` as the token of `$isa`, compiled for that instruction set.
-#[cfg(not(target_arch = "x86_64"))]
-macro_rules! vectorize {
-    ($isa:expr, |$simd:ident| $body:expr) => {{
-        let $crate::cpu::simd::Isa::Baseline = $isa;
-        fearless_simd::dispatch!(fearless_simd::Level::baseline(), $simd => {
-            let _ = $simd;
-            $body
-        })
+    (@baseline $simd:ident, $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        {
+            let $simd = fearless_simd::Level::baseline().as_sse2().expect("x86-64 has SSE2");
+            vectorize!(@with $simd, $body)
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            fearless_simd::dispatch!(fearless_simd::Level::baseline(), $simd => {
+                let _ = $simd;
+                $body
+            })
+        }
     }};
 }
 
-pub(super) use vectorize;
+/// As [`vectorize!`], for a kernel that takes the type of its vectors from `$zeros`, whose lanes are of this [`Real`].
+///
+/// With AVX2 that is a pair of registers. Their instructions alternate, which hides the latency of a long formula,
+/// and a pair of halves is stored at once.
+macro_rules! vectorize_widely {
+    ($isa:expr, $real:ty, |$zeros:ident| $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::simd::Isa::Avx512(simd) => {
+                vectorize!(@with simd, vectorize_widely!(@with simd, $real, native_zeros, $zeros, $body))
+            }
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::simd::Isa::Avx2(simd) => {
+                vectorize!(@with simd, vectorize_widely!(@with simd, $real, paired_zeros, $zeros, $body))
+            }
+            $crate::cpu::simd::Isa::Baseline => {
+                vectorize!(@baseline simd, vectorize_widely!(@with simd, $real, native_zeros, $zeros, $body))
+            }
+        }
+    };
+    (@with $simd:ident, $real:ty, $make:ident, $zeros:ident, $body:expr) => {{
+        let $zeros = $crate::cpu::simd::$make::<$real, _>($simd);
+        $body
+    }};
+}
+
+#[inline(always)]
+pub fn native_zeros<T: Real, S: Simd>(simd: S) -> T::Native<S> {
+    SimdBase::splat(simd, T::default())
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn paired_zeros<T: Real, S: Simd>(simd: S) -> T::Pair<S> {
+    SimdBase::splat(simd, T::default())
+}
+
+pub(super) use {vectorize, vectorize_widely};

@@ -207,26 +207,46 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
             given
         }
     };
+    let four_steps = {
+        #[inline(always)]
+        |[a, b, c, d]: [[V; N]; 4], row: usize, column: usize, given: [V; K]| {
+            let at = |vector: usize| At::row(row, column + vector * V::LEN, V::LEN);
+            [step(a, at(0), given), step(b, at(1), given), step(c, at(2), given), step(d, at(3), given)]
+        }
+    };
+    let merge_four = {
+        #[inline(always)]
+        |[a, b, c, d]: [[V; N]; 4]| merge(merge(a, b), merge(c, d))
+    };
     let (body, whole) = (columns / (4 * V::LEN) * (4 * V::LEN), columns / V::LEN * V::LEN);
     let mut batch = [MaybeUninit::<[V; N]>::uninit(); MAX_LANES];
     // The ends of the rows go a batch at a time, so that a short row pays for no loops of its own.
     for first in (0..rows.div_ceil(V::LEN)).map(|batch| batch * V::LEN) {
         let (batch, own) = (batch.as_mut_ptr().cast::<[V; N]>(), first..rows.min(first + V::LEN));
-        for row in own.clone() {
-            let (given, [mut a, mut b, mut c, mut d], mut column) = (given(row), [identity; 4], 0);
+        // A plain fold only waits for memory, which serves two streams faster than one.
+        let pairs = if const { K == 0 && N == 1 } && body > 0 { own.len() / 2 } else { 0 };
+        for (row, other) in (first..first + pairs).map(|row| (row, row + pairs)) {
+            let (given, [mut sums, mut others], mut column) = (given(row), [[identity; 4]; 2], 0);
             while column < body {
-                a = step(a, At::row(row, column, V::LEN), given);
-                b = step(b, At::row(row, column + V::LEN, V::LEN), given);
-                c = step(c, At::row(row, column + 2 * V::LEN, V::LEN), given);
-                d = step(d, At::row(row, column + 3 * V::LEN, V::LEN), given);
+                sums = four_steps(sums, row, column, given);
+                others = four_steps(others, other, column, given);
+                column += 4 * V::LEN;
+            }
+            batch.add(row - first).write(merge_four(sums));
+            batch.add(other - first).write(merge_four(others));
+        }
+        for row in first + 2 * pairs..own.end {
+            let (given, mut sums, mut column) = (given(row), [identity; 4], 0);
+            while column < body {
+                sums = four_steps(sums, row, column, given);
                 column += 4 * V::LEN;
             }
             // A pass with no accumulators writes an output, which must be in order if it is streamed.
             while N == 0 && column < whole {
-                step(a, At::row(row, column, V::LEN), given);
+                step(identity, At::row(row, column, V::LEN), given);
                 column += V::LEN;
             }
-            batch.add(row - first).write(if body == 0 { a } else { merge(merge(a, b), merge(c, d)) });
+            batch.add(row - first).write(if body == 0 { identity } else { merge_four(sums) });
         }
         for column in (body / V::LEN..if N == 0 { 0 } else { columns / V::LEN }).map(|vector| vector * V::LEN)
         {

@@ -4,7 +4,9 @@ use fearless_simd::prelude::*;
 
 use crate::cpu::reduce::exponentials::{MAXIMUM, TOTAL, exponentiate_as, pivot};
 use crate::cpu::simd::math::{self, Reals};
-use crate::cpu::simd::{Floats, Format, Isa, Lane, Real, Shape, sweep, vectorize, with_format};
+use crate::cpu::simd::{
+    Floats, Format, Isa, Lane, Real, Shape, sweep, vectorize, vectorize_widely, with_format,
+};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::MAX_LINES;
@@ -110,16 +112,21 @@ impl Logits {
 
 /// All the passes as one kernel, for a lone row that hides nothing and keeps its dtype.
 #[inline(always)]
-pub unsafe fn lone_row<F: Format<Lane: Real>, S: Simd>(simd: S, plan: &SoftmaxPlan, scratch: Scratch) {
+pub unsafe fn lone_row<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element = F::Lane>>(
+    zeros: V,
+    plan: &SoftmaxPlan,
+    scratch: Scratch,
+) {
+    let simd = zeros.token();
     let (shape, mut fields) = (Shape::new(Walk::Rows, 1, plan.lines.line.extent), [0; FIELDS]);
     let own = Summary::of_one(&mut fields);
     let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
     let [values, discarded] = [0, 1].map(|buffer| Tile::packed(scratch.buffer(buffer), F::Lane::DTYPE, 0));
     let logits = Logits { shape, from, to: values, scale: plan.scale };
     logits.filter::<F, F, false, S>(simd, Filter { mask: None, shown: None }, own);
-    exponentiate_as::<F::Lane, S>(simd, shape, values, own, if plan.log { discarded } else { values }, to);
+    exponentiate_as(zeros, shape, values, own, if plan.log { discarded } else { values }, to);
     factors_as::<F::Lane, S>(simd, plan.log, own, None);
-    rescale_as::<F, true, S>(simd, shape, values, to, plan.log, own);
+    rescale_as::<F, true, S, V>(zeros, shape, values, to, plan.log, own);
 }
 
 /// Turns a tile's summary into what [`rescale`] needs, given the whole lines' `totals` if there are other tiles.
@@ -152,22 +159,31 @@ unsafe fn factors_as<T: Real, S: Simd>(simd: S, log: bool, own: Summary, totals:
 pub unsafe fn rescale(isa: Isa, shape: Shape, from: Option<Tile>, to: Tile, log: bool, factors: Summary) {
     // With a loop of their own, a line's hidden elements are computed and rounded once.
     with_format!(to.dtype, |F| match from {
-        Some(from) => vectorize!(isa, |simd| rescale_as::<F, true, _>(simd, shape, from, to, log, factors)),
-        None => vectorize!(isa, |simd| rescale_as::<F, false, _>(simd, shape, to, to, log, factors)),
+        Some(from) => vectorize_widely!(isa, <F as Format>::Lane, |zeros| rescale_as::<F, true, _, _>(
+            zeros, shape, from, to, log, factors
+        )),
+        None => vectorize_widely!(isa, <F as Format>::Lane, |zeros| rescale_as::<F, false, _, _>(
+            zeros, shape, to, to, log, factors
+        )),
     })
 }
 
 #[inline(always)]
-unsafe fn rescale_as<F: Format<Lane: Real>, const SHOWN: bool, S: Simd>(
-    simd: S,
+unsafe fn rescale_as<
+    F: Format<Lane: Real>,
+    const SHOWN: bool,
+    S: Simd,
+    V: SimdFloat<S, Element = F::Lane>,
+>(
+    zeros: V,
     shape: Shape,
     from: Tile,
     to: Tile,
     log: bool,
     factors: Summary,
 ) {
-    let hidden = Floats::<F, S>::splat(simd, if log { Lane::LOWEST } else { Default::default() });
-    sweep::<S, Floats<F, S>, 2, 0>(
+    let (simd, hidden) = (zeros.token(), if log { zeros.all(f64::NEG_INFINITY) } else { zeros });
+    sweep::<S, V, 2, 0>(
         shape,
         [factors.field(0), factors.field(1)],
         [],

@@ -12,7 +12,7 @@ use kernels::{Filter, Logits};
 
 use super::Cpu;
 use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
-use super::simd::{Isa, Real, Shape, vectorize, with_format};
+use super::simd::{Format, Isa, Real, Shape, vectorize, vectorize_widely, with_format};
 use super::streaming::Stores;
 use super::summary::{Summarize, Summary};
 use super::tile::{Buffer, Patch, Tile, convert};
@@ -34,9 +34,9 @@ pub unsafe fn run(cpu: &Cpu, plan: &SoftmaxPlan) {
         && is_lone_row(&plan.lines, &[OUT, X], TileLimits::EXPONENTIALS)
     {
         return Workspace::with(|Workspace { scratch }| {
-            with_format!(plan.x.dtype, |F| vectorize!(cpu.isa, |simd| kernels::lone_row::<F, _>(
-                simd, plan, scratch
-            )))
+            with_format!(plan.x.dtype, |F| vectorize_widely!(cpu.isa, <F as Format>::Lane, |zeros| {
+                kernels::lone_row::<F, _, _>(zeros, plan, scratch)
+            }))
         });
     }
     // The last pass reads from cache, but a vector of halves is only part of a line.

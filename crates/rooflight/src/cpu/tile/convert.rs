@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
 use crate::DType::{self, *};
-use crate::cpu::simd::{Format, Isa, each_vector, prefetch, vectorize, with_format};
+use crate::cpu::simd::{Format, Isa, each_vector, prefetch, vectorize, vectorize_widely, with_format};
 use crate::cpu::tuning::PREFETCH_BYTES;
 use crate::plan::Origin;
 
@@ -37,25 +37,25 @@ unsafe fn reformat<A: Format<Lane = f32>, B: Format<Lane = f32>>(
     count: usize,
 ) {
     #[inline(always)]
-    unsafe fn kernel<S: Simd, A: Format<Lane = f32>, B: Format<Lane = f32>>(
-        simd: S,
+    unsafe fn kernel<A: Format<Lane = f32>, B: Format<Lane = f32>, S: Simd, V: SimdBase<S, Element = f32>>(
+        zeros: V,
         from: *const u8,
         to: *mut u8,
         count: usize,
     ) {
         each_vector(
             count,
-            S::f32s::LEN,
+            V::LEN,
             #[inline(always)]
             |start, count| {
                 let (from, to) = (from.add(start * A::SIZE), to.add(start * B::SIZE));
                 // The halves are the side that may be in memory.
                 prefetch(if A::SIZE < B::SIZE { from } else { to.cast_const() }.wrapping_add(PREFETCH_BYTES));
-                B::store(to, count, A::load::<S, S::f32s>(simd, from, count));
+                B::store(to, count, A::load::<S, V>(zeros.token(), from, count));
             },
         );
     }
-    vectorize!(isa, |simd| kernel::<_, A, B>(simd, from, to, count))
+    vectorize_widely!(isa, f32, |zeros| kernel::<A, B, _, _>(zeros, from, to, count))
 }
 
 unsafe fn cast<A: Copy, B>(isa: Isa, from: *const u8, to: *mut u8, count: usize, cast: impl Fn(A) -> B) {
