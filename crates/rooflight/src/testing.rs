@@ -133,6 +133,16 @@ pub fn free_memory(device: &Device) -> Result<Option<usize>> {
     Ok(None)
 }
 
+/// The bytes that wgpu has allocated on a device, or `None` for the others and on Metal, which does not say.
+pub fn wgpu_allocated_memory(device: &Device) -> Option<usize> {
+    #[cfg(feature = "wgpu")]
+    if let Some(wgpu) = device.downcast::<Wgpu>() {
+        return wgpu.allocated_memory();
+    }
+    let _ = device;
+    None
+}
+
 /// The driver's own copy between two tensors of one size on a GPU, which is the benchmark's yardstick there.
 pub fn driver_copy(from: &Tensor, to: &mut Tensor) -> Result<()> {
     #[cfg(feature = "cuda")]

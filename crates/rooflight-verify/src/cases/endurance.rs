@@ -101,7 +101,8 @@ fn flat_memory(device: &Device, calls: usize) -> Verdict {
             Reduce::sum().run(device, &Scan::sum().run(device, &long)?)?;
         }
         decode(device, std::iter::repeat_n(70, calls / STEP_CALLS))?;
-        Ok([workers::resident_memory(), usize::MAX - testing::free_memory(device)?.unwrap_or(0)])
+        let not_free = usize::MAX - testing::free_memory(device)?.unwrap_or(0);
+        Ok([workers::resident_memory(), testing::wgpu_allocated_memory(device).unwrap_or(not_free)])
     };
     // Pools and queues fill up first.
     let (before, after) = (run(calls / 10)?, run(calls)?);

@@ -35,6 +35,10 @@ impl Wgpu {
         self.gpu.device.adapter_info().device_type == wgpu::DeviceType::Cpu
     }
 
+    pub fn allocated_memory(&self) -> Option<usize> {
+        self.gpu.device.generate_allocator_report().map(|report| report.total_allocated_bytes as usize)
+    }
+
     pub fn buffer_limit(&self) -> usize {
         self.gpu.limits.max_buffer_size as usize
     }

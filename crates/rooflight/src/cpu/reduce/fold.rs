@@ -5,7 +5,7 @@ use half::{bf16, f16};
 
 use super::{Tiles, narrow, product};
 use crate::DType::{self, *};
-use crate::cpu::simd::math::{KEEPS_SECOND, ones_where, zero_where};
+use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
 use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::Tile;
@@ -16,16 +16,10 @@ use crate::plan::Fold;
 pub trait Combine {
     fn identity<T: Lane>() -> T;
     fn combine<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V;
-
-    /// The same, but that a NaN may come out as another.
-    #[inline(always)]
-    fn absorb<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
-        Self::combine(a, b)
-    }
 }
 
 macro_rules! folds {
-    ($($name:ident: $identity:expr, |$a:ident, $b:ident| $combine:expr $(, or $extreme:ident)?;)*) => {$(
+    ($($name:ident: $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         pub struct $name;
 
         impl Combine for $name {
@@ -38,17 +32,6 @@ macro_rules! folds {
             fn combine<S: Simd, V: SimdBase<S>>($a: V, $b: V) -> V {
                 $combine
             }
-
-            $(
-                #[inline(always)]
-                fn absorb<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
-                    // Without mask registers, a selection queues for the same units as the comparisons.
-                    if const { KEEPS_SECOND && S::u8s::LEN < 64 } {
-                        return ones_where(b.$extreme(a), b.simd_ne(b));
-                    }
-                    Self::combine(a, b)
-                }
-            )?
         }
     )*};
 }
@@ -56,8 +39,8 @@ macro_rules! folds {
 folds! {
     Sum: false.into(), |a, b| a + b;
     Prod: true.into(), |a, b| a * b;
-    Min: T::HIGHEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.min(a) } else { b.simd_lt(a).select(b, a) }, b), or min;
-    Max: T::LOWEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.max(a) } else { b.simd_gt(a).select(b, a) }, b), or max;
+    Min: T::HIGHEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.min(a) } else { b.simd_lt(a).select(b, a) }, b);
+    Max: T::LOWEST, |a, b| b.simd_eq(b).select(if KEEPS_SECOND { b.max(a) } else { b.simd_gt(a).select(b, a) }, b);
 }
 
 /// The rounded sum, and what the rounding lost. That is zero where the sum is not finite.
@@ -186,7 +169,7 @@ unsafe fn fold<F: Format, C: Combine>(isa: Isa, shape: Shape, tile: Tile, into: 
             into.fields(),
             (simd, [C::identity()]),
             #[inline(always)]
-            |[folded], at, []| [C::absorb(folded, tile.stream_in::<F, _, _>(simd, at))],
+            |[folded], at, []| [C::combine(folded, tile.stream_in::<F, _, _>(simd, at))],
             #[inline(always)]
             |[a], [b]| [C::combine(a, b)],
         );

@@ -25,15 +25,6 @@ pub fn zero_where<S: Simd, V: SimdBase<S>>(x: V, condition: V::Mask) -> V {
     unsafe { transmute_copy(&(bits & transmute_copy::<V, <V::Mask as SimdMask<S>>::Ints>(&x))) }
 }
 
-/// All bits set where `condition` holds, which makes a float NaN, and `x` elsewhere.
-#[inline(always)]
-pub fn ones_where<S: Simd, V: SimdBase<S>>(x: V, condition: V::Mask) -> V {
-    // SAFETY: as in `zero_where`.
-    unsafe {
-        transmute_copy(&(condition.to_vector() | transmute_copy::<V, <V::Mask as SimdMask<S>>::Ints>(&x)))
-    }
-}
-
 /// A vector of f32 or f64.
 pub trait Reals<S: Simd>: SimdFloat<S, Element: Real> {
     const SINGLE: bool = size_of::<Self::Element>() == 4;
