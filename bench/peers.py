@@ -43,8 +43,10 @@ def warm_the_heap() -> None:
 def candle_time(program: Path, cell: Cell) -> float | None:
     """From the row that rooflight-candle's `grid` prints. It is empty where candle has no such op."""
     warm_pages = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+    # By itself it takes a thread for every core of the machine, even those that this process may not use.
+    threads = {"RAYON_NUM_THREADS": str(torch.get_num_threads())}
     command = [str(program.resolve()), "--cpu", cell.name]
-    table = subprocess.check_output(command, env=os.environ | warm_pages, text=True)
+    table = subprocess.check_output(command, env=os.environ | warm_pages | threads, text=True)
     (time,) = (row.split("|")[3].strip() for row in table.splitlines() if row.startswith(f"| {cell.name} |"))
     return float(time) if time else None
 
