@@ -11,8 +11,11 @@ use crate::cpu::simd::math::power_of_two;
 use crate::cpu::simd::{Format, Isa, Shape, down_columns, sweep, vectorize, with_format};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::{MAX_LANES, NARROW_VECTORS};
+use crate::cpu::tuning::{FOLDED_ROW, MAX_LANES, NARROW_VECTORS};
 use crate::plan::Walk;
+
+/// Those of the longest tile, with AVX2.
+const MAX_SPANS: usize = FOLDED_ROW / (NARROW_VECTORS * MAX_LANES / 2);
 
 macro_rules! with_narrow {
     ($dtype:expr, |$format:ident| $body:expr) => {
@@ -44,9 +47,14 @@ pub unsafe fn sum<const SQUARES: bool, const N: usize>(
         }
         return;
     }
-    let all_hold = with_narrow!(tile.dtype, |F| vectorize!(isa, |simd| rows::<F, SQUARES, N, _>(
-        simd, shape, tile, into
-    )));
+    let sum_rows = |shape, tile: Tile, into| {
+        with_narrow!(tile.dtype, |F| vectorize!(isa, |simd| rows::<F, SQUARES, N, _>(
+            simd, shape, tile, into
+        )))
+    };
+    let bytes = isa.vector_bytes();
+    let is_long = !SQUARES && bytes < 64 && shape.rows > 2 && shape.columns > NARROW_VECTORS * bytes / 4;
+    let all_hold = if is_long { by_pairs(shape, tile, into, sum_rows) } else { sum_rows(shape, tile, into) };
     for row in 0..if all_hold { 0 } else { shape.rows } {
         if !holds::<SQUARES, N>(into.fields::<f64, N>().map(|totals| *totals.add(row)), shape.columns) {
             let mut fields = [0; FIELDS];
@@ -55,6 +63,27 @@ pub unsafe fn sum<const SQUARES: bool, const N: usize>(
             (0..FIELDS - 1).for_each(|field| *into.field::<u64>(field).add(row) = fields[field]);
         }
     }
+}
+
+/// Takes a row from each half of the tile at a time. The spans of narrow vectors are too short for a prefetcher to follow
+/// many rows at once.
+#[inline(always)]
+unsafe fn by_pairs(
+    shape: Shape,
+    tile: Tile,
+    into: Summary,
+    sum_rows: impl Fn(Shape, Tile, Summary) -> bool,
+) -> bool {
+    let (apart, mut fields, mut all_hold) = (shape.rows.div_ceil(2), [0u64; 2 * FIELDS], true);
+    for first in 0..apart {
+        let rows = if first + apart < shape.rows { 2 } else { 1 };
+        let pair = Tile { address: tile.row(first), pitch: tile.pitch * apart as isize, ..tile };
+        let own = Summary::new(fields.as_mut_ptr().cast(), rows);
+        all_hold &= sum_rows(Shape { rows, ..shape }, pair, own);
+        (0..rows)
+            .for_each(|row| *into.field::<f64>(0).add(first + row * apart) = *own.field::<f64>(0).add(row));
+    }
+    all_hold
 }
 
 /// Whether nothing overflowed, and the squares that underflowed are too small to count. Where both are summed, the
@@ -102,7 +131,7 @@ pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S
 ) -> bool {
     let (totals, span) = (into.fields::<f64, N>(), NARROW_VECTORS * S::f32s::LEN);
     // The spans of a single row are swept together, as if they were rows.
-    let (is_single, mut spare) = (shape.rows == 1, [[MaybeUninit::<f32>::uninit(); MAX_LANES]; N]);
+    let (is_single, mut spare) = (shape.rows == 1, [[MaybeUninit::<f32>::uninit(); MAX_SPANS]; N]);
     // The last field has room for two f32 a line.
     let parts: [*mut f32; N] = std::array::from_fn(|n| match is_single {
         true => spare[n].as_mut_ptr().cast(),
@@ -111,7 +140,7 @@ pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S
     let pitch = if is_single { (span * F::SIZE) as isize } else { tile.pitch };
     let (mut all_hold, mut start) = (true, 0);
     while start < shape.columns {
-        let spans = if is_single { ((shape.columns - start) / span).clamp(1, MAX_LANES) } else { 1 };
+        let spans = if is_single { ((shape.columns - start) / span).clamp(1, MAX_SPANS) } else { 1 };
         let tile = Tile { address: tile.address.add(start * F::SIZE), pitch, ..tile };
         sweep::<S, S::f32s, 0, N>(
             Shape::new(Walk::Rows, shape.rows * spans, span.min(shape.columns - start)),

@@ -222,20 +222,31 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
     let mut batch = [MaybeUninit::<[V; N]>::uninit(); MAX_LANES];
     // The ends of the rows go a batch at a time, so that a short row pays for no loops of its own.
     for first in (0..rows.div_ceil(V::LEN)).map(|batch| batch * V::LEN) {
-        let (batch, own) = (batch.as_mut_ptr().cast::<[V; N]>(), first..rows.min(first + V::LEN));
-        // A plain fold only waits for memory, which serves two streams faster than one.
-        let pairs = if const { K == 0 && N == 1 } && body > 0 { own.len() / 2 } else { 0 };
-        for (row, other) in (first..first + pairs).map(|row| (row, row + pairs)) {
+        let (batch, count) = (batch.as_mut_ptr().cast::<[V; N]>(), V::LEN.min(rows - first));
+        // A plain fold only waits for memory, which serves two streams faster than one if they are far enough apart. A
+        // batch of narrow vectors is too short for that, so it comes from both halves of the tile.
+        let pairs = if const { K == 0 && N == 1 } && body > 0 { count / 2 } else { 0 };
+        let row_of = {
+            #[inline(always)]
+            |slot: usize| match const { S::u8s::LEN < 64 } && slot < 2 * pairs {
+                true if slot < pairs => first / 2 + slot,
+                true => first / 2 + rows / 2 + slot - pairs,
+                false => first + slot,
+            }
+        };
+        for slot in 0..pairs {
+            let (row, other) = (row_of(slot), row_of(slot + pairs));
             let (given, [mut sums, mut others], mut column) = (given(row), [[identity; 4]; 2], 0);
             while column < body {
                 sums = four_steps(sums, row, column, given);
                 others = four_steps(others, other, column, given);
                 column += 4 * V::LEN;
             }
-            batch.add(row - first).write(merge_four(sums));
-            batch.add(other - first).write(merge_four(others));
+            batch.add(slot).write(merge_four(sums));
+            batch.add(slot + pairs).write(merge_four(others));
         }
-        for row in first + 2 * pairs..own.end {
+        for slot in 2 * pairs..count {
+            let row = first + slot;
             let (given, mut sums, mut column) = (given(row), [identity; 4], 0);
             while column < body {
                 sums = four_steps(sums, row, column, given);
@@ -246,19 +257,19 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
                 step(identity, At::row(row, column, V::LEN), given);
                 column += V::LEN;
             }
-            batch.add(row - first).write(if body == 0 { identity } else { merge_four(sums) });
+            batch.add(slot).write(if body == 0 { identity } else { merge_four(sums) });
         }
         for column in (body / V::LEN..if N == 0 { 0 } else { columns / V::LEN }).map(|vector| vector * V::LEN)
         {
-            for row in own.clone() {
-                let sums = batch.add(row - first);
+            for slot in 0..count {
+                let (sums, row) = (batch.add(slot), row_of(slot));
                 *sums = step(*sums, At::row(row, column, V::LEN), given(row));
             }
         }
         if whole < columns {
             let inside = inside::<S, V>(simd, columns - whole);
-            for row in own.clone() {
-                let sums = &mut *batch.add(row - first);
+            for slot in 0..count {
+                let (sums, row) = (&mut *batch.add(slot), row_of(slot));
                 let stepped = step(*sums, At::row(row, whole, columns - whole), given(row));
                 for n in 0..N {
                     sums[n] = inside.select(stepped[n], sums[n]);
@@ -266,17 +277,17 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
             }
         }
         // Only AVX-512 deinterleaves in one instruction.
-        if const { S::u8s::LEN == 64 } && own.len() == V::LEN {
+        if const { S::u8s::LEN == 64 } && count == V::LEN {
             let sums = merge_lanes_of_each(batch, &merge);
             for n in 0..N {
                 V::Element::store(found[n].add(first).cast(), V::LEN, sums[n]);
             }
             continue;
         }
-        for row in own {
-            let sums = merge_lanes(*batch.add(row - first), &merge);
+        for slot in 0..count {
+            let sums = merge_lanes(*batch.add(slot), &merge);
             for n in 0..N {
-                *found[n].add(row) = sums[n][0];
+                *found[n].add(row_of(slot)) = sums[n][0];
             }
         }
     }
