@@ -123,7 +123,7 @@ fn allocate_zeroed(stream: Stream, bytes: usize) -> Result<u64> {
 /// Zeroed memory that lives as long as the graph and its instances, and adds no node to it.
 fn allocate_for_graph(side: Stream, capture: &Capture, bytes: usize) -> Result<u64> {
     unsafe extern "C" fn retire(memory: *mut c_void) {
-        // SAFETY: the driver calls this once, with the box that is made below.
+        // SAFETY: this is called once, with the box that is made below.
         let memory = unsafe { Box::from_raw(memory.cast()) };
         RETIRED.lock().unwrap_or_else(PoisonError::into_inner).push(*memory);
     }
@@ -135,14 +135,19 @@ fn allocate_for_graph(side: Stream, capture: &Capture, bytes: usize) -> Result<u
             unsafe { stream.free(address) };
         }
         let address = allocate_zeroed(side, bytes)?;
-        side.synchronize()?;
         let memory: *mut (Stream, u64) = Box::into_raw(Box::new((side, address)));
         let no_sync = sys::CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
         let hand_over = sys::CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
-        // SAFETY: the graph is alive while it is being captured, and takes over the object's one reference.
+        // SAFETY: the graph is alive while it is being captured, and takes over the object's one reference. Whoever
+        // holds the memory when a step fails gives it up.
         unsafe {
-            let object = cu_get!(cuUserObjectCreate(memory.cast(), Some(retire), 1, no_sync))?;
-            cu!(cuGraphRetainUserObject(capture.graph, object, 1, hand_over)).map(|()| address)
+            let object = side
+                .synchronize()
+                .and_then(|()| cu_get!(cuUserObjectCreate(memory.cast(), Some(retire), 1, no_sync)))
+                .inspect_err(|_| retire(memory.cast()))?;
+            cu!(cuGraphRetainUserObject(capture.graph, object, 1, hand_over))
+                .inspect_err(|_| _ = cu!(cuUserObjectRelease(object, 1)))
+                .map(|()| address)
         }
     };
     let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
