@@ -14,7 +14,7 @@ use crate::cpu::simd::{
     At, Format, Isa, Lane, Shape, Vector, down_columns, each_vector, vectorize, with_format, with_lane,
 };
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::{SCAN_GROUP, SHORT_SCAN_VECTORS};
+use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP, SHORT_SCAN_VECTORS};
 use crate::plan::{Axis, Fold, ScanPlan, Walk, X};
 
 /// Two arrays of the compute type, with an entry for each line.
@@ -147,32 +147,50 @@ impl Pass {
     #[inline(always)]
     unsafe fn down_columns<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
         let carry = |carries: *mut u8, at: At| carries.add(at.column * F::Lane::SIZE);
-        down_columns::<S, Vector<F, S>, [Vector<F, S>; 2]>(
-            self.shape,
+        let begin = {
             #[inline(always)]
-            |at| {
+            |at: At| {
                 let near = F::Lane::load(simd, carry(self.carries.near, at), at.count);
-                if FAR {
-                    two_sum(F::Lane::load(simd, carry(self.carries.far, at), at.count), near)
-                } else {
-                    [near; 2]
+                if !FAR {
+                    return [near; 2];
                 }
-            },
+                let far = F::Lane::load(simd, carry(self.carries.far, at), at.count);
+                if at.row.is_multiple_of(ROW_GROUP) { two_sum(far, near) } else { [far, near] }
+            }
+        };
+        let step = {
             #[inline(always)]
-            |[far, before], at| {
+            |[far, before]: [Vector<F, S>; 2], at: At| {
                 let near = C::combine(before, self.from.stream_in::<F, S, _>(simd, at));
                 let result = if self.exclusive { before } else { near };
                 self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
                 [far, near]
-            },
+            }
+        };
+        let end = {
             #[inline(always)]
-            |[far, near], at| {
-                if FAR {
+            |[far, near]: [Vector<F, S>; 2], at: At| {
+                if FAR && at.row.is_multiple_of(ROW_GROUP) {
                     F::Lane::store(carry(self.carries.far, at), at.count, far);
                 }
                 F::Lane::store(carry(self.carries.near, at), at.count, near);
-            },
-        );
+            }
+        };
+        if !self.to.streams {
+            return down_columns::<S, Vector<F, S>, _>(self.shape, begin, step, end);
+        }
+        // Streamed stores gain only in the order of memory, so the carries pass through L1 at every row. The bits are the same.
+        for row in 0..self.shape.rows {
+            each_vector(
+                self.shape.columns,
+                Vector::<F, S>::LEN,
+                #[inline(always)]
+                |column, count| {
+                    let at = At::row(row, column, count);
+                    end(step(begin(at), at), at);
+                },
+            );
+        }
     }
 }
 
