@@ -204,13 +204,19 @@ impl Options<'_> {
             centred,
             eps: rounded,
             weight_offset,
-            lines: Lines::default(),
+            lines: one_element(),
         };
         let strides = [out, x, addend, sum].map(|operand| operand.layout.strides());
         plan.lines.lay_along(x.shape(), strides, x.layout.rank() - 1);
         // SAFETY: see `Call`.
         unsafe { call.backend().norm(&plan) }
     }
+}
+
+/// Inlined, this is built aside and copied into the plan, which costs a small call more than calling it does.
+#[inline(never)]
+fn one_element() -> Lines<4> {
+    Lines::default()
 }
 
 #[inline(always)]

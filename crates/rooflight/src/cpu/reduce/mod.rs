@@ -42,14 +42,22 @@ struct Job<'a> {
 
 pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
     let folder = folder(plan);
-    if let (Reduction::Fold(_), Some(folder), Some(x), []) =
+    if let (Reduction::Fold(fold), Some(folder), Some(x), []) =
         (plan.reduction, folder, plan.program.plain(), &*plan.kept)
         && folder.input == x.dtype
         && is_lone_row(&plan.reduced, &[X], limits(plan, &plan.reduced.line, Some(folder)))
     {
+        let length = plan.reduced.line.extent;
+        if fold == Fold::Sum
+            && let Some(mut sum) = narrow::lone_row(isa, x, length)
+        {
+            return match plan.out.dtype {
+                DType::F32 => plan.out.address.cast::<f32>().write(sum as f32),
+                _ => convert(isa, Origin { address: (&raw mut sum).cast(), dtype: DType::F64 }, plan.out, 1),
+            };
+        }
         let mut fields = [0; FIELDS];
-        let (shape, summary) =
-            (Shape::new(Walk::Rows, 1, plan.reduced.line.extent), Summary::of_one(&mut fields));
+        let (shape, summary) = (Shape::new(Walk::Rows, 1, length), Summary::of_one(&mut fields));
         folder.fold(isa, shape, Tile::packed(x.address, x.dtype, 0), summary);
         folder.finish(isa, summary);
         return convert(isa, summary.origin(0, folder.lane), plan.out, 1);

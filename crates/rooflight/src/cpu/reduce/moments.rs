@@ -9,7 +9,6 @@ use half::{bf16, f16};
 use super::fold::{Sum, merge};
 use super::{Tiles, narrow};
 use crate::DType;
-use crate::cpu::simd::math::Reals;
 use crate::cpu::simd::{At, Format, Isa, Shape, Wide, each_vector, sweep, vectorize, with_format};
 use crate::cpu::summary::{Summarize, Summary};
 use crate::cpu::tile::Tile;
@@ -73,14 +72,14 @@ unsafe fn measure_tile(isa: Isa, centred: bool, shape: Shape, tile: Tile, into: 
     };
     into.field::<f64>(PIVOT).write_bytes(0, into.lines());
     narrow::sum::<true, 2>(isa, shape, tile, into, |shape, tile, into| deviate(true, shape, tile, into));
-    vectorize!(isa, |simd| centre(simd, shape.length(), into));
+    vectorize!(isa, |simd| centre(shape.length(), into));
     // A first element far from the rest costs a few digits, which only f64 cannot spare.
     if tile.dtype == DType::F64 {
         for line in 0..into.lines() {
             *into.field::<f64>(PIVOT).add(line) += *into.field::<f64>(OFFSET).add(line);
         }
         deviate(false, shape, tile, into);
-        vectorize!(isa, |simd| centre(simd, shape.length(), into));
+        vectorize!(isa, |simd| centre(shape.length(), into));
     }
 }
 
@@ -97,7 +96,7 @@ pub unsafe fn measure_row<F: Format<Lane = f32>, S: Simd>(
         return narrow::rows::<F, true, 1, S>(simd, shape, tile, into);
     }
     let holds = narrow::rows::<F, true, 2, S>(simd, shape, tile, into);
-    centre(simd, shape.columns, into);
+    centre(shape.columns, into);
     holds
 }
 
@@ -177,20 +176,15 @@ unsafe fn deviations<F: Format<Lane = f64>, S: Simd>(
 
 /// Turns the sums of `count` deviations from the pivot into the mean's offset, and the squares about the mean.
 #[inline(always)]
-unsafe fn centre<S: Simd>(simd: S, count: usize, into: Summary) {
+unsafe fn centre(count: usize, into: Summary) {
     let count = count as f64;
-    into.update::<S, S::f64s, 2>(
-        simd,
-        into,
-        #[inline(always)]
-        |[squares, sum], _| {
-            let offset = sum / count;
-            let squares = squares - sum * offset;
-            [squares.zero_where(squares.simd_lt(0.0)), offset]
-        },
-    );
+    // The compiler vectorizes this for many lines, and spares a lone row the partial loads and stores.
     for line in 0..into.lines() {
-        *into.field::<f64>(COUNT).add(line) = count;
+        let [squares, sum, counted] =
+            [SQUARES, OFFSET, COUNT].map(|field| into.field::<f64>(field).add(line));
+        let offset = *sum / count;
+        let centred = *squares - *sum * offset;
+        (*squares, *sum, *counted) = (if centred < 0.0 { 0.0 } else { centred }, offset, count);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::cpu::simd::{Format, Isa, Shape, down_columns, sweep, vectorize, with_
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::{FOLDED_ROW, MAX_LANES, NARROW_VECTORS};
-use crate::plan::Walk;
+use crate::plan::{Origin, Walk};
 
 /// Those of the longest tile, with AVX2.
 const MAX_SPANS: usize = FOLDED_ROW / (NARROW_VECTORS * MAX_LANES / 2);
@@ -63,6 +63,21 @@ pub unsafe fn sum<const SQUARES: bool, const N: usize>(
             (0..FIELDS - 1).for_each(|field| *into.field::<u64>(field).add(row) = fields[field]);
         }
     }
+}
+
+/// [`sum`] of the elements of one dense row, as one kernel. None if that takes f64.
+#[inline(always)]
+pub unsafe fn lone_row(isa: Isa, x: Origin, length: usize) -> Option<f64> {
+    #[inline(always)]
+    unsafe fn kernel<F: Format<Lane = f32>, S: Simd>(simd: S, x: Origin, length: usize) -> Option<f64> {
+        let mut fields = [0; FIELDS];
+        let (tile, into) = (Tile::packed(x.address, x.dtype, 0), Summary::of_one(&mut fields));
+        rows::<F, false, 1, S>(simd, Shape::new(Walk::Rows, 1, length), tile, into).then(|| *into.field(0))
+    }
+    if !matches!(x.dtype, F16 | BF16 | F32) {
+        return None;
+    }
+    with_narrow!(x.dtype, |F| vectorize!(isa, |simd| kernel::<F, _>(simd, x, length)))
 }
 
 /// Takes a row from each half of the tile at a time. The spans of narrow vectors are too short for a prefetcher to follow
