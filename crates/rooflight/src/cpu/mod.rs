@@ -8,6 +8,7 @@
     reason = "kernels work through raw pointers from end to end, all under the conditions that `Backend` states"
 )]
 
+mod chip;
 mod helpers;
 mod map;
 mod moments;

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::chip::Chip;
 use super::simd::{Isa, read, vectorize};
 use super::tuning::CACHE_LINE;
 
@@ -21,10 +22,11 @@ pub enum Stores {
 
 /// What has been measured to gain on chips like this one. Amid loads, an Ice Lake can be five times slower.
 pub fn gains() -> Option<Stores> {
-    #[cfg(target_arch = "x86_64")]
-    if super::simd::is_amd() {
+    if matches!(Chip::here(), Chip::EarlyZen | Chip::LateZen) {
         return Some(Stores::AmidLoads);
-    } else if let Some(Isa::Avx512(_)) = Isa::available().next() {
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(Isa::Avx512(_)) = Isa::available().next() {
         return Some(Stores::InBursts);
     }
     None

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::chip::Chip;
 use crate::plan::LaunchBounds;
 
 /// Less traffic than this stays on the calling thread: waking another costs about as much as moving it.
@@ -12,10 +13,8 @@ pub const CLAIM_BYTES: usize = 1 << 17;
 pub const HELPER_PATIENCE: Duration = Duration::from_micros(200);
 /// A helper then returns to its pool however busy its caller is, since it may have left a job there unfinished.
 pub const HELPER_STAY: Duration = Duration::from_millis(50);
-/// How far ahead of their loads and stores the kernels prefetch.
+/// How far ahead of their loads and stores the kernels prefetch, where [`Lookahead`] does not say.
 pub const PREFETCH_BYTES: usize = 2048;
-/// The same along rows that are longer than that, on AMD's chips. From further ahead it slows their own prefetcher.
-pub const NEAR_PREFETCH_BYTES: usize = 512;
 pub const CACHE_LINE: usize = 64;
 /// The least output that is streamed. With its input it fills a last cache of 32 MiB, so it would not be found there.
 pub const STREAMED_BYTES: usize = 16 << 20;
@@ -84,6 +83,28 @@ pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 <
 /// since each tile has its fixed cost.
 pub fn mapped_run(size: usize) -> usize {
     TILE << 2u32.saturating_sub(size.ilog2())
+}
+
+/// How many bytes ahead the kernels prefetch in packed memory.
+#[derive(Clone, Copy)]
+pub struct Lookahead {
+    /// In rows of up to [`PREFETCH_BYTES`]. A batch of them is read out of order.
+    pub short_rows: usize,
+    pub long_rows: usize,
+    pub map: usize,
+    pub streamed_map: usize,
+}
+
+impl Lookahead {
+    #[inline]
+    pub fn here() -> Self {
+        match Chip::here() {
+            // Its own prefetcher does best with little help, unless streamed stores interrupt it.
+            Chip::EarlyZen => Self { short_rows: 2048, long_rows: 512, map: 0, streamed_map: 2048 },
+            Chip::LateZen => Self { short_rows: 8192, long_rows: 4096, map: 4096, streamed_map: 4096 },
+            Chip::Other => Self { short_rows: 2048, long_rows: 2048, map: 2048, streamed_map: 2048 },
+        }
+    }
 }
 
 /// The bounds that a family sets on its tiles.

@@ -18,13 +18,11 @@ pub use machine::Machine;
 use machine::Prefetch;
 
 use super::Cpu;
-use super::simd::{Isa, is_amd, prefetch};
+use super::simd::{Isa, prefetch};
 use super::streaming::Stores;
 use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
-use super::tuning::{
-    CACHE_LINE, PACKED_ROW, PREFETCH_BYTES, STREAMED_PIECE, TILE, TRANSPOSED_RUN, mapped_run,
-};
+use super::tuning::{CACHE_LINE, Lookahead, PACKED_ROW, STREAMED_PIECE, TILE, TRANSPOSED_RUN, mapped_run};
 use super::workspace::{Scratch, Workspace};
 use super::{random, streaming};
 use crate::DType;
@@ -178,6 +176,8 @@ impl<'a> Evaluator<'a> {
     ) -> Tile {
         let (mut rows, mut columns) = (block.shape.rows, block.shape.columns);
         let mut packed = true;
+        let Lookahead { map, streamed_map, .. } = Lookahead::here();
+        let onward = if streams { streamed_map } else { map } as isize;
         let mut where_it_lies = |patch: Patch, operand: usize| {
             let dense = patch.is_packed() || (patch.column_stride == 1 && columns >= PACKED_ROW);
             packed &= patch.is_packed() || !dense;
@@ -185,9 +185,7 @@ impl<'a> Evaluator<'a> {
             let step = next.map(|next| next.offset(operand) - block.offset(operand));
             let jump = step.filter(|&step| !patch.is_packed() || step != (rows * columns) as isize);
             let ahead = jump.map(|step| step * patch.origin.dtype.size() as isize);
-            // AMD's chips run ahead best by themselves, unless streamed stores interrupt them.
-            let onward = || if !streams && is_amd() { 0 } else { PREFETCH_BYTES as isize };
-            let ahead = ahead.or_else(|| patch.is_packed().then(onward));
+            let ahead = ahead.or_else(|| patch.is_packed().then_some(onward));
             dense.then(|| ahead.map_or_else(|| patch.tile(), |ahead| Tile { ahead, ..patch.tile() }))
         };
         let staged =

@@ -90,17 +90,6 @@ unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
     }
 }
 
-pub fn is_amd() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        static IS_AMD: std::sync::LazyLock<bool> =
-            std::sync::LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
-        *IS_AMD
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Asks for a cache line. It is only a hint, so any address will do.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {

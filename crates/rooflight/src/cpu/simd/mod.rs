@@ -11,7 +11,7 @@ mod sweep;
 
 pub use format::{Floats, Format, Vector, Wide};
 pub use lane::{Lane, Real};
-pub use memory::{is_amd, prefetch, read, write};
+pub use memory::{prefetch, read, write};
 pub use sweep::{At, Shape, down_columns, each_vector, inside, sweep};
 
 pub(super) use format::with_format;

@@ -9,9 +9,9 @@ use std::mem::MaybeUninit;
 
 use fearless_simd::prelude::*;
 
-use super::simd::{At, Format, Isa, is_amd, prefetch};
+use super::simd::{At, Format, Isa, prefetch};
 use super::streaming;
-use super::tuning::{CACHE_LINE, NEAR_PREFETCH_BYTES, PACKED_ROW, PREFETCH_BYTES, ROW_GROUP, TILE};
+use super::tuning::{CACHE_LINE, Lookahead, PACKED_ROW, PREFETCH_BYTES, ROW_GROUP, TILE};
 use crate::DType;
 use crate::plan::{Origin, Walk};
 
@@ -173,8 +173,8 @@ impl Patch {
         let pitch = self.row_stride * size as isize;
         let rows_ahead = || PREFETCH_BYTES.div_ceil(self.columns * size) as isize;
         let ahead = match self.is_packed() {
-            true if pitch > PREFETCH_BYTES as isize && is_amd() => NEAR_PREFETCH_BYTES as isize,
-            true => PREFETCH_BYTES as isize,
+            true if pitch > PREFETCH_BYTES as isize => Lookahead::here().long_rows as isize,
+            true => Lookahead::here().short_rows as isize,
             false => pitch * rows_ahead(),
         };
         Tile { address: self.origin.address, dtype: self.origin.dtype, pitch, ahead, streams: false }
