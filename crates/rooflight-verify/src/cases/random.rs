@@ -22,13 +22,13 @@ pub fn add(cases: &mut Cases) {
         for generator in [Philox, Xorshift32] {
             let tier = match (generator, turn) {
                 (Philox, 0..=2) | (Xorshift32, 5) => Tier::Core,
-                _ => Tier::quick_if(turn % 4 == 0),
+                _ => Tier::Quick,
             };
             let op = Random { generator, stream: STREAM, ..distribution.seeded(SEED) };
             cases.add(tier, op.of(dtype, &[20_003]).in_form(Form::Allocating));
             // Odd offsets, carries into the block number's high word, and the end of the stream.
             for offset in [1, 2, 7, (1 << 33) - 501, (1 << 34) - 502, u64::MAX - 1000] {
-                cases.add(tier.max(Tier::Quick), Random { offset, ..op }.of(dtype, &[1001]));
+                cases.add(Tier::Quick, Random { offset, ..op }.of(dtype, &[1001]));
             }
         }
     }
