@@ -6,6 +6,7 @@
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
 
 mod axes;
+mod functions;
 mod paths;
 mod program;
 mod random;
@@ -13,10 +14,11 @@ mod reciprocal;
 mod sample;
 
 pub use axes::{Axes, Axis, Lines, Walk, advance};
+pub use functions::{BinaryOp, CompareOp, UnaryOp};
 pub use paths::{FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Yield};
 pub use program::{
-    BinaryOp, CompareOp, Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes,
-    OPERANDS, Program, Results, Step, UnaryOp, needed,
+    Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes, OPERANDS, Program,
+    Results, Step, needed,
 };
 pub use random::{
     Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Distribution, MAX_STATE, Origin, Words};
+use super::{BinaryOp, CompareOp, Distribution, MAX_STATE, Origin, UnaryOp, Words};
 use crate::DType;
 
 pub const MAX_INPUTS: usize = 8;
@@ -14,53 +14,6 @@ pub const MAX_NODES: usize = 128;
 pub const MAX_WORDS: usize = MAX_SCALARS + Draw::WORDS * MAX_INPUTS;
 /// No op adds more than this to a program, so its limits can be checked after each.
 const SPARE: usize = 3;
-
-/// Only `Negative` and `Abs` take integers; the rest take floats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum UnaryOp {
-    Negative,
-    Abs,
-    Floor,
-    Ceil,
-    Round,
-    Exp,
-    Log,
-    Log1p,
-    Sqrt,
-    Rsqrt,
-    Sin,
-    Cos,
-    Tanh,
-    Erf,
-    Sigmoid,
-    Softplus,
-    Silu,
-    Gelu,
-    GeluTanh,
-}
-
-/// Only `Minimum` and `Maximum` take bools, and are then `and` and `or`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BinaryOp {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    TruncDivide,
-    FloorDivide,
-    Minimum,
-    Maximum,
-    Pow,
-}
-
-/// The two that are missing are these with their operands swapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CompareOp {
-    Equal,
-    NotEqual,
-    Less,
-    LessEqual,
-}
 
 /// The index of an earlier node.
 pub type NodeId = u8;

@@ -101,6 +101,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
             (&Term::Random(_, dtype, _) | &Term::Cast(dtype, _), _)
             | (Term::Argument(_), &Scope::Simulation { dtype, .. }) => Typing::Fixed(dtype),
             (Term::Target, Scope::Tensors { target: Some(target), .. }) => Typing::Fixed(target.dtype()),
+            (Term::Unary(op, _), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
             (Term::Unary(op, x), _) => match self.typing(x)? {
                 Typing::Loose(_) if op.needs_floats() => Typing::Loose(DType::F32),
                 typing => typing,

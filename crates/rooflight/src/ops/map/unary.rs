@@ -103,6 +103,10 @@ impl Unary {
         self.name
     }
 
+    pub(in crate::ops) fn gives_bool(&self) -> bool {
+        matches!(self.function, Function::Not)
+    }
+
     pub(in crate::ops) fn needs_floats(&self) -> bool {
         matches!(self.function, Function::Plain(op) if !matches!(op, Negative | Abs | Floor | Ceil | Round))
     }
