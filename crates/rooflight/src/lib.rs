@@ -65,7 +65,7 @@ pub use half::{bf16, f16};
 pub use layout::{Layout, MAX_RANK};
 pub use moments::Moments;
 pub use ops::fuse::{Expr, Reduced};
-pub use ops::map::{Activation, Binary, Cast, Clip, Fill, Operand, Unary, Where};
+pub use ops::map::{Activation, Binary, Cast, Clip, Domain, Fill, Operand, Unary, Where};
 pub use ops::norm::{LayerNorm, RmsNorm};
 pub use ops::paths::{Draw, Paths, Simulation};
 pub use ops::random::{Generator, Random};

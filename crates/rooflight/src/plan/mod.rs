@@ -15,6 +15,7 @@ mod sample;
 
 pub use axes::{Axes, Axis, Lines, Walk, advance};
 pub use functions::{BinaryOp, CompareOp, UnaryOp};
+pub(crate) use functions::{binary_functions, unary_functions};
 pub use paths::{FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Yield};
 pub use program::{
     Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes, OPERANDS, Program,

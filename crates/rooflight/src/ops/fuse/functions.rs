@@ -3,30 +3,33 @@
 use std::ops;
 
 use super::{Expr, Term};
+use crate::plan::{binary_functions, unary_functions};
 use crate::{Binary, DType, Unary};
 
-macro_rules! unary_methods {
-    ($($name:ident)*) => {$(
-        #[doc = concat!("[`Unary::", stringify!($name), "`] of it.")]
+/// A method for each row of a table.
+macro_rules! methods {
+    ($enum:ident $($section:ident { $($(#[$doc:meta])* $name:ident $domain:tt = $recipe:expr,)* })*) => {
+        $($(methods!($enum $(#[$doc])* fn $name);)*)*
+    };
+    (UnaryOp $(#[$doc:meta])* fn $name:ident) => {
+        #[doc = concat!("[`Unary::", stringify!($name), "`] of it:")]
+        $(#[$doc])*
         pub fn $name(&self) -> Self {
             self.unary(Unary::$name())
         }
-    )*};
-}
-
-macro_rules! binary_methods {
-    ($($name:ident)*) => {$(
-        #[doc = concat!("[`Binary::", stringify!($name), "`] of it and `other`.")]
-        pub fn $name(&self, other: impl Into<Self>) -> Self {
-            self.binary(Binary::$name(), other)
+    };
+    (BinaryOp $(#[$doc:meta])* fn $name:ident) => {
+        #[doc = concat!("[`Binary::", stringify!($name), "`] of it and `b`:")]
+        $(#[$doc])*
+        pub fn $name(&self, b: impl Into<Self>) -> Self {
+            self.binary(Binary::$name(), b)
         }
-    )*};
+    };
 }
 
 impl<'a> Expr<'a> {
-    unary_methods!(abs floor ceil round exp log log1p sqrt rsqrt sin cos tanh erf sigmoid softplus silu gelu gelu_tanh);
-    binary_methods!(trunc_divide floor_divide minimum maximum pow);
-    binary_methods!(equal not_equal less less_equal greater greater_equal);
+    unary_functions!(methods);
+    binary_functions!(methods);
 
     /// Any function of it.
     pub fn unary(&self, op: Unary) -> Self {

@@ -1,15 +1,17 @@
 //! Functions of two operands.
 
 use super::expression::Expression;
+use super::table::{About, Domain, constructors};
 use super::{Activation, Operand, Source};
-use crate::error::{Result, ensure, error};
-use crate::ops::{Call, check_floats};
-use crate::plan::{BinaryOp, CompareOp, NodeId, Step};
+use crate::error::{Result, error};
+use crate::ops::Call;
+use crate::plan::{BinaryOp, CompareOp, NodeId, Step, binary_functions};
 use crate::{DType, Device, Layout, Scalar, Tensor, ViewMut};
 
 /// A function of two [`Operand`]s, of which at least one is a tensor. They broadcast as in NumPy. Comparisons give
-/// bool, and the rest give the operands' dtype. Integers wrap. Arithmetic refuses bool, but for `minimum` and
-/// `maximum`.
+/// bool, and the rest give the operands' dtype. Each takes the dtypes of its [`domain`](Self::domain).
+///
+/// Integers wrap. Their `divide` truncates, and gives 0 where `b` is 0. A negative power truncates in the same way.
 ///
 /// A scalar that is compared with floats is first rounded to their dtype, so 0.1 equals the f16 nearest to it. One
 /// that is too large for the dtype is compared as it is, and so equals no infinity.
@@ -26,68 +28,21 @@ use crate::{DType, Device, Layout, Scalar, Tensor, ViewMut};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Binary {
-    name: &'static str,
-    function: Function,
+    about: &'static About,
+    recipe: Recipe,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
-    Arithmetic(BinaryOp),
-    Logical(BinaryOp),
+enum Recipe {
+    Plain(BinaryOp),
     Compare(CompareOp),
     /// With the operands swapped.
     Mirrored(CompareOp),
     Gated(Activation),
 }
 
-macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident => $kind:ident($op:expr),)*) => {$(
-        $(#[$doc])*
-        pub const fn $name() -> Self {
-            Self { name: stringify!($name), function: Function::$kind($op) }
-        }
-    )*};
-}
-
 impl Binary {
-    functions! {
-        /// `a + b`.
-        add => Arithmetic(BinaryOp::Add),
-        /// `a - b`.
-        subtract => Arithmetic(BinaryOp::Subtract),
-        /// `a * b`.
-        multiply => Arithmetic(BinaryOp::Multiply),
-        /// `a / b`. Integer division truncates, and gives 0 where `b` is 0.
-        divide => Arithmetic(BinaryOp::Divide),
-        /// `a / b`, rounded towards zero. Integers give 0 where `b` is 0. Floats truncate what
-        /// [`divide`](Self::divide) gives, so 1 and 0.1 give 10, as in PyTorch.
-        trunc_divide => Arithmetic(BinaryOp::TruncDivide),
-        /// Python's `a // b`: the exact quotient, rounded down, so 1 and 0.1 give 9. Where `b` is 0, integers give 0
-        /// and floats `a / b`. Elsewhere an infinite `a` gives NaN.
-        floor_divide => Arithmetic(BinaryOp::FloorDivide),
-        /// The smaller of the two, or NaN if either is.
-        minimum => Arithmetic(BinaryOp::Minimum),
-        /// The larger of the two, or NaN if either is.
-        maximum => Arithmetic(BinaryOp::Maximum),
-        /// `a^b`, with the special cases of C's `pow`. For integers a negative `b` truncates as division does.
-        pow => Arithmetic(BinaryOp::Pow),
-        /// `a == b`.
-        equal => Compare(CompareOp::Equal),
-        /// `a != b`, the one comparison that is true for NaN.
-        not_equal => Compare(CompareOp::NotEqual),
-        /// `a < b`.
-        less => Compare(CompareOp::Less),
-        /// `a <= b`.
-        less_equal => Compare(CompareOp::LessEqual),
-        /// `a > b`.
-        greater => Mirrored(CompareOp::Less),
-        /// `a >= b`.
-        greater_equal => Mirrored(CompareOp::LessEqual),
-        /// `a && b`, of bools.
-        logical_and => Logical(BinaryOp::Minimum),
-        /// `a || b`, of bools.
-        logical_or => Logical(BinaryOp::Maximum),
-    }
+    binary_functions!(constructors);
 
     /// The gated linear unit `activation(gate) * up`, of floats, with one rounding to a half.
     ///
@@ -100,7 +55,8 @@ impl Binary {
     /// # Ok::<(), rooflight::Error>(())
     /// ```
     pub const fn glu(activation: Activation) -> Self {
-        Self { name: "glu", function: Function::Gated(activation) }
+        let about = &About { name: "glu", doc: "`activation(gate) * up`.", domain: Domain::Floats };
+        Self { about, recipe: Recipe::Gated(activation) }
     }
 
     /// Runs the op into a new row-major tensor.
@@ -111,7 +67,7 @@ impl Binary {
         b: impl Into<Operand<'b>>,
     ) -> Result<Tensor> {
         let (a, b) = (a.into(), b.into());
-        Call::allocating(self.name, device, |call| self.apply(call, &a, &b))
+        Call::allocating(self.name(), device, |call| self.apply(call, &a, &b))
     }
 
     /// Checks the arguments, and gives the dtype and layout of what [`run`](Self::run) would return, for callers
@@ -123,7 +79,7 @@ impl Binary {
         b: impl Into<Operand<'b>>,
     ) -> Result<(DType, Layout)> {
         let (a, b) = (a.into(), b.into());
-        Call::describing(self.name, device, |call| self.apply(call, &a, &b))
+        Call::describing(self.name(), device, |call| self.apply(call, &a, &b))
     }
 
     /// Runs the op into `out`, which must have the broadcast shape. An error leaves `out` untouched.
@@ -135,7 +91,7 @@ impl Binary {
         out: impl Into<ViewMut<'out>>,
     ) -> Result<()> {
         let (a, b, out) = (a.into(), b.into(), out.into());
-        Call::writing(self.name, device, &out, |call| self.apply(call, &a, &b))
+        Call::writing(self.name(), device, &out, |call| self.apply(call, &a, &b))
     }
 
     /// Runs the op, and overwrites `a` with the result. An error leaves `a` untouched.
@@ -146,12 +102,11 @@ impl Binary {
         b: impl Into<Operand<'b>>,
     ) -> Result<()> {
         let (a, b) = (a.into(), b.into());
-        Call::writing(self.name, device, &a, |call| self.apply(call, &(&a).into(), &b))
+        Call::writing(self.name(), device, &a, |call| self.apply(call, &(&a).into(), &b))
     }
 
     fn apply<'a>(&self, call: &mut Call<'_>, a: &'a Operand<'_>, b: &'a Operand<'_>) -> Result<()> {
-        let (first, second) =
-            if let Function::Gated(_) = self.function { ("gate", "up") } else { ("a", "b") };
+        let (first, second) = if let Recipe::Gated(_) = self.recipe { ("gate", "up") } else { ("a", "b") };
         let dtype = a.dtype().or(b.dtype()).ok_or_else(|| {
             error!(Argument, "{first} and {second} are both scalars, but one must be a tensor")
         })?;
@@ -169,24 +124,21 @@ impl Binary {
         expression.run(call, expression.program.dtype_of(result))
     }
 
-    pub(in crate::ops) fn name(&self) -> &'static str {
-        self.name
+    /// Whether its result is bool, whatever the operands' dtype.
+    pub const fn gives_bool(&self) -> bool {
+        self.compares() || matches!(self.domain(), Domain::Bools)
     }
 
-    pub(in crate::ops) fn gives_bool(&self) -> bool {
-        !matches!(self.function, Function::Arithmetic(_) | Function::Gated(_))
-    }
-
-    pub(in crate::ops) fn compares(&self) -> bool {
-        matches!(self.function, Function::Compare(_) | Function::Mirrored(_))
+    pub(in crate::ops) const fn compares(&self) -> bool {
+        matches!(self.recipe, Recipe::Compare(_) | Recipe::Mirrored(_))
     }
 
     /// What a comparison of `dtype` takes in place of a scalar on this side, 0 or 1, unless the scalar itself serves.
     pub(in crate::ops) fn comparand(&self, value: Scalar, side: usize, dtype: DType) -> Option<Scalar> {
-        let (op, is_first) = match self.function {
+        let (op, is_first) = match self.recipe {
             _ if dtype.compute() != DType::F32 => return None,
-            Function::Compare(op) => (op, side == 0),
-            Function::Mirrored(op) => (op, side == 1),
+            Recipe::Compare(op) => (op, side == 0),
+            Recipe::Mirrored(op) => (op, side == 1),
             _ => return None,
         };
         let nearest = value.nearest(dtype);
@@ -211,27 +163,20 @@ impl Binary {
         b: NodeId,
     ) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(a);
-        let (step, result) = match self.function {
-            Function::Arithmetic(op) => {
-                let takes = dtype != DType::Bool || matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
-                ensure!(takes, DType, "the operands are bool, expected numbers; cast them to u8 first");
+        match self.recipe {
+            Recipe::Gated(_) => self.domain().check(dtype, "gate is", "it")?,
+            _ => self.domain().check(dtype, "the operands are", "them")?,
+        }
+        let (step, result) = match self.recipe {
+            Recipe::Plain(op) => {
                 if !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum) {
                     expression.check_in_range([a, b])?;
                 }
                 (Step::Binary(op, a, b), dtype)
             }
-            Function::Logical(op) => {
-                ensure!(
-                    dtype == DType::Bool,
-                    DType,
-                    "the operands are {dtype}, expected bool; cast them to bool first"
-                );
-                (Step::Binary(op, a, b), dtype)
-            }
-            Function::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
-            Function::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
-            Function::Gated(activation) => {
-                check_floats("gate", dtype)?;
+            Recipe::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
+            Recipe::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
+            Recipe::Gated(activation) => {
                 let gate = expression.program.push(Step::Unary(activation.function(), a), dtype);
                 (Step::Binary(BinaryOp::Multiply, gate, b), dtype)
             }

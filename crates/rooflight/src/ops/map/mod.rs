@@ -5,12 +5,14 @@ mod binary;
 mod copy;
 mod expression;
 mod select;
+mod table;
 mod unary;
 
 pub use activation::Activation;
 pub use binary::Binary;
 pub use copy::{Cast, Fill};
 pub use select::{Clip, Where};
+pub use table::Domain;
 pub use unary::Unary;
 
 pub(super) use copy::fill;

@@ -1,17 +1,17 @@
 //! Functions of one tensor.
 
 use super::expression::Expression;
+use super::table::{About, Domain, constructors};
 use crate::DType;
-use crate::error::{Result, ensure};
-use crate::ops::{Call, call_forms, check_floats};
-use crate::plan::UnaryOp::{Abs, Ceil, Floor, Negative, Round};
-use crate::plan::{CompareOp, NodeId, Step, UnaryOp};
+use crate::error::Result;
+use crate::ops::{Call, call_forms};
+use crate::plan::{CompareOp, NodeId, Step, UnaryOp, unary_functions};
 use crate::view::Region;
 
-/// A function of each element. The result has the input's shape and dtype.
+/// A function of each element. The result has the input's shape, and its dtype unless it
+/// [gives bool](Self::gives_bool).
 ///
-/// `negative`, `abs`, `powi` and the three roundings take integers too, `logical_not` takes bool, and the rest take
-/// floats. A NaN gives NaN.
+/// Each takes the dtypes of its [`domain`](Self::domain), which for most are the floats. A NaN gives NaN.
 ///
 /// ```
 /// # use rooflight::{Device, Tensor, Unary};
@@ -25,115 +25,62 @@ use crate::view::Region;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Unary {
-    name: &'static str,
-    function: Function,
+    about: &'static About,
+    recipe: Recipe,
 }
+
+/// Adds the steps of a function of a node.
+type Composition = fn(&mut Expression<'_>, NodeId) -> Result<NodeId>;
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
+enum Recipe {
     Plain(UnaryOp),
     Powi(i32),
-    Not,
-}
-
-macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident => $op:ident,)*) => {$(
-        $(#[$doc])*
-        pub const fn $name() -> Self {
-            Self { name: stringify!($name), function: Function::Plain(UnaryOp::$op) }
-        }
-    )*};
+    /// Gives bool.
+    Test(Composition),
 }
 
 impl Unary {
-    functions! {
-        /// `-x`. Integers wrap.
-        negative => Negative,
-        /// `|x|`. The lowest signed integer wraps to itself.
-        abs => Abs,
-        /// The nearest integer at or below `x`.
-        floor => Floor,
-        /// The nearest integer at or above `x`.
-        ceil => Ceil,
-        /// The nearest integer, with ties to even.
-        round => Round,
-        /// `e^x`.
-        exp => Exp,
-        /// The natural logarithm: minus infinity at 0, and NaN below.
-        log => Log,
-        /// `log(1 + x)`, accurate near 0: minus infinity at -1, and NaN below.
-        log1p => Log1p,
-        /// The square root, which is NaN below 0.
-        sqrt => Sqrt,
-        /// `1 / sqrt(x)`: infinite at 0, and NaN below.
-        rsqrt => Rsqrt,
-        /// The sine of `x` radians, which is NaN at the infinities.
-        sin => Sin,
-        /// The cosine of `x` radians, which is NaN at the infinities.
-        cos => Cos,
-        /// The hyperbolic tangent.
-        tanh => Tanh,
-        /// The error function.
-        erf => Erf,
-        /// `1 / (1 + e^-x)`.
-        sigmoid => Sigmoid,
-        /// `log(1 + e^x)`, which does not overflow.
-        softplus => Softplus,
-        /// `x * sigmoid(x)`, and 0 at minus infinity.
-        silu => Silu,
-        /// `x * (1 + erf(x / sqrt(2))) / 2`, and 0 at minus infinity.
-        gelu => Gelu,
-        /// `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2`, and 0 at minus infinity.
-        gelu_tanh => GeluTanh,
-    }
+    unary_functions!(constructors);
 
     /// `x^n`, for any base. `x^0` is 1. For integers it wraps, and a negative `n` truncates as division does.
     pub const fn powi(n: i32) -> Self {
-        Self { name: "powi", function: Function::Powi(n) }
-    }
-
-    /// `!x`.
-    pub const fn logical_not() -> Self {
-        Self { name: "logical_not", function: Function::Not }
+        let about = &About { name: "powi", doc: "`x^n`, for any base. `x^0` is 1.", domain: Domain::Numbers };
+        Self { about, recipe: Recipe::Powi(n) }
     }
 
     call_forms!(and in place);
 
-    pub(in crate::ops) fn name(&self) -> &'static str {
-        self.name
-    }
-
-    pub(in crate::ops) fn gives_bool(&self) -> bool {
-        matches!(self.function, Function::Not)
+    /// Whether its result is bool, whatever the input's dtype.
+    pub const fn gives_bool(&self) -> bool {
+        matches!(self.recipe, Recipe::Test(_))
     }
 
     pub(in crate::ops) fn needs_floats(&self) -> bool {
-        matches!(self.function, Function::Plain(op) if !matches!(op, Negative | Abs | Floor | Ceil | Round))
+        self.domain() == Domain::Floats
     }
 
     /// Adds it to an expression, as a function of the node `x`.
     pub(in crate::ops) fn push(&self, expression: &mut Expression<'_>, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);
-        if self.needs_floats() {
-            check_floats("x", dtype)?;
-        } else if let Function::Not = self.function {
-            ensure!(dtype == DType::Bool, DType, "x is {dtype}, expected bool; cast it to bool first");
-        } else {
-            ensure!(dtype != DType::Bool, DType, "x is bool, expected a number; cast it to u8 first");
+        self.domain().check(dtype, "x is", "it")?;
+        match self.recipe {
+            Recipe::Plain(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) if dtype.is_integer() => Ok(x),
+            Recipe::Plain(op) => Ok(expression.program.push(Step::Unary(op, x), dtype)),
+            Recipe::Powi(n) => Ok(expression.program.push_power(x, n)),
+            Recipe::Test(compose) => compose(expression, x),
         }
-        let step = match self.function {
-            Function::Plain(Floor | Ceil | Round) if dtype.is_integer() => return Ok(x),
-            Function::Plain(op) => Step::Unary(op, x),
-            Function::Powi(n) => return Ok(expression.program.push_power(x, n)),
-            Function::Not => Step::Compare(CompareOp::Equal, x, expression.scalar(false.into(), dtype)?),
-        };
-        Ok(expression.program.push(step, dtype))
     }
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         let mut expression = Expression::default();
         let input = expression.input(call, "x", x)?;
-        self.push(&mut expression, input)?;
-        expression.run(call, x.dtype())
+        let result = self.push(&mut expression, input)?;
+        expression.run(call, expression.program.dtype_of(result))
     }
+}
+
+fn is_zero(expression: &mut Expression<'_>, x: NodeId) -> Result<NodeId> {
+    let zero = expression.scalar(false.into(), expression.program.dtype_of(x))?;
+    Ok(expression.program.push(Step::Compare(CompareOp::Equal, x, zero), DType::Bool))
 }
