@@ -6,10 +6,11 @@ use rooflight::DType::{BF16, F16, F32};
 use rooflight::{DType, Device};
 
 use crate::array::{bits_of_float, float_of};
-use crate::call::{Call, tensor};
+use crate::call::{Recipe, tensor};
 use crate::data::{Data, SPREAD_COUNT};
 use crate::failure::Failure;
 use crate::guarded::Queued;
+use crate::limits;
 use crate::ops::unary::{FUNCTIONS, Function};
 
 /// One function's errors. It displays as a row under [`Accuracy::HEADING`].
@@ -53,7 +54,7 @@ impl fmt::Display for Accuracy {
 }
 
 /// The function of every half, or of values of f32 spread evenly over its bits.
-pub(crate) fn dense_sweep(function: Function, dtype: DType) -> Call {
+pub(crate) fn dense_sweep(function: Function, dtype: DType) -> Recipe {
     function.of(tensor(dtype, &[if dtype == F32 { SPREAD_COUNT } else { 1 << 16 }]).holding(Data::Spread))
 }
 
@@ -65,8 +66,9 @@ fn results(
 ) -> Result<impl Iterator<Item = (f64, (f64, f64))>, Failure> {
     let call = dense_sweep(function, dtype);
     let mut inputs = call.generate();
-    let got = Queued::new(device.into(), &call, &mut inputs)?.result()?;
-    call.judge_on(device, &inputs, &got).map_err(|failure| failure.during(&call))?;
+    let mut got = Queued::new(device.into(), &call, &mut inputs)?.results()?;
+    limits::judge(device, &call, &inputs, &got).map_err(|failure| failure.during(&call))?;
+    let got = got.remove(0);
     Ok((0..got.len()).filter_map(move |index| {
         // Where a device may flush subnormals, they would be its only errors in sight.
         let x = Some(inputs[0].float(index)).filter(|x| x.abs() >= f32::MIN_POSITIVE.into())?;

@@ -10,15 +10,14 @@ use crate::array::{Array, compute_type};
 use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::Judge;
-use crate::limits;
 use crate::placement::Arrangement::{self, Dense};
 
 /// An op with its options. It displays as its name and the options that are set.
 pub trait Op: fmt::Display + Send + Sync {
-    /// Calls the library. It returns a tensor for [`Target::New`].
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>>;
+    /// Calls the library. It returns tensors only for [`Target::New`].
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>>;
 
-    /// Tells the judge what each element of the result must be.
+    /// Tells the judge what each element of each result must be.
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>);
 
     /// False for an op that only moves, compares or converts elements, which no device may flush.
@@ -32,42 +31,76 @@ pub trait Op: fmt::Display + Send + Sync {
     }
 }
 
+/// Where the results go. Each form has an entry for each of them.
 pub enum Target<'a> {
-    New(DType, &'a [usize]),
-    Into(ViewMut<'a>),
-    /// The first input.
-    InPlace(ViewMut<'a>),
+    New(&'a [Output]),
+    Into(Vec<ViewMut<'a>>),
+    /// Each holds the input that it [overwrites](Output::overwrites), if it has one.
+    InPlace(Vec<ViewMut<'a>>),
+}
+
+/// The outputs of an op that has `N`.
+pub fn each<const N: usize>(outs: Vec<ViewMut<'_>>) -> [ViewMut<'_>; N] {
+    outs.try_into().unwrap_or_else(|_| unreachable!("the op has {N} results"))
+}
+
+/// The output of an op that has one.
+pub fn only(outs: Vec<ViewMut<'_>>) -> ViewMut<'_> {
+    let [out] = each(outs);
+    out
+}
+
+/// What [`Op::launch`] returns once the results have gone to the outputs.
+pub fn written((): ()) -> Vec<Tensor> {
+    Vec::new()
 }
 
 /// Calls the form of a library op that a [`Target`] asks for, with `x` and any operands after it.
 macro_rules! launch {
     ($op:expr, $device:expr, $target:expr, $x:expr $(, $rest:expr)*) => {
         match $target {
-            Target::New(..) => $op.run($device, $x $(, $rest)*).map(Some),
-            Target::Into(out) => $op.run_into($device, $x $(, $rest)*, out).map(|()| None),
-            Target::InPlace(x) => $op.run_in_place($device, x $(, $rest)*).map(|()| None),
+            Target::InPlace(x) => {
+                $op.run_in_place($device, crate::call::only(x) $(, $rest)*).map(crate::call::written)
+            }
+            target => crate::call::launch_apart!($op, $device, target, $x $(, $rest)*),
         }
     };
 }
 
 /// As [`launch`], for an op that cannot run in place.
 macro_rules! launch_apart {
-    ($op:expr, $device:expr, $target:expr, $x:expr) => {
+    ($op:expr, $device:expr, $target:expr $(, $operand:expr)*) => {
         match $target {
-            Target::New(..) => $op.run($device, $x).map(Some),
-            Target::Into(out) => $op.run_into($device, $x, out).map(|()| None),
+            Target::New(_) => $op.run($device $(, $operand)*).map(|result| vec![result]),
+            Target::Into(out) => {
+                $op.run_into($device $(, $operand)*, crate::call::only(out)).map(crate::call::written)
+            }
             Target::InPlace(_) => unreachable!("the op has no form in place"),
         }
     };
 }
 
-pub(crate) use {launch, launch_apart};
+/// As [`launch`], for an op that has to be told its result's dtype and shape.
+macro_rules! launch_fill {
+    ($op:expr, $device:expr, $target:expr) => {
+        match $target {
+            Target::New(new) => $op.run($device, new[0].dtype, &new[0].shape).map(|result| vec![result]),
+            Target::Into(out) | Target::InPlace(out) => {
+                $op.run_into($device, crate::call::only(out)).map(crate::call::written)
+            }
+        }
+    };
+}
+
+pub(crate) use {launch, launch_apart, launch_fill};
 
 /// An input as the library takes it.
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
     View(View<'a>),
     Scalar(Scalar),
+    /// The target holds it.
+    Overwritten,
 }
 
 impl<'a> Arg<'a> {
@@ -83,7 +116,7 @@ impl<'a> Arg<'a> {
     pub fn view(self) -> View<'a> {
         match self {
             Self::View(view) => view,
-            Self::Scalar(_) => unreachable!("only elementwise ops take scalars"),
+            _ => unreachable!("the op reads a view here"),
         }
     }
 
@@ -91,6 +124,7 @@ impl<'a> Arg<'a> {
         match self {
             Self::View(view) => view.into(),
             Self::Scalar(value) => value.into(),
+            Self::Overwritten => unreachable!("the target holds this input"),
         }
     }
 }
@@ -132,30 +166,42 @@ impl Input {
     }
 }
 
-/// Where a result goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    /// The input whose memory it shares, in the forms that share any.
+    pub overwrites: Option<usize>,
+}
+
+/// Where the results go. One that overwrites no input has a dense output of its own in the last two forms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Allocating,
     Into(Arrangement),
     InPlace,
-    /// The first input and the output are the halves of the rows of one buffer.
+    /// An input and its output are the halves of the rows of one buffer.
     Split,
 }
 
 #[derive(Clone)]
-pub struct Call {
+pub struct Recipe {
     pub op: Arc<dyn Op>,
     pub inputs: Vec<Input>,
-    /// The result's.
-    pub dtype: DType,
-    /// The result's.
-    pub shape: Vec<usize>,
+    pub outputs: Vec<Output>,
     pub form: Form,
+    /// An axis along which the outputs lie end to end in one buffer, and in another the inputs that they may overwrite.
+    pub joined: Option<usize>,
 }
 
-impl Call {
+impl Recipe {
+    pub fn with_outputs(op: impl Op + 'static, inputs: Vec<Input>, outputs: Vec<Output>) -> Self {
+        Self { op: Arc::new(op), inputs, outputs, form: Form::Into(Dense), joined: None }
+    }
+
+    /// A call with one result.
     pub fn new(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType, shape: Vec<usize>) -> Self {
-        Self { op: Arc::new(op), inputs, dtype, shape, form: Form::Into(Dense) }
+        Self::with_outputs(op, inputs, vec![Output { dtype, shape, overwrites: Some(0) }])
     }
 
     /// A call whose result has the first input's shape.
@@ -164,11 +210,32 @@ impl Call {
         Self::new(op, inputs, dtype, shape)
     }
 
-    /// Takes `form`, unless the result cannot share the first input's memory; then it allocates.
+    /// A call that has a result like each of its first `count` inputs.
+    pub fn like_inputs(op: impl Op + 'static, inputs: Vec<Input>, count: usize) -> Self {
+        let like = |(number, x): (usize, &Input)| Output {
+            dtype: x.dtype,
+            shape: x.shape.clone(),
+            overwrites: Some(number),
+        };
+        let outputs = inputs[..count].iter().enumerate().map(like).collect();
+        Self::with_outputs(op, inputs, outputs)
+    }
+
+    /// Asks for the first result in `dtype`.
+    pub fn giving(mut self, dtype: DType) -> Self {
+        self.outputs[0].dtype = dtype;
+        self
+    }
+
+    /// Takes `form`, unless a result cannot share the memory of its input; then it allocates.
     pub fn in_form(self, form: Form) -> Self {
-        let shares = self.inputs.first().is_some_and(|x| {
-            let writable = x.arrangement.is_some_and(Arrangement::is_writable);
-            writable && (x.dtype, &x.shape) == (self.dtype, &self.shape) && !x.shape.is_empty()
+        let shares = self.outputs.iter().all(|out| {
+            out.overwrites.is_none_or(|number| {
+                self.inputs.get(number).is_some_and(|x| {
+                    let writable = x.arrangement.is_some_and(Arrangement::is_writable);
+                    writable && (x.dtype, &x.shape) == (out.dtype, &out.shape) && !x.shape.is_empty()
+                })
+            })
         });
         let shares = shares && (form != Form::InPlace || self.op.runs_in_place());
         let possible = shares || matches!(form, Form::Into(_));
@@ -181,9 +248,9 @@ impl Call {
         self
     }
 
-    /// In the first input, or without one in the result.
+    /// In the first input, or without one in the first result.
     pub fn elements(&self) -> usize {
-        self.inputs.first().map_or(&self.shape, |x| &x.shape).iter().product()
+        self.inputs.first().map_or(&self.outputs[0].shape, |x| &x.shape).iter().product()
     }
 
     /// The inputs' values, which depend on nothing but the call.
@@ -197,29 +264,16 @@ impl Call {
         self.inputs.iter().map(generate).collect()
     }
 
-    /// Compares `got` with the reference. It starts at element `start` of the whole result.
-    pub fn judge(&self, inputs: &[Array], got: &Array, start: usize) -> Verdict {
+    /// Compares the results with the reference. They start at element `start` of the whole ones.
+    pub fn judge(&self, inputs: &[Array], got: &[Array], start: usize) -> Verdict {
         let mut judge = Judge::new(got);
         judge.start = start;
         self.op.reference(inputs, &mut judge);
         judge.complete_verdict()
     }
-
-    /// As [`judge`](Self::judge), but wgpu's arithmetic may take subnormal inputs and results for 0.
-    pub fn judge_on(&self, device: &Device, inputs: &[Array], got: &Array) -> Verdict {
-        let verdict = self.judge(inputs, got, 0);
-        if verdict.is_ok() || !self.op.computes() || !limits::is_wgpu(device) {
-            return verdict;
-        }
-        let mut judge = Judge::flushing(got);
-        self.op.reference(inputs, &mut judge);
-        let mut judge = judge.appeal();
-        self.op.reference(&inputs.iter().map(Array::flushed).collect::<Vec<_>>(), &mut judge);
-        judge.complete_verdict()
-    }
 }
 
-impl fmt::Display for Call {
+impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let word = |debug: &dyn fmt::Debug| format!("{debug:?}").replace(' ', "").to_lowercase();
         write!(f, "{}", self.op)?;
@@ -230,10 +284,14 @@ impl fmt::Display for Call {
                 Some(other) => write!(f, " {}{}:{}", input.dtype, word(&input.shape), word(&other))?,
             }
         }
-        write!(f, " -> {}", self.dtype)?;
-        if self.inputs.is_empty() {
-            f.write_str(&word(&self.shape))?;
+        f.write_str(" ->")?;
+        for output in &self.outputs {
+            write!(f, " {}", output.dtype)?;
+            if self.inputs.is_empty() {
+                f.write_str(&word(&output.shape))?;
+            }
         }
+        self.joined.iter().try_for_each(|axis| write!(f, " joined({axis})"))?;
         if self.form == Form::Into(Dense) { Ok(()) } else { write!(f, " {}", word(&self.form)) }
     }
 }

@@ -1,9 +1,9 @@
-//! Runs a call on memory that shows any stray read or write: poison round each input, and in and round the output.
+//! Runs a call on memory that shows any stray read or write: poison round each input, and in and round each output.
 
 use rooflight::{DType, Device, Result, Tensor, View, ViewMut};
 
 use crate::array::{Array, bits_of_float, bits_of_integer, range, show};
-use crate::call::{Arg, Call, Form, Target};
+use crate::call::{Arg, Form, Output, Recipe, Target};
 use crate::failure::{Failure, Verdict};
 use crate::fence::{Fence, Fenced};
 use crate::placement::{Arrangement, Placement};
@@ -45,19 +45,17 @@ impl Guarded {
         Self::upload(site, image, placement)
     }
 
-    /// Puts `values` in the `part` of `placement` given, and NaN or extreme integers everywhere else. Where
-    /// elements share an address, `values` changes to what the buffer holds.
-    fn input(site: Site<'_>, values: &mut Array, placement: Placement, part: &Placement) -> Result<Self> {
-        let dtype = values.dtype;
+    /// Puts each of the inputs in its part of `placement`, and NaN or extreme integers everywhere else.
+    fn input(site: Site<'_>, placement: Placement, inputs: &[(&Array, &Placement)]) -> Result<Self> {
+        let dtype = inputs[0].0.dtype;
         let poison = if dtype.is_float() {
             [bits_of_float(dtype, f64::NAN); 2]
         } else {
             [range(dtype).0, range(dtype).1].map(|extreme| bits_of_integer(dtype, extreme))
         };
         let mut image = Array::from_bits(dtype, &[placement.len], (0..).map(|index| poison[index % 2]));
-        part.offsets().enumerate().for_each(|(index, offset)| image.set_bits(offset, values.bits(index)));
-        if part.layout()?.strides().contains(&0) {
-            *values = gather(&image, part);
+        for (values, part) in inputs {
+            part.offsets().enumerate().for_each(|(index, offset)| image.set_bits(offset, values.bits(index)));
         }
         Self::upload(site, image, placement)
     }
@@ -73,23 +71,32 @@ impl Guarded {
         Ok(Self { device: device.clone(), memory, image, placement })
     }
 
-    fn first(&self) -> *const u8 {
+    fn first(&self, part: &Placement) -> *const u8 {
         let start = match &self.memory {
             Memory::Plain(tensor) => tensor.view().as_ptr(),
             Memory::Fenced(pages) => pages.as_ptr(),
         };
-        start.wrapping_add(self.placement.first * self.image.dtype.size())
+        start.wrapping_add(part.first * self.image.dtype.size())
     }
 
-    fn view(&self) -> Result<View<'_>> {
+    fn view(&self, part: &Placement) -> Result<View<'_>> {
         // SAFETY: a placement lies within its buffer, which is initialised and borrowed for as long as the view.
-        unsafe { View::from_ptr(&self.device, self.first(), self.image.dtype, self.placement.layout()?) }
+        unsafe { View::from_ptr(&self.device, self.first(part), self.image.dtype, part.layout()?) }
+    }
+
+    /// # Safety
+    ///
+    /// No other view may have elements of `part` while this one lives.
+    unsafe fn part_mut(&self, part: &Placement) -> Result<ViewMut<'_>> {
+        // SAFETY: as in `view`, and the caller keeps the elements to this view.
+        unsafe {
+            ViewMut::from_ptr(&self.device, self.first(part).cast_mut(), self.image.dtype, part.layout()?)
+        }
     }
 
     pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
-        let (first, layout) = (self.first().cast_mut(), self.placement.layout()?);
-        // SAFETY: as in `view`, and the borrow is exclusive.
-        unsafe { ViewMut::from_ptr(&self.device, first, self.image.dtype, layout) }
+        // SAFETY: the borrow is exclusive.
+        unsafe { self.part_mut(&self.placement) }
     }
 
     fn download(&self) -> Result<Array> {
@@ -104,12 +111,14 @@ impl Guarded {
         self.check_same(&self.download()?, name)
     }
 
-    /// The elements of `written`, provided that nothing else has changed.
-    fn read(&self, written: &Placement) -> Verdict<Array> {
+    /// The elements of each part that was written, provided that nothing else has changed.
+    fn read(&self, written: &[&Placement], name: &str) -> Verdict<Vec<Array>> {
         let mut now = self.download()?;
-        let result = gather(&now, written);
-        written.offsets().for_each(|offset| now.set_bits(offset, self.image.bits(offset)));
-        self.check_same(&now, "the output").map(|()| result)
+        let results = written.iter().map(|part| gather(&now, part)).collect();
+        for offset in written.iter().flat_map(|part| part.offsets()) {
+            now.set_bits(offset, self.image.bits(offset));
+        }
+        self.check_same(&now, name).map(|()| results)
     }
 
     fn check_same(&self, now: &Array, name: &str) -> Verdict {
@@ -129,91 +138,160 @@ fn gather(buffer: &Array, part: &Placement) -> Array {
     Array::from_bits(buffer.dtype, &part.shape, part.offsets().map(|offset| buffer.bits(offset)))
 }
 
+/// An input or an output, by its number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Input(usize),
+    Output(usize),
+}
+
+/// The arrays that lie in each of a call's buffers, inputs first, and the axis along which they are joined.
+fn tenants(call: &Recipe) -> Vec<(Vec<Role>, usize)> {
+    let outputs = call.outputs.iter().enumerate();
+    let mut buffers: Vec<(Vec<_>, _)> = Vec::new();
+    if call.form == Form::Split {
+        buffers.extend(outputs.clone().filter_map(|(number, out)| {
+            Some((vec![Role::Input(out.overwrites?), Role::Output(number)], out.shape.len() - 1))
+        }));
+    }
+    let has_own = |out: &Output| match call.form {
+        Form::Allocating => false,
+        Form::Into(_) => true,
+        Form::InPlace | Form::Split => out.overwrites.is_none(),
+    };
+    let own = outputs.filter(|(_, out)| has_own(out)).map(|(number, _)| Role::Output(number));
+    match call.joined.filter(|_| call.form != Form::Split) {
+        Some(axis) => {
+            let inputs = call.outputs.iter().filter_map(|out| out.overwrites).map(Role::Input);
+            buffers.extend([(inputs.collect(), axis), (own.collect(), axis)]);
+        }
+        None => buffers.extend(own.map(|role| (vec![role], 0))),
+    }
+    for (number, input) in call.inputs.iter().enumerate() {
+        let role = Role::Input(number);
+        if input.arrangement.is_some() && !buffers.iter().any(|(roles, _)| roles.contains(&role)) {
+            buffers.push((vec![role], 0));
+        }
+    }
+    buffers.retain(|(roles, _)| !roles.is_empty());
+    buffers
+}
+
+/// One of a call's buffers, and where each of its arrays lies.
+struct Buffer {
+    memory: Guarded,
+    parts: Vec<(Role, Placement)>,
+}
+
+impl Buffer {
+    /// Where elements of an input share an address, its values change to what the buffer holds.
+    fn new(site: Site<'_>, call: &Recipe, roles: &[Role], axis: usize, inputs: &mut [Array]) -> Result<Self> {
+        let shape = |role: &Role| match *role {
+            Role::Input(number) => &inputs[number].shape[..],
+            Role::Output(number) => &call.outputs[number].shape[..],
+        };
+        let arrangement = match (roles[0], call.form) {
+            (Role::Input(number), _) => call.inputs[number].arrangement.expect("a scalar has no buffer"),
+            (_, Form::Into(arrangement)) => arrangement,
+            _ => Arrangement::Dense,
+        };
+        let (whole, parts) = arrangement.place_joined(&roles.iter().map(shape).collect::<Vec<_>>(), axis);
+        let parts: Vec<_> = roles.iter().copied().zip(parts).collect();
+        let held = parts.iter().filter_map(|(role, part)| match *role {
+            Role::Input(number) => Some((number, part)),
+            Role::Output(_) => None,
+        });
+        let memory = match roles[0] {
+            Role::Output(number) => Guarded::output(site, call.outputs[number].dtype, whole)?,
+            Role::Input(_) => {
+                let values: Vec<_> = held.clone().map(|(number, part)| (&inputs[number], part)).collect();
+                Guarded::input(site, whole, &values)?
+            }
+        };
+        if !arrangement.is_writable() {
+            held.for_each(|(number, part)| inputs[number] = gather(&memory.image, part));
+        }
+        Ok(Self { memory, parts })
+    }
+
+    fn name(&self) -> String {
+        match self.parts[self.parts.len() - 1].0 {
+            Role::Input(number) => format!("input {number}"),
+            Role::Output(number) => format!("output {number}"),
+        }
+    }
+}
+
 /// A call that has been queued, with the memory that it uses.
 pub struct Queued<'a> {
-    call: &'a Call,
-    /// The inputs that must not change, by number.
-    read_only: Vec<(usize, Guarded)>,
-    /// The buffer that the result goes to, and where in it.
-    written: Option<(Guarded, Placement)>,
-    allocated: Option<Tensor>,
+    call: &'a Recipe,
+    buffers: Vec<Buffer>,
+    /// The array that each result goes to, unless they are allocated.
+    written: Vec<Role>,
+    allocated: Vec<Tensor>,
 }
 
 impl<'a> Queued<'a> {
     /// Uploads `inputs` and makes the call. Where an input has a stride of 0, it changes to what the op saw.
     /// A call that is refused must have written nothing.
-    pub fn new(site: Site<'_>, call: &'a Call, inputs: &mut [Array]) -> Verdict<Self> {
-        let (mut read_only, mut written) = (Vec::new(), None);
-        if let Form::Into(arrangement) = call.form {
-            let placement = arrangement.place(&call.shape);
-            written = Some((Guarded::output(site, call.dtype, placement.clone())?, placement));
-        }
-        for (number, (input, values)) in call.inputs.iter().zip(&mut *inputs).enumerate() {
-            let Some(arrangement) = input.arrangement else { continue };
-            if number == 0 && call.form == Form::Split {
-                written = Some(side_by_side(site, values, arrangement)?);
-                continue;
-            }
-            let placement = arrangement.place(&values.shape);
-            let buffer = Guarded::input(site, values, placement.clone(), &placement)?;
-            if number == 0 && call.form == Form::InPlace {
-                written = Some((buffer, placement));
-            } else {
-                read_only.push((number, buffer));
-            }
-        }
-
-        let arg = |(number, values)| match read_only.iter().find(|(own, _)| *own == number) {
-            Some((_, buffer)) => buffer.view().map(Arg::View),
-            None if call.inputs[number].arrangement.is_none() => Ok(Arg::scalar(values)),
-            // The target holds this input.
-            None => Ok(Arg::Scalar(0.into())),
+    pub fn new(site: Site<'_>, call: &'a Recipe, inputs: &mut [Array]) -> Verdict<Self> {
+        let upload = |(roles, axis): (Vec<_>, _)| Buffer::new(site, call, &roles, axis, inputs);
+        let buffers = tenants(call).into_iter().map(upload).collect::<Result<Vec<_>>>()?;
+        let find = |role: Role| {
+            let mut parts = buffers.iter().flat_map(|own| own.parts.iter().map(|part| (&own.memory, part)));
+            parts.find(|(_, part)| part.0 == role).map(|(memory, part)| (memory, &part.1))
         };
-        let mut args = inputs.iter().enumerate().map(arg).collect::<Result<Vec<_>>>()?;
-        let target = match (written.as_mut().map(|(buffer, _)| buffer.view_mut()).transpose()?, call.form) {
-            (None, _) => Target::New(call.dtype, &call.shape),
-            (Some(x), Form::InPlace) => Target::InPlace(x),
-            (Some(rows), Form::Split) => {
-                let (x, out) = rows.split_at(-1, call.shape[call.shape.len() - 1])?;
-                args[0] = Arg::View(x.into());
-                Target::Into(out)
-            }
-            (Some(out), _) => Target::Into(out),
+        let goes_to = |(number, out): (usize, &Output)| match (call.form, out.overwrites) {
+            (Form::Allocating, _) => None,
+            (Form::InPlace, Some(input)) => Some(Role::Input(input)),
+            _ => Some(Role::Output(number)),
+        };
+        let written: Vec<_> = call.outputs.iter().enumerate().filter_map(goes_to).collect();
+
+        let arg = |(number, values)| match find(Role::Input(number)) {
+            Some(_) if written.contains(&Role::Input(number)) => Ok(Arg::Overwritten),
+            Some((memory, part)) => memory.view(part).map(Arg::View),
+            None => Ok(Arg::scalar(values)),
+        };
+        let args = inputs.iter().enumerate().map(arg).collect::<Result<Vec<_>>>()?;
+        let out = |&role: &Role| {
+            let (memory, part) = find(role).expect("each output has been placed");
+            // SAFETY: the parts of a buffer are disjoint, and one that is written has no other view.
+            unsafe { memory.part_mut(part) }
+        };
+        let outs = written.iter().map(out).collect::<Result<_>>()?;
+        let target = match call.form {
+            Form::Allocating => Target::New(&call.outputs),
+            Form::InPlace => Target::InPlace(outs),
+            Form::Into(_) | Form::Split => Target::Into(outs),
         };
         let launched = call.op.launch(site.device, &args, target);
-        if let (Err(error), Some((buffer, _))) = (&launched, &written) {
-            buffer.check_untouched("the output").map_err(|failure| failure.during(error))?;
+        if let Err(error) = &launched {
+            let untouched = buffers.iter().try_for_each(|own| own.memory.check_untouched(&own.name()));
+            untouched.map_err(|failure| failure.during(error))?;
         }
-        Ok(Self { call, read_only, written, allocated: launched? })
+        Ok(Self { call, buffers, written, allocated: launched? })
     }
 
-    /// Waits for the result, and checks that nothing else was written.
-    pub fn result(self) -> Verdict<Array> {
-        for (number, buffer) in &self.read_only {
-            buffer.check_untouched(&format!("input {number}"))?;
+    /// Waits for the results, and checks that nothing else was written.
+    pub fn results(self) -> Verdict<Vec<Array>> {
+        let mut read = Vec::new();
+        for buffer in &self.buffers {
+            let result = |role| self.written.iter().position(|&own| own == role);
+            let (numbers, parts): (Vec<_>, Vec<_>) =
+                buffer.parts.iter().filter_map(|(role, part)| Some((result(*role)?, part))).unzip();
+            read.extend(numbers.into_iter().zip(buffer.memory.read(&parts, &buffer.name())?));
         }
-        if let Some((buffer, part)) = &self.written {
-            return buffer.read(part);
+        read.sort_by_key(|(number, _)| *number);
+        let read = read.into_iter().map(|(_, result)| Ok(result));
+        let results = read.chain(self.allocated.iter().map(Array::of_tensor)).collect::<Result<Vec<_>>>()?;
+        let got: Vec<_> = results.iter().map(|got| (got.dtype, &got.shape)).collect();
+        let wanted: Vec<_> = self.call.outputs.iter().map(|out| (out.dtype, &out.shape)).collect();
+        if got != wanted {
+            return Err(Failure::Mismatch(format!("got {got:?}, expected {wanted:?}")));
         }
-        let got = Array::of_tensor(&self.allocated.expect("a call with no output allocates"))?;
-        let Call { dtype, shape, .. } = self.call;
-        if (&got.dtype, &got.shape) != (dtype, shape) {
-            return Err(Failure::Mismatch(format!(
-                "got {} {:?}, expected {dtype} {shape:?}",
-                got.dtype, got.shape
-            )));
-        }
-        Ok(got)
+        Ok(results)
     }
-}
-
-/// A buffer of rows twice as long as `x`'s with `x` in their front halves, and where the back halves lie.
-fn side_by_side(site: Site<'_>, x: &mut Array, arrangement: Arrangement) -> Result<(Guarded, Placement)> {
-    let mut shape = x.shape.clone();
-    shape[x.shape.len() - 1] *= 2;
-    let placement = arrangement.place(&shape);
-    let [front, back] = placement.halves();
-    Ok((Guarded::input(site, x, placement, &front)?, back))
 }
 
 #[cfg(test)]
@@ -236,13 +314,13 @@ mod tests {
     }
 
     impl Op for Faulty {
-        fn launch(&self, _: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+        fn launch(&self, _: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
             let Target::Into(out) = target else { unreachable!("the tests give an output") };
             for (index, value) in (0..).zip(VALUES).filter_map(|(index, value)| self.0(index, value as f32)) {
                 // SAFETY: the tests stray no further than the guards, which belong to the same allocation.
-                unsafe { out.as_ptr().cast::<f32>().cast_mut().offset(index).write(value) };
+                unsafe { out[0].as_ptr().cast::<f32>().cast_mut().offset(index).write(value) };
             }
-            Ok(None)
+            Ok(Vec::new())
         }
 
         fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
@@ -251,9 +329,9 @@ mod tests {
     }
 
     fn verdict(op: Faulty) -> String {
-        let call = Call::like_input(op, vec![given(DType::F32, &VALUES)], None);
+        let call = Recipe::like_input(op, vec![given(DType::F32, &VALUES)], None);
         let mut inputs = call.generate();
-        let result = Queued::new((&Device::cpu()).into(), &call, &mut inputs).unwrap().result();
+        let result = Queued::new((&Device::cpu()).into(), &call, &mut inputs).unwrap().results();
         result
             .and_then(|got| call.judge(&inputs, &got, 0))
             .map_or_else(|failure| failure.to_string(), |()| "ok".into())
@@ -285,8 +363,8 @@ mod tests {
     #[test]
     fn stray_writes_are_caught_on_both_sides() {
         let after = verdict(Faulty(|index, value| Some((index + 1, value))));
-        assert!(after.starts_with("stray write at offset 4 from the output"), "{after}");
+        assert!(after.starts_with("stray write at offset 4 from output 0"), "{after}");
         let before = verdict(Faulty(|index, value| Some((index - 1, value))));
-        assert!(before.starts_with("stray write at offset -1 from the output"), "{before}");
+        assert!(before.starts_with("stray write at offset -1 from output 0"), "{before}");
     }
 }

@@ -110,31 +110,40 @@ impl Tolerance {
     }
 }
 
-/// Takes a reference's elements one by one, so that no reference needs memory for its result.
+/// Takes a reference's elements one by one, so that no reference needs memory for its results.
 pub struct Judge<'a> {
-    got: &'a Array,
-    /// Where the result is a sample of a larger one: the row-major index of its first element there.
+    results: &'a [Array],
+    /// The number of the result that is being judged.
+    turn: usize,
+    /// Where the results are samples of larger ones: the row-major index of their first element there.
     pub start: usize,
     judged: usize,
     wrong: usize,
-    first_wrong: Option<(usize, Want)>,
-    /// Where subnormals may be flushed: which elements have been accepted so far.
-    accepted: Option<Vec<bool>>,
+    /// Its result, its index, and what it should have been.
+    first_wrong: Option<(usize, usize, Want)>,
+    /// Where subnormals may be flushed: which elements of each result have been accepted so far.
+    accepted: Option<Vec<Vec<bool>>>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(got: &'a Array) -> Self {
-        Self { got, start: 0, judged: 0, wrong: 0, first_wrong: None, accepted: None }
+    pub fn new(results: &'a [Array]) -> Self {
+        Self { results, turn: 0, start: 0, judged: 0, wrong: 0, first_wrong: None, accepted: None }
     }
 
     /// One that also takes 0 for a subnormal result.
-    pub fn flushing(got: &'a Array) -> Self {
-        Self { accepted: Some(vec![false; got.len()]), ..Self::new(got) }
+    pub fn flushing(results: &'a [Array]) -> Self {
+        let accepted = results.iter().map(|got| vec![false; got.len()]).collect();
+        Self { accepted: Some(accepted), ..Self::new(results) }
     }
 
     /// Starts again for another reference, which has to account only for the elements that were wrong.
     pub fn appeal(self) -> Self {
-        Self { accepted: self.accepted, ..Self::new(self.got) }
+        Self { accepted: self.accepted, ..Self::new(self.results) }
+    }
+
+    /// What follows is about this result. At first it is about result 0.
+    pub fn turn_to(&mut self, result: usize) {
+        self.turn = result;
     }
 
     pub fn flushes(&self) -> bool {
@@ -142,30 +151,31 @@ impl<'a> Judge<'a> {
     }
 
     pub fn dtype(&self) -> DType {
-        self.got.dtype
+        self.results[self.turn].dtype
     }
 
     pub fn shape(&self) -> &'a [usize] {
-        &self.got.shape
+        &self.results[self.turn].shape
     }
 
     /// The bits of one element, for a reference that has several right answers.
     pub fn offered(&self, index: usize) -> u64 {
-        self.got.bits(index)
+        self.results[self.turn].bits(index)
     }
 
     #[inline]
     pub fn expect(&mut self, index: usize, want: Want) {
         self.judged += 1;
-        let (dtype, bits) = (self.got.dtype, self.got.bits(index));
+        let (dtype, bits) = (self.dtype(), self.offered(index));
         let mut right = want.accepts(dtype, bits);
         if let Some(accepted) = &mut self.accepted {
-            accepted[index] |= right || (want.may_underflow(dtype) && float_of(dtype, bits) == 0.0);
-            right = accepted[index];
+            let accepted = &mut accepted[self.turn][index];
+            *accepted |= right || (want.may_underflow(dtype) && float_of(dtype, bits) == 0.0);
+            right = *accepted;
         }
         if !right {
             self.wrong += 1;
-            self.first_wrong.get_or_insert((index, want));
+            self.first_wrong.get_or_insert((self.turn, index, want));
         }
     }
 
@@ -174,36 +184,41 @@ impl<'a> Judge<'a> {
         wants.enumerate().for_each(|(index, want)| self.expect(index, want));
     }
 
-    /// The verdict on a result of which every element must have been judged.
+    /// The verdict on results of which every element must have been judged.
     pub fn complete_verdict(self) -> Verdict {
-        assert_eq!(self.judged, self.got.len(), "a reference gives each element once");
+        let elements: usize = self.results.iter().map(Array::len).sum();
+        assert_eq!(self.judged, elements, "a reference gives each element once");
         self.verdict()
     }
 
     pub fn verdict(self) -> Verdict {
-        let Some((index, want)) = self.first_wrong else { return Ok(()) };
-        let dtype = self.got.dtype;
+        let Some((result, index, want)) = self.first_wrong else { return Ok(()) };
+        let Array { dtype, ref shape, .. } = self.results[result];
         let expected = match want {
             Want::Bits(bits) => show(dtype, bits),
             Want::Near { value, error } => format!("{value:?} within {error:.1e}"),
         };
-        let mut position = self.got.shape.clone();
+        let mut position = shape.clone();
         position
             .iter_mut()
             .rev()
             .fold(index, |rest, extent| rest / std::mem::replace(extent, rest % *extent));
-        let got = show(dtype, self.got.bits(index));
+        let got = show(dtype, self.results[result].bits(index));
+        let which = if self.results.len() > 1 { format!(" of result {result}") } else { String::new() };
         Err(Failure::Mismatch(format!(
-            "at {position:?} got {got}, expected {expected}; {} of {} wrong",
+            "at {position:?}{which} got {got}, expected {expected}; {} of {} wrong",
             self.wrong, self.judged
         )))
     }
 }
 
 /// Demands the bits of `wanted`.
-pub fn same_bits(got: &Array, wanted: &Array) -> Verdict {
+pub fn same_bits(got: &[Array], wanted: &[Array]) -> Verdict {
     let mut judge = Judge::new(got);
-    judge.expect_all((0..wanted.len()).map(|index| Want::Bits(wanted.bits(index))));
+    for (result, wanted) in wanted.iter().enumerate() {
+        judge.turn_to(result);
+        judge.expect_all((0..wanted.len()).map(|index| Want::Bits(wanted.bits(index))));
+    }
     judge.complete_verdict()
 }
 
@@ -236,7 +251,7 @@ mod tests {
     #[test]
     fn flushing_excuses_only_a_zero_for_a_subnormal() {
         let passes = |got, wanted| {
-            let got = Array::from_bits(F32, &[], [bits_of_float(F32, got)]);
+            let got = [Array::from_bits(F32, &[], [bits_of_float(F32, got)])];
             let mut judge = Judge::flushing(&got);
             judge.expect(0, Want::exact(F32, wanted));
             judge.verdict().is_ok()

@@ -3,8 +3,10 @@
 use rooflight::DType::{self, F32, F64};
 use rooflight::{Device, ErrorKind, testing};
 
-use crate::call::Call;
+use crate::array::Array;
+use crate::call::Recipe;
 use crate::failure::{Failure, Verdict};
+use crate::judge::Judge;
 
 pub fn is_wgpu(device: &Device) -> bool {
     testing::wgpu_traits(device).is_some()
@@ -24,16 +26,30 @@ pub fn within(device: &Device, dtype: DType) -> DType {
     if dtype == F64 && is_wgpu(device) { F32 } else { dtype }
 }
 
+/// As [`Recipe::judge`], but wgpu's arithmetic may take subnormal inputs and results for 0.
+pub fn judge(device: &Device, call: &Recipe, inputs: &[Array], got: &[Array]) -> Verdict {
+    let verdict = call.judge(inputs, got, 0);
+    if verdict.is_ok() || !call.op.computes() || !is_wgpu(device) {
+        return verdict;
+    }
+    let mut judge = Judge::flushing(got);
+    call.op.reference(inputs, &mut judge);
+    let mut judge = judge.appeal();
+    call.op.reference(&inputs.iter().map(Array::flushed).collect::<Vec<_>>(), &mut judge);
+    judge.complete_verdict()
+}
+
 /// What the error must say, if `device` must refuse `call`.
-pub fn refusal(device: &Device, call: &Call) -> Option<&'static str> {
+pub fn refusal(device: &Device, call: &Recipe) -> Option<&'static str> {
     let limit = testing::wgpu_traits(device)?.binding_limit;
     let tensors = || call.inputs.iter().filter(|input| input.arrangement.is_some());
-    let dtypes = || tensors().map(|input| input.dtype).chain([call.dtype]);
+    let dtypes = || tensors().map(|input| input.dtype).chain(call.outputs.iter().map(|out| out.dtype));
     let copies = match call.op.to_string() {
-        name if name.starts_with("rope") => call.inputs[1].shape.last() == Some(&0),
+        name if name.starts_with("rope") => call.inputs[call.outputs.len()].shape.last() == Some(&0),
         name => name == "astype" && dtypes().all(|dtype| dtype == F64),
     };
-    if dtypes().any(|dtype| dtype == F64) && !copies && !call.shape.contains(&0) {
+    let empty = call.outputs.iter().all(|out| out.shape.contains(&0));
+    if dtypes().any(|dtype| dtype == F64) && !copies && !empty {
         return Some("has no f64");
     }
     // The tables have no such input whose rows are apart. Those are scripted.
@@ -54,12 +70,13 @@ pub fn refused<T>(outcome: Verdict<T>, message: &str) -> Verdict {
 }
 
 /// The same call in f32, so that the shape and the layout whose turn fell to f64 are still tried.
-pub fn without_f64(device: &Device, call: &Call) -> Option<Call> {
+pub fn without_f64(device: &Device, call: &Recipe) -> Option<Recipe> {
     let has_f64 = call.inputs.iter().any(|input| input.dtype == F64);
-    if !is_wgpu(device) || !has_f64 || (call.dtype == F64 && call.op.to_string() == "astype") {
+    if !is_wgpu(device) || !has_f64 || (call.outputs[0].dtype == F64 && call.op.to_string() == "astype") {
         return None;
     }
-    let mut twin = Call { dtype: within(device, call.dtype), ..call.clone() };
+    let mut twin = call.clone();
+    twin.outputs.iter_mut().for_each(|out| out.dtype = within(device, out.dtype));
     twin.inputs.iter_mut().for_each(|input| input.dtype = within(device, input.dtype));
     Some(twin)
 }

@@ -51,6 +51,22 @@ impl Arrangement {
         !matches!(self, Repeated | Constant)
     }
 
+    /// Arrays that lie end to end along `axis` in one buffer: where the whole lies, and where each does.
+    pub fn place_joined(self, shapes: &[&[usize]], axis: usize) -> (Placement, Vec<Placement>) {
+        let mut shape = shapes[0].to_vec();
+        shapes[1..].iter().for_each(|part| shape[axis] += part[axis]);
+        let (whole, mut end) = (self.place(&shape), 0);
+        if shapes.len() == 1 {
+            return (whole.clone(), vec![whole]);
+        }
+        let part = |part: &&[usize]| {
+            end += part[axis];
+            whole.narrow(axis, end - part[axis], part[axis])
+        };
+        let parts = shapes.iter().map(part).collect();
+        (whole, parts)
+    }
+
     pub fn place(self, shape: &[usize]) -> Placement {
         let rank = shape.len();
         let mut finest_first: Vec<usize> = (0..rank).rev().collect();
@@ -132,12 +148,11 @@ impl Placement {
         self.first.wrapping_add_signed(down)..self.first.wrapping_add_signed(up)
     }
 
-    /// The front and the back half of the last axis.
-    pub fn halves(&self) -> [Self; 2] {
-        let (mut front, last) = (self.clone(), self.shape.len() - 1);
-        front.shape[last] /= 2;
-        let first = self.first.wrapping_add_signed(front.shape[last] as isize * self.strides[last]);
-        [front.clone(), Self { first, ..front }]
+    /// `extent` entries of an axis, from `start` on.
+    pub fn narrow(&self, axis: usize, start: usize, extent: usize) -> Self {
+        let mut part = self.clone();
+        part.shape[axis] = extent;
+        Self { first: self.first.wrapping_add_signed(start as isize * self.strides[axis]), ..part }
     }
 }
 

@@ -3,22 +3,22 @@
 use rooflight::{Binary, Cast, DType, Device, Fill, Random, Result, Tensor, View};
 
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Target};
+use crate::call::{Arg, Input, Recipe, Target};
 use crate::failure::Verdict;
 use crate::placement::{Arrangement, Placement, stride};
 
 /// About how many elements a sample covers.
 const SAMPLE_ELEMENTS: usize = 1 << 16;
 
-/// The memory of one call. Its inputs are normals, or integers below 100, and its output is dense.
+/// The memory of one call. Its inputs are normals, or integers below 100, and its outputs are dense.
 pub struct Resident<'a> {
-    call: &'a Call,
+    call: &'a Recipe,
     pub inputs: Vec<(Tensor, Placement)>,
-    out: Tensor,
+    outs: Vec<Tensor>,
 }
 
 impl<'a> Resident<'a> {
-    pub fn new(device: &Device, call: &'a Call, seed: u64) -> Result<Self> {
+    pub fn new(device: &Device, call: &'a Recipe, seed: u64) -> Result<Self> {
         let make = |(stream, input): (u64, &Input)| {
             let placement = input.arrangement.unwrap_or(Arrangement::Dense).place(&input.shape);
             let values = if input.dtype.is_float() {
@@ -32,26 +32,30 @@ impl<'a> Resident<'a> {
             Ok((values, placement))
         };
         let inputs = (0..).zip(&call.inputs).map(make).collect::<Result<_>>()?;
-        let mut resident = Self { call, inputs, out: Tensor::zeros(device, call.dtype, &call.shape)? };
-        resident.poison_output().map(|()| resident)
+        let outs = call.outputs.iter().map(|out| Tensor::zeros(device, out.dtype, &out.shape));
+        let mut resident = Self { call, inputs, outs: outs.collect::<Result<_>>()? };
+        resident.poison_outputs().map(|()| resident)
     }
 
-    pub fn poison_output(&mut self) -> Result<()> {
-        let poison = if self.out.dtype().is_float() { Fill::new(f32::NAN) } else { Fill::new(1) };
-        poison.run_into(&self.out.device().clone(), &mut self.out)
+    pub fn poison_outputs(&mut self) -> Result<()> {
+        self.outs.iter_mut().try_for_each(|out| {
+            let poison = if out.dtype().is_float() { Fill::new(f32::NAN) } else { Fill::new(1) };
+            poison.run_into(&out.device().clone(), out)
+        })
     }
 
     /// Queues the call.
     pub fn run(&mut self, device: &Device) -> Result<()> {
         let args = self.inputs.iter().map(|input| view(input).map(Arg::View)).collect::<Result<Vec<_>>>()?;
-        self.call.op.launch(device, &args, Target::Into(self.out.view_mut())).map(drop)
+        let outs = self.outs.iter_mut().map(Tensor::view_mut).collect();
+        self.call.op.launch(device, &args, Target::Into(outs)).map(drop)
     }
 
-    /// Checks the start, the middle and the end of an axis of the output along which results are independent, or
-    /// with no such axis all of it. The inputs that have this axis line up with the output's last, as in broadcasting.
+    /// Checks the start, the middle and the end of an axis of the first output along which results are independent, or
+    /// with no such axis all of it. The arrays that have this axis line up by their last, as in broadcasting.
     pub fn verify(&self, device: &Device, sampled: Option<usize>) -> Verdict {
         let Some(axis) = sampled else { return self.verify_part(device, 0, |view| Ok(view)) };
-        let shape = &self.call.shape;
+        let shape = &self.call.outputs[0].shape;
         let (extent, from_end) = (shape[axis], shape.len() - axis);
         let elements: usize = self.call.inputs.first().map_or(shape, |x| &x.shape).iter().product();
         let len = (SAMPLE_ELEMENTS / (elements / extent)).clamp(1, extent);
@@ -76,7 +80,8 @@ impl<'a> Resident<'a> {
     ) -> Verdict {
         let fetch = |view| Array::of_view(device, cut(view)?);
         let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<Vec<_>>>()?;
-        self.call.judge(&inputs, &fetch(self.out.view())?, start)
+        let results = self.outs.iter().map(|out| fetch(out.view())).collect::<Result<Vec<_>>>()?;
+        self.call.judge(&inputs, &results, start)
     }
 }
 

@@ -3,7 +3,7 @@
 use rooflight::DType::{self, BF16, F16, F32, I32, U8};
 use rooflight::{Device, testing};
 
-use crate::call::{Call, Input, tensor};
+use crate::call::{Input, Recipe, tensor};
 use crate::ops::Fold::Sum;
 use crate::ops::glu::SWIGLU;
 use crate::ops::map::{ADD, DIVIDE, LESS, MULTIPLY};
@@ -26,19 +26,19 @@ const M: usize = 1 << 20;
 pub struct Cell {
     /// Gives the shape at full size.
     pub name: String,
-    pub call: Call,
+    pub call: Recipe,
     /// Whether it is bound by latency. Such a cell has the same size on every device.
     pub small: bool,
     /// An axis along which results are independent, so that a sample of it can be verified.
     pub sampled: Option<usize>,
-    /// The least traffic: each input read once and the output written once.
+    /// The least traffic: each input read once and each output written once.
     pub bytes: usize,
     /// For a cell that is there only to be compared with, the device that is forced onto another algorithm.
     pub baseline: Option<Device>,
 }
 
 /// A call, and the axis to sample it along.
-type Work = (Call, Option<usize>);
+type Work = (Recipe, Option<usize>);
 
 fn size_of(dtype: DType, shape: &[usize]) -> usize {
     dtype.size() * shape.iter().product::<usize>()
@@ -46,7 +46,7 @@ fn size_of(dtype: DType, shape: &[usize]) -> usize {
 
 fn large(name: &str, (call, sampled): Work) -> Cell {
     let read: usize = call.inputs.iter().map(|input| size_of(input.dtype, &input.shape)).sum();
-    let bytes = read + size_of(call.dtype, &call.shape);
+    let bytes = read + call.outputs.iter().map(|out| size_of(out.dtype, &out.shape)).sum::<usize>();
     Cell { name: name.to_owned(), bytes, call, small: false, sampled, baseline: None }
 }
 
@@ -59,7 +59,7 @@ fn half_read(cell: Cell) -> Cell {
     Cell { bytes: cell.bytes / 4 * 3, ..cell }
 }
 
-fn by_rows(call: Call) -> Work {
+fn by_rows(call: Recipe) -> Work {
     (call, Some(0))
 }
 
@@ -87,8 +87,7 @@ fn rms_norm(x: Input) -> Work {
 }
 
 fn add_rms_norm(x: Input) -> Work {
-    let terms = tensor(x.dtype, &[2, x.shape[0], x.shape[1]]);
-    (RMS_NORM.added(terms, per_feature(&x), None, false), Some(1))
+    by_rows(RMS_NORM.added(x.clone(), per_feature(&x), None))
 }
 
 fn layer_norm(x: Input) -> Work {

@@ -37,7 +37,7 @@ pub struct Bench {
 pub struct Measurement {
     /// The median for one call.
     pub seconds: f64,
-    /// The least traffic: each input read once and the output written once.
+    /// The least traffic: each input read once and each output written once.
     pub bytes: usize,
     /// The time of a copy with that traffic. A cell that is bound by latency has none.
     pub copy_seconds: Option<f64>,

@@ -6,7 +6,7 @@ use rooflight::{Binary, Device, Fill, Random, Reduce, RmsNorm, Scan as Cumulativ
 
 use super::huge::{part, probe};
 use super::{Cases, INF, Tier, Trial};
-use crate::call::{Call, Form, tensor};
+use crate::call::{Form, Recipe, tensor};
 use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::same_bits;
@@ -96,7 +96,7 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
     });
 }
 
-fn as_whole(trial: &Trial<'_>, small: &Device, call: &Call) -> Verdict {
+fn as_whole(trial: &Trial<'_>, small: &Device, call: &Recipe) -> Verdict {
     same_bits(&Trial { device: small, ..*trial }.check(call)?, &trial.check(call)?)
 }
 
@@ -120,5 +120,5 @@ fn past_the_limit(device: &Device, limit: usize) -> Verdict {
     Normalise::new().run_in_place(device, &mut x)?;
     ends("softmax", &x, 1.0 / WIDTH as f64, 0.0)?;
     Random::uniform(5).run_into(device, &mut x)?;
-    Uniform.seeded(5).of(F16, &[len]).judge(&[], &part(&x, last - WIDTH, 2 * WIDTH)?, last - WIDTH)
+    Uniform.seeded(5).of(F16, &[len]).judge(&[], &[part(&x, last - WIDTH, 2 * WIDTH)?], last - WIDTH)
 }

@@ -6,7 +6,7 @@ use rooflight::{Expr, Tensor, testing};
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, Trial, layouts, nth, repeatable};
 use crate::array::rounded;
-use crate::call::{Arg, Call, Form, Input, scalar, tensor};
+use crate::call::{Arg, Form, Input, Recipe, scalar, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::limits;
@@ -314,10 +314,10 @@ fn moments(cases: &mut Cases) {
     }
 }
 
-fn agree(trial: &Trial<'_>, fused: &Fused, call: &Call, dtype: DType) -> Verdict {
+fn agree(trial: &Trial<'_>, fused: &Fused, call: &Recipe, dtype: DType) -> Verdict {
     let inputs = call.generate();
     let x = Tensor::from_bytes(trial.device, &inputs[0].bytes, inputs[0].dtype, &inputs[0].shape)?;
-    let expr = fused.expression(&[Arg::View(x.view())], false);
+    let expr = fused.expression(&[Arg::View(x.view())]);
     let (got, again) = (expr.moments(trial.device)?, expr.moments(trial.device)?);
     trial.judge(|| match format!("{got:?}") == format!("{again:?}") {
         true => {

@@ -7,7 +7,7 @@ use rooflight::DType::{BF16, F16, F32, F64, I16, I32, I64, U32};
 
 use super::{Cases, INF, NAN, Tier};
 use crate::array::Array;
-use crate::call::{Call, Form, Input, given, tensor};
+use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::{Judge, Tolerance, Want, same_bits};
@@ -36,7 +36,7 @@ const HIGH_POWER: Chain = Chain {
 
 /// Demands that `got` ends with these values, which for floats are given to about six digits.
 pub fn ends_with(got: &Array, values: &[f64]) -> Verdict {
-    let mut judge = Judge::new(got);
+    let mut judge = Judge::new(std::slice::from_ref(got));
     for (index, &value) in (got.len() - values.len()..).zip(values) {
         let want = match got.dtype {
             dtype if dtype.is_float() => Want::near(value, Tolerance::of(F32).relative * value.abs()),
@@ -47,9 +47,9 @@ pub fn ends_with(got: &Array, values: &[f64]) -> Verdict {
     judge.verdict()
 }
 
-fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Call, ending: &'static [f64]) {
+fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Recipe, ending: &'static [f64]) {
     cases.script(tier, format!("{kind}: {call}"), move |trial| {
-        trial.check_then(&call, |got| ends_with(got, ending))
+        trial.check_then(&call, |got| ends_with(&got[0], ending))
     });
 }
 
@@ -78,7 +78,7 @@ pub fn add(cases: &mut Cases) {
     let batch_masks = floats(&[0.0, -INF, -INF, 0.0]).shaped(&[2, 1, 1, 2]);
     let curand = Random { stream: 7, offset: 5, ..Bits.seeded(42) };
 
-    let table: [(&str, Call, &[f64]); _] = [
+    let table: [(&str, Recipe, &[f64]); _] = [
         ("narrow identity", MIN.over_all().of(given(I16, &[5.0, 7.0])), &[5.0]),
         (
             "narrow identity",
@@ -166,7 +166,7 @@ pub fn add(cases: &mut Cases) {
     }
     cases.script(Tier::Quick, "a whole mean", move |trial| {
         let call = Mean.over_all().of(filled(tensor(F32, &[41]), 7.0));
-        trial.check_then(&call, |got| same_bits(got, &floats(&[7.0]).data.generate(F32, &[], 0)))
+        trial.check_then(&call, |got| same_bits(got, &[floats(&[7.0]).data.generate(F32, &[], 0)]))
     });
     if limits::is_wgpu(&cases.device) {
         cases.add_as(Tier::Quick, "a result that may be flushed", powi(2.0, -130));
@@ -235,8 +235,8 @@ fn products(cases: &mut Cases) {
 fn random(cases: &mut Cases) {
     cases.group("hard", "random");
     cases.script(Tier::Quick, "overlapping streams", |trial| {
-        let later = trial.check(&Random { offset: 4, ..Bits.seeded(0) }.of(U32, &[64]))?;
-        let other = trial.check(&Random { stream: 1, ..Bits.seeded(0) }.of(U32, &[64]))?;
+        let later = trial.check(&Random { offset: 4, ..Bits.seeded(0) }.of(U32, &[64]))?.remove(0);
+        let other = trial.check(&Random { stream: 1, ..Bits.seeded(0) }.of(U32, &[64]))?.remove(0);
         trial.judge(|| {
             match (0..64).find(|&index| (0..64).any(|twin| later.bits(index) == other.bits(twin))) {
                 Some(index) => {
@@ -257,7 +257,7 @@ fn random(cases: &mut Cases) {
         }
     }
     cases.script(Tier::Quick, "rounds up to 1", |trial| {
-        let got = trial.check(&Uniform.seeded(0).of(BF16, &[1_000_000]))?;
+        let got = trial.check(&Uniform.seeded(0).of(BF16, &[1_000_000]))?.remove(0);
         let largest = (0..got.len()).map(|index| got.bits(index)).max();
         trial.judge(|| ends_with(&Array::from_bits(BF16, &[], largest), &[0.996_093_75]))
     });

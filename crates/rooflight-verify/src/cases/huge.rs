@@ -127,7 +127,7 @@ fn rows_of_halves(device: &Device) -> Verdict {
     let reference = Uniform.seeded(5).of(F16, &[LEN]);
     [0, WRAP - WIDTH]
         .into_iter()
-        .try_for_each(|start| reference.judge(&[], &part(&x, start, 2 * WIDTH)?, start))
+        .try_for_each(|start| reference.judge(&[], &[part(&x, start, 2 * WIDTH)?], start))
 }
 
 fn sampling(device: &Device) -> Verdict {
@@ -145,7 +145,7 @@ fn trajectories(device: &Device) -> Verdict {
     let got = all.paths().simulate(all.seed, ROWS as u64).trajectories(device)?;
     [0, ROWS - 2].into_iter().try_for_each(|first| {
         let pair = Simulation { first: first as u64, count: 2, ..all };
-        pair.call().judge(&[], &part(&got, first * WIDTH, 2 * WIDTH)?, 0)
+        pair.call().judge(&[], &[part(&got, first * WIDTH, 2 * WIDTH)?], 0)
     })
 }
 

@@ -3,10 +3,11 @@
 use rooflight::DType::{self, BF16, F32};
 use rooflight::testing;
 
-use super::{Cases, FORMS, RANK_8, Tier, layouts, nth, repeatable};
-use crate::call::{Call, Form, Input, tensor};
+use super::repeatable::{batch_invariance, in_any_batch, run_to_run};
+use super::{Cases, FORMS, RANK_8, Tier, layouts, nth};
+use crate::call::{Form, Input, Recipe, tensor};
 use crate::limits;
-use crate::placement::Arrangement::{self, ColumnMajor, Dense, Misaligned, Stepped, Transposed};
+use crate::placement::Arrangement::{self, ColumnMajor, Dense, Misaligned, Ragged, Stepped, Transposed};
 use crate::resident::Resident;
 
 /// Rows and lengths that reach each way in which a device may split the work.
@@ -18,19 +19,19 @@ pub struct Family {
     /// They start with f32 and bf16, which get the most cases.
     pub dtypes: &'static [DType],
     /// An op of the family along an axis of `x`, with the options and values whose turn it is.
-    pub variant: fn(turn: usize, x: Input, axis: isize) -> Call,
+    pub variant: fn(turn: usize, x: Input, axis: isize) -> Recipe,
     /// Its ops along the last axis whose bits could depend on the order of a sum, without options.
-    pub plain: &'static [fn(x: Input) -> Call],
+    pub plain: &'static [fn(x: Input) -> Recipe],
     /// False for ops that have only the last axis. They walk down columns when x is transposed.
     pub any_axis: bool,
 }
 
 impl Family {
-    fn rows(&self, turn: usize, dtype: DType, rows: usize, len: usize) -> Call {
+    fn rows(&self, turn: usize, dtype: DType, rows: usize, len: usize) -> Recipe {
         (self.variant)(turn, tensor(dtype, &[rows, len]), -1)
     }
 
-    fn columns(&self, turn: usize, dtype: DType, len: usize, columns: usize) -> Call {
+    fn columns(&self, turn: usize, dtype: DType, len: usize, columns: usize) -> Recipe {
         if self.any_axis {
             (self.variant)(turn, tensor(dtype, &[len, columns]), 0)
         } else {
@@ -44,7 +45,7 @@ impl Family {
         self.add_many_rows(cases);
         self.add_columns(cases);
         self.add_layouts(cases);
-        repeatable::add(cases, self);
+        self.add_repeatable(cases);
     }
 
     fn add_paths(&self, cases: &mut Cases) {
@@ -155,6 +156,53 @@ impl Family {
         }
         if self.any_axis {
             cases.add(Tier::Full, (self.variant)(1, tensor(BF16, &RANK_8).arranged(ColumnMajor), 4));
+        }
+    }
+
+    fn add_repeatable(&self, cases: &mut Cases) {
+        cases.group(self.name, "batch-invariance");
+        let beyond =
+            testing::thresholds(&cases.device, F32).into_iter().step_by(3).map(|threshold| threshold + 8);
+        for (turn, len) in
+            [4104, 100, 50_257, 131, 17].into_iter().chain(beyond.filter(|&len| len > 16)).enumerate()
+        {
+            let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 2) };
+            let dtype = limits::within(&cases.device, nth(&[F32, F32, F32, BF16, F32, DType::F64], turn));
+            let op = nth(self.plain, turn);
+            cases.script(tier, op(tensor(dtype, &[1, len])), move |trial| {
+                batch_invariance(trial, op, dtype, len)
+            });
+        }
+
+        cases.group(self.name, "run-to-run");
+        let shapes = [
+            ([1, 1_500_000], Dense),
+            ([37, 20_001], Dense),
+            ([6, 90_000], Transposed),
+            ([900, 700], Transposed),
+        ];
+        for (turn, (shape, arrangement)) in shapes.into_iter().enumerate() {
+            let call = nth(self.plain, turn / 3)(tensor(F32, &shape).arranged(arrangement));
+            cases.script(Tier::quick_if(turn % 2 == 0), call.to_string(), move |trial| {
+                run_to_run(trial, &call)
+            });
+        }
+
+        let rows = PATHS.map(|(rows, len)| ([rows, len], Ragged));
+        for (turn, (shape, arrangement)) in rows.into_iter().chain([([6, 90_000], Transposed)]).enumerate() {
+            let (op, dtype) = (nth(self.plain, turn), nth(&[F32, F32, BF16], turn));
+            cases.group(self.name, "200-repeats");
+            // One row in a block, and one that blocks share.
+            let on_every_path = matches!(shape, [5, _] | [2, _]);
+            cases.add_repeats(op(tensor(dtype, &shape).arranged(arrangement)), on_every_path);
+            if arrangement == Ragged {
+                cases.group(self.name, "1-to-1000-rows");
+                cases
+                    .script(Tier::Full, op(tensor(dtype, &[1, shape[1]])), move |trial| {
+                        in_any_batch(trial, op, dtype, shape[1])
+                    })
+                    .on_every_path = on_every_path;
+            }
         }
     }
 }

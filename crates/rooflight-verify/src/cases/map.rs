@@ -5,7 +5,7 @@ use rooflight::testing;
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
 use crate::accuracy::dense_sweep;
-use crate::call::{Call, Form, Input, given, scalar, tensor};
+use crate::call::{Form, Input, Recipe, given, scalar, tensor};
 use crate::data::{Data, special_values};
 use crate::ops::glu::GLUS;
 use crate::ops::map::{
@@ -29,7 +29,7 @@ pub fn add(cases: &mut Cases) {
     lengths(cases);
 }
 
-fn sum_of(a: Input) -> Call {
+fn sum_of(a: Input) -> Recipe {
     let b = tensor(a.dtype, &a.shape);
     ADD.of(a, b)
 }

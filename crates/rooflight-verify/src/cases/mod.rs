@@ -32,7 +32,7 @@ use rooflight::Device;
 
 pub use self::matrices::on_matrices;
 use crate::array::Array;
-use crate::call::{Call, Form};
+use crate::call::{Form, Recipe};
 use crate::failure::Verdict;
 use crate::fence::Fence;
 use crate::guarded::{Queued, Site};
@@ -144,16 +144,16 @@ impl Cases {
     }
 
     /// A call that must agree with its reference.
-    fn add(&mut self, tier: Tier, call: Call) {
+    fn add(&mut self, tier: Tier, call: Recipe) {
         self.add_with(tier, "", call);
     }
 
     /// As [`add`](Self::add), for a call that only its values tell apart from others.
-    fn add_as(&mut self, tier: Tier, remark: impl Display, call: Call) {
+    fn add_as(&mut self, tier: Tier, remark: impl Display, call: Recipe) {
         self.add_with(tier, &format!(" of {}", remark.to_string().to_lowercase()), call);
     }
 
-    fn add_with(&mut self, tier: Tier, suffix: &str, call: Call) {
+    fn add_with(&mut self, tier: Tier, suffix: &str, call: Recipe) {
         if let Some(twin) = limits::without_f64(&self.device, &call) {
             self.add_with(tier, &format!("{suffix}, for f64"), twin);
         }
@@ -176,20 +176,23 @@ impl Trial<'_> {
         if self.judging { judgement() } else { Ok(()) }
     }
 
-    fn result(&self, call: &Call, inputs: &mut [Array]) -> Verdict<Array> {
+    fn results(&self, call: &Recipe, inputs: &mut [Array]) -> Verdict<Vec<Array>> {
         let queued = Queued::new(Site { device: self.device, fence: self.fence }, call, inputs)?;
-        if self.judging { queued.result() } else { Ok(Array::from_bits(call.dtype, &call.shape, [])) }
+        if self.judging {
+            return queued.results();
+        }
+        Ok(call.outputs.iter().map(|out| Array::from_bits(out.dtype, &out.shape, [])).collect())
     }
 
-    /// The result, if it agrees with the reference.
-    fn check(&self, call: &Call) -> Verdict<Array> {
+    /// The results, if they agree with the reference.
+    fn check(&self, call: &Recipe) -> Verdict<Vec<Array>> {
         let mut inputs = call.generate();
-        let got = self.result(call, &mut inputs)?;
-        self.judge(|| call.judge_on(self.device, &inputs, &got)).map(|()| got)
+        let got = self.results(call, &mut inputs)?;
+        self.judge(|| limits::judge(self.device, call, &inputs, &got)).map(|()| got)
     }
 
-    /// Checks the result and passes it on, or checks the refusal where the call is past the device's limits.
-    fn check_then(&self, call: &Call, then: impl FnOnce(&Array) -> Verdict) -> Verdict {
+    /// Checks the results and passes them on, or checks the refusal where the call is past the device's limits.
+    fn check_then(&self, call: &Recipe, then: impl FnOnce(&[Array]) -> Verdict) -> Verdict {
         match limits::refusal(self.device, call) {
             Some(message) => limits::refused(self.check(call), message),
             None => self.check(call).and_then(|got| self.judge(|| then(&got))),

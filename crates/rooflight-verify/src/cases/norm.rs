@@ -4,7 +4,7 @@ use rooflight::DType::{BF16, F16, F32, F64};
 
 use super::lines::Family;
 use super::{Cases, FLOATS, FORMS, Tier, nth};
-use crate::call::{Call, Input, tensor};
+use crate::call::{Input, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
 use crate::placement::Arrangement::{Constant, Dense, Misaligned, Reversed, Stepped};
@@ -17,7 +17,7 @@ pub const FAMILY: Family = Family {
     any_axis: false,
 };
 
-fn variant(turn: usize, x: Input, _: isize) -> Call {
+fn variant(turn: usize, x: Input, _: isize) -> Recipe {
     let mut dice = Noise(turn as u64);
     let op = Norm {
         centred: turn % 2 == 1,

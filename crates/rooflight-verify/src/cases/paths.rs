@@ -160,7 +160,7 @@ fn in_any_split(trial: &Trial<'_>, run: Simulation) -> Verdict {
         Simulation { count: cut, ..run },
         Simulation { first: run.first + cut as u64, count: run.count - cut, ..run },
     ];
-    let values = |run: Simulation| trial.result(&run.call(), &mut []);
+    let values = |run: Simulation| trial.results(&run.call(), &mut []).map(|mut results| results.remove(0));
     let moments =
         |run: Simulation| paths.simulate(run.seed, run.count as u64).first(run.first).moments(trial.device);
     let (whole, joined) = (values(run)?, [values(parts[0])?.bytes, values(parts[1])?.bytes].concat());
@@ -170,7 +170,10 @@ fn in_any_split(trial: &Trial<'_>, run: Simulation) -> Verdict {
         |threads| ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started");
     let (at_once, again) = (moments(run)?, on_threads(3).install(|| moments(run))?);
     trial.judge(|| {
-        same_bits(&Array { bytes: joined, shape: whole.shape.clone(), ..whole }, &whole)?;
+        same_bits(
+            &[Array { bytes: joined, shape: whole.shape.clone(), ..whole }],
+            std::slice::from_ref(&whole),
+        )?;
         if format!("{at_once:?}") != format!("{again:?}") {
             return Err(Failure::Mismatch(format!("got {at_once:?}, and then {again:?}")));
         }

@@ -6,7 +6,7 @@ use rooflight::Generator::{Philox, Xorshift32};
 
 use super::lines::Family;
 use super::{Cases, FLOATS, Tier, Trial, added, fuse, norm, reduce, sample, scan, softmax};
-use crate::call::{Call, Form, Input, tensor};
+use crate::call::{Form, Input, Output, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::failure::{Failure, Verdict};
 use crate::ops::map::{OPERATORS, astype, select};
@@ -18,7 +18,7 @@ use crate::ops::rope::{ROPE, Rope};
 use crate::ops::unary::FUNCTIONS;
 use crate::placement::Arrangement::{self, Dense, Drawn};
 
-type Draw = fn(&mut Noise) -> Call;
+type Draw = fn(&mut Noise) -> Recipe;
 
 const FAMILIES: [(&str, Draw); 12] = [
     ("map", elementwise),
@@ -75,7 +75,7 @@ fn part_of(dice: &mut Noise, shape: &[usize]) -> Vec<usize> {
     shape[skipped..].iter().map(|&extent| if dice.one_in(4) { 1 } else { extent }).collect()
 }
 
-fn elementwise(dice: &mut Noise) -> Call {
+fn elementwise(dice: &mut Noise) -> Recipe {
     let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
     let other = tensor(x.dtype, &part_of(dice, &x.shape));
     let operators: Vec<_> = OPERATORS.iter().filter(|operator| operator.takes(x.dtype)).collect();
@@ -89,15 +89,15 @@ fn elementwise(dice: &mut Noise) -> Call {
     }
 }
 
-fn along_an_axis(dice: &mut Noise, family: &Family) -> Call {
+fn along_an_axis(dice: &mut Noise, family: &Family) -> Recipe {
     let x = tensor(dice.pick(family.dtypes), &shape(dice, 1));
     let rank = x.shape.len();
     let axis = if family.any_axis { dice.below(2 * rank) as isize - rank as isize } else { -1 };
     (family.variant)(dice.below(1 << 16), x, axis)
 }
 
-fn with_residual(dice: &mut Noise) -> Call {
-    let shape: Vec<_> = [2].into_iter().chain(shape(dice, 1)).take(rooflight::MAX_RANK).collect();
+fn with_residual(dice: &mut Noise) -> Recipe {
+    let shape = shape(dice, 1);
     added::added(dice.below(60), tensor(dice.pick(&FLOATS), &shape))
 }
 
@@ -105,7 +105,7 @@ fn some_axes(dice: &mut Noise, shape: &[usize]) -> Vec<isize> {
     (0..shape.len() as isize).filter(|_| dice.one_in(2)).collect()
 }
 
-fn over_axes(dice: &mut Noise) -> Call {
+fn over_axes(dice: &mut Noise) -> Recipe {
     let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
     let op = match dice.pick(Reduction::all_for(x.dtype)) {
         position @ (ArgMin | ArgMax) => position.over_all(),
@@ -114,7 +114,7 @@ fn over_axes(dice: &mut Noise) -> Call {
     reduce::telling(op, x)
 }
 
-fn rotation(dice: &mut Noise) -> Call {
+fn rotation(dice: &mut Noise) -> Recipe {
     let x = tensor(dice.pick(&FLOATS), &shape(dice, 3));
     let (rank, from_end) = (x.shape.len(), dice.pick(&[2, 3]));
     let op = Rope { interleaved: dice.one_in(2), seq_axis: -(from_end as isize), ..ROPE };
@@ -126,25 +126,25 @@ fn rotation(dice: &mut Noise) -> Call {
     op.of(x, [(); 2].map(|()| tensor(dice.pick(&FLOATS), &table)), positions)
 }
 
-fn fill(dice: &mut Noise) -> Call {
+fn fill(dice: &mut Noise) -> Recipe {
     let distribution = dice.pick(&[Bits, Uniform, OpenUniform, Normal]);
     let (generator, offset) = (dice.pick(&[Philox, Xorshift32]), dice.word() >> (1 + dice.below(63)));
     let op = Random { generator, stream: dice.word(), offset, ..distribution.seeded(dice.word()) };
     op.of(if distribution == Bits { U32 } else { dice.pick(&FLOATS) }, &shape(dice, 0))
 }
 
-fn sampling(dice: &mut Noise) -> Call {
+fn sampling(dice: &mut Noise) -> Recipe {
     dice.pick(&sample::OPTIONS).of(tensor(dice.pick(&FLOATS), &shape(dice, 1)))
 }
 
-fn fused(dice: &mut Noise, reduced: bool) -> Call {
+fn fused(dice: &mut Noise, reduced: bool) -> Recipe {
     let (dtype, shape) = (dice.pick(&FLOATS), shape(dice, 0));
     let inputs = [fuse::coarse(dtype, &shape), fuse::coarse(dtype, &part_of(dice, &shape))];
     let chain = fuse::DISTANCE.giving(dtype, &shape);
     if reduced { chain.reduced(SUM.over(&some_axes(dice, &shape)), inputs) } else { chain.of(inputs) }
 }
 
-fn laid_out(mut call: Call, dice: &mut Noise) -> Call {
+pub fn laid_out(mut call: Recipe, dice: &mut Noise) -> Recipe {
     let mut arrangement = |named: &[Arrangement]| match dice.below(4) {
         0 => Dense,
         1 => dice.pick(named),
@@ -156,11 +156,11 @@ fn laid_out(mut call: Call, dice: &mut Noise) -> Call {
     call.in_form(dice.pick(&[into, into, Form::Allocating, Form::InPlace, Form::Split]))
 }
 
-/// With another dtype or shape for an input or the output. It may still be valid.
-fn spoilt(mut call: Call, dice: &mut Noise) -> Call {
-    let (dtype, shape) = match call.inputs.get_mut(dice.below(4)) {
-        Some(Input { dtype, shape, .. }) => (dtype, shape),
-        None => (&mut call.dtype, &mut call.shape),
+/// With another dtype or shape for an input or an output. It may still be valid.
+fn spoilt(mut call: Recipe, dice: &mut Noise) -> Recipe {
+    let last = call.outputs.len() - 1;
+    let (dtype, shape) = match (call.inputs.get_mut(dice.below(4)), &mut call.outputs[last]) {
+        (Some(Input { dtype, shape, .. }), _) | (None, Output { dtype, shape, .. }) => (dtype, shape),
     };
     let axis = dice.below(shape.len());
     match dice.below(5) {
@@ -172,11 +172,11 @@ fn spoilt(mut call: Call, dice: &mut Noise) -> Call {
         _ => *dtype = dice.pick(DType::ALL),
     }
     let form = if matches!(call.form, Form::Into(_)) { call.form } else { Form::Into(Dense) };
-    Call { form, ..call }
+    Recipe { form, joined: None, ..call }
 }
 
 /// A refusal that had written anything would be a mismatch.
-fn right_or_refused(trial: &Trial<'_>, call: &Call) -> Verdict {
+fn right_or_refused(trial: &Trial<'_>, call: &Recipe) -> Verdict {
     match trial.check(call) {
         Err(Failure::Error(error))
             if matches!(error.kind(), ErrorKind::Argument | ErrorKind::DType | ErrorKind::Unsupported) =>

@@ -9,7 +9,7 @@ use rooflight::{Binary, Tensor};
 use super::hard::ends_with;
 use super::{Cases, Tier, Trial, fuse, nth, paths, sample};
 use crate::array::Array;
-use crate::call::{Call, tensor};
+use crate::call::{Recipe, tensor};
 use crate::failure::Verdict;
 use crate::guarded::Queued;
 use crate::ops::Fold::Sum;
@@ -47,7 +47,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// Those that can use scratch are long enough to.
-pub fn of_each_family() -> [Call; 15] {
+pub fn of_each_family() -> [Recipe; 15] {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
     [
         Scan::along(Sum, -1).of(long(F32)),
@@ -113,16 +113,16 @@ fn shared_scratch(trial: &Trial<'_>, turns: Range<usize>) -> Verdict {
         if turn % 5 == 4 { SUM.over(&[axis]).of(x) } else { Scan::along(Sum, axis).of(x) }
     };
     let calls: Vec<_> = turns.map(call).collect();
-    let mut inputs: Vec<_> = calls.iter().map(Call::generate).collect();
+    let mut inputs: Vec<_> = calls.iter().map(Recipe::generate).collect();
     let queue = |(call, inputs): (_, &mut Vec<_>)| Queued::new(trial.device.into(), call, inputs);
     let queued = calls.iter().zip(&mut inputs).map(queue).collect::<Result<Vec<_>, _>>()?;
     calls.iter().zip(&inputs).zip(queued).try_for_each(|((call, inputs), queued)| {
-        trial.judge(|| call.judge(inputs, &queued.result()?, 0)).map_err(|failure| failure.during(call))
+        trial.judge(|| call.judge(inputs, &queued.results()?, 0)).map_err(|failure| failure.during(call))
     })
 }
 
 /// The input changes before each replay, so that anything left in scratch by the one before gives a wrong result.
-fn replay(trial: &Trial<'_>, call: &Call) -> Verdict {
+fn replay(trial: &Trial<'_>, call: &Recipe) -> Verdict {
     let device = trial.device;
     let step = |resident: &mut Resident<'_>| {
         if let Some((x, _)) = resident.inputs.first_mut() {
@@ -132,7 +132,7 @@ fn replay(trial: &Trial<'_>, call: &Call) -> Verdict {
     };
     let mut resident = Resident::new(device, call, 0)?;
     step(&mut resident)?;
-    resident.poison_output()?;
+    resident.poison_outputs()?;
     testing::time(device, Repeat::Graph, 3, &mut || step(&mut resident))?;
     resident.verify(device, None).map_err(|failure| failure.during("replayed"))?;
     step(&mut resident)?;

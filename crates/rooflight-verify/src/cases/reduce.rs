@@ -4,7 +4,7 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U
 
 use super::lines::Family;
 use super::{Cases, FORMS, RANK_8, Tier, nth, repeatable};
-use crate::call::{Call, Form, Input, tensor};
+use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::Data;
 use crate::ops::reduce::Reduction::{self, ArgMax, ArgMin, LogSumExp, Mean, Var};
 use crate::ops::reduce::{MAX, MIN, PROD, Reduce, SUM};
@@ -25,12 +25,12 @@ pub const FAMILY: Family = Family {
     any_axis: true,
 };
 
-fn along_rows(reduction: Reduction, x: Input) -> Call {
+fn along_rows(reduction: Reduction, x: Input) -> Recipe {
     Reduce { keepdims: true, ..reduction.over(&[-1]) }.of(x)
 }
 
 /// The call on values that show a mistake in this reduction.
-pub fn telling(op: Reduce, x: Input) -> Call {
+pub fn telling(op: Reduce, x: Input) -> Recipe {
     let len = reduced_len(&op, &x);
     let data = match op.reduction {
         Reduction::Fold(fold) => fold.telling_data(len),
@@ -44,7 +44,7 @@ fn reduced_len(op: &Reduce, x: &Input) -> usize {
     (0..x.shape.len()).filter(|&axis| op.reduces(&x.shape, axis)).map(|axis| x.shape[axis]).product()
 }
 
-fn variant(turn: usize, x: Input, axis: isize) -> Call {
+fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
     let reduction = nth(Reduction::all_for(x.dtype), turn);
     let dtype = match reduction {
         ArgMin | ArgMax => (turn % 4 == 1).then_some(U32),

@@ -1,13 +1,11 @@
 //! The same bits from run to run, at any thread count, and for a row in any batch.
 
 use rayon::ThreadPoolBuilder;
-use rooflight::DType::{self, BF16, F32};
-use rooflight::{Binary, Cast, Device, Reduce, Result, Tensor, testing};
+use rooflight::{Binary, Cast, DType, Device, Reduce, Result, Tensor};
 
-use super::lines::{Family, PATHS};
-use super::{Cases, Tier, Trial, nth};
+use super::{Cases, Tier, Trial};
 use crate::array::Array;
-use crate::call::{Arg, Call, Form, Input, Target, tensor};
+use crate::call::{Arg, Form, Input, Recipe, Target, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
@@ -20,49 +18,8 @@ const TELLING: [Data; 2] = [Data::Plain, Data::Spikes];
 pub const REPEATS: usize = 200;
 const BATCHES: [usize; 14] = [1, 2, 3, 4, 7, 8, 17, 33, 64, 132, 133, 265, 600, 1000];
 
-pub fn add(cases: &mut Cases, family: &Family) {
-    cases.group(family.name, "batch-invariance");
-    let beyond =
-        testing::thresholds(&cases.device, F32).into_iter().step_by(3).map(|threshold| threshold + 8);
-    for (turn, len) in
-        [4104, 100, 50_257, 131, 17].into_iter().chain(beyond.filter(|&len| len > 16)).enumerate()
-    {
-        let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn == 2) };
-        let dtype = limits::within(&cases.device, nth(&[F32, F32, F32, BF16, F32, DType::F64], turn));
-        let op = nth(family.plain, turn);
-        cases
-            .script(tier, op(tensor(dtype, &[1, len])), move |trial| batch_invariance(trial, op, dtype, len));
-    }
-
-    cases.group(family.name, "run-to-run");
-    let shapes =
-        [([1, 1_500_000], Dense), ([37, 20_001], Dense), ([6, 90_000], Transposed), ([900, 700], Transposed)];
-    for (turn, (shape, arrangement)) in shapes.into_iter().enumerate() {
-        let call = nth(family.plain, turn / 3)(tensor(F32, &shape).arranged(arrangement));
-        cases.script(Tier::quick_if(turn % 2 == 0), call.to_string(), move |trial| run_to_run(trial, &call));
-    }
-
-    let rows = PATHS.map(|(rows, len)| ([rows, len], Ragged));
-    for (turn, (shape, arrangement)) in rows.into_iter().chain([([6, 90_000], Transposed)]).enumerate() {
-        let (op, dtype) = (nth(family.plain, turn), nth(&[F32, F32, BF16], turn));
-        cases.group(family.name, "200-repeats");
-        // One row in a block, and one that blocks share.
-        let on_every_path = matches!(shape, [5, _] | [2, _]);
-        cases.add_repeats(op(tensor(dtype, &shape).arranged(arrangement)), on_every_path);
-        if arrangement == Ragged {
-            cases.group(family.name, "1-to-1000-rows");
-            cases
-                .script(Tier::Full, op(tensor(dtype, &[1, shape[1]])), move |trial| {
-                    let mut rows = TELLING.iter().map(|data| data.generate(dtype, &[1, shape[1]], 0));
-                    rows.try_for_each(|row| in_any_batch(trial, op, row))
-                })
-                .on_every_path = on_every_path;
-        }
-    }
-}
-
 impl Cases {
-    pub fn add_repeats(&mut self, call: Call, on_every_path: bool) {
+    pub fn add_repeats(&mut self, call: Recipe, on_every_path: bool) {
         // A software adapter would take minutes over each of the larger ones.
         if limits::is_software(&self.device) && call.elements() > 1 << 15 {
             return;
@@ -85,7 +42,7 @@ fn placed(device: &Device, values: &Array, placement: &Placement) -> Result<Tens
     Cast::to(values.dtype).run_into(device, from, to).map(|()| buffer)
 }
 
-fn launch(device: &Device, call: &Call, values: &[Array]) -> Result<impl Fn() -> Result<Tensor>> {
+fn launch(device: &Device, call: &Recipe, values: &[Array]) -> Result<impl Fn() -> Result<Vec<Tensor>>> {
     let place = |(input, values): (&Input, _)| {
         let placement = input.arrangement.unwrap_or(Dense).place(&input.shape);
         Ok((placed(device, values, &placement)?, placement))
@@ -94,23 +51,21 @@ fn launch(device: &Device, call: &Call, values: &[Array]) -> Result<impl Fn() ->
     Ok(move || {
         let args =
             inputs.iter().map(|input| resident::view(input).map(Arg::View)).collect::<Result<Vec<_>>>()?;
-        Ok(call.op.launch(device, &args, Target::New(call.dtype, &call.shape))?.expect("it allocates"))
+        call.op.launch(device, &args, Target::New(&call.outputs))
     })
 }
 
 /// Calls are queued back to back, so that their blocks meet in ever different orders.
-fn repeats(trial: &Trial<'_>, call: &Call, data: &Data) -> Verdict {
+fn repeats(trial: &Trial<'_>, call: &Recipe, data: &Data) -> Verdict {
     const QUEUED: usize = 20;
-    let mut values = call.generate();
-    if let Some(x) = values.first_mut() {
-        *x = data.generate(x.dtype, &x.shape, 0);
-    }
+    let values = starting_with(call, data, 0);
     let run = launch(trial.device, call, &values)?;
-    let first = Array::of_tensor(&run()?)?;
+    let fetch = |results: Vec<Tensor>| results.iter().map(Array::of_tensor).collect::<Result<Vec<_>>>();
+    let first = fetch(run()?)?;
     for _ in 0..if trial.judging { REPEATS / QUEUED } else { 0 } {
-        for result in (0..QUEUED).map(|_| run()).collect::<Result<Vec<_>>>()? {
-            let again = Array::of_tensor(&result)?;
-            if again.bytes != first.bytes {
+        for results in (0..QUEUED).map(|_| run()).collect::<Result<Vec<_>>>()? {
+            let again = fetch(results)?;
+            if again.iter().zip(&first).any(|(again, first)| again.bytes != first.bytes) {
                 return same_bits(&again, &first);
             }
         }
@@ -118,10 +73,21 @@ fn repeats(trial: &Trial<'_>, call: &Call, data: &Data) -> Verdict {
     Ok(())
 }
 
+/// The call's inputs, with `data` in the first.
+fn starting_with(call: &Recipe, data: &Data, seed: u64) -> Vec<Array> {
+    let generate = |(number, input): (u64, &Input)| {
+        (if number == 0 { data } else { &input.data }).generate(
+            input.dtype,
+            &input.shape,
+            number << 32 | seed,
+        )
+    };
+    (0..).zip(&call.inputs).map(generate).collect()
+}
+
 /// One row, repeated at every alignment. The batches are too large for the host, so the device compares them.
-fn in_any_batch(trial: &Trial<'_>, op: fn(Input) -> Call, row: Array) -> Verdict {
-    let (device, dtype, len, row) = (trial.device, row.dtype, row.len(), [row]);
-    let alone = launch(device, &op(tensor(dtype, &[1, len])), &row)?()?;
+pub fn in_any_batch(trial: &Trial<'_>, op: fn(Input) -> Recipe, dtype: DType, len: usize) -> Verdict {
+    let (device, single) = (trial.device, op(tensor(dtype, &[1, len])));
     let most = if limits::runs_on_host(device) {
         1 << 22
     } else if limits::is_wgpu(device) {
@@ -129,24 +95,31 @@ fn in_any_batch(trial: &Trial<'_>, op: fn(Input) -> Call, row: Array) -> Verdict
     } else {
         1 << 28
     };
-    for count in BATCHES.into_iter().filter(|count| count * len <= most) {
-        let call = op(tensor(dtype, &[count, len]).arranged(Ragged));
-        let differs = Binary::not_equal().run(device, &launch(device, &call, &row)?()?, &alone)?;
-        if Reduce::max().run(device, &differs)?.to_bytes()? != [0] && trial.judging {
-            return Err(Failure::Mismatch(format!("a row of {count} differs from the same row alone")));
+    for data in TELLING {
+        let row = starting_with(&single, &data, 0);
+        let alone = launch(device, &single, &row)?()?;
+        for count in BATCHES.into_iter().filter(|count| count * len <= most) {
+            let call = op(tensor(dtype, &[count, len]).arranged(Ragged));
+            for (batch, alone) in launch(device, &call, &row)?()?.iter().zip(&alone) {
+                let differs = Binary::not_equal().run(device, batch, alone)?;
+                if Reduce::max().run(device, &differs)?.to_bytes()? != [0] && trial.judging {
+                    return Err(Failure::Mismatch(format!(
+                        "a row of {count} differs from the same row alone"
+                    )));
+                }
+            }
         }
     }
     Ok(())
 }
 
-pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
+pub fn run_to_run(trial: &Trial<'_>, call: &Recipe) -> Verdict {
     for data in TELLING {
-        let x = &call.inputs[0];
-        let mut inputs = [data.generate(x.dtype, &x.shape, 1)];
-        let first = trial.result(call, &mut inputs)?;
+        let mut inputs = starting_with(call, &data, 1);
+        let first = trial.results(call, &mut inputs)?;
         for threads in [1, 2, 3, 16] {
             let pool = ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started");
-            let again = pool.install(|| trial.result(call, &mut inputs))?;
+            let again = pool.install(|| trial.results(call, &mut inputs))?;
             trial
                 .judge(|| same_bits(&again, &first))
                 .map_err(|failure| failure.during(format_args!("{threads} threads")))?;
@@ -156,15 +129,29 @@ pub fn run_to_run(trial: &Trial<'_>, call: &Call) -> Verdict {
 }
 
 /// Three rows, each alone and then repeated through batches that differ in all that must not matter.
-pub fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, len: usize) -> Verdict {
-    let rows: Vec<_> = (0..)
-        .zip([Data::Spikes, Data::Plain, Data::Spikes])
-        .map(|(seed, data)| data.generate(dtype, &[1, len], seed))
-        .collect();
-    let single = op(tensor(dtype, &[1, len]));
+pub fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Recipe, dtype: DType, len: usize) -> Verdict {
+    rows_in_batches(trial, |rows| op(tensor(dtype, &[rows, len])), &[Data::Spikes, Data::Plain, Data::Spikes])
+}
+
+/// As [`batch_invariance`], for a call on any number of rows, with a row for each of `data`. An input whose shape does
+/// not follow that number is the same for all rows, and such a result is a sum over them, which is left out.
+pub fn rows_in_batches(trial: &Trial<'_>, of_rows: impl Fn(usize) -> Recipe, data: &[Data]) -> Verdict {
+    let (single, pair) = (of_rows(1), of_rows(2));
+    let is_own = |input: usize| single.inputs[input].shape != pair.inputs[input].shape;
+    let per_row = |mut results: Vec<Array>| {
+        let mut shapes = single.outputs.iter().zip(&pair.outputs);
+        results.retain(|_| shapes.next().is_some_and(|(single, pair)| single.shape != pair.shape));
+        results
+    };
+    let mut rows: Vec<_> = (0..).zip(data).map(|(seed, data)| starting_with(&single, data, seed)).collect();
+    for input in (0..single.inputs.len()).filter(|&input| !is_own(input)) {
+        let shared = rows[0][input].clone();
+        rows.iter_mut().for_each(|row| row[input] = shared.clone());
+    }
     let alone =
-        rows.iter().map(|row| trial.result(&single, &mut [row.clone()])).collect::<Verdict<Vec<_>>>()?;
-    let many = (if limits::runs_on_host(trial.device) { 1 << 19 } else { 1 << 22 } / len).clamp(3, 3000);
+        rows.iter_mut().map(|row| trial.results(&single, row).map(per_row)).collect::<Verdict<Vec<_>>>()?;
+    let elements = if limits::runs_on_host(trial.device) { 1 << 19 } else { 1 << 22 };
+    let many = (elements / single.elements()).clamp(3, 3000);
     let batches = [
         (many, Dense, Form::Into(Dense)),
         (1, Misaligned, Form::InPlace),
@@ -173,15 +160,23 @@ pub fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Call, dtype: DType, 
         (2, Flipped, Form::Into(Transposed)),
     ];
     for (count, arrangement, form) in batches {
-        let call = op(tensor(dtype, &[count, len]).arranged(arrangement)).in_form(form);
-        let got = trial.result(&call, &mut [stacked(&rows, count)])?;
-        trial.judge(|| same_bits(&got, &stacked(&alone, count))).map_err(|failure| failure.during(&call))?;
+        let (mut call, mut inputs) = (of_rows(count), rows[0].clone());
+        for input in (0..inputs.len()).filter(|&input| is_own(input)) {
+            call.inputs[input].arrangement = Some(arrangement);
+            inputs[input] = stacked(&rows, input, count);
+        }
+        let call = call.in_form(form);
+        let got = per_row(trial.results(&call, &mut inputs)?);
+        let wanted: Vec<_> = (0..got.len()).map(|result| stacked(&alone, result, count)).collect();
+        trial.judge(|| same_bits(&got, &wanted)).map_err(|failure| failure.during(&call))?;
     }
     Ok(())
 }
 
-/// `count` rows, taken from `rows` over and over.
-fn stacked(rows: &[Array], count: usize) -> Array {
-    let parts: Vec<_> = rows.iter().cycle().take(count).map(|row| &row.bytes[..]).collect();
-    Array { dtype: rows[0].dtype, shape: vec![count, rows[0].len()], bytes: parts.concat() }
+/// Array `number` of `count` rows, which are taken from `rows` over and over.
+fn stacked(rows: &[Vec<Array>], number: usize, count: usize) -> Array {
+    let parts: Vec<_> = rows.iter().cycle().take(count).map(|row| &row[number].bytes[..]).collect();
+    let mut shape = rows[0][number].shape.clone();
+    shape[0] = count;
+    Array { dtype: rows[0][number].dtype, shape, bytes: parts.concat() }
 }

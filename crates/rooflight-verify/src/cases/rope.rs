@@ -6,7 +6,7 @@ use rooflight::{Fill, Tensor};
 use super::hard::ends_with;
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
 use crate::array::Array;
-use crate::call::{Call, Form, Input, given, tensor};
+use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Data;
 use crate::ops::rope::{ROPE, Rope};
 use crate::placement::Arrangement::{ColumnMajor, Dense, Misaligned, Padded, Reversed, Stepped, Transposed};
@@ -17,7 +17,7 @@ fn tables(dtype: DType, shape: &[usize]) -> [Input; 2] {
 }
 
 /// With f32 tables of one row per token.
-fn rotating(op: Rope, x: Input, pairs: usize) -> Call {
+fn rotating(op: Rope, x: Input, pairs: usize) -> Recipe {
     let tokens = x.shape[axis_of(&x.shape, op.seq_axis)];
     op.of(x, tables(F32, &[tokens, pairs]), None)
 }
@@ -121,23 +121,28 @@ fn queries_and_keys(cases: &mut Cases) {
     // The heads of queries and of keys, the tokens, the features and the pairs.
     let models =
         [(32, 8, 1, 128, 64), (9, 3, 19, 64, 32), (4, 1, 5, 80, 16), (1, 1, 300, 7, 3), (2, 0, 3, 8, 4)];
-    let fused = |turn: usize, (queries, keys, tokens, features, _), dtype| {
-        let op = style(turn).with_queries(queries, turn % 3 == 2);
-        let [first, second] =
-            if op.seq_axis == -2 { [queries + keys, tokens] } else { [tokens, queries + keys] };
-        (op, tensor(dtype, &[2, first, second, features]))
+    // They are mostly parts of one buffer, as a fused projection leaves them.
+    let both = |turn: usize, (queries, keys, tokens, features, _), x: Input, tables, positions| {
+        let op = style(turn);
+        let heads = |count| {
+            let [first, second] = if op.seq_axis == -2 { [count, tokens] } else { [tokens, count] };
+            x.clone().shaped(&[2, first, second, features])
+        };
+        let joined = (turn % 3 != 2).then_some(if op.seq_axis == -2 { 1 } else { 2 });
+        Recipe { joined, ..op.of_each([queries, keys].map(heads), tables, positions) }
     };
     for (number, model) in models.into_iter().enumerate() {
         for turn in number..number + 3 {
-            let (op, x) = fused(turn, model, nth(&[BF16, F32], number));
+            let x = tensor(nth(&[BF16, F32], number), &[]);
+            let call = both(turn, model, x, tables(F32, &[model.2, model.4]), None);
             let tier = if number < 2 && turn == 1 { Tier::Core } else { Tier::quick_if(turn == 2) };
-            cases.add(tier, rotating(op, x, model.4).in_form(nth(&FORMS, turn)));
+            cases.add(tier, call.in_form(nth(&FORMS, turn)));
         }
     }
     for (turn, (arrangement, form)) in layouts().enumerate().step_by(3) {
-        let (op, x) = fused(turn / 3, models[1], nth(&FLOATS, turn / 6));
+        let x = tensor(nth(&FLOATS, turn / 6), &[]).arranged(arrangement);
         let positions = given(DType::I64, &[3.0, 0.0, 49.0, 50.0, 17.0]).shaped(&[2, 19]);
-        let call = op.of(x.arranged(arrangement), tables(F32, &[50, 24]), Some(positions));
+        let call = both(turn / 3, models[1], x, tables(F32, &[50, 24]), Some(positions));
         cases.add(Tier::quick_if(turn == 0), call.in_form(form));
     }
 }

@@ -6,7 +6,7 @@ use rooflight::{Binary, Tensor};
 
 use super::{Cases, FLOATS, INF, NAN, RANK_8, Tier, Trial, nth};
 use crate::array::Array;
-use crate::call::{Arg, Call, Form, Op, Target, given, tensor};
+use crate::call::{Arg, Form, Op, Target, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
@@ -71,7 +71,7 @@ fn layouts(cases: &mut Cases) {
     for (turn, arrangement) in Arrangement::all().enumerate() {
         let shape = nth(&[[2, 3, 301], [2, 2, 20_001]], turn / 2);
         let call = ALL_CUTS.of(tensor(nth(&[F32, BF16], turn), &shape).arranged(arrangement));
-        let call = Call { dtype: nth(&[U32, I64, I64], turn), ..call };
+        let call = call.giving(nth(&[U32, I64, I64], turn));
         let form = Form::Into(nth(&Arrangement::WRITABLE, turn + 4));
         cases.add(Tier::quick_if(matches!(arrangement, Ragged | Stepped)), call.in_form(form));
     }
@@ -140,7 +140,7 @@ fn no_token(cases: &mut Cases) {
             Sample { stored: &["top_p"], ..greedy }.with(x, [given(F32, &[2.0, 1.0, 1.0, 1.0, 0.5])]),
         ];
         for call in calls {
-            cases.add(Tier::quick_if(turn > 1), Call { dtype: nth(&[I64, U32], turn), ..call });
+            cases.add(Tier::quick_if(turn > 1), call.giving(nth(&[I64, U32], turn)));
         }
     }
 }
@@ -205,7 +205,7 @@ fn frequencies(cases: &mut Cases) {
 fn as_often_as_they_weigh(trial: &Trial<'_>, op: Sample, row: &Array, draws: usize) -> Verdict {
     let logits = Tensor::from_bytes(trial.device, &row.bytes, row.dtype, &row.shape)?;
     let rows = Arg::View(logits.view().broadcast_to(&[draws, row.len()])?);
-    let tokens = op.launch(trial.device, &[rows], Target::New(I64, &[draws]))?.expect("it allocates");
+    let tokens = op.launch(trial.device, &[rows], Target::New(&[]))?.remove(0);
     trial.judge(|| {
         let mut counts = vec![0.0; row.len()];
         tokens.to_vec::<i64>()?.into_iter().for_each(|token| counts[token as usize] += 1.0);
@@ -238,7 +238,7 @@ fn in_any_batch(trial: &Trial<'_>, dtype: DType, length: usize) -> Verdict {
         op.with(tensor(dtype, &[rows, length]).arranged(arrangement), [tensor(U64, &[rows])])
     };
     let mut inputs = call(many, Ragged).generate();
-    let all = trial.result(&call(many, Ragged), &mut inputs)?;
+    let all = trial.results(&call(many, Ragged), &mut inputs)?;
     let pair = |array: &Array, first: usize| {
         let (mut shape, bytes) = (array.shape.clone(), array.bytes.len() / many);
         shape[0] = 2;
@@ -246,8 +246,8 @@ fn in_any_batch(trial: &Trial<'_>, dtype: DType, length: usize) -> Verdict {
     };
     (0..many - 1).step_by(37).try_for_each(|first| {
         let few =
-            trial.result(&call(2, Misaligned), &mut [pair(&inputs[0], first), pair(&inputs[1], first)])?;
-        trial.judge(|| same_bits(&few, &pair(&all, first)))
+            trial.results(&call(2, Misaligned), &mut [pair(&inputs[0], first), pair(&inputs[1], first)])?;
+        trial.judge(|| same_bits(&few, &[pair(&all[0], first)]))
     })
 }
 
@@ -265,6 +265,6 @@ fn replayed(trial: &Trial<'_>) -> Verdict {
     testing::time(device, Repeat::Graph, 3, &mut step)?;
     trial.judge(|| {
         let op = Sample { top_p: 0.9, offset: 4, ..SAMPLE };
-        op.of(tensor(F32, &row.shape)).judge(std::slice::from_ref(&row), &Array::of_tensor(&tokens)?, 0)
+        op.of(tensor(F32, &row.shape)).judge(std::slice::from_ref(&row), &[Array::of_tensor(&tokens)?], 0)
     })
 }

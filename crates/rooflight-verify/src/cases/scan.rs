@@ -4,7 +4,7 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U
 
 use super::lines::Family;
 use super::{Cases, FORMS, Tier, nth};
-use crate::call::{Call, Form, Input, tensor};
+use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::Fold::{self, Max, Min, Prod, Sum};
 use crate::ops::scan::Scan;
@@ -22,12 +22,12 @@ pub const FAMILY: Family = Family {
 };
 
 /// The call on values that show a mistake in this fold.
-fn telling(op: Scan, x: Input) -> Call {
+fn telling(op: Scan, x: Input) -> Recipe {
     let data = op.fold.telling_data(x.shape[axis_of(&x.shape, op.axis)]);
     op.of(x.holding(data))
 }
 
-fn variant(turn: usize, x: Input, axis: isize) -> Call {
+fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
     let (fold, mut dice) = (nth(&[Sum, Max, Sum, Prod, Sum, Min, Sum], turn), Noise(turn as u64));
     let dtype = if matches!(x.dtype, F16 | BF16) { F32 } else { x.dtype };
     let dtype = (dice.one_in(2) && dtype != F64).then_some(dtype);

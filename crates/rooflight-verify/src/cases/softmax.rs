@@ -4,7 +4,7 @@ use rooflight::DType::{BF16, Bool, F16, F32, F64};
 
 use super::lines::Family;
 use super::{Cases, FLOATS, FORMS, INF, NAN, Tier, nth};
-use crate::call::{Call, Input, tensor};
+use crate::call::{Input, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::placement::Arrangement::{Constant, Dense, Misaligned, Permuted, Reversed, Stepped, Transposed};
@@ -24,7 +24,7 @@ pub const FAMILY: Family = Family {
 /// Short rows, rows that a block holds, and rows that it does not.
 const ROWS: [[usize; 2]; 3] = [[200, 13], [24, 2048], [8, 140_001]];
 
-fn variant(turn: usize, x: Input, axis: isize) -> Call {
+fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
     let mut dice = Noise(turn as u64);
     let rank = x.shape.len();
     let causal = dice.one_in(4) && rank >= 2 && axis_of(&x.shape, axis) == rank - 1;

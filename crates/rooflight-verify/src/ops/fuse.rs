@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Expr, Result, Tensor};
 use super::random::{Distribution, NORMAL_ERROR, Random};
 use super::reduce::Reduce;
 use crate::array::{Array, bits_of_float, compute_type, rounded};
-use crate::call::{Arg, Call, Input, Op, Target, tensor};
+use crate::call::{Arg, Input, Op, Output, Recipe, Target, only, tensor, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, common_shape};
 
@@ -43,26 +43,27 @@ impl Fused {
         self
     }
 
-    pub fn of(self, inputs: impl Into<Vec<Input>>) -> Call {
+    pub fn of(self, inputs: impl Into<Vec<Input>>) -> Recipe {
         let (dtype, shape) = (self.dtype, self.shape.clone());
-        Call::new(self, inputs.into(), dtype, shape)
+        Recipe::new(self, inputs.into(), dtype, shape)
     }
 
-    pub fn reduced(self, reduce: Reduce, inputs: impl Into<Vec<Input>>) -> Call {
-        let Call { dtype, shape, .. } = reduce.clone().of(tensor(self.dtype, &self.shape));
-        Call::new(Self { reduce: Some(reduce), ..self }, inputs.into(), dtype, shape)
+    pub fn reduced(self, reduce: Reduce, inputs: impl Into<Vec<Input>>) -> Recipe {
+        let Output { dtype, shape, .. } =
+            reduce.clone().of(tensor(self.dtype, &self.shape)).outputs.remove(0);
+        Recipe::new(Self { reduce: Some(reduce), ..self }, inputs.into(), dtype, shape)
     }
 
-    /// In place, the first input is the target.
-    pub fn expression<'a>(&self, args: &[Arg<'a>], in_place: bool) -> Expr<'a> {
-        let input = |(number, arg): (usize, &Arg<'a>)| {
-            if in_place && number == 0 { Expr::target() } else { arg.operand().into() }
+    pub fn expression<'a>(&self, args: &[Arg<'a>]) -> Expr<'a> {
+        let input = |arg: &Arg<'a>| match arg {
+            Arg::Overwritten => Expr::target(),
+            _ => arg.operand().into(),
         };
         let draws = self
             .draws
             .iter()
             .map(|(random, dtype, shape)| Expr::random(random.in_library().1, *dtype, shape));
-        (self.chain.build)(&args.iter().enumerate().map(input).chain(draws).collect::<Vec<_>>())
+        (self.chain.build)(&args.iter().map(input).chain(draws).collect::<Vec<_>>())
     }
 
     fn shape_of(&self, inputs: &[Array]) -> Vec<usize> {
@@ -95,15 +96,15 @@ impl Op for Fused {
         self.reduce.is_none()
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
-        let expr = self.expression(args, matches!(target, Target::InPlace(_)));
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
+        let expr = self.expression(args);
         match (self.reduce.as_ref().map(|reduce| expr.reduce(reduce.with_options())), target) {
-            (Some(reduced), Target::New(..)) => reduced.run(device).map(Some),
+            (Some(reduced), Target::New(_)) => reduced.run(device).map(|result| vec![result]),
             (Some(reduced), Target::Into(out) | Target::InPlace(out)) => {
-                reduced.run_into(device, out).map(|()| None)
+                reduced.run_into(device, only(out)).map(written)
             }
-            (None, Target::New(..)) => expr.run(device).map(Some),
-            (None, Target::Into(out) | Target::InPlace(out)) => expr.run_into(device, out).map(|()| None),
+            (None, Target::New(_)) => expr.run(device).map(|result| vec![result]),
+            (None, Target::Into(out) | Target::InPlace(out)) => expr.run_into(device, only(out)).map(written),
         }
     }
 

@@ -6,7 +6,7 @@ use rooflight::{Activation, Binary, Device, Result, Tensor};
 
 use super::unary::Function;
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
@@ -22,14 +22,14 @@ pub const GLUS: [Glu; 4] = [
 
 impl Glu {
     /// The two have one shape.
-    pub fn of(self, gate: Input, up: Input) -> Call {
-        Call::like_input(self, vec![gate, up], None)
+    pub fn of(self, gate: Input, up: Input) -> Recipe {
+        Recipe::like_input(self, vec![gate, up], None)
     }
 
-    pub fn of_halves(self, x: Input) -> Call {
+    pub fn of_halves(self, x: Input) -> Recipe {
         let (dtype, mut shape) = (x.dtype, x.shape.clone());
         shape[x.shape.len() - 1] /= 2;
-        Call::new(self, vec![x], dtype, shape)
+        Recipe::new(self, vec![x], dtype, shape)
     }
 
     fn activation(self) -> Function {
@@ -38,7 +38,7 @@ impl Glu {
 }
 
 impl Op for Glu {
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let (gate, up) = match args {
             [gate, up] => (gate.operand(), up.operand()),
             _ => args[0].view().halves().map(|(gate, up)| (gate.into(), up.into()))?,

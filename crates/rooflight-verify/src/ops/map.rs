@@ -7,7 +7,7 @@ use rooflight::{Binary, Cast, Clip, DType, Device, Fill, Result, Tensor, Where};
 
 use super::Fold;
 use crate::array::{Array, compute_type, rounded};
-use crate::call::{Arg, Call, Input, Op, Target, launch, launch_apart};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch, launch_apart, launch_fill, only, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, common_shape};
 
@@ -91,9 +91,9 @@ pub fn integer_power(base: i128, exponent: i128) -> i128 {
 }
 
 /// A call of `op` whose result has the shape that the inputs broadcast to.
-fn broadcasting(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType) -> Call {
+fn broadcasting(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType) -> Recipe {
     let shape = common_shape(inputs.iter().map(|input| &input.shape));
-    Call::new(op, inputs, dtype, shape)
+    Recipe::new(op, inputs, dtype, shape)
 }
 
 /// Judges each element, given the index in each of up to three inputs that it comes from.
@@ -126,7 +126,7 @@ impl Operator {
         matches!(self.rule, Compare(_))
     }
 
-    pub fn of(self, a: Input, b: Input) -> Call {
+    pub fn of(self, a: Input, b: Input) -> Recipe {
         let dtype = match self.rule {
             Compare(_) => DType::Bool,
             _ if a.arrangement.is_some() => a.dtype,
@@ -168,7 +168,7 @@ impl Op for Operator {
         matches!(self.rule, Rounded(..) | Close(..) | Truncated | Floored)
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         launch!(self.op, device, target, args[0].operand(), args[1].operand())
     }
 
@@ -210,21 +210,21 @@ enum Choice {
     Fill,
 }
 
-pub fn clip(x: Input, low: Option<Input>, high: Option<Input>) -> Call {
+pub fn clip(x: Input, low: Option<Input>, high: Option<Input>) -> Recipe {
     let (op, dtype) = (Choice::Clip { low: low.is_some(), high: high.is_some() }, x.dtype);
     broadcasting(op, [Some(x), low, high].into_iter().flatten().collect(), dtype)
 }
 
-pub fn select(condition: Input, a: Input, b: Input, dtype: DType) -> Call {
+pub fn select(condition: Input, a: Input, b: Input, dtype: DType) -> Recipe {
     broadcasting(Choice::Where, vec![a, b, condition], dtype)
 }
 
-pub fn astype(x: Input, dtype: DType) -> Call {
-    Call::like_input(Choice::Cast(dtype), vec![x], Some(dtype))
+pub fn astype(x: Input, dtype: DType) -> Recipe {
+    Recipe::like_input(Choice::Cast(dtype), vec![x], Some(dtype))
 }
 
-pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Call {
-    Call::new(Choice::Fill, vec![value], dtype, shape.to_vec())
+pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Recipe {
+    Recipe::new(Choice::Fill, vec![value], dtype, shape.to_vec())
 }
 
 impl Op for Choice {
@@ -236,7 +236,7 @@ impl Op for Choice {
         false
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         match *self {
             Self::Clip { low, high } => {
                 let op = if low { Clip::new().low(args[1].operand()) } else { Clip::new() };
@@ -244,23 +244,16 @@ impl Op for Choice {
                 launch!(op, device, target, args[0].view())
             }
             Self::Where => {
-                let (op, condition, a, b) =
-                    (Where::new(), args[2].view(), args[0].operand(), args[1].operand());
+                let (op, condition, b) = (Where::new(), args[2].view(), args[1].operand());
                 match target {
-                    Target::New(..) => op.run(device, condition, a, b).map(Some),
-                    Target::Into(out) => op.run_into(device, condition, a, b, out).map(|()| None),
-                    Target::InPlace(a) => op.run_in_place(device, condition, a, b).map(|()| None),
+                    Target::InPlace(a) => op.run_in_place(device, condition, only(a), b).map(written),
+                    target => launch_apart!(op, device, target, condition, args[0].operand(), b),
                 }
             }
             Self::Cast(dtype) => launch_apart!(Cast::to(dtype), device, target, args[0].view()),
             Self::Fill => {
                 let Arg::Scalar(value) = args[0] else { unreachable!("a fill takes a scalar") };
-                match target {
-                    Target::New(dtype, shape) => Fill::new(value).run(device, dtype, shape).map(Some),
-                    Target::Into(out) | Target::InPlace(out) => {
-                        Fill::new(value).run_into(device, out).map(|()| None)
-                    }
-                }
+                launch_fill!(Fill::new(value), device, target)
             }
         }
     }

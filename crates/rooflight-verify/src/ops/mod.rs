@@ -6,7 +6,6 @@ pub mod glu;
 pub mod map;
 pub mod moments;
 pub mod norm;
-mod parts;
 pub mod paths;
 pub mod random;
 pub mod reduce;

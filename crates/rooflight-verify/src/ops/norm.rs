@@ -6,9 +6,8 @@ use rooflight::{Device, LayerNorm, Result, RmsNorm, Tensor};
 
 use super::describe;
 use super::fold::{centre, rescale, sum};
-use super::parts::{Parts, Two, launch_two};
 use crate::array::{Array, bits_of_float, compute_type, rounded};
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, each, launch, written};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
@@ -22,52 +21,55 @@ pub const RMS_NORM: Norm = Norm { centred: false, eps: 1e-5, weight_offset: 0.0 
 pub const LAYER_NORM: Norm = Norm { centred: true, ..RMS_NORM };
 
 impl Norm {
-    pub fn of(self, x: Input) -> Call {
+    pub fn of(self, x: Input) -> Recipe {
         self.affine(x, None, None)
     }
 
-    pub fn affine(self, x: Input, weight: Option<Input>, bias: Option<Input>) -> Call {
-        self.call(x, weight, bias, None)
+    pub fn affine(self, x: Input, weight: Option<Input>, bias: Option<Input>) -> Recipe {
+        self.call(vec![x], weight, bias)
     }
 
-    /// The norm of a sum. `terms` stacks x and the residual on a first axis, and the result the norm and the sum.
-    pub fn added(self, terms: Input, weight: Option<Input>, bias: Option<Input>, apart: bool) -> Call {
-        self.call(terms, weight, bias, Some(Parts { axis: 0, at: 1, apart }))
+    /// The norm of the sum of x and a residual like it, and then that sum.
+    pub fn added(self, x: Input, weight: Option<Input>, bias: Option<Input>) -> Recipe {
+        self.call(vec![x.clone(), x], weight, bias)
     }
 
-    fn call(self, x: Input, weight: Option<Input>, bias: Option<Input>, added: Option<Parts>) -> Call {
-        let op = Affine { norm: self, weight: weight.is_some(), bias: bias.is_some(), added };
-        Call::like_input(op, [Some(x), weight, bias].into_iter().flatten().collect(), None)
+    fn call(self, terms: Vec<Input>, weight: Option<Input>, bias: Option<Input>) -> Recipe {
+        let count = terms.len();
+        let op = Affine { norm: self, weight: weight.is_some(), bias: bias.is_some(), added: count == 2 };
+        Recipe::like_inputs(op, terms.into_iter().chain(weight).chain(bias).collect(), count)
     }
 }
 
-/// The two arrays along a first axis of 2.
-pub fn stacked_parts(both: &Array) -> [Array; 2] {
-    let parts: [&[u8]; 2] = both.bytes.split_at(both.bytes.len() / 2).into();
-    parts.map(|bytes| Array { dtype: both.dtype, shape: both.shape[1..].to_vec(), bytes: bytes.to_vec() })
-}
-
-/// A norm, and which of a weight and a bias follow x among the inputs.
+/// A norm, and which of a weight and a bias follow x, or x and the residual, among the inputs.
 struct Affine {
     norm: Norm,
     weight: bool,
     bias: bool,
-    added: Option<Parts>,
+    added: bool,
 }
 
 impl Op for Affine {
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let (weight, bias) = self.weight_and_bias(args);
         macro_rules! launch_norm {
             ($norm:ident) => {{
                 let op = $norm::new(self.norm.eps).weight_offset(self.norm.weight_offset);
                 let op = weight.map_or(op, |weight| op.weight(weight.view()));
                 let op = bias.map_or(op, |bias| op.bias(bias.view()));
-                match self.added {
-                    None => launch!(op, device, target, args[0].view()),
-                    Some(parts) => parts.launch(device, args[0], target, |two| {
-                        launch_two!(op, device, two, run_added, run_added_into, run_added_in_place)
-                    }),
+                match target {
+                    target if !self.added => launch!(op, device, target, args[0].view()),
+                    Target::New(_) => {
+                        op.run_added(device, args[0].view(), args[1].view()).map(|(out, sum)| vec![out, sum])
+                    }
+                    Target::Into(outs) => {
+                        let [out, sum] = each(outs);
+                        op.run_added_into(device, args[0].view(), args[1].view(), out, sum).map(written)
+                    }
+                    Target::InPlace(outs) => {
+                        let [x, residual] = each(outs);
+                        op.run_added_in_place(device, x, residual).map(written)
+                    }
                 }
             }};
         }
@@ -75,21 +77,22 @@ impl Op for Affine {
     }
 
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
-        if self.added.is_none() {
+        if !self.added {
             return self.normalise(&inputs[0], inputs, judge);
         }
-        let ([x, residual], dtype) = (stacked_parts(&inputs[0]), inputs[0].dtype);
+        let (x, residual, dtype) = (&inputs[0], &inputs[1], inputs[0].dtype);
         let sums =
             (0..x.len()).map(|index| rounded(compute_type(dtype), x.float(index) + residual.float(index)));
         let sum = Array::from_bits(dtype, &x.shape, sums.map(|sum| bits_of_float(dtype, sum)));
         self.normalise(&sum, inputs, judge);
-        (0..x.len()).for_each(|index| judge.expect(x.len() + index, Want::exact(dtype, sum.float(index))));
+        judge.turn_to(1);
+        judge.expect_all((0..x.len()).map(|index| Want::exact(dtype, sum.float(index))));
     }
 }
 
 impl Affine {
     fn weight_and_bias<'a, T>(&self, inputs: &'a [T]) -> (Option<&'a T>, Option<&'a T>) {
-        (inputs.get(1).filter(|_| self.weight), inputs.last().filter(|_| self.bias))
+        (inputs.get(1 + usize::from(self.added)).filter(|_| self.weight), inputs.last().filter(|_| self.bias))
     }
 
     fn normalise(&self, x: &Array, inputs: &[Array], judge: &mut Judge<'_>) {
@@ -132,9 +135,8 @@ impl fmt::Display for Affine {
             (self.weight, format_args!("weight")),
             (weight_offset != 0.0, format_args!("weight_offset={weight_offset}")),
             (self.bias, format_args!("bias")),
-            (self.added.is_some_and(|parts| parts.apart), format_args!("apart")),
         ];
-        f.write_str(if self.added.is_some() { "add_" } else { "" })?;
+        f.write_str(if self.added { "add_" } else { "" })?;
         describe(f, if centred { "layer_norm" } else { "rms_norm" }, &options)
     }
 }

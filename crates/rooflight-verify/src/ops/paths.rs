@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Draw, Expr, Paths, Result, Tensor};
 use super::describe;
 use super::random::{Distribution, NORMAL_ERROR, Random};
 use crate::array::Array;
-use crate::call::{Arg, Call, Form, Op, Target};
+use crate::call::{Arg, Form, Op, Recipe, Target, only, written};
 use crate::judge::{Judge, Tolerance, Want};
 
 /// Of the state, the index, the normals and the uniforms.
@@ -39,11 +39,11 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    pub fn call(self) -> Call {
+    pub fn call(self) -> Recipe {
         let (times, results) =
             (self.traced.then_some(self.steps + 1), (self.model.results)(self.model.init).len());
         let shape = [self.count].into_iter().chain(times).chain([results]).collect();
-        Call::new(self, Vec::new(), self.dtype, shape).in_form(Form::Allocating)
+        Recipe::new(self, Vec::new(), self.dtype, shape).in_form(Form::Allocating)
     }
 
     pub fn paths(&self) -> Paths {
@@ -75,14 +75,14 @@ impl Simulation {
 }
 
 impl Op for Simulation {
-    fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let paths = self.paths();
         let run = paths.simulate(self.seed, self.count as u64).first(self.first);
         match (target, self.traced) {
-            (Target::New(..), false) => run.values(device).map(Some),
-            (Target::New(..), true) => run.trajectories(device).map(Some),
-            (Target::Into(out), false) => run.values_into(device, out).map(|()| None),
-            (Target::Into(out), true) => run.trajectories_into(device, out).map(|()| None),
+            (Target::New(_), false) => run.values(device).map(|result| vec![result]),
+            (Target::New(_), true) => run.trajectories(device).map(|result| vec![result]),
+            (Target::Into(out), false) => run.values_into(device, only(out)).map(written),
+            (Target::Into(out), true) => run.trajectories_into(device, only(out)).map(written),
             (Target::InPlace(_), _) => unreachable!("a simulation has no input"),
         }
     }

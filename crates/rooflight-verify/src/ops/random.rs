@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Generator, Result, Tensor};
 
 use super::describe;
 use crate::array::{Array, format, power_of_two};
-use crate::call::{Arg, Call, Op, Target};
+use crate::call::{Arg, Op, Recipe, Target, launch_fill};
 use crate::judge::{Judge, Tolerance, Want};
 
 /// How far a normal below f64 may be off, for any words.
@@ -64,8 +64,8 @@ fn xorshift32(state: u32) -> u32 {
 }
 
 impl Random {
-    pub fn of(self, dtype: DType, shape: &[usize]) -> Call {
-        Call::new(self, Vec::new(), dtype, shape.to_vec())
+    pub fn of(self, dtype: DType, shape: &[usize]) -> Recipe {
+        Recipe::new(self, Vec::new(), dtype, shape.to_vec())
     }
 
     fn philox_block(&self, block: u64) -> [u32; 4] {
@@ -123,12 +123,8 @@ impl Random {
 }
 
 impl Op for Random {
-    fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
-        let op = self.in_library().1;
-        match target {
-            Target::New(dtype, shape) => op.run(device, dtype, shape).map(Some),
-            Target::Into(out) | Target::InPlace(out) => op.run_into(device, out).map(|()| None),
-        }
+    fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
+        launch_fill!(self.in_library().1, device, target)
     }
 
     fn reference(&self, _: &[Array], judge: &mut Judge<'_>) {

@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Result, Tensor};
 use super::fold::{centre, rescale, sum};
 use super::{Fold, describe};
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch_apart};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch_apart};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, axis_of};
 
@@ -51,7 +51,7 @@ pub struct Reduce {
 }
 
 impl Reduce {
-    pub fn of(self, x: Input) -> Call {
+    pub fn of(self, x: Input) -> Recipe {
         let dtype = self.dtype.unwrap_or(match self.reduction {
             Reduction::Fold(fold) => fold.default_dtype(x.dtype),
             Reduction::ArgMin | Reduction::ArgMax => DType::I64,
@@ -61,7 +61,7 @@ impl Reduce {
             if self.reduces(&x.shape, axis) { self.keepdims.then_some(1) } else { Some(x.shape[axis]) }
         };
         let shape = (0..x.shape.len()).filter_map(extent).collect();
-        Call::new(self, vec![x], dtype, shape)
+        Recipe::new(self, vec![x], dtype, shape)
     }
 
     pub fn reduces(&self, shape: &[usize], axis: usize) -> bool {
@@ -155,10 +155,10 @@ impl Op for Reduce {
         )
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let mut op = self.with_options();
         // An output asks for its dtype by itself.
-        if let (Some(dtype), Target::New(..)) = (self.dtype, &target) {
+        if let (Some(dtype), Target::New(_)) = (self.dtype, &target) {
             op = op.dtype(dtype);
         }
         launch_apart!(op, device, target, args[0].view())

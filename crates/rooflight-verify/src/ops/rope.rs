@@ -1,13 +1,12 @@
-//! Rotary embedding. The inputs are x, cos, sin and, if there is a fourth, the positions.
+//! Rotary embedding. The inputs are x, or queries and keys, and then cos, sin and perhaps the positions.
 
 use std::fmt;
 
 use rooflight::{Device, Result, Tensor};
 
 use super::describe;
-use super::parts::{Parts, Two, launch_two};
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, each, launch, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{axis_of, stride};
 
@@ -15,57 +14,51 @@ use crate::placement::{axis_of, stride};
 pub struct Rope {
     pub interleaved: bool,
     pub seq_axis: isize,
-    /// How x parts into queries and keys, for the op that rotates both.
-    pub qk: Option<Parts>,
+    /// How many inputs it rotates.
+    pub rotated: usize,
 }
 
-pub const ROPE: Rope = Rope { interleaved: false, seq_axis: -2, qk: None };
+pub const ROPE: Rope = Rope { interleaved: false, seq_axis: -2, rotated: 1 };
 
 impl Rope {
-    /// Takes the first `heads` heads of an x with four axes as queries, and the rest as keys.
-    pub fn with_queries(self, heads: usize, apart: bool) -> Self {
-        Self { qk: Some(Parts { axis: if self.seq_axis == -2 { 1 } else { 2 }, at: heads, apart }), ..self }
+    pub fn of(self, x: Input, tables: [Input; 2], positions: Option<Input>) -> Recipe {
+        self.of_each([x], tables, positions)
     }
 
-    pub fn of(self, x: Input, [cos, sin]: [Input; 2], positions: Option<Input>) -> Call {
-        Call::like_input(self, [x, cos, sin].into_iter().chain(positions).collect(), None)
+    /// Of x, or of queries and keys.
+    pub fn of_each<const N: usize>(
+        self,
+        rotated: [Input; N],
+        tables: [Input; 2],
+        positions: Option<Input>,
+    ) -> Recipe {
+        let inputs = rotated.into_iter().chain(tables).chain(positions).collect();
+        Recipe::like_inputs(Self { rotated: N, ..self }, inputs, N)
     }
 
     /// The row of the tables for the features that start at this index of x, unless its position is out of range.
-    fn table_row(&self, inputs: &[Array], start: usize) -> Option<usize> {
-        let (shape, table) = (&inputs[0].shape, &inputs[1].shape);
+    fn table_row(&self, x: &Array, tables: &[Array], start: usize) -> Option<usize> {
+        let (shape, table) = (&x.shape, &tables[0].shape);
         let tokens = axis_of(shape, self.seq_axis);
         let (batch, token) = (start / stride(shape, 0), start / stride(shape, tokens) % shape[tokens]);
         let entry = |leading: &[usize]| match leading {
             [batches, _] if *batches > 1 => batch * shape[tokens] + token,
             _ => token,
         };
-        match inputs.get(3) {
+        match tables.get(2) {
             Some(ids) => usize::try_from(ids.integer(entry(&ids.shape))).ok().filter(|&row| row < table[0]),
             None => Some(entry(&table[..table.len() - 1])),
         }
     }
-}
 
-impl Op for Rope {
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
-        let op = rooflight::Rope::new(args[1].view(), args[2].view());
-        let op = op.interleaved(self.interleaved).seq_axis(self.seq_axis);
-        let op = args.get(3).map_or(op, |positions| op.positions(positions.view()));
-        let Some(parts) = self.qk else { return launch!(op, device, target, args[0].view()) };
-        parts.launch(device, args[0], target, |two| {
-            launch_two!(op, device, two, run_qk, run_qk_into, run_qk_in_place)
-        })
-    }
-
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
-        let (x, tolerance) = (&inputs[0], Tolerance::of(inputs[0].dtype));
-        let [features, pairs] = [x, &inputs[1]].map(|array| array.shape[array.shape.len() - 1]);
+    fn rotate(&self, x: &Array, tables: &[Array], judge: &mut Judge<'_>) {
+        let tolerance = Tolerance::of(x.dtype);
+        let [features, pairs] = [x, &tables[0]].map(|array| array.shape[array.shape.len() - 1]);
         for start in (0..x.len()).step_by(features.max(1)) {
-            let row = self.table_row(inputs, start);
+            let row = self.table_row(x, tables, start);
             for pair in 0..pairs {
                 let [cos, sin] =
-                    [1, 2].map(|table| row.map_or(f64::NAN, |row| inputs[table].float(row * pairs + pair)));
+                    [0, 1].map(|table| row.map_or(f64::NAN, |row| tables[table].float(row * pairs + pair)));
                 let (first, second) =
                     if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
                 let (a, b) = (x.float(start + first), x.float(start + second));
@@ -80,14 +73,41 @@ impl Op for Rope {
     }
 }
 
+impl Op for Rope {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
+        let tables = &args[self.rotated..];
+        let op = rooflight::Rope::new(tables[0].view(), tables[1].view());
+        let op = op.interleaved(self.interleaved).seq_axis(self.seq_axis);
+        let op = tables.get(2).map_or(op, |positions| op.positions(positions.view()));
+        match target {
+            target if self.rotated == 1 => launch!(op, device, target, args[0].view()),
+            Target::New(_) => op.run_qk(device, args[0].view(), args[1].view()).map(|(q, k)| vec![q, k]),
+            Target::Into(outs) => {
+                let [q_out, k_out] = each(outs);
+                op.run_qk_into(device, args[0].view(), args[1].view(), q_out, k_out).map(written)
+            }
+            Target::InPlace(outs) => {
+                let [q, k] = each(outs);
+                op.run_qk_in_place(device, q, k).map(written)
+            }
+        }
+    }
+
+    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+        let (rotated, tables) = inputs.split_at(self.rotated);
+        for (result, x) in rotated.iter().enumerate() {
+            judge.turn_to(result);
+            self.rotate(x, tables, judge);
+        }
+    }
+}
+
 impl fmt::Display for Rope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = [
             (self.interleaved, format_args!("interleaved")),
             (self.seq_axis != -2, format_args!("seq_axis={}", self.seq_axis)),
-            (self.qk.is_some(), format_args!("queries={}", self.qk.map_or(0, |parts| parts.at))),
-            (self.qk.is_some_and(|parts| parts.apart), format_args!("apart")),
         ];
-        describe(f, if self.qk.is_some() { "rope_qk" } else { "rope" }, &options)
+        describe(f, if self.rotated == 2 { "rope_qk" } else { "rope" }, &options)
     }
 }

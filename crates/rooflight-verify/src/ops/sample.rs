@@ -8,7 +8,7 @@ use super::fold::sum;
 use super::random::{Distribution, Random};
 use super::{Fold, describe};
 use crate::array::{Array, power_of_two};
-use crate::call::{Arg, Call, Input, Op, Target, launch_apart};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch_apart};
 use crate::judge::{Judge, Want};
 use crate::placement::Offsets;
 
@@ -32,13 +32,13 @@ pub const SAMPLE: Sample =
     Sample { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0, offset: 0, stored: &[] };
 
 impl Sample {
-    pub fn of(self, x: Input) -> Call {
+    pub fn of(self, x: Input) -> Recipe {
         self.with(x, [])
     }
 
-    pub fn with(self, x: Input, stored: impl IntoIterator<Item = Input>) -> Call {
+    pub fn with(self, x: Input, stored: impl IntoIterator<Item = Input>) -> Recipe {
         let rows = x.shape[..x.shape.len() - 1].to_vec();
-        Call::new(self, [x].into_iter().chain(stored).collect(), DType::I64, rows)
+        Recipe::new(self, [x].into_iter().chain(stored).collect(), DType::I64, rows)
     }
 
     /// Each token's weight, which is 0 if it is cut. `slack` loosens top-p and min-p by that many times the error
@@ -98,7 +98,7 @@ impl Sample {
 }
 
 impl Op for Sample {
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let setting = |name, given: Operand<'static>| {
             self.stored.iter().position(|&own| own == name).map_or(given, |number| args[1 + number].operand())
         };

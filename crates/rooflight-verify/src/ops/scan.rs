@@ -6,7 +6,7 @@ use rooflight::{DType, Device, Result, Tensor};
 
 use super::{Fold, describe};
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch};
 use crate::judge::Judge;
 use crate::placement::{Offsets, axis_of, stride};
 
@@ -24,9 +24,9 @@ impl Scan {
         Self { fold, axis, exclusive: false, reverse: false, dtype: None }
     }
 
-    pub fn of(self, x: Input) -> Call {
+    pub fn of(self, x: Input) -> Recipe {
         let dtype = self.dtype.unwrap_or(self.fold.default_dtype(x.dtype));
-        Call::like_input(self, vec![x], Some(dtype))
+        Recipe::like_input(self, vec![x], Some(dtype))
     }
 }
 
@@ -35,7 +35,7 @@ impl Op for Scan {
         matches!(self.fold, Fold::Sum | Fold::Prod)
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let op = match self.fold {
             Fold::Sum => rooflight::Scan::sum(),
             Fold::Prod => rooflight::Scan::prod(),

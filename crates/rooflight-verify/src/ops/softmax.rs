@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Result, Tensor};
 use super::fold::sum;
 use super::{Fold, describe};
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, axis_of, stride};
 
@@ -28,12 +28,12 @@ pub const SOFTMAX: Softmax =
     Softmax { log: false, axis: -1, scale: 1.0, softcap: None, causal: false, window: None, dtype: None };
 
 impl Softmax {
-    pub fn of(self, x: Input) -> Call {
+    pub fn of(self, x: Input) -> Recipe {
         self.masked(x, None)
     }
 
-    pub fn masked(self, x: Input, mask: Option<Input>) -> Call {
-        Call::like_input(self, [x].into_iter().chain(mask).collect(), self.dtype)
+    pub fn masked(self, x: Input, mask: Option<Input>) -> Recipe {
+        Recipe::like_input(self, [x].into_iter().chain(mask).collect(), self.dtype)
     }
 
     /// Whether `causal` and `window` show the element at this row-major index.
@@ -64,7 +64,7 @@ impl Softmax {
 }
 
 impl Op for Softmax {
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let op = if self.log { rooflight::Softmax::log() } else { rooflight::Softmax::new() };
         let op = op.axis(self.axis).scale(self.scale).causal(self.causal);
         let op = self.softcap.map_or(op, |cap| op.softcap(cap));

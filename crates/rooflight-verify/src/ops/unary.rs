@@ -7,7 +7,7 @@ use rooflight::{DType, Device, Result, Tensor, Unary};
 
 use super::map::{c_pow, integer_power};
 use crate::array::Array;
-use crate::call::{Arg, Call, Input, Op, Target, launch};
+use crate::call::{Arg, Input, Op, Recipe, Target, launch};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
@@ -106,8 +106,8 @@ impl Function {
         }
     }
 
-    pub fn of(self, x: Input) -> Call {
-        Call::like_input(self, vec![x], None)
+    pub fn of(self, x: Input) -> Recipe {
+        Recipe::like_input(self, vec![x], None)
     }
 
     pub fn rounds(&self) -> bool {
@@ -148,7 +148,7 @@ impl Op for Function {
         !matches!(self.rule, Exact(..))
     }
 
-    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Option<Tensor>> {
+    fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         launch!(self.op, device, target, args[0].view())
     }
 
