@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
-    SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
+    ScanPlan, SoftmaxPlan,
 };
 use crate::{Moments, Result};
 
@@ -43,8 +43,8 @@ impl fmt::Display for Place {
 
 /// # Safety of the kernels
 /// A plan is valid and not empty: back ends check nothing again. Every element that it addresses is in this back
-/// end's memory and aligned to its size. The output overlaps neither itself nor an input, unless it is that very
-/// input, element for element. It may be uninitialised, and a kernel writes all of it or, on an error, none.
+/// end's memory and aligned to its size. An output overlaps neither itself, another output nor an input, unless it is
+/// that very input, element for element. Outputs may be uninitialised, and a kernel writes them all or, on an error, none.
 ///
 /// Tensors in one imported buffer may overlap after all. That spoils only values, since no shader
 /// takes an address from them unchecked.
@@ -79,8 +79,18 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn map(&self, plan: &MapPlan) -> Result<()>;
     unsafe fn reduce(&self, plan: &ReducePlan) -> Result<()>;
     unsafe fn scan(&self, plan: &ScanPlan) -> Result<()>;
-    unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()>;
-    unsafe fn norm(&self, plan: &NormPlan) -> Result<()>;
+    unsafe fn rows(&self, plan: &RowsPlan) -> Result<()>;
+
+    unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()> {
+        // SAFETY: it is the same call.
+        plan.as_rows(|plan| unsafe { self.rows(plan) })
+    }
+
+    unsafe fn norm(&self, plan: &NormPlan) -> Result<()> {
+        // SAFETY: it is the same call.
+        plan.as_rows(|plan| unsafe { self.rows(plan) })
+    }
+
     /// One plan, or two that share no output and write both or neither.
     unsafe fn rope(&self, plans: &[RopePlan]) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
@@ -91,6 +101,15 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>>;
 
     fn launch_bounds(&self) -> LaunchBounds;
+
+    /// The most inputs and outputs that a program may have together. A larger one is cut into several passes.
+    fn most_operands(&self) -> usize {
+        usize::MAX
+    }
+
+    fn has_f64(&self) -> bool {
+        true
+    }
 
     /// The lengths of a line at which some kernel for `dtype` changes its path or its geometry.
     #[cfg(feature = "testing")]

@@ -7,6 +7,8 @@ use crate::error::{Result, ensure, error};
 /// The most axes a tensor can have.
 pub const MAX_RANK: usize = 8;
 
+pub(crate) type Shape = arrayvec::ArrayVec<usize, MAX_RANK>;
+
 /// Bounds element counts and spans, so that no byte offset or sum of two can overflow an `isize`.
 const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
 
@@ -167,6 +169,18 @@ pub(crate) fn check_size(shape: &[usize]) -> Result<()> {
         count <= MAX_ELEMENTS,
         Unsupported,
         "shape {shape:?} is past the limit of {MAX_ELEMENTS} elements"
+    );
+    Ok(())
+}
+
+/// Checks that the argument `name` broadcasts with what came before it.
+#[inline(always)]
+pub(crate) fn broadcasts(name: &str, shape: &[usize], others: &[usize]) -> Result<()> {
+    let mut pairs = others.iter().rev().zip(shape.iter().rev());
+    ensure!(
+        pairs.all(|(&known, &own)| known == own || known == 1 || own == 1),
+        Argument,
+        "{name} has shape {shape:?}, which does not broadcast with {others:?}"
     );
     Ok(())
 }

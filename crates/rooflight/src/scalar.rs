@@ -28,6 +28,14 @@ impl Scalar {
         }
     }
 
+    /// The lowest value of `dtype`, and what stands for a missing one: NaN, or else the highest.
+    pub(crate) fn ends_of(dtype: DType) -> [Self; 2] {
+        if dtype.is_float() {
+            return [f64::NEG_INFINITY, f64::NAN].map(Self::from);
+        }
+        integer_range(dtype).map(|end| Self(Number::Integer(end)))
+    }
+
     pub(crate) fn to_f64(self) -> f64 {
         match self.0 {
             Number::Bool(value) => u8::from(value).into(),
@@ -70,9 +78,7 @@ impl Scalar {
                 ));
             }
         };
-        let width = if dtype == DType::Bool { 1 } else { 8 * dtype.size() };
-        let lowest = if dtype.is_signed() { -(1i128 << (width - 1)) } else { 0 };
-        let highest = lowest + (1 << width) - 1;
+        let [lowest, highest] = integer_range(dtype);
         ensure!(
             (lowest..=highest).contains(&integer),
             Argument,
@@ -80,6 +86,12 @@ impl Scalar {
         );
         Ok(integer as u64)
     }
+}
+
+fn integer_range(dtype: DType) -> [i128; 2] {
+    let width = if dtype == DType::Bool { 1 } else { 8 * dtype.size() };
+    let lowest = if dtype.is_signed() { -(1i128 << (width - 1)) } else { 0 };
+    [lowest, lowest + (1 << width) - 1]
 }
 
 impl fmt::Display for Scalar {

@@ -234,26 +234,25 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("fuse: bits: the dtype is f32", DTYPE, |i, out| {
         Expr::random(Random::bits(0), F32, &[2, 4]).run_into(i.0, out)
     }),
-    ("fuse: only an elementwise run into an output has a target", Argument, |i, out| {
-        Expr::target().reduce(Reduce::sum()).run_into(i.0, out)
-    }),
+    ("fuse: only a run into an output has a target", Argument, |i, _| Expr::target().run(i.0).map(drop)),
     ("fuse: sum: axis 2 is out of range", Argument, |i, out| {
         Expr::from(&i.x()?).exp().reduce(Reduce::sum().axis(2)).run_into(i.0, out)
     }),
-    ("fuse: the expression is past the limit of 128 ops", ErrorKind::Unsupported, |i, out| {
-        (0..1_000_000).fold(Expr::target(), |x, _| -x).run_into(i.0, out)
+    ("fuse: the expression has 100000 ops, past the limit of 1024", ErrorKind::Unsupported, |i, out| {
+        (0..100_000).fold(Expr::target(), |x, _| -x).run_into(i.0, out)
     }),
-    ("fuse: the expression is past the limit of 128 ops; split", ErrorKind::Unsupported, |i, out| {
-        (0..60).fold(Expr::target(), |x, _| x.sin() + x.cos()).run_into(i.0, out)
+    ("fuse: the expression has 1026 ops, past the limit of 1024; split", ErrorKind::Unsupported, |i, out| {
+        (0..342).fold(Expr::target(), |x, _| x.sin() + x.cos()).run_into(i.0, out)
     }),
-    ("fuse: the expression is past the limit of 64 scalars", ErrorKind::Unsupported, |i, out| {
-        (0..65).fold(Expr::target(), |x, _| x.powi(2)).run_into(i.0, out)
-    }),
-    ("fuse: the expression is past the limit of 8 tensors and draws", ErrorKind::Unsupported, |i, out| {
-        (0..8)
-            .fold(Expr::target(), |x, seed| x + Expr::random(Random::normal(seed), F32, &[4]))
-            .run_into(i.0, out)
-    }),
+    (
+        "fuse: the expression has 17 tensors and draws, past the limit of 16",
+        ErrorKind::Unsupported,
+        |i, out| {
+            (0..16)
+                .fold(Expr::target(), |x, seed| x + Expr::random(Random::normal(seed), F32, &[4]))
+                .run_into(i.0, out)
+        },
+    ),
     ("moments: x is i32, expected a float", DTYPE, |i, _| {
         Expr::from(&i.of(I32, &[4])?).moments(i.0).map(drop)
     }),

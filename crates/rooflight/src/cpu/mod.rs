@@ -135,6 +135,10 @@ impl Backend for Cpu {
         Ok(paths::run(self.isa, plan))
     }
 
+    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
+        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
+    }
+
     fn launch_bounds(&self) -> LaunchBounds {
         tuning::LAUNCH_BOUNDS
     }

@@ -173,6 +173,10 @@ impl Backend for Cuda {
         unsafe { paths::run(self, plan) }
     }
 
+    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
+        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
+    }
+
     fn launch_bounds(&self) -> LaunchBounds {
         self.chip.launch_bounds()
     }

@@ -23,6 +23,9 @@ pub fn print(name: &str, nodes: &[Node], results: &[NodeId], prelude: &mut Strin
             Step::Compare(op, a, b) => format!("APPLY({op:?}, n{a}, n{b})"),
             Step::Select(condition, a, b) => format!("APPLY(Select, n{condition}, n{a}, n{b})"),
             Step::Powi(x, slot) => format!("op::Powi(n{x}, i32(words[{slot}]))"),
+            Step::Take(..) | Step::Reduce(..) | Step::Measure(..) | Step::Normalise { .. } => {
+                unimplemented!()
+            }
             Step::Cast(x) => format!("APPLY(Cast<{dtype}>, n{x})"),
         };
         let _ = write!(body, "const auto n{id} = {value}; ");
@@ -48,7 +51,15 @@ impl Expression {
     /// `access` is told each input and its number among the operands.
     pub fn new(program: &Program, access: impl Fn(Origin, usize) -> Access) -> Self {
         let describe = |(input, &origin): (usize, &Origin)| {
-            (origin.dtype, access(origin, X + input), program.drawn(input))
+            (
+                origin.dtype,
+                access(origin, X + input),
+                if let crate::plan::SourceKey::Drawn(drawn) = program.source_key(input) {
+                    Some(drawn)
+                } else {
+                    None
+                },
+            )
         };
         let inputs = program.inputs.iter().enumerate().map(describe).collect();
         Self { nodes: program.nodes.clone(), inputs, words: program.words().count() }

@@ -1,8 +1,8 @@
 //! RMS norm and layer norm.
 
-use super::{Call, TwoResults, call_forms};
+use super::{Call, call_forms, check_floats};
 use crate::error::{Result, ensure};
-use crate::plan::{Lines, NormPlan, Residual, Vector};
+use crate::plan::{Lines, NormPlan, Normalising, Residual, Vector};
 use crate::view::Region;
 use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 
@@ -20,7 +20,7 @@ use crate::{DType, Device, Layout, Tensor, View, ViewMut};
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct RmsNorm<'a>(Options<'a>);
+pub struct RmsNorm<'a>(pub(super) NormOptions<'a>);
 
 /// `(x - mean) / sqrt(variance + eps) * (weight + weight_offset) + bias` over the last axis, with the biased
 /// variance. No finite input overflows, and a large mean does not cancel.
@@ -37,24 +37,25 @@ pub struct RmsNorm<'a>(Options<'a>);
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct LayerNorm<'a>(Options<'a>);
+pub struct LayerNorm<'a>(pub(super) NormOptions<'a>);
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Options<'a> {
-    centred: bool,
-    eps: f64,
-    weight: Option<View<'a>>,
-    bias: Option<View<'a>>,
-    weight_offset: f64,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NormOptions<'a> {
+    pub numbers: Normalising,
+    pub weight: Option<View<'a>>,
+    pub bias: Option<View<'a>>,
 }
 
 macro_rules! norm {
     ($norm:ident, $name:literal, centred: $centred:literal) => {
         impl<'a> $norm<'a> {
+            const ADDED: &'static str = concat!("add_", $name);
+
             /// With a weight of 1 and no bias. `eps` may be 0.
             #[inline]
             pub fn new(eps: f64) -> Self {
-                Self(Options { centred: $centred, eps, ..Options::default() })
+                let numbers = Normalising { centred: $centred, eps, weight_offset: 0.0 };
+                Self(NormOptions { numbers, weight: None, bias: None })
             }
 
             /// One factor per element of the last axis, in any float dtype.
@@ -72,8 +73,9 @@ macro_rules! norm {
             }
 
             /// Added to the weight. Gemma stores its weights less 1.
-            pub fn weight_offset(self, weight_offset: f64) -> Self {
-                Self(Options { weight_offset, ..self.0 })
+            pub fn weight_offset(mut self, weight_offset: f64) -> Self {
+                self.0.numbers.weight_offset = weight_offset;
+                self
             }
 
             call_forms!(and in place);
@@ -96,7 +98,8 @@ macro_rules! norm {
                 x: impl Into<View<'x>>,
                 residual: impl Into<View<'r>>,
             ) -> Result<(Tensor, Tensor)> {
-                Call::allocating_two(concat!("add_", $name), device, self.0.added(&x.into().0, &residual.into().0))
+                let (x, residual) = (x.into(), residual.into());
+                Call::allocating_all(Self::ADDED, device, |call| self.0.added(call, &x.0, &residual.0)).map(Into::into)
             }
 
             /// Checks the arguments, and gives the dtypes and layouts of what [`run_added`](Self::run_added) would
@@ -107,7 +110,8 @@ macro_rules! norm {
                 x: impl Into<View<'x>>,
                 residual: impl Into<View<'r>>,
             ) -> Result<((DType, Layout), (DType, Layout))> {
-                Call::describing_two(concat!("add_", $name), device, self.0.added(&x.into().0, &residual.into().0))
+                let (x, residual) = (x.into(), residual.into());
+                Call::describing_all(Self::ADDED, device, |call| self.0.added(call, &x.0, &residual.0)).map(Into::into)
             }
 
             /// As [`run_added`](Self::run_added), with the norm into `out` and `h` into `sum`. An error leaves both
@@ -121,7 +125,7 @@ macro_rules! norm {
                 sum: impl Into<ViewMut<'sum>>,
             ) -> Result<()> {
                 let (x, residual, out, sum) = (x.into(), residual.into(), out.into(), sum.into());
-                Call::writing_two(concat!("add_", $name), device, [&out, &sum], self.0.added(&x.0, &residual.0))
+                Call::writing_all(Self::ADDED, device, [&out, &sum], |call| self.0.added(call, &x.0, &residual.0))
             }
 
             /// As [`run_added`](Self::run_added), overwriting `x` with the norm and `residual` with `h`. An error
@@ -133,7 +137,7 @@ macro_rules! norm {
                 residual: impl Into<ViewMut<'r>>,
             ) -> Result<()> {
                 let (x, residual) = (x.into(), residual.into());
-                Call::writing_two(concat!("add_", $name), device, [&x, &residual], self.0.added(&x.0, &residual.0))
+                Call::writing_all(Self::ADDED, device, [&x, &residual], |call| self.0.added(call, &x.0, &residual.0))
             }
 
             fn name(&self) -> &'static str {
@@ -150,23 +154,13 @@ macro_rules! norm {
 norm!(RmsNorm, "rms_norm", centred: false);
 norm!(LayerNorm, "layer_norm", centred: true);
 
-impl Options<'_> {
-    fn added(&self, x: &Region, residual: &Region) -> impl TwoResults {
-        |call: &mut Call<'_>, sum: &mut Call<'_>| {
-            call.input("residual", residual)?;
-            let (dtype, found) = (x.dtype(), residual.dtype());
-            ensure!(found == dtype, DType, "residual is {found}, expected {dtype}; cast it to {dtype} first");
-            let (shape, found) = (x.shape(), residual.shape());
-            ensure!(found == shape, Argument, "residual has shape {found:?}, expected {shape:?} to match x");
-            self.apply(call, x, Some((residual, sum)))
-        }
-    }
-
-    /// `added` is the residual, and the call that takes the sum.
-    fn apply(&self, call: &mut Call<'_>, x: &Region, added: Option<(&Region, &mut Call<'_>)>) -> Result<()> {
-        let Self { centred, eps, weight_offset, .. } = *self;
-        call.float_input("x", x)?;
-        ensure!(x.layout.rank() > 0, Argument, "x has rank 0, expected at least one axis");
+impl Normalising {
+    /// Checks them for this `x`, and rounds eps as it computes.
+    #[inline(always)]
+    pub(super) fn checked(self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let Self { eps, weight_offset, .. } = self;
+        check_floats("x", dtype)?;
+        ensure!(!shape.is_empty(), Argument, "x has rank 0, expected at least one axis");
         ensure!(
             eps >= 0.0 && (eps as f32).is_finite(),
             Argument,
@@ -177,20 +171,35 @@ impl Options<'_> {
             Argument,
             "weight_offset is {weight_offset:?}, expected a finite f32"
         );
-        let rounded = if x.dtype() == DType::F64 { eps } else { f64::from(eps as f32) };
+        let rounded = if dtype == DType::F64 { eps } else { f64::from(eps as f32) };
         ensure!(
             rounded > 0.0 || eps == 0.0,
             Argument,
             "eps is {eps:?}, which is too small for f32; give 0 or a larger one"
         );
+        Ok(Self { eps: rounded, ..self })
+    }
+}
+
+impl NormOptions<'_> {
+    fn added(&self, call: &mut Call<'_>, x: &Region, residual: &Region) -> Result<()> {
+        call.input("residual", residual)?;
+        let (dtype, found) = (x.dtype(), residual.dtype());
+        ensure!(found == dtype, DType, "residual is {found}, expected {dtype}; cast it to {dtype} first");
+        let (shape, found) = (x.shape(), residual.shape());
+        ensure!(found == shape, Argument, "residual has shape {found:?}, expected {shape:?} to match x");
+        self.apply(call, x, Some(residual))
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region, residual: Option<&Region>) -> Result<()> {
+        let Normalising { centred, eps, weight_offset } = self.numbers.checked(x.dtype(), x.shape())?;
+        call.input("x", x)?;
         let weight =
             self.weight.as_ref().map(|weight| per_feature(call, "weight", &weight.0, x)).transpose()?;
         let bias = self.bias.as_ref().map(|bias| per_feature(call, "bias", &bias.0, x)).transpose()?;
         let out = call.output(x.dtype(), x.shape())?;
-        let added = match added {
-            Some((residual, call)) => {
-                call.named_output("sum", x.dtype(), x.shape())?.map(|sum| (residual, sum))
-            }
+        let added = match residual {
+            Some(residual) => call.named_output("sum", x.dtype(), x.shape())?.map(|sum| (residual, sum)),
             None => None,
         };
         let Some(out) = out else { return Ok(()) };
@@ -202,7 +211,7 @@ impl Options<'_> {
             weight,
             bias,
             centred,
-            eps: rounded,
+            eps,
             weight_offset,
             lines: one_element(),
         };
@@ -221,14 +230,21 @@ fn one_element() -> Lines<4> {
 
 #[inline(always)]
 fn per_feature(call: &Call<'_>, name: &str, values: &Region, x: &Region) -> Result<Vector> {
-    call.float_input(name, values)?;
-    let features = &x.shape()[x.layout.rank() - 1..];
+    check_per_feature(name, values.dtype(), values.shape(), x.shape())?;
+    call.input(name, values)?;
+    let stride = if values.shape() == [1] { 1 } else { values.layout.strides()[0] };
+    Ok(Vector { origin: values.origin, stride })
+}
+
+/// Checks a weight or a bias.
+#[inline(always)]
+pub(super) fn check_per_feature(name: &str, dtype: DType, shape: &[usize], x: &[usize]) -> Result<()> {
+    check_floats(name, dtype)?;
+    let features = &x[x.len() - 1..];
     ensure!(
-        values.shape().iter().eq(features),
+        shape.iter().eq(features),
         Argument,
-        "{name} has shape {:?}, expected {features:?} to match the last axis of x {:?}",
-        values.shape(),
-        x.shape()
+        "{name} has shape {shape:?}, expected {features:?} to match the last axis of x {x:?}"
     );
-    Ok(Vector { origin: values.origin, stride: if features == [1] { 1 } else { values.layout.strides()[0] } })
+    Ok(())
 }

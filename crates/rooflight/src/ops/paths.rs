@@ -3,12 +3,9 @@
 use std::ops::ControlFlow;
 
 use super::Call;
-use super::fuse::{Argument, Lowering};
-use crate::backend::Place;
-use crate::error::{Result, ensure, error};
-use crate::plan::{
-    MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, Origin, PathsPlan, Program, Results, Step, Yield,
-};
+use super::fuse::{Argument, lower_simulated};
+use crate::error::{Result, ensure};
+use crate::plan::{MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, Origin, PathsPlan, Program, Step, Yield};
 use crate::{DType, Device, Expr, Moments, Tensor, ViewMut};
 
 /// The index of each of so many steps is exact in f32.
@@ -17,7 +14,8 @@ const MAX_STEPS: usize = 1 << 24;
 /// A simulation: an initial state, a step that is taken some number of times, and results that follow from the state.
 ///
 /// Path `p` draws from Philox stream `p`, so its values do not depend on which other paths run with it. The state may
-/// have 16 values, a step 16 draws, and there may be 8 results. All three parts together have the limits of one [`Expr`].
+/// have 16 values, a step 16 draws, and there may be 8 results. Each of the three parts may have 1,024
+/// ops, and together they may have 192 different numbers.
 ///
 /// ```
 /// # use rooflight::{Device, Paths};
@@ -129,17 +127,7 @@ impl Paths {
         let mut program = Program::default();
         let mut part = |name: &str, values: &[Expr<'static>], inputs: usize| {
             let arguments = |argument| input(argument).filter(|&input| input < inputs);
-            let mut lowering = Lowering::of_simulation(std::mem::take(&mut program), dtype, &arguments);
-            let nodes =
-                values.iter().map(|value| lowering.lower(value, Some(dtype))).collect::<Result<Results>>();
-            program = lowering.into_program();
-            let nodes = nodes.map_err(|error| error.in_op(name))?;
-            match nodes.iter().map(|&node| program.dtype_of(node)).find(|&found| found != dtype) {
-                Some(found) => {
-                    Err(error!(DType, "{name} gives {found}, expected {dtype}; cast it to {dtype} first"))
-                }
-                None => Ok(nodes),
-            }
+            lower_simulated(name, &mut program, values, dtype, &arguments)
         };
         let (init, step) = (part("init", &self.init, 0)?, part("step", &self.step, usize::MAX)?);
         let results = part("result", &self.results, state)?;
@@ -257,7 +245,7 @@ impl<'a> Simulation<'a> {
         yields: impl Fn(u64, bool) -> Yield,
     ) -> Result<Vec<Moments>> {
         ensure!(
-            model.dtype == DType::F32 || has_f64(device),
+            model.dtype == DType::F32 || device.backend().has_f64(),
             Unsupported,
             "{device} has no f64, which paths use by default; name float32 as their dtype, or use the CPU or CUDA"
         );
@@ -303,16 +291,6 @@ impl<'a> Simulation<'a> {
 }
 
 const NAME: &str = "paths";
-
-fn has_f64(device: &Device) -> bool {
-    match device.place() {
-        Place::Host => true,
-        #[cfg(feature = "cuda")]
-        Place::Cuda(_) => true,
-        #[cfg(any(feature = "wgpu", feature = "metal"))]
-        _ => false,
-    }
-}
 
 impl std::fmt::Debug for Simulation<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

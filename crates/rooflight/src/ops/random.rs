@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::Call;
 use crate::error::{Error, Result, ensure, error};
-use crate::plan::{Distribution, Draw, Lines, RandomPlan, Words};
+use crate::plan::{Distribution, Draw, Lines, RandomPlan, Strides, Words};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A source of random words.
@@ -164,7 +164,7 @@ impl Random {
         let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
         let mut plan = RandomPlan { out: out.origin, draw, lines: Lines::default() };
         let strides = [out.layout.strides(), indices.strides()];
-        plan.lines.lay(shape, |operand, axis| strides[operand][axis], None, |_| true);
+        plan.lines.lay(shape, Strides::all(&strides), None, |_| true);
         // SAFETY: see `Call`.
         unsafe { call.backend().random(&plan) }
     }

@@ -2,18 +2,20 @@
 
 use arrayvec::ArrayVec;
 
-use super::map::{Expression, fill};
+use super::map::Expression;
 use super::{Call, call_forms, check_floats, fold_dtype, same_or_computed};
+use crate::backend::Backend;
 use crate::error::{Result, ensure, error};
-use crate::layout::{axis_of, check_size};
-use crate::plan::{Axes, Fold, Lines, OUT, ReducePlan, Reduction, X};
+use crate::layout::{Shape, axis_of, check_size};
+use crate::plan::{Axes, Fold, Lines, NodeId, OUT, Program, ReducePlan, Reduction, Step, Strides, X};
 use crate::view::Region;
 use crate::{DType, MAX_RANK};
 
 /// Reduces over some axes, by default all of them. The result has the other axes, in order.
 ///
-/// Sums and products of bool and integers give i64, or u64 if unsigned; the arg forms give i64; the rest give the
-/// input's dtype. [`dtype`](Self::dtype), or the output of `run_into`, can ask for another.
+/// Sums and products of bool and integers give i64, or u64 if unsigned; the arg forms give i64; `any` and `all`
+/// give bool; the rest give the input's dtype.
+/// [`dtype`](Self::dtype), or the output of `run_into`, can ask for another.
 ///
 /// ```
 /// # use rooflight::{Device, Reduce, Tensor};
@@ -33,13 +35,36 @@ pub struct Reduce {
     keepdims: bool,
     dtype: Option<DType>,
     ddof: usize,
+    /// Whether it takes each element as a bool.
+    of_truths: bool,
+}
+
+/// What a reduction does with a shape.
+pub(super) struct Reducing {
+    /// For each axis, whether it is reduced.
+    pub reduced: [bool; MAX_RANK],
+    /// The elements of one result.
+    pub count: usize,
+    pub shape: Shape,
+}
+
+impl Reducing {
+    /// Whether it reduces the last of so many axes, and no other.
+    pub fn is_of_rows(&self, rank: usize) -> bool {
+        rank > 0 && (0..rank).all(|axis| self.reduced[axis] == (axis + 1 == rank))
+    }
+
+    /// Whether it reduces all but the last of so many axes, which are several.
+    pub fn is_of_columns(&self, rank: usize) -> bool {
+        rank > 1 && (0..rank).all(|axis| self.reduced[axis] == (axis + 1 < rank))
+    }
 }
 
 macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident => $reduction:expr,)*) => {$(
         $(#[$doc])*
         pub const fn $name() -> Self {
-            Self { name: stringify!($name), reduction: $reduction, axes: None, keepdims: false, dtype: None, ddof: 0 }
+            Self::named(stringify!($name), $reduction)
         }
     )*};
 }
@@ -64,6 +89,24 @@ impl Reduce {
         argmin => Reduction::ArgMin,
         /// The index of the first NaN, or else of the first largest element, along one axis or in row-major order.
         argmax => Reduction::ArgMax,
+    }
+
+    /// Whether any element is other than 0, which NaN is. It is false for no elements.
+    pub const fn any() -> Self {
+        let mut any = Self::named("any", Reduction::Fold(Fold::Max));
+        any.of_truths = true;
+        any
+    }
+
+    /// Whether every element is other than 0, which NaN is. It is true for no elements.
+    pub const fn all() -> Self {
+        let mut all = Self::named("all", Reduction::Fold(Fold::Min));
+        all.of_truths = true;
+        all
+    }
+
+    const fn named(name: &'static str, reduction: Reduction) -> Self {
+        Self { name, reduction, axes: None, keepdims: false, dtype: None, ddof: 0, of_truths: false }
     }
 
     /// Reduces over this axis alone. A negative number counts from the end.
@@ -122,9 +165,44 @@ impl Reduce {
         Ok(reduced)
     }
 
-    fn result_dtype(&self, call: &Call<'_>, x: DType, count: usize) -> Result<DType> {
-        let requested = call.requested(self.dtype);
+    /// What no elements give, unless that is an error.
+    fn identity(&self) -> Option<f64> {
         match self.reduction {
+            Reduction::Fold(fold) if self.of_truths => Some((fold == Fold::Min).into()),
+            Reduction::Fold(Fold::Sum) => Some(0.0),
+            Reduction::Fold(Fold::Prod) => Some(1.0),
+            Reduction::Mean | Reduction::Var => Some(f64::NAN),
+            Reduction::LogSumExp => Some(f64::NEG_INFINITY),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn checked(&self, x: &[usize]) -> Result<Reducing> {
+        check_size(x)?;
+        ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
+        let reduced = self.reduced_axes(x)?;
+        let (mut count, mut shape) = (1, Shape::new());
+        for (&extent, reduced) in x.iter().zip(reduced) {
+            count *= if reduced { extent } else { 1 };
+            if self.keepdims || !reduced {
+                shape.push(if reduced { 1 } else { extent });
+            }
+        }
+        let is_defined = count > 0 || self.identity().is_some();
+        ensure!(is_defined, Argument, "x has shape {x:?}, which is empty along a reduced axis");
+        Ok(Reducing { reduced, count, shape })
+    }
+
+    /// For `count` elements of `x`.
+    #[inline(always)]
+    pub(super) fn result_dtype(&self, x: DType, count: usize, requested: Option<DType>) -> Result<DType> {
+        let requested = self.dtype.or(requested);
+        match self.reduction {
+            _ if self.of_truths => match requested {
+                None | Some(DType::Bool) => Ok(DType::Bool),
+                Some(dtype) => Err(error!(DType, "it gives bool, not {dtype}; cast the result afterwards")),
+            },
             Reduction::Fold(fold) => fold_dtype(fold, x, requested),
             Reduction::Mean | Reduction::Var | Reduction::LogSumExp => {
                 check_floats("x", x)?;
@@ -134,40 +212,53 @@ impl Reduce {
         }
     }
 
+    /// If it adds its elements, whether it then takes their mean.
+    pub(super) fn sums(&self) -> Option<bool> {
+        matches!(self.reduction, Reduction::Fold(Fold::Sum) | Reduction::Mean)
+            .then_some(self.reduction == Reduction::Mean)
+    }
+
+    fn divisor(&self, count: usize) -> f64 {
+        count.saturating_sub(self.ddof) as f64
+    }
+
+    #[inline(always)]
+    fn push_elements(&self, program: &mut Program, x: NodeId) -> NodeId {
+        let converts = self.of_truths && program.dtype_of(x) != DType::Bool;
+        if converts { program.push(Step::Cast(x), DType::Bool) } else { x }
+    }
+
+    /// Adds it to a program, as a statistic of the rows of `x`, which have this `length`.
+    pub(super) fn push(&self, program: &mut Program, x: NodeId, length: usize, dtype: DType) -> NodeId {
+        let x = self.push_elements(program, x);
+        program.push_reduction(self.reduction, x, self.divisor(length), dtype)
+    }
+
     pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         let mut values = Expression::default();
         values.input(call, "x", x)?;
-        self.apply_to(call, &mut values)
+        let reducing = self.checked(x.shape())?;
+        let dtype = self.result_dtype(x.dtype(), reducing.count, call.requested(None))?;
+        let Some(out) = call.output(dtype, &reducing.shape)? else { return Ok(()) };
+        self.store(call.backend(), &mut values, &reducing, out)
     }
 
-    pub(super) fn apply_to(&self, call: &mut Call<'_>, values: &mut Expression<'_>) -> Result<()> {
+    /// Reduces the last node of `values` into an output of the call.
+    #[inline(always)]
+    pub(super) fn store(
+        &self,
+        backend: &dyn Backend,
+        values: &mut Expression,
+        &Reducing { ref reduced, count, .. }: &Reducing,
+        out: &Region,
+    ) -> Result<()> {
+        if count == 0 {
+            return Expression::fill(backend, self.identity().expect("it has been checked").into(), out);
+        }
+        let last = values.program.last();
+        self.push_elements(&mut values.program, last);
         values.lead_with_largest();
         let x = values.shape();
-        check_size(x)?;
-        ensure!(self.ddof == 0 || self.reduction == Reduction::Var, Argument, "only var takes ddof");
-        let reduced = self.reduced_axes(x)?;
-        let (mut count, mut shape) = (1, ArrayVec::<usize, MAX_RANK>::new());
-        for (&extent, reduced) in x.iter().zip(reduced) {
-            count *= if reduced { extent } else { 1 };
-            if self.keepdims || !reduced {
-                shape.push(if reduced { 1 } else { extent });
-            }
-        }
-        let dtype = self.result_dtype(call, values.program.dtype(), count)?;
-        if count == 0 {
-            let value = match self.reduction {
-                Reduction::Fold(Fold::Sum) => 0.0,
-                Reduction::Fold(Fold::Prod) => 1.0,
-                Reduction::Mean | Reduction::Var => f64::NAN,
-                Reduction::LogSumExp => f64::NEG_INFINITY,
-                _ => {
-                    return Err(error!(Argument, "x has shape {x:?}, which is empty along a reduced axis"));
-                }
-            };
-            return fill(call, value.into(), dtype, &shape);
-        }
-        let Some(out) = call.output(dtype, &shape)? else { return Ok(()) };
-
         let mut out_strides = [0; MAX_RANK];
         let out_axes = (0..x.len()).filter(|&axis| self.keepdims || !reduced[axis]);
         for (&stride, axis) in out.layout.strides().iter().zip(out_axes) {
@@ -177,18 +268,19 @@ impl Reduce {
             OUT => out_strides[axis],
             _ => values.stride(operand, x.len(), axis),
         };
+        let strides = Strides { operands: X + values.program.inputs.len(), of: stride };
         let mut plan = ReducePlan {
             out: out.origin,
             program: &values.program,
             reduction: self.reduction,
-            divisor: count.saturating_sub(self.ddof) as f64,
+            divisor: self.divisor(count),
             kept: Axes::default(),
             reduced: Lines::default(),
         };
-        plan.kept.lay(x, stride, Some(X), |axis| !reduced[axis]);
-        plan.reduced.lay(x, stride, (!self.reduction.gives_index()).then_some(X), |axis| reduced[axis]);
+        plan.kept.lay(x, strides, Some(X), |axis| !reduced[axis]);
+        plan.reduced.lay(x, strides, (!self.reduction.gives_index()).then_some(X), |axis| reduced[axis]);
         // SAFETY: see `Call`.
-        unsafe { call.backend().reduce(&plan) }
+        unsafe { backend.reduce(&plan) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Call, TwoResults, call_forms};
+use super::{Call, call_forms};
 use crate::error::{Result, ensure, error};
 use crate::plan::{Lines, Positions, RopePlan};
 use crate::view::Region;
@@ -64,7 +64,8 @@ impl<'a> Rope<'a> {
         q: impl Into<View<'q>>,
         k: impl Into<View<'k>>,
     ) -> Result<(Tensor, Tensor)> {
-        Call::allocating_two("rope_qk", device, self.both(&q.into().0, &k.into().0))
+        Call::allocating_all("rope_qk", device, |call| self.both(call, &q.into().0, &k.into().0))
+            .map(Into::into)
     }
 
     /// Checks the arguments, and gives the dtypes and layouts of what [`run_qk`](Self::run_qk) would return.
@@ -74,7 +75,8 @@ impl<'a> Rope<'a> {
         q: impl Into<View<'q>>,
         k: impl Into<View<'k>>,
     ) -> Result<((DType, Layout), (DType, Layout))> {
-        Call::describing_two("rope_qk", device, self.both(&q.into().0, &k.into().0))
+        Call::describing_all("rope_qk", device, |call| self.both(call, &q.into().0, &k.into().0))
+            .map(Into::into)
     }
 
     /// As [`run_qk`](Self::run_qk), into outputs of which the keys' may be a slot of a cache. An error leaves both
@@ -87,12 +89,9 @@ impl<'a> Rope<'a> {
         q_out: impl Into<ViewMut<'qo>>,
         k_out: impl Into<ViewMut<'ko>>,
     ) -> Result<()> {
-        Call::writing_two(
-            "rope_qk",
-            device,
-            [&q_out.into(), &k_out.into()],
-            self.both(&q.into().0, &k.into().0),
-        )
+        Call::writing_all("rope_qk", device, [&q_out.into(), &k_out.into()], |call| {
+            self.both(call, &q.into().0, &k.into().0)
+        })
     }
 
     /// As [`run_qk`](Self::run_qk), overwriting both. An error leaves both untouched.
@@ -116,16 +115,14 @@ impl<'a> Rope<'a> {
         k: impl Into<ViewMut<'k>>,
     ) -> Result<()> {
         let (q, k) = (q.into(), k.into());
-        Call::writing_two("rope_qk", device, [&q, &k], self.both(&q.0, &k.0))
+        Call::writing_all("rope_qk", device, [&q, &k], |call| self.both(call, &q.0, &k.0))
     }
 
-    fn both(&self, q: &Region, k: &Region) -> impl TwoResults {
-        |first: &mut Call<'_>, second: &mut Call<'_>| {
-            let plans = [self.plan(first, ["q", "q_out"], q)?, self.plan(second, ["k", "k_out"], k)?];
-            let plans: ArrayVec<_, 2> = plans.into_iter().flatten().collect();
-            // SAFETY: see `Call`.
-            if plans.is_empty() { Ok(()) } else { unsafe { first.backend().rope(&plans) } }
-        }
+    fn both(&self, call: &mut Call<'_>, q: &Region, k: &Region) -> Result<()> {
+        let plans = [self.plan(call, ["q", "q_out"], q)?, self.plan(call, ["k", "k_out"], k)?];
+        let plans: ArrayVec<_, 2> = plans.into_iter().flatten().collect();
+        // SAFETY: see `Call`.
+        if plans.is_empty() { Ok(()) } else { unsafe { call.backend().rope(&plans) } }
     }
 
     fn name(&self) -> &'static str {

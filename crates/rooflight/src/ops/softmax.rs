@@ -1,8 +1,9 @@
 //! Softmax and log-softmax.
 
-use super::{Call, call_forms, same_or_computed};
+use super::{Call, call_forms, check_floats, same_or_computed};
 use crate::error::{Result, ensure, error};
-use crate::plan::{Causal, Lines, SoftmaxPlan};
+use crate::layout::axis_of;
+use crate::plan::{Causal, Lines, Logits, SoftmaxPlan};
 use crate::view::Region;
 use crate::{DType, MAX_RANK, View};
 
@@ -107,7 +108,13 @@ impl<'a> Softmax<'a> {
 
     call_forms!(and in place);
 
-    fn name(&self) -> &'static str {
+    /// Its options that are no tensors, and its mask.
+    pub(super) fn split(self) -> (Softmax<'static>, Option<View<'a>>) {
+        let Self { log, axis, scale, softcap, mask, causal, window, dtype } = self;
+        (Softmax { log, axis, scale, softcap, mask: None, causal, window, dtype }, mask)
+    }
+
+    pub(super) fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
     }
 
@@ -128,56 +135,58 @@ impl<'a> Softmax<'a> {
         Ok(())
     }
 
-    fn mask_strides(&self, call: &Call<'_>, x: &Region) -> Result<[isize; MAX_RANK]> {
-        let Some(mask) = &self.mask else { return Ok([0; MAX_RANK]) };
-        call.input("mask", &mask.0)?;
-        let dtype = mask.dtype();
-        ensure!(
-            !dtype.is_integer(),
-            DType,
-            "mask is {dtype}, expected bool or a float dtype; cast it to bool first"
-        );
-        mask.layout().broadcast_strides(x.shape()).ok_or_else(|| {
-            error!(
-                Argument,
-                "mask has shape {:?}, which does not broadcast to x {:?}",
-                mask.shape(),
-                x.shape()
-            )
-        })
-    }
-
-    fn visibility(&self, x: &Region, axis: usize) -> Result<Option<Causal>> {
+    fn visibility(&self, x: &[usize], axis: usize) -> Result<Option<Causal>> {
         if !self.causal {
             ensure!(self.window.is_none(), Argument, "window needs causal");
             return Ok(None);
         }
-        let &[.., queries, keys] = x.shape() else {
-            return Err(error!(
-                Argument,
-                "causal needs axes of queries and keys, but x has shape {:?}",
-                x.shape()
-            ));
+        let &[.., queries, keys] = x else {
+            return Err(error!(Argument, "causal needs axes of queries and keys, but x has shape {x:?}"));
         };
-        ensure!(
-            axis == x.layout.rank() - 1,
-            Argument,
-            "causal needs the last axis of x {:?}, got axis {axis}",
-            x.shape()
-        );
+        ensure!(axis == x.len() - 1, Argument, "causal needs the last axis of x {x:?}, got axis {axis}");
         ensure!(self.window != Some(0), Argument, "window is 0, expected at least 1");
         let window = self.window.map_or(keys, |window| window.min(keys));
         Ok(Some(Causal { first_end: keys as isize - queries as isize + 1, window }))
     }
 
+    /// Checks it for an `x` and a mask of these dtypes and shapes. Returns its axis too.
+    #[inline(always)]
+    pub(super) fn checked(
+        &self,
+        (dtype, x): (DType, &[usize]),
+        mask: Option<(DType, &[usize])>,
+    ) -> Result<(Logits, usize)> {
+        check_floats("x", dtype)?;
+        let axis = axis_of(x, self.axis)?;
+        self.check_factors(dtype)?;
+        if let Some((dtype, mask)) = mask {
+            ensure!(
+                !dtype.is_integer(),
+                DType,
+                "mask is {dtype}, expected bool or a float dtype; cast it to bool first"
+            );
+            let mut pairs = mask.iter().rev().zip(x.iter().rev());
+            let fits = mask.len() <= x.len() && pairs.all(|(&own, &extent)| own == 1 || own == extent);
+            ensure!(fits, Argument, "mask has shape {mask:?}, which does not broadcast to x {x:?}");
+        }
+        let Self { log, scale, softcap, .. } = *self;
+        Ok((Logits { log, scale, softcap, causal: self.visibility(x, axis)? }, axis))
+    }
+
+    pub(super) fn result_dtype(&self, x: DType, requested: Option<DType>) -> Result<DType> {
+        same_or_computed(x, self.dtype.or(requested))
+    }
+
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-        call.float_input("x", x)?;
-        let axis = x.layout.axis(self.axis)?;
-        self.check_factors(x.dtype())?;
-        let mask_strides = self.mask_strides(call, x)?;
-        let causal = self.visibility(x, axis)?;
-        let Some(out) = call.output(same_or_computed(x.dtype(), call.requested(self.dtype))?, x.shape())?
-        else {
+        let mask = self.mask.as_ref().map(|mask| (mask.dtype(), mask.shape()));
+        let (Logits { causal, .. }, axis) = self.checked((x.dtype(), x.shape()), mask)?;
+        call.input("x", x)?;
+        let mut mask_strides = [0; MAX_RANK];
+        if let Some(mask) = &self.mask {
+            call.input("mask", &mask.0)?;
+            mask_strides = mask.layout().broadcast_strides(x.shape()).expect("it has been checked");
+        }
+        let Some(out) = call.output(self.result_dtype(x.dtype(), call.requested(None))?, x.shape())? else {
             return Ok(());
         };
         let mut query_strides = [0; MAX_RANK];

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use arrayvec::ArrayVec;
 
-use super::{OUT, X};
+use super::origin::{OUT, X};
 use crate::MAX_RANK;
 
 /// One axis, with its stride in each of `N` operands. An operand that broadcasts along it has stride 0.
@@ -21,12 +21,13 @@ impl<const N: usize> Axis<N> {
 
     /// Axis `axis` of `shape`.
     #[inline(always)]
-    fn of(shape: &[usize], stride: impl Stride, axis: usize) -> Self {
-        let mut own = Self { extent: shape[axis], ..Self::UNIT };
-        if own.extent != 1 {
-            for operand in 0..N {
-                own.strides[operand] = stride(operand, axis);
-            }
+    fn of(shape: &[usize], strides: Strides<impl Stride>, axis: usize) -> Self {
+        if shape[axis] == 1 {
+            return Self::UNIT;
+        }
+        let mut own = Self { extent: shape[axis], strides: [0; N] };
+        for operand in 0..strides.operands.min(N) {
+            own.strides[operand] = (strides.of)(operand, axis);
         }
         own
     }
@@ -36,6 +37,21 @@ impl<const N: usize> Axis<N> {
 pub trait Stride: Fn(usize, usize) -> isize + Copy {}
 
 impl<F: Fn(usize, usize) -> isize + Copy> Stride for F {}
+
+/// Those of so many operands. Any others have strides of 0.
+#[derive(Clone, Copy)]
+pub struct Strides<F> {
+    pub operands: usize,
+    pub of: F,
+}
+
+impl Strides<()> {
+    /// From a list for each operand.
+    #[inline(always)]
+    pub fn all<const N: usize>(lists: &[&[isize]; N]) -> Strides<impl Stride> {
+        Strides { operands: N, of: |operand: usize, axis: usize| lists[operand][axis] }
+    }
+}
 
 /// Axes from the outermost to the innermost, none of extent 1. With no axes there is one point.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,7 +67,7 @@ impl<const N: usize> Axes<N> {
     pub fn lay(
         &mut self,
         shape: &[usize],
-        stride: impl Stride,
+        strides: Strides<impl Stride>,
         sorted_by: Option<usize>,
         keep: impl Fn(usize) -> bool,
     ) {
@@ -61,13 +77,15 @@ impl<const N: usize> Axes<N> {
             count += 1;
         }
         if let (Some(operand), 2..) = (sorted_by, count) {
-            order[..count]
-                .sort_by_key(|&axis| Reverse(stride(operand, axis.into()).unsigned_abs().wrapping_sub(1)));
+            order[..count].sort_by_key(|&axis| {
+                Reverse((strides.of)(operand, axis.into()).unsigned_abs().wrapping_sub(1))
+            });
         }
         for &axis in &order[..count] {
-            let inner = Axis::of(shape, stride, axis.into());
+            let inner = Axis::of(shape, strides, axis.into());
             let steps_evenly = |outer: &Axis<N>| {
-                (0..N).all(|operand| outer.strides[operand] == inner.strides[operand] * inner.extent as isize)
+                (0..strides.operands.min(N))
+                    .all(|operand| outer.strides[operand] == inner.strides[operand] * inner.extent as isize)
             };
             match self.0.last_mut() {
                 Some(outer) if steps_evenly(outer) => {
@@ -147,11 +165,11 @@ impl<const N: usize> Lines<N> {
     pub fn lay(
         &mut self,
         shape: &[usize],
-        stride: impl Stride,
+        strides: Strides<impl Stride>,
         sorted_by: Option<usize>,
         keep: impl Fn(usize) -> bool,
     ) {
-        self.outer.lay(shape, stride, sorted_by, keep);
+        self.outer.lay(shape, strides, sorted_by, keep);
         if let Some(line) = self.outer.0.pop() {
             self.line = line;
         }
@@ -159,16 +177,36 @@ impl<const N: usize> Lines<N> {
 
     /// Lines along the output's finest axis, for work whose order does not matter.
     #[inline(always)]
-    pub fn lay_elementwise(&mut self, shape: &[usize], stride: impl Stride) {
-        self.lay(shape, stride, Some(OUT), |_| true);
+    pub fn lay_elementwise(&mut self, shape: &[usize], strides: Strides<impl Stride>) {
+        self.lay(shape, strides, Some(OUT), |_| true);
     }
 
     /// Lines along `axis`, with the other axes in x's memory order.
     #[inline(always)]
     pub fn lay_along(&mut self, shape: &[usize], strides: [&[isize]; N], axis: usize) {
-        let stride = |operand: usize, axis: usize| strides[operand][axis];
-        self.outer.lay(shape, stride, Some(X), |other| other != axis);
-        self.line = Axis::of(shape, stride, axis);
+        self.lay_rows(shape, Strides::all(&strides), axis);
+    }
+
+    /// As [`lay_along`](Self::lay_along).
+    #[inline(always)]
+    pub fn lay_rows(&mut self, shape: &[usize], strides: Strides<impl Stride>, axis: usize) {
+        self.outer.lay(shape, strides, Some(X), |other| other != axis);
+        self.line = Axis::of(shape, strides, axis);
+    }
+
+    /// The same lines for other operands, whose strides start as 0 and are set by `move_strides`.
+    pub fn lay_as<const M: usize>(
+        &mut self,
+        lines: &Lines<M>,
+        move_strides: impl Fn(&[isize; M], &mut [isize; N]),
+    ) {
+        let moved = |axis: &Axis<M>| {
+            let mut own = Axis { extent: axis.extent, strides: [0; N] };
+            move_strides(&axis.strides, &mut own.strides);
+            own
+        };
+        self.outer.extend(lines.outer.iter().map(moved));
+        self.line = moved(&lines.line);
     }
 
     /// The outer axes, then the line's.
@@ -213,7 +251,7 @@ mod tests {
 
     fn elementwise<const N: usize>(shape: &[usize], strides: [&[isize]; N]) -> Lines<N> {
         let mut lines = Lines::default();
-        lines.lay_elementwise(shape, |operand, axis| strides[operand][axis]);
+        lines.lay_elementwise(shape, Strides::all(&strides));
         lines
     }
 
@@ -239,7 +277,7 @@ mod tests {
     #[test]
     fn offsets_count_points_in_row_major_order() {
         let mut axes = Axes::default();
-        axes.lay(&[2, 3, 4], |_, axis| [100, -10, 1][axis], None, |_| true);
+        axes.lay(&[2, 3, 4], Strides::all(&[&[100, -10, 1]]), None, |_| true);
         assert_eq!([0, 5, 23].map(|point| axes.offsets(point)), [[0], [-9], [83]]);
     }
 

@@ -1,64 +1,50 @@
 //! Plans: validated calls, with their axes sorted and merged, as back ends receive them.
 //!
-//! Everything here is pure and, but for a program's draws, lives on the stack. Strides are in elements, and come one
+//! Everything here is pure and, but for a long program, lives on the stack. Strides are in elements, and come one
 //! per operand in the order that each plan states.
 
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
 
 mod axes;
+mod folds;
 mod functions;
+mod indexing;
+mod norm;
+mod origin;
 mod paths;
 mod program;
 mod random;
 mod reciprocal;
+mod rows;
 mod sample;
+mod softmax;
+mod stages;
+mod step;
 
-pub use axes::{Axes, Axis, Lines, Walk, advance};
+pub use axes::{Axes, Axis, Lines, Strides, Walk, advance};
+pub use folds::{Fold, Reduction};
 pub use functions::{BinaryOp, CompareOp, UnaryOp};
 pub(crate) use functions::{binary_functions, unary_functions};
-pub use paths::{FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Yield};
+pub use indexing::{push_index, push_interpolated, push_picked};
+pub use norm::{NormPlan, Normalising, Residual, Vector};
+pub use origin::{OUT, Origin, X};
+pub use paths::{
+    FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Results, Yield,
+};
 pub use program::{
-    Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_SCALARS, MAX_WORDS, Node, NodeId, Nodes, OPERANDS, Program,
-    Results, Step, needed,
+    Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_WORDS, OPERANDS, Program, SPARE_INPUTS, Source, SourceKey,
 };
 pub use random::{
     Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,
 };
 pub use reciprocal::reciprocal;
+pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, Visible};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
+pub use softmax::{Logits, SoftmaxPlan};
+pub use stages::{Life, Stages};
+pub use step::{Measure, Node, NodeId, Nodes, Slot, Step, needed, needed_after};
 
 use crate::DType;
-
-/// Where an operand starts: the address of the element whose indices are all 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Origin {
-    pub address: *mut u8,
-    pub dtype: DType,
-}
-
-// SAFETY: an address is plain data. `Backend` states who may use it.
-unsafe impl Send for Origin {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Origin {}
-
-impl Origin {
-    #[inline(always)]
-    pub fn offset(self, elements: isize) -> Self {
-        Self { address: self.address.wrapping_offset(elements * self.dtype.size() as isize), ..self }
-    }
-}
-
-/// A one-dimensional operand that every line shares.
-#[derive(Clone, Copy, Debug)]
-pub struct Vector {
-    pub origin: Origin,
-    pub stride: isize,
-}
-
-/// The index of the output among a plan's strides.
-pub const OUT: usize = 0;
-/// The index of the main input among a plan's strides.
-pub const X: usize = 1;
 
 /// `out = program(inputs)`, element by element.
 #[derive(Debug)]
@@ -79,37 +65,9 @@ impl MapPlan<'_> {
     /// transposition, and wants tiles over both axes.
     pub fn transposed_axis(&self) -> Option<usize> {
         (1..=self.program.inputs.len())
+            .filter(|&input| !matches!(self.program.source(input - X), Source::Table { .. }))
             .filter(|&input| self.lines.line.strides[input].unsigned_abs() > 1)
             .find_map(|input| self.lines.outer.iter().rposition(|axis| axis.strides[input] == 1))
-    }
-}
-
-/// An associative and commutative way to combine two elements. Min and max propagate NaN, and integers wrap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fold {
-    Sum,
-    Prod,
-    Min,
-    Max,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reduction {
-    /// The output has the input's dtype, or f32 for a half, or any integer dtype for an integer sum or product.
-    Fold(Fold),
-    Mean,
-    Var,
-    LogSumExp,
-    /// The output is i64 or u32.
-    ArgMin,
-    ArgMax,
-    /// Sampling at temperature 0: the argmax of floats, or all ones where the element there is not finite.
-    Greedy,
-}
-
-impl Reduction {
-    pub fn gives_index(self) -> bool {
-        matches!(self, Self::ArgMin | Self::ArgMax | Self::Greedy)
     }
 }
 
@@ -163,83 +121,6 @@ impl ScanPlan {
         }
         (origins, line)
     }
-}
-
-#[derive(Debug)]
-pub struct SoftmaxPlan {
-    /// Has x's dtype, or f32 for a half.
-    pub out: Origin,
-    pub x: Origin,
-    /// Bool or any float.
-    pub mask: Option<Origin>,
-    pub log: bool,
-    /// Finite, of any sign.
-    pub scale: f64,
-    /// Positive and finite.
-    pub softcap: Option<f64>,
-    pub causal: Option<Causal>,
-    /// Strides: out, x, mask, and the query's number as if it were an offset.
-    pub lines: Lines<4>,
-}
-
-impl SoftmaxPlan {
-    pub const MASK: usize = 2;
-    pub const QUERY: usize = 3;
-
-    /// The power of two in the scale that must wait until a line's maximum has been subtracted, or a logit could
-    /// overflow. Until then the logits, and so a float mask, are divided by it.
-    pub fn gain(&self) -> f64 {
-        if self.scale.abs() <= 1.0 || self.softcap.is_some() {
-            return 1.0;
-        }
-        let highest = if self.x.dtype == DType::F64 { f64::MAX_EXP } else { f32::MAX_EXP } - 1;
-        let below = f64::from_bits(self.scale.to_bits() & f64::INFINITY.to_bits());
-        (2.0 * below).min(2f64.powi(highest))
-    }
-
-    /// Causal lines differ in what they show, so on a GPU they never share a vector.
-    pub fn walk(&self) -> Walk {
-        if self.causal.is_some() { Walk::Rows } else { self.lines.walk() }
-    }
-}
-
-/// Query `i` sees the last `window` keys before key `i + first_end`, of those that exist.
-#[derive(Clone, Copy, Debug)]
-pub struct Causal {
-    pub first_end: isize,
-    /// From 1 to the number of keys.
-    pub window: usize,
-}
-
-#[derive(Debug)]
-pub struct NormPlan {
-    /// Has x's dtype.
-    pub out: Origin,
-    pub x: Origin,
-    /// With one, it is the sum that is normalised.
-    pub residual: Option<Residual>,
-    /// Any float dtype. With none, the weight is 1.
-    pub weight: Option<Vector>,
-    pub bias: Option<Vector>,
-    /// Layer norm, not RMS norm.
-    pub centred: bool,
-    /// Finite, and not negative.
-    pub eps: f64,
-    pub weight_offset: f64,
-    /// Strides: out, x, the addend and the sum. With no residual, the last two are x's.
-    pub lines: Lines<4>,
-}
-
-impl NormPlan {
-    pub const ADDEND: usize = 2;
-    pub const SUM: usize = 3;
-}
-
-/// `sum = x + addend`, in x's dtype. The sum is a second output, and either output may be either input.
-#[derive(Clone, Copy, Debug)]
-pub struct Residual {
-    pub addend: Origin,
-    pub sum: Origin,
 }
 
 #[derive(Debug)]

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Origin, Program, Results};
+use arrayvec::ArrayVec;
+
+use super::origin::Origin;
+use super::program::Program;
+use super::step::NodeId;
 use crate::DType;
 
 pub const MAX_STATE: usize = 16;
@@ -11,6 +15,8 @@ pub const MAX_RESULTS: usize = 8;
 pub const MAX_DRAWS: usize = 16;
 /// The element of a path's stream at which its uniforms start, far from its normals.
 pub const FIRST_UNIFORM: u64 = 1 << 63;
+
+pub type Results = ArrayVec<NodeId, MAX_STATE>;
 
 /// A simulation as one program. Its inputs are the state, the step's index, its normals and its uniforms, which all
 /// have the model's dtype, as do the results of each part.
@@ -34,7 +40,7 @@ pub struct Model {
 impl Model {
     /// The elements in one block of a stream. As many steps use up their blocks exactly.
     pub fn per_block(&self) -> usize {
-        super::per_block(self.dtype)
+        super::random::per_block(self.dtype)
     }
 
     #[cfg(feature = "wgsl")]

@@ -1,74 +1,25 @@
-//! Elementwise expressions. A GPU prints one into a kernel; the CPU evaluates it over tiles.
+//! Programs: steps over inputs and scalars. A GPU prints one into a kernel; the CPU evaluates it over tiles.
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
-use super::{BinaryOp, CompareOp, Distribution, MAX_STATE, Origin, UnaryOp, Words};
-use crate::DType;
+use super::folds::Reduction;
+use super::functions::BinaryOp;
+use super::origin::Origin;
+use super::random::{Distribution, Words, per_block};
+use super::step::{Node, NodeId, Nodes, Slot, Step};
+use crate::{DType, Scalar};
 
-pub const MAX_INPUTS: usize = 8;
+pub const MAX_INPUTS: usize = 16;
 /// The output, and then the inputs.
 pub const OPERANDS: usize = 1 + MAX_INPUTS;
-pub const MAX_SCALARS: usize = 64;
-pub const MAX_NODES: usize = 128;
-/// The 64-bit words that a kernel is given for the scalars and the draws.
-pub const MAX_WORDS: usize = MAX_SCALARS + Draw::WORDS * MAX_INPUTS;
-/// No op adds more than this to a program, so its limits can be checked after each.
-const SPARE: usize = 3;
-
-/// The index of an earlier node.
-pub type NodeId = u8;
-pub type Nodes = ArrayVec<Node, { MAX_NODES + SPARE }>;
-pub type Results = ArrayVec<NodeId, MAX_STATE>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
-    /// Loads this input. Any non-zero byte is a true bool.
-    Input(u8),
-    /// This scalar, everywhere.
-    Scalar(u8),
-    Unary(UnaryOp, NodeId),
-    Binary(BinaryOp, NodeId, NodeId),
-    Compare(CompareOp, NodeId, NodeId),
-    /// The condition, the value where it holds, the value where it does not.
-    Select(NodeId, NodeId, NodeId),
-    /// A base, and the scalar that holds its i32 exponent.
-    Powi(NodeId, u8),
-    /// Converts to the node's dtype with one rounding. This is the only step that rounds to a half.
-    Cast(NodeId),
-}
-
-impl Step {
-    pub fn arguments(self) -> ArrayVec<NodeId, 3> {
-        match self {
-            Self::Input(_) | Self::Scalar(_) => ArrayVec::new(),
-            Self::Unary(_, x) | Self::Powi(x, _) | Self::Cast(x) => [x].into_iter().collect(),
-            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [a, b].into_iter().collect(),
-            Self::Select(condition, a, b) => [condition, a, b].into(),
-        }
-    }
-}
-
-/// A value of type `dtype.compute()`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
-    pub step: Step,
-    pub dtype: DType,
-}
-
-/// The nodes that `results` depend on, in order, with their ids.
-pub fn needed<'a>(nodes: &'a [Node], results: &[NodeId]) -> impl Iterator<Item = (NodeId, Node)> + use<'a> {
-    let bits = |ids: &[NodeId]| ids.iter().fold(0u128, |bits, id| bits | 1 << id);
-    let mut wanted = bits(results);
-    for (id, node) in nodes.iter().enumerate().rev() {
-        wanted |= if wanted >> id & 1 == 1 { bits(&node.step.arguments()) } else { 0 };
-    }
-    (0..).zip(nodes.iter().copied()).filter(move |(id, _)| wanted >> id & 1 == 1)
-}
+/// The 64-bit [words](Program::words) that a kernel is given. With all else that it is told, they fit in 4 KiB.
+pub const MAX_WORDS: usize = 192;
+pub const MAX_NODES: usize = 4096;
+/// No op adds more inputs than this, so the limits can be checked after each.
+pub const SPARE_INPUTS: usize = 3;
 
 /// An input that is a random fill, made as it is needed.
-///
-/// Its origin has no memory. The address counts bytes as if the stream were stored from element `first` on, so a
-/// plan's strides and alignments mean for it what they do for any input.
 #[derive(Clone, Copy, Debug)]
 pub struct Draw {
     pub words: Words,
@@ -78,17 +29,48 @@ pub struct Draw {
     pub first: u64,
 }
 
-impl Draw {
-    /// The generator's two, and the first block.
-    const WORDS: usize = 3;
+/// Where an input's values come from. A plan's strides and alignments mean the same for all.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Stored,
+    /// It has no memory. Its address counts bytes as if the stream were stored from element `first` on.
+    Drawn(Draw),
+    /// It has no memory, and its address is 0. Each value is its own offset, as a u32, u64, i32 or i64 that holds it.
+    Counted,
+    /// Stored, with one more axis, which is not empty and which only [`Step::Take`] moves along.
+    Table {
+        extent: usize,
+        stride: isize,
+    },
 }
 
-/// What a kernel must know of a draw.
+impl Source {
+    /// A generator's two and a draw's first block, or a table's extent and stride.
+    fn words(self) -> ArrayVec<u64, 3> {
+        match self {
+            Self::Stored | Self::Counted => ArrayVec::new(),
+            Self::Drawn(draw) => {
+                let [first, second] = draw.words.key();
+                [first, second, draw.first / per_block(draw.dtype) as u64].into()
+            }
+            Self::Table { extent, stride } => [extent as u64, stride as u64].into_iter().collect(),
+        }
+    }
+}
+
+/// What a kernel must know of a [`Source`], with where its [words](Program::words) start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SourceKey {
+    Stored,
+    Drawn(Drawn),
+    Counted,
+    Table(usize),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Drawn {
     pub philox: bool,
     pub distribution: Distribution,
-    /// Where its [words](Program::words) start.
     pub slot: usize,
 }
 
@@ -96,11 +78,11 @@ pub struct Drawn {
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub nodes: Nodes,
-    pub inputs: ArrayVec<Origin, { MAX_INPUTS + SPARE }>,
+    pub inputs: ArrayVec<Origin, { MAX_INPUTS + SPARE_INPUTS }>,
     /// Each in the low bits. They are apart from the nodes so that a new value needs no new kernel.
-    pub scalars: ArrayVec<u64, { MAX_SCALARS + SPARE }>,
-    /// Each with the number of its input.
-    pub draws: Vec<(usize, Draw)>,
+    pub scalars: SmallVec<[u64; 8]>,
+    /// Of the inputs that are not simply stored, each with its number.
+    pub sources: Vec<(usize, Source)>,
 }
 
 impl Program {
@@ -108,8 +90,9 @@ impl Program {
     #[inline]
     pub fn push(&mut self, step: Step, dtype: DType) -> NodeId {
         let node = Node { step, dtype };
-        let known = self.nodes.iter().position(|known| *known == node);
-        known.map_or_else(|| self.push_new(node), |id| id as NodeId)
+        let after = step.arguments().into_iter().max().map_or(0, |id| usize::from(id) + 1);
+        let known = self.nodes[after..].iter().position(|known| *known == node);
+        known.map_or_else(|| self.push_new(node), |id| (after + id) as NodeId)
     }
 
     #[inline]
@@ -126,37 +109,84 @@ impl Program {
 
     pub fn push_draw(&mut self, draw: Draw) -> NodeId {
         let lead = draw.first % 16;
-        self.draws.push((self.inputs.len(), Draw { first: draw.first - lead, ..draw }));
-        self.push_input(Origin { address: std::ptr::null_mut(), dtype: draw.dtype }.offset(lead as isize))
+        self.sources.push((self.inputs.len(), Source::Drawn(Draw { first: draw.first - lead, ..draw })));
+        self.push_input(Origin::nowhere(draw.dtype).offset(lead as isize))
+    }
+
+    pub fn push_count(&mut self, dtype: DType) -> NodeId {
+        self.sources.push((self.inputs.len(), Source::Counted));
+        self.push_input(Origin::nowhere(dtype))
+    }
+
+    /// Returns the input's number, not a node.
+    pub fn push_table(&mut self, origin: Origin, extent: usize, stride: isize) -> u8 {
+        self.sources.push((self.inputs.len(), Source::Table { extent, stride }));
+        self.inputs.push(origin);
+        self.inputs.len() as u8 - 1
     }
 
     /// Returns the scalar's slot, not a node.
-    pub fn push_scalar(&mut self, bits: u64) -> u8 {
+    pub fn push_scalar(&mut self, bits: u64) -> Slot {
         self.scalars.push(bits);
-        self.scalars.len() as u8 - 1
+        self.scalars.len() as Slot - 1
+    }
+
+    /// The slot of a number that `dtype` can hold, or round to.
+    pub fn push_number(&mut self, value: impl Into<Scalar>, dtype: DType) -> Slot {
+        self.push_scalar(value.into().bits(dtype).expect("the dtype holds it"))
+    }
+
+    /// As [`push_number`](Self::push_number), with a node.
+    pub fn push_constant(&mut self, value: impl Into<Scalar>, dtype: DType) -> NodeId {
+        let slot = self.push_number(value, dtype);
+        self.push_new(Node { step: Step::Scalar(slot), dtype })
+    }
+
+    pub fn push_binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> NodeId {
+        self.push(Step::Binary(op, a, b), self.dtype_of(a))
+    }
+
+    pub fn push_select(&mut self, condition: NodeId, a: NodeId, b: NodeId) -> NodeId {
+        self.push(Step::Select(condition, a, b), self.dtype_of(a))
+    }
+
+    /// `x` in the type that `dtype` computes in, with no rounding to a half.
+    pub fn push_converted(&mut self, x: NodeId, dtype: DType) -> NodeId {
+        let dtype = dtype.compute();
+        if self.dtype_of(x).compute() == dtype { x } else { self.push(Step::Cast(x), dtype) }
     }
 
     /// Adds `x^n`. Repeated squaring errs by up to n ulp, so a float's high powers go by way of its logarithm.
     pub fn push_power(&mut self, x: NodeId, n: i32) -> NodeId {
         let dtype = self.dtype_of(x);
         let (exponent, rest) = match (dtype.compute(), n.unsigned_abs()) {
-            (DType::F64, 2049..) => (f64::from(n).to_bits(), 0),
+            (DType::F64, 2049..) | (DType::F32, 65..0x100_0000) => (n, 0),
             // An f32 this large is even, and the sign of the result must not be lost.
-            (DType::F32, 0x100_0000..) => (((n - n % 2) as f32).to_bits().into(), n % 2),
-            (DType::F32, 65..) => ((n as f32).to_bits().into(), 0),
+            (DType::F32, 0x100_0000..) => (n - n % 2, n % 2),
             _ => {
                 let slot = self.push_scalar(n as u64);
                 return self.push(Step::Powi(x, slot), dtype);
             }
         };
-        let slot = self.push_scalar(exponent);
-        let exponent = self.push(Step::Scalar(slot), dtype);
-        let power = self.push(Step::Binary(BinaryOp::Pow, x, exponent), dtype);
+        let exponent = self.push_constant(exponent, dtype);
+        let power = self.push_binary(BinaryOp::Pow, x, exponent);
         match rest {
             0 => power,
-            1 => self.push(Step::Binary(BinaryOp::Multiply, power, x), dtype),
-            _ => self.push(Step::Binary(BinaryOp::Divide, power, x), dtype),
+            1 => self.push_binary(BinaryOp::Multiply, power, x),
+            _ => self.push_binary(BinaryOp::Divide, power, x),
         }
+    }
+
+    /// Adds a statistic of `x` that has this dtype.
+    pub fn push_reduction(&mut self, reduction: Reduction, x: NodeId, divisor: f64, dtype: DType) -> NodeId {
+        let x = if let Reduction::Fold(_) = reduction { self.push_converted(x, dtype) } else { x };
+        // Equal reductions must share their scalar to be one node.
+        let known = self.nodes.iter().find_map(|node| match node.step {
+            Step::Reduce(.., slot) if self.scalars[usize::from(slot)] == divisor.to_bits() => Some(slot),
+            _ => None,
+        });
+        let slot = known.unwrap_or_else(|| self.push_scalar(divisor.to_bits()));
+        self.push(Step::Reduce(reduction, x, slot), dtype)
     }
 
     /// Makes this input the first, and the first this one.
@@ -171,9 +201,9 @@ impl Program {
             }
         };
         self.inputs.swap(0, input);
-        self.draws.iter_mut().for_each(|(number, _)| *number = swapped(*number));
+        self.sources.iter_mut().for_each(|(number, _)| *number = swapped(*number));
         for node in &mut self.nodes {
-            if let Step::Input(number) = &mut node.step {
+            if let Step::Input(number) | Step::Take(number, _) = &mut node.step {
                 *number = swapped((*number).into()) as u8;
             }
         }
@@ -194,27 +224,37 @@ impl Program {
 
     /// The one tensor that it only loads, if that is all it does.
     pub fn plain(&self) -> Option<Origin> {
-        (self.nodes.len() == 1 && self.draws.is_empty()).then(|| self.inputs[0])
+        (self.nodes.len() == 1 && self.sources.is_empty()).then(|| self.inputs[0])
+    }
+
+    pub fn source(&self, input: usize) -> Source {
+        self.sources.iter().find(|(number, _)| *number == input).map_or(Source::Stored, |&(_, source)| source)
     }
 
     pub fn draw(&self, input: usize) -> Option<Draw> {
-        self.draws.iter().find(|(number, _)| *number == input).map(|&(_, draw)| draw)
+        if let Source::Drawn(draw) = self.source(input) { Some(draw) } else { None }
     }
 
-    pub fn drawn(&self, input: usize) -> Option<Drawn> {
-        let number = self.draws.iter().position(|(number, _)| *number == input)?;
-        let Draw { words, distribution, .. } = self.draws[number].1;
-        let slot = self.scalars.len() + Draw::WORDS * number;
-        Some(Drawn { philox: matches!(words, Words::Philox { .. }), distribution, slot })
+    pub fn source_key(&self, input: usize) -> SourceKey {
+        let earlier = self.sources.iter().take_while(|(number, _)| *number != input);
+        let slot = self.scalars.len() + earlier.map(|(_, source)| source.words().len()).sum::<usize>();
+        match self.source(input) {
+            Source::Stored => SourceKey::Stored,
+            Source::Drawn(Draw { words, distribution, .. }) => {
+                SourceKey::Drawn(Drawn { philox: matches!(words, Words::Philox { .. }), distribution, slot })
+            }
+            Source::Counted => SourceKey::Counted,
+            Source::Table { .. } => SourceKey::Table(slot),
+        }
     }
 
-    /// The scalars, and then the words of each draw.
+    /// The scalars, and then the words of each source.
     pub fn words(&self) -> impl Iterator<Item = u64> {
-        let of_draw = |(_, draw): &(usize, Draw)| {
-            let [first, second] = draw.words.key();
-            [first, second, draw.first / super::per_block(draw.dtype) as u64]
-        };
-        self.scalars.iter().copied().chain(self.draws.iter().flat_map(of_draw))
+        self.scalars.iter().copied().chain(self.sources.iter().flat_map(|(_, source)| source.words()))
+    }
+
+    pub fn word_count(&self) -> usize {
+        self.scalars.len() + self.sources.iter().map(|(_, source)| source.words().len()).sum::<usize>()
     }
 
     /// A power of two by which a kernel should take fewer vectors at once, to hold its inputs and keep its code short.

@@ -19,6 +19,14 @@ pub const NAMES: [[&str; 2]; MAX_INPUTS] = [
     ["f", "f_element"],
     ["g", "g_element"],
     ["h", "h_element"],
+    ["in8", "in8_element"],
+    ["in9", "in9_element"],
+    ["in10", "in10_element"],
+    ["in11", "in11_element"],
+    ["in12", "in12_element"],
+    ["in13", "in13_element"],
+    ["in14", "in14_element"],
+    ["in15", "in15_element"],
 ];
 
 /// A program less its addresses and scalar values.
@@ -80,6 +88,9 @@ impl Expression {
                 Step::Powi(x, slot) => call("powi".into(), x, format!(", i32(scalar({slot}u).x)")),
                 Step::Select(condition, a, b) => {
                     format!("as_{0}(select(of_{0}(n{b}), of_{0}(n{a}), n{condition}.x != 0u))", kind(dtype))
+                }
+                Step::Take(..) | Step::Reduce(..) | Step::Measure(..) | Step::Normalise { .. } => {
+                    unimplemented!()
                 }
                 Step::Cast(x) => {
                     let from = dtype_of(x);

@@ -128,6 +128,18 @@ impl Backend for Wgsl {
         paths::run(self.job(), plan)
     }
 
+    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
+        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
+    }
+
+    fn most_operands(&self) -> usize {
+        space::SLOTS
+    }
+
+    fn has_f64(&self) -> bool {
+        false
+    }
+
     fn launch_bounds(&self) -> LaunchBounds {
         tuning::LAUNCH_BOUNDS
     }

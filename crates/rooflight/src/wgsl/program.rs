@@ -7,21 +7,21 @@ use super::job::Job;
 use super::launch::Launch;
 use super::space::{Access, Space, Start, widened};
 use crate::Result;
-use crate::plan::{Axis, NodeId, OPERANDS, Origin, Program, X};
+use crate::plan::{Axis, NodeId, Origin, Program, X};
 
 const PER_BLOCK: usize = 4;
 
 /// The space of an output and a program's inputs. A draw is a count of its elements.
-pub fn space(
+pub fn space<const N: usize>(
     job: &Job<'_>,
     out: Option<Origin>,
     program: &Program,
-    axes: impl IntoIterator<Item = Axis<OPERANDS>>,
+    axes: impl IntoIterator<Item = Axis<N>>,
 ) -> Result<Space> {
     job.refuse_f64(program)?;
     let origins = [out].into_iter().chain(program.inputs.iter().copied().map(Some));
     let mut space = Space::new(origins, axes.into_iter().map(|axis| widened(&axis)));
-    for &(input, draw) in &program.draws {
+    for (input, draw) in (0..program.inputs.len()).filter_map(|input| Some((input, program.draw(input)?))) {
         space.starts[X + input] = Start { element: None, at: space.starts[X + input].at / draw.dtype.size() };
     }
     Ok(space)
@@ -63,7 +63,15 @@ impl Launch<'_> {
         self.functions(program, program.inputs.len(), &[("evaluate", &[program.last()])]);
         let mut inputs = ArrayVec::new();
         for ((input, origin), names) in program.inputs.iter().enumerate().zip(NAMES) {
-            let (slot, drawn, space) = (X + input, program.drawn(input), self.space);
+            let (slot, drawn, space) = (
+                X + input,
+                if let crate::plan::SourceKey::Drawn(drawn) = program.source_key(input) {
+                    Some(drawn)
+                } else {
+                    None
+                },
+                self.space,
+            );
             let operand = self.input(names[usize::from(drawn.is_some())], vector, axis_of(slot));
             let moved = |access| if shifted && access == Access::Aligned { Access::Shifted } else { access };
             operand.access = moved(operand.access);

@@ -134,7 +134,7 @@ pub fn of(step: Step, dtype: DType) -> Kernel {
                 with_integer!(dtype, |_, &strip| strip
                     .each(|x: T| integer_power(x.into(), strip.exponent.into()) as T))
             }
-            Step::Input(_) | Step::Scalar(_) | Step::Cast(_) => unreachable!("{step:?} computes nothing"),
+            _ => unreachable!("{step:?} computes nothing"),
         }
     }
 }

@@ -54,7 +54,7 @@ pub fn tiling<'a>(plan: &'a MapPlan, longest: usize) -> Tiling<'a, OPERANDS> {
 /// The traffic that takes as long as one element of a program.
 pub fn cost(program: &Program) -> usize {
     let stored: usize = program.inputs.iter().map(|input| input.dtype.size()).sum();
-    stored + 12 * program.draws.len() + program.nodes.len() / 4
+    stored + 12 * program.sources.len() + program.nodes.len() / 4
 }
 
 pub unsafe fn run(cpu: &Cpu, plan: &MapPlan) {
@@ -71,10 +71,10 @@ pub unsafe fn run(cpu: &Cpu, plan: &MapPlan) {
 /// A short dense map that is a single kernel as it stands takes less time than compiling it would.
 #[inline(always)]
 fn one_kernel(plan: &MapPlan) -> Option<(Kernel, Strip)> {
-    let (Program { nodes, inputs, draws, .. }, Lines { outer, line }) = (plan.program, &plan.lines);
+    let (Program { nodes, inputs, sources, .. }, Lines { outer, line }) = (plan.program, &plan.lines);
     let is_short = outer.is_empty() && line.extent <= TILE && line.strides[OUT] == 1;
     let (last, loads) = nodes.split_last()?;
-    if !is_short || !draws.is_empty() || loads.len() != inputs.len() || last.dtype != plan.out.dtype {
+    if !is_short || !sources.is_empty() || loads.len() != inputs.len() || last.dtype != plan.out.dtype {
         return None;
     }
     let operand = |node: NodeId| {
@@ -104,7 +104,7 @@ unsafe fn interpret(isa: Isa, plan: &MapPlan, streams: bool) {
     let program = plan.program;
     let widest =
         program.inputs.iter().map(|input| input.dtype.size()).fold(plan.out.dtype.size(), usize::max);
-    let tiling = tiling(plan, if program.draws.is_empty() { mapped_run(widest) } else { TILE });
+    let tiling = tiling(plan, if program.sources.is_empty() { mapped_run(widest) } else { TILE });
     let overwritten = |input: usize| program.inputs[input].address == plan.out.address;
     let mut code = Code::compile(program, &[program.last()], plan.out.dtype, overwritten);
     code.prepare_for(isa, tiling.traffic(1));

@@ -2,7 +2,8 @@
 
 use std::ops;
 
-use super::{Expr, Term};
+use super::expr::Expr;
+use super::term::Op;
 use crate::plan::{binary_functions, unary_functions};
 use crate::{Binary, DType, Unary};
 
@@ -33,12 +34,12 @@ impl<'a> Expr<'a> {
 
     /// Any function of it.
     pub fn unary(&self, op: Unary) -> Self {
-        Self::of(Term::Unary(op, self.clone()))
+        Self::of(Op::Unary(op), [self.clone()])
     }
 
     /// Any function of it and `other`.
     pub fn binary(&self, op: Binary, other: impl Into<Self>) -> Self {
-        Self::of(Term::Binary(op, [self.clone(), other.into()]))
+        Self::of(Op::Binary(op), [self.clone(), other.into()])
     }
 
     /// [`Unary::powi`] of it.
@@ -53,12 +54,12 @@ impl<'a> Expr<'a> {
 
     /// `a` where this bool holds, and `b` elsewhere.
     pub fn select(&self, a: impl Into<Self>, b: impl Into<Self>) -> Self {
-        Self::of(Term::Select([self.clone(), a.into(), b.into()]))
+        Self::of(Op::Select, [self.clone(), a.into(), b.into()])
     }
 
     /// Converts it as [`Cast`](crate::Cast) does. A cast to f16 or bf16 rounds, even from that dtype.
     pub fn cast(&self, dtype: DType) -> Self {
-        Self::of(Term::Cast(dtype, self.clone()))
+        Self::of(Op::Cast(dtype), [self.clone()])
     }
 }
 

@@ -1,253 +1,447 @@
-//! From an [`Expr`] to a program.
-//!
-//! A term whose dtype no tensor, draw or cast decides is loose. It takes the dtype of whatever it meets, so that
-//! `0.5 * dt` is as precise as the f32 or f64 that it multiplies.
+//! From terms to the program of one pass.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use foldhash::{HashMap, HashMapExt};
+use smallvec::SmallVec;
 
-use super::{Argument, Expr, Term};
-use crate::error::{Result, ensure, error};
-use crate::ops::Call;
-use crate::ops::map::{Expression, Operand, Source};
-use crate::plan::{MAX_INPUTS, MAX_NODES, MAX_SCALARS, Node, NodeId, Program, Step};
+use super::frame::{Extents, Frame};
+use super::shapes::new_axis;
+use super::survey::{Survey, TermId, stray_argument};
+use super::term::{Argument, Op, Typing};
+use crate::error::{Error, ensure};
+use crate::layout::axis_of;
+use crate::ops::check_floats;
+use crate::ops::map::{Binary, Expression};
+use crate::ops::softmax::Softmax;
+use crate::plan::{
+    MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, push_index, push_interpolated, push_picked,
+};
 use crate::view::Region;
-use crate::{Binary, DType};
+use crate::{DType, Scalar};
 
-/// Equal terms make one node, so there may be more of them than of nodes.
-const MAX_TERMS: usize = 32 * MAX_NODES;
+/// A term in one of the dtypes that it can take.
+pub type Typed = (TermId, DType);
 
-#[derive(Clone, Copy)]
-enum Typing {
-    Fixed(DType),
-    /// With the dtype that it has where it meets nothing.
-    Loose(DType),
+/// Why a pass cannot be made, or not yet.
+pub enum Obstacle {
+    /// An earlier pass must store this term.
+    Unstored(Typed),
+    /// It is too large for a kernel, and would be smaller if this term were stored.
+    Crowded(Option<Typed>),
+    Invalid(Error),
 }
 
-impl Typing {
-    fn or(self, context: Option<DType>) -> DType {
-        match self {
-            Self::Fixed(dtype) => dtype,
-            Self::Loose(own) => context.unwrap_or(own),
-        }
-    }
-
-    /// Of two operands that must agree. If they do not, lowering the second says so.
-    fn with(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Fixed(_), _)
-            | (Self::Loose(DType::F32), Self::Loose(_))
-            | (_, Self::Loose(DType::Bool)) => self,
-            _ => other,
-        }
+impl From<Error> for Obstacle {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
     }
 }
+
+#[derive(Clone, Copy, PartialEq)]
+struct Wanted {
+    id: TermId,
+    dtype: DType,
+    frame: Frame,
+}
+
+/// Why a term has no node yet.
+enum Pause {
+    /// It is asked for again once this argument has one, since recursion could overflow the stack.
+    For(Wanted),
+    At(Obstacle),
+}
+
+impl From<Error> for Pause {
+    fn from(error: Error) -> Self {
+        Self::At(error.into())
+    }
+}
+
+type Pushed = Result<NodeId, Pause>;
 
 /// The input that stands for an argument of a simulation, if this part of it has that argument.
 pub type Arguments<'c> = &'c dyn Fn(Argument) -> Option<usize>;
 
-enum Scope<'a, 'c> {
-    Tensors { call: &'c Call<'c>, target: Option<&'a Region> },
-    Simulation { dtype: DType, arguments: Arguments<'c> },
+pub struct Lowering<'s> {
+    survey: &'s Survey<'s>,
+    stored: &'s HashMap<Typed, Region>,
+    extents: &'s Extents,
+    most_inputs: usize,
+    /// A simulation's dtype, and its arguments.
+    pub simulation: Option<(DType, Arguments<'s>)>,
+    pub expression: Expression,
+    /// As in a [`RowsPlan`](crate::plan::RowsPlan).
+    pub per_row: u32,
+    nodes: Vec<SmallVec<[(Wanted, NodeId); 1]>>,
+    numbers: HashMap<(u64, u64, DType), NodeId>,
 }
 
-pub struct Lowering<'a, 'c> {
-    scope: Scope<'a, 'c>,
-    expression: Expression<'a>,
-    /// Most expressions have so few terms that a search takes less time than a hash.
-    typings: BTreeMap<*const Term<'a>, Typing>,
-    nodes: BTreeMap<(*const Term<'a>, u8), NodeId>,
-}
-
-impl<'a, 'c> Lowering<'a, 'c> {
-    fn new(scope: Scope<'a, 'c>, expression: Expression<'a>) -> Self {
-        Self { scope, expression, typings: BTreeMap::new(), nodes: BTreeMap::new() }
-    }
-
-    pub fn of_tensors(call: &'c Call<'c>, target: Option<&'a Region>) -> Self {
-        Self::new(Scope::Tensors { call, target }, Expression::default())
-    }
-
-    /// For one part of a simulation, which adds to the program of the others.
-    pub fn of_simulation(program: Program, dtype: DType, arguments: Arguments<'c>) -> Self {
-        Self::new(Scope::Simulation { dtype, arguments }, Expression::from(program))
-    }
-
-    pub fn into_program(self) -> Program {
-        self.expression.program
-    }
-
-    pub fn finish_with(mut self, root: &'a Expr<'a>, context: Option<DType>) -> Result<Expression<'a>> {
-        self.lower(root, context)?;
-        let shaped = !self.expression.program.inputs.is_empty();
-        ensure!(
-            shaped,
-            Argument,
-            "the expression has only scalars, but needs a tensor or a draw for its shape"
-        );
-        Ok(self.expression)
-    }
-
-    fn typing(&mut self, expr: &'a Expr<'a>) -> Result<Typing> {
-        if let Some(&known) = self.typings.get(&Arc::as_ptr(&expr.term)) {
-            return Ok(known);
-        }
-        ensure!(self.typings.len() < MAX_TERMS, Unsupported, "{}", too_many(MAX_NODES, "ops"));
-        let typing = match (&*expr.term, &self.scope) {
-            (Term::Operand(operand), _) => match &operand.0 {
-                Source::View(view) => Typing::Fixed(view.dtype()),
-                Source::Scalar(value) => Typing::Loose(value.default_dtype()),
-            },
-            (&Term::Random(_, dtype, _) | &Term::Cast(dtype, _), _)
-            | (Term::Argument(_), &Scope::Simulation { dtype, .. }) => Typing::Fixed(dtype),
-            (Term::Target, Scope::Tensors { target: Some(target), .. }) => Typing::Fixed(target.dtype()),
-            (Term::Unary(op, _), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
-            (Term::Unary(op, x), _) => match self.typing(x)? {
-                Typing::Loose(_) if op.needs_floats() => Typing::Loose(DType::F32),
-                typing => typing,
-            },
-            (Term::Binary(op, _), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
-            (Term::Binary(_, [a, b]) | Term::Select([_, a, b]), _) => self.typing(a)?.with(self.typing(b)?),
-            (Term::Target, _) => {
-                return Err(error!(Argument, "only an elementwise run into an output has a target"));
-            }
-            (Term::Argument(_), _) => return Err(stray_argument()),
-            (Term::TooLong, _) => return Err(error!(Unsupported, "{}", too_many(MAX_NODES, "ops"))),
+impl<'s> Lowering<'s> {
+    pub fn new(
+        survey: &'s Survey<'s>,
+        stored: &'s HashMap<Typed, Region>,
+        extents: &'s Extents,
+        most_inputs: usize,
+    ) -> Self {
+        let mut lowering = Self {
+            survey,
+            stored,
+            extents,
+            most_inputs,
+            simulation: None,
+            expression: Expression::default(),
+            per_row: 0,
+            nodes: vec![SmallVec::new(); survey.terms.len()],
+            numbers: HashMap::new(),
         };
-        self.typings.insert(Arc::as_ptr(&expr.term), typing);
-        Ok(typing)
+        lowering.expression.set_shape(&extents.shape);
+        lowering
     }
 
-    /// The node of `expr`, which if it is loose takes the dtype of its `context`.
-    pub fn lower(&mut self, expr: &'a Expr<'a>, context: Option<DType>) -> Result<NodeId> {
-        let dtype = self.typing(expr)?.or(context);
-        let key = (Arc::as_ptr(&expr.term), dtype as u8);
-        if let Some(&node) = self.nodes.get(&key) {
-            return Ok(node);
-        }
-        let node = self.push(&expr.term, dtype)?;
-        self.check_limits()?;
-        self.nodes.insert(key, node);
-        Ok(node)
-    }
-
-    fn check_limits(&self) -> Result<()> {
-        let Program { nodes, scalars, inputs, .. } = &self.expression.program;
-        for (count, limit, kind) in [
-            (inputs.len(), MAX_INPUTS, "tensors and draws"),
-            (scalars.len(), MAX_SCALARS, "scalars"),
-            (nodes.len(), MAX_NODES, "ops"),
-        ] {
-            ensure!(count <= limit, Unsupported, "{}", too_many(limit, kind));
-        }
-        Ok(())
-    }
-
-    /// Where nothing else decides, a simulation computes in its own dtype.
-    fn surroundings(&self, typing: Typing) -> Option<DType> {
-        match (typing, &self.scope) {
-            (Typing::Loose(DType::F32), &Scope::Simulation { dtype, .. }) => Some(dtype),
-            _ => None,
-        }
-    }
-
-    /// One of the operands of `op`. A comparison with a number sees both sides as they would be stored.
-    fn operand(&mut self, op: &Binary, both: &'a [Expr<'a>; 2], side: usize, dtype: DType) -> Result<NodeId> {
-        let own = &both[side];
-        if !op.compares() {
-            return self.lower(own, Some(dtype));
-        }
-        let node = if let Term::Operand(Operand(Source::Scalar(value))) = *own.term
-            && let Some(rounded) = op.comparand(value, side, dtype)
-        {
-            self.expression.scalar(rounded, dtype)?
-        } else {
-            let node = self.lower(own, Some(dtype))?;
-            let Node { step, dtype } = self.expression.program.nodes[usize::from(node)];
-            let is_rounded = dtype == dtype.compute() || matches!(step, Step::Input(_) | Step::Cast(_));
-            if is_rounded
-                || matches!(
-                    [self.typing(&both[0])?, self.typing(&both[1])?],
-                    [Typing::Fixed(_), Typing::Fixed(_)]
-                )
-            {
+    pub fn lower(&mut self, (id, dtype): Typed, frame: Frame) -> Result<NodeId, Obstacle> {
+        // Each with how full the program was when it was first asked for.
+        let mut pending: SmallVec<[_; 8]> = [(Wanted { id, dtype, frame }, 0)].into_iter().collect();
+        let mut costliest: Option<(usize, Typed)> = None;
+        while let Some(&(wanted, before)) = pending.last() {
+            let node = match self.known(wanted).map_or_else(|| self.push(wanted), Ok) {
+                Ok(node) => node,
+                Err(Pause::For(argument)) => {
+                    pending.push((argument, self.fullness().iter().sum()));
+                    continue;
+                }
+                Err(Pause::At(Obstacle::Invalid(error))) => {
+                    return Err(self.survey.blame(self.survey[wanted.id].op, error).into());
+                }
+                Err(Pause::At(obstacle)) => return Err(obstacle),
+            };
+            let fullness = self.fullness();
+            if fullness.iter().any(|&share| share > FULL) {
+                let inner = pending[1..].iter().rev().map(|(own, _)| (own.id, own.dtype));
+                let mut choices = costliest.map(|(_, typed)| typed).into_iter().chain(inner);
+                return Err(Obstacle::Crowded(choices.find(|&typed| self.is_computed(typed))));
+            }
+            self.nodes[wanted.id].push((wanted, node));
+            pending.pop();
+            if pending.is_empty() {
                 return Ok(node);
             }
-            self.expression.program.push(Step::Cast(node), dtype)
-        };
-        self.check_limits().map(|()| node)
+            let cost = fullness.iter().sum::<usize>() - before;
+            if costliest.is_none_or(|(most, _)| cost >= most) && self.is_computed((wanted.id, wanted.dtype)) {
+                costliest = Some((cost, (wanted.id, wanted.dtype)));
+            }
+        }
+        unreachable!("the first is the last to be done")
     }
 
-    fn agreeing(&self, name: &str, nodes: [NodeId; 2]) -> Result<[NodeId; 2]> {
-        let [a, b] = nodes.map(|node| self.expression.program.dtype_of(node));
-        ensure!(a == b, DType, "{name}: b is {b}, expected {a}; cast it to {a} first");
-        Ok(nodes)
+    /// The shares of [`FULL`] that the program has used of its inputs, words and nodes.
+    fn fullness(&self) -> [usize; 3] {
+        let program = &self.expression.program;
+        [
+            (program.inputs.len() * FULL).div_ceil(self.most_inputs),
+            (program.word_count() * FULL).div_ceil(MAX_WORDS),
+            (program.nodes.len() * FULL).div_ceil(MAX_NODES),
+        ]
     }
 
-    fn push(&mut self, term: &'a Term<'a>, dtype: DType) -> Result<NodeId> {
-        match (term, &self.scope) {
-            (&Term::Operand(Operand(Source::Scalar(value))), _) => self.expression.scalar(value, dtype),
-            (Term::Operand(Operand(Source::View(view))), Scope::Tensors { call, .. }) => {
-                self.expression.shared_input(call, "a tensor", &view.0)
-            }
-            (Term::Target, &Scope::Tensors { call, target: Some(target) }) => {
-                self.expression.shared_input(call, "out", target)
-            }
-            (Term::Random(random, _, indices), Scope::Tensors { .. }) => {
+    fn is_computed(&self, typed: Typed) -> bool {
+        !self.survey[typed.0].arguments.is_empty() && self.region(typed).is_none()
+    }
+
+    fn region(&self, typed: Typed) -> Option<&'s Region> {
+        let stored = if self.stored.is_empty() { None } else { self.stored.get(&typed) };
+        stored.or(self.survey[typed.0].region)
+    }
+
+    fn known(&self, wanted: Wanted) -> Option<NodeId> {
+        self.nodes[wanted.id].iter().find(|(own, _)| *own == wanted).map(|&(_, node)| node)
+    }
+
+    fn program(&mut self) -> &mut Program {
+        &mut self.expression.program
+    }
+
+    /// The node of a term that is in `frame`. If it is loose, it takes the dtype of its `context`.
+    fn node(&self, id: TermId, context: Option<DType>, frame: Frame) -> Pushed {
+        let wanted = Wanted { id, dtype: self.survey[id].typing.or(context), frame };
+        self.known(wanted).ok_or(Pause::For(wanted))
+    }
+
+    /// As [`node`](Self::node), for the argument of this number, which broadcasts to the term.
+    fn argument(&self, of: Wanted, number: usize, context: Option<DType>) -> Pushed {
+        let term = &self.survey[of.id];
+        let id = term.arguments[number];
+        self.node(id, context, of.frame.broadcast_from(&self.survey[id].shape, term.shape.len()))
+    }
+
+    /// Adds the term's own steps, but only once its arguments all have nodes.
+    fn push(&mut self, wanted: Wanted) -> Pushed {
+        let Wanted { id, dtype, frame } = wanted;
+        if let Some(region) = self.region((id, dtype)) {
+            return Ok(self.load(region, frame));
+        }
+        let survey = self.survey;
+        let (shape, arguments) = (&survey[id].shape, &survey[id].arguments);
+        let unstored = || Pause::At(Obstacle::Unstored((id, dtype)));
+        match *survey[id].op {
+            Op::Tensor(_) | Op::Target(_) => unreachable!("it has a region"),
+            Op::Number(value) => self.number(value, dtype),
+            Op::Random(ref random, _, ref indices) => {
                 let indices = indices.as_ref().map_err(Clone::clone)?;
-                self.expression
-                    .draw(random.draw(dtype, indices).map_err(|error| error.in_op(random.name()))?, indices)
+                self.place(frame, indices.strides());
+                Ok(self.program().push_draw(random.draw(dtype, indices)?))
             }
-            (&Term::Argument(argument), Scope::Simulation { arguments, .. }) => {
-                let input = arguments(argument).ok_or_else(stray_argument)?;
-                Ok(self.expression.program.push(Step::Input(input as u8), dtype))
+            Op::Positions(_) => Ok(self.count(frame.along(0), dtype)),
+            Op::Argument(argument) => {
+                let input =
+                    self.simulation.and_then(|(_, input)| input(argument)).ok_or_else(stray_argument)?;
+                Ok(self.program().push(Step::Input(input as u8), dtype))
             }
-            (Term::Unary(op, x), _) => {
-                let x = self.lower(x, Some(dtype))?;
-                op.push(&mut self.expression, x).map_err(|error| error.in_op(op.name()))
+            Op::Unary(op) => {
+                let context = if op.gives_bool() {
+                    self.surroundings(survey[arguments[0]].typing)
+                } else {
+                    Some(dtype)
+                };
+                let x = self.argument(wanted, 0, context)?;
+                Ok(op.push(&mut self.expression, x)?)
             }
-            (Term::Binary(op, both @ [a, b]), _) => {
-                let operands = self.typing(a)?.with(self.typing(b)?);
-                let dtype = if op.gives_bool() { operands.or(self.surroundings(operands)) } else { dtype };
-                let nodes = [self.operand(op, both, 0, dtype)?, self.operand(op, both, 1, dtype)?];
-                let [a, b] = self.agreeing(op.name(), nodes)?;
-                op.push(&mut self.expression, a, b).map_err(|error| error.in_op(op.name()))
+            Op::Binary(ref op) => self.binary(op, wanted),
+            Op::Select => {
+                let condition = self.argument(wanted, 0, None)?;
+                check_condition(survey[arguments[0]].typing.or(None))?;
+                let [a, b] = [self.argument(wanted, 1, Some(dtype))?, self.argument(wanted, 2, Some(dtype))?];
+                self.check_agreement(&arguments[1..], dtype)?;
+                Ok(self.program().push(Step::Select(condition, a, b), dtype))
             }
-            (Term::Select([condition, a, b]), _) => {
-                let condition = self.lower(condition, None)?;
-                let found = self.expression.program.dtype_of(condition);
-                ensure!(
-                    found == DType::Bool,
-                    DType,
-                    "where: condition is {found}, expected bool; cast it to bool first"
-                );
-                let nodes = [self.lower(a, Some(dtype))?, self.lower(b, Some(dtype))?];
-                let [a, b] = self.agreeing("where", nodes)?;
-                Ok(self.expression.program.push(Step::Select(condition, a, b), dtype))
-            }
-            (Term::Cast(_, x), _) => {
-                let typing = self.typing(x)?;
+            Op::Cast(_) => {
+                let typing = survey[arguments[0]].typing;
                 // Floats take the target's precision, but integers must still divide as integers.
                 let context = match typing {
                     Typing::Loose(DType::F32) if dtype.is_float() => Some(dtype),
                     _ => self.surroundings(typing),
                 };
-                let x = self.lower(x, context)?;
-                let exact = dtype == dtype.compute() && dtype == self.expression.program.dtype_of(x);
-                Ok(if exact { x } else { self.expression.program.push(Step::Cast(x), dtype) })
+                let x = self.argument(wanted, 0, context)?;
+                let exact = dtype == dtype.compute() && dtype == self.program().dtype_of(x).compute();
+                Ok(if exact { x } else { self.program().push(Step::Cast(x), dtype) })
             }
-            _ => Err(error!(
-                Argument,
-                "a simulation takes only numbers and what it is given, not tensors or fills"
-            )),
+            Op::Reduce(ref op) => {
+                let x = &survey[arguments[0]].shape;
+                let length = *x
+                    .last()
+                    .filter(|_| op.checked(x).is_ok_and(|own| own.is_of_rows(x.len())))
+                    .ok_or_else(unstored)?;
+                let row = self.extents.row_across(frame, length).ok_or_else(unstored)?;
+                let x = self.node(arguments[0], None, rows_in(frame, x, row))?;
+                Ok(op.push(self.program(), x, length, dtype))
+            }
+            Op::Softmax(ref op) => self.softmax(op, wanted),
+            Op::Norm { numbers, weighted } => {
+                self.check_is_row(wanted, shape.len() - 1)?;
+                let mut nodes = [None; 3];
+                for number in 0..arguments.len() {
+                    nodes[number + usize::from(number > 0 && !weighted)] =
+                        Some(self.argument(wanted, number, None)?);
+                }
+                let [x, affine @ ..] = nodes;
+                Ok(numbers.checked(dtype, shape)?.push(self.program(), x.expect("it has an x"), affine))
+            }
+            Op::Take { axis, along } => self.take(wanted, axis_of(&survey[arguments[0]].shape, axis)?, along),
+            Op::Interp => {
+                check_floats("x", dtype)?;
+                let regions = [self.table_of(arguments[1])?, self.table_of(arguments[2])?];
+                let x = self.argument(wanted, 0, Some(dtype))?;
+                let tables = regions.map(|region| self.table(region, Frame::default(), 0));
+                Ok(push_interpolated(self.program(), x, tables, regions[0].shape()[0]))
+            }
+            Op::Unsqueeze(axis) => {
+                let x = &survey[arguments[0]].shape;
+                let added = new_axis(x, axis)?;
+                self.node(
+                    arguments[0],
+                    Some(dtype),
+                    Frame::of(x, |own| frame.along(own + usize::from(own >= added))),
+                )
+            }
+            Op::Squeeze(axis) => {
+                let x = &survey[arguments[0]].shape;
+                let gone = axis_of(x, axis)?;
+                self.node(
+                    arguments[0],
+                    Some(dtype),
+                    Frame::of(x, |own| frame.along(own - usize::from(own > gone))),
+                )
+            }
         }
+    }
+
+    /// Says how the next input lies.
+    fn place(&mut self, frame: Frame, strides: &[isize]) {
+        let Extents { shape, row } = self.extents;
+        let is_per_row = row.is_some_and(|row| shape[row] > 1 && !frame.runs_along(row));
+        self.per_row |= u32::from(is_per_row) << self.expression.spacings.len();
+        self.expression.spacings.push(frame.spacing(strides, shape.len()));
+    }
+
+    /// The input that has these elements already, or else places the next.
+    fn find_or_place(
+        &mut self,
+        region: &Region,
+        frame: Frame,
+        is_like: impl Fn(Source) -> bool,
+    ) -> Option<u8> {
+        let Expression { program, spacings, .. } = &self.expression;
+        let spacing = frame.spacing(region.layout.strides(), self.extents.shape.len());
+        let known = (0..spacings.len()).find(|&input| {
+            program.inputs[input] == region.origin
+                && spacings[input] == spacing
+                && is_like(program.source(input))
+        });
+        if known.is_none() {
+            self.place(frame, region.layout.strides());
+        }
+        known.map(|input| input as u8)
+    }
+
+    fn load(&mut self, region: &Region, frame: Frame) -> NodeId {
+        match self.find_or_place(region, frame, |source| matches!(source, Source::Stored)) {
+            Some(input) => self.program().push(Step::Input(input), region.dtype()),
+            None => self.program().push_input(region.origin),
+        }
+    }
+
+    /// The positions along an axis of the pass.
+    fn count(&mut self, along: Option<usize>, dtype: DType) -> NodeId {
+        self.place(Frame::of(&[0], |_| along), &[1]);
+        self.program().push_count(dtype)
+    }
+
+    /// The input through which `axis` of a region is indexed. Its other axes are in `frame`.
+    fn table(&mut self, region: &Region, frame: Frame, axis: usize) -> u8 {
+        let own = (region.shape()[axis], region.layout.strides()[axis]);
+        let is_like = |source| matches!(source, Source::Table { extent, stride } if (extent, stride) == own);
+        let known = self.find_or_place(region, frame, is_like);
+        known.unwrap_or_else(|| self.program().push_table(region.origin, own.0, own.1))
+    }
+
+    fn table_of(&self, id: TermId) -> Result<&'s Region, Pause> {
+        let typed = (id, self.survey[id].typing.or(None));
+        self.region(typed).ok_or(Pause::At(Obstacle::Unstored(typed)))
+    }
+
+    fn number(&mut self, value: Scalar, dtype: DType) -> Pushed {
+        if !self.survey.shares_numbers {
+            return Ok(self.expression.scalar(value, dtype)?);
+        }
+        let key = (value.to_f64().to_bits(), value.bits(dtype)?, dtype);
+        let node =
+            self.numbers.get(&key).map_or_else(|| self.expression.scalar(value, dtype), |&node| Ok(node))?;
+        self.numbers.insert(key, node);
+        Ok(node)
+    }
+
+    /// Where nothing else decides, a simulation computes in its own dtype.
+    fn surroundings(&self, typing: Typing) -> Option<DType> {
+        self.simulation.filter(|_| matches!(typing, Typing::Loose(DType::F32))).map(|(dtype, _)| dtype)
+    }
+
+    fn check_agreement(&self, both: &[TermId], context: DType) -> crate::Result<()> {
+        let [a, b] = [both[0], both[1]].map(|id| self.survey[id].typing.or(Some(context)));
+        ensure!(a == b, DType, "b is {b}, expected {a}; cast it to {a} first");
+        Ok(())
+    }
+
+    /// A comparison with a number sees both sides as they would be stored.
+    fn binary(&mut self, op: &Binary, wanted: Wanted) -> Pushed {
+        let survey = self.survey;
+        let both = &survey[wanted.id].arguments;
+        let typings = [survey[both[0]].typing, survey[both[1]].typing];
+        let operands = typings[0].with(typings[1]);
+        let dtype = if op.gives_bool() { operands.or(self.surroundings(operands)) } else { wanted.dtype };
+        let side = |side: usize| {
+            if let Op::Number(value) = *survey[both[side]].op
+                && let Some(rounded) = op.comparand(value, side, dtype)
+            {
+                return Ok(Err(rounded));
+            }
+            self.argument(wanted, side, Some(dtype)).map(Ok)
+        };
+        let sides = [side(0)?, side(1)?];
+        self.check_agreement(both, dtype)?;
+        let rounds = op.compares()
+            && dtype != dtype.compute()
+            && !matches!(typings, [Typing::Fixed(_), Typing::Fixed(_)]);
+        let mut operand = |side| match side {
+            Err(rounded) => self.number(rounded, dtype),
+            Ok(node) if rounds && self.program().nodes[usize::from(node)].exact_dtype() != dtype => {
+                Ok(self.program().push(Step::Cast(node), dtype))
+            }
+            Ok(node) => Ok(node),
+        };
+        let [a, b] = [operand(sides[0])?, operand(sides[1])?];
+        Ok(op.push(&mut self.expression, a, b)?)
+    }
+
+    /// A term that is normalised along another axis than the pass's rows needs a pass of its own.
+    fn check_is_row(&self, Wanted { id, dtype, frame }: Wanted, axis: usize) -> Result<(), Pause> {
+        let fits = match self.survey[id].shape[axis] {
+            1 => self.extents.row_across(frame, 1).is_some(),
+            _ => frame.along(axis) == self.extents.row,
+        };
+        if fits { Ok(()) } else { Err(Pause::At(Obstacle::Unstored((id, dtype)))) }
+    }
+
+    fn softmax(&mut self, op: &Softmax<'_>, wanted: Wanted) -> Pushed {
+        let term = &self.survey[wanted.id];
+        let (logits, axis) = op.checked(self.survey.described(term.arguments[0]), None)?;
+        self.check_is_row(wanted, axis)?;
+        let x = self.argument(wanted, 0, None)?;
+        let mask = (term.arguments.len() > 1).then(|| self.argument(wanted, 1, None)).transpose()?;
+        let counts = logits.causal.map(|causal| {
+            [axis - 1, axis].map(|axis| {
+                self.count(wanted.frame.along(axis), causal.count_dtype(term.shape[term.shape.len() - 1]))
+            })
+        });
+        Ok(logits.push(self.program(), x, mask, counts))
+    }
+
+    fn take(&mut self, Wanted { id, frame, .. }: Wanted, axis: usize, along: bool) -> Pushed {
+        let survey = self.survey;
+        let [table, indices] = [0, 1].map(|number| survey[id].arguments[number]);
+        let (x, index_shape) = (&survey[table].shape, &survey[indices].shape);
+        let index_axes = if along { 1 } else { index_shape.len() };
+        let after_indices = if along { x.len() } else { axis + index_axes };
+        let index = self.node(indices, None, frame.broadcast_from(index_shape, after_indices))?;
+        let region = self.table_of(table);
+        // One element of each row that is being computed need not be stored to be picked.
+        if region.is_err()
+            && along
+            && axis + 1 == x.len()
+            && index_shape[axis] == 1
+            && let Some(row) = self.extents.row_across(frame, x[axis])
+        {
+            let values = self.node(table, None, rows_in(frame, x, row))?;
+            let index = push_index(self.program(), index, x[axis]);
+            self.place(Frame::of(&x[axis..], |_| Some(row)), &[1]);
+            return Ok(push_picked(self.program(), values, index, x[axis]));
+        }
+        let others = Frame::of(x, |own| match own.cmp(&axis) {
+            std::cmp::Ordering::Less => frame.along(own),
+            std::cmp::Ordering::Equal => None,
+            std::cmp::Ordering::Greater => frame.along(own + index_axes - 1),
+        });
+        let region = region?;
+        let (input, index) = (self.table(region, others, axis), push_index(self.program(), index, x[axis]));
+        Ok(self.program().push(Step::Take(input, index), region.dtype()))
     }
 }
 
-fn too_many(limit: usize, kind: &str) -> String {
-    format!("the expression is past the limit of {limit} {kind}; split it")
+const FULL: usize = 1 << 16;
+
+/// The frame of `x`, whose last axis is the pass's `row`, from that of a value for each of its rows.
+fn rows_in(frame: Frame, x: &[usize], row: usize) -> Frame {
+    Frame::of(x, |axis| if axis + 1 == x.len() { Some(row) } else { frame.along(axis) })
 }
 
-fn stray_argument() -> crate::Error {
-    error!(Argument, "a state or a draw is used outside the function of the simulation that was given it")
+fn check_condition(found: DType) -> crate::Result<()> {
+    ensure!(found == DType::Bool, DType, "condition is {found}, expected bool; cast it to bool first");
+    Ok(())
 }

@@ -156,12 +156,7 @@ impl Binary {
     }
 
     /// Adds it to an expression, as a function of two nodes of one dtype.
-    pub(in crate::ops) fn push(
-        &self,
-        expression: &mut Expression<'_>,
-        a: NodeId,
-        b: NodeId,
-    ) -> Result<NodeId> {
+    pub(in crate::ops) fn push(&self, expression: &mut Expression, a: NodeId, b: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(a);
         match self.recipe {
             Recipe::Gated(_) => self.domain().check(dtype, "gate is", "it")?,

@@ -50,7 +50,7 @@ impl Cast {
         if x.dtype().compute() != out.dtype().compute() {
             expression.program.push(Step::Cast(value), self.dtype);
         }
-        expression.store(call, &out)
+        expression.store(call.backend(), &out)
     }
 }
 
@@ -97,8 +97,8 @@ impl Fill {
     }
 }
 
-pub(in crate::ops) fn fill(call: &mut Call<'_>, value: Scalar, dtype: DType, shape: &[usize]) -> Result<()> {
+fn fill(call: &mut Call<'_>, value: Scalar, dtype: DType, shape: &[usize]) -> Result<()> {
     let mut expression = Expression::default();
     expression.scalar(value, dtype)?;
-    call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call, out))
+    call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call.backend(), out))
 }

@@ -3,16 +3,24 @@
 use arrayvec::ArrayVec;
 
 use super::{Operand, Source};
+use crate::backend::Backend;
 use crate::error::{Result, ensure};
-use crate::ops::{Call, check_floats};
-use crate::plan::{Draw, Lines, MAX_INPUTS, MapPlan, NodeId, OUT, Origin, Program, Step, X};
+use crate::layout::broadcasts;
+use crate::ops::Call;
+use crate::plan::{
+    self, Lines, MAX_INPUTS, MapPlan, NodeId, OUT, Origin, Program, SPARE_INPUTS, Step, Strides, X,
+};
 use crate::view::Region;
 use crate::{DType, Layout, MAX_RANK, Moments, Scalar};
 
+/// A stride along each of the last axes, which is 0 where the operand broadcasts.
+pub type Spacing = [isize; MAX_RANK];
+
 #[derive(Default)]
-pub struct Expression<'a> {
+pub struct Expression {
     pub program: Program,
-    layouts: ArrayVec<&'a Layout, { MAX_INPUTS + 1 }>,
+    /// Of each input.
+    pub spacings: ArrayVec<Spacing, { MAX_INPUTS + SPARE_INPUTS }>,
     /// What the inputs so far broadcast to is the last `rank` of these.
     extents: [usize; MAX_RANK],
     rank: usize,
@@ -20,40 +28,17 @@ pub struct Expression<'a> {
     overflowed: Vec<(NodeId, Scalar)>,
 }
 
-impl From<Program> for Expression<'_> {
-    fn from(program: Program) -> Self {
-        Self { program, ..Self::default() }
-    }
-}
-
-impl<'a> Expression<'a> {
+impl Expression {
     #[inline(always)]
-    pub(in crate::ops) fn input(&mut self, call: &Call<'_>, name: &str, input: &'a Region) -> Result<NodeId> {
+    pub(in crate::ops) fn input(&mut self, call: &Call<'_>, name: &str, input: &Region) -> Result<NodeId> {
         call.input(name, input)?;
         self.broadcast_with(name, &input.layout)?;
         Ok(self.program.push_input(input.origin))
     }
 
-    /// As [`input`](Self::input), except that the same elements are loaded only once.
-    pub(in crate::ops) fn shared_input(
-        &mut self,
-        call: &Call<'_>,
-        name: &str,
-        input: &'a Region,
-    ) -> Result<NodeId> {
-        call.input(name, input)?;
-        let mut known = self.program.inputs.iter().zip(&self.layouts).enumerate();
-        match known.find(|&(number, own)| {
-            own == (&input.origin, &&input.layout) && self.program.draw(number).is_none()
-        }) {
-            Some((number, _)) => Ok(self.program.push(Step::Input(number as u8), input.dtype())),
-            None => self.input(call, name, input),
-        }
-    }
-
-    pub fn draw(&mut self, draw: Draw, indices: &'a Layout) -> Result<NodeId> {
-        self.broadcast_with("a draw", indices)?;
-        Ok(self.program.push_draw(draw))
+    pub fn set_shape(&mut self, shape: &[usize]) {
+        self.rank = shape.len();
+        self.extents[MAX_RANK - self.rank..].copy_from_slice(shape);
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -61,48 +46,45 @@ impl<'a> Expression<'a> {
     }
 
     #[inline(always)]
-    fn broadcast_with(&mut self, name: &str, layout: &'a Layout) -> Result<()> {
-        let mut pairs = self.shape().iter().rev().zip(layout.shape().iter().rev());
-        ensure!(
-            pairs.all(|(&known, &own)| known == own || known == 1 || own == 1),
-            Argument,
-            "{name} has shape {:?}, which does not broadcast with {:?}",
-            layout.shape(),
-            self.shape()
-        );
-        for (from_end, (extent, &own)) in
-            self.extents.iter_mut().rev().zip(layout.shape().iter().rev()).enumerate()
-        {
-            if from_end >= self.rank || *extent == 1 {
-                *extent = own;
+    fn broadcast_with(&mut self, name: &str, layout: &Layout) -> Result<()> {
+        broadcasts(name, layout.shape(), self.shape())?;
+        self.spacings.push([0; MAX_RANK]);
+        let spacing = self.spacings.last_mut().expect("it has just been pushed");
+        let axes = (0..MAX_RANK).rev().zip(layout.shape().iter().zip(layout.strides()).rev());
+        for (axis, (&extent, &stride)) in axes {
+            if axis < MAX_RANK - self.rank || self.extents[axis] == 1 {
+                self.extents[axis] = extent;
             }
+            spacing[axis] = if extent == 1 { 0 } else { stride };
         }
         self.rank = self.rank.max(layout.rank());
-        self.layouts.push(layout);
         Ok(())
     }
 
-    /// Puts first the input with the most elements of its own, so that a pass with no output follows its memory.
+    /// Puts first the input with the most elements of its own, so that a pass can follow its memory. Returns where it
+    /// was.
     #[inline]
-    pub fn lead_with_largest(&mut self) {
-        if self.layouts.len() < 2 {
-            return;
+    pub fn lead_with_largest(&mut self) -> usize {
+        if self.spacings.len() < 2 {
+            return 0;
         }
         let size = |&input: &usize| {
-            let axes = self.layouts[input].shape().iter().zip(self.layouts[input].strides());
+            let axes = self.shape().iter().rev().zip(self.spacings[input].iter().rev());
             let own: usize = axes.map(|(&extent, &stride)| if stride == 0 { 1 } else { extent }).product();
-            (own, self.program.draw(input).is_none())
+            (own, matches!(self.program.source(input), plan::Source::Stored))
         };
-        if let Some(largest @ 1..) = (0..self.layouts.len()).rev().max_by_key(size) {
-            self.layouts.swap(0, largest);
+        let largest = (0..self.spacings.len()).rev().max_by_key(size).unwrap_or(0);
+        if largest > 0 {
+            self.spacings.swap(0, largest);
             self.program.lead_with(largest);
         }
+        largest
     }
 
     /// An input's stride along an axis of a shape of `rank` axes. Inputs are operands from [`X`] on.
     #[inline(always)]
     pub fn stride(&self, operand: usize, rank: usize, axis: usize) -> isize {
-        self.layouts.get(operand - X).map_or(0, |layout| layout.broadcast_stride(rank, axis))
+        self.spacings[operand - X][MAX_RANK - rank + axis]
     }
 
     pub fn scalar(&mut self, value: Scalar, dtype: DType) -> Result<NodeId> {
@@ -136,7 +118,7 @@ impl<'a> Expression<'a> {
         &mut self,
         call: &Call<'_>,
         name: &str,
-        operand: &'a Operand<'_>,
+        operand: &Operand<'_>,
         dtype: DType,
     ) -> Result<NodeId> {
         match &operand.0 {
@@ -155,33 +137,40 @@ impl<'a> Expression<'a> {
 
     /// Stores the last node in the call's output.
     pub(in crate::ops) fn run(&self, call: &mut Call<'_>, dtype: DType) -> Result<()> {
-        call.output(dtype, self.shape())?.map_or(Ok(()), |out| self.store(call, out))
+        call.output(dtype, self.shape())?.map_or(Ok(()), |out| self.store(call.backend(), out))
     }
 
-    /// Stores the last node in `out`: the call's output, or its bits under another dtype.
-    pub(super) fn store(&self, call: &Call<'_>, out: &Region) -> Result<()> {
+    /// Stores the last node in `out`, which is an output of the call, its bits under another dtype, or a temporary.
+    pub(in crate::ops) fn store(&self, backend: &dyn Backend, out: &Region) -> Result<()> {
         let mut plan = MapPlan { out: out.origin, program: &self.program, lines: Lines::default() };
-        plan.lines.lay_elementwise(out.shape(), |operand, axis| match operand {
+        let of = |operand, axis: usize| match operand {
             OUT => out.layout.strides()[axis],
             _ => self.stride(operand, out.layout.rank(), axis),
-        });
+        };
+        plan.lines.lay_elementwise(out.shape(), Strides { operands: X + self.spacings.len(), of });
         // SAFETY: see `Call`.
-        unsafe { call.backend().map(&plan) }
+        unsafe { backend.map(&plan) }
     }
 
-    pub(in crate::ops) fn moments(mut self, call: &Call<'_>) -> Result<Moments> {
-        let dtype = self.program.dtype();
-        check_floats("x", dtype)?;
-        if Layout::contiguous(self.shape())?.is_empty() {
+    /// As [`store`](Self::store), of one value.
+    pub(in crate::ops) fn fill(backend: &dyn Backend, value: Scalar, out: &Region) -> Result<()> {
+        let mut expression = Self::default();
+        expression.scalar(value, out.dtype())?;
+        expression.store(backend, out)
+    }
+
+    /// Of the last node, which is a float.
+    pub(in crate::ops) fn moments(&mut self, backend: &dyn Backend) -> Result<Moments> {
+        if self.shape().contains(&0) {
             return Ok(Moments::default());
         }
         self.lead_with_largest();
-        let out = Origin { address: std::ptr::null_mut(), dtype: dtype.compute() };
+        let out = Origin::nowhere(self.program.dtype().compute());
         let mut plan = MapPlan { out, program: &self.program, lines: Lines::default() };
-        plan.lines
-            .lay_elementwise(self.shape(), |operand, axis| self.stride(operand.max(X), self.rank, axis));
+        let of = |operand: usize, axis| self.stride(operand.max(X), self.rank, axis);
+        plan.lines.lay_elementwise(self.shape(), Strides { operands: X + self.spacings.len(), of });
         // SAFETY: see `Call`.
-        unsafe { call.backend().moments(&plan) }
+        unsafe { backend.moments(&plan) }
     }
 }
 

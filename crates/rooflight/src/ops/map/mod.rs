@@ -15,8 +15,7 @@ pub use select::{Clip, Where};
 pub use table::Domain;
 pub use unary::Unary;
 
-pub(super) use copy::fill;
-pub(super) use expression::Expression;
+pub(super) use expression::{Expression, Spacing};
 
 use crate::{Element, Scalar, Tensor, View, ViewMut};
 

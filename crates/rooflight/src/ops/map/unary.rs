@@ -30,7 +30,7 @@ pub struct Unary {
 }
 
 /// Adds the steps of a function of a node.
-type Composition = fn(&mut Expression<'_>, NodeId) -> Result<NodeId>;
+type Composition = fn(&mut Expression, NodeId) -> Result<NodeId>;
 
 #[derive(Clone, Copy, Debug)]
 enum Recipe {
@@ -61,7 +61,7 @@ impl Unary {
     }
 
     /// Adds it to an expression, as a function of the node `x`.
-    pub(in crate::ops) fn push(&self, expression: &mut Expression<'_>, x: NodeId) -> Result<NodeId> {
+    pub(in crate::ops) fn push(&self, expression: &mut Expression, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);
         self.domain().check(dtype, "x is", "it")?;
         match self.recipe {
@@ -80,7 +80,7 @@ impl Unary {
     }
 }
 
-fn is_zero(expression: &mut Expression<'_>, x: NodeId) -> Result<NodeId> {
+fn is_zero(expression: &mut Expression, x: NodeId) -> Result<NodeId> {
     let zero = expression.scalar(false.into(), expression.program.dtype_of(x))?;
     Ok(expression.program.push(Step::Compare(CompareOp::Equal, x, zero), DType::Bool))
 }

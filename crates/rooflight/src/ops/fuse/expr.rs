@@ -1,0 +1,212 @@
+//! An expression, and the ways to run one or several.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+
+use super::schedule::Schedule;
+use super::survey::{Scope, Survey, within_limit};
+use super::term::{Argument, Op, Term, Typing};
+use crate::error::{Result, ensure};
+use crate::ops::call::{ASKED, Call, Outputs};
+use crate::ops::map::{Operand, Source};
+use crate::ops::random::Random;
+use crate::plan::MAX_OUTPUTS;
+use crate::view::Region;
+use crate::{DType, Device, Layout, Moments, Tensor, View, ViewMut};
+
+const NAME: &str = "fuse";
+
+/// Ops over tensors, scalars and random draws that run together, with no temporaries where that can be.
+///
+/// Elementwise ops, lookups, and reductions, softmax and norms over the last axis all run as one pass. Whatever else
+/// it has, such as a sum over another axis that a later step reads, takes a pass of its own. [`Fused`] gives several
+/// results.
+///
+/// Each op computes what it does by itself, except that f16 and bf16 are not rounded in between. Building one never
+/// fails: its errors come when it runs. A clone is cheap, and is computed once, as are equal ops on the same values.
+/// A scalar is an argument of the kernel, so a new value compiles nothing. It takes the dtype of what it meets, and
+/// among scalars alone is f32, i64 or bool. A comparison with a scalar rounds both sides to their dtype.
+///
+/// It may have 1,024 ops, among which equal scalars count once, and 16 tensors or draws.
+///
+/// ```
+/// # use rooflight::{Device, Expr, Reduce, Tensor};
+/// # let device = Device::best();
+/// let mut x = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+/// let centre = Tensor::from_slice(&device, &[1.0f32, 0.0], &[2])?;
+/// let gap = Expr::from(&x) - &centre;
+/// let distances = (&gap * &gap).reduce(Reduce::sum().axis(-1)).run(&device)?;
+/// assert_eq!(distances.to_vec::<f32>()?, [4.0, 20.0]);
+///
+/// (0.5 * Expr::target() + &centre).run_into(&device, &mut x)?;
+/// assert_eq!(x.to_vec::<f32>()?, [1.5, 1.0, 2.5, 2.0]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Expr<'a>(Arc<Term>, PhantomData<View<'a>>);
+
+impl<'a> Expr<'a> {
+    pub(super) fn of(op: Op, arguments: impl IntoIterator<Item = Self>) -> Self {
+        Self(Arc::new(Term::new(op, arguments.into_iter().map(|argument| argument.0).collect())), PhantomData)
+    }
+
+    pub(super) fn term(&self) -> &Arc<Term> {
+        &self.0
+    }
+
+    pub(in crate::ops) fn argument(argument: Argument) -> Self {
+        Self::of(Op::Argument(argument), [])
+    }
+
+    /// An input of an op that is written as an expression.
+    pub(in crate::ops) fn named(call: &Call<'_>, name: &str, input: &'a Region) -> Result<Self> {
+        call.input(name, input).map(|()| Self::of(Op::Tensor(*input), []))
+    }
+
+    /// The numbers that `random` would fill a tensor of this dtype and shape with.
+    pub fn random(random: Random, dtype: DType, shape: &[usize]) -> Self {
+        Self::of(Op::Random(random, dtype, Layout::contiguous(shape)), [])
+    }
+
+    /// The i64 numbers from 0 to before `count`, along one axis. They take no memory.
+    pub fn arange(count: usize) -> Self {
+        Self::of(Op::Positions(count), [])
+    }
+
+    /// What the output of [`run_into`](Self::run_into) holds beforehand, for an expression that works in place.
+    pub fn target() -> Self {
+        Self::target_at(0)
+    }
+
+    /// As [`target`](Self::target), for this one of the outputs of [`Fused::run_into`].
+    pub fn target_at(number: usize) -> Self {
+        Self::of(Op::Target(number), [])
+    }
+
+    /// Its dtype, unless scalars alone decide it, it reads a target, or it is invalid.
+    pub fn dtype(&self) -> Option<DType> {
+        if let Some(Typing::Fixed(dtype)) = self.0.typing { Some(dtype) } else { None }
+    }
+
+    /// Runs it into a new row-major tensor.
+    pub fn run(&self, device: &Device) -> Result<Tensor> {
+        Call::allocating(NAME, device, |call| apply(call, &[&self.0], false))
+    }
+
+    /// Checks it, and gives the dtype and layout of what [`run`](Self::run) would return, for callers that allocate
+    /// it themselves.
+    pub fn result_of(&self, device: &Device) -> Result<(DType, Layout)> {
+        Call::describing(NAME, device, |call| apply(call, &[&self.0], false))
+    }
+
+    /// Runs it into `out`, which must have the result's shape. An error leaves `out` untouched.
+    pub fn run_into<'out>(&self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
+        Call::writing(NAME, device, &out.into(), |call| apply(call, &[&self.0], false))
+    }
+
+    /// The moments of all its values, which must be floats, with none of them stored. It waits for the device.
+    pub fn moments(&self, device: &Device) -> Result<Moments> {
+        Call::querying("moments", device, |call| {
+            Schedule::new(call, &Survey::of(&[&self.0], Scope::Tensors(call), false)?)?.moments()
+        })
+    }
+
+    /// Computes it as the op that was called, whose name its errors already have.
+    pub(in crate::ops) fn apply_as_op(&self, call: &mut Call<'_>) -> Result<()> {
+        apply(call, &[&self.0], true)
+    }
+}
+
+fn apply(call: &mut Call<'_>, roots: &[&Arc<Term>], is_op: bool) -> Result<()> {
+    let survey = Survey::of(roots, Scope::Tensors(call), is_op)?;
+    Schedule::new(call, &survey)?.store(call)
+}
+
+impl std::fmt::Debug for Expr<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // Written out as a tree, its shared parts could take for ever.
+        f.debug_struct("Expr").field("op", &self.0.op.name()).finish_non_exhaustive()
+    }
+}
+
+/// From a tensor, a view or a scalar.
+impl<'a, T: Into<Operand<'a>>> From<T> for Expr<'a> {
+    fn from(operand: T) -> Self {
+        match operand.into().0 {
+            Source::View(view) => Self::of(Op::Tensor(view.0), []),
+            Source::Scalar(value) => Self::of(Op::Number(value), []),
+        }
+    }
+}
+
+impl<'a> From<&Expr<'a>> for Expr<'a> {
+    fn from(expr: &Self) -> Self {
+        expr.clone()
+    }
+}
+
+/// Up to 8 [`Expr`]s that run together, and share what they have in common.
+///
+/// They take one pass if each has a value for every element of some rows, one for every row, or is a sum or a mean over
+/// all the rows.
+///
+/// ```
+/// # use rooflight::{Device, Expr, Fused, Reduce, Tensor};
+/// # let device = Device::best();
+/// let x = Tensor::from_slice(&device, &[1.0f32, 3.0, 2.0, 2.0], &[2, 2])?;
+/// let totals = Expr::from(&x).reduce(Reduce::sum().axis(-1).keepdims(true));
+/// let shares = Expr::from(&x) / &totals;
+/// let popularity = shares.reduce(Reduce::sum().axis(0));
+/// let results = Fused::new([shares, totals, popularity]).run(&device)?;
+/// assert_eq!(results[0].to_vec::<f32>()?, [0.25, 0.75, 0.5, 0.5]);
+/// assert_eq!(results[2].to_vec::<f32>()?, [0.75, 1.25]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Fused<'a>(Vec<Expr<'a>>);
+
+impl<'a> Fused<'a> {
+    /// With these results, in order.
+    pub fn new(results: impl IntoIterator<Item: Into<Expr<'a>>>) -> Self {
+        Self(results.into_iter().map(Into::into).collect())
+    }
+
+    /// Runs it into new row-major tensors.
+    pub fn run(&self, device: &Device) -> Result<Vec<Tensor>> {
+        let mut tensors: Vec<_> = self.0.iter().map(|_| None).collect();
+        Call::run(NAME, device, Outputs::Allocated(&mut tensors), |call| self.apply(call))?;
+        Ok(tensors.into_iter().map(|tensor| tensor.expect(ASKED)).collect())
+    }
+
+    /// As [`Expr::result_of`], for each.
+    pub fn results_of(&self, device: &Device) -> Result<Vec<(DType, Layout)>> {
+        let mut results = vec![None; self.0.len()];
+        Call::run(NAME, device, Outputs::Described(&mut results), |call| self.apply(call))?;
+        Ok(results.into_iter().map(|result| result.expect(ASKED)).collect())
+    }
+
+    /// Runs it into an output for each result. An error leaves them all untouched.
+    pub fn run_into<'out>(
+        &self,
+        device: &Device,
+        outs: impl IntoIterator<Item: Into<ViewMut<'out>>>,
+    ) -> Result<()> {
+        let outs: Vec<ViewMut<'_>> = outs.into_iter().map(Into::into).collect();
+        let outs: Vec<_> = outs.iter().map(|out| &out.0).collect();
+        Call::run(NAME, device, Outputs::Given(&outs), |call| {
+            let (results, found) = (self.0.len(), outs.len());
+            ensure!(found == results, Argument, "it has {results} results, but was given {found} outputs");
+            self.apply(call)
+        })
+    }
+
+    fn apply(&self, call: &mut Call<'_>) -> Result<()> {
+        ensure!(!self.0.is_empty(), Argument, "it needs a result");
+        within_limit(self.0.len(), MAX_OUTPUTS, "results")?;
+        apply(call, &self.0.iter().map(Expr::term).collect::<ArrayVec<_, MAX_OUTPUTS>>(), false)
+    }
+}

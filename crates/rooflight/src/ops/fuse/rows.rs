@@ -1,0 +1,76 @@
+//! The steps of an [`Expr`] that look beyond one element.
+
+use super::expr::Expr;
+use super::term::Op;
+use crate::ops::norm::{LayerNorm, NormOptions, RmsNorm};
+use crate::ops::reduce::Reduce;
+use crate::ops::softmax::Softmax;
+
+impl<'a> Expr<'a> {
+    /// A reduction of it. Its values are not stored, and the result may feed later steps.
+    pub fn reduce(&self, op: Reduce) -> Self {
+        Self::of(Op::Reduce(op), [self.clone()])
+    }
+
+    /// Its softmax, or the logarithm of that.
+    pub fn softmax(&self, op: Softmax<'a>) -> Self {
+        let (options, mask) = op.split();
+        Self::of(Op::Softmax(options), [self.clone()].into_iter().chain(mask.map(Self::from)))
+    }
+
+    /// As [`softmax`](Self::softmax), with this mask in place of the op's.
+    pub fn softmax_with(&self, op: Softmax<'a>, mask: impl Into<Self>) -> Self {
+        Self::of(Op::Softmax(op.split().0), [self.clone(), mask.into()])
+    }
+
+    /// Its RMS norm.
+    pub fn rms_norm(&self, op: RmsNorm<'a>) -> Self {
+        self.norm(op.0, None, None)
+    }
+
+    /// As [`rms_norm`](Self::rms_norm), with any weight or bias that is given here in place of the op's.
+    pub fn rms_norm_with(&self, op: RmsNorm<'a>, weight: Option<Self>, bias: Option<Self>) -> Self {
+        self.norm(op.0, weight, bias)
+    }
+
+    /// Its layer norm.
+    pub fn layer_norm(&self, op: LayerNorm<'a>) -> Self {
+        self.norm(op.0, None, None)
+    }
+
+    /// As [`layer_norm`](Self::layer_norm), with any weight or bias that is given here in place of the op's.
+    pub fn layer_norm_with(&self, op: LayerNorm<'a>, weight: Option<Self>, bias: Option<Self>) -> Self {
+        self.norm(op.0, weight, bias)
+    }
+
+    fn norm(&self, op: NormOptions<'a>, weight: Option<Self>, bias: Option<Self>) -> Self {
+        let (weight, bias) = (weight.or(op.weight.map(Self::from)), bias.or(op.bias.map(Self::from)));
+        let norm = Op::Norm { numbers: op.numbers, weighted: weight.is_some() };
+        Self::of(norm, [self.clone()].into_iter().chain(weight).chain(bias))
+    }
+
+    /// [`Take::new`](crate::Take::new) of it, along `axis`.
+    pub fn take(&self, indices: impl Into<Self>, axis: isize) -> Self {
+        Self::of(Op::Take { axis, along: false }, [self.clone(), indices.into()])
+    }
+
+    /// [`Take::along`](crate::Take::along) of it.
+    pub fn take_along_axis(&self, indices: impl Into<Self>, axis: isize) -> Self {
+        Self::of(Op::Take { axis, along: true }, [self.clone(), indices.into()])
+    }
+
+    /// [`Interp`](crate::Interp) at it.
+    pub fn interp(&self, xp: impl Into<Self>, fp: impl Into<Self>) -> Self {
+        Self::of(Op::Interp, [self.clone(), xp.into(), fp.into()])
+    }
+
+    /// The same values, with a new axis of extent 1 that is this axis of the result.
+    pub fn unsqueeze(&self, axis: isize) -> Self {
+        Self::of(Op::Unsqueeze(axis), [self.clone()])
+    }
+
+    /// The same values without this axis, whose extent is 1.
+    pub fn squeeze(&self, axis: isize) -> Self {
+        Self::of(Op::Squeeze(axis), [self.clone()])
+    }
+}

@@ -1,0 +1,237 @@
+//! Lists an expression's terms in order, with their dtypes and shapes, and holds it to the limits.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use foldhash::{HashMap, HashMapExt, HashSet};
+
+use super::shapes::{self, Described, RowUse};
+use super::term::{Op, Term, Typing};
+use crate::DType;
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::Shape;
+use crate::ops::Call;
+use crate::plan::MAX_INPUTS;
+use crate::view::Region;
+
+const MAX_OPS: usize = 1024;
+/// Up to here each number is an argument of its own, so that no value of one needs another kernel.
+const UNSHARED_NUMBERS: usize = 64;
+
+/// The place of a term in its survey.
+pub type TermId = usize;
+
+pub struct Surveyed<'t> {
+    pub op: &'t Op,
+    pub arguments: ArrayVec<TermId, 3>,
+    pub typing: Typing,
+    pub shape: Shape,
+    /// Whether more than numbers decide it.
+    pub has_array: bool,
+    pub row_use: Option<RowUse>,
+    /// Its memory, if it is a tensor or a target.
+    pub region: Option<&'t Region>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scope<'t, 'c> {
+    Tensors(&'t Call<'c>),
+    /// Of this dtype.
+    Simulation(DType),
+}
+
+/// Each term comes after its arguments.
+pub struct Survey<'t> {
+    pub terms: Vec<Surveyed<'t>>,
+    pub roots: Vec<TermId>,
+    /// Whether equal numbers must be one argument of the kernel.
+    pub shares_numbers: bool,
+    /// Whether its roots are the op that was called, which needs no second name in an error.
+    is_op: bool,
+}
+
+impl<'t> Index<TermId> for Survey<'t> {
+    type Output = Surveyed<'t>;
+
+    fn index(&self, id: TermId) -> &Surveyed<'t> {
+        &self.terms[id]
+    }
+}
+
+impl<'t> Survey<'t> {
+    pub fn of<'c: 't>(roots: &[&'t Arc<Term>], scope: Scope<'_, 'c>, is_op: bool) -> Result<Self> {
+        let (order, roots) = in_order(roots);
+        check_limits(&order)?;
+        let numbers = order.iter().filter(|(term, _)| matches!(term.op, Op::Number(_))).count();
+        let shares_numbers = numbers > UNSHARED_NUMBERS || order.len() > MAX_OPS;
+        let outs = if let Scope::Tensors(call) = scope { call.given() } else { &[] };
+        let mut survey = Self { terms: Vec::with_capacity(order.len()), roots, shares_numbers, is_op };
+        for (id, (term, arguments)) in order.iter().enumerate() {
+            // An output may choose the dtype of a result that nothing else reads.
+            let out = survey.roots.iter().zip(outs).find(|&(&root, _)| root == id);
+            let out = out.filter(|_| order[id..].iter().all(|(_, arguments)| !arguments.contains(&id)));
+            let surveyed = survey.describe(&term.op, arguments, scope, out.map(|(_, out)| out.dtype()));
+            survey.terms.push(surveyed.map_err(|error| survey.blame(&term.op, error))?);
+        }
+        Ok(survey)
+    }
+
+    /// Names the op that an error is about.
+    pub fn blame(&self, op: &Op, error: Error) -> Error {
+        match op.name() {
+            Some(name) if !self.is_op => error.in_op(name),
+            _ => error,
+        }
+    }
+
+    pub fn described(&self, id: TermId) -> Described<'_> {
+        (self[id].typing.or(None), &self[id].shape)
+    }
+
+    fn describe<'c: 't>(
+        &self,
+        op: &'t Op,
+        arguments: &ArrayVec<TermId, 3>,
+        scope: Scope<'_, 'c>,
+        requested: Option<DType>,
+    ) -> Result<Surveyed<'t>> {
+        let (region, outside) = match (op, scope) {
+            (Op::Tensor(region), Scope::Tensors(call)) => {
+                (Some(call.input("a tensor", region).map(|()| region)?), None)
+            }
+            (&Op::Target(number), Scope::Tensors(call)) => {
+                let outs = call.given();
+                ensure!(!outs.is_empty(), Argument, "only a run into an output has a target");
+                ensure!(
+                    number < outs.len(),
+                    Argument,
+                    "there is no target {number} among {} outputs",
+                    outs.len()
+                );
+                call.input("out", outs[number])?;
+                (Some(outs[number]), Some(outs[number].dtype()))
+            }
+            (Op::Argument(_), Scope::Tensors(_)) => return Err(stray_argument()),
+            (Op::Argument(_), Scope::Simulation(dtype)) => (None, Some(dtype)),
+            (_, Scope::Tensors(_))
+            | (Op::Number(_) | Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Cast(_), _) => (None, None),
+            _ => {
+                return Err(error!(
+                    Argument,
+                    "a simulation takes only numbers and what it is given, not tensors or fills, and only elementwise ops"
+                ));
+            }
+        };
+        let has_array = arguments.iter().any(|&id| self[id].has_array)
+            || (arguments.is_empty() && !matches!(op, Op::Number(_)));
+        if let Op::Reduce(_) | Op::Softmax(_) | Op::Norm { .. } = op {
+            self.check_has_array(arguments[0])?;
+        }
+        let described: ArrayVec<_, 3> = arguments.iter().map(|&id| self.described(id)).collect();
+        let shape = match region {
+            Some(region) => region.shape().iter().copied().collect(),
+            None => shapes::of(op, &described, requested)?,
+        };
+        let typings: ArrayVec<_, 3> = arguments.iter().map(|&id| self[id].typing).collect();
+        let typing = op.typing(&typings, requested)?.or(outside.map(Typing::Fixed)).expect("a run knows all");
+        let is_computed = arguments.first().is_some_and(|&id| self[id].region.is_none());
+        let uses = arguments.iter().filter_map(|&id| self[id].row_use);
+        let row_use = RowUse::of(op, &described, is_computed, uses, &shape);
+        Ok(Surveyed { op, arguments: arguments.clone(), typing, shape, has_array, row_use, region })
+    }
+
+    pub fn check_has_array(&self, id: TermId) -> Result<()> {
+        ensure!(
+            self[id].has_array,
+            Argument,
+            "the expression has only scalars, but needs a tensor or a draw for its shape"
+        );
+        Ok(())
+    }
+}
+
+type Order<'t> = Vec<(&'t Term, ArrayVec<TermId, 3>)>;
+
+/// Each term once, with the places of its arguments, and the places of the roots.
+fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Order<'t>, Vec<TermId>) {
+    let (mut order, mut shared) = (Order::with_capacity(16), HashMap::new());
+    let mut pending: Vec<(&'t Arc<Term>, ArrayVec<TermId, 3>)> = Vec::with_capacity(16);
+    let mut place = |root| {
+        let mut next: &'t Arc<Term> = root;
+        loop {
+            let mut found =
+                if Arc::strong_count(next) > 1 { shared.get(&Arc::as_ptr(next)).copied() } else { None };
+            if found.is_none() {
+                pending.push((next, ArrayVec::new()));
+            }
+            next = loop {
+                let Some((term, arguments)) = pending.last_mut() else {
+                    return found.expect("the root is done");
+                };
+                arguments.extend(found);
+                if let Some(argument) = term.arguments.get(arguments.len()) {
+                    break argument;
+                }
+                if Arc::strong_count(term) > 1 {
+                    shared.insert(Arc::as_ptr(term), order.len());
+                }
+                found = Some(order.len());
+                order.extend(pending.pop().map(|(term, arguments)| (&**term, arguments)));
+            };
+        }
+    };
+    let roots = roots.iter().map(|&root| place(root)).collect();
+    (order, roots)
+}
+
+fn check_limits(order: &Order<'_>) -> Result<()> {
+    if order.len() <= MAX_INPUTS {
+        return Ok(());
+    }
+    let (mut tensors, mut targets, mut draws) = (HashSet::default(), HashSet::default(), 0);
+    for (term, _) in order {
+        match term.op {
+            Op::Tensor(Region { origin, layout, .. }) => {
+                _ = tensors.insert((origin.address, origin.dtype, layout))
+            }
+            Op::Target(number) => _ = targets.insert(number),
+            Op::Random(..) => draws += 1,
+            _ => {}
+        }
+    }
+    within_limit(tensors.len() + targets.len() + draws, MAX_INPUTS, "tensors and draws")?;
+    if order.len() > MAX_OPS { within_limit(distinct_ops(order), MAX_OPS, "ops") } else { Ok(()) }
+}
+
+/// Counts equal numbers once, and equal ops on the same values. Tensors and draws are no ops.
+fn distinct_ops(order: &Order<'_>) -> usize {
+    let (mut known, mut firsts, mut ops) = (HashMap::new(), Vec::with_capacity(order.len()), 0);
+    for (id, (term, arguments)) in order.iter().enumerate() {
+        let description = match &term.op {
+            Op::Tensor(region) => format!("{:?} {:?}", region.origin, region.layout),
+            Op::Random(..) => id.to_string(),
+            Op::Unary(op) if op.name() != "powi" => op.name().into(),
+            Op::Binary(op) if op.name() != "glu" => op.name().into(),
+            op => format!("{op:?}"),
+        };
+        let arguments: ArrayVec<TermId, 3> = arguments.iter().map(|&argument| firsts[argument]).collect();
+        firsts.push(*known.entry((description, arguments)).or_insert(id));
+        ops +=
+            usize::from(firsts[id] == id && (!term.arguments.is_empty() || matches!(term.op, Op::Number(_))));
+    }
+    ops
+}
+
+pub fn within_limit(count: usize, limit: usize, kind: &str) -> Result<()> {
+    ensure!(
+        count <= limit,
+        Unsupported,
+        "the expression has {count} {kind}, past the limit of {limit}; split it"
+    );
+    Ok(())
+}
+
+pub fn stray_argument() -> Error {
+    error!(Argument, "a state or a draw is used outside the function of the simulation that was given it")
+}

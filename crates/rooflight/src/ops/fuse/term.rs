@@ -1,0 +1,159 @@
+//! What an [`Expr`](crate::Expr) is made of.
+
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::ops::map::{Binary, Domain, Unary};
+use crate::ops::random::Random;
+use crate::ops::reduce::Reduce;
+use crate::ops::softmax::Softmax;
+use crate::plan::Normalising;
+use crate::view::Region;
+use crate::{DType, Layout, Scalar};
+
+pub struct Term {
+    pub op: Op,
+    pub arguments: ArrayVec<Arc<Term>, 3>,
+    /// As far as it is known before a run.
+    pub typing: Option<Typing>,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    Tensor(Region),
+    Number(Scalar),
+    /// With the row-major indices of its elements.
+    Random(Random, DType, Result<Layout>),
+    Positions(usize),
+    /// What the output of this number holds beforehand.
+    Target(usize),
+    Argument(Argument),
+    Unary(Unary),
+    Binary(Binary),
+    Select,
+    Cast(DType),
+    Reduce(Reduce),
+    /// Of x, and perhaps a mask.
+    Softmax(Softmax<'static>),
+    /// Of x, then a weight if it is `weighted`, and perhaps a bias.
+    Norm {
+        numbers: Normalising,
+        weighted: bool,
+    },
+    /// Of a table and indices.
+    Take {
+        axis: isize,
+        along: bool,
+    },
+    /// Of x, the knots and their values.
+    Interp,
+    Unsqueeze(isize),
+    Squeeze(isize),
+}
+
+/// What a simulation gives its functions.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    State(usize),
+    Index,
+    Normal(usize),
+    Uniform(usize),
+}
+
+/// A term whose dtype no tensor, draw or cast decides is loose. It takes the dtype of whatever it meets, so that
+/// `0.5 * dt` is as precise as the f32 or f64 that it multiplies.
+#[derive(Clone, Copy)]
+pub enum Typing {
+    Fixed(DType),
+    /// With the dtype that it has where it meets nothing.
+    Loose(DType),
+}
+
+impl Typing {
+    pub fn or(self, context: Option<DType>) -> DType {
+        match self {
+            Self::Fixed(dtype) => dtype,
+            Self::Loose(own) => context.unwrap_or(own),
+        }
+    }
+
+    /// Of two operands that must agree. If they do not, lowering them says so.
+    pub fn with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Fixed(_), _)
+            | (Self::Loose(DType::F32), Self::Loose(_))
+            | (_, Self::Loose(DType::Bool)) => self,
+            _ => other,
+        }
+    }
+
+    fn within(self, domain: Domain) -> Self {
+        if let (Self::Loose(_), Domain::Floats) = (self, domain) { Self::Loose(DType::F32) } else { self }
+    }
+}
+
+impl Op {
+    /// Under which it reports its errors.
+    pub fn name(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Random(random, ..) => random.name(),
+            Self::Unary(op) => op.name(),
+            Self::Binary(op) => op.name(),
+            Self::Select => "where",
+            Self::Reduce(op) => op.name(),
+            Self::Softmax(op) => op.name(),
+            Self::Norm { numbers: Normalising { centred: true, .. }, .. } => "layer_norm",
+            Self::Norm { .. } => "rms_norm",
+            Self::Take { along: true, .. } => "take_along_axis",
+            Self::Take { .. } => "take",
+            Self::Interp => "interp",
+            Self::Unsqueeze(_) => "unsqueeze",
+            Self::Squeeze(_) => "squeeze",
+            _ => return None,
+        })
+    }
+
+    /// From that of its arguments, and the dtype that its output asks for. A run decides a target's and an argument's.
+    pub fn typing(&self, arguments: &[Typing], requested: Option<DType>) -> Result<Option<Typing>> {
+        Ok(Some(match (self, arguments) {
+            (Self::Tensor(region), _) => Typing::Fixed(region.dtype()),
+            (Self::Number(value), _) => Typing::Loose(value.default_dtype()),
+            (&Self::Random(_, dtype, _) | &Self::Cast(dtype), _) => Typing::Fixed(dtype),
+            (Self::Positions(_), _) => Typing::Fixed(DType::I64),
+            (Self::Unary(op), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
+            (Self::Binary(op), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
+            (Self::Unary(op), [x]) => x.within(op.domain()),
+            (Self::Binary(op), &[a, b]) => a.with(b).within(op.domain()),
+            (Self::Select, &[_, a, b]) => a.with(b),
+            (Self::Reduce(op), [x]) => Typing::Fixed(op.result_dtype(x.or(None), 0, requested)?),
+            (Self::Softmax(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None), requested)?),
+            (Self::Norm { .. } | Self::Take { .. }, [x, ..]) => Typing::Fixed(x.or(None)),
+            (Self::Interp, [x, _, values]) => Typing::Fixed(x.or(Some(values.or(None)))),
+            (Self::Unsqueeze(_) | Self::Squeeze(_), &[x]) => x,
+            _ => return Ok(None),
+        }))
+    }
+}
+
+impl Term {
+    pub fn new(op: Op, arguments: ArrayVec<Arc<Self>, 3>) -> Self {
+        let typings: Option<ArrayVec<_, 3>> = arguments.iter().map(|argument| argument.typing).collect();
+        let typing = typings.and_then(|typings| op.typing(&typings, None).ok()?);
+        Self { op, arguments, typing }
+    }
+}
+
+/// One after another, since a long chain would overflow the stack.
+impl Drop for Term {
+    fn drop(&mut self) {
+        let mut orphans: SmallVec<[_; 8]> = self.arguments.drain(..).collect();
+        while let Some(mut orphan) = orphans.pop() {
+            if let Some(term) = Arc::get_mut(&mut orphan) {
+                orphans.extend(term.arguments.drain(..));
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The steps of which a program is made.
+
+use arrayvec::ArrayVec;
+use smallvec::{SmallVec, smallvec};
+
+use super::folds::Reduction;
+use super::functions::{BinaryOp, CompareOp, UnaryOp};
+use crate::DType;
+
+/// The index of an earlier node.
+pub type NodeId = u16;
+/// The index of a scalar.
+pub type Slot = u16;
+pub type Nodes = SmallVec<[Node; 16]>;
+
+/// What must be known of a row of floats to normalise it. Each is a fold of its own, since steps that spelled it out
+/// would overflow or cancel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Measure {
+    /// For softmax: the largest element, and the sum of `exp(gain * (x - largest))`. The scalar is the gain, which is
+    /// positive, and with none is 1.
+    Exponentials(Option<Slot>),
+    /// For RMS norm or, if `centred`, layer norm. The scalar is eps.
+    Moments { centred: bool, eps: Slot },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// Loads this input. Any non-zero byte is a true bool.
+    Input(u8),
+    /// This scalar, everywhere.
+    Scalar(Slot),
+    Unary(UnaryOp, NodeId),
+    Binary(BinaryOp, NodeId, NodeId),
+    Compare(CompareOp, NodeId, NodeId),
+    /// The condition, the value where it holds, the value where it does not.
+    Select(NodeId, NodeId, NodeId),
+    /// A base, and the scalar that holds its i32 exponent.
+    Powi(NodeId, Slot),
+    /// Converts to the node's dtype with one rounding. This is the only step that rounds to a half.
+    Cast(NodeId),
+    /// Loads the entry of an input that is a [table](super::Source::Table), at an index of i32 or i64. A negative one
+    /// counts from the end. One that is out of range reads nothing, and gives NaN or the dtype's highest value.
+    Take(u8, NodeId),
+    /// A statistic: the reduction of a value over its row, as the op of that name computes it. A fold's argument has
+    /// the node's compute type. The scalar is the f64 that a mean or a variance divides its sum by.
+    Reduce(Reduction, NodeId, Slot),
+    /// A statistic that only `Normalise` can read.
+    Measure(Measure, NodeId),
+    /// The softmax, its logarithm or the norm of `x`, which is the value that the statistic measured.
+    Normalise {
+        measure: NodeId,
+        x: NodeId,
+        log: bool,
+    },
+}
+
+impl Step {
+    #[inline]
+    pub fn arguments(self) -> ArrayVec<NodeId, 3> {
+        match self {
+            Self::Input(_) | Self::Scalar(_) => ArrayVec::new(),
+            Self::Unary(_, x)
+            | Self::Powi(x, _)
+            | Self::Cast(x)
+            | Self::Take(_, x)
+            | Self::Reduce(_, x, _)
+            | Self::Measure(_, x) => [x].into_iter().collect(),
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Normalise { measure: a, x: b, .. } => {
+                [a, b].into_iter().collect()
+            }
+            Self::Select(condition, a, b) => [condition, a, b].into(),
+        }
+    }
+
+    /// Only a [`RowsPlan`](super::RowsPlan) has any.
+    pub fn is_statistic(self) -> bool {
+        matches!(self, Self::Reduce(..) | Self::Measure(..))
+    }
+}
+
+/// A value of type `dtype.compute()`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub step: Step,
+    pub dtype: DType,
+}
+
+impl Node {
+    /// The narrowest dtype that is sure to hold its value.
+    pub fn exact_dtype(self) -> DType {
+        match self.step {
+            Step::Input(_) | Step::Cast(_) | Step::Take(..) => self.dtype,
+            _ => self.dtype.compute(),
+        }
+    }
+}
+
+/// The nodes that `results` depend on, in order, with their ids.
+pub fn needed<'a>(nodes: &'a [Node], results: &[NodeId]) -> impl Iterator<Item = (NodeId, Node)> + use<'a> {
+    needed_after(nodes, results, |_| false)
+}
+
+/// As [`needed`], where the nodes that are `known` are listed but their arguments are not needed for them.
+#[inline]
+pub fn needed_after<'a, Known: Fn(NodeId) -> bool>(
+    nodes: &'a [Node],
+    results: &[NodeId],
+    known: Known,
+) -> impl Iterator<Item = (NodeId, Node)> + use<'a, Known> {
+    let mut wanted: SmallVec<[bool; 32]> = smallvec![false; nodes.len()];
+    let marks = &mut wanted[..];
+    results.iter().for_each(|&id| marks[usize::from(id)] = true);
+    for (id, node) in nodes.iter().enumerate().rev() {
+        if marks[id] && !known(id as NodeId) {
+            node.step.arguments().iter().for_each(|&id| marks[usize::from(id)] = true);
+        }
+    }
+    (0..).zip(nodes.iter().copied()).filter(move |&(id, _)| wanted[usize::from(id)])
+}
