@@ -1,16 +1,23 @@
 //! Tells from an operand's address and strides how a kernel can load it.
 
+use super::prelude::shared_enum;
 use super::tuning::VECTOR_BYTES;
 use crate::plan::{Axis, Origin};
 
-/// How an operand lies along its lines. See `memory.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    Aligned,
-    Shifted,
-    Abutting,
-    Strided,
-    Broadcast,
+shared_enum! {
+    /// How an operand lies along its lines. A unit is a vector's bytes, or [`VECTOR_BYTES`] if it has more.
+    pub enum Access {
+        /// Dense, and every line starts on a unit.
+        Aligned,
+        /// Dense. A load takes the aligned units that hold its elements, and shifts them into place.
+        Shifted,
+        /// Shifted, and each line starts where the one before ends. A warp can move several as one.
+        Abutting,
+        /// One element at a time.
+        Strided,
+        /// The whole line is one element.
+        Broadcast,
+    }
 }
 
 impl Access {

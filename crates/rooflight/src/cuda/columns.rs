@@ -2,11 +2,12 @@
 
 use super::Cuda;
 use super::access::{Access, strides};
-use super::kernel::{Constant, Grid};
-use super::params::Params;
-use super::rows::STATE_BYTES;
+use super::kernel::Grid;
+use super::params::{Param, fields};
+use super::prelude::Constant;
 use super::scratch::Zone;
-use super::tuning::{Chip, ColumnCut, vector_for_lines};
+use super::space::{Divisor, vectors};
+use super::tuning::{Chip, ColumnCut, STATE_BYTES, vector_for_lines};
 use crate::Result;
 use crate::plan::{Axis, Origin};
 
@@ -84,22 +85,22 @@ impl<'a, const N: usize> Columns<'a, N> {
         let needs = [(Zone::States, states * STATE_BYTES), (Zone::Counters, strips * size_of::<u32>())];
         cuda.with_scratch(needs, |scratch| launch(grid, scratch))
     }
-}
 
-impl Params {
     /// The `Vectors` across the columns, with the strides of the first `operands`.
-    pub fn across<const N: usize>(&mut self, columns: &Columns<'_, N>, operands: usize) -> &mut Self {
-        self.vectors(columns.outer, columns.across, columns.per_line(), operands)
+    pub fn across(&self, operands: usize) -> impl Param {
+        vectors(self.outer, &self.across, self.per_line(), operands)
     }
 
-    pub fn columns<const N: usize>(
-        &mut self,
-        columns: &Columns<'_, N>,
-        operands: usize,
-        cut: ColumnCut,
-        scratch: [u64; 2],
-    ) -> &mut Self {
-        self.across(columns, operands).count(columns.height).count(cut.chunk_height).count(cut.chunks);
-        self.divisor(cut.strips).all(&scratch)
+    /// The `Columns` of `columns.cuh`.
+    pub fn param(&self, operands: usize, cut: ColumnCut, [states, counters]: [u64; 2]) -> impl Param {
+        fields! {
+            across: self.across(operands),
+            height: self.height,
+            chunk_height: cut.chunk_height,
+            chunks: cut.chunks,
+            strips: Divisor(cut.strips),
+            states,
+            counters,
+        }
     }
 }

@@ -11,63 +11,14 @@ use arrayvec::ArrayVec;
 use foldhash::HashMap;
 
 use super::Cuda;
+use super::access::Access;
 use super::compile::Source;
 use super::driver::{Gpu, cu, cu_get};
-use super::params::Params;
-use super::rows::STATE_BYTES;
-use super::tuning::{Chip, MAX_THREADS, THREADS};
-use crate::DType;
+use super::params::{Packed, Param, assertions};
+use super::prelude::{Constant, declare_enum, define};
+use super::tuning::{Chip, MAX_THREADS, STATE_BYTES, THREADS, Team, VECTOR_BYTES, WARP};
 use crate::error::{Result, ensure};
-
-/// A value that a prelude can hold.
-pub trait Constant {
-    /// Declares it under the field's name: in CamelCase for a type, otherwise in capitals.
-    fn declare(&self, name: &str, prelude: &mut String);
-}
-
-/// Declares a macro, whose text need not mean anything until the kernel uses it.
-pub fn define(name: &str, text: std::fmt::Arguments<'_>, prelude: &mut String) {
-    let _ = writeln!(prelude, "#define {} {text}", name.to_uppercase());
-}
-
-impl Constant for usize {
-    fn declare(&self, name: &str, prelude: &mut String) {
-        let _ = writeln!(prelude, "constexpr int {} = {self};", name.to_uppercase());
-    }
-}
-
-impl Constant for bool {
-    fn declare(&self, name: &str, prelude: &mut String) {
-        let _ = writeln!(prelude, "constexpr bool {} = {self};", name.to_uppercase());
-    }
-}
-
-impl Constant for DType {
-    fn declare(&self, name: &str, prelude: &mut String) {
-        let name = name.trim_start_matches("r#");
-        let _ = writeln!(prelude, "using {}{} = {self};", name[..1].to_uppercase(), &name[1..]);
-    }
-}
-
-/// The name of something that the kernel's source declares.
-impl Constant for &'static str {
-    fn declare(&self, name: &str, prelude: &mut String) {
-        define(name, format_args!("{self}"), prelude);
-    }
-}
-
-/// Enums that the kernels mirror, variant for variant.
-macro_rules! mirrored_enums {
-    ($($enum:ty => $prefix:literal),*) => {$(
-        impl Constant for $enum {
-            fn declare(&self, name: &str, prelude: &mut String) {
-                define(name, format_args!("{}{self:?}", $prefix), prelude);
-            }
-        }
-    )*};
-}
-
-mirrored_enums!(super::access::Access => "Access::", super::tuning::Team => "Team::", crate::plan::Fold => "");
+use crate::plan::{Distribution, OUT, X};
 
 /// All that tells one variant of a kernel from another.
 pub trait Key: Clone + Eq + Hash + 'static {
@@ -77,9 +28,14 @@ pub trait Key: Clone + Eq + Hash + 'static {
     fn variants() -> &'static Variants<Self>;
 }
 
-/// Declares the key of the kernel in `kernels/<name>.cu`. Each field becomes a [`Constant`] there.
+/// Declares the key of the kernel in `kernels/<name>.cu`. Each field becomes a [`Constant`] there, and so does each
+/// `NAME = value` after the struct.
 macro_rules! kernel {
-    ($name:literal, struct $key:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+    (
+        $name:literal,
+        struct $key:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }
+        $(, $constant:ident = $value:expr)* $(,)?
+    ) => {
         #[derive(Clone, PartialEq, Eq, Hash)]
         struct $key {
             $($(#[$doc])* $field: $type,)*
@@ -90,7 +46,8 @@ macro_rules! kernel {
             const TEXT: &str = include_str!(concat!("kernels/", $name, ".cu"));
 
             fn declare(&self, prelude: &mut String) {
-                $($crate::cuda::kernel::Constant::declare(&self.$field, stringify!($field), prelude);)*
+                $($crate::cuda::prelude::Constant::declare(&$value, stringify!($constant), prelude);)*
+                $($crate::cuda::prelude::Constant::declare(&self.$field, stringify!($field), prelude);)*
             }
 
             fn variants() -> &'static $crate::cuda::kernel::Variants<Self> {
@@ -117,7 +74,7 @@ pub struct Variant {
 }
 
 #[derive(Clone, Copy)]
-struct Function(sys::CUfunction);
+pub struct Function(sys::CUfunction);
 
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Function {}
@@ -151,13 +108,39 @@ impl Grid {
 }
 
 impl Cuda {
-    /// Queues a kernel, after compiling it if this is its first use.
+    /// Queues a kernel, after compiling it if this is its first use. `wide` is its constant of that name.
     ///
     /// # Safety
-    /// The grid and the parameters are what the kernel expects, for a valid plan.
-    pub(super) unsafe fn launch<K: Key>(&self, key: &K, grid: Grid, params: &Params) -> Result<()> {
-        let Grid { blocks, threads, cluster } = grid.check()?;
-        let function = self.function(key, params.words().len())?;
+    /// The grid and the parameters' values are what the kernel expects, for a valid plan. The key fixes which
+    /// fields there are.
+    pub(super) unsafe fn launch<K: Key>(
+        &self,
+        key: &K,
+        grid: Grid,
+        wide: bool,
+        params: impl Param,
+    ) -> Result<()> {
+        let function = self.prepare(key, grid, wide, &params)?;
+        let mut packed = Packed::new(wide);
+        params.write(&mut packed);
+        // SAFETY: the caller's condition.
+        unsafe { self.queue(function, grid, &packed.words) }
+    }
+
+    /// Finds out all that can be known of whether [`launch`](Self::launch) would fail.
+    pub(super) fn prepare<K: Key>(
+        &self,
+        key: &K,
+        grid: Grid,
+        wide: bool,
+        params: &impl Param,
+    ) -> Result<Function> {
+        grid.check()?;
+        self.function(key, &|| assertions(wide, params))
+    }
+
+    unsafe fn queue(&self, function: Function, grid: Grid, words: &[u64]) -> Result<()> {
+        let Grid { blocks, threads, cluster } = grid;
         let Some(stream) = self.stream else { return Ok(()) };
         let attributes = attributes(cluster, self.chip.arch >= 90 && stream.gpu.captures_early_starts);
         // SAFETY: the caller's condition. The driver copies the parameters, and only reads the attributes.
@@ -174,17 +157,12 @@ impl Cuda {
                 attrs: attributes.as_ptr().cast_mut(),
                 numAttrs: attributes.len() as u32,
             };
-            let mut argument = params.words().as_ptr().cast_mut().cast();
+            let mut argument = words.as_ptr().cast_mut().cast();
             cu!(cuLaunchKernelEx(&config, function.0, &mut argument, null_mut()))
         })
     }
 
-    /// Finds out all that can be known of whether [`launch`](Self::launch) would fail.
-    pub(super) fn prepare<K: Key>(&self, key: &K, grid: Grid, params: &Params) -> Result<()> {
-        grid.check().and_then(|_| self.function(key, params.words().len())).map(drop)
-    }
-
-    fn function<K: Key>(&self, key: &K, param_words: usize) -> Result<Function> {
+    fn function<K: Key>(&self, key: &K, assertions: &dyn Fn() -> String) -> Result<Function> {
         let target = (self.stream.map(|_| self.ordinal), self.chip);
         let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);
         if let Some(function) = variants.get(&target).and_then(|known| known.get(key)?.function.get()) {
@@ -201,7 +179,7 @@ impl Cuda {
         }
         #[cfg(feature = "testing")]
         crate::testing::count_compile();
-        let cubin = source(self.chip, key, param_words).cubin()?;
+        let cubin = source(self.chip, key, &assertions()).cubin()?;
         let function = match self.stream {
             Some(stream) => load(stream.gpu, &cubin, K::NAME)?,
             None => Function(null_mut()),
@@ -228,19 +206,32 @@ fn attributes(cluster: Option<usize>, starts_early: bool) -> ArrayVec<sys::CUlau
     attributes
 }
 
-fn source<K: Key>(chip: Chip, key: &K, param_words: usize) -> Source {
+fn source<K: Key>(chip: Chip, key: &K, assertions: &str) -> Source {
+    let mut prelude = shared_prelude(K::NAME, assertions);
+    key.declare(&mut prelude);
+    Source { name: K::NAME, text: K::TEXT, prelude, capability: chip.capability, arch: chip.arch }
+}
+
+/// What every kernel is told, whatever its key.
+fn shared_prelude(name: &str, assertions: &str) -> String {
     let mut prelude = String::from("#pragma once\n#include \"types.cuh\"\n");
-    define("kernel_name", format_args!("rooflight_{}", K::NAME), &mut prelude);
+    define("kernel_name", format_args!("rooflight_{name}"), &mut prelude);
+    assertions.declare("assert_params", &mut prelude);
+    let _ = writeln!(prelude, "static_assert(rooflight::WARP == {WARP});");
+    Access::declare_type(&mut prelude);
+    Team::declare_type(&mut prelude);
+    declare_enum("Distribution", &Distribution::ALL.map(Distribution::name), &mut prelude);
     for (name, value) in [
-        ("param_words", param_words),
+        ("out", OUT),
+        ("x", X),
         ("threads", THREADS),
         ("max_threads", MAX_THREADS),
+        ("vector_bytes", VECTOR_BYTES),
         ("state_bytes", STATE_BYTES),
     ] {
         value.declare(name, &mut prelude);
     }
-    key.declare(&mut prelude);
-    Source { name: K::NAME, text: K::TEXT, prelude, capability: chip.capability, arch: chip.arch }
+    prelude
 }
 
 /// Modules stay loaded for good, since a captured graph may use them at any time.
@@ -257,4 +248,44 @@ fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<Function> {
         }
         Ok(Function(function))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::compile::check_target;
+    use crate::cuda::params::fields;
+
+    /// Why a kernel whose `Params` have these members does not compile for the host's `params`.
+    fn refusal(members: &str, params: impl Param) -> Option<String> {
+        let mut prelude = shared_prelude("pairs", &assertions(false, &params));
+        false.declare("wide", &mut prelude);
+        1usize.declare("vector", &mut prelude);
+        let text =
+            format!("#include \"space.cuh\"\nstruct Params {{ {members} }};\nKERNEL(THREADS) {{}}").leak();
+        let source = Source { name: "pairs", text, prelude, capability: 90, arch: 90 };
+        source.cubin().err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_kernel_compiles_only_if_each_field_lies_where_the_host_wrote_it() {
+        if let Err(error) = check_target(90, i32::MAX) {
+            let required = std::env::var("ROOFLIGHT_REQUIRE").unwrap_or_default();
+            assert!(!required.contains("nvrtc"), "{error}");
+            return eprintln!("skipped: {error}");
+        }
+        let pair = || fields! { low: 1u64, high: 2u64 };
+        let host = fields! { first: 0u64, second: 0u64, pairs: [pair(), pair()] };
+        assert_eq!(refusal("u64 first, second; struct { u64 low, high; } pairs[2];", &host), None);
+        for (members, blamed) in [
+            ("u64 second, first; struct { u64 low, high; } pairs[2];", "writes second as"),
+            ("u64 first, second; struct { u64 high, low; } pairs[2];", "writes pairs[1].low as"),
+            ("u64 first; u32 second; struct { u64 low, high; } pairs[2];", "writes second as"),
+            ("u64 first, other; struct { u64 low, high; } pairs[2];", "no member \"second\""),
+            ("u64 first, second; struct { u64 low, high; } pairs[3];", "the host has other Params"),
+        ] {
+            let refusal = refusal(members, &host).expect(members);
+            assert!(refusal.contains(blamed), "{members}: {refusal}");
+        }
+    }
 }

@@ -5,8 +5,9 @@ use arrayvec::ArrayVec;
 use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
-use super::params::Params;
-use super::program::{self, Expression};
+use super::params::fields;
+use super::program::{self, Expression, arguments};
+use super::space::{self, space};
 use super::tuning::{THREADS, vector_for_lines};
 use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin};
 use crate::{DType, MAX_RANK, Result};
@@ -69,11 +70,13 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
     let per_line = (line.extent + if shifted { vector - 1 } else { 0 }).div_ceil(vector);
     let vectors = outer.count() * per_line;
     let wide = cuda.chip.is_wide(vectors);
-    let mut params = Params::new(wide);
-    params.arguments(plan.program, plan.out).vectors(outer, line, per_line, expression.operands());
+    let params = fields! {
+        arguments: arguments(plan.program, plan.out),
+        vectors: space::vectors(outer, &line, per_line, expression.operands()),
+    };
     let key = MapKey { expression, out: plan.out.dtype, out_access, wide, rank: outer.len() + 1, vector };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), &params) }
+    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), wide, params) }
 }
 
 unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Result<()> {
@@ -112,13 +115,14 @@ unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Resu
         outer.iter().map(|axis| widened(axis, 1, None)).chain(squares).collect();
 
     let wide = cuda.chip.always_wide;
-    let mut params = Params::new(wide);
-    params
-        .arguments(plan.program, plan.out)
-        .space(&axes, operands + 2)
-        .count(down.extent)
-        .count(along.extent);
-    params.signed(&down.strides[..operands]).signed(&along.strides[..operands]);
+    let params = fields! {
+        arguments: arguments(plan.program, plan.out),
+        tiles: space(&axes, operands + 2),
+        height: down.extent,
+        width: along.extent,
+        down: &down.strides[..operands],
+        along: &along.strides[..operands],
+    };
     let key = TilesKey {
         expression,
         out: plan.out.dtype,
@@ -130,5 +134,5 @@ unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Resu
         transposed,
     };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(axes.iter().map(|axis| axis.extent).product()), &params) }
+    unsafe { cuda.launch(&key, Grid::of(axes.iter().map(|axis| axis.extent).product()), wide, params) }
 }

@@ -13,6 +13,7 @@ mod norm;
 mod nvrtc;
 mod params;
 mod paths;
+mod prelude;
 mod program;
 mod random;
 mod reduce;
@@ -22,6 +23,7 @@ mod sample;
 mod scan;
 mod scratch;
 mod softmax;
+mod space;
 mod sys;
 #[cfg(feature = "testing")]
 mod testing;
@@ -42,8 +44,8 @@ use crate::plan::{
 };
 use crate::{Device, Moments, Result};
 
-/// Loads may read the rest of the 16 bytes that hold a tensor's last element.
-const ALLOCATION_UNIT: usize = 16;
+/// Loads may read the rest of the vector that holds a tensor's last element.
+const ALLOCATION_UNIT: usize = tuning::VECTOR_BYTES;
 
 /// One stream of one GPU.
 pub(crate) struct Cuda {

@@ -3,7 +3,7 @@
 use super::Cuda;
 use super::access::Access;
 use super::kernel::kernel;
-use super::params::Params;
+use super::params::{fields, float};
 use super::rows::{RowShape, Rows};
 use super::tuning::{RowCut, Team, vector_of};
 use crate::plan::{NormPlan, OUT, Residual, Vector, X};
@@ -61,17 +61,24 @@ pub unsafe fn run(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
         bias_access,
         shape: rows.shape(cuda.chip),
     };
-    let mut params = Params::new(key.shape.wide);
-    params.address(plan.out).address(plan.x).address(addend).address(sum).rows(&rows);
-    for values in [plan.weight, plan.bias] {
-        params
-            .address(values.map(|values| values.origin))
-            .signed(&[values.map_or(0, |values| values.stride)]);
-    }
-    params.float(plan.eps, dtype).float(plan.weight_offset, dtype).float(1.0 / line.extent as f64, dtype);
+    let vector = |values: Option<Vector>| {
+        fields! { origin: values.map(|values| values.origin), step: values.map_or(0, |values| values.stride) }
+    };
+    let params = fields! {
+        out: plan.out,
+        x: plan.x,
+        addend,
+        sum,
+        rows: rows.param(line.strides.len()),
+        weight: vector(plan.weight),
+        bias: vector(plan.bias),
+        eps: float(plan.eps, dtype),
+        weight_offset: float(plan.weight_offset, dtype),
+        inverse_length: float(1.0 / line.extent as f64, dtype),
+    };
     // Here weights and biases both come from L2, and stores must keep memory busy meanwhile.
     let stores_early = plan.bias.is_some() && rows.cut.team == Team::Cluster;
     let keyed = |shape: RowShape| NormKey { shape: shape.branching(!stores_early), ..key };
     // SAFETY: these are the kernel's parameters, up to its trees.
-    unsafe { rows.normalise(cuda, &mut params, keyed) }
+    unsafe { rows.normalise(cuda, params, keyed) }
 }

@@ -1,11 +1,11 @@
 //! Simulations.
 
-use std::fmt::Write;
-
 use super::Cuda;
-use super::kernel::{Constant, Grid, define, kernel};
-use super::params::Params;
-use super::program::print;
+use super::kernel::{Grid, kernel};
+use super::moments::{MomentSink, Totals};
+use super::params::fields;
+use super::prelude::{Constant, declare_enum, define};
+use super::program::{print, scalars};
 use super::tuning::THREADS;
 use crate::plan::{FIRST_UNIFORM, Nodes, PathsPlan, Results, Yield};
 use crate::{DType, Moments, Result};
@@ -19,7 +19,9 @@ kernel!(
         uniforms: usize,
         words: usize,
         carries: bool,
-    }
+    },
+    FIRST_UNIFORM = FIRST_UNIFORM,
+    ASSERT_MOMENTS = Totals::assertions().as_str()
 );
 
 /// A model's program, the results of its init, its step and its result, and what it yields.
@@ -36,8 +38,8 @@ impl Constant for Parts {
             value.declare(name, prelude);
         }
         false.declare("wide", prelude);
+        declare_enum("Yield", &Yield::NAMES, prelude);
         define("yield", format_args!("Yield::{yields}"), prelude);
-        let _ = writeln!(prelude, "constexpr u64 FIRST_UNIFORM = {FIRST_UNIFORM}ull;");
     }
 }
 
@@ -52,13 +54,25 @@ pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
         words: model.program.scalars.len(),
         carries: plan.carried.is_some(),
     };
-    let mut params = Params::new(false);
-    params.scalars(&model.program).word(plan.seed).word(plan.first).count(plan.count);
-    params.count(plan.steps.start).count(plan.steps.end).count(times).address(plan.carried).address(out);
+    let params = fields! {
+        model: scalars(&model.program),
+        seed: plan.seed,
+        first: plan.first,
+        count: plan.count,
+        start: plan.steps.start,
+        end: plan.steps.end,
+        times,
+        carried: plan.carried,
+        out,
+    };
 
     let (blocks, sums) = (plan.count.div_ceil(THREADS), plan.yields == Yield::Moments);
     let grid = Grid::of(if sums { cuda.chip.summing_blocks(blocks) } else { blocks });
     // SAFETY: these are the kernel's grid and parameters.
-    let mut launch = |sink: [u64; 4]| unsafe { cuda.launch(&key, grid, params.all(&sink)) };
-    if sums { cuda.with_sink(model.results.len(), grid, launch) } else { launch([0; 4]).map(|()| Vec::new()) }
+    let launch = |sink| unsafe { cuda.launch(&key, grid, false, fields! { ..params, sink }) };
+    if sums {
+        cuda.with_sink(model.results.len(), grid, launch)
+    } else {
+        launch(MomentSink::default()).map(|()| Vec::new())
+    }
 }

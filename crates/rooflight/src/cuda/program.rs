@@ -1,12 +1,13 @@
 //! Prints programs for `expression.cuh` and `program.cuh`.
 
 use std::fmt::Write;
+use std::iter::once;
 
 use arrayvec::ArrayVec;
 
 use super::access::Access;
-use super::kernel::{Constant, define};
-use super::params::Params;
+use super::params::{Array, Param, fields};
+use super::prelude::{Constant, define};
 use super::tuning::vector_of;
 use crate::DType;
 use crate::plan::{Drawn, MAX_INPUTS, Node, NodeId, Nodes, Origin, Program, Step, X, needed};
@@ -90,17 +91,12 @@ pub fn generator(philox: bool) -> &'static str {
     if philox { "Philox" } else { "Xorshift32" }
 }
 
-impl Params {
-    /// The `Scalars` of `expression.cuh`.
-    pub fn scalars(&mut self, program: &Program) -> &mut Self {
-        program.words().for_each(|word| _ = self.word(word));
-        self.word(0)
-    }
+/// The `Scalars` of `expression.cuh`.
+pub fn scalars(program: &Program) -> impl Param {
+    fields! { words: Array(program.words().chain([0])) }
+}
 
-    /// The `Arguments` of `program.cuh`.
-    pub fn arguments(&mut self, program: &Program, out: Origin) -> &mut Self {
-        self.scalars(program).address(out);
-        program.inputs.iter().for_each(|&input| _ = self.address(input));
-        self
-    }
+/// The `Arguments` of `program.cuh`.
+pub fn arguments(program: &Program, out: Origin) -> impl Param {
+    fields! { ..scalars(program), origins: Array(once(out).chain(program.inputs.iter().copied())) }
 }

@@ -3,8 +3,9 @@
 use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
-use super::params::Params;
+use super::params::{Fields, fields};
 use super::program::generator;
+use super::space;
 use super::tuning::{THREADS, vector_of};
 use crate::plan::{Draw, OUT, RandomPlan, Words};
 use crate::{DType, Result};
@@ -23,7 +24,10 @@ kernel!(
         rank: usize,
         vector: usize,
         depth: usize,
-    }
+        /// The elements that a block of the generator gives.
+        per: usize,
+    },
+    INDEX = RandomPlan::INDEX
 );
 
 pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
@@ -42,8 +46,9 @@ pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
     let per_line = (line.extent + if lines_alike { lead } else { per_block - 1 }).div_ceil(vector);
     let vectors = outer.count() * per_line;
 
+    let philox = matches!(words, Words::Philox { .. });
     let key = RandomKey {
-        generator: generator(matches!(words, Words::Philox { .. })),
+        generator: generator(philox),
         distribution: distribution.name(),
         out: out.dtype,
         out_access,
@@ -51,9 +56,15 @@ pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
         rank: outer.len() + 1,
         vector,
         depth: cuda.chip.depth(vectors, DEPTH),
+        per: per_block,
     };
-    let mut params = Params::new(key.wide);
-    params.address(out).all(&words.key()).word(first).vectors(outer, line, per_line, 2);
+    let names = if philox { ["seed", "stream"] } else { ["key", "unused"] };
+    let params = fields! {
+        out,
+        generator: Fields(names.into_iter().zip(words.key())),
+        offset: first,
+        vectors: space::vectors(outer, &line, per_line, line.strides.len()),
+    };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS * key.depth)), &params) }
+    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS * key.depth)), key.wide, params) }
 }

@@ -4,9 +4,10 @@ use super::Cuda;
 use super::access::{Access, strides};
 use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
-use super::params::Params;
-use super::program::{self, Expression};
+use super::params::fields;
+use super::program::{self, Expression, arguments};
 use super::rows::{RowShape, Rows};
+use super::space::{self, space};
 use super::tuning::{ColumnCut, RowCut, vector_for_rows};
 use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
@@ -102,14 +103,16 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     };
     let (grid, operands) = (rows.grid()?, key.expression.operands());
     rows.with_trees(cuda, |trees| {
-        let mut params = Params::new(key.shape.wide);
-        params
-            .arguments(plan.program, plan.out)
-            .rows_of(&rows, operands)
-            .vectors(lines, line, per_line, operands);
-        params.count(rows.cut.rounds).word(plan.divisor.to_bits()).all(&trees);
+        let params = fields! {
+            arguments: arguments(plan.program, plan.out),
+            rows: rows.param(operands),
+            reduced: space::vectors(lines, &line, per_line, operands),
+            rounds: rows.cut.rounds,
+            divisor: plan.divisor,
+            trees,
+        };
         // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, &params) }
+        unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
     })
 }
 
@@ -132,11 +135,14 @@ unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value
         shape: columns.shape(cuda.chip, ColumnCut::DEPTH.div_ceil(plan.program.bulk())),
     };
     columns.with_scratch(cuda, cut, |grid, scratch| {
-        let mut params = Params::new(key.shape.wide);
         let operands = key.expression.operands();
-        params.arguments(plan.program, plan.out).columns(&columns, operands, cut, scratch);
-        params.space(&reduced, operands).word(plan.divisor.to_bits());
+        let params = fields! {
+            arguments: arguments(plan.program, plan.out),
+            columns: columns.param(operands, cut, scratch),
+            reduced: space(&reduced, operands),
+            divisor: plan.divisor,
+        };
         // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, &params) }
+        unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
     })
 }

@@ -5,7 +5,8 @@ use arrayvec::ArrayVec;
 use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
-use super::params::Params;
+use super::params::{Param, Writer, fields};
+use super::space;
 use super::tuning::{THREADS, vector_of};
 use crate::plan::{Axis, OUT, RopePlan, X};
 use crate::{DType, MAX_RANK, Result};
@@ -14,6 +15,8 @@ use crate::{DType, MAX_RANK, Result};
 const HEADS: usize = 2;
 /// What a block turns of each head. It is little, so that the one token of a decode step spreads over several.
 const BLOCK_BYTES: usize = 2048;
+/// One more operand, whose offset is a thread's first head.
+const HEAD: usize = RopePlan::POSITION + 1;
 
 kernel!(
     "rope",
@@ -36,36 +39,68 @@ kernel!(
         depth: usize,
         parts: usize,
         block: usize,
-    }
+    },
+    COS = RopePlan::COS,
+    SIN = RopePlan::SIN,
+    POSITION = RopePlan::POSITION,
+    HEAD = HEAD
 );
 
 /// What one plan needs of a launch.
-struct Part {
+struct Part<'a> {
+    plan: &'a RopePlan,
     key: RopeKey,
-    params: Params,
     grid: Grid,
+    outer: ArrayVec<Axis<{ HEAD + 1 }>, MAX_RANK>,
+    line: Axis<{ HEAD + 1 }>,
+    per_line: usize,
+    features: usize,
+    heads: Axis<HEAD>,
+}
+
+impl Param for Part<'_> {
+    fn write(&self, writer: &mut impl Writer) {
+        let Self { plan, heads, .. } = self;
+        let part = fields! {
+            out: plan.out,
+            x: plan.x,
+            cos: plan.cos,
+            sin: plan.sin,
+            positions: plan.positions.map(|positions| positions.origin),
+            vectors: space::vectors(&self.outer, &self.line, self.per_line, HEAD + 1),
+            pairs: plan.pairs,
+            features: self.features,
+            heads: heads.extent,
+            head_strides: &heads.strides[..=X],
+            table_rows: plan.positions.map_or(0, |positions| positions.rows),
+            row_strides: plan.positions.map_or([0; 2], |positions| positions.row_strides),
+        };
+        part.write(writer);
+    }
 }
 
 pub unsafe fn run(cuda: &Cuda, plans: &[RopePlan]) -> Result<()> {
-    let mut parts: ArrayVec<Part, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
+    let mut parts: ArrayVec<Part<'_>, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
     let first_blocks = parts.first().map_or(0, |part| part.grid.blocks);
     if let [first, second] = &mut parts[..]
         && first.key == second.key
     {
-        first.params.all(second.params.words());
         (first.key.parts, first.grid.blocks) = (2, first_blocks + second.grid.blocks);
-        parts.pop();
     }
-    parts.iter_mut().for_each(|part| _ = part.params.count(first_blocks));
+    let launches = (parts.chunks(parts.first().map_or(1, |part| part.key.parts)))
+        .map(|parts| (&parts[0], fields! { parts, first_blocks }));
     // The first is not launched unless the second can be.
-    if let [_, second] = &parts[..] {
-        cuda.prepare(&second.key, second.grid, &second.params)?;
+    for (Part { key, grid, .. }, params) in launches.clone().skip(1) {
+        cuda.prepare(key, *grid, key.wide, &params)?;
     }
-    // SAFETY: these are the kernel's grid and parameters.
-    parts.iter().try_for_each(|part| unsafe { cuda.launch(&part.key, part.grid, &part.params) })
+    for (Part { key, grid, .. }, params) in launches {
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(key, *grid, key.wide, params)? };
+    }
+    Ok(())
 }
 
-fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
+fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Part<'a>> {
     let (outer, line, pairs) = (&plan.lines.outer, plan.lines.line, plan.pairs);
     // In place, the features that pass through are already there.
     let features = if plan.out == plan.x { 2 * pairs } else { line.extent };
@@ -79,10 +114,9 @@ fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
     let head_axis = (0..outer.len()).filter(shares_tables).max_by_key(|&axis| outer[axis].extent);
     let heads = head_axis.map_or(Axis::UNIT, |axis| outer[axis]);
     let depth = cuda.chip.depth(outer.count() * per_line, heads.extent.min(HEADS));
-    // One more stride makes a thread's first head come out as an offset.
-    let widened = |axis: &Axis<5>, head: isize, step: usize| Axis {
+    let widened = |axis: &Axis<HEAD>, head: isize, step: usize| Axis {
         extent: axis.extent.div_ceil(step),
-        strides: std::array::from_fn::<_, 6, _>(|operand| {
+        strides: std::array::from_fn::<_, { HEAD + 1 }, _>(|operand| {
             axis.strides.get(operand).unwrap_or(&head) * step as isize
         }),
     };
@@ -120,12 +154,6 @@ fn part(cuda: &Cuda, plan: &RopePlan) -> Option<Part> {
         parts: 1,
         block: (BLOCK_BYTES / (2 * vector * plan.x.dtype.size())).min(THREADS),
     };
-    let mut params = Params::new(key.wide);
-    params.address(plan.out).address(plan.x).address(plan.cos).address(plan.sin);
-    params.address(plan.positions.map(|positions| positions.origin));
-    params.vectors(&axes, widened(&line, 0, 1), per_line, 6).count(pairs).count(features);
-    params.count(heads.extent).signed(&heads.strides[..2]);
-    params.count(plan.positions.map_or(0, |positions| positions.rows)).signed(&row_strides);
     let grid = Grid { blocks: vectors.div_ceil(key.block), threads: [key.block, 1], cluster: None };
-    Some(Part { key, params, grid })
+    Some(Part { plan, key, grid, outer: axes, line: widened(&line, 0, 1), per_line, features, heads })
 }

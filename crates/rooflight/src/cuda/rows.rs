@@ -2,15 +2,29 @@
 
 use super::Cuda;
 use super::access::{Access, strides};
-use super::kernel::{Constant, Grid, Key};
-use super::params::{Params, rank};
+use super::kernel::{Grid, Key};
+use super::params::{Param, Writer, fields};
+use super::prelude::Constant;
 use super::scratch::Zone;
-use super::tuning::{Chip, RowCut, Team, WARP, tree};
+use super::space::{Divisor, rank, space};
+use super::tuning::{Chip, RowCut, STATE_BYTES, Team, WARP, tree};
 use crate::Result;
 use crate::plan::{Axis, Origin};
 
-/// The largest state that a row or a column merges. The kernels assert it.
-pub const STATE_BYTES: usize = 40;
+/// The scratch of a merge, as `grid.cuh` has it.
+#[derive(Default)]
+pub struct MergeTrees {
+    pub states: u64,
+    pub counters: u64,
+    /// In each tree.
+    pub nodes: usize,
+}
+
+impl Param for MergeTrees {
+    fn write(&self, writer: &mut impl Writer) {
+        fields! { states: self.states, counters: self.counters, nodes: self.nodes }.write(writer);
+    }
+}
 
 pub struct Rows<'a, const N: usize> {
     pub outer: &'a [Axis<N>],
@@ -102,12 +116,12 @@ impl<const N: usize> Rows<'_, N> {
             .check()
     }
 
-    /// Runs `launch` with the words of a `MergeTrees`, which has a tree for each row if blocks meet in scratch.
-    pub fn with_trees(&self, cuda: &Cuda, launch: impl FnOnce([u64; 3]) -> Result<()>) -> Result<()> {
+    /// Runs `launch` with a tree for each row if blocks meet in scratch.
+    pub fn with_trees(&self, cuda: &Cuda, launch: impl FnOnce(MergeTrees) -> Result<()>) -> Result<()> {
         let nodes = if self.cut.team == Team::Grid { tree(self.cut.slices, WARP).1 } else { 0 };
         let all = nodes * self.count();
         let needs = [(Zone::States, all * STATE_BYTES), (Zone::Counters, all * size_of::<u32>())];
-        cuda.with_scratch(needs, |[states, counters]| launch([states, counters, nodes as u64]))
+        cuda.with_scratch(needs, |[states, counters]| launch(MergeTrees { states, counters, nodes }))
     }
 
     /// Launches a kernel that uses `statistics.cuh`. A grid only measures its row, so a second launch revisits it.
@@ -117,31 +131,30 @@ impl<const N: usize> Rows<'_, N> {
     pub unsafe fn normalise<K: Key>(
         &self,
         cuda: &Cuda,
-        params: &mut Params,
+        params: impl Param,
         key: impl Fn(RowShape) -> K,
     ) -> Result<()> {
         let (grid, shape) = (self.grid()?, self.shape(cuda.chip));
         let revisit = (shape.team == Team::Grid).then(|| key(RowShape { team: Team::Revisit, ..shape }));
         self.with_trees(cuda, |trees| {
-            let params = params.all(&trees);
+            let params = fields! { ..params, trees };
             // The first may write a residual's sum, so it is not launched unless the second can be.
-            revisit.iter().try_for_each(|key| cuda.prepare(key, grid, params))?;
+            revisit.iter().try_for_each(|key| cuda.prepare(key, grid, shape.wide, &params).map(drop))?;
             // SAFETY: the caller's condition.
-            [key(shape)].iter().chain(&revisit).try_for_each(|key| unsafe { cuda.launch(key, grid, params) })
+            [key(shape)]
+                .iter()
+                .chain(&revisit)
+                .try_for_each(|key| unsafe { cuda.launch(key, grid, shape.wide, &params) })
         })
     }
-}
 
-impl Params {
-    pub fn rows<const N: usize>(&mut self, rows: &Rows<'_, N>) -> &mut Self {
-        self.rows_of(rows, N)
-    }
-
-    /// With the strides of the first `operands`.
-    pub fn rows_of<const N: usize>(&mut self, rows: &Rows<'_, N>, operands: usize) -> &mut Self {
-        self.space(rows.outer, operands)
-            .count(rows.line.extent)
-            .signed(&rows.line.strides[..operands])
-            .divisor(rows.cut.slices)
+    /// The `Rows` of `rows.cuh`, with the strides of the first `operands`.
+    pub fn param(&self, operands: usize) -> impl Param {
+        fields! {
+            space: space(self.outer, operands),
+            length: self.line.extent,
+            steps: &self.line.strides[..operands],
+            slices: Divisor(self.cut.slices),
+        }
     }
 }

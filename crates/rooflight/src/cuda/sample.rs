@@ -4,8 +4,10 @@ use std::fmt::Write;
 
 use super::Cuda;
 use super::access::{Access, strides};
-use super::kernel::{Constant, Grid, kernel};
-use super::params::{Params, rank};
+use super::kernel::{Grid, kernel};
+use super::params::{Fields, fields};
+use super::prelude::Constant;
+use super::space::{Divisor, rank, space};
 use super::tuning::{SampleCut, vector_of};
 use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, SamplePlan, X};
 use crate::{DType, Result};
@@ -23,7 +25,10 @@ kernel!(
         block: usize,
         replicas: usize,
         clustered: bool,
-    }
+    },
+    STREAM = SamplePlan::STREAM,
+    FULL_WEIGHT = FULL_WEIGHT,
+    LEAST_TEMPERATURE = LEAST_TEMPERATURE
 );
 
 /// The dtype of each setting that is in memory.
@@ -38,9 +43,7 @@ impl Constant for Settings {
         for ((name, stored), operand) in fields {
             let _ = write!(prelude, " Setting<{stored}, {operand}> {name};");
         }
-        let _ = writeln!(prelude, "\nconstexpr u32 FULL_WEIGHT = {FULL_WEIGHT};");
-        SamplePlan::STREAM.declare("stream", prelude);
-        let _ = writeln!(prelude, "constexpr f32 LEAST_TEMPERATURE = {LEAST_TEMPERATURE:e};");
+        prelude.push('\n');
     }
 }
 
@@ -59,18 +62,24 @@ pub unsafe fn run(cuda: &Cuda, plan: &SamplePlan) -> Result<()> {
         replicas: cut.replicas,
         clustered: cut.slices > 1,
     };
-    let mut params = Params::new(key.wide);
-    params.address(plan.out).address(plan.x);
-    for setting in plan.settings {
-        params.word(setting.origin().map_or(setting.given(), |origin| origin.address.addr() as u64));
-    }
-    params.space(outer, SamplePlan::STREAM + 1).count(line.extent).signed(&[line.strides[X]]);
-    params.divisor(cut.slices).count(cut.slice_length);
+    let settings = plan.settings.map(|setting| {
+        fields! { word: setting.origin().map_or(setting.given(), |origin| origin.address.addr() as u64) }
+    });
+    let params = fields! {
+        out: plan.out,
+        x: plan.x,
+        ..Fields(SamplePlan::SETTINGS.into_iter().zip(&settings)),
+        rows: space(outer, SamplePlan::STREAM + 1),
+        length: line.extent,
+        step: line.strides[X],
+        slices: Divisor(cut.slices),
+        slice_length: cut.slice_length,
+    };
     let grid = Grid {
         blocks: outer.count() * cut.slices,
         threads: [cut.threads, 1],
         cluster: key.clustered.then_some(cut.slices),
     };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, grid, &params) }
+    unsafe { cuda.launch(&key, grid, key.wide, params) }
 }

@@ -4,15 +4,16 @@ use super::Cuda;
 use super::access::Access;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
-use super::params::Params;
+use super::params::{Param, Writer, fields};
 use super::reduce::fold_value;
 use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
+use super::space::Divisor;
 use super::tuning::{Chip, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
 use crate::plan::{Fold, OUT, Origin, ScanPlan, Walk, X};
 use crate::{DType, Result};
 
-/// The largest slot.
+/// The largest slot, which is a sector.
 const SLOT_BYTES: usize = 32;
 /// Keeps the busy ticket counter in a cache line of its own.
 const COUNTER_BYTES: usize = 256;
@@ -29,7 +30,8 @@ kernel!(
         x_access: Access,
         out_access: Access,
         shape: RowShape,
-    }
+    },
+    SLOT_BYTES = SLOT_BYTES
 );
 
 kernel!(
@@ -47,7 +49,8 @@ kernel!(
         height: usize,
         resident: usize,
         shape: ColumnShape,
-    }
+    },
+    SLOT_BYTES = SLOT_BYTES
 );
 
 pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
@@ -67,17 +70,28 @@ fn held_bytes(fold: Fold, value: DType) -> usize {
     value.size().max(4) * if fold == Fold::Prod && value.is_float() { 2 } else { 1 }
 }
 
-/// Runs `launch` with the words of a `Chains` that has that many chains of `nodes` slots.
+/// The scratch of a scan, as `lookback.cuh` has it.
+struct Chains {
+    counter: u64,
+    nodes: usize,
+}
+
+impl Param for Chains {
+    fn write(&self, writer: &mut impl Writer) {
+        let Self { counter, nodes } = *self;
+        fields! { counter, slots: counter + COUNTER_BYTES as u64, nodes }.write(writer);
+    }
+}
+
+/// Runs `launch` with that many chains of `nodes` slots.
 fn with_chains(
     cuda: &Cuda,
     count: usize,
     nodes: usize,
-    launch: impl FnOnce([u64; 3]) -> Result<()>,
+    launch: impl FnOnce(Chains) -> Result<()>,
 ) -> Result<()> {
     let bytes = if count == 0 { 0 } else { COUNTER_BYTES + count * nodes * SLOT_BYTES };
-    cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| {
-        launch([counter, counter + COUNTER_BYTES as u64, nodes as u64])
-    })
+    cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| launch(Chains { counter, nodes }))
 }
 
 unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
@@ -106,17 +120,17 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
         if rows.cut.team == Team::Grid { rows.count() } else { 0 },
         2 * rows.cut.slices,
         |chains| {
-            let mut params = Params::new(key.shape.wide);
-            params.address(plan.out).address(plan.x).rows(&rows).all(&chains).count(prefetch_distance);
+            let rows = rows.param(line.strides.len());
+            let params = fields! { out: plan.out, x: plan.x, rows, chains, prefetch_distance };
             // SAFETY: these are the kernel's grid and parameters.
-            unsafe { cuda.launch(&key, grid, &params) }
+            unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
         },
     )
 }
 
 /// What a scan down a dense matrix prefetches: from where, to where, and how much by each warp. It runs through
 /// memory in order, so it is of use only if a whole row of tiles stays in L2.
-fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: ColumnTiles) -> [u64; 3] {
+fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: ColumnTiles) -> [usize; 3] {
     let (first, row_bytes) = (x.address.addr(), width * x.dtype.size());
     let band_bytes = cut.height() * row_bytes;
     if band_bytes > 2 * chip.prefetch_bytes() {
@@ -127,7 +141,6 @@ fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: Colu
         first + height * row_bytes,
         band_bytes / (cut.strips * THREADS / WARP),
     ]
-    .map(|word| word as u64)
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
@@ -159,17 +172,25 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
     };
     let grid = Grid::of(cut.strips * cut.tiles).check()?;
     let count = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
-    let prefetch = match plan.lines.outer[..] {
+    let [first, end, share] = match plan.lines.outer[..] {
         [across] if across.strides[X] == 1 && down.strides[X] == across.extent as isize => {
             matrix_prefetch(cuda.chip, x, [down.extent, across.extent], cut)
         }
         _ => [0; 3],
     };
     with_chains(cuda, count, nodes, |chains| {
-        let mut params = Params::new(key.shape.wide);
-        params.address(out).address(x).across(&columns, 2).count(columns.height).signed(&down.strides);
-        params.divisor(cut.strips).count(cut.tiles).all(&chains).all(&prefetch);
+        let params = fields! {
+            out,
+            x,
+            across: columns.across(down.strides.len()),
+            height: columns.height,
+            down: down.strides,
+            strips: Divisor(cut.strips),
+            tiles: cut.tiles,
+            chains,
+            prefetch: fields! { first, end, share },
+        };
         // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, &params) }
+        unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
     })
 }

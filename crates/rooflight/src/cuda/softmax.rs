@@ -3,8 +3,9 @@
 use super::Cuda;
 use super::access::Access;
 use super::columns::{ColumnShape, Columns};
-use super::kernel::{Constant, kernel};
-use super::params::Params;
+use super::kernel::kernel;
+use super::params::{Param, fields, float};
+use super::prelude::Constant;
 use super::rows::{RowShape, Rows};
 use super::tuning::{ColumnCut, RowCut, vector_of};
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
@@ -69,6 +70,7 @@ impl Constant for Logits {
         ] {
             value.declare(name, prelude);
         }
+        SoftmaxPlan::MASK.declare("mask", prelude);
         let mask = self.mask.unwrap_or((DType::Bool, Access::Broadcast));
         for (type_name, access_name, (dtype, access)) in
             [("in", "x_access", self.x), ("out", "out_access", self.out), ("mask", "mask_access", mask)]
@@ -79,14 +81,19 @@ impl Constant for Logits {
     }
 }
 
-/// Starts the parameters with the `Logits` of `logits.cuh`.
-fn logits(plan: &SoftmaxPlan, wide: bool) -> Params {
+/// The `Logits` of `logits.cuh`.
+fn logits(plan: &SoftmaxPlan) -> impl Param {
     let (dtype, cap, gain) = (plan.x.dtype, plan.softcap.unwrap_or(1.0), plan.gain());
-    let mut params = Params::new(wide);
-    params.address(plan.out).address(plan.x).address(plan.mask);
-    params.float(plan.scale / gain, dtype).float(cap, dtype).float(1.0 / cap, dtype);
-    params.float(gain, dtype).float(1.0 / gain, dtype);
-    params
+    fields! {
+        out: plan.out,
+        x: plan.x,
+        mask: plan.mask,
+        scale: float(plan.scale / gain, dtype),
+        cap: float(cap, dtype),
+        inverse_cap: float(1.0 / cap, dtype),
+        gain: float(gain, dtype),
+        inverse_gain: float(1.0 / gain, dtype),
+    }
 }
 
 pub unsafe fn run(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
@@ -113,10 +120,9 @@ unsafe fn rows(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
         shape: rows.shape(cuda.chip),
     };
     let (first_end, window) = plan.causal.map_or((0, 0), |causal| (causal.first_end, causal.window));
-    let mut params = logits(plan, key.shape.wide);
-    params.rows(&rows).signed(&[first_end]).count(window);
+    let params = fields! { logits: logits(plan), rows: rows.param(line.strides.len()), first_end, window };
     // SAFETY: these are the kernel's parameters, up to its trees.
-    unsafe { rows.normalise(cuda, &mut params, |shape| RowsKey { shape, ..key.clone() }) }
+    unsafe { rows.normalise(cuda, params, |shape| RowsKey { shape, ..key.clone() }) }
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
@@ -131,13 +137,10 @@ unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> 
         ColumnsKey { logits: Logits::new(plan, access), shape: columns.shape(cuda.chip, ColumnCut::DEPTH) };
     columns.with_scratch(cuda, cut, |grid, scratch| {
         (0..cut.chunks.min(2)).try_for_each(|revisiting| {
-            let mut params = logits(plan, key.shape.wide);
-            params
-                .columns(&columns, down.strides.len(), cut, scratch)
-                .signed(&down.strides)
-                .count(revisiting);
+            let columns = columns.param(down.strides.len(), cut, scratch);
+            let params = fields! { logits: logits(plan), columns, down: down.strides, revisiting };
             // SAFETY: these are the kernel's grid and parameters.
-            unsafe { cuda.launch(&key, grid, &params) }
+            unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
         })
     })
 }

@@ -1,5 +1,6 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
+use super::prelude::shared_enum;
 use crate::DType;
 use crate::plan::LaunchBounds;
 
@@ -8,6 +9,9 @@ pub const WARP: usize = 32;
 pub const THREADS: usize = 256;
 /// In a block that holds a row in its registers.
 pub const MAX_THREADS: usize = 1024;
+
+/// The largest state that a row or a column merges. The kernels assert it.
+pub const STATE_BYTES: usize = 40;
 
 /// The widest load.
 pub const VECTOR_BYTES: usize = 16;
@@ -97,14 +101,17 @@ pub fn vector_for_rows(vector: usize, length: usize) -> usize {
     vector.min(length.next_power_of_two().max(2)).min(if ragged_and_short { 4 } else { vector })
 }
 
-/// Who shares a row. See `rows.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Team {
-    Lanes,
-    Block,
-    Cluster,
-    Grid,
-    Revisit,
+shared_enum! {
+    /// Who shares a row. See `rows.cuh`.
+    pub enum Team {
+        Lanes,
+        Block,
+        Cluster,
+        /// Any number of blocks, which meet in scratch memory.
+        Grid,
+        /// The same blocks in a second launch, which finds the row's statistics there.
+        Revisit,
+    }
 }
 
 /// The most vectors that a thread holds.

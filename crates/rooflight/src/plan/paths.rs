@@ -88,13 +88,16 @@ pub enum Yield {
 }
 
 impl Yield {
+    /// As the kernels of both GPU back ends name the variants.
+    pub const NAMES: [&str; 4] = ["NOTHING", "VALUES", "TRAJECTORIES", "MOMENTS"];
+
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Nothing => "NOTHING",
-            Self::Values(_) => "VALUES",
-            Self::Trajectories { .. } => "TRAJECTORIES",
-            Self::Moments => "MOMENTS",
-        }
+        Self::NAMES[match self {
+            Self::Nothing => 0,
+            Self::Values(_) => 1,
+            Self::Trajectories { .. } => 2,
+            Self::Moments => 3,
+        }]
     }
 
     /// The output, if there is one, and the times that a path has in it.

@@ -249,7 +249,7 @@ impl Program {
     }
 
     /// The scalars, and then the words of each source.
-    pub fn words(&self) -> impl Iterator<Item = u64> {
+    pub fn words(&self) -> impl Iterator<Item = u64> + Clone {
         self.scalars.iter().copied().chain(self.sources.iter().flat_map(|(_, source)| source.words()))
     }
 

@@ -62,6 +62,9 @@ pub enum Distribution {
 }
 
 impl Distribution {
+    pub const ALL: [Self; 4] =
+        [Self::Bits, Self::Uniform { open: false }, Self::Uniform { open: true }, Self::Normal];
+
     /// As the kernels of both GPU back ends name it.
     pub fn name(self) -> &'static str {
         match self {

@@ -13,8 +13,6 @@ struct Xorshift32 {
   __forceinline__ uint4 operator[](u64 block) const { return rooflight::xorshift32(key, block); }
 };
 
-enum class Distribution { BITS, UNIFORM, OPEN_UNIFORM, NORMAL };
-
 template <class T> constexpr int PER_BLOCK = same<T, f64> ? 2 : 4;
 
 // The elements of a block, not yet rounded to T.

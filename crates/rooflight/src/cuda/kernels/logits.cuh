@@ -7,8 +7,6 @@
 using Value = Compute<In>;
 using Values = Pack<Value, VECTOR>;
 
-constexpr int MASK = 2;
-
 struct Logits {
   void *out, *x, *mask;
   Word<Value> scale, cap, inverse_cap;

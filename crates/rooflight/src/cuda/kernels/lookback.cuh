@@ -10,6 +10,7 @@
 // word, so no fence is needed and nothing has to be cleared between launches.
 template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
   static constexpr int PIECES = sizeof(WordsOf<T>) / 4;
+  static_assert(8 * PIECES <= SLOT_BYTES);
   u64 words[PIECES];
 
   void post(T value, u32 launch) {
@@ -64,7 +65,7 @@ struct Chains {
   // of one earlier tile, and the last takes the prefix through its tile, which has long been posted.
   template <class Fold, class T> __forceinline__ T through_window(Fold f, u32 chain, u32 tile, T total, u32 launch) const {
     // A sector each, so that a post does not disturb those who poll for its neighbours'.
-    struct alignas(32) Lone : Slot<T> {};
+    struct alignas(SLOT_BYTES) Lone : Slot<T> {};
     Lone *const totals = (Lone*)slots + chain * nodes, *const prefixes = totals + nodes / 2;
     if (threadIdx.x == 0) totals[tile].post(total, launch);
     const T identity = Fold::template identity<T>();

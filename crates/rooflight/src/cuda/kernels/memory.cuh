@@ -1,15 +1,8 @@
 // Vector loads and stores at any alignment and stride. Which elements a thread gets never depends on either.
 #pragma once
-#include "types.cuh"
+#include "prelude.cuh"
 
-// How an operand lies along its lines. A unit is a vector's bytes, or 16 if it has more.
-enum class Access {
-  Aligned,    // Dense, and every line starts on a unit.
-  Shifted,    // Dense. A load takes the aligned units that hold its elements, and shifts them into place.
-  Abutting,   // Shifted, and each line starts where the one before ends. A warp can move several as one.
-  Strided,    // One element at a time.
-  Broadcast,  // The whole line is one element.
-};
+static_assert(VECTOR_BYTES == 16, "loads, stores and shifts are written for units of up to 16 bytes");
 
 // The elements of a vector that exist: those with from <= i < to. Either bound may lie outside the vector.
 struct Span {
@@ -72,7 +65,7 @@ template <class T, int N, int COUNT> __forceinline__ Raw<T, N> shifted(u32 (&wor
   return raw;
 }
 
-// Vectors of N elements along one line of an operand.
+// Vectors of N elements along one line of an operand. access.rs tells what each Access means.
 template <class T, Access A, int N> struct Line {
   static constexpr int SIZE = sizeof(T), UNIT = N * SIZE < 16 ? N * SIZE : 16;
   static constexpr int UNITS = N * SIZE / UNIT, PER_UNIT = UNIT / SIZE, UNIT_WORDS = (UNIT + 3) / 4;

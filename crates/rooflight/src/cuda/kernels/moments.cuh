@@ -1,6 +1,7 @@
 // The first four moments of a launch's values, in f64. A thread sums powers, and threads then merge in a fixed order.
 #pragma once
 #include "grid.cuh"
+#include "prelude.cuh"
 
 // As moments.rs has them. The mean is relative to the pivot, since the gaps between large ones would lose digits.
 struct Moments {
@@ -20,6 +21,7 @@ struct Moments {
                 6 * (up * up * a.second + down * down * b.second) + 4 * (down * b.third - up * a.third)};
   }
 };
+ASSERT_MOMENTS
 
 // Of the deviations from the first value, so that no large mean cancels.
 struct PowerSums {

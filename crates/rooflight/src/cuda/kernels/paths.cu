@@ -5,8 +5,6 @@
 #include "moments.cuh"
 #include "space.cuh"
 
-enum class Yield { NOTHING, VALUES, TRAJECTORIES, MOMENTS };
-
 constexpr int PER = PER_BLOCK<Real>;
 
 using State = Pack<Real, STATE>;
@@ -16,7 +14,7 @@ using Inputs = Pack<Real, STATE + 1 + NORMALS + UNIFORMS>;
 template <class... Values> Pack<Real, sizeof...(Values)> firsts(const Values&... values) { return {values[0]...}; }
 
 struct Model : Scalars {
-#define INPUT(number) splat<1>(inputs[number - 1])
+#define INPUT(number) splat<1>(inputs[number - X])
 #define RETURN(...) return firsts(__VA_ARGS__)
   __forceinline__ State init() const { INIT }
   __forceinline__ State step(const Inputs& inputs) const { STEP }

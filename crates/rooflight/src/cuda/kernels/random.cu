@@ -3,7 +3,7 @@
 #include "generators.cuh"
 #include "space.cuh"
 
-constexpr int INDEX = 1, PER = PER_BLOCK<Out>;
+static_assert(PER == PER_BLOCK<Out>);
 
 struct Params {
   void* out;

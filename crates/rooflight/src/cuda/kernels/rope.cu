@@ -8,11 +8,9 @@
 using Value = Compute<In>;
 using Values = Pack<Value, VECTOR>;
 
-constexpr int COS = 2, SIN = 3, POSITION = 4, HEAD = 5;
-
 struct Part {
   void *out, *x, *cos, *sin, *positions;
-  Vectors<RANK, 6> vectors;  // A line has one position per pair, and then one per two passing features.
+  Vectors<RANK, HEAD + 1> vectors;  // A line has one position per pair, and then one per two passing features.
   i64 pairs, features;
   i64 heads, head_strides[2];
   u64 table_rows;

@@ -3,19 +3,11 @@
 // A row is cut into runs of LANES * DEPTH vectors. A short row is one run, of part of a warp; a longer one has a run
 // per warp, and a slice of neighbouring runs per block. Lane l holds vectors l, l + LANES, ... of its run.
 // The cut depends on the row's length and dtypes alone, and so do the bits of whatever is computed from it.
+// The Team, which shares a row, is described in tuning.rs.
 #pragma once
 #include "grid.cuh"
 #include "memory.cuh"
 #include "space.cuh"
-
-// Who shares a row.
-enum class Team {
-  Lanes,
-  Block,
-  Cluster,
-  Grid,      // Any number of blocks, which meet in scratch memory.
-  Revisit,   // The same blocks in a second launch, which finds the row's statistics there.
-};
 
 constexpr int RUN = LANES * DEPTH * VECTOR;
 

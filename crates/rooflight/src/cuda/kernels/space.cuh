@@ -1,6 +1,6 @@
 // Kernel parameters, and how a flat index becomes each operand's offset.
 //
-// A kernel takes one struct, which the host builds a word at a time: every field is 8 bytes wide.
+// A kernel takes one struct, which the host builds a word at a time and by name: see params.rs.
 #pragma once
 #include "prelude.cuh"
 
@@ -11,7 +11,7 @@ inline void await_stream() {
 
 // Declares the kernel. Its launch bounds are the arguments.
 #define KERNEL(...)                                                                       \
-  static_assert(sizeof(Params) == 8 * PARAM_WORDS, "the host passes other parameters");   \
+  ASSERT_PARAMS                                                                           \
   __forceinline__ void body(const Params& p);                                             \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) KERNEL_NAME(const Params p) { \
     await_stream();                                                                       \
@@ -81,5 +81,3 @@ template <int AXES, int OPERANDS> struct Vectors {
     return {offsets, i64(point.innermost) * VECTOR, number < Index(space.count) ? length : 0};
   }
 };
-
-constexpr int OUT = 0, X = 1;

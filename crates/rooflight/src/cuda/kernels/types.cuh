@@ -5,6 +5,11 @@
 
 #define UNROLLED _Pragma("unroll")
 
+// For the host's assertions. NVRTC has no offsetof, but its front end has __INTADDR__, of which offsetof is made.
+#define ASSERT_WORD(Struct, word, offset)                                                      \
+  static_assert(__INTADDR__(&((Struct*)0)->word) == offset && sizeof(((Struct*)0)->word) == 8, \
+                "the host writes " #word " as the 8 bytes at " #offset)
+
 using u8 = unsigned char;
 using i8 = signed char;
 using u16 = unsigned short;
