@@ -87,8 +87,8 @@ def test_a_wrong_output_leaves_the_other_untouched():
     x, out, frozen = normal(2, 4), np.zeros((2, 4), np.float32), np.zeros((2, 4), np.float32)
     frozen.flags.writeable = False
     for wrong, error, cause in [
-        (out, TypeError, "tuple of two"),
-        ((out,), TypeError, "tuple of two"),
+        (out, TypeError, "tuple of 2"),
+        ((out,), TypeError, "tuple of 2"),
         ((out, out), ValueError, "overlap"),
         ((out, frozen), ValueError, "read-only"),
         ((out, np.zeros(4, np.float32)), ValueError, "sum has shape"),

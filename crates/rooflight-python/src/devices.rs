@@ -57,7 +57,7 @@ impl Home {
         }
         find_nvrtc(py)?;
         let handle = std::ptr::with_exposed_provenance_mut(stream);
-        // SAFETY: the stream is the default one or PyTorch's, in the primary context. `Call` orders the memory of
+        // SAFETY: the stream is the default one or PyTorch's, in the primary context. `Invocation` orders the memory of
         // other libraries with it.
         let device = unsafe { Device::cuda(ordinal).or_raise()?.on_cuda_stream(handle) }.or_raise()?;
         Ok(opened().entry((ordinal, stream)).or_insert(device).clone())

@@ -4,7 +4,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt};
 use rooflight::{DType, Scalar};
 
-use crate::call::Object;
 use crate::errors::raise;
 use crate::ndarray;
 
@@ -19,7 +18,7 @@ pub enum Number {
 
 impl Number {
     /// An integer of more than 64 bits becomes a float.
-    pub fn of(object: &Object<'_>) -> PyResult<Option<Self>> {
+    pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         Ok(Some(if let Ok(value) = object.cast::<PyFloat>() {
             Self::Float(value.value().to_bits())
         } else if let Ok(value) = object.cast::<PyBool>() {

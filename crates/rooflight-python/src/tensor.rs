@@ -12,7 +12,7 @@ use pyo3::types::PyTuple;
 use rooflight::{Cast, Device};
 
 use crate::array::{Array, dtype_name};
-use crate::call::{Call, is_array, is_list};
+use crate::call::{Invocation, is_array, is_list};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::dlpack::{buffer_error, encode_dtype, encode_home};
 use crate::errors::{OrRaise, raise};
@@ -237,7 +237,7 @@ pub fn asarray<'py>(
     let tensor = match x.cast::<Tensor>() {
         Ok(tensor) => tensor.clone(),
         Err(_) => {
-            let mut call = Call::new(py, &[Some(x)], None)?;
+            let mut call = Invocation::new(py, &[Some(x)], &[])?;
             let view = call.view("x", x, None)?;
             Bound::new(
                 py,

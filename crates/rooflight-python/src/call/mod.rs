@@ -10,7 +10,7 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rooflight::{DType, Device, Operand, Scalar, View};
 
 use self::results::Output;
-pub use self::results::two_outputs;
+pub use self::results::outputs;
 use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::OrRaise;
@@ -63,13 +63,14 @@ impl Kind {
     }
 }
 
-pub struct Call<'a, 'py> {
+pub struct Invocation<'a, 'py> {
     py: Python<'py>,
     leader: Option<(Kind, &'a Object<'py>)>,
     home: Home,
     stream: usize,
     device: Device,
-    outs: Vec<Output<'a, 'py>>,
+    /// None for a result that is to be allocated, and empty if all are.
+    outs: Vec<Option<Output<'a, 'py>>>,
     /// How many inputs have been compared with those.
     compared: u32,
     /// The dtype of the latest input, and the elements in the largest.
@@ -80,25 +81,16 @@ pub struct Call<'a, 'py> {
     leases: Vec<ImportedDlpack>,
 }
 
-impl<'a, 'py> Call<'a, 'py> {
+impl<'a, 'py> Invocation<'a, 'py> {
     /// For these arguments, some of which may be absent.
     #[inline(always)]
     pub fn new(
         py: Python<'py>,
         inputs: &[Option<&'a Object<'py>>],
-        out: Option<&'a Object<'py>>,
-    ) -> PyResult<Self> {
-        Self::with_outputs(py, inputs, out.map_or(&[], std::slice::from_ref))
-    }
-
-    #[inline(always)]
-    pub fn with_outputs(
-        py: Python<'py>,
-        inputs: &[Option<&'a Object<'py>>],
-        outs: &'a [Object<'py>],
+        outs: &'a [Option<Object<'py>>],
     ) -> PyResult<Self> {
         let mut leader: Option<(Kind, &Object<'py>)> = None;
-        for object in inputs.iter().copied().flatten().chain(outs) {
+        for object in inputs.iter().copied().flatten().chain(outs.iter().flatten()) {
             let kind = Kind::of(object)?;
             if leader.is_none_or(|(best, _)| kind.rank() > best.rank()) {
                 leader = Some((kind, object));
@@ -115,7 +107,10 @@ impl<'a, 'py> Call<'a, 'py> {
         };
         let mut call = Self::on(py, home, stream)?;
         call.leader = leader;
-        outs.iter().try_for_each(|out| call.write_to(out))?;
+        for out in outs {
+            let out = out.as_ref().map(|out| call.output(out)).transpose()?;
+            call.outs.push(out);
+        }
         Ok(call)
     }
 
@@ -148,7 +143,7 @@ impl<'a, 'py> Call<'a, 'py> {
 
     /// Whether an argument that is no number, list or NumPy array has decided the device, or an output has.
     pub fn has_arrays(&self) -> bool {
-        !self.outs.is_empty() || self.leader.is_some_and(|(kind, _)| kind.rank() > 0)
+        self.outs.iter().any(Option::is_some) || self.leader.is_some_and(|(kind, _)| kind.rank() > 0)
     }
 
     /// The dtype of the latest input.
@@ -212,7 +207,7 @@ impl<'a, 'py> Call<'a, 'py> {
             Some(torch) if torch.admit(name, object)? => torch.describe(name, object)?,
             _ => self.borrow(name, object, float)?,
         };
-        self.outs.iter_mut().for_each(|out| out.note_input(self.compared, &array));
+        self.outs.iter_mut().flatten().for_each(|out| out.note_input(self.compared, &array));
         self.compared = (self.compared + 1).min(u32::BITS - 1);
         let Array { home, address, dtype, layout, .. } = array;
         (self.latest, self.largest) = (Some(dtype), self.largest.max(layout.len()));

@@ -1,17 +1,22 @@
 //! Where a call's results go: into the caller's `out`, or into new arrays of the kind that came in.
 
-use arrayvec::ArrayVec;
+use arrayvec::{ArrayVec, Drain};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rooflight::{Cast, DType, Device, Layout, ViewMut};
 
-use super::{Call, Kind, Object};
+use super::{Invocation, Kind, Object};
 use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 use crate::tensor::Tensor;
 use crate::torch::Torch;
 use crate::{ndarray, threads};
+
+pub const MAX_RESULTS: usize = 8;
+
+/// Something for each of a call's results.
+pub type Each<T> = ArrayVec<T, MAX_RESULTS>;
 
 /// One of the caller's outputs, and how the inputs so far lie on it.
 pub struct Output<'a, 'py> {
@@ -40,22 +45,27 @@ impl Output<'_, '_> {
     }
 }
 
-/// The `out` of an op with two results.
-pub fn two_outputs<'py>(out: Option<&Object<'py>>) -> PyResult<ArrayVec<Object<'py>, 2>> {
-    let Some(out) = out else { return Ok(ArrayVec::new()) };
+/// Reads the `out` of a call with `count` results. It is empty for no `out`, and has None for a result to allocate.
+#[inline(always)]
+pub fn outputs<'py>(out: Option<&Object<'py>>, count: usize) -> PyResult<Each<Option<Object<'py>>>> {
+    let Some(out) = out else { return Ok(Each::new()) };
+    if count > MAX_RESULTS {
+        raise!(PyValueError, "there are {count} results, which is past the limit of {MAX_RESULTS}");
+    }
     match out.cast::<PyTuple>() {
-        Ok(both) if both.len() == 2 => Ok(both.iter().collect()),
-        _ => raise!(PyTypeError, "out must be a tuple of two arrays, one for each result"),
+        Ok(all) if all.len() == count => Ok(all.iter().map(|own| (!own.is_none()).then_some(own)).collect()),
+        _ if count == 1 => Ok(Each::from_iter([Some(out.clone())])),
+        _ => raise!(PyTypeError, "out must be a tuple of {count}, with an array or None for each result"),
     }
 }
 
-impl<'a, 'py> Call<'a, 'py> {
-    /// The memory of the caller's `out`.
+impl<'a, 'py> Invocation<'a, 'py> {
+    /// The memory of the caller's output for the first result.
     pub fn out(&self) -> Option<&Array> {
-        self.outs.first().map(|out| &out.array)
+        self.outs.first()?.as_ref().map(|out| &out.array)
     }
 
-    pub(super) fn write_to(&mut self, object: &'a Object<'py>) -> PyResult<()> {
+    pub(super) fn output(&mut self, object: &'a Object<'py>) -> PyResult<Output<'a, 'py>> {
         let array = self.borrow("out", object, None)?;
         if !self.copies.is_empty() {
             raise!(
@@ -67,63 +77,73 @@ impl<'a, 'py> Call<'a, 'py> {
         if !array.writable {
             raise!(PyValueError, "out is read-only");
         }
-        if self.out().is_some_and(|first| first.may_overlap(&array)) {
-            raise!(
-                PyValueError,
-                "the two arrays of out may overlap, but each result needs memory of its own"
-            );
+        if self.outs.iter().flatten().any(|earlier| earlier.array.may_overlap(&array)) {
+            raise!(PyValueError, "two arrays of out may overlap, but each result needs memory of its own");
         }
-        self.outs.push(Output { object, array, aliased: 0, overlapped: false });
-        Ok(())
+        Ok(Output { object, array, aliased: 0, overlapped: false })
     }
 
     /// Lets the inputs so far be overwritten by any result.
     pub fn allow_in_place(&mut self) {
-        self.outs.iter_mut().for_each(|out| out.aliased = 0);
+        self.outs.iter_mut().flatten().for_each(|out| out.aliased = 0);
     }
 
     /// Lets the first input be overwritten by the first result, and the second by the second.
     pub fn allow_each_in_place(&mut self) {
-        self.outs.iter_mut().enumerate().for_each(|(number, out)| out.aliased &= !(1 << number));
+        for (number, out) in self.outs.iter_mut().enumerate() {
+            out.iter_mut().for_each(|out| out.aliased &= !(1 << number));
+        }
     }
 
-    /// Runs `work` into `out`, or else into a new array of the dtype and layout that `result_of` gives.
+    /// Runs `work` into the caller's outputs, and for the other results into new arrays as `results_of` describes them.
+    #[inline(always)]
+    pub fn finish_all<Results: IntoIterator<Item = (DType, Layout)>>(
+        &self,
+        results_of: impl FnOnce(&Device) -> rooflight::Result<Results>,
+        work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()> + Send,
+    ) -> PyResult<Each<Object<'py>>> {
+        let (mut results, mut views) = (Each::new(), Each::new());
+        let given = |number: usize| self.outs.get(number).and_then(Option::as_ref);
+        if self.outs.is_empty() || self.outs.iter().any(Option::is_none) {
+            for (number, (dtype, layout)) in results_of(&self.device).or_raise()?.into_iter().enumerate() {
+                let (result, view) = match given(number) {
+                    Some(out) => (out.object.clone(), self.target(&out.array)?),
+                    None => self.empty(dtype, layout)?,
+                };
+                results.push(result);
+                views.push(view);
+            }
+        } else {
+            for out in self.outs.iter().flatten() {
+                results.push(out.object.clone());
+                views.push(self.target(&out.array)?);
+            }
+        }
+        let staged: Each<_> =
+            (0..views.len()).map(|number| given(number).is_some_and(Output::is_staged)).collect();
+        let written = views.iter().map(|view| view.layout().len()).max().unwrap_or(0);
+        self.run(written, |device| write(device, &mut views, &staged, work))?;
+        for (number, result) in results.iter_mut().enumerate() {
+            match given(number) {
+                Some(out) => out.hand_back()?,
+                None => self.deliver(result)?,
+            }
+        }
+        Ok(results)
+    }
+
+    /// As [`finish_all`](Self::finish_all), for one result.
     #[inline(always)]
     pub fn finish(
         &self,
         result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<Object<'py>> {
-        if let [out] = &self.outs[..] {
-            let (view, staged) = (self.target(&out.array)?, out.is_staged());
-            self.run(view.layout().len(), |device| write(device, view, staged, |view| work(device, view)))?;
-            return out.hand_back().map(|()| out.object.clone());
-        }
-        let (dtype, layout) = result_of(&self.device).or_raise()?;
-        let (result, view) = self.empty(dtype, layout)?;
-        self.run(layout.len(), |device| work(device, view))?;
-        self.deliver(result)
-    }
-
-    /// As [`finish`](Self::finish), for an op with two results.
-    pub fn finish_two(
-        &self,
-        results_of: impl FnOnce(&Device) -> rooflight::Result<((DType, Layout), (DType, Layout))>,
-        work: impl FnOnce(&Device, ViewMut<'_>, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<(Object<'py>, Object<'py>)> {
-        if let [first, second] = &self.outs[..] {
-            let (a, b) = (self.target(&first.array)?, self.target(&second.array)?);
-            let staged = [first, second].map(Output::is_staged);
-            self.run(a.layout().len(), |device| {
-                write(device, a, staged[0], |a| write(device, b, staged[1], |b| work(device, a, b)))
-            })?;
-            first.hand_back().and(second.hand_back())?;
-            return Ok((first.object.clone(), second.object.clone()));
-        }
-        let (first, second) = results_of(&self.device).or_raise()?;
-        let ((first, a), (second, b)) = (self.empty(first.0, first.1)?, self.empty(second.0, second.1)?);
-        self.run(a.layout().len(), |device| work(device, a, b))?;
-        Ok((self.deliver(first)?, self.deliver(second)?))
+        let mut results = self.finish_all(
+            |device| Ok([result_of(device)?]),
+            |device, mut outs| work(device, outs.next().expect("there is one")),
+        )?;
+        Ok(results.swap_remove(0))
     }
 
     pub fn fill_tensor(
@@ -172,12 +192,14 @@ impl<'a, 'py> Call<'a, 'py> {
 
     /// Turns a tensor into the kind of array that its DLPack producer makes.
     #[inline(always)]
-    fn deliver(&self, result: Object<'py>) -> PyResult<Object<'py>> {
+    fn deliver(&self, result: &mut Object<'py>) -> PyResult<()> {
         if self.gives_tensors() {
             self.settle(&self.device)?;
         }
-        let Some((Kind::Foreign, like)) = self.leader else { return Ok(result) };
-        self.py.import("rooflight._convert")?.call_method1("to_kind_of", (result, like))
+        if let Some((Kind::Foreign, like)) = self.leader {
+            *result = self.py.import("rooflight._convert")?.call_method1("to_kind_of", (&*result, like))?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -204,18 +226,28 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 }
 
-/// Has `work` fill `out`, or if it is `staged`, a temporary that is then copied there.
+/// Has `work` fill `outs`, but for those that are `staged`, in whose place it fills temporaries that are then copied.
+#[inline(always)]
 fn write(
     device: &Device,
-    out: ViewMut<'_>,
-    staged: bool,
-    work: impl FnOnce(ViewMut<'_>) -> rooflight::Result<()>,
+    outs: &mut Each<ViewMut<'_>>,
+    staged: &[bool],
+    work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()>,
 ) -> rooflight::Result<()> {
-    if !staged {
-        return work(out);
+    if !staged.contains(&true) {
+        return work(device, outs.drain(..));
     }
-    // SAFETY: `work` fills it, or fails and it is dropped.
-    let mut apart = unsafe { rooflight::Tensor::uninit(device, out.dtype(), out.shape())? };
-    work(apart.view_mut())?;
-    Cast::to(out.dtype()).run_into(device, &apart, out)
+    let mut temporaries = Vec::new();
+    for (out, staged) in outs.iter().zip(staged) {
+        // SAFETY: `work` fills it, or fails and it is dropped.
+        let apart = staged.then(|| unsafe { rooflight::Tensor::uninit(device, out.dtype(), out.shape()) });
+        temporaries.push(apart.transpose()?);
+    }
+    let targets = outs.iter_mut().zip(&mut temporaries);
+    let targets = targets.map(|(out, apart)| apart.as_mut().map_or(out.view_mut(), |apart| apart.view_mut()));
+    work(device, targets.collect::<Each<_>>().drain(..))?;
+    for (out, apart) in outs.drain(..).zip(temporaries) {
+        apart.map_or(Ok(()), |apart| Cast::to(out.dtype()).run_into(device, &apart, out))?;
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use rooflight::{Cast, Reduce};
 use self::pieces::Pieces;
 use self::program::Program;
 use crate::array::Array;
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 use crate::devices::DEFAULT_STREAM;
 use crate::errors::{OrRaise, raise};
 use crate::moments::parts;
@@ -32,9 +32,10 @@ pub fn fused<'py>(trace: &Bound<'py, Trace>, result: Id, out: Option<&Object<'py
     let fills =
         || sources().filter_map(|source| if let Source::Fill(fill) = source { Some(fill) } else { None });
 
-    let mut call = Call::new(py, &arrays, out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(py, &arrays, &outs)?;
     if let Some(home) = fills().find_map(|fill| fill.home).filter(|_| !call.has_arrays()) {
-        call = Call::on(py, home, DEFAULT_STREAM)?;
+        call = Invocation::on(py, home, DEFAULT_STREAM)?;
     }
     if fills().filter_map(|fill| fill.home).any(|home| home != call.home()) {
         raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");

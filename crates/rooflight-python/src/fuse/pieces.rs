@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use rooflight::{DType, Device, Expr, Moments, Reduce, Tensor, ViewMut};
 
 use super::program::{Program, Window};
-use crate::call::Call;
+use crate::call::Invocation;
 use crate::devices::Home;
 use crate::errors::OrRaise;
 use crate::ops::reduce::reduction;
@@ -21,7 +21,7 @@ const LEAST_PER_RESULT: usize = 64;
 
 pub struct Pieces<'a, 'py> {
     py: Python<'py>,
-    call: &'a Call<'a, 'py>,
+    call: &'a Invocation<'a, 'py>,
     program: &'a Program<'a>,
     whole: Vec<Range<usize>>,
     most_elements: u64,
@@ -35,7 +35,7 @@ impl<'a, 'py> Pieces<'a, 'py> {
     /// For values of this shape, unless they are one piece.
     pub fn of(
         py: Python<'py>,
-        call: &'a Call<'a, 'py>,
+        call: &'a Invocation<'a, 'py>,
         program: &'a Program<'a>,
         shape: &[usize],
     ) -> Option<Self> {

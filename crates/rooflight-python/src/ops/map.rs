@@ -6,7 +6,7 @@ use rooflight::{Binary, Cast, Clip, DType, Unary, Where};
 
 use super::{Given, finish, named, with};
 use crate::arguments::{DTypeArgument, bounded};
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 use crate::errors::OrRaise;
 use crate::number::{Number, check_integers};
 
@@ -39,7 +39,8 @@ pub fn comparison_name(op: CompareOp) -> &'static str {
 pub fn unary<'py>(name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
     let op = unary_named(name)?;
     let takes_integers = matches!(name, "negative" | "abs" | "floor" | "ceil" | "round" | "logical_not");
-    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x)], &outs)?;
     let x = call.view("x", x, (!takes_integers).then_some(DType::F64))?;
     call.allow_in_place();
     finish!(call, op, x)
@@ -48,7 +49,8 @@ pub fn unary<'py>(name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<
 #[pyfunction]
 pub fn powi<'py>(x: &Object<'py>, n: i128, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
     let n: i32 = bounded("n", n)?;
-    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x)], &outs)?;
     let x = call.view("x", x, None)?;
     check_integers("powi", x.dtype(), [None, Some(Number::Signed(n.into()))])?;
     call.allow_in_place();
@@ -63,7 +65,8 @@ pub fn binary<'py>(
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let op = binary_named(name)?;
-    let mut call = Call::new(a.py(), &[Some(a), Some(b)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(a.py(), &[Some(a), Some(b)], &outs)?;
     let [first, second] = call.pair(a, b)?;
     if let Some(dtype) = call.latest_dtype().filter(|dtype| dtype.is_integer()) {
         check_integers(name, dtype, [Number::of(a)?, Number::of(b)?])?;
@@ -80,7 +83,8 @@ pub fn glu<'py>(
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let op = Binary::glu(activation.parse().or_raise()?);
-    let mut call = Call::new(gate.py(), &[Some(gate), up], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(gate.py(), &[Some(gate), up], &outs)?;
     let Some(up) = up else {
         let (gate, up) = call.floats("gate", gate)?.halves().or_raise()?;
         return finish!(call, op, gate, up);
@@ -97,7 +101,8 @@ pub fn clip<'py>(
     high: Given<'_, 'py>,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let mut call = Call::new(x.py(), &[Some(x), low, high], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x), low, high], &outs)?;
     let float = call.float_beside(x, &[("low", low), ("high", high)])?;
     let x = call.view("x", x, float)?;
     let low = low.map(|low| call.operand("low", low)).transpose()?;
@@ -113,7 +118,8 @@ pub fn select<'py>(
     b: &Object<'py>,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let mut call = Call::new(a.py(), &[Some(condition), Some(a), Some(b)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(a.py(), &[Some(condition), Some(a), Some(b)], &outs)?;
     let (condition, [a, b]) = (call.view("condition", condition, None)?, call.pair(a, b)?);
     call.allow_in_place();
     finish!(call, Where::new(), condition, a, b)
@@ -121,7 +127,8 @@ pub fn select<'py>(
 
 #[pyfunction]
 pub fn astype<'py>(x: &Object<'py>, dtype: DTypeArgument, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
-    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x)], &outs)?;
     let x = call.view("x", x, None)?;
     finish!(call, Cast::to(dtype.0), x)
 }

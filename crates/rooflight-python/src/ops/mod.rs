@@ -25,10 +25,11 @@ macro_rules! finish {
 macro_rules! finish_two {
     ($call:expr, $op:expr, $results_of:ident, $run_into:ident, $a:expr, $b:expr) => {{
         let op = &$op;
-        $call.finish_two(
-            |device| op.$results_of(device, $a, $b),
-            |device, first, second| op.$run_into(device, $a, $b, first, second),
-        )
+        let both = $call.finish_all(
+            |device| op.$results_of(device, $a, $b).map(<[_; 2]>::from),
+            |device, mut outs| op.$run_into(device, $a, $b, outs.next().unwrap(), outs.next().unwrap()),
+        )?;
+        Ok((both[0].clone(), both[1].clone()))
     }};
 }
 

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use rooflight::{LayerNorm, RmsNorm};
 
 use super::{Given, Two, finish, finish_two, with};
-use crate::call::{Call, Object, two_outputs};
+use crate::call::{Invocation, Object, outputs};
 
 /// Evaluates `$body` with `$op` as one norm or the other.
 macro_rules! with_norm {
@@ -32,7 +32,8 @@ pub fn norm<'py>(
     weight_offset: f64,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let mut call = Call::new(x.py(), &[Some(x), weight, bias], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x), weight, bias], &outs)?;
     let x = call.floats("x", x)?;
     call.allow_in_place();
     with_norm!(call, centred, weight, bias, eps, weight_offset, |op| finish!(call, op, x))
@@ -49,8 +50,8 @@ pub fn added_norm<'py>(
     weight_offset: f64,
     out: Given<'_, 'py>,
 ) -> PyResult<Two<'py>> {
-    let outs = two_outputs(out)?;
-    let mut call = Call::with_outputs(x.py(), &[Some(x), Some(residual), weight, bias], &outs)?;
+    let outs = outputs(out, 2)?;
+    let mut call = Invocation::new(x.py(), &[Some(x), Some(residual), weight, bias], &outs)?;
     let [x, residual] = call.two_of_floats([("x", x), ("residual", residual)])?;
     call.allow_in_place();
     with_norm!(call, centred, weight, bias, eps, weight_offset, |op| {

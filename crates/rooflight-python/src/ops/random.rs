@@ -5,7 +5,7 @@ use rooflight::{DType, Layout, Random};
 
 use super::Given;
 use crate::arguments::{DTypeArgument, bounded};
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 
@@ -43,9 +43,10 @@ pub fn random<'py>(
     let shape = extents(shape)?;
     let (layout, dtype) = (Layout::contiguous(&shape).or_raise()?, dtype.map(|dtype| dtype.0));
     let home = device.map(Home::named).transpose()?;
+    let outs = outputs(out, 1)?;
     let call = match out {
-        Some(_) => Call::new(py, &[], out)?,
-        None => Call::on(py, home.unwrap_or(Home::Cpu), DEFAULT_STREAM)?,
+        Some(_) => Invocation::new(py, &[], &outs)?,
+        None => Invocation::on(py, home.unwrap_or(Home::Cpu), DEFAULT_STREAM)?,
     };
     if let Some(given) = call.out() {
         if given.layout.shape() != shape {

@@ -5,7 +5,7 @@ use rooflight::{DType, Reduce};
 
 use super::{Given, finish, named, with};
 use crate::arguments::{Axes, DTypeArgument, bounded};
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 
 #[inline(always)]
 pub fn reduction(
@@ -32,7 +32,8 @@ pub fn reduce<'py>(
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let op = reduction(name, axis.as_ref(), keepdims, dtype, ddof)?;
-    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x)], &outs)?;
     let x = call.view("x", x, matches!(name, "mean" | "var" | "logsumexp").then_some(DType::F64))?;
     finish!(call, op, x)
 }

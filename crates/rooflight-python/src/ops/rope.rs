@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use rooflight::Rope;
 
 use super::{Given, Two, finish, finish_two, with};
-use crate::call::{Call, Object, two_outputs};
+use crate::call::{Invocation, Object, outputs};
 
 #[pyfunction]
 pub fn rope<'py>(
@@ -16,7 +16,8 @@ pub fn rope<'py>(
     seq_axis: isize,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let mut call = Call::new(x.py(), &[Some(x), Some(cos), Some(sin), positions], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x), Some(cos), Some(sin), positions], &outs)?;
     let x = call.floats("x", x)?;
     call.allow_in_place();
     let op = rotation(&mut call, cos, sin, positions)?.interleaved(interleaved).seq_axis(seq_axis);
@@ -34,8 +35,8 @@ pub fn rope_qk<'py>(
     seq_axis: isize,
     out: Given<'_, 'py>,
 ) -> PyResult<Two<'py>> {
-    let outs = two_outputs(out)?;
-    let mut call = Call::with_outputs(q.py(), &[Some(q), Some(k), Some(cos), Some(sin), positions], &outs)?;
+    let outs = outputs(out, 2)?;
+    let mut call = Invocation::new(q.py(), &[Some(q), Some(k), Some(cos), Some(sin), positions], &outs)?;
     let [q, k] = call.two_of_floats([("q", q), ("k", k)])?;
     call.allow_each_in_place();
     let op = rotation(&mut call, cos, sin, positions)?.interleaved(interleaved).seq_axis(seq_axis);
@@ -43,7 +44,7 @@ pub fn rope_qk<'py>(
 }
 
 fn rotation<'py>(
-    call: &mut Call<'_, 'py>,
+    call: &mut Invocation<'_, 'py>,
     cos: &Object<'py>,
     sin: &Object<'py>,
     positions: Given<'_, 'py>,

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use rooflight::{DType, Sample};
 
 use super::{Given, finish};
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 
 #[pyfunction]
 pub fn sample<'py>(
@@ -14,7 +14,8 @@ pub fn sample<'py>(
 ) -> PyResult<Object<'py>> {
     let [temperature, top_p, min_p, top_k, seed, offset] = &settings;
     let inputs = [logits, temperature, top_p, min_p, top_k, seed, offset].map(Some);
-    let mut call = Call::new(logits.py(), &inputs, out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(logits.py(), &inputs, &outs)?;
     let (logits, float) = (call.floats("logits", logits)?, Some(DType::F32));
     let op = Sample::new(call.operand_of("seed", seed, None)?, call.operand_of("offset", offset, None)?)
         .temperature(call.operand_of("temperature", temperature, float)?)

@@ -5,7 +5,7 @@ use rooflight::Scan;
 
 use super::{Given, finish, named, with};
 use crate::arguments::DTypeArgument;
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 
 #[pyfunction]
 pub fn scan<'py>(
@@ -18,7 +18,8 @@ pub fn scan<'py>(
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let op = named!(name, Scan: sum prod min max).axis(axis).exclusive(exclusive).reverse(reverse);
-    let mut call = Call::new(x.py(), &[Some(x)], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x)], &outs)?;
     let x = call.view("x", x, None)?;
     call.allow_in_place();
     finish!(call, with(op, dtype.map(|dtype| dtype.0), Scan::dtype), x)

@@ -5,7 +5,7 @@ use rooflight::Softmax;
 
 use super::{Given, finish, with};
 use crate::arguments::{DTypeArgument, bounded};
-use crate::call::{Call, Object};
+use crate::call::{Invocation, Object, outputs};
 
 #[pyfunction]
 pub fn softmax<'py>(
@@ -20,7 +20,8 @@ pub fn softmax<'py>(
     dtype: Option<DTypeArgument>,
     out: Given<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let mut call = Call::new(x.py(), &[Some(x), mask], out)?;
+    let outs = outputs(out, 1)?;
+    let mut call = Invocation::new(x.py(), &[Some(x), mask], &outs)?;
     let x = call.floats("x", x)?;
     call.allow_in_place();
     let op = if log { Softmax::log() } else { Softmax::new() }.axis(axis).scale(scale).causal(causal);
