@@ -139,13 +139,6 @@ impl Layout {
         axis_of(self.shape(), axis)
     }
 
-    /// Its stride along an axis of a shape of `rank` axes, which it broadcasts to.
-    #[inline(always)]
-    pub(crate) fn broadcast_stride(&self, rank: usize, axis: usize) -> isize {
-        let own = (axis + self.rank).wrapping_sub(rank);
-        if self.shape.get(own).is_some_and(|&extent| extent != 1) { self.strides[own] } else { 0 }
-    }
-
     /// The strides with which it covers `shape` under NumPy's broadcasting, if it does.
     pub(crate) fn broadcast_strides(&self, shape: &[usize]) -> Option<[isize; MAX_RANK]> {
         let added = shape.len().checked_sub(self.rank)?;

@@ -227,7 +227,7 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         Expr::target().cast(I32).exp().run_into(i.0, out)
     }),
     ("fuse: where: condition is f32", DTYPE, |i, out| Expr::target().select(1, 0).run_into(i.0, out)),
-    ("fuse: a tensor has shape [3], which does not broadcast", Argument, |i, out| {
+    ("fuse: multiply: a tensor has shape [3], which does not broadcast", Argument, |i, out| {
         (Expr::target() * &i.floats(&[3])?).run_into(i.0, out)
     }),
     ("fuse: the expression has only scalars", Argument, |i, out| (Expr::from(1) + 2).run_into(i.0, out)),
@@ -271,7 +271,7 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
             .values(i.0)
             .map(drop)
     }),
-    ("paths: step: a simulation takes only numbers", Argument, |i, _| {
+    ("paths: step: normal: a simulation takes only numbers", Argument, |i, _| {
         Paths::new([0], 1, |_, _| [Expr::random(Random::normal(0), F32, &[])], |s| s.to_vec())
             .simulate(0, 1)
             .values(i.0)

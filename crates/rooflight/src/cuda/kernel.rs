@@ -16,7 +16,7 @@ use super::compile::Source;
 use super::driver::{Gpu, cu, cu_get};
 use super::params::{Packed, Param, assertions};
 use super::prelude::{Constant, declare_enum, define};
-use super::tuning::{Chip, MAX_THREADS, STATE_BYTES, THREADS, Team, VECTOR_BYTES, WARP};
+use super::tuning::{Chip, MAX_CLUSTER, MAX_THREADS, STATE_BYTES, THREADS, Team, VECTOR_BYTES, WARP};
 use crate::error::{Result, ensure};
 use crate::plan::{Distribution, OUT, X};
 
@@ -226,6 +226,7 @@ fn shared_prelude(name: &str, assertions: &str) -> String {
         ("x", X),
         ("threads", THREADS),
         ("max_threads", MAX_THREADS),
+        ("max_cluster", MAX_CLUSTER),
         ("vector_bytes", VECTOR_BYTES),
         ("state_bytes", STATE_BYTES),
     ] {

@@ -6,10 +6,10 @@ use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::fields;
-use super::program::{self, Expression, arguments};
+use super::program::{self, ProgramKey, arguments};
 use super::space::{self, space};
-use super::tuning::{THREADS, vector_for_lines};
-use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin};
+use super::tuning::{THREADS, vector_for_lines, vector_of};
+use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin, Source};
 use crate::{DType, MAX_RANK, Result};
 
 /// The shared memory that a block may use to turn tiles.
@@ -18,7 +18,7 @@ const TILE_BYTES: usize = 32 << 10;
 kernel!(
     "map",
     struct MapKey {
-        expression: Expression,
+        expression: ProgramKey,
         out: DType,
         out_access: Access,
         wide: bool,
@@ -30,7 +30,7 @@ kernel!(
 kernel!(
     "map_tiles",
     struct TilesKey {
-        expression: Expression,
+        expression: ProgramKey,
         out: DType,
         out_access: Access,
         wide: bool,
@@ -44,13 +44,17 @@ kernel!(
 
 pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<()> {
     let vector = program::vector(plan.program, Some(plan.out.dtype));
+    let has_table = plan.program.sources.iter().any(|(_, source)| matches!(source, Source::Table { .. }));
+    // What is the same all along a line, as an index is that picks a row, is loaded once whatever its width.
+    let along = plan.operands().zip(plan.lines.line.strides).filter(|&(_, stride)| stride != 0);
+    let widest = vector_of(along.map(|(origin, _)| origin.dtype));
     // A tile that is mostly empty gains nothing over the caches.
     let fills_tiles = |&axis: &usize| plan.lines.outer[axis].extent.min(plan.lines.line.extent) >= 16;
     // SAFETY: the plan is valid.
     unsafe {
-        match plan.transposed_axis().filter(fills_tiles) {
+        match plan.transposed_axis().filter(|axis| !has_table && fills_tiles(axis)) {
             Some(axis) => tiles(cuda, plan, vector, axis),
-            None => lines(cuda, plan, vector_for_lines(vector, plan.lines.line.extent)),
+            None => lines(cuda, plan, vector_for_lines(widest, plan.lines.line.extent)),
         }
     }
 }
@@ -61,7 +65,7 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
     // Vectors are cut where the output is aligned, which is up to a vector before each line starts.
     let out_access = access(plan.out, OUT);
     let shifted = out_access == Access::Shifted;
-    let expression = Expression::new(plan.program, |origin, operand| match access(origin, operand) {
+    let expression = ProgramKey::new(plan.program, |origin, operand| match access(origin, operand) {
         Access::Aligned if shifted => {
             access(Origin { address: origin.address.wrapping_add(1), ..origin }, operand)
         }
@@ -99,7 +103,7 @@ unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Resu
             strides(&outer, operand).chain([between.strides[operand]]),
         )
     };
-    let (expression, out_access) = (Expression::new(plan.program, access), access(plan.out, OUT).unshifted());
+    let (expression, out_access) = (ProgramKey::new(plan.program, access), access(plan.out, OUT).unshifted());
     let operands = expression.operands();
     let tile = if 64 * 64 * turned_bytes <= TILE_BYTES && vector > 2 { 64 } else { 32 };
 

@@ -9,7 +9,6 @@ mod kernel;
 mod library;
 mod map;
 mod moments;
-mod norm;
 mod nvrtc;
 mod params;
 mod paths;
@@ -18,6 +17,7 @@ mod program;
 mod random;
 mod reduce;
 mod rope;
+mod row_program;
 mod rows;
 mod sample;
 mod scan;
@@ -39,7 +39,7 @@ use tuning::Chip;
 
 use crate::backend::{Backend, Place};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
+    LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan, ScanPlan,
     SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
@@ -159,7 +159,6 @@ impl Backend for Cuda {
         reduce(ReducePlan),
         scan(ScanPlan),
         softmax(SoftmaxPlan),
-        norm(NormPlan),
         rope([RopePlan]),
         random(RandomPlan),
         sample(SamplePlan)
@@ -175,8 +174,9 @@ impl Backend for Cuda {
         unsafe { paths::run(self, plan) }
     }
 
-    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
-        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
+    unsafe fn rows(&self, plan: &RowsPlan) -> Result<()> {
+        // SAFETY: the plan is valid.
+        unsafe { row_program::run(self, plan) }
     }
 
     fn launch_bounds(&self) -> LaunchBounds {

@@ -7,7 +7,7 @@ use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::{Param, Writer, fields, layout_assertions};
-use super::program::{self, Expression, arguments};
+use super::program::{self, ProgramKey, arguments};
 use super::rows::MergeTrees;
 use super::scratch::Zone;
 use super::space;
@@ -22,7 +22,7 @@ const DEPTH: usize = 4;
 kernel!(
     "moments",
     struct MomentsKey {
-        expression: Expression,
+        expression: ProgramKey,
         wide: bool,
         rank: usize,
         vector: usize,
@@ -76,7 +76,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<Moments> {
     let per_line = line.extent.div_ceil(vector);
     let (vectors, depth) = (outer.count() * per_line, DEPTH.div_ceil(program.bulk()));
     let access = |origin, operand| Access::of(origin, vector, line.strides[operand], strides(outer, operand));
-    let expression = Expression::new(program, access);
+    let expression = ProgramKey::new(program, access);
     let key =
         MomentsKey { expression, wide: cuda.chip.is_wide(vectors), rank: outer.len() + 1, vector, depth };
     let params = fields! {

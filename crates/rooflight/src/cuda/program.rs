@@ -1,6 +1,6 @@
 //! Prints programs for `expression.cuh` and `program.cuh`.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::iter::once;
 
 use arrayvec::ArrayVec;
@@ -10,26 +10,36 @@ use super::params::{Array, Param, fields};
 use super::prelude::{Constant, define};
 use super::tuning::vector_of;
 use crate::DType;
-use crate::plan::{Drawn, MAX_INPUTS, Node, NodeId, Nodes, Origin, Program, Step, X, needed};
+use crate::plan::{
+    Drawn, MAX_INPUTS, Node, NodeId, Nodes, Origin, Program, Source, SourceKey, Step, X, needed,
+};
+
+/// The code of a node that is no statistic, as a pack of this `width`. Nodes are named by `prefix` and their id.
+pub fn value_of(Node { step, dtype }: Node, prefix: char, width: &str) -> String {
+    let arguments: Vec<_> = step.arguments().iter().map(|id| format!("{prefix}{id}")).collect();
+    let all = arguments.join(", ");
+    match step {
+        Step::Input(input) => format!("INPUT({})", X + usize::from(input)),
+        Step::Take(input, _) => format!("ENTRIES({}).taken({all})", X + usize::from(input)),
+        Step::Scalar(slot) => format!("splat<{width}>(bit_cast<Compute<{dtype}>>(words[{slot}]))"),
+        Step::Unary(op, _) => format!("APPLY({op:?}, {all})"),
+        Step::Binary(op, ..) => format!("APPLY({op:?}, {all})"),
+        Step::Compare(op, ..) => format!("APPLY({op:?}, {all})"),
+        Step::Select(..) => format!("APPLY(Select, {all})"),
+        Step::Powi(_, slot) => format!("op::Powi({all}, i32(words[{slot}]))"),
+        Step::Cast(_) => format!("APPLY(Cast<{dtype}>, {all})"),
+        Step::Normalise { measure, x, log } => {
+            format!("each([&](auto x) {{ return r{measure}.template normal<{log}>(x); }}, {prefix}{x})")
+        }
+        Step::Reduce(..) | Step::Measure(..) => unreachable!("a row program prints its own statistics"),
+    }
+}
 
 /// Defines `name` as the statements that compute `results`.
 pub fn print(name: &str, nodes: &[Node], results: &[NodeId], prelude: &mut String) {
     let mut body = String::new();
-    for (id, Node { step, dtype }) in needed(nodes, results) {
-        let value = match step {
-            Step::Input(input) => format!("INPUT({})", X + usize::from(input)),
-            Step::Scalar(slot) => format!("scalar<{dtype}>({slot})"),
-            Step::Unary(op, x) => format!("APPLY({op:?}, n{x})"),
-            Step::Binary(op, a, b) => format!("APPLY({op:?}, n{a}, n{b})"),
-            Step::Compare(op, a, b) => format!("APPLY({op:?}, n{a}, n{b})"),
-            Step::Select(condition, a, b) => format!("APPLY(Select, n{condition}, n{a}, n{b})"),
-            Step::Powi(x, slot) => format!("op::Powi(n{x}, i32(words[{slot}]))"),
-            Step::Take(..) | Step::Reduce(..) | Step::Measure(..) | Step::Normalise { .. } => {
-                unimplemented!()
-            }
-            Step::Cast(x) => format!("APPLY(Cast<{dtype}>, n{x})"),
-        };
-        let _ = write!(body, "const auto n{id} = {value}; ");
+    for (id, node) in needed(nodes, results) {
+        let _ = write!(body, "const auto n{id} = {}; ", value_of(node, 'n', "VECTOR"));
     }
     let results: Vec<_> = results.iter().map(|id| format!("n{id}")).collect();
     define(name, format_args!("{body}RETURN({});", results.join(", ")), prelude);
@@ -40,30 +50,60 @@ pub fn vector(program: &Program, out: Option<DType>) -> usize {
     vector_of(program.inputs.iter().map(|input| input.dtype).chain(out))
 }
 
+/// What a kernel must know of an input. It prints as the type, the access and the source of `sources.cuh`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct InputKey {
+    dtype: DType,
+    access: Access,
+    pub source: SourceKey,
+}
+
+impl InputKey {
+    /// `access` tells how the input would lie if it started at some origin.
+    #[inline]
+    pub fn new(program: &Program, input: usize, access: impl Fn(Origin) -> Access) -> Self {
+        let origin = program.inputs[input];
+        let access = match (program.source(input), access(origin)) {
+            (Source::Table { stride, .. }, Access::Aligned) => access(origin.offset(stride)),
+            (Source::Counted, Access::Shifted | Access::Abutting) => Access::Aligned,
+            (_, access) => access,
+        };
+        Self { dtype: origin.dtype, access, source: program.source_key(input) }
+    }
+
+    pub fn of_one_element(self) -> Self {
+        Self { access: Access::Broadcast, ..self }
+    }
+}
+
+impl fmt::Display for InputKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, Access::{:?}, ", self.dtype, self.access)?;
+        match self.source {
+            SourceKey::Stored => write!(f, "Stored"),
+            SourceKey::Drawn(Drawn { philox, distribution, slot }) => {
+                write!(f, "Drawn<{}, Distribution::{}, {slot}>", generator(philox), distribution.name())
+            }
+            SourceKey::Counted => write!(f, "Counted"),
+            SourceKey::Table(slot) => write!(f, "Table<{slot}>"),
+        }
+    }
+}
+
 /// A program less its addresses and scalar values. It prints as what `program.cuh` needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Expression {
+pub struct ProgramKey {
     nodes: Nodes,
-    inputs: ArrayVec<(DType, Access, Option<Drawn>), MAX_INPUTS>,
+    inputs: ArrayVec<InputKey, MAX_INPUTS>,
     words: usize,
 }
 
-impl Expression {
+impl ProgramKey {
     /// `access` is told each input and its number among the operands.
     pub fn new(program: &Program, access: impl Fn(Origin, usize) -> Access) -> Self {
-        let describe = |(input, &origin): (usize, &Origin)| {
-            (
-                origin.dtype,
-                access(origin, X + input),
-                if let crate::plan::SourceKey::Drawn(drawn) = program.source_key(input) {
-                    Some(drawn)
-                } else {
-                    None
-                },
-            )
-        };
-        let inputs = program.inputs.iter().enumerate().map(describe).collect();
-        Self { nodes: program.nodes.clone(), inputs, words: program.words().count() }
+        let describe = |input| InputKey::new(program, input, |origin| access(origin, X + input));
+        let inputs = (0..program.inputs.len()).map(describe).collect();
+        Self { nodes: Nodes::from_slice(&program.nodes), inputs, words: program.word_count() }
     }
 
     pub fn operands(&self) -> usize {
@@ -71,16 +111,13 @@ impl Expression {
     }
 }
 
-impl Constant for Expression {
+impl Constant for ProgramKey {
     fn declare(&self, _: &str, prelude: &mut String) {
         self.inputs.len().declare("inputs", prelude);
         self.words.declare("words", prelude);
         let mut inputs = String::new();
-        for (operand, (dtype, access, drawn)) in (X..).zip(&self.inputs) {
-            let source = drawn.map_or("Stored".to_owned(), |Drawn { philox, distribution, slot }| {
-                format!("Drawn<{}, Distribution::{}, {slot}>", generator(philox), distribution.name())
-            });
-            let _ = write!(inputs, "VISIT({operand}, {dtype}, Access::{access:?}, {source}) ");
+        for (operand, input) in (X..).zip(&self.inputs) {
+            let _ = write!(inputs, "VISIT({operand}, {input}) ");
         }
         define("each_input(VISIT)", format_args!("{inputs}"), prelude);
         print("program", &self.nodes, &[self.nodes.len() as NodeId - 1], prelude);

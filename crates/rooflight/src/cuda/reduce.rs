@@ -5,10 +5,10 @@ use super::access::{Access, strides};
 use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::fields;
-use super::program::{self, Expression, arguments};
+use super::program::{self, ProgramKey, arguments};
 use super::rows::{RowShape, Rows};
 use super::space::{self, space};
-use super::tuning::{ColumnCut, RowCut, vector_for_rows};
+use super::tuning::{Chip, ColumnCut, RowCut, vector_for_rows};
 use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
 
@@ -17,7 +17,7 @@ kernel!(
     struct RowsKey {
         reduction: &'static str,
         gives_index: bool,
-        expression: Expression,
+        expression: ProgramKey,
         value: DType,
         out: DType,
         reduced_rank: usize,
@@ -30,7 +30,7 @@ kernel!(
     "reduce_columns",
     struct ColumnsKey {
         reduction: &'static str,
-        expression: Expression,
+        expression: ProgramKey,
         value: DType,
         out: DType,
         out_access: Access,
@@ -48,8 +48,9 @@ pub fn fold_value(fold: Fold, x: DType, out: DType) -> DType {
     }
 }
 
-pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
-    let reduction = match plan.reduction {
+/// As `reductions.cuh` has it.
+pub fn reduction_name(reduction: Reduction) -> &'static str {
+    match reduction {
         Reduction::Fold(Fold::Sum) => "SumOf",
         Reduction::Fold(Fold::Prod) => "ProdOf",
         Reduction::Fold(Fold::Min) => "MinOf",
@@ -60,16 +61,28 @@ pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
         Reduction::ArgMin => "ArgMinOf",
         Reduction::ArgMax => "ArgMaxOf",
         Reduction::Greedy => "GreedyOf",
-    };
-    let value = match plan.reduction {
-        Reduction::Fold(fold) => fold_value(fold, plan.element(), plan.out.dtype),
-        _ => plan.element().compute(),
-    };
+    }
+}
+
+/// The type in which a reduction takes its elements.
+pub fn value_type(reduction: Reduction, x: DType, out: DType) -> DType {
+    if let Reduction::Fold(fold) = reduction { fold_value(fold, x, out) } else { x.compute() }
+}
+
+pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
+    // SAFETY: the plan is valid.
+    unsafe { run_as_on(cuda, cuda.chip, plan) }
+}
+
+/// With the cut, and so the bits, that `chip` would have.
+pub unsafe fn run_as_on(cuda: &Cuda, chip: Chip, plan: &ReducePlan) -> Result<()> {
+    let reduction = reduction_name(plan.reduction);
+    let value = value_type(plan.reduction, plan.element(), plan.out.dtype);
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
             Walk::Rows => rows(cuda, plan, reduction, value),
-            Walk::Columns => columns(cuda, plan, reduction, value),
+            Walk::Columns => columns(cuda, chip, plan, reduction, value),
         }
     }
 }
@@ -90,7 +103,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     let key = RowsKey {
         reduction,
         gives_index,
-        expression: Expression::new(plan.program, |origin, operand| {
+        expression: ProgramKey::new(plan.program, |origin, operand| {
             let outer = strides(&plan.kept, operand).chain(strides(lines, operand));
             let access = Access::of(origin, vector, line.strides[operand], outer);
             if lines.is_empty() { rows.staged(access, operand, line.extent) } else { access }
@@ -102,7 +115,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
         shape,
     };
     let (grid, operands) = (rows.grid()?, key.expression.operands());
-    rows.with_trees(cuda, |trees| {
+    cuda.with_trees(rows.cut, rows.count(), |trees| {
         let params = fields! {
             arguments: arguments(plan.program, plan.out),
             rows: rows.param(operands),
@@ -116,16 +129,22 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     })
 }
 
-unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
+unsafe fn columns(
+    cuda: &Cuda,
+    chip: Chip,
+    plan: &ReducePlan,
+    reduction: &'static str,
+    value: DType,
+) -> Result<()> {
     let reduced = plan.reduced.axes();
     // A thread's states must fit in its registers, and a block's in shared memory.
     let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
     let columns =
         Columns::new(&plan.kept, plan.reduced.count(), program::vector(plan.program, None).min(widest));
-    let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
+    let cut = ColumnCut::new(chip, columns.vectors(), columns.height);
     let key = ColumnsKey {
         reduction,
-        expression: Expression::new(plan.program, |origin, operand| {
+        expression: ProgramKey::new(plan.program, |origin, operand| {
             columns.access(origin, operand, strides(&reduced, operand))
         }),
         value,

@@ -2,7 +2,7 @@
 
 use super::Cuda;
 use super::access::{Access, strides};
-use super::kernel::{Grid, Key};
+use super::kernel::Grid;
 use super::params::{Param, Writer, fields};
 use super::prelude::Constant;
 use super::scratch::Zone;
@@ -26,6 +26,21 @@ impl Param for MergeTrees {
     }
 }
 
+impl Cuda {
+    /// Runs `launch` with so many trees, if the blocks of a row meet in scratch.
+    pub(super) fn with_trees(
+        &self,
+        cut: RowCut,
+        count: usize,
+        launch: impl FnOnce(MergeTrees) -> Result<()>,
+    ) -> Result<()> {
+        let nodes = if cut.team == Team::Grid { tree(cut.slices, WARP).1 } else { 0 };
+        let needs =
+            [(Zone::States, count * nodes * STATE_BYTES), (Zone::Counters, count * nodes * size_of::<u32>())];
+        self.with_scratch(needs, |[states, counters]| launch(MergeTrees { states, counters, nodes }))
+    }
+}
+
 pub struct Rows<'a, const N: usize> {
     pub outer: &'a [Axis<N>],
     pub line: Axis<N>,
@@ -36,8 +51,7 @@ pub struct Rows<'a, const N: usize> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RowShape {
     pub wide: bool,
-    branching: bool,
-    team: Team,
+    pub team: Team,
     ragged: bool,
     rank: usize,
     vector: usize,
@@ -47,17 +61,9 @@ pub struct RowShape {
     lane_warps: usize,
 }
 
-impl RowShape {
-    /// Whether misaligned rows may be shifted under a branch, which holds all of a run's stores back until its end.
-    pub fn branching(self, branching: bool) -> Self {
-        Self { branching, ..self }
-    }
-}
-
 impl Constant for RowShape {
     fn declare(&self, _: &str, prelude: &mut String) {
         self.wide.declare("wide", prelude);
-        self.branching.declare("branching", prelude);
         self.ragged.declare("ragged", prelude);
         self.team.declare("team", prelude);
         for (name, value) in [
@@ -82,7 +88,6 @@ impl<const N: usize> Rows<'_, N> {
         let wide = chip.is_wide(self.count().max(self.line.extent / vector));
         RowShape {
             wide,
-            branching: true,
             team,
             ragged: !self.line.extent.is_multiple_of(vector),
             rank: rank(self.outer),
@@ -106,46 +111,10 @@ impl<const N: usize> Rows<'_, N> {
     }
 
     pub fn grid(&self) -> Result<Grid> {
-        let RowCut { lanes, team, warps, slices, .. } = self.cut;
-        let blocks = if team == Team::Lanes {
-            self.count().div_ceil(warps * WARP / lanes)
-        } else {
-            self.count() * slices
-        };
+        let RowCut { team, warps, slices, .. } = self.cut;
+        let blocks = self.count().div_ceil(self.cut.rows_in_block()) * slices;
         Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }
             .check()
-    }
-
-    /// Runs `launch` with a tree for each row if blocks meet in scratch.
-    pub fn with_trees(&self, cuda: &Cuda, launch: impl FnOnce(MergeTrees) -> Result<()>) -> Result<()> {
-        let nodes = if self.cut.team == Team::Grid { tree(self.cut.slices, WARP).1 } else { 0 };
-        let all = nodes * self.count();
-        let needs = [(Zone::States, all * STATE_BYTES), (Zone::Counters, all * size_of::<u32>())];
-        cuda.with_scratch(needs, |[states, counters]| launch(MergeTrees { states, counters, nodes }))
-    }
-
-    /// Launches a kernel that uses `statistics.cuh`. A grid only measures its row, so a second launch revisits it.
-    ///
-    /// # Safety
-    /// `params` are the kernel's, but for the `MergeTrees` that end them.
-    pub unsafe fn normalise<K: Key>(
-        &self,
-        cuda: &Cuda,
-        params: impl Param,
-        key: impl Fn(RowShape) -> K,
-    ) -> Result<()> {
-        let (grid, shape) = (self.grid()?, self.shape(cuda.chip));
-        let revisit = (shape.team == Team::Grid).then(|| key(RowShape { team: Team::Revisit, ..shape }));
-        self.with_trees(cuda, |trees| {
-            let params = fields! { ..params, trees };
-            // The first may write a residual's sum, so it is not launched unless the second can be.
-            revisit.iter().try_for_each(|key| cuda.prepare(key, grid, shape.wide, &params).map(drop))?;
-            // SAFETY: the caller's condition.
-            [key(shape)]
-                .iter()
-                .chain(&revisit)
-                .try_for_each(|key| unsafe { cuda.launch(key, grid, shape.wide, &params) })
-        })
     }
 
     /// The `Rows` of `rows.cuh`, with the strides of the first `operands`.

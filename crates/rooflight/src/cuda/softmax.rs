@@ -1,4 +1,4 @@
-//! Softmax.
+//! Softmax down columns. Along rows it is a row program.
 
 use super::Cuda;
 use super::access::Access;
@@ -6,26 +6,10 @@ use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::{Param, fields, float};
 use super::prelude::Constant;
-use super::rows::{RowShape, Rows};
-use super::tuning::{ColumnCut, RowCut, vector_of};
+use super::row_program;
+use super::tuning::{ColumnCut, vector_of};
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
 use crate::{DType, Result};
-
-/// Whether the scale can wait until the maximum has been subtracted. That difference may overflow, so the scaled one
-/// must too, or at least be far enough down for its exponential to be 0.
-fn can_defer_scale(plan: &SoftmaxPlan) -> bool {
-    (if plan.log { 1.0 } else { 1e-6 }..=1e6).contains(&plan.scale)
-}
-
-kernel!(
-    "softmax_rows",
-    struct RowsKey {
-        logits: Logits,
-        adjusted: bool,
-        causal: bool,
-        shape: RowShape,
-    }
-);
 
 kernel!(
     "softmax_columns",
@@ -97,32 +81,13 @@ fn logits(plan: &SoftmaxPlan) -> impl Param {
 }
 
 pub unsafe fn run(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
-    let vector = vector_of([plan.x.dtype, plan.out.dtype]);
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
-            Walk::Rows => rows(cuda, plan, vector),
-            Walk::Columns => columns(cuda, plan, vector.min(4)),
+            Walk::Rows => plan.as_rows(|plan| row_program::run(cuda, plan)),
+            Walk::Columns => columns(cuda, plan, vector_of([plan.x.dtype, plan.out.dtype]).min(4)),
         }
     }
-}
-
-unsafe fn rows(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {
-    let line = plan.lines.line;
-    let adjusted = plan.mask.is_some() || plan.softcap.is_some() || !can_defer_scale(plan);
-    let held = if adjusted { plan.x.dtype.compute() } else { plan.x.dtype }.size();
-    let rows =
-        Rows { outer: &plan.lines.outer, line, cut: RowCut::held(cuda.chip, line.extent, vector, held) };
-    let key = RowsKey {
-        logits: Logits::new(plan, |origin, operand| rows.access(origin, operand)),
-        adjusted,
-        causal: plan.causal.is_some(),
-        shape: rows.shape(cuda.chip),
-    };
-    let (first_end, window) = plan.causal.map_or((0, 0), |causal| (causal.first_end, causal.window));
-    let params = fields! { logits: logits(plan), rows: rows.param(line.strides.len()), first_end, window };
-    // SAFETY: these are the kernel's parameters, up to its trees.
-    unsafe { rows.normalise(cuda, params, |shape| RowsKey { shape, ..key.clone() }) }
 }
 
 unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> {

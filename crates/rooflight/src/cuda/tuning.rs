@@ -13,10 +13,13 @@ pub const MAX_THREADS: usize = 1024;
 /// The largest state that a row or a column merges. The kernels assert it.
 pub const STATE_BYTES: usize = 40;
 
+/// The most blocks in a cluster, on any chip.
+pub const MAX_CLUSTER: usize = 16;
+
 /// The widest load.
 pub const VECTOR_BYTES: usize = 16;
 /// What a thread holds of a row: half of the registers that it has when a multiprocessor runs 1,024.
-const HELD_BYTES: usize = 128;
+pub const HELD_BYTES: usize = 128;
 /// In vectors per thread.
 const USUAL_DEPTH: usize = 4;
 /// For a row within one warp, so that one just past a power of two does not double its lanes.
@@ -49,7 +52,7 @@ impl Chip {
     pub fn max_cluster(self) -> usize {
         match (self.arch, self.multiprocessors) {
             (..90, _) | (_, ..16) => 1,
-            (90, 132..) => 16,
+            (90, 132..) => MAX_CLUSTER,
             _ => Self::PORTABLE_CLUSTER,
         }
     }
@@ -116,7 +119,7 @@ shared_enum! {
 
 /// The most vectors that a thread holds.
 fn deepest(vector: usize, held: usize) -> usize {
-    (HELD_BYTES / (vector * held)).min(MAX_DEPTH)
+    (HELD_BYTES / (vector * held)).clamp(1, MAX_DEPTH)
 }
 
 /// The most vectors that a thread takes of a row that is within a warp, within a block, and longer.
@@ -153,7 +156,7 @@ impl RowCut {
 
     /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
     /// row is read twice.
-    pub fn held(chip: Chip, length: usize, vector: usize, held: usize) -> Self {
+    pub fn held(chip: Chip, length: usize, vector: usize, held: usize, most_threads: usize) -> Self {
         let cut = Self::chained(length, vector, held);
         let runs = length.div_ceil(cut.run());
         match chip.max_cluster() {
@@ -162,7 +165,7 @@ impl RowCut {
             most @ 2.. if runs <= most * 2 * SLICE_WARPS => {
                 cut.sliced(runs, cut.slices.min(most), Team::Cluster)
             }
-            _ if runs <= MAX_THREADS / WARP => cut.sliced(runs, 1, Team::Block),
+            _ if runs <= most_threads / WARP => cut.sliced(runs, 1, Team::Block),
             _ => cut,
         }
     }
@@ -212,10 +215,24 @@ impl RowCut {
         Self { team, warps, slices: runs.div_ceil(warps), ..self }
     }
 
+    pub fn rows_in_block(self) -> usize {
+        if self.team == Team::Lanes { self.warps * WARP / self.lanes } else { 1 }
+    }
+
     /// The elements of one run.
     pub fn run(self) -> usize {
         self.lanes * self.depth * self.vector
     }
+}
+
+/// The most rows in a band, which are summed one after another.
+pub const BAND_ROWS: usize = 128;
+
+/// How many bands a sum over rows should have. It follows from the shape alone, and so do the sum's bits.
+pub fn bands(rows: usize, length: usize) -> usize {
+    // So many sums are enough to keep a chip busy, and stay in its L2.
+    const SUMS: usize = 1 << 20;
+    (SUMS / length).max(rows.div_ceil(BAND_ROWS)).min(rows)
 }
 
 /// The number of levels below the root of a tree over `leaves`, and the number of all its nodes.
@@ -382,7 +399,7 @@ mod tests {
                 assert!(cut.warps * WARP <= THREADS);
             }
             for chip in chips() {
-                let cut = RowCut::held(chip, length, vector, dtype.size());
+                let cut = RowCut::held(chip, length, vector, dtype.size(), MAX_THREADS);
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= MAX_THREADS);
                 assert!(cut.team != Team::Cluster || (2..=chip.max_cluster()).contains(&cut.slices));
@@ -392,7 +409,7 @@ mod tests {
 
     #[test]
     fn a_growing_row_needs_few_kernels() {
-        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2));
+        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2, MAX_THREADS));
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.vector, cut.lanes, cut.depth, cut.team)).collect();
         assert_eq!(variants.len(), 33, "docs/back-ends.md states this number: {variants:?}");

@@ -25,6 +25,12 @@ pub struct Life {
     pub held: bool,
 }
 
+impl Life {
+    pub fn is_used(self) -> bool {
+        self.first != u16::MAX
+    }
+}
+
 /// It follows from the nodes, the kinds of input and `per_row` alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stages {

@@ -1,5 +1,6 @@
 // How the blocks of a cluster meet, through distributed shared memory. From sm_90 on.
 #pragma once
+#include "prelude.cuh"
 #include "warp.cuh"
 
 inline u32 local(const void* shared) { return __cvta_generic_to_shared(shared); }
@@ -29,39 +30,55 @@ class Doorbell {
   }
 };
 
-// One exchange of a value.
-template <class T> class Exchange {
-  struct Shared {
+// Exchanges between all the blocks, each of up to PLACES values of up to BYTES. They are numbered from 0, and take the
+// SIDES in turn. A block's barrier must stand between one and the next, and with one side there is no next.
+template <int PLACES, int BYTES, int SIDES = 1> class Exchange {
+  struct Side {
     Doorbell bell;
-    T inbox[WARP];
+    u64 inboxes[PLACES][MAX_CLUSTER * BYTES / 8];
   };
 
-  static Shared& shared() {
-    __shared__ Shared memory;
-    return memory;
+  static Side& side(u32 number) {
+    __shared__ Side sides[SIDES];
+    return sides[number % SIDES];
   }
 
  public:
   // Comes early, so that the cluster's barrier has passed by the time the values are ready.
   static void prepare() {
-    if (threadIdx.x == 0) shared().bell.install();
+    UNROLLED for (int number = 0; number < SIDES; number++)
+      if (threadIdx.x == 0) side(number).bell.install();
     asm volatile("barrier.cluster.arrive.relaxed;");
   }
 
+  // For an exchange in which this block is sent so many bytes.
+  static __forceinline__ void open(u32 number, u32 bytes) {
+    if (number == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) side(number).bell.expect(bytes);
+  }
+
+  template <class T> static __forceinline__ void send(u32 number, int place, const T& value, u32 block, u32 blocks) {
+    static_assert(sizeof(T) <= BYTES && sizeof(T) % 4 == 0);
+    if (threadIdx.x >= blocks) return;
+    const u32 to = remote((T*)side(number).inboxes[place] + block, threadIdx.x), bell = remote(&side(number).bell, threadIdx.x);
+    const auto words = bit_cast<WordsOf<T>>(value);
+    UNROLLED for (int i = 0; i < sizeof(T) / 4; i++)
+      asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];"
+                   ::"r"(to + 4 * i), "r"(words[i]), "r"(bell) : "memory");
+  }
+
+  static __forceinline__ void await(u32 number) { side(number).bell.await(number / SIDES); }
+
   // Gives lane i of every warp the value of block i, or `otherwise` where there is no such block.
-  static __forceinline__ T gather(const T& value, const T& otherwise, u32 block, u32 blocks) {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) shared().bell.expect(blocks * sizeof(T));
-    if (threadIdx.x < blocks) {
-      const u32 to = remote(shared().inbox + block, threadIdx.x), bell = remote(&shared().bell, threadIdx.x);
-      const auto words = bit_cast<WordsOf<T>>(value);
-      UNROLLED for (int i = 0; i < sizeof(T) / 4; i++)
-        asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];"
-                     ::"r"(to + 4 * i), "r"(words[i]), "r"(bell) : "memory");
-    }
-    shared().bell.await(0);
+  template <class T> static __forceinline__ T received(u32 number, int place, const T& otherwise, u32 blocks) {
     const u32 lane = threadIdx.x % WARP;
-    return lane < blocks ? shared().inbox[lane] : otherwise;
+    return lane < blocks ? ((T*)side(number).inboxes[place])[lane] : otherwise;
+  }
+
+  // The whole of an only exchange, of one value.
+  template <class T> static __forceinline__ T gather(const T& value, const T& otherwise, u32 block, u32 blocks) {
+    open(0, blocks * sizeof(T)), send(0, 0, value, block, blocks), await(0);
+    return received(0, 0, otherwise, blocks);
   }
 };
 

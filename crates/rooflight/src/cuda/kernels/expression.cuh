@@ -1,4 +1,4 @@
-// What the expressions that the host prints may use, besides INPUT and RETURN. A value is a Pack of VECTOR elements.
+// What the expressions that the host prints may use, besides INPUT, ENTRIES and RETURN. A value is a Pack.
 #pragma once
 #include "math.cuh"
 #include "prelude.cuh"
@@ -7,8 +7,4 @@
 
 struct Scalars {
   u64 words[WORDS + 1];  // An array cannot be empty.
-
-  template <class T> Pack<Compute<T>, VECTOR> scalar(int slot) const {
-    return splat<VECTOR>(bit_cast<Compute<T>>(words[slot]));
-  }
 };

@@ -1,4 +1,4 @@
-// What softmax does to each element, on the way in and on the way out.
+// What softmax down columns does to each element on the way in.
 #pragma once
 #include "memory.cuh"
 #include "reductions.cuh"
@@ -10,7 +10,7 @@ using Values = Pack<Value, VECTOR>;
 struct Logits {
   void *out, *x, *mask;
   Word<Value> scale, cap, inverse_cap;
-  Word<Value> gain, inverse_gain;  // As plan/mod.rs has it. Unless GAINED, it is 1.
+  Word<Value> gain, inverse_gain;  // As plan/softmax.rs has it. Unless GAINED, it is 1.
 
   struct Fetched {
     Raw<In, VECTOR> x;
@@ -33,22 +33,4 @@ struct Logits {
       else return mask == lowest<Compute<Mask>>() ? lowest<Value>() : fma(inner, factor, addend);
     }, unpack(fetched.x), unpack(fetched.mask));
   }
-};
-
-// exp(gain * (z - top)), times 2^HEADROOM so that the hardware's exponential does not flush what would be a
-// subnormal probability.
-constexpr int HEADROOM = same<Value, f32> ? 24 : 0;
-inline Value raised_exp(Value z, Value top, Value gain) {
-  return fast_exp2(fma(z - top, gain * LOG2_E<Value>, Value(HEADROOM)));
-}
-
-// Turns logits into results, given the largest and the sum of their raised exponentials.
-struct Normaliser {
-  Value top, gain, term;
-
-  static Normaliser of(Value top, Value gain, Value sum) {
-    if (!isfinite(sum)) return {top, gain, not_a_number<Value>()};
-    return {top, gain, sum == 0 ? 0 : LOG ? -log(sum / (1 << HEADROOM)) : fast_reciprocal(sum)};
-  }
-  Value operator()(Value z) const { return LOG ? fma(z - top, gain, term) : raised_exp(z, top, gain) * term; }
 };

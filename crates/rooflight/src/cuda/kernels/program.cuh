@@ -1,34 +1,21 @@
 // Evaluates the expression that the host printed as PROGRAM, on the inputs that it listed in EACH_INPUT.
 #pragma once
 #include "expression.cuh"
-#include "generators.cuh"
+#include "sources.cuh"
 #include "space.cuh"
 
 constexpr int OPERANDS = 1 + INPUTS;
 
 using Offsets = Pack<i64, OPERANDS>;
 
-// Where an input comes from.
-struct Stored {
-  template <class T, Access A> static Line<T, A, VECTOR> line(const void* origin, i64 offset, i64 step, const u64*) {
-    return {origin, offset, step};
-  }
-};
-
-template <class Generator, Distribution D, int SLOT> struct Drawn {
-  template <class T, Access A>
-  static DrawnLine<T, A, VECTOR, Generator, D> line(const void* origin, i64 offset, i64 step, const u64* words) {
-    return {{words[SLOT], words[SLOT + 1]}, words[SLOT + 2], i64(u64(origin) / sizeof(T)) + offset, step};
-  }
-};
-
 // The line of an input that EACH_INPUT visits.
 #define INPUT_LINE(arguments, offset, step, operand, T, access, ...) \
-  __VA_ARGS__::template line<T, access>((arguments).origins[operand], offset, step, (arguments).words)
+  __VA_ARGS__::template line<T, access, VECTOR>((arguments).origins[operand], offset, step, (arguments).words)
 
 // One vector of each input.
 struct Inputs {
-#define DECLARE(operand, T, ...) Raw<T, VECTOR> input##operand;
+#define DECLARE(operand, T, access, ...) \
+  decltype(__VA_ARGS__::template line<T, access, VECTOR>(nullptr, 0, 0, nullptr).raw(0, {})) input##operand;
   EACH_INPUT(DECLARE)
 };
 
@@ -43,6 +30,7 @@ struct Arguments : Scalars {
 
   __forceinline__ auto evaluate(const Inputs& inputs) const {
 #define INPUT(operand) unpack(inputs.input##operand)
+#define ENTRIES(operand) inputs.input##operand
 #define RETURN(result) return result
     PROGRAM
   }

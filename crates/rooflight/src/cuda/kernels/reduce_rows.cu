@@ -19,10 +19,9 @@ using State = R::State;
 // Vectors per lift: up to 24 values.
 constexpr int BATCH = DEPTH * VECTOR <= 24 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
 
-// A draw has no neighbour's vector to borrow.
-template <bool PARTS, class T, Access A, class Generator, Distribution D>
-__forceinline__ Tile<T> load_tile(const DrawnLine<T, A, VECTOR, Generator, D>& line, Span span) {
-  return pack_of<DEPTH>([&](int k) { return line.raw(vector_at(k), span); });
+template <class Any> __forceinline__ auto load_vectors(const Any& line, Span span) {
+  if constexpr (LOADS_TILES<Any>) return load_tile<true>(line, span);
+  else return pack_of<DEPTH>([&](int k) { return line.raw(vector_at(k), span.after(vector_at(k))); });
 }
 
 // Loads the run that starts at vector `first`, and counts the elements in each of this lane's vectors.
@@ -34,7 +33,7 @@ __forceinline__ Pack<Inputs, DEPTH> load_run(const Params& p, const Run<OPERANDS
     counts = pack_of<DEPTH>([&](int k) { return min(max(span.to - vector_at(k), 0), VECTOR); });
 #define LOAD(operand, ...)    \
   const auto input##operand = \
-      load_tile<true>(INPUT_LINE(p.arguments, run.offsets[operand] + start * steps[operand], steps[operand], operand, __VA_ARGS__), span);
+      load_vectors(INPUT_LINE(p.arguments, run.offsets[operand] + start * steps[operand], steps[operand], operand, __VA_ARGS__), span);
 #define PICK(operand, ...) input##operand[k],
     EACH_INPUT(LOAD)
     return pack_of<DEPTH>([&](int k) { return Inputs{EACH_INPUT(PICK)}; });

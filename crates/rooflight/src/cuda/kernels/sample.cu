@@ -72,11 +72,11 @@ struct Slice {
 
 // The row's largest logit, or NaN if it has one.
 __forceinline__ Value top_of(const Slice& slice, u32 own, u32 blocks) {
-  if constexpr (CLUSTERED) Exchange<Value>::prepare();
+  if constexpr (CLUSTERED) Exchange<1, sizeof(Value)>::prepare();
   Value top = lowest<Value>();
   slice.for_each([&](Value x, int) { top = Max{}(top, x); });
   top = block_reduce(Max{}, lowest<Value>(), top);
-  if constexpr (CLUSTERED) top = warp_reduce<WARP>(Max{}, Exchange<Value>::gather(top, lowest<Value>(), own, blocks));
+  if constexpr (CLUSTERED) top = warp_reduce<WARP>(Max{}, Exchange<1, sizeof(Value)>::gather(top, lowest<Value>(), own, blocks));
   return top;
 }
 

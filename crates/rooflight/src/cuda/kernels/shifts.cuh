@@ -27,7 +27,7 @@ template <int COUNT, class F> __forceinline__ void with_known(int value, F f) {
 
 // A warp that has one line can branch once on the whole words to skip, in place of selecting every word. That pays
 // for narrow elements, which leave the fewest instructions to spare.
-template <class T> constexpr bool BRANCHES = LANES == WARP && sizeof(T) < 4 && BRANCHING;
+template <class T> constexpr bool BRANCHES = LANES == WARP && sizeof(T) < 4;
 
 // Lanes hold a line as vectors, of which `held(k)` is this lane's kth. Calls `visit(k, vector)` for each k below COUNT,
 // with the vector that starts `skipped` elements into the kth: this lane's own if AHEAD, or else the lane before's.

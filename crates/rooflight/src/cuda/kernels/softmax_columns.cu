@@ -2,6 +2,7 @@
 // the second comes from cache. With more, the second is another launch.
 #include "columns.cuh"
 #include "logits.cuh"
+#include "normaliser.cuh"
 
 struct Params {
   Logits logits;
@@ -36,13 +37,13 @@ KERNEL(THREADS, 2) {
   if (p.revisiting) totals = p.columns.stored<R::State>(share.strip, 0);
   else if (!p.columns.fold<R>(share, totals, fetch, adjust) || p.columns.chunks > 1) return;
 
-  const auto normalisers = each([](R::State total) { return Normaliser::of(total.top, Gain::value(), total.sum * (1 << HEADROOM)); }, totals);
+  const auto normalisers = each([](R::State total) { return Normaliser<Value, LOG>(total.top, Gain::value(), total.sum * (1 << HEADROOM<Value>)); }, totals);
   p.columns.for_batches(share, [&](Index first, int count) {
     const auto fetched = pack_of<DEPTH>([&](int k) { return fetch(first + min(k, count - 1) * blockDim.y); });
     UNROLLED for (int k = 0; k < DEPTH; k++) {
       if (k >= count) break;
       const Line<Out, OUT_ACCESS, VECTOR> out(p.logits.out, offsets(first + k * blockDim.y)[OUT], steps[OUT]);
-      out.store(share.vector.at, share.span, each([](Normaliser of, Value z) { return of(z); }, normalisers, adjust(fetched[k])));
+      out.store(share.vector.at, share.span, each([](Normaliser<Value, LOG> of, Value z) { return of(z); }, normalisers, adjust(fetched[k])));
     }
   });
 }

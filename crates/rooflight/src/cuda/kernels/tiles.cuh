@@ -39,22 +39,22 @@ __forceinline__ Tile<T> load_tile(const Line<T, A, VECTOR>& line, Span span, Com
   return tile;
 }
 
-// For each pass over a tile, numbers that the compiler cannot see.
+// For each look at a tile, numbers that the compiler cannot see.
 __constant__ struct {
   u32 zero = 0, raise = 1 << 16, high_half = 0xffff0000;
-} unknown[3];
+} unknown[8];
 
-// Unpacks afresh in each PASS. If it saw that halves unpack alike every time, the compiler would keep them as f32, in
+// Unpacks afresh at each LOOK. If it saw that halves unpack alike every time, the compiler would keep them as f32, in
 // twice the registers, which only a small tile can afford.
-template <int PASS, class T> __forceinline__ Pack<Compute<T>, VECTOR> reread(Raw<T, VECTOR> raw) {
+template <int LOOK, class T> __forceinline__ Pack<Compute<T>, VECTOR> reread(Raw<T, VECTOR> raw) {
   if constexpr (DEPTH * VECTOR <= 16) {
     return unpack(raw);
   } else if constexpr (same<T, bf16>) {
     return pack_of<VECTOR>([&](int i) {
-      return __uint_as_float(i % 2 ? raw.words[i / 2] & unknown[PASS].high_half : raw.words[i / 2] * unknown[PASS].raise);
+      return __uint_as_float(i % 2 ? raw.words[i / 2] & unknown[LOOK % 8].high_half : raw.words[i / 2] * unknown[LOOK % 8].raise);
     });
   } else {
-    UNROLLED for (int i = 0; i < raw.WORDS * same<T, f16>; i++) raw.words[i] += unknown[PASS].zero;
+    UNROLLED for (int i = 0; i < raw.WORDS * same<T, f16>; i++) raw.words[i] += unknown[LOOK % 8].zero;
     return unpack(raw);
   }
 }

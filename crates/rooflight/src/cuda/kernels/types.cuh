@@ -145,6 +145,8 @@ template <class T, class From, int N> __forceinline__ Raw<T, N> repack(const Pac
   return raw;
 }
 
+template <class T, int N> Raw<T, N> repack(const Raw<T, N>& raw) { return raw; }
+
 template <class To, class From, int N> __forceinline__ Pack<To, N> as(const Pack<From, N>& values) {
   return each([](From value) { return To(value); }, values);
 }

@@ -56,10 +56,6 @@ impl Unary {
         matches!(self.recipe, Recipe::Test(_))
     }
 
-    pub(in crate::ops) fn needs_floats(&self) -> bool {
-        self.domain() == Domain::Floats
-    }
-
     /// Adds it to an expression, as a function of the node `x`.
     pub(in crate::ops) fn push(&self, expression: &mut Expression, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);

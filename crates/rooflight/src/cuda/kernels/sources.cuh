@@ -1,0 +1,68 @@
+// Where a program's inputs come from. Each source makes lines, whose `raw` gives a vector.
+#pragma once
+#include "generators.cuh"
+
+struct Stored {
+  template <class T, Access A, int N> static Line<T, A, N> line(const void* origin, i64 offset, i64 step, const u64*) {
+    return {origin, offset, step};
+  }
+};
+
+template <class Generator, Distribution D, int SLOT> struct Drawn {
+  template <class T, Access A, int N>
+  static DrawnLine<T, A, N, Generator, D> line(const void* origin, i64 offset, i64 step, const u64* words) {
+    return {{words[SLOT], words[SLOT + 1]}, words[SLOT + 2], i64(u64(origin) / sizeof(T)) + offset, step};
+  }
+};
+
+template <class T, int N> struct CountedLine {
+  T first, step;
+
+  __forceinline__ Raw<T, N> raw(i64 at, Span) const {
+    return repack<T>(pack_of<N>([&](int i) { return T(first + (T(at) + i) * step); }));
+  }
+};
+
+struct Counted {
+  template <class T, Access A, int N> static CountedLine<T, N> line(const void*, i64 offset, i64 step, const u64*) {
+    return {T(offset), T(A == Access::Broadcast ? 0 : A == Access::Strided ? step : 1)};
+  }
+};
+
+// A vector of a table, which is not loaded until its indices are known.
+template <class T, Access A, int N> struct Entries {
+  Line<T, A, N> line;
+  i64 extent, stride, at;
+  Span span;
+
+  Entries() : line(nullptr, 0, 0) {}
+  Entries(Line<T, A, N> line, i64 extent, i64 stride, i64 at = 0, Span span = {})
+      : line(line), extent(extent), stride(stride), at(at), span(span) {}
+
+  Entries raw(i64 at, Span span) const { return {line, extent, stride, at, span}; }
+
+  template <class I> __forceinline__ Pack<Compute<T>, N> taken(const Pack<I, N>& indices) const {
+    const auto wrapped = each([&](I index) { return index < 0 ? index + extent : i64(index); }, indices);
+    const Compute<T> missing = is_float<Compute<T>> ? not_a_number<Compute<T>>() : highest<Compute<T>>();
+    bool is_one = line.DENSE;
+    UNROLLED for (int i = 1; i < N; i++) is_one &= indices[i] == indices[0];
+    if (is_one) {
+      if (u64(wrapped[0]) >= extent) return splat<N>(missing);
+      return Line<T, A, N>(line.first, wrapped[0] * stride, 1).load(at, span);
+    }
+    Raw<T, N> raw{};
+    UNROLLED for (int i = 0; i < N; i++)
+      raw.put(i, span.has(i) && u64(wrapped[i]) < extent ? line.first[(at + i) * line.step + wrapped[i] * stride] : 0);
+    return each([&](Compute<T> entry, i64 index) { return u64(index) < extent ? entry : missing; }, unpack(raw), wrapped);
+  }
+};
+
+template <int SLOT> struct Table {
+  template <class T, Access A, int N> static Entries<T, A, N> line(const void* origin, i64 offset, i64 step, const u64* words) {
+    return {{origin, offset, step}, i64(words[SLOT]), i64(words[SLOT + 1])};
+  }
+};
+
+// Only a stored line can borrow from a neighbour's vectors, and only if they are one unit each.
+template <class Any> constexpr bool LOADS_TILES = false;
+template <class T, Access A, int N> constexpr bool LOADS_TILES<Line<T, A, N>> = N * sizeof(T) <= 16;

@@ -1,0 +1,92 @@
+//! Fits a row program to a thread's registers.
+
+use arrayvec::ArrayVec;
+
+use super::key::Loading;
+use crate::cuda::tuning::{Chip, HELD_BYTES, MAX_THREADS, RowCut, VECTOR_BYTES, WARP};
+use crate::plan::{MAX_INPUTS, NodeId, Per, RowsPlan, Source, Stages, Step, X};
+
+/// The nodes of which a thread takes a full tile. Longer programs take less, to keep their code short.
+const SHORT_PROGRAM: usize = 32;
+
+pub struct Fit {
+    pub cut: RowCut,
+    /// In a block, which bounds the registers of each.
+    pub most_threads: usize,
+    pub loadings: ArrayVec<Loading, MAX_INPUTS>,
+}
+
+/// Whether all rows read the same elements of it, which are then in cache.
+pub fn is_shared(plan: &RowsPlan, input: usize) -> bool {
+    input > 0 && plan.lines.outer.iter().all(|axis| axis.strides[X + input] == 0)
+}
+
+impl Fit {
+    pub fn of(chip: Chip, plan: &RowsPlan, stages: &Stages) -> Self {
+        let (program, length) = (plan.program, plan.lines.line.extent);
+        let streamed = (0..program.inputs.len()).filter(|&input| {
+            plan.per_row >> input & 1 == 0 && !matches!(program.source(input), Source::Counted)
+        });
+        let narrowest =
+            streamed.map(|input| program.inputs[input].dtype.size()).min_by_key(|&size| (size == 1, size));
+        let size_where = |is_it: fn(Per) -> bool, size: fn(crate::DType) -> usize| {
+            plan.outputs
+                .iter()
+                .filter(move |output| is_it(output.per))
+                .map(move |output| size(output.origin.dtype))
+        };
+        // No output's vector is wider than a store.
+        let size =
+            size_where(|per| per == Per::Element, |dtype| dtype.size()).chain(narrowest).max().unwrap_or(4);
+        let sums: usize =
+            size_where(|per| matches!(per, Per::Column { .. }), |dtype| dtype.compute().size()).sum();
+        let (vector, held) = (VECTOR_BYTES / size, stages.held_bytes(plan) + sums);
+
+        let bulk = program.nodes.len().div_ceil(SHORT_PROGRAM).next_power_of_two();
+        let cut = match stages.count {
+            // One vector a thread keeps memory busy.
+            1 if sums == 0 => RowCut::chained(length, vector, HELD_BYTES),
+            1 => RowCut::chained(length, vector, held.max(size) * bulk),
+            _ if sums == 0 => RowCut::held(chip, length, vector, held.max(size) * bulk, MAX_THREADS),
+            _ => RowCut::held(chip, length, vector, held.div_ceil(2) * bulk, MAX_THREADS / 2),
+        };
+        let is_plain =
+            stages.count == 2 && sums == 0 && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
+        let most_threads =
+            if is_plain || cut.warps * WARP > MAX_THREADS / 2 { MAX_THREADS } else { MAX_THREADS / 2 };
+        let room = HELD_BYTES * (MAX_THREADS / most_threads) / (cut.vector * cut.depth);
+        Self { cut, most_threads, loadings: loadings(plan, stages, room, held) }
+    }
+}
+
+/// There is `room` for so many bytes of an element, of which `held` are taken after the first stage.
+fn loadings(plan: &RowsPlan, stages: &Stages, room: usize, held: usize) -> ArrayVec<Loading, MAX_INPUTS> {
+    let program = plan.program;
+    let mut loadings: ArrayVec<_, MAX_INPUTS> = program.inputs.iter().map(|_| Loading::Late).collect();
+    let (mut at_first, mut afterwards) = (0, held);
+    // What comes from memory goes before what comes from cache.
+    for shared in [false, true] {
+        for (id, node) in program.nodes.iter().enumerate() {
+            let Step::Input(input) = node.step else { continue };
+            let (input, life, size) = (usize::from(input), stages.life(id as NodeId), node.dtype.size());
+            if !life.per_element
+                || is_shared(plan, input) != shared
+                || !matches!(program.source(input), Source::Stored)
+            {
+                continue;
+            }
+            let waits = if life.first > 0 { size } else { 0 };
+            let is_overwritten =
+                plan.outputs.iter().any(|out| out.origin.address == program.inputs[input].address);
+            // A late load comes before the same vector's stores, but after those of an earlier stage.
+            let fits = at_first + size <= room && afterwards + waits <= room;
+            if fits || at_first == 0 || (is_overwritten && life.first > 0) {
+                (loadings[input], at_first, afterwards) =
+                    (Loading::Early, at_first + size, afterwards + waits);
+            } else if !shared {
+                loadings[input] = Loading::Prefetched;
+            }
+        }
+    }
+    loadings
+}

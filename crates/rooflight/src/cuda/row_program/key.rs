@@ -1,0 +1,39 @@
+//! All that tells one row program's kernel from another's.
+
+use arrayvec::ArrayVec;
+
+use crate::DType;
+use crate::cuda::access::Access;
+use crate::cuda::program::InputKey;
+use crate::plan::{MAX_INPUTS, MAX_OUTPUTS, NodeId, Nodes, Per, Stages};
+
+/// When a kernel loads an input that has a value for each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loading {
+    /// Before all else, so that memory is waited for once.
+    Early,
+    /// A vector at a time, in the first stage that uses it.
+    Late,
+    /// As `Late`, from L2, which is asked for it early.
+    Prefetched,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct OutputKey {
+    pub node: NodeId,
+    pub per: Per,
+    pub dtype: DType,
+    pub access: Access,
+}
+
+/// It prints as what `row_program.cu` needs.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct StagedProgram {
+    pub nodes: Nodes,
+    pub stages: Stages,
+    pub inputs: ArrayVec<(InputKey, Loading), MAX_INPUTS>,
+    pub outputs: ArrayVec<OutputKey, MAX_OUTPUTS>,
+    pub words: usize,
+    /// The one stage that it runs, of a row that is not held.
+    pub only: Option<u16>,
+}
