@@ -8,7 +8,7 @@ op takes ``out=``, which may be an input. Nothing is promoted or moved between d
 array([2, 0])
 """
 
-from . import blocks, random
+from . import _tensor, blocks, random  # noqa: F401 (it completes Tensor)
 from ._core import Tensor, __version__, asarray, devices
 from ._fuse import fuse, moments
 from ._map import (

@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 from . import _core, _retried
-from ._tracing import current_trace, traces
 
 # A NumPy array, a PyTorch tensor, a `Tensor`, a DLPack producer or a list. Naming them would import them all.
 Array: TypeAlias = Any
@@ -45,13 +44,14 @@ vars(_untraceable)["_dynamo_marked_constant"] = True
 
 def kernels() -> Any:
     """The native functions, or their stand-ins while rooflight or PyTorch traces this thread."""
-    if traces and (trace := current_trace()) is not None:
-        return trace
     if (native := _untraceable()) is not None:
-        return native
-    # A tracer's symbolic numbers must not reach a native function, which would fix their values.
-    if not (_compiler.is_dynamo_compiling() or _core.is_recorded()):
-        return _core
+        return _core.current_trace() or native
+    if not _compiler.is_dynamo_compiling():
+        if (trace := _core.current_trace()) is not None:
+            return trace
+        # A tracer's symbolic numbers must not reach a native function, which would fix their values.
+        if not _core.is_recorded():
+            return _core
     from . import _traced
 
     return _traced

@@ -11,7 +11,7 @@ from . import _core
 from ._core import Trace, Value
 from ._dispatch import DType
 from ._moments import Moments
-from ._tracing import traced, uncompiled
+from ._tracing import uncompiled
 
 Progress: TypeAlias = Callable[[float], object] | None
 
@@ -49,9 +49,8 @@ def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) ->
     """The trace of a function of the state with the places of its values, and whether it gave a sequence."""
     trace = Trace(True)
     try:
-        given = traced(
-            trace, function, tuple(map(trace.state, range(size))), *([Draw(trace)] if draws else [])
-        )
+        state = tuple(map(trace.state, range(size)))
+        given = trace.run(function, (state, Draw(trace)) if draws else (state,), None)
         several = isinstance(given, (tuple, list))
         values = given if several else [given]
         for value in values:

@@ -1,32 +1,13 @@
-"""Runs a function with a trace in place of the native functions, for `fuse` and `Paths`."""
+"""Runs a function on stand-ins, and then the pass that they recorded."""
 
-import operator
+import gc
 import sys
-from collections.abc import Callable
-from threading import get_ident
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._core import Trace, Value, updated
-
-# The trace of each thread that is inside a fused function or a simulation's.
-traces: dict[int, Trace] = {}
-
-
-def current_trace() -> Any:
-    return traces.get(get_ident()) if traces else None
-
-
-def traced(trace: Trace, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
-    thread = get_ident()
-    outer = traces.get(thread)
-    traces[thread] = trace
-    try:
-        return function(*arguments, **named)
-    finally:
-        if outer is None:
-            del traces[thread]
-        else:
-            traces[thread] = outer
+from ._core import Trace, Value, fused
+from ._moments import Moments
+from ._stand_ins import StandIns, constant
 
 
 def uncompiled(function: Callable[..., Any]) -> Any:
@@ -34,9 +15,44 @@ def uncompiled(function: Callable[..., Any]) -> Any:
     return sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function
 
 
-def _in_place(op: Callable[[Any, Any], Value]) -> Callable[[Value, object], Value]:
-    return lambda value, other: updated(value, op(value, other))
+def _refuse_kept_values(trace: Trace) -> None:
+    """Where the plain function leaves an array behind, this one would leave a stand-in."""
+    # Only garbage may hold them, as the cycle of an inner function that calls itself does.
+    for generation in range(3):
+        gc.collect(generation)
+        if not trace.has_stand_ins():
+            return
+    raise TypeError(
+        "a fused function cannot keep a traced value, which has no elements; return it, alone or in a tuple, "
+        "list, dict or dataclass"
+    )
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or"):
-    setattr(Value, f"__i{_name}__", _in_place(getattr(operator, f"__{_name}__")))
+def _array(made: Any) -> Any:
+    return Moments.from_parts(*made) if type(made) is tuple else made
+
+
+def run(function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any], out: Any) -> Any:
+    trace = Trace(False)
+    stand_ins, place = StandIns(trace, Value, id), None
+    try:
+        result = stand_ins.call(function, arguments, named)
+        # One array is the usual result, and takes the shortest way.
+        if type(result) is Value and result._array is None:
+            place = trace.place(result)
+        else:
+            made: list[tuple[int, Any]] = []
+            assemble = stand_ins.gather(result, out, made) or constant(result)
+    except ValueError as error:
+        if "read-only" in str(error):
+            raise ValueError(f"{error}; in a fused function, so is any array that an op has read") from error
+        raise
+    finally:
+        trace.end()
+    del stand_ins, result
+    if trace.has_stand_ins():
+        _refuse_kept_values(trace)
+    if place is not None:
+        return _array(fused(trace, [place], out)[0])
+    places, outs = zip(*made, strict=True) if made else ((), ())
+    return assemble(list(map(_array, fused(trace, places, None if out is None else outs))) if made else [])

@@ -2,7 +2,6 @@
 
 import gc
 import math
-import operator
 import pickle
 import threading
 import weakref
@@ -59,7 +58,7 @@ def test_one_function_takes_any_numbers_and_shapes():
 
 
 def test_a_number_counts_once_towards_the_limits():
-    horner = repeated(60, lambda x: x * 0.5 + 1)
+    horner = repeated(500, lambda x: x * 0.5 + 1)
     assert_array_equal(rl.fuse(horner)(normal(3)), horner(normal(3)), strict=True)
     signs = rl.fuse(lambda x: 1 / (horner(x) * 0.0 * -0.0))
     assert_array_equal(signs(normal(3)), -np.inf)
@@ -138,18 +137,15 @@ def repeated(times, step):
         (lambda x: x if x > 0 else -x, TypeError, "control flow"),
         (lambda x: max(x, 0), TypeError, "control flow"),
         (lambda x: math.exp(x), TypeError, "no number yet"),
-        (lambda x: x[0], TypeError, "no elements yet"),
-        (lambda x: x - rl.mean(x), TypeError, "must be the last op"),
-        (lambda x: rl.sum(x) / 2, TypeError, "must be the last op"),
         (lambda x: rl.moments(x).variance, TypeError, "must be the last op"),
-        (rl.softmax, TypeError, "this is a softmax"),
-        (lambda x: (x, -x), TypeError, "one traced value, got tuple"),
+        (lambda x: rl.moments(x) + 1, TypeError, "must be the last op"),
         (lambda x: rl.exp(x, out=x), TypeError, "takes no out"),
         (lambda x: rl.powi(x, x), TypeError, "no number yet"),
         (lambda x: x + np.zeros(3), TypeError, "add: b is f64, expected f32"),
-        (repeated(10**9, rl.sin), ValueError, "limit of 128 ops"),
-        (repeated(128, rl.sin), ValueError, "limit of 128 ops"),
-        (repeated(8, lambda x: x + normal(3)), ValueError, "limit of 8 tensors"),
+        (repeated(10**9, rl.sin), ValueError, "limit of 1024"),
+        (repeated(1024, rl.sin), ValueError, "1025 ops, past the limit of 1024"),
+        (repeated(16, lambda x: x + normal(3)), ValueError, "17 tensors and draws, past the limit of 16"),
+        (lambda x: [x + n for n in range(9)], ValueError, "9 results.* past the limit of 8"),
     ],
 )
 def test_what_cannot_be_fused_is_refused(chain, error, message):
@@ -184,12 +180,6 @@ def test_moments_agree_with_numpy_and_merge(device):
         1e-10,
     )
     assert math.isnan(parts[2].mean)
-
-
-@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
-def test_a_reduction_cannot_be_compared(name):
-    with pytest.raises(TypeError, match="must be the last op"):
-        rl.fuse(lambda a: a + getattr(operator, name)(rl.max(a), 0))(normal(3))
 
 
 def test_integer_arguments_compute_as_in_python():

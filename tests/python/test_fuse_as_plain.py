@@ -278,11 +278,11 @@ def test_garbage_that_holds_a_stand_in_does_not_keep_it():
 @pytest.mark.parametrize(
     ("function", "x"),
     [
-        (lambda x: x * hasattr(x, "T"), np.ones(1)),
-        (lambda x: x * getattr(-x, "size", 2), np.ones(1)),
+        (lambda x: x * hasattr(x, "flat"), np.ones(1)),
+        (lambda x: x * getattr(-x, "T", 2), np.ones(1)),
         (lambda x: x * np.array_equal(x, x), np.ones(1)),
         (lambda x: x * torch.is_tensor(x), torch.ones(1)),
-        (torch.exp, torch.ones(1)),
+        (torch.lgamma, torch.ones(1)),
         (torch.as_tensor, torch.ones(1)),
         (lambda x: x * x, np.ones((2, 2)).view(np.matrix)),
         (lambda x: x * rl.where(x > 0, 0.1, 0), np.ones(1)),
@@ -303,19 +303,24 @@ UNARY = [
     "rl.tanh({})",
     "np.sqrt({})",
     "rl.clip({}, 0, 2)",
+    "np.clip({}, 1, 50.0)",
+    "np.square({})",
+    "{}[..., None, :][..., 0, :]",
+    "{}.max(-1, keepdims=True)",
 ]
 UNARY += [f"rl.astype({{}}, '{name}')" for name in ("float32", "int32", "uint8")]
-BINARY = [f"{{}} {symbol} {{}}" for symbol in ["+", "-", "*", "/", "//", "<", ">=", "==", "&", "|"]]
+BINARY = [f"{{}} {symbol} {{}}" for symbol in ["+", "-", "*", "/", "//", "%", "<", ">=", "==", "&", "|", "^"]]
 BINARY += [f"rl.{name}({{}}, {{}})" for name in ("maximum", "multiply", "divide", "trunc_divide", "less")]
 BINARY += [
     "np.minimum({}, {})",
     "{} if k > 1 else {}",
     "{} if mode is Mode.A else {}",
     "rl.where(a > b, {}, {})",
+    "np.where(a > b, {}, {})",
 ]
 ARRAYS = ["a", "b", "held['c']", "layer.weight", "outside"]
 NUMBERS = ["k", "captured", "layer.scale", "math.exp(-k)", "3", "0.1", "2.0", "True"]
-ENDINGS = ["{}", "{}", "rl.max({}, axis=-1)", "rl.argmin({})"]
+ENDINGS = ["{}", "{}", "rl.max({}, axis=-1)", "rl.argmin({})", "np.min({})"]
 
 
 def applied(forms, *operands):

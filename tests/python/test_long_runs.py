@@ -30,6 +30,8 @@ RUNS = {
     "argmax": drawn(rl.argmax),
     "rows": drawn(rl.sum, (10**7, 10**7), axis=1),
     "columns": drawn(rl.max, (10**13, 100), axis=0),
+    "several": drawn(lambda x: (x.mean() / 2, (x > 9).any())),
+    "centred": drawn(lambda x: abs(x - x.mean()).mean()),
 }
 
 
@@ -113,6 +115,20 @@ def test_long_moments_are_those_of_the_plain_values(sample):
     )
     assert got.count == want.count
     assert_allclose([got.mean, got.variance, got.kurtosis], [want.mean, want.variance, want.kurtosis], 1e-10)
+
+
+def test_long_reductions_feed_later_steps_and_read_tables(sample):
+    def function(x, levels):
+        gaps = x - x.max(-1, keepdims=True) + levels.min()
+        return rl.interp(gaps, levels[:2, 0] - 0.5, levels[2:4, 0]).mean() * 2, (x > 1004.9).any(axis=(0, 2))
+
+    levels, x = sample
+    got, want = (
+        rl.fuse(lambda levels: function(lengthened(values(levels)), levels))(levels),
+        function(x, levels),
+    )
+    assert_allclose(got[0], want[0], 1e-5, strict=True)
+    assert_array_equal(got[1], want[1], strict=True)
 
 
 def test_the_first_nan_wins_and_integers_stay_exact_in_a_long_reduction(sample):

@@ -8,12 +8,14 @@ mod devices;
 mod dlpack;
 mod errors;
 mod fuse;
+mod index;
 mod moments;
 mod ndarray;
 mod number;
 mod ops;
 mod paths;
 mod tensor;
+mod tensor_methods;
 mod threads;
 mod torch;
 mod trace;
@@ -23,7 +25,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         devices::devices,
-        fuse::fused,
+        fuse::{described, fused},
         moments::{merge_moments, statistics},
         ops::{
             map::{astype, binary, clip, glu, powi, select, unary},
@@ -36,12 +38,10 @@ mod _core {
             softmax::softmax,
         },
         paths::Paths,
-        tensor::{Tensor, asarray},
+        tensor::Tensor,
+        tensor_methods::asarray,
         torch::is_recorded,
-        trace::{
-            Trace,
-            value::{Value, updated},
-        },
+        trace::{Trace, current, elementwise_names, operate, value::Value},
     };
 
     #[pymodule_export]

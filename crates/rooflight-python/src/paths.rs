@@ -36,23 +36,27 @@ fn part(
     mut draw: Option<&mut Draw>,
 ) -> PyResult<Vec<Expr<'static>>> {
     let tape = trace.get().take_tape();
-    // A draw that goes unused still takes its element of the stream.
-    let built = tape.build(&vec![true; tape.nodes.len()], Some(dtype), |source| {
-        let value = match (source, &mut draw) {
-            (Source::State(number), _) => state[*number].clone(),
-            (Source::Normal, Some(draw)) => draw.normal(),
-            (Source::Uniform, Some(draw)) => draw.uniform(),
-            (Source::Index, Some(draw)) => draw.step(),
+    if !tape.nodes.iter().all(Node::is_elementwise) {
+        raise!(
+            PyTypeError,
+            "a simulation's functions see one path at a time, so they cannot reduce or index"
+        );
+    }
+    // A draw that goes unused still takes its element of the stream. The casts change nothing, but make the dtype known.
+    let needed = vec![true; tape.nodes.len()];
+    let built = tape.build(&needed, Some(dtype), |_, node| {
+        let Node::Source(source) = node else { return Ok(None) };
+        Ok(Some(match (source, &mut draw) {
+            (Source::State(number), _) => state[*number].cast(dtype),
+            (Source::Normal, Some(draw)) => draw.normal().cast(dtype),
+            (Source::Uniform, Some(draw)) => draw.uniform().cast(dtype),
+            (Source::Index, Some(draw)) => draw.step().cast(dtype),
             _ => raise!(
                 PyTypeError,
                 "a simulation takes only numbers and what it is given, not arrays or fills"
             ),
-        };
-        Ok((value, dtype))
+        }))
     })?;
-    if tape.nodes.iter().any(Node::is_reduction) {
-        raise!(PyTypeError, "a simulation's functions see one path at a time, so they cannot reduce");
-    }
     Ok(results.iter().map(|&id| built.expr(id).clone()).collect())
 }
 

@@ -4,72 +4,91 @@ use std::sync::Arc;
 
 use dlpark::ffi::{DLDevice, DLManagedTensor, DLManagedTensorVersioned};
 use dlpark::metadata::Dynamic;
-use dlpark::python::{CudaStreamRequest, DlpackExporter, ExportRequest, export_dlpack};
+use dlpark::python::{CudaStreamRequest, DlpackExporter, ExportRequest};
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use pyo3::prelude::*;
-use pyo3::pyclass::CompareOp;
-use pyo3::types::PyTuple;
-use rooflight::{Cast, Device};
+use rooflight::{Cast, View};
 
-use crate::array::{Array, dtype_name};
-use crate::call::{Invocation, is_array, is_list};
+use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::dlpack::{buffer_error, encode_dtype, encode_home};
 use crate::errors::{OrRaise, raise};
-use crate::number::Number;
-use crate::ops::map::comparison_name;
-use crate::trace::value::Value;
-use crate::{ndarray, threads};
+use crate::threads;
 
-/// A row-major tensor on any device. Unless that is wgpu, other libraries take it without a copy, through
-/// their `from_dlpack`. Its comparisons are elementwise, and it has no truth value.
+/// An array on any device, with Python's operators, NumPy's basic indexing and its usual methods. Unless that
+/// device is wgpu, other libraries take it without a copy, through their `from_dlpack`.
 ///
-/// >>> t = rl.asarray([[1.0, 2.0]])
+/// >>> t = rl.asarray([[1.0, 2.0], [3.0, 4.0]])
 /// >>> t.shape, t.dtype, t.device
-/// ((1, 2), 'float64', 'cpu')
+/// ((2, 2), 'float64', 'cpu')
+/// >>> t[0] *= 10
+/// >>> (t.T[::-1] + 1).numpy()
+/// array([[21.,  5.],
+///        [11.,  4.]])
 #[pyclass(frozen, module = "rooflight")]
 pub struct Tensor {
     pub home: Home,
-    /// Shared with the DLPack capsules that have been given out.
+    /// Shared with its other views, and with the DLPack capsules that have been given out.
     memory: Arc<rooflight::Tensor>,
+    /// Its elements, which lie in that memory.
+    elements: Array,
+}
+
+fn array_of(home: Home, view: View<'_>) -> Array {
+    let address = view.as_ptr().expose_provenance();
+    Array { home, address, dtype: view.dtype(), layout: *view.layout(), writable: true }
 }
 
 impl Tensor {
     pub fn new(home: Home, memory: rooflight::Tensor) -> Self {
-        Self { home, memory: Arc::new(memory) }
+        Self { home, elements: array_of(home, memory.view()), memory: Arc::new(memory) }
     }
 
     pub fn array(&self) -> Array {
-        let view = self.memory.view();
-        Array {
-            home: self.home,
-            address: view.as_ptr().expose_provenance(),
-            dtype: view.dtype(),
-            layout: *view.layout(),
-            writable: true,
-        }
+        self.elements
     }
 
-    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        if let Home::Wgpu(_) = self.home {
-            threads::claim_wgpu()?;
-        }
-        py.detach(|| self.memory.to_bytes()).or_raise()
+    pub fn device(&self) -> &rooflight::Device {
+        self.memory.device()
     }
 
-    fn moved_to(&self, py: Python<'_>, home: Home) -> PyResult<Self> {
-        let (memory, device, bytes) = (&*self.memory, home.device(py, DEFAULT_STREAM)?, self.to_bytes(py)?);
-        let moved =
-            py.detach(|| rooflight::Tensor::from_bytes(&device, &bytes, memory.dtype(), memory.shape()));
+    pub fn view(&self) -> View<'_> {
+        let Array { address, dtype, layout, .. } = self.elements;
+        // SAFETY: they were a view of the memory. As with NumPy's arrays, other threads must not write meanwhile.
+        unsafe { View::from_ptr(self.device(), std::ptr::with_exposed_provenance(address), dtype, layout) }
+            .expect("they were a view before")
+    }
+
+    /// The view that `select` makes of it, which keeps the memory alive.
+    pub fn part(&self, select: impl FnOnce(View<'_>) -> rooflight::Result<View<'_>>) -> PyResult<Self> {
+        let elements = array_of(self.home, select(self.view()).or_raise()?);
+        Ok(Self { home: self.home, memory: self.memory.clone(), elements })
+    }
+
+    /// Its elements in row-major order.
+    pub fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        let (view, device) = (self.view(), &self.home.device(py, DEFAULT_STREAM)?);
+        let is_whole =
+            view.layout().is_contiguous() && view.layout().len() == self.memory.view().layout().len();
+        let read = || match is_whole {
+            true => self.memory.to_bytes(),
+            false => Cast::to(view.dtype()).run(device, view)?.to_bytes(),
+        };
+        threads::run(py, device, view.layout().len(), read)?.or_raise()
+    }
+
+    pub fn moved_to(&self, py: Python<'_>, home: Home) -> PyResult<Self> {
+        let (view, device, bytes) = (self.view(), home.device(py, DEFAULT_STREAM)?, self.to_bytes(py)?);
+        let moved = py.detach(|| rooflight::Tensor::from_bytes(&device, &bytes, view.dtype(), view.shape()));
         Ok(Self::new(home, moved.or_raise()?))
     }
 }
 
 /// A tensor on its way to another library.
-struct Export<'a> {
-    tensor: &'a Tensor,
+pub struct Export<'a> {
+    pub tensor: &'a Tensor,
     /// Whether it was made for that library alone.
-    copied: bool,
+    pub copied: bool,
 }
 
 impl Export<'_> {
@@ -106,7 +125,7 @@ impl DlpackExporter for Export<'_> {
                 raise!(PyValueError, "a tensor on the CPU takes no stream")
             }
             Home::Cuda(_) if !matches!(request.cuda_stream()?, Omitted | LegacyDefault | NoSync) => {
-                py.detach(|| self.tensor.memory.device().synchronize()).or_raise()
+                py.detach(|| self.tensor.device().synchronize()).or_raise()
             }
             _ => Ok(()),
         }
@@ -118,137 +137,5 @@ impl DlpackExporter for Export<'_> {
 
     fn export_versioned(&self, _: Python<'_>) -> PyResult<Managed<DLManagedTensorVersioned>> {
         self.export()
-    }
-}
-
-#[pymethods]
-impl Tensor {
-    /// The extent of each axis.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.memory.shape())
-    }
-
-    /// The name of its dtype, as NumPy spells it.
-    #[getter]
-    fn dtype(&self) -> String {
-        dtype_name(self.memory.dtype())
-    }
-
-    /// The name of its device.
-    #[getter(device)]
-    fn device_name(&self) -> String {
-        self.memory.device().to_string()
-    }
-
-    /// Waits for its device, and copies it to a new NumPy array.
-    fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let bytes = self.to_bytes(py)?;
-        let dtype = ndarray::descr_of(py, self.memory.dtype())?;
-        numpy::PyArray1::from_vec(py, bytes)
-            .call_method1("view", (dtype,))?
-            .call_method1("reshape", (self.shape(py)?,))
-    }
-
-    #[pyo3(signature = (dtype = None, copy = None))]
-    fn __array__<'py>(
-        &self,
-        py: Python<'py>,
-        dtype: Option<Bound<'py, PyAny>>,
-        copy: Option<bool>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        if copy == Some(false) {
-            raise!(
-                PyValueError,
-                "converting a rooflight.Tensor copies it; on the CPU, numpy.from_dlpack does not"
-            );
-        }
-        py.import("numpy")?.call_method1("asarray", (self.numpy(py)?, dtype))
-    }
-
-    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
-    fn __dlpack__(
-        &self,
-        py: Python<'_>,
-        stream: Option<Bound<'_, PyAny>>,
-        max_version: Option<(u32, u32)>,
-        dl_device: Option<(u32, i32)>,
-        copy: Option<bool>,
-    ) -> PyResult<Py<PyAny>> {
-        let to_host =
-            dl_device == Some(DLDevice::CPU.into()) && self.home != Home::Cpu && copy != Some(false);
-        let home = if to_host { Home::Cpu } else { self.home };
-        encode_home(home)?;
-        let copied = (to_host || copy == Some(true)).then(|| self.moved_to(py, home)).transpose()?;
-        let request =
-            ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy.filter(|copy| !copy))?;
-        export_dlpack(
-            &Export { tensor: copied.as_ref().unwrap_or(self), copied: copied.is_some() },
-            py,
-            request,
-        )
-    }
-
-    fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
-        encode_home(self.home).map(Into::into)
-    }
-
-    fn __richcmp__<'py>(
-        slf: &Bound<'py, Self>,
-        other: &Bound<'py, PyAny>,
-        op: CompareOp,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let py = slf.py();
-        let is_operand = !other.is_exact_instance_of::<Value>()
-            && (is_list(other) || is_array(other)? || Number::of(other)?.is_some());
-        // The public function is the one that tracers see.
-        if is_operand {
-            py.import("rooflight")?.call_method1(comparison_name(op), (slf, other))
-        } else {
-            Ok(py.NotImplemented().into_bound(py))
-        }
-    }
-
-    fn __hash__(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-
-    fn __bool__(&self) -> PyResult<bool> {
-        raise!(PyTypeError, "a rooflight.Tensor has no truth value; read it with .numpy() first")
-    }
-
-    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.device_name());
-        Ok(format!("rooflight.Tensor(shape={shape}, dtype='{dtype}', device='{device}')"))
-    }
-}
-
-/// A `Tensor` with the values of `x`, on `device` or else where `x` is. It is a copy unless `x` is already that.
-///
-/// >>> rl.asarray(np.arange(3), device="cpu").numpy()
-/// array([0, 1, 2])
-#[pyfunction]
-#[pyo3(signature = (x, *, device = None))]
-pub fn asarray<'py>(
-    x: &Bound<'py, PyAny>,
-    device: Option<&Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, Tensor>> {
-    let py = x.py();
-    let tensor = match x.cast::<Tensor>() {
-        Ok(tensor) => tensor.clone(),
-        Err(_) => {
-            let mut call = Invocation::new(py, &[Some(x)], &[])?;
-            let view = call.view("x", x, None)?;
-            Bound::new(
-                py,
-                call.fill_tensor(view.dtype(), view.shape(), |device: &Device, out| {
-                    Cast::to(view.dtype()).run_into(device, view, out)
-                })?,
-            )?
-        }
-    };
-    match device.map(Home::named).transpose()? {
-        Some(home) if home != tensor.get().home => Bound::new(py, tensor.get().moved_to(py, home)?),
-        _ => Ok(tensor),
     }
 }

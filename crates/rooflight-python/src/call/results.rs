@@ -62,7 +62,11 @@ pub fn outputs<'py>(out: Option<&Object<'py>>, count: usize) -> PyResult<Each<Op
 impl<'a, 'py> Invocation<'a, 'py> {
     /// The memory of the caller's output for the first result.
     pub fn out(&self) -> Option<&Array> {
-        self.outs.first()?.as_ref().map(|out| &out.array)
+        self.out_at(0)
+    }
+
+    pub fn out_at(&self, number: usize) -> Option<&Array> {
+        self.outs.get(number)?.as_ref().map(|out| &out.array)
     }
 
     pub(super) fn output(&mut self, object: &'a Object<'py>) -> PyResult<Output<'a, 'py>> {

@@ -1,85 +1,127 @@
 //! Runs the trace of a fused function.
 
+mod inputs;
 mod pieces;
-mod program;
 
+use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
-use rooflight::{Cast, Reduce};
+use rooflight::{DType, Fused};
 
+use self::inputs::Inputs;
 use self::pieces::Pieces;
-use self::program::Program;
-use crate::array::Array;
+use crate::array::dtype_name;
 use crate::call::{Invocation, Object, outputs};
-use crate::devices::DEFAULT_STREAM;
 use crate::errors::{OrRaise, raise};
 use crate::moments::parts;
-use crate::ops::{finish, with};
+use crate::ndarray;
 use crate::trace::Trace;
 use crate::trace::tape::{Id, Node, Source};
+use crate::trace::value::Value;
 
-/// An array, or for moments their parts.
+/// For each of `results` an array, or for moments their parts. `out` is None, or has an entry for each.
 #[pyfunction]
-pub fn fused<'py>(trace: &Bound<'py, Trace>, result: Id, out: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+pub fn fused<'py>(
+    trace: &Bound<'py, Trace>,
+    results: Vec<Id>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Vec<Object<'py>>> {
     let (py, tape) = (trace.py(), trace.get().take_tape());
-    let (needed, ending) = (tape.needed_by(result), &tape.nodes[result]);
-    let sources = || tape.sources().filter(|&(id, _)| needed[id]).map(|(_, source)| source);
-    let arrays: Vec<_> = sources()
-        .filter_map(|source| match source {
-            Source::Array(array) | Source::List(array) => Some(Some(array.bind(py))),
-            _ => None,
-        })
-        .collect();
-    let fills =
-        || sources().filter_map(|source| if let Source::Fill(fill) = source { Some(fill) } else { None });
-
-    let outs = outputs(out, 1)?;
-    let mut call = Invocation::new(py, &arrays, &outs)?;
-    if let Some(home) = fills().find_map(|fill| fill.home).filter(|_| !call.has_arrays()) {
-        call = Invocation::on(py, home, DEFAULT_STREAM)?;
+    let values_of_moments = |id: Id| if let Node::Moments(x) = tape.nodes[id] { Some(x) } else { None };
+    let arrays = || results.iter().copied().filter(|&id| values_of_moments(id).is_none());
+    if out.is_some() && arrays().count() < results.len() {
+        raise!(PyTypeError, "moments are no array, so a function that gives them takes no out");
     }
-    if fills().filter_map(|fill| fill.home).any(|home| home != call.home()) {
-        raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");
-    }
-    let mut views = Vec::with_capacity(arrays.len());
-    for array in arrays.iter().flatten() {
-        views.push(call.view("an operand", array, None)?);
-    }
-    let root = if let Node::Reduce(_, x) | Node::Moments(x) = *ending { x } else { result };
-    let program = Program { tape: &tape, needed: &needed, root, views };
-    let values = program.expr(&[])?;
-
-    if !ending.is_reduction() {
-        call.allow_in_place();
-        return finish!(call, values);
-    }
-    let (dtype, layout) = values.result_of(call.device()).or_raise()?;
-    // Inputs that broadcast, and draws, are more work than their memory shows.
-    call.expect_work(layout.len());
-    let pieces = fills().next().and_then(|_| Pieces::of(py, &call, &program, layout.shape()));
-    let Node::Reduce(reduction, _) = ending else {
-        if out.is_some() {
-            raise!(PyTypeError, "moments are no array, so they take no out");
+    let (outs, mut needed) = (outputs(out, results.len())?, tape.needed_by(&results, |_, _| true));
+    let (mut call, mut inputs) = Inputs::borrow(py, &tape, &needed, &outs)?;
+    call.allow_in_place();
+    let has_draws = tape.sources().any(|(id, source)| needed[id] && matches!(source, Source::Fill(_)));
+    if !tape.nodes.iter().all(Node::is_elementwise) {
+        // Inputs that broadcast, and draws, are more work than their memory shows.
+        call.expect_work(usize::MAX);
+        if has_draws {
+            store_long_reductions(py, &call, &mut inputs, &results)?;
+            needed = inputs.needed_by(&results);
         }
-        let moments = match pieces {
+    }
+
+    let mut moments = Vec::new();
+    for x in results.iter().filter_map(|&id| values_of_moments(id)) {
+        let values = inputs.expr(x)?;
+        moments.push(match has_draws.then(|| Pieces::of(py, &call, &mut inputs, x)).transpose()?.flatten() {
             Some(pieces) => pieces.moments()?,
             None => call.run(0, |device| values.moments(device))?,
-        };
-        return Ok(parts(&moments).into_pyobject(py)?.into_any());
-    };
-    let reduced = values.reduce(reduction.op.clone());
-    let Some(pieces) = pieces else { return finish!(call, reduced) };
-
-    // All that can be wrong is found before the long wait.
-    let asked = call.out().map(|out| out.dtype).filter(|_| !reduction.names_dtype);
-    let op = with(reduction.op.clone(), asked, Reduce::dtype);
-    let (result, layout) = values.reduce(op).result_of(call.device()).or_raise()?;
-    let fits =
-        |out: &Array| (out.home, out.dtype, out.layout.shape()) == (call.home(), result, layout.shape());
-    if !call.out().is_none_or(fits) {
-        // The op refuses it at once, in its own words.
-        return finish!(call, reduced);
+        });
     }
-    let mut whole = pieces.reduce(reduction, dtype, result)?;
-    whole.reshape(layout.shape()).or_raise()?;
-    finish!(call, Cast::to(result), &whole)
+    let mut made = None;
+    if moments.len() < results.len() {
+        let built = inputs.build(&needed, |_| &[])?;
+        let pass = Fused::new(arrays().map(|id| built.expr(id).clone()));
+        made = Some(
+            call.finish_all(|device| pass.results_of(device), |device, outs| pass.run_into(device, outs))?,
+        );
+    }
+
+    let (mut made, mut moments) = ((0..).zip(made.iter().flatten()), moments.iter());
+    let result = |&id: &Id| {
+        if let Some(moments) = values_of_moments(id).and_then(|_| moments.next()) {
+            return Ok(parts(moments).into_pyobject(py)?.into_any());
+        }
+        let (number, array) = made.next().expect("the others are arrays");
+        // NumPy's operators and reductions give a number in place of an array with no axes.
+        let is_number = ndarray::plain(array).is_some_and(|array| array.ndim() == 0)
+            && tape.promotes[id]
+            && !matches!(tape.nodes[id], Node::Select(_))
+            && call.out_at(number).is_none();
+        if is_number { array.get_item(()) } else { Ok(array.clone()) }
+    };
+    results.iter().map(result).collect()
+}
+
+/// Runs each long reduction of draws in pieces, so that what is left to run is short.
+fn store_long_reductions<'py>(
+    py: Python<'py>,
+    call: &Invocation<'_, 'py>,
+    inputs: &mut Inputs<'_>,
+    results: &[Id],
+) -> PyResult<()> {
+    let (tape, needed) = (inputs.tape, inputs.needed_by(results));
+    // The dtype and layout of a node. A last reduction takes the dtype of its output.
+    let describe = |inputs: &Inputs<'_>, id: Id| {
+        let out = results.iter().position(|&result| result == id).and_then(|number| call.out_at(number));
+        let values = match (&tape.nodes[id], out) {
+            (Node::Reduce(own, x), Some(out)) if !own.names_dtype && tape.is_final(id, &needed) => {
+                inputs.expr(*x)?.reduce(own.op.clone().dtype(out.dtype))
+            }
+            _ => inputs.expr(id)?,
+        };
+        values.result_of(call.device()).or_raise()
+    };
+    // All that can be wrong is found before the long wait. The pass itself refuses a wrong output, in its own words.
+    for (number, &id) in results.iter().enumerate() {
+        let (dtype, layout) = describe(inputs, id)?;
+        let wanted: (_, DType, _) = (call.home(), dtype, layout.shape());
+        if call.out_at(number).is_some_and(|out| (out.home, out.dtype, out.layout.shape()) != wanted) {
+            return Ok(());
+        }
+    }
+    for (id, node) in tape.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
+        let Node::Reduce(reduction, x) = node else { continue };
+        let (dtype, layout) = describe(inputs, id)?;
+        let Some(pieces) = Pieces::of(py, call, inputs, *x)? else { continue };
+        let mut whole = pieces.reduce(reduction, dtype)?;
+        whole.reshape(layout.shape()).or_raise()?;
+        inputs.store(id, whole)?;
+    }
+    Ok(())
+}
+
+/// The shape and the name of the dtype that a stand-in's array would have.
+#[pyfunction]
+pub fn described(value: &Bound<'_, Value>) -> PyResult<(Vec<usize>, String)> {
+    let (py, id) = (value.py(), value.get().id(value.py())?);
+    value.get().recording.paused(|tape| {
+        let (call, inputs) = Inputs::borrow(py, tape, &tape.needed_by(&[id], |_, _| true), &[])?;
+        let (dtype, layout) = inputs.expr(id)?.result_of(call.device()).or_raise()?;
+        Ok((layout.shape().to_vec(), dtype_name(dtype)))
+    })
 }

@@ -7,22 +7,28 @@ use std::ops::Range;
 use pyo3::prelude::*;
 use rooflight::{DType, Device, Expr, Moments, Reduce, Tensor, ViewMut};
 
-use super::program::{Program, Window};
+use super::inputs::{Inputs, Window};
 use crate::call::Invocation;
 use crate::devices::Home;
 use crate::errors::OrRaise;
-use crate::ops::reduce::reduction;
-use crate::trace::tape::Reduction;
+use crate::trace::tape::{Id, Node, Reduction, Source};
 
 /// A draw takes about as long as this many ops.
 const DRAW_COST: usize = 20;
 /// A piece keeps at least this many elements for each result, or merging would take longer than reducing.
 const LEAST_PER_RESULT: usize = 64;
+/// The reductions that follow from those of two parts. A part of a product may overflow where the whole does not.
+const MERGED: [&str; 10] =
+    ["sum", "min", "max", "any", "all", "mean", "logsumexp", "var", "argmin", "argmax"];
 
 pub struct Pieces<'a, 'py> {
     py: Python<'py>,
     call: &'a Invocation<'a, 'py>,
-    program: &'a Program<'a>,
+    inputs: &'a Inputs<'a>,
+    /// The node of the values, and for each node whether they need it, and whether they need only their window of it.
+    root: Id,
+    needed: Vec<bool>,
+    windowed: Vec<bool>,
     whole: Vec<Range<usize>>,
     most_elements: u64,
 }
@@ -32,24 +38,61 @@ fn elements<'a>(ranges: impl IntoIterator<Item = &'a Range<usize>>) -> usize {
 }
 
 impl<'a, 'py> Pieces<'a, 'py> {
-    /// For values of this shape, unless they are one piece.
+    /// For the values of `root`, unless they are one piece or cannot be cut. It stores the short statistics that they use.
     pub fn of(
         py: Python<'py>,
         call: &'a Invocation<'a, 'py>,
-        program: &'a Program<'a>,
-        shape: &[usize],
-    ) -> Option<Self> {
+        inputs: &'a mut Inputs<'_>,
+        root: Id,
+    ) -> PyResult<Option<Self>> {
+        let (tape, device) = (inputs.tape, call.device());
+        let layout =
+            |inputs: &Inputs<'_>, id| Ok::<_, PyErr>(inputs.expr(id)?.result_of(device).or_raise()?.1);
         // A fraction of a second's elements times ops.
         let work: u64 = if let Home::Cuda(_) = call.home() { 1 << 38 } else { 1 << 32 };
-        let most_elements =
-            work / (DRAW_COST + program.needed.iter().filter(|&&needed| needed).count()) as u64;
-        (shape.iter().product::<usize>() as u64 > most_elements).then(|| Self {
-            py,
-            call,
-            program,
-            whole: shape.iter().map(|&extent| 0..extent).collect(),
-            most_elements,
-        })
+        let ops = inputs.needed_by(&[root]).into_iter().filter(|&needed| needed).count();
+        let (most_elements, whole) = (work / (DRAW_COST + ops) as u64, layout(inputs, root)?);
+        if whole.len() as u64 <= most_elements {
+            return Ok(None);
+        }
+        // The operand with which a node reads its tables, element by element.
+        let key = |inputs: &Inputs<'_>, id: Id| {
+            let Node::Rows(rows) = &tape.nodes[id] else { return None };
+            let key = rows.operands[rows.each?]?;
+            (layout(inputs, key).ok()? == layout(inputs, id).ok()?).then_some(key)
+        };
+        let windowed = tape.needed_by(&[root], |user, operand| {
+            inputs.view(user).is_none()
+                && (tape.nodes[user].is_elementwise() || key(inputs, user) == Some(operand))
+        });
+        let cut = || (0..tape.nodes.len()).filter(|&id| windowed[id]);
+        let is_draw = |id: Id| matches!(tape.nodes[id], Node::Source(Source::Fill(_)));
+        if !cut().any(is_draw) {
+            return Ok(None);
+        }
+        let mut tables = Vec::new();
+        for id in cut().filter(|&id| !tape.nodes[id].is_elementwise()) {
+            match key(inputs, id) {
+                _ if inputs.view(id).is_some() => {}
+                Some(key) => tables.extend(tape.nodes[id].operands().filter(|&operand| operand != key)),
+                None if layout(inputs, id)?.len() as u64 > most_elements => return Ok(None),
+                None => {
+                    let values = inputs.expr(id)?;
+                    inputs.store(id, call.run(usize::MAX, |device| values.run(device))?)?;
+                }
+            }
+        }
+        let (tables, needed) = (inputs.needed_by(&tables), inputs.needed_by(&[root]));
+        if cut().any(|id| tables[id] && (is_draw(id) || inputs.view(id).is_some())) {
+            return Ok(None);
+        }
+        let whole = whole.shape().iter().map(|&extent| 0..extent).collect();
+        Ok(Some(Self { py, call, inputs, root, needed, windowed, whole, most_elements }))
+    }
+
+    fn values(&self, window: &Window) -> PyResult<Expr<'static>> {
+        let built = self.inputs.build(&self.needed, |id| if self.windowed[id] { window } else { &[] })?;
+        Ok(built.expr(self.root).clone())
     }
 
     /// The axis along which a window is cut, and its two parts, unless it is short enough.
@@ -63,7 +106,7 @@ impl<'a, 'py> Pieces<'a, 'py> {
 
     fn run<T: Send>(&self, work: impl FnOnce(&Device) -> rooflight::Result<T> + Send) -> PyResult<T> {
         self.py.check_signals()?;
-        self.call.run(0, |device| work(device).and_then(|done| device.synchronize().map(|()| done)))
+        self.call.run(usize::MAX, |device| work(device).and_then(|done| device.synchronize().map(|()| done)))
     }
 
     pub fn moments(&self) -> PyResult<Moments> {
@@ -74,28 +117,29 @@ impl<'a, 'py> Pieces<'a, 'py> {
         if let Some((_, [first, second])) = self.cut(window) {
             return Ok(self.moments_in(&first)?.merge(&self.moments_in(&second)?));
         }
-        let values = self.program.expr(window)?;
+        let values = self.values(window)?;
         self.run(|device| values.moments(device))
     }
 
-    /// A valid reduction of values of the dtype `values`, which keeps its axes and gives the dtype `result`.
-    pub fn reduce(&self, reduction: &Reduction, values: DType, result: DType) -> PyResult<Tensor> {
-        let rank = self.whole.len();
-        let is_reduced = |axis| {
-            let is_it = |&own: &isize| own.rem_euclid(rank as isize) == axis as isize;
-            reduction.axes.as_ref().is_none_or(|axes| axes.0.iter().any(is_it))
-        };
+    /// A valid reduction, which keeps its axes and gives the dtype `result`.
+    pub fn reduce(&self, reduction: &Reduction, result: DType) -> PyResult<Tensor> {
+        let (all, device) = (self.values(&[])?, self.call.device());
+        let (values, _) = all.result_of(device).or_raise()?;
+        let (_, kept) = all.reduce(reduction.op.clone().keepdims(true)).result_of(device).or_raise()?;
         let wide = |dtype| if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype };
         // The gap between two means needs more digits than the values have.
         let widest = if let Home::Wgpu(_) = self.call.home() { DType::F32 } else { DType::F64 };
+        let own = reduction.op.clone().ddof(0);
+        let axes: Vec<_> =
+            (0..).zip(kept.shape()).filter(|(_, extent)| **extent == 1).map(|(axis, _)| axis).collect();
         let fields = match &*reduction.name {
-            "var" => vec![("var", widest), ("mean", widest)],
-            "argmin" => vec![("argmin", result), ("min", wide(values))],
-            "argmax" => vec![("argmax", result), ("max", wide(values))],
-            name => vec![(name, wide(result))],
+            "var" => vec![("var", own, widest), ("mean", Reduce::mean().axes(&axes), widest)],
+            "argmin" => vec![("argmin", own, result), ("min", Reduce::min().axes(&axes), wide(values))],
+            "argmax" => vec![("argmax", own, result), ("max", Reduce::max().axes(&axes), wide(values))],
+            name => vec![(name, own, wide(result))],
         };
-        let reducing =
-            Reducing { pieces: self, reduction, fields, reduced: (0..rank).map(is_reduced).collect() };
+        let reduced = kept.shape().iter().map(|&extent| extent == 1).collect();
+        let reducing = Reducing { pieces: self, reduction, fields, reduced };
         let mut tensor = reducing.tensor(&self.whole, result)?;
         reducing.fill(&self.whole, vec![tensor.view_mut()], true).map(|()| tensor)
     }
@@ -104,8 +148,8 @@ impl<'a, 'py> Pieces<'a, 'py> {
 struct Reducing<'a, 'py> {
     pieces: &'a Pieces<'a, 'py>,
     reduction: &'a Reduction,
-    /// The reductions of two parts from which that of both follows, with their dtypes.
-    fields: Vec<(&'a str, DType)>,
+    /// The reductions of two parts from which that of both follows, with their names and dtypes.
+    fields: Vec<(&'a str, Reduce, DType)>,
     /// For each axis.
     reduced: Vec<bool>,
 }
@@ -124,8 +168,7 @@ impl Reducing<'_, '_> {
 
     /// Writes the window's result if it `is_final`, and else each of its fields.
     fn fill(&self, window: &Window, outs: Vec<ViewMut<'_>>, is_final: bool) -> PyResult<()> {
-        // A part of a product may overflow where the whole does not.
-        let can_merge = self.count(window) >= 2 * LEAST_PER_RESULT && self.reduction.name != "prod";
+        let can_merge = self.count(window) >= 2 * LEAST_PER_RESULT && MERGED.contains(&&*self.reduction.name);
         match self.pieces.cut(window) {
             Some((axis, [first, second])) if !self.reduced[axis] => {
                 let halves = outs.into_iter().map(|out| out.split_at(axis as isize, first[axis].len()));
@@ -147,22 +190,23 @@ impl Reducing<'_, '_> {
                 })
             }
             _ => {
-                let values = self.pieces.program.expr(window)?;
-                self.fields.iter().zip(outs).try_for_each(|(&(name, dtype), out)| {
-                    let (values, op): (_, Reduce) = if is_final {
-                        (values.clone(), self.reduction.op.clone().keepdims(true))
-                    } else {
-                        let values = if dtype == DType::F64 { values.cast(dtype) } else { values.clone() };
-                        (values, reduction(name, self.reduction.axes.as_ref(), true, None, 0)?)
+                let values = self.pieces.values(window)?;
+                self.fields.iter().zip(outs).try_for_each(|((_, op, dtype), out)| {
+                    let reduced = match *dtype {
+                        _ if is_final => values.reduce(self.reduction.op.clone().keepdims(true)),
+                        DType::F64 => {
+                            values.cast(DType::F64).reduce(op.clone().keepdims(true).dtype(DType::F64))
+                        }
+                        _ => values.reduce(op.clone().keepdims(true).dtype(*dtype)),
                     };
-                    self.pieces.run(|device| values.reduce(op).run_into(device, out))
+                    self.pieces.run(|device| reduced.run_into(device, out))
                 })
             }
         }
     }
 
     fn fields_of(&self, window: &Window) -> PyResult<Vec<Tensor>> {
-        let tensors = self.fields.iter().map(|&(_, dtype)| self.tensor(window, dtype));
+        let tensors = self.fields.iter().map(|&(.., dtype)| self.tensor(window, dtype));
         let mut tensors = tensors.collect::<PyResult<Vec<_>>>()?;
         self.fill(window, tensors.iter_mut().map(Tensor::view_mut).collect(), false).map(|()| tensors)
     }
@@ -178,12 +222,12 @@ impl Reducing<'_, '_> {
         let pair = |field: usize| (Expr::from(&first[field]), Expr::from(&second[field]));
         let share = before as f64 / count as f64;
         let mean = |(a, b): (Expr<'t>, Expr<'t>)| a.equal(&b).select(&a, &a * share + &b * (1.0 - share));
-        let field = |(number, &(name, _)): (usize, &(&str, DType))| {
+        let field = |(number, &(name, ..)): (usize, &(&str, Reduce, DType))| {
             let (a, b) = pair(number);
             match name {
                 "sum" => a + b,
-                "min" => a.minimum(b),
-                "max" => a.maximum(b),
+                "min" | "all" => a.minimum(b),
+                "max" | "any" => a.maximum(b),
                 "mean" => mean((a, b)),
                 "logsumexp" => a.equal(&b).select(&a + LN_2, a.maximum(&b) + (-(&a - &b).abs()).softplus()),
                 "var" => mean((a, b)) + ((pair(1).0 - pair(1).1) * (share * (1.0 - share)).sqrt()).powi(2),

@@ -1,7 +1,6 @@
 //! Elementwise ops.
 
 use pyo3::prelude::*;
-use pyo3::pyclass::CompareOp;
 use rooflight::{Binary, Cast, Clip, DType, Unary, Where};
 
 use super::{Given, finish, named, with};
@@ -22,17 +21,6 @@ pub fn unary_named(name: &str) -> PyResult<Unary> {
 pub fn binary_named(name: &str) -> PyResult<Binary> {
     Ok(named!(name, Binary: add subtract multiply divide trunc_divide floor_divide minimum maximum pow equal
         not_equal less less_equal greater greater_equal logical_and logical_or))
-}
-
-pub fn comparison_name(op: CompareOp) -> &'static str {
-    match op {
-        CompareOp::Eq => "equal",
-        CompareOp::Ne => "not_equal",
-        CompareOp::Lt => "less",
-        CompareOp::Le => "less_equal",
-        CompareOp::Gt => "greater",
-        CompareOp::Ge => "greater_equal",
-    }
 }
 
 #[pyfunction]

@@ -7,13 +7,16 @@ pub mod tape;
 pub mod value;
 mod watch;
 
+use std::cell::RefCell;
+
+use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
-use rooflight::Binary;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
+use rooflight::{Binary, Unary};
 
-use self::recording::Recording;
-use self::tape::{Fill, Function, Id, Node, Reduction, Source, Tape};
+use self::recording::{Recording, stray};
+use self::tape::{Fill, Id, Node, Reduction, Source, Tape};
 use self::value::Value;
 use crate::arguments::{Axes, DTypeArgument, bounded};
 use crate::call::{Object, is_array};
@@ -23,13 +26,61 @@ use crate::ndarray;
 use crate::number::Number;
 use crate::ops::{Given, map, random, reduce};
 
-/// It stands in for the native functions while a function is traced.
+/// `**` multiplies up to this power. Beyond it the roundings would add up to more than those of `pow`.
+const MULTIPLIED_POWER: u32 = 16;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Py<Trace>>> = const { RefCell::new(None) };
+}
+
+/// The trace of this thread, while it is inside a fused function or a simulation's.
+#[pyfunction(name = "current_trace")]
+pub fn current(py: Python<'_>) -> Option<Bound<'_, Trace>> {
+    CURRENT.with_borrow(|trace| trace.as_ref().map(|trace| trace.bind(py).clone()))
+}
+
+/// Records an operator or another library's function, by the name of rooflight's. "copy" changes nothing.
+#[pyfunction]
+#[pyo3(signature = (name, *operands))]
+pub fn operate(name: &str, operands: &Bound<'_, PyTuple>) -> PyResult<Value> {
+    let trace = current(operands.py()).ok_or_else(stray)?;
+    let place = |number| trace.get().place(&operands.get_item(number)?);
+    let unknown = || PyTypeError::new_err(format!("{name} cannot be traced; use the ops of rooflight"));
+    let node = match (name, operands.len()) {
+        ("copy", 1) => Node::Copy(place(0)?),
+        ("where", 3) => Node::Select([place(0)?, place(1)?, place(2)?]),
+        (_, 1) => Node::Unary(Unary::named(name).ok_or_else(unknown)?, place(0)?),
+        (_, 2) => match small_integer(&operands.get_item(1)?).filter(|_| name == "pow") {
+            Some(n) => Node::Powi(n, place(0)?),
+            None => Node::Binary(Binary::named(name).ok_or_else(unknown)?, [place(0)?, place(1)?]),
+        },
+        _ => return Err(unknown()),
+    };
+    Value::computed(&trace.get().0, node, true)
+}
+
+fn small_integer(object: &Object<'_>) -> Option<i32> {
+    let whole = object.is_exact_instance_of::<PyInt>().then(|| object.extract::<i32>().ok())?;
+    whole.filter(|n| n.unsigned_abs() <= MULTIPLIED_POWER)
+}
+
+/// The names of the functions that `operate` knows.
+#[pyfunction]
+pub fn elementwise_names() -> Vec<&'static str> {
+    Unary::all().iter().map(Unary::name).chain(Binary::all().iter().map(Binary::name)).collect()
+}
+
+/// It takes the place of the native functions while a function is traced.
 #[pyclass(frozen, module = "rooflight._core")]
 pub struct Trace(Recording);
 
 impl Trace {
     pub fn take_tape(&self) -> Tape {
         self.0.take_tape()
+    }
+
+    fn record(&self, node: Node) -> PyResult<Value> {
+        Value::computed(&self.0, node, false)
     }
 
     /// Records the `node` of these operands or, if they are all numbers and lists, gives what `at_once` does.
@@ -51,9 +102,9 @@ impl Trace {
         }
         let mut ids = [0; N];
         for (id, operand) in ids.iter_mut().zip(operands) {
-            *id = self.0.operand(operand)?;
+            *id = self.place(operand)?;
         }
-        Ok(Bound::new(operands[0].py(), self.0.record(node(ids)?)?)?.into_any())
+        Ok(Bound::new(operands[0].py(), self.record(node(ids)?)?)?.into_any())
     }
 }
 
@@ -81,25 +132,31 @@ impl Trace {
         Self(Recording::new(is_simulation))
     }
 
+    /// Calls `function` with this as the thread's trace.
+    fn run<'py>(
+        slf: Py<Self>,
+        function: &Object<'py>,
+        arguments: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let outer = CURRENT.replace(Some(slf));
+        let result = function.call(arguments, named);
+        drop(CURRENT.replace(outer));
+        result
+    }
+
     /// A stand-in if the argument is an array, and else the argument.
     fn stand_in<'py>(&self, argument: Object<'py>) -> PyResult<Object<'py>> {
         // Its class is asked, since an object such as a configuration may answer to any name.
         if !argument.get_type().hasattr(intern!(argument.py(), "__dlpack__"))? {
             return Ok(argument);
         }
-        Ok(Bound::new(argument.py(), Value::argument(self.0.clone(), argument.unbind()))?.into_any())
+        Ok(Bound::new(argument.py(), Value::argument(&self.0, argument.unbind()))?.into_any())
     }
 
-    /// The array that an argument's stand-in stands for, and else the object.
-    #[staticmethod]
-    fn original<'py>(object: &Object<'py>) -> Object<'py> {
-        let array = object.cast_exact::<Value>().ok().and_then(|value| value.get().array(object.py()));
-        array.unwrap_or(object).clone()
-    }
-
-    /// The place of a result on the tape.
-    fn place(&self, result: &Object<'_>) -> PyResult<Id> {
-        self.0.operand(result)
+    /// The place on the tape of a stand-in, a number, an array or a list.
+    fn place(&self, operand: &Object<'_>) -> PyResult<Id> {
+        Value::place(&self.0, operand)
     }
 
     fn has_stand_ins(&self) -> bool {
@@ -112,19 +169,23 @@ impl Trace {
     }
 
     fn state(&self, number: usize) -> PyResult<Value> {
-        self.0.record(Node::Source(Source::State(number)))
+        self.record(Node::Source(Source::State(number)))
     }
 
     fn normal(&self) -> PyResult<Value> {
-        self.0.record(Node::Source(Source::Normal))
+        self.record(Node::Source(Source::Normal))
     }
 
     fn uniform(&self) -> PyResult<Value> {
-        self.0.record(Node::Source(Source::Uniform))
+        self.record(Node::Source(Source::Uniform))
     }
 
     fn index(&self) -> PyResult<Value> {
-        self.0.record(Node::Source(Source::Index))
+        self.record(Node::Source(Source::Index))
+    }
+
+    fn moments(&self, x: &Object<'_>) -> PyResult<Value> {
+        self.record(Node::Moments(self.place(x)?))
     }
 
     fn unary<'py>(&self, name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
@@ -142,7 +203,7 @@ impl Trace {
         b: &Object<'py>,
         out: Given<'_, 'py>,
     ) -> PyResult<Object<'py>> {
-        let function = Function { name: name.into(), op: map::binary_named(name)?, promotes: false };
+        let function = map::binary_named(name)?;
         let at_once = || map::binary(name, &first_as_array(a, b)?, b, None);
         self.op([a, b], out, |both| Ok(Node::Binary(function, both)), at_once)
     }
@@ -158,9 +219,8 @@ impl Trace {
             raise!(PyTypeError, "a fused glu needs its gate and its up as two arguments");
         };
         let op = Binary::glu(activation.parse().or_raise()?);
-        let function = Function { name: "glu".into(), op, promotes: false };
         let at_once = || map::glu(activation, gate, Some(up), None);
-        self.op([gate, up], out, |both| Ok(Node::Binary(function, both)), at_once)
+        self.op([gate, up], out, |both| Ok(Node::Binary(op, both)), at_once)
     }
 
     fn clip<'py>(
@@ -212,7 +272,7 @@ impl Trace {
     ) -> PyResult<Value> {
         refuse_out(out)?;
         let (op, usual) = random::random_named(name, words, generator)?;
-        self.0.record(Node::Source(Source::Fill(Box::new(Fill {
+        self.record(Node::Source(Source::Fill(Box::new(Fill {
             op,
             offset: bounded("offset", words[2])?,
             dtype: dtype.map_or(usual, |dtype| dtype.0),
@@ -233,14 +293,10 @@ impl Trace {
         out: Given<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         let op = reduce::reduction(name, axis.as_ref(), keepdims, dtype, ddof)?;
-        let (axes, names_dtype) = (axis.clone(), dtype.is_some());
-        let reduction = Reduction { name: name.into(), op, axes, ddof: bounded("ddof", ddof)?, names_dtype };
+        let names_dtype = dtype.is_some();
+        let reduction = Reduction { name: name.into(), op, ddof: bounded("ddof", ddof)?, names_dtype };
         let at_once = || reduce::reduce(name, x, axis, keepdims, dtype, ddof, None);
         self.op([x], out, |[x]| Ok(Node::Reduce(Box::new(reduction), x)), at_once)
-    }
-
-    fn moments(&self, x: &Object<'_>) -> PyResult<Value> {
-        self.0.record(Node::Moments(self.0.operand(x)?))
     }
 
     fn __getattr__(&self, family: &str) -> PyResult<()> {

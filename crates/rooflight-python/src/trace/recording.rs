@@ -6,14 +6,12 @@ use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, intern};
 
-use super::tape::{Function, Id, Node, Source, Tape};
-use super::value::Value;
+use super::tape::{Id, Node, Source, Tape};
 use super::watch::Watch;
 use crate::call::{Object, is_array, is_list};
 use crate::errors::raise;
 use crate::ndarray;
 use crate::number::Number;
-use crate::ops::map::binary_named;
 
 #[derive(Clone)]
 pub struct Recording(Arc<Shared>);
@@ -40,6 +38,10 @@ impl Recording {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn is_simulation(&self) -> bool {
         self.0.is_simulation
     }
@@ -60,57 +62,51 @@ impl Recording {
         std::mem::take(&mut self.state().tape)
     }
 
+    /// Shows `read` the tape so far. It may run Python code, and nothing can be recorded meanwhile.
+    pub fn paused<T>(&self, read: impl FnOnce(&Tape) -> PyResult<T>) -> PyResult<T> {
+        let paused = std::mem::replace(&mut *self.open()?, State { has_ended: true, ..State::default() });
+        let result = read(&paused.tape);
+        *self.state() = paused;
+        result
+    }
+
     fn open(&self) -> PyResult<MutexGuard<'_, State>> {
         let state = self.state();
         if state.has_ended { Err(stray()) } else { Ok(state) }
     }
 
-    pub fn push(&self, node: Node) -> PyResult<Id> {
-        self.open()?.tape.push(node)
+    pub fn push(&self, node: Node, promotes: bool) -> PyResult<Id> {
+        self.open()?.tape.push(node, promotes)
     }
 
-    pub fn record(&self, node: Node) -> PyResult<Value> {
-        Ok(Value::computed(self.clone(), self.push(node)?))
+    pub fn is_moments(&self, id: Id) -> bool {
+        matches!(self.state().tape.nodes.get(id), Some(Node::Moments(_)))
     }
 
-    pub fn binary(&self, name: &str, a: Id, b: Id, promotes: bool) -> PyResult<Value> {
-        self.record(Node::Binary(Function { name: name.into(), op: binary_named(name)?, promotes }, [a, b]))
-    }
-
-    pub fn is_reduction(&self, id: Id) -> bool {
-        self.state().tape.nodes.get(id).is_some_and(Node::is_reduction)
-    }
-
-    /// The array whose kind the result would have so far, unless that is NumPy's.
-    pub fn leader<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
-        self.state().tape.sources().find_map(|(_, source)| match source {
-            Source::Array(array) if !array.bind(py).is_instance_of::<PyUntypedArray>() => {
+    /// An array of the kind that a node would be, unless that is NumPy's.
+    pub fn leader<'py>(&self, py: Python<'py>, id: Id) -> Option<Object<'py>> {
+        let state = Some(self.state()).filter(|state| !state.has_ended)?;
+        let needed = state.tape.needed_by(&[id], |_, _| true);
+        state.tape.sources().find_map(|(id, source)| match source {
+            Source::Array(array) if needed[id] && array.bind(py).cast::<PyUntypedArray>().is_err() => {
                 Some(array.bind(py).clone())
             }
             _ => None,
         })
     }
 
-    /// The node of a stand-in, a number, an array, or anything else that NumPy makes an array of.
-    pub fn operand(&self, object: &Object<'_>) -> PyResult<Id> {
-        if let Ok(value) = object.cast_exact::<Value>() {
-            let value = value.get();
-            return if Arc::ptr_eq(&value.recording.0, &self.0) {
-                value.id(object.py())
-            } else {
-                Err(stray())
-            };
-        }
+    /// The node of a number, an array, or anything else that NumPy makes an array of.
+    pub fn constant(&self, object: &Object<'_>) -> PyResult<Id> {
         if let Some(number) = Number::of(object)? {
             let typed = !number.is_float() && ndarray::is_scalar(object)?;
             let dtype = if typed { ndarray::dtype_of(object.getattr("dtype")?.cast()?)? } else { None };
-            return self.push(Node::Number(number, dtype));
+            return self.push(Node::Number(number, dtype), false);
         }
         if is_array(object)? {
             return self.array(object, false);
         }
         let copy = ndarray::convert(object, None)?.unbind();
-        self.push(Node::Source(if is_list(object) { Source::List(copy) } else { Source::Array(copy) }))
+        self.push(Node::Source(if is_list(object) { Source::List(copy) } else { Source::Array(copy) }), false)
     }
 
     pub fn array(&self, array: &Object<'_>, is_argument: bool) -> PyResult<Id> {
@@ -123,7 +119,18 @@ impl Recording {
         let read = Watch::start(array, is_argument, &mut watches)?;
         let mut state = self.open()?;
         state.watches.append(&mut watches);
-        state.tape.push(Node::Source(Source::Array(read.unbind())))
+        state.tape.push(Node::Source(Source::Array(read.unbind())), false)
+    }
+
+    /// Watches a view of an argument along with it. The function may reach the argument by another name.
+    pub fn watch_view(&self, argument: &Object<'_>, view: &Object<'_>) -> PyResult<()> {
+        let mut watches = Vec::new();
+        Watch::start(argument, true, &mut watches)?;
+        let mut state = self.open()?;
+        state.watches.append(&mut watches);
+        let inherited = state.watches.iter().find_map(|watch| watch.inherited(argument, view));
+        state.watches.extend(inherited);
+        Ok(())
     }
 }
 
@@ -140,6 +147,6 @@ fn check_operators(array: &Object<'_>) -> PyResult<()> {
     Ok(())
 }
 
-fn stray() -> PyErr {
+pub fn stray() -> PyErr {
     pyo3::exceptions::PyValueError::new_err("a traced value is used outside the function that was given it")
 }

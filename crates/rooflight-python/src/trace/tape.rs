@@ -1,20 +1,22 @@
 //! What a traced function did, and the expressions that do the same.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use rooflight::{Binary, DType, Expr, Random, Reduce, Scalar, Unary};
 
-use crate::arguments::Axes;
 use crate::devices::Home;
 use crate::errors::raise;
 use crate::number::{Number, check_integers};
 
 /// Equal ops are merged later, so this is well above the limit of an expression.
-const MAX_NODES: usize = 4096;
-/// Up to here each number is an argument of its own, so that no value of one needs another kernel.
-const UNSHARED_NODES: usize = 64;
+const MAX_NODES: usize = 16 * 1024;
 
 /// The place of an earlier node.
 pub type Id = usize;
+
+/// Makes an op's results from its inputs, of which some may be absent.
+pub type Build = dyn Fn(&[Option<Expr<'static>>]) -> Vec<Expr<'static>> + Send + Sync;
 
 pub enum Node {
     Source(Source),
@@ -22,10 +24,12 @@ pub enum Node {
     Number(Number, Option<DType>),
     Unary(Unary, Id),
     Powi(i32, Id),
-    Binary(Function, [Id; 2]),
+    Binary(Binary, [Id; 2]),
     Select([Id; 3]),
     Cast(DType, Id),
+    Copy(Id),
     Reduce(Box<Reduction>, Id),
+    Rows(Box<Rows>),
     Moments(Id),
 }
 
@@ -50,55 +54,65 @@ pub struct Fill {
     pub home: Option<Home>,
 }
 
-pub struct Function {
-    pub name: String,
-    pub op: Binary,
-    /// It was an operator or a function of NumPy's, which would promote its operands.
-    pub promotes: bool,
-}
-
 pub struct Reduction {
-    pub name: String,
     pub op: Reduce,
-    /// These options are in `op` too, which does not tell them.
-    pub axes: Option<Axes>,
+    /// These are in `op` too, which does not tell them.
+    pub name: String,
     pub ddof: usize,
     pub names_dtype: bool,
 }
 
+/// One result of any other op.
+pub struct Rows {
+    pub build: Arc<Build>,
+    pub result: usize,
+    pub operands: Vec<Option<Id>>,
+    /// The operand that it follows element by element, if the others are tables.
+    pub each: Option<usize>,
+}
+
 impl Node {
-    fn operands(&self) -> &[Id] {
-        match self {
-            Self::Source(_) | Self::Number(..) => &[],
+    pub fn operands(&self) -> impl Iterator<Item = Id> {
+        let (given, optional): (&[Id], &[Option<Id>]) = match self {
+            Self::Source(_) | Self::Number(..) => (&[], &[]),
             Self::Unary(_, x)
             | Self::Powi(_, x)
             | Self::Cast(_, x)
+            | Self::Copy(x)
             | Self::Reduce(_, x)
-            | Self::Moments(x) => std::slice::from_ref(x),
-            Self::Binary(_, both) => both,
-            Self::Select(all) => all,
-        }
+            | Self::Moments(x) => (std::slice::from_ref(x), &[]),
+            Self::Binary(_, both) => (both, &[]),
+            Self::Select(all) => (all, &[]),
+            Self::Rows(rows) => (&[], &rows.operands),
+        };
+        given.iter().chain(optional.iter().flatten()).copied()
     }
 
-    pub fn is_reduction(&self) -> bool {
-        matches!(self, Self::Reduce(..) | Self::Moments(_))
+    pub fn is_elementwise(&self) -> bool {
+        !matches!(self, Self::Reduce(..) | Self::Rows(_) | Self::Moments(_))
     }
 }
 
 #[derive(Default)]
 pub struct Tape {
     pub nodes: Vec<Node>,
+    /// For each node, whether it was written as an operator or as another library's function, which would promote.
+    pub promotes: Vec<bool>,
 }
 
 impl Tape {
-    pub fn push(&mut self, node: Node) -> PyResult<Id> {
+    pub fn push(&mut self, node: Node, promotes: bool) -> PyResult<Id> {
         if self.nodes.len() >= MAX_NODES {
-            raise!(PyValueError, "the expression is past the limit of 128 ops; split it");
+            raise!(
+                PyValueError,
+                "the function has over {MAX_NODES} ops, past the limit of 1024 ops; split it"
+            );
         }
-        if node.operands().iter().any(|&id| self.nodes[id].is_reduction()) {
-            raise!(PyTypeError, "a reduction must be the last op of a fused function");
+        if node.operands().any(|id| matches!(self.nodes[id], Node::Moments(_))) {
+            raise!(PyTypeError, "moments must be the last op of a fused function");
         }
         self.nodes.push(node);
+        self.promotes.push(promotes);
         Ok(self.nodes.len() - 1)
     }
 
@@ -109,128 +123,140 @@ impl Tape {
         })
     }
 
-    /// For each node, whether `result` depends on it.
-    pub fn needed_by(&self, result: Id) -> Vec<bool> {
+    /// For each node, whether `results` depend on it. An operand counts if it `follows` from its user.
+    pub fn needed_by(&self, results: &[Id], follows: impl Fn(Id, Id) -> bool) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
-        needed[result] = true;
+        results.iter().for_each(|&result| needed[result] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if needed[id] {
-                node.operands().iter().for_each(|&operand| needed[operand] = true);
+                node.operands().for_each(|operand| needed[operand] |= follows(id, operand));
             }
         }
         needed
     }
 
-    /// Makes an expression of each node that is `needed`, up to the reductions. `source` is asked for those of the
-    /// sources, in order. A simulation has the dtype `floats`.
-    pub fn build(
-        &self,
-        needed: &[bool],
+    /// Whether nothing that is `needed` is computed from a node, which may then take the dtype of its `out`.
+    pub fn is_final(&self, id: Id, needed: &[bool]) -> bool {
+        let mut later = self.nodes.iter().zip(needed).skip(id);
+        !later.any(|(node, &needed)| needed && node.operands().any(|operand| operand == id))
+    }
+
+    /// Makes an expression of each node that is `needed`. `known` is asked first, in order, and must know the sources.
+    /// A simulation has the dtype `floats`.
+    pub fn build<'a>(
+        &'a self,
+        needed: &'a [bool],
         floats: Option<DType>,
-        mut source: impl FnMut(&Source) -> PyResult<(Expr<'static>, DType)>,
-    ) -> PyResult<Built<'_>> {
-        let mut built = Built { nodes: &self.nodes, values: Vec::with_capacity(self.nodes.len()), floats };
+        mut known: impl FnMut(Id, &Node) -> PyResult<Option<Expr<'static>>>,
+    ) -> PyResult<Built<'a>> {
+        let mut built = Built { tape: self, needed, values: Vec::with_capacity(self.nodes.len()), floats };
         for (id, node) in self.nodes.iter().enumerate() {
-            let value = match node {
-                _ if !needed[id] => None,
-                Node::Source(own) => Some(source(own).map(|(expr, dtype)| (expr, Some(dtype)))?),
-                _ => built.value_of(node, !needed[id + 1..].contains(&true))?,
-            };
-            built.values.push(value);
+            let value = needed[id].then(|| known(id, node)?.map_or_else(|| built.value_of(id), Ok));
+            built.values.push(value.transpose()?);
         }
         Ok(built)
     }
 }
 
-/// An expression and its dtype, which a number lacks.
-type Typed = (Expr<'static>, Option<DType>);
-
 pub struct Built<'a> {
-    nodes: &'a [Node],
-    values: Vec<Option<Typed>>,
+    tape: &'a Tape,
+    needed: &'a [bool],
+    values: Vec<Option<Expr<'static>>>,
     floats: Option<DType>,
 }
 
 impl Built<'_> {
-    fn typed(&self, id: Id) -> &Typed {
-        self.values[id].as_ref().expect("the operands of what is needed are needed, and are no reductions")
-    }
-
     pub fn expr(&self, id: Id) -> &Expr<'static> {
-        &self.typed(id).0
+        self.values[id].as_ref().expect("the operands of what is needed are needed")
     }
 
     fn number(&self, id: Id) -> Option<Number> {
-        if let Node::Number(number, _) = self.nodes[id] { Some(number) } else { None }
+        if let Node::Number(number, _) = self.tape.nodes[id] { Some(number) } else { None }
     }
 
-    /// The dtypes are those that each op would give by itself.
-    fn value_of(&self, node: &Node, is_last: bool) -> PyResult<Option<Typed>> {
-        Ok(Some(match *node {
-            Node::Number(number, _) => {
-                let earlier = if self.nodes.len() > UNSHARED_NODES { &self.values[..] } else { &[] };
-                let equal = (0..).zip(earlier).filter(|&(id, _)| self.number(id) == Some(number));
-                let known = equal.filter_map(|(_, value)| value.clone()).next();
-                known.unwrap_or_else(|| (Scalar::from(number).into(), None))
-            }
-            Node::Unary(op, x) => (self.expr(x).unary(op), self.typed(x).1),
+    fn value_of(&self, id: Id) -> PyResult<Expr<'static>> {
+        let promotes = self.tape.promotes[id];
+        Ok(match self.tape.nodes[id] {
+            Node::Number(number, _) => Scalar::from(number).into(),
+            Node::Unary(op, x) => self.expr(x).unary(op),
             Node::Powi(n, x) => {
-                let (x, dtype) = self.typed(x);
-                if let Some(dtype) = *dtype {
+                if let Some(dtype) = self.expr(x).dtype() {
                     check_integers("powi", dtype, [None, Some(Number::Signed(n.into()))])?;
                 }
-                (x.powi(n), *dtype)
+                self.expr(x).powi(n)
             }
-            Node::Binary(ref function, both) => self.binary(function, both)?,
+            Node::Binary(op, both) => self.binary(op, both, promotes)?,
             Node::Select([condition, a, b]) => match (self.number(a), self.number(b)) {
-                // As the result, they take the dtype of `out`.
-                (Some(a), Some(b)) if !is_last || self.floats.is_some() => self.choice(condition, [a, b]),
+                (Some(a), Some(b)) if self.floats.is_some() || !self.tape.is_final(id, self.needed) => {
+                    self.choice(condition, [a, b])
+                }
                 _ => {
-                    let ([a, b], dtype) = self.pair([a, b]);
-                    (self.expr(condition).select(a, b), dtype)
+                    let [first, second] = self.pair([a, b], promotes);
+                    if promotes {
+                        self.refuse_widening("where", first.dtype().or(second.dtype()), [a, b])?;
+                    }
+                    self.expr(condition).select(first, second)
                 }
             },
-            Node::Cast(dtype, x) => (self.expr(x).cast(dtype), Some(dtype)),
-            Node::Source(_) | Node::Reduce(..) | Node::Moments(_) => return Ok(None),
-        }))
-    }
-
-    /// Two operands that must agree, and their dtype.
-    fn pair(&self, [a, b]: [Id; 2]) -> ([Expr<'static>; 2], Option<DType>) {
-        let is_list = |id: Id| matches!(self.nodes[id], Node::Source(Source::List(_)));
-        let float = |id| self.typed(id).1.filter(|dtype| dtype.is_float());
-        let [(a, first), (b, second)] = [(a, b), (b, a)].map(|(own, other)| {
-            let (expr, dtype) = self.typed(own);
-            match is_list(own).then(|| float(other)).flatten().filter(|_| *dtype != Some(DType::Bool)) {
-                Some(float) => (expr.cast(float), Some(float)),
-                None => (expr.clone(), *dtype),
+            Node::Cast(dtype, x) => self.expr(x).cast(dtype),
+            // The values whose moments are wanted stand in for them.
+            Node::Copy(x) | Node::Moments(x) => self.expr(x).clone(),
+            Node::Reduce(ref reduction, x) => self.expr(x).reduce(reduction.op.clone()),
+            Node::Rows(ref rows) => {
+                let inputs: Vec<_> =
+                    rows.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();
+                (rows.build)(&inputs).swap_remove(rows.result)
             }
-        });
-        ([a, b], first.or(second))
+            Node::Source(_) => unreachable!("the caller knows the sources"),
+        })
     }
 
-    fn binary(&self, Function { name, op, promotes }: &Function, both: [Id; 2]) -> PyResult<Typed> {
-        let ([a, b], dtype) = self.pair(both);
-        let compares = name.ends_with("equal") || matches!(&**name, "less" | "greater");
-        if let Some(dtype) = dtype.filter(|dtype| !dtype.is_float() && !compares) {
-            check_integers(name, dtype, both.map(|id| self.number(id)))?;
-            for id in both.into_iter().filter(|_| *promotes) {
-                if let Node::Number(number, own) = self.nodes[id]
-                    && widens(number, own, dtype)
-                {
-                    raise!(
-                        PyTypeError,
-                        "{name}: NumPy would widen the array of {dtype} to the type of the number {}; cast one of them first",
-                        Scalar::from(number)
-                    );
-                }
+    /// Two operands that must agree. A list takes the other's floats, and a mask that is promoted the other's dtype.
+    fn pair(&self, [a, b]: [Id; 2], promotes: bool) -> [Expr<'static>; 2] {
+        [(a, b), (b, a)].map(|(own, other)| {
+            let (expr, is_list) =
+                (self.expr(own), matches!(self.tape.nodes[own], Node::Source(Source::List(_))));
+            let yields = |dtype: &DType| match expr.dtype() {
+                Some(DType::Bool) => promotes && *dtype != DType::Bool,
+                _ => is_list && dtype.is_float(),
+            };
+            self.expr(other).dtype().filter(yields).map_or_else(|| expr.clone(), |dtype| expr.cast(dtype))
+        })
+    }
+
+    fn binary(&self, op: Binary, both: [Id; 2], promotes: bool) -> PyResult<Expr<'static>> {
+        let [a, b] = self.pair(both, promotes);
+        let Some(dtype) = a.dtype().or(b.dtype()).filter(|dtype| !dtype.is_float() && !op.gives_bool())
+        else {
+            return Ok(a.binary(op, b));
+        };
+        check_integers(op.name(), dtype, both.map(|id| self.number(id)))?;
+        if promotes {
+            self.refuse_widening(op.name(), Some(dtype), both)?;
+        }
+        Ok(match op.name() {
+            "multiply" if promotes && dtype == DType::Bool => a & b,
+            _ => a.binary(op, b),
+        })
+    }
+
+    fn refuse_widening(&self, name: &str, array: Option<DType>, both: [Id; 2]) -> PyResult<()> {
+        for id in both {
+            if let (&Node::Number(number, own), Some(dtype)) = (&self.tape.nodes[id], array)
+                && widens(number, own, dtype)
+            {
+                raise!(
+                    PyTypeError,
+                    "{name}: NumPy would widen the array of {dtype} to the type of the number {}; cast one of them first",
+                    Scalar::from(number)
+                );
             }
         }
-        Ok((a.binary(*op, b), if compares { Some(DType::Bool) } else { dtype }))
+        Ok(())
     }
 
     /// A choice between two numbers, in a dtype that nothing it meets can change.
-    fn choice(&self, condition: Id, numbers: [Number; 2]) -> Typed {
+    fn choice(&self, condition: Id, numbers: [Number; 2]) -> Expr<'static> {
         let dtype = match numbers {
             [Number::Bool(_), Number::Bool(_)] => DType::Bool,
             [a, b] => {
@@ -239,15 +265,16 @@ impl Built<'_> {
         };
         let [a, b] =
             numbers.map(|own| if dtype.is_float() { own.to_f64().into() } else { Scalar::from(own) });
-        (self.expr(condition).select(a, b).cast(dtype), Some(dtype))
+        self.expr(condition).select(a, b).cast(dtype)
     }
 }
 
-/// Whether NumPy gives another dtype than the array's, which holds integers or bools.
+/// Whether NumPy gives another dtype than the array's. A number takes that of floats.
 fn widens(number: Number, own: Option<DType>, array: DType) -> bool {
     let fits =
         |own: DType| own == array || (own.size() < array.size() && (array.is_signed() || !own.is_signed()));
     match number {
+        _ if array.is_float() => false,
         Number::Bool(_) => false,
         Number::Float(_) => true,
         _ => array == DType::Bool || !own.is_none_or(fits),

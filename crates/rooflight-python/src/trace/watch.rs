@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use crate::call::Object;
 use crate::errors::raise;
 use crate::ndarray;
+use crate::tensor::Tensor;
 use crate::torch::Torch;
 
 pub enum Watch {
@@ -18,7 +19,7 @@ pub enum Watch {
 
 impl Watch {
     /// Gives the array to read in place of `array`. One that is no argument is within the function's reach, so its
-    /// base is watched too, and it is copied if it cannot be watched.
+    /// base is watched too, and it is copied if it cannot be watched. A `Tensor` refuses any write during a trace.
     pub fn start<'py>(array: &Object<'py>, is_argument: bool, all: &mut Vec<Self>) -> PyResult<Object<'py>> {
         let py = array.py();
         if let Ok(own) = array.cast::<PyUntypedArray>() {
@@ -34,10 +35,16 @@ impl Watch {
             } else if !is_argument {
                 return array.call_method0("clone");
             }
-        } else if !is_argument && array.hasattr("copy")? {
+        } else if !is_argument && !array.is_instance_of::<Tensor>() && array.hasattr("copy")? {
             return array.call_method0("copy");
         }
         Ok(array.clone())
+    }
+
+    /// The lock that NumPy has passed on to a `view`, if this is that of its `array`.
+    pub fn inherited(&self, array: &Object<'_>, view: &Object<'_>) -> Option<Self> {
+        let view = view.cast::<PyUntypedArray>().ok()?;
+        matches!(self, Self::Locked(own) if own.is(array)).then(|| Self::Locked(view.clone().unbind()))
     }
 
     pub fn check(&self, py: Python<'_>) -> PyResult<()> {

@@ -1,0 +1,106 @@
+"""Makes `Tensor` an array. Its operators and methods are a stand-in's, each as a fused function."""
+
+import math
+import operator
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from ._core import Tensor, Value, current_trace
+from ._fuse import fuse
+from ._spellings import ARITHMETIC, FOLDS, NUMPY, OPERATORS, length, rows
+from ._values import NO_WRITES, is_basic, members
+
+METHODS = (*FOLDS, "astype", "copy", "clip", "round", "take")
+
+
+def _is_operand(other: object) -> bool:
+    kind = type(other)
+    return kind is Value or issubclass(kind, (Number, np.bool_, list, tuple)) or hasattr(kind, "__dlpack__")
+
+
+def _writable(x: Any) -> Any:
+    if current_trace() is not None:
+        raise TypeError(NO_WRITES)
+    return x
+
+
+def _operator(op: Callable[..., Any], *, in_place: bool = False) -> Callable[..., Any]:
+    fused = fuse(op)
+
+    def apply(x: Tensor, *other: Any) -> Any:
+        if not all(map(_is_operand, other)):
+            return NotImplemented
+        return fused(x, *other, out=_writable(x) if in_place else None)
+
+    return apply
+
+
+def _integers(given: tuple[Any, ...]) -> list[int]:
+    """They may come one by one, or as one sequence."""
+    return list(map(operator.index, given[0] if len(given) == 1 and np.iterable(given[0]) else given))
+
+
+class Ways:
+    """The members that `Tensor` gets, beside its operators and NumPy's methods."""
+
+    ndim = property(lambda self: len(self.shape), doc="The number of axes.")
+    size = property(lambda self: math.prod(self.shape), doc="The number of elements.")
+    T = property(lambda self: self.transpose(), doc="A view with the axes in reverse order.")
+    squeeze = NUMPY["squeeze"]
+    __len__ = length
+    __iter__ = rows
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        is_array = not is_basic(index) and hasattr(index, "dtype") and str(index.dtype) != "bool"
+        return self.take(index, 0) if is_array else self._picked(index)
+
+    def __setitem__(self: Any, index: Any, values: Any) -> None:
+        _writable(self)._picked(index)._assign(values)
+
+    def reshape(self: Any, *shape: Any, order: str = "C") -> Any:
+        """The same elements in row-major order, as a view where the strides allow. One extent may be -1."""
+        extents = _integers(shape)
+        if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0:
+            extents[extents.index(-1)] = self.size // rest
+        if order != "C" or min(extents, default=0) < 0 or math.prod(extents) != self.size:
+            raise ValueError(f"cannot reshape {self.shape} to {tuple(_integers(shape))} in order {order!r}")
+        try:
+            return self._reshaped(extents)
+        except ValueError:
+            return self.copy()._reshaped(extents)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        """A view with the axes in this order, as in NumPy, or by default reversed."""
+        return self._permuted(list(range(self.ndim))[::-1] if axes in ((), (None,)) else _integers(axes))
+
+    def item(self: Any) -> Any:
+        """Waits for its device, and gives its one element as a number of Python's."""
+        if self.size != 1:
+            raise TypeError(
+                f"a Tensor of shape {self.shape} has no truth value and is no number; it needs one element"
+            )
+        return (self.astype("float32") if self.dtype == "bfloat16" else self).numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+
+_MEMBERS: dict[str, Any] = {
+    **{name: _operator(op) for name, op in OPERATORS.items()},
+    **{f"__i{own}__": _operator(OPERATORS[f"__{own}__"], in_place=True) for own in ARITHMETIC},
+    **{name: fuse(NUMPY[name]) for name in METHODS},
+    **members(Ways),
+    # NumPy's numbers then leave their operators to it, and NumPy's arrays do not.
+    "__array_priority__": -1.0,
+}
+for _name, _member in _MEMBERS.items():
+    setattr(Tensor, _name, _member)
