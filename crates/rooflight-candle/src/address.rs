@@ -17,7 +17,7 @@ pub struct Address<'a> {
     pub first: *mut u8,
     pub dtype: DType,
     #[cfg(feature = "cuda")]
-    pub _guard: Option<crate::cuda::Guard<'a>>,
+    pub _guard: Option<candle_core::cuda::cudarc::driver::SyncOnDrop<'a>>,
     /// Metal has no addresses. This tensor of the whole buffer keeps the one that rooflight gave it.
     #[cfg(feature = "metal")]
     pub _buffer: Option<rooflight::Tensor>,

@@ -6,16 +6,15 @@ use candle_core::{DType, Device, Error, Result, Shape, Storage, Tensor, bail};
 use rooflight::{View, ViewMut};
 
 use crate::address::{Address, theirs};
+use crate::cpu;
 #[cfg(feature = "cuda")]
 use crate::cuda;
+use crate::gradient::{self, BareTensor};
 #[cfg(feature = "metal")]
 use crate::metal;
-use crate::{cpu, gradient};
 
-/// A result that is not yet a tensor.
-pub type Output = (Storage, Shape);
-
-pub struct Call<'a> {
+/// rooflight on one of candle's devices, for the time of a call.
+pub struct Bridge<'a> {
     home: &'a Device,
     pub device: rooflight::Device,
     #[cfg(feature = "cuda")]
@@ -29,19 +28,20 @@ pub fn with_views<const N: usize, const M: usize>(
     name: &'static str,
     home: &Device,
     inputs: [&Tensor; N],
-    op: impl FnOnce(&Call<'_>, [View<'_>; N]) -> Result<[Output; M]>,
+    op: impl FnOnce(&Bridge<'_>, [View<'_>; N]) -> Result<[BareTensor; M]>,
 ) -> Result<[Tensor; M]> {
     if let Some(other) = inputs.iter().find(|input| !input.device().same_device(home)) {
         let (lhs, rhs) = (home.location(), other.device().location());
         return Err(Error::DeviceMismatchBinaryOp { lhs, rhs, op: name }.bt());
     }
-    let call = Call::on(name, home)?;
+    let bridge = Bridge::on(name, home)?;
     let outputs = {
         let locks = inputs.map(Tensor::storage_and_layout);
-        let addresses = all(locks.each_ref().map(|(storage, _)| call.read(storage)))?;
+        let addresses = all(locks.each_ref().map(|(storage, _)| bridge.read(storage)))?;
         // SAFETY: each layout is its own tensor's.
-        let views = all(std::array::from_fn(|at| unsafe { addresses[at].view(&call.device, locks[at].1) }))?;
-        op(&call, views)?
+        let views =
+            all(std::array::from_fn(|at| unsafe { addresses[at].view(&bridge.device, locks[at].1) }))?;
+        op(&bridge, views)?
     };
     all(outputs.map(|output| gradient::refusing(name, &inputs, output)))
 }
@@ -52,7 +52,7 @@ fn all<T, const N: usize>(results: [Result<T>; N]) -> Result<[T; N]> {
     failure.map_or_else(|| Ok(values.map(|value| value.expect("none failed"))), Err)
 }
 
-impl<'a> Call<'a> {
+impl<'a> Bridge<'a> {
     fn on(name: &str, home: &'a Device) -> Result<Self> {
         let on = |device| Self {
             home,
@@ -113,7 +113,7 @@ impl<'a> Call<'a> {
         &self,
         results: rooflight::Result<[(rooflight::DType, rooflight::Layout); M]>,
         work: impl FnOnce([ViewMut<'_>; M]) -> rooflight::Result<()>,
-    ) -> Result<[Output; M]> {
+    ) -> Result<[BareTensor; M]> {
         let results = results.map_err(Error::wrap)?;
         let mut outputs =
             all(results.map(|(dtype, layout)| self.allocate(theirs(dtype)?, layout.shape().into())))?;
@@ -132,7 +132,7 @@ impl<'a> Call<'a> {
         Ok(outputs)
     }
 
-    fn allocate(&self, dtype: DType, shape: Shape) -> Result<Output> {
+    fn allocate(&self, dtype: DType, shape: Shape) -> Result<BareTensor> {
         // SAFETY: an op fills it, or fails and it is dropped.
         let storage = unsafe {
             match self.home {
@@ -149,10 +149,10 @@ impl<'a> Call<'a> {
 /// Runs an op with one result. The names of the inputs stand for their views in the op and its arguments.
 macro_rules! run {
     ($name:expr, [$first:ident $(, $input:ident)*], $op:expr, $($argument:expr),+) => {
-        $crate::call::with_views($name, $first.device(), [$first $(, $input)*], |call, [$first $(, $input)*]| {
-            let (op, device) = (&$op, &call.device);
+        $crate::call::with_views($name, $first.device(), [$first $(, $input)*], |bridge, [$first $(, $input)*]| {
+            let (op, device) = (&$op, &bridge.device);
             let result = op.result_of(device, $($argument),+).map(|result| [result]);
-            call.fill(result, |[out]| op.run_into(device, $($argument),+, out))
+            bridge.fill(result, |[out]| op.run_into(device, $($argument),+, out))
         })
         .map(|[result]| result)
     };
@@ -161,10 +161,10 @@ macro_rules! run {
 /// As [`run`], for an op with two arguments and two results, given its two methods.
 macro_rules! run_two {
     ($name:expr, [$a:ident, $b:ident $(, $input:ident)*], $op:expr, $results_of:ident, $run_into:ident) => {
-        $crate::call::with_views($name, $a.device(), [$a, $b $(, $input)*], |call, [$a, $b $(, $input)*]| {
-            let (op, device) = (&$op, &call.device);
+        $crate::call::with_views($name, $a.device(), [$a, $b $(, $input)*], |bridge, [$a, $b $(, $input)*]| {
+            let (op, device) = (&$op, &bridge.device);
             let results = op.$results_of(device, $a, $b).map(Into::into);
-            call.fill(results, |[first, second]| op.$run_into(device, $a, $b, first, second))
+            bridge.fill(results, |[first, second]| op.$run_into(device, $a, $b, first, second))
         })
         .map(|[first, second]| (first, second))
     };

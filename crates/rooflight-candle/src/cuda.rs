@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::backend::BackendStorage;
 use candle_core::cuda::CudaStorageSlice;
-pub use candle_core::cuda::cudarc::driver::SyncOnDrop as Guard;
-use candle_core::cuda::cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+use candle_core::cuda::cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 use candle_core::{CudaDevice, CudaStorage, DType, Error, Result};
 
 use crate::address::{Address, unsupported, with_dtypes};
@@ -29,7 +28,7 @@ pub fn device(home: &CudaDevice) -> Result<(rooflight::Device, Arc<CudaStream>)>
     Ok((device, stream))
 }
 
-fn guarded((first, guard): (u64, Guard<'_>), dtype: DType) -> Address<'_> {
+fn guarded((first, guard): (u64, SyncOnDrop<'_>), dtype: DType) -> Address<'_> {
     Address { _guard: Some(guard), ..Address::new(without_provenance_mut(first as usize), dtype) }
 }
 

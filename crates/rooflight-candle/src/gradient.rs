@@ -5,12 +5,13 @@ use std::sync::{Mutex, PoisonError};
 use candle_core::op::BackpropOp;
 use candle_core::{CpuStorage, CudaStorage, CustomOp3, Layout, MetalStorage, Result, Shape, Storage, Tensor};
 
-use crate::call::Output;
+/// A result that is not yet a tensor.
+pub type BareTensor = (Storage, Shape);
 
 /// Hands candle a result that is already computed. The trait's own `bwd` is the error.
 struct Computed {
     name: &'static str,
-    output: Mutex<Option<Output>>,
+    output: Mutex<Option<BareTensor>>,
 }
 
 macro_rules! forward {
@@ -43,7 +44,7 @@ impl CustomOp3 for Computed {
 }
 
 /// `output` as a tensor, which the graph knows to come from those `inputs` that are in it.
-pub fn refusing(name: &'static str, inputs: &[&Tensor], (storage, shape): Output) -> Result<Tensor> {
+pub fn refusing(name: &'static str, inputs: &[&Tensor], (storage, shape): BareTensor) -> Result<Tensor> {
     let mut tracked = inputs.iter().filter(|input| input.track_op()).cycle();
     match [(); 3].map(|()| tracked.next()) {
         [Some(a), Some(b), Some(c)] => {

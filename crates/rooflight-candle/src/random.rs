@@ -18,9 +18,9 @@ use crate::call::with_views;
 /// ```
 pub fn fill(random: Random, shape: impl Into<Shape>, dtype: DType, device: &Device) -> Result<Tensor> {
     let (shape, dtype) = (shape.into(), ours(dtype)?);
-    let [values] = with_views("fill", device, [], |call, []| {
+    let [values] = with_views("fill", device, [], |bridge, []| {
         let result = Layout::contiguous(shape.dims()).map(|layout| [(dtype, layout)]);
-        call.fill(result, |[out]| random.run_into(&call.device, out))
+        bridge.fill(result, |[out]| random.run_into(&bridge.device, out))
     })?;
     Ok(values)
 }

@@ -29,6 +29,7 @@
 //! | `objc2-metal-0_3` | On Apple's systems, `metal::objc`: all that such an engine needs with that version of objc2-metal |
 //! | `rand_core-0_10` | `Philox`, a generator of that version of rand_core |
 
+mod available;
 mod backend;
 pub mod blocks;
 mod cpu;
@@ -47,6 +48,8 @@ mod ops;
 #[cfg(feature = "rand_core-0_10")]
 mod philox;
 mod plan;
+#[cfg(feature = "testing")]
+mod probes;
 mod scalar;
 mod tensor;
 #[cfg(feature = "testing")]

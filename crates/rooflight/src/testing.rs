@@ -1,7 +1,6 @@
 //! Hooks for the conformance suite and the benchmark. They are outside the interface, and may change at any time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::Place;
@@ -9,6 +8,7 @@ use crate::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::cuda::Cuda;
 use crate::error::error;
+pub use crate::probes::{kernels_compiled, write_padding};
 #[cfg(feature = "wgpu")]
 use crate::wgpu::Gpu;
 #[cfg(feature = "wgpu")]
@@ -23,31 +23,6 @@ pub fn thresholds(device: &Device, dtype: DType) -> Vec<usize> {
     lengths.sort_unstable();
     lengths.dedup();
     lengths
-}
-
-static KERNELS_COMPILED: AtomicUsize = AtomicUsize::new(0);
-
-#[cfg(any(feature = "cuda", feature = "wgsl"))]
-pub(crate) fn count_compile() {
-    KERNELS_COMPILED.fetch_add(1, Ordering::Relaxed);
-}
-
-/// The variants of kernels that this process has compiled or loaded, on any device.
-pub fn kernels_compiled() -> usize {
-    KERNELS_COMPILED.load(Ordering::Relaxed)
-}
-
-static WRITES_PADDING: AtomicBool = AtomicBool::new(false);
-
-/// From now on, CUDA zeroes the bytes that round an allocation up to its last 16. Loads take them and drop them, which
-/// would hide any real fault among the reports of compute-sanitizer's initcheck.
-pub fn write_padding() {
-    WRITES_PADDING.store(true, Ordering::Relaxed);
-}
-
-#[cfg(feature = "cuda")]
-pub(crate) fn writes_padding() -> bool {
-    WRITES_PADDING.load(Ordering::Relaxed)
 }
 
 /// The same hardware, forced onto each path that it would not take by itself, with the path's name: the CPU's
@@ -204,7 +179,7 @@ pub fn time(
 ) -> Result<Vec<Duration>> {
     #[cfg(feature = "cuda")]
     if let Some(cuda) = device.downcast::<Cuda>() {
-        return cuda.time(repeat, samples, work);
+        return cuda.time(repeat == Repeat::Graph, samples, work);
     }
     #[cfg(feature = "wgpu")]
     if let Some(gpu) = Wgsl::driver_of::<Gpu>(device).filter(|gpu| gpu.has_timestamps()) {

@@ -178,7 +178,7 @@ impl Cuda {
             return Ok(*function);
         }
         #[cfg(feature = "testing")]
-        crate::testing::count_compile();
+        crate::probes::count_compile();
         let cubin = source(self.chip, key, &assertions()).cubin()?;
         let function = match self.stream {
             Some(stream) => load(stream.gpu, &cubin, K::NAME)?,

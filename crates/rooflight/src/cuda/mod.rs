@@ -117,7 +117,7 @@ impl Backend for Cuda {
         let padded = bytes.next_multiple_of(ALLOCATION_UNIT);
         let address = self.stream.map_or(Ok(1 << 20), |stream| stream.allocate(padded))?;
         #[cfg(feature = "testing")]
-        if let Some(stream) = self.stream.filter(|_| padded > bytes && crate::testing::writes_padding()) {
+        if let Some(stream) = self.stream.filter(|_| padded > bytes && crate::probes::writes_padding()) {
             // SAFETY: the memory is new, and on an error nobody has seen it.
             unsafe {
                 stream.zero(address + bytes as u64, padded - bytes).inspect_err(|_| stream.free(address))?

@@ -9,7 +9,6 @@ use super::driver::{Stream, check, cu, cu_get, oldest_version};
 use super::tuning::Chip;
 use super::{Cuda, compile};
 use crate::error::{Result, error};
-use crate::testing::Repeat;
 
 impl Cuda {
     pub fn compile_only(capability: u32) -> Result<Arc<Self>> {
@@ -52,15 +51,15 @@ impl Cuda {
 
     pub fn time(
         &self,
-        repeat: Repeat,
+        in_graph: bool,
         samples: usize,
         work: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Vec<Duration>> {
         let Some(stream) = self.stream else { return work().map(|()| vec![Duration::ZERO; samples]) };
-        stream.gpu.enter(|| match repeat {
-            Repeat::Calls => time_with_events(stream, samples, work),
+        stream.gpu.enter(|| match in_graph {
+            false => time_with_events(stream, samples, work),
             // SAFETY: each handle is used between its creation and its destruction.
-            Repeat::Graph => unsafe {
+            true => unsafe {
                 cu!(cuStreamBeginCapture_v2(
                     stream.handle,
                     sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL

@@ -67,7 +67,9 @@ pub fn open(ordinal: usize) -> Result<Device> {
     let gpu = Gpu::new(Place::Wgpu(ordinal as u32), device, queue)?;
     let watched = Arc::downgrade(&gpu);
     gpu.device.set_device_lost_callback(move |_, cause| {
-        watched.upgrade().inspect(|gpu| drop(gpu.fail(format_args!("the device was lost: {cause}"))));
+        watched
+            .upgrade()
+            .inspect(|gpu| drop(gpu.submitter.fail(format_args!("the device was lost: {cause}"))));
     });
     Ok(opened.entry(ordinal).or_insert(gpu).clone().into_device())
 }

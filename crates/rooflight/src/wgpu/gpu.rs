@@ -1,17 +1,16 @@
-//! One wgpu device with all that is kept for it, and how its failures become errors.
+//! One wgpu device, with all that is kept for it.
 
-use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
-use wgpu::{ErrorFilter, Features};
+use wgpu::{Buffer, BufferUsages, Features};
 
-use super::memory::Memory;
+use super::allocator::Allocator;
 use super::pipeline::Pipeline;
-use super::queue::{Bound, Pending, Submitter};
+use super::queue::{BoundDispatch, Submitter, TALLY_BYTES, TRANSFER_BYTES};
 use crate::Device;
 use crate::backend::Place;
-use crate::error::{Error, Result, ensure, error};
-use crate::lock::locked;
+use crate::error::{Result, ensure};
+use crate::wgsl::buffers::split_address;
 use crate::wgsl::tuning::{Abilities, MAX_GRID, THREADS};
 use crate::wgsl::variant::Variants;
 use crate::wgsl::{Dispatch, Driver, Wgsl};
@@ -20,58 +19,40 @@ use crate::wgsl::{Dispatch, Driver, Wgsl};
 const STORAGE_BUFFERS: usize = 8;
 
 pub struct Gpu {
-    pub place: Place,
     pub device: wgpu::Device,
-    pub limits: wgpu::Limits,
     pub submitter: Submitter,
     pub pipelines: Variants<Pipeline>,
-    /// Taken after `pending`, where both are needed.
-    pub memory: Mutex<Memory>,
-    pub pending: Mutex<Pending>,
-    /// Once queued work has been lost, nothing on the device can be trusted.
-    failure: OnceLock<Error>,
+    pub allocator: Allocator,
 }
 
 impl Gpu {
     pub fn new(place: Place, device: wgpu::Device, queue: wgpu::Queue) -> Result<Arc<Self>> {
-        let limits = device.limits();
-        check_limits(&limits).map_err(|error| error.in_op(&place.to_string()))?;
-        let submitter = scoped(&device, || Submitter::new(&device, queue))?;
-        Ok(Arc::new(Self {
-            place,
-            device,
-            limits,
-            submitter,
-            pipelines: Variants::default(),
-            memory: Mutex::default(),
-            pending: Mutex::default(),
-            failure: OnceLock::new(),
-        }))
+        check_limits(&device.limits()).map_err(|error| error.in_op(&place.to_string()))?;
+        let submitter = Submitter::new(place, &device, queue)?;
+        let allocator = Allocator::new(&device);
+        Ok(Arc::new(Self { device, submitter, pipelines: Variants::default(), allocator }))
     }
 
     pub fn into_device(self: Arc<Self>) -> Device {
         let [subgroups, long_integers] = [Features::SUBGROUP, Features::SHADER_INT64]
             .map(|feature| self.device.features().contains(feature));
-        let abilities = Abilities::new(subgroups, long_integers, self.limits.max_storage_buffer_binding_size);
+        let abilities =
+            Abilities::new(subgroups, long_integers, self.device.limits().max_storage_buffer_binding_size);
         Wgsl::device(self, abilities)
     }
 
-    pub fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// Fails this call and every later one, with the first cause that was found.
-    pub fn fail(&self, cause: impl fmt::Display) -> Error {
-        let place = self.place;
-        self.failure
-            .get_or_init(|| error!(Backend, "{place} has failed, and its tensors are lost: {cause}"))
-            .clone()
+    /// Waits for all the work so far, and shows `take` that part of `buffer`.
+    pub fn read(&self, buffer: &Buffer, offset: u64, size: u64, take: impl FnOnce(&[u8])) -> Result<()> {
+        self.submitter.check()?;
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let staging = self.allocator.create_buffer(&self.submitter, size + TALLY_BYTES, usage)?;
+        self.submitter.read(buffer, offset, &staging, take)
     }
 }
 
 impl Driver for Gpu {
     fn place(&self) -> Place {
-        self.place
+        self.submitter.place
     }
 
     fn api(&self) -> &'static str {
@@ -86,40 +67,54 @@ impl Driver for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<usize> {
-        self.allocate_buffer(bytes)
+        self.allocator.allocate(&self.submitter, bytes)
     }
 
     fn free(&self, address: usize) {
-        self.free_buffer(address);
+        self.allocator.free(address);
     }
 
     fn buffer_size(&self, number: usize) -> Result<u64> {
-        locked(&self.memory).buffers.get(number).map(|(_, size)| size)
+        self.allocator.with_buffers(|buffers| buffers.get(number).map(|(_, size)| size))
     }
 
     fn upload(&self, from: &[u8], to: usize) -> Result<()> {
-        self.write_parts(from, to)
+        self.submitter.write(from, &self.allocator.buffer(split_address(to).0)?)
     }
 
     fn download(&self, from: usize, bytes: usize, take: &mut dyn FnMut(usize, &[u8])) -> Result<()> {
-        self.read_parts(from, bytes, take)
+        let (number, start) = split_address(from);
+        let buffer = self.allocator.buffer(number)?;
+        ensure!(
+            buffer.usage().contains(BufferUsages::COPY_SRC),
+            Argument,
+            "the tensor's buffer cannot be read on the host without the usage COPY_SRC; copy it with a cast first"
+        );
+        for at in (0..bytes).step_by(TRANSFER_BYTES) {
+            let (first, len) = (start + at as u64, TRANSFER_BYTES.min(bytes - at));
+            let lead = first as usize % 4;
+            let size = (lead + len).next_multiple_of(4) as u64;
+            self.read(&buffer, first - lead as u64, size, |part| take(at, &part[lead..lead + len]))?;
+        }
+        Ok(())
     }
 
     fn run(&self, dispatches: &[Dispatch]) -> Result<()> {
         let bound = |Dispatch { key, windows, grid, .. }: &Dispatch| {
             let pipeline = self.pipelines.get(key, |module| Pipeline::new(&self.device, key, module))?;
-            Ok(Bound { bind_group: self.bind_group(&pipeline, windows)?, pipeline, grid: *grid })
+            let bind_group = self.allocator.bind_group(&self.submitter, &pipeline, windows)?;
+            Ok(BoundDispatch { bind_group, pipeline, grid: *grid })
         };
         let bound = dispatches.iter().map(bound).collect::<Result<Vec<_>>>()?;
-        self.enqueue(bound.into_iter().zip(dispatches))
+        self.submitter.enqueue(bound.into_iter().zip(dispatches))
     }
 
     fn flush(&self) -> Result<()> {
-        self.submit_pending()
+        self.submitter.submit_pending()
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.read(&self.submitter.tally, 0, 4, |_| {})
+        self.read(&self.submitter.tally, 0, TALLY_BYTES, |_| {})
     }
 }
 
@@ -144,18 +139,4 @@ fn check_limits(limits: &wgpu::Limits) -> Result<()> {
         );
         Ok(())
     })
-}
-
-/// Runs calls of wgpu, which would otherwise panic on an error.
-pub fn scoped<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> Result<T> {
-    let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-    let scopes = filters.map(|filter| device.push_error_scope(filter));
-    let result = calls();
-    // Every scope is popped, last first. Out of memory comes first too, since it causes the others.
-    let causes = scopes.into_iter().rev().map(|scope| pollster::block_on(scope.pop()));
-    match causes.fold(None, Option::or) {
-        None => Ok(result),
-        Some(wgpu::Error::OutOfMemory { .. }) => Err(error!(OutOfMemory, "the GPU is out of memory")),
-        Some(cause) => Err(error!(Backend, "wgpu: {}", cause.to_string().trim_end())),
-    }
 }

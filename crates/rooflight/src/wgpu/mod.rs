@@ -1,10 +1,11 @@
 //! The shaders' driver on wgpu: Metal, Vulkan and DX12.
 
 mod adapter;
+mod allocator;
 mod gpu;
-mod memory;
 mod pipeline;
 mod queue;
+mod scopes;
 #[cfg(feature = "wgpu-31")]
 mod shared;
 #[cfg(feature = "testing")]

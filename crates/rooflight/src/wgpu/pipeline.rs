@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::gpu::scoped;
+use super::scopes::scoped;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::wgsl::variant::Key;
 

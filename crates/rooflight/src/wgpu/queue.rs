@@ -1,16 +1,17 @@
 //! The queue: calls gather into groups, each of which is one encoder and one submission.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
 use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, SubmissionIndex};
 
-use super::gpu::{Gpu, scoped};
 use super::pipeline::Pipeline;
-use crate::error::{Result, ensure};
+use super::scopes::scoped;
+use crate::backend::Place;
+use crate::error::{Error, Result, error};
 use crate::lock::locked;
-use crate::wgsl::buffers::split_address;
 use crate::wgsl::{Dispatch, Params};
 
 /// Hundreds of dispatches in one encoder can freeze Metal.
@@ -21,31 +22,56 @@ const GROUP_BYTES: u64 = 64 << 20;
 /// A host that is this far ahead waits, which bounds the memory that queued work holds.
 const GROUPS_IN_FLIGHT: usize = 8;
 /// Uploads and downloads go in parts of this size, which bounds their staging memory.
-const TRANSFER_BYTES: usize = 32 << 20;
+pub const TRANSFER_BYTES: usize = 32 << 20;
 /// Each upload holds a staging buffer until its group is submitted, so even a tiny one counts as this much.
 const LEAST_UPLOAD_BYTES: usize = 64 << 10;
 /// No adapter needs a coarser alignment of a uniform's offset.
 const PARAMS_ALIGNMENT: usize = 256;
 const PARAMS_BYTES: usize = size_of::<Params>().next_multiple_of(PARAMS_ALIGNMENT);
+pub const TALLY_BYTES: u64 = 4;
 
 /// A dispatch, ready to be encoded.
-pub struct Bound {
+pub struct BoundDispatch {
     pub pipeline: Arc<Pipeline>,
     pub bind_group: BindGroup,
     pub grid: [u32; 2],
 }
 
-/// What every submission uses.
+/// A device's queue, with what every submission uses.
 pub struct Submitter {
+    pub place: Place,
+    device: wgpu::Device,
     pub queue: wgpu::Queue,
     /// Writes to it are ordered with the submissions, so each group has it to itself.
     params: Buffer,
     pub tally: Buffer,
     count_group: (wgpu::ComputePipeline, BindGroup),
+    pub pending: Mutex<Pending>,
+    /// Once queued work has been lost, nothing on the device can be trusted.
+    failure: OnceLock<Error>,
+}
+
+#[derive(Default)]
+pub struct Pending {
+    /// With its commands so far, if there are any besides `dispatches`.
+    encoder: Option<CommandEncoder>,
+    /// Those that are not yet in the encoder, each with the offset of its parameters.
+    dispatches: Vec<(BoundDispatch, u32)>,
+    params: Vec<u8>,
+    count: usize,
+    traffic: u64,
+    /// While calls are timed, traffic ends no group.
+    pub timing: bool,
+    submitted: u32,
+    in_flight: VecDeque<SubmissionIndex>,
 }
 
 impl Submitter {
-    pub fn new(device: &wgpu::Device, queue: wgpu::Queue) -> Self {
+    pub fn new(place: Place, device: &wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
+        scoped(device, || Self::create(place, device, queue))
+    }
+
+    fn create(place: Place, device: &wgpu::Device, queue: wgpu::Queue) -> Self {
         let buffer = |size: usize, usage| {
             let size = size as u64;
             device.create_buffer(&wgpu::BufferDescriptor {
@@ -56,7 +82,7 @@ impl Submitter {
             })
         };
         let params = buffer(GROUP_DISPATCHES * PARAMS_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
-        let tally = buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+        let tally = buffer(TALLY_BYTES as usize, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some("tally"),
             layout: None,
@@ -70,7 +96,16 @@ impl Submitter {
             layout: &pipeline.get_bind_group_layout(0),
             entries: &[wgpu::BindGroupEntry { binding: 0, resource: tally.as_entire_binding() }],
         });
-        Self { queue, params, tally, count_group: (pipeline, bind_group) }
+        Self {
+            place,
+            device: device.clone(),
+            queue,
+            params,
+            tally,
+            count_group: (pipeline, bind_group),
+            pending: Mutex::default(),
+            failure: OnceLock::new(),
+        }
     }
 
     pub fn params_entry(&self) -> wgpu::BindGroupEntry<'_> {
@@ -79,25 +114,20 @@ impl Submitter {
             wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &self.params, offset: 0, size });
         wgpu::BindGroupEntry { binding: 0, resource }
     }
-}
 
-#[derive(Default)]
-pub struct Pending {
-    /// With its commands so far, if there are any besides `dispatches`.
-    encoder: Option<CommandEncoder>,
-    /// Those that are not yet in the encoder, each with the offset of its parameters.
-    dispatches: Vec<(Bound, u32)>,
-    params: Vec<u8>,
-    count: usize,
-    traffic: u64,
-    /// While calls are timed, traffic ends no group.
-    pub timing: bool,
-    submitted: u32,
-    in_flight: VecDeque<SubmissionIndex>,
-}
+    pub fn check(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
 
-impl Gpu {
-    pub fn enqueue<'a>(&self, dispatches: impl Iterator<Item = (Bound, &'a Dispatch)>) -> Result<()> {
+    /// Fails this call and every later one, with the first cause that was found.
+    pub fn fail(&self, cause: impl fmt::Display) -> Error {
+        let place = self.place;
+        self.failure
+            .get_or_init(|| error!(Backend, "{place} has failed, and its tensors are lost: {cause}"))
+            .clone()
+    }
+
+    pub fn enqueue<'a>(&self, dispatches: impl Iterator<Item = (BoundDispatch, &'a Dispatch)>) -> Result<()> {
         self.check()?;
         let mut pending = locked(&self.pending);
         for (bound, dispatch) in dispatches {
@@ -121,7 +151,8 @@ impl Gpu {
             pending.encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default()));
         if !pending.dispatches.is_empty() {
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (Bound { pipeline, bind_group, grid: [x, y] }, offset) in pending.dispatches.drain(..) {
+            for (BoundDispatch { pipeline, bind_group, grid: [x, y] }, offset) in pending.dispatches.drain(..)
+            {
                 pass.set_pipeline(&pipeline.compiled);
                 pass.set_bind_group(0, &bind_group, &[offset]);
                 pass.dispatch_workgroups(x, y, 1);
@@ -136,7 +167,7 @@ impl Gpu {
 
     /// Ends the group: the tally counts it, and then come `last` commands.
     fn submit_with(&self, pending: &mut Pending, last: impl FnOnce(&mut CommandEncoder)) -> Result<()> {
-        let Submitter { queue, params, count_group: (pipeline, bind_group), .. } = &self.submitter;
+        let Self { queue, params, count_group: (pipeline, bind_group), .. } = self;
         let submission = scoped(&self.device, || {
             self.encode(pending, |encoder| {
                 let mut pass = encoder.begin_compute_pass(&Default::default());
@@ -183,9 +214,8 @@ impl Gpu {
         self.submit_pending().and_then(|()| self.wait(None))
     }
 
-    /// `to` is the start of a buffer of this crate's, whose size is a multiple of 4.
-    pub fn write_parts(&self, from: &[u8], to: usize) -> Result<()> {
-        let buffer = self.buffer(split_address(to).0)?;
+    /// Writes from the start of one of this crate's buffers, whose size is a multiple of 4.
+    pub fn write(&self, from: &[u8], buffer: &Buffer) -> Result<()> {
         for (part, offset) in from.chunks(TRANSFER_BYTES).zip((0..).step_by(TRANSFER_BYTES)) {
             let (words, tail) = part.as_chunks::<4>();
             let mut last = [0; 4];
@@ -197,9 +227,9 @@ impl Gpu {
                 self.submit(&mut pending)?;
             }
             scoped(&self.device, || {
-                self.submitter.queue.write_buffer(&buffer, offset, words.as_flattened());
+                self.queue.write_buffer(buffer, offset, words.as_flattened());
                 if !tail.is_empty() {
-                    self.submitter.queue.write_buffer(&buffer, offset + 4 * words.len() as u64, &last);
+                    self.queue.write_buffer(buffer, offset + 4 * words.len() as u64, &last);
                 }
             })?;
             pending.traffic += part.len().max(LEAST_UPLOAD_BYTES) as u64;
@@ -207,34 +237,22 @@ impl Gpu {
         self.check()
     }
 
-    /// Gives `take` each part with its offset.
-    pub fn read_parts(&self, from: usize, bytes: usize, mut take: impl FnMut(usize, &[u8])) -> Result<()> {
-        let (number, start) = split_address(from);
-        let buffer = self.buffer(number)?;
-        ensure!(
-            buffer.usage().contains(BufferUsages::COPY_SRC),
-            Argument,
-            "the tensor's buffer cannot be read on the host without the usage COPY_SRC; copy it with a cast first"
-        );
-        for at in (0..bytes).step_by(TRANSFER_BYTES) {
-            let (first, len) = (start + at as u64, TRANSFER_BYTES.min(bytes - at));
-            let lead = first as usize % 4;
-            let size = (lead + len).next_multiple_of(4) as u64;
-            self.read(&buffer, first - lead as u64, size, |part| take(at, &part[lead..lead + len]))?;
-        }
-        Ok(())
-    }
-
-    /// Waits for all the work so far, makes sure that it ran, and shows `take` that part of `buffer`.
-    pub fn read(&self, buffer: &Buffer, offset: u64, size: u64, take: impl FnOnce(&[u8])) -> Result<()> {
-        self.check()?;
-        let staging = self.create_buffer(size + 4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+    /// Waits for all the work so far, makes sure that it ran, and shows `take` what `buffer` holds from `offset` on.
+    /// That fills `staging` but for the tally at its end.
+    pub fn read(
+        &self,
+        buffer: &Buffer,
+        offset: u64,
+        staging: &Buffer,
+        take: impl FnOnce(&[u8]),
+    ) -> Result<()> {
+        let size = staging.size() - TALLY_BYTES;
         let (sender, mapped) = mpsc::channel();
         let mut pending = locked(&self.pending);
         self.submit_with(&mut pending, |encoder| {
-            encoder.copy_buffer_to_buffer(buffer, offset, &staging, 0, size);
-            encoder.copy_buffer_to_buffer(&self.submitter.tally, 0, &staging, size, 4);
-            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |result| {
+            encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, size);
+            encoder.copy_buffer_to_buffer(&self.tally, 0, staging, size, TALLY_BYTES);
+            encoder.map_buffer_on_submit(staging, wgpu::MapMode::Read, .., move |result| {
                 drop(sender.send(result))
             });
         })?;

@@ -7,7 +7,6 @@ use wgpu::BufferUsages;
 use super::gpu::Gpu;
 use crate::backend::Place;
 use crate::error::{Result, ensure, error};
-use crate::lock::locked;
 use crate::wgsl::Wgsl;
 use crate::wgsl::buffers::imported_tensor;
 use crate::{DType, Device, Tensor};
@@ -53,7 +52,7 @@ impl Tensor {
         );
         // Shaders reach only whole words.
         let size = buffer.size() / 4 * 4;
-        let import = || locked(&gpu.memory).buffers.import(buffer, size);
+        let import = || gpu.allocator.with_buffers(|buffers| buffers.import(buffer, size));
         // SAFETY: that is the device's own driver, and wgpu initialises every buffer.
         unsafe { imported_tensor(device, (offset, size), dtype, shape, import) }
     }
@@ -61,6 +60,10 @@ impl Tensor {
     /// The buffer that holds the tensor, and the offset in bytes at which it starts. It has none if it is empty,
     /// or is not on a wgpu device. [`Device::flush`] before you use it.
     pub fn wgpu_31_buffer(&self) -> Option<(wgpu::Buffer, u64)> {
-        locked(&self.device().gpu().ok()?.memory).buffers.export(self.view().as_ptr().addr())
+        self.device()
+            .gpu()
+            .ok()?
+            .allocator
+            .with_buffers(|buffers| buffers.export(self.view().as_ptr().addr()))
     }
 }

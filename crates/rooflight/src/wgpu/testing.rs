@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use wgpu::{BufferUsages, Features};
 
-use super::gpu::{Gpu, scoped};
+use super::gpu::Gpu;
 use super::pipeline::layout_entries;
+use super::scopes::scoped;
 use crate::Result;
 use crate::lock::locked;
 use crate::wgsl::buffers::split_address;
@@ -33,7 +34,7 @@ impl Gpu {
     }
 
     pub fn buffer_limit(&self) -> usize {
-        self.limits.max_buffer_size as usize
+        self.device.limits().max_buffer_size as usize
     }
 
     pub fn has_timestamps(&self) -> bool {
@@ -50,9 +51,9 @@ impl Gpu {
 
     pub fn driver_copy(&self, from: *const u8, to: *const u8, bytes: usize) -> Result<()> {
         let [(from, from_offset), (to, to_offset)] = [from, to].map(|address| split_address(address.addr()));
-        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
+        let (from, to) = (self.allocator.buffer(from)?, self.allocator.buffer(to)?);
         let bytes = bytes.next_multiple_of(4) as u64;
-        self.encode(&mut locked(&self.pending), |encoder| {
+        self.submitter.encode(&mut locked(&self.submitter.pending), |encoder| {
             encoder.copy_buffer_to_buffer(&from, from_offset, &to, to_offset, bytes)
         });
         Ok(())
@@ -64,21 +65,25 @@ impl Gpu {
         let description = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
         let stamps = scoped(&self.device, || self.device.create_query_set(&description))?;
         let stamp = |number: u32| {
-            let mut pending = locked(&self.pending);
-            self.encode(&mut pending, |encoder| encoder.write_timestamp(&stamps, number));
+            let mut pending = locked(&self.submitter.pending);
+            self.submitter.encode(&mut pending, |encoder| encoder.write_timestamp(&stamps, number));
             pending.timing = number.is_multiple_of(2);
         };
-        self.submit_pending()?;
+        self.submitter.submit_pending()?;
         for first in (0..count).step_by(2) {
             stamp(first);
             let outcome = work();
             stamp(first + 1);
-            outcome.and(self.submit_pending())?;
+            outcome.and(self.submitter.submit_pending())?;
         }
 
         let bytes = 8 * u64::from(count);
-        let resolved = self.create_buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
-        self.encode(&mut locked(&self.pending), |encoder| {
+        let resolved = self.allocator.create_buffer(
+            &self.submitter,
+            bytes,
+            BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
+        )?;
+        self.submitter.encode(&mut locked(&self.submitter.pending), |encoder| {
             encoder.resolve_query_set(&stamps, 0..count, &resolved, 0)
         });
         let (mut times, tick) = (Vec::new(), f64::from(self.submitter.queue.get_timestamp_period()) / 1e9);

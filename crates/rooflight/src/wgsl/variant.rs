@@ -100,7 +100,7 @@ impl<P> Variants<P> {
         drop(variants);
         let compiled = variant.get_or_init(|| {
             #[cfg(feature = "testing")]
-            crate::testing::count_compile();
+            crate::probes::count_compile();
             let source = key.source();
             let module = compile::module(&source)?;
             dump::if_asked(key.shaders[0], &source, &module, key.binding_count())?;
