@@ -7,10 +7,10 @@ use crate::call::run;
 
 /// A number, or a tensor on the logits' device that broadcasts to their rows. Make one with `From`.
 #[derive(Clone, Copy, Debug)]
-pub struct Setting<'a>(Given<'a>);
+pub struct Setting<'a>(SettingSource<'a>);
 
 #[derive(Clone, Copy, Debug)]
-enum Given<'a> {
+enum SettingSource<'a> {
     Number(Operand<'static>),
     Tensor(&'a Tensor),
 }
@@ -19,7 +19,7 @@ macro_rules! numbers {
     ($($type:ty),*) => {$(
         impl From<$type> for Setting<'_> {
             fn from(number: $type) -> Self {
-                Self(Given::Number(number.into()))
+                Self(SettingSource::Number(number.into()))
             }
         }
     )*};
@@ -29,7 +29,7 @@ numbers!(i32, u32, i64, u64, usize, f32, f64);
 
 impl<'a> From<&'a Tensor> for Setting<'a> {
     fn from(tensor: &'a Tensor) -> Self {
-        Self(Given::Tensor(tensor))
+        Self(SettingSource::Tensor(tensor))
     }
 }
 
@@ -69,8 +69,8 @@ impl<'a> Sample<'a> {
         // The logits stand in for a setting that is a number.
         let settings = [self.seed, self.offset, self.temperature, self.top_k, self.top_p, self.min_p];
         let [seed, offset, temperature, top_k, top_p, min_p] = settings.map(|setting| match setting.0 {
-            Given::Number(_) => logits,
-            Given::Tensor(tensor) => tensor,
+            SettingSource::Number(_) => logits,
+            SettingSource::Tensor(tensor) => tensor,
         });
         run!(
             "sample",
@@ -89,8 +89,8 @@ impl<'a> Sample<'a> {
 impl Setting<'_> {
     fn operand(self, view: rooflight::View<'_>) -> Operand<'_> {
         match self.0 {
-            Given::Number(number) => number,
-            Given::Tensor(_) => view.into(),
+            SettingSource::Number(number) => number,
+            SettingSource::Tensor(_) => view.into(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::error::{Result, ensure, error};
 use crate::plan::Origin;
 use crate::view::Region;
-use crate::{DType, Device, Element, Fill, Layout, View, ViewMut};
+use crate::{DType, Device, Element, Layout, View, ViewMut};
 
 /// A row-major tensor that owns its memory on a device. It is used and freed in the order of that device's stream.
 pub struct Tensor {
@@ -33,11 +33,6 @@ impl Tensor {
     pub(crate) unsafe fn owning(device: &Device, address: *mut u8, dtype: DType, layout: Layout) -> Self {
         let region = Region { place: device.place(), origin: Origin { address, dtype }, layout };
         Self { device: device.clone(), region }
-    }
-
-    /// A tensor of zeros.
-    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        Fill::new(0).run(device, dtype, shape)
     }
 
     /// Copies row-major host data to `device`.

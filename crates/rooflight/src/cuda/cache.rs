@@ -15,7 +15,7 @@ pub struct Cache {
 }
 
 /// One cubin's file, which holds the cubin and then a digest of the key and the cubin.
-pub struct Entry {
+pub struct CacheEntry {
     path: Option<PathBuf>,
     key: Sha256,
 }
@@ -27,18 +27,21 @@ impl Cache {
     }
 
     /// `inputs` is all that the cubin depends on.
-    pub fn entry<'a>(&self, name: &str, inputs: impl IntoIterator<Item = &'a str>) -> Entry {
+    pub fn entry<'a>(&self, name: &str, inputs: impl IntoIterator<Item = &'a str>) -> CacheEntry {
         let mut key = Sha256::new();
         for input in inputs {
             key.update((input.len() as u64).to_le_bytes());
             key.update(input);
         }
         let hex: String = key.clone().finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Entry { path: self.folder.as_ref().map(|folder| folder.join(format!("{name}-{hex}.cubin"))), key }
+        CacheEntry {
+            path: self.folder.as_ref().map(|folder| folder.join(format!("{name}-{hex}.cubin"))),
+            key,
+        }
     }
 }
 
-impl Entry {
+impl CacheEntry {
     pub fn read_or_make(&self, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
         let Some(path) = &self.path else { return make() };
         if let Some(cubin) = self.read(path) {

@@ -43,7 +43,7 @@ const HEADERS: &[(&str, &str)] = headers!(
 );
 
 /// One variant of a kernel, as text.
-pub struct Source {
+pub struct KernelSource {
     pub name: &'static str,
     pub text: &'static str,
     /// The constants of this variant, which the kernel includes as `prelude.cuh`.
@@ -58,7 +58,7 @@ pub fn check_target(capability: u32, driver: i32) -> Result<()> {
     Nvrtc::choose(capability, driver)
 }
 
-impl Source {
+impl KernelSource {
     pub fn cubin(&self) -> Result<Vec<u8>> {
         let Nvrtc { functions, version } = &*Nvrtc::chosen(self.capability);
         let mut options = vec![
@@ -85,7 +85,7 @@ impl Source {
         let (names, texts) = (Strings::new(headers().map(|h| h.0)), Strings::new(headers().map(|h| h.1)));
         let (main, options) =
             (Strings::new([self.text, self.name]), Strings::new(options.iter().map(String::as_str)));
-        let mut program = Program(null_mut(), nvrtc);
+        let mut program = NvrtcProgram(null_mut(), nvrtc);
         // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC gave for it.
         unsafe {
             let [text, name] = [main.pointers[0], main.pointers[1]];
@@ -114,9 +114,9 @@ impl Source {
     }
 }
 
-struct Program<'a>(Handle, &'a Functions);
+struct NvrtcProgram<'a>(Handle, &'a Functions);
 
-impl Drop for Program<'_> {
+impl Drop for NvrtcProgram<'_> {
     fn drop(&mut self) {
         // SAFETY: the program is ours, or null, which NVRTC refuses.
         unsafe { (self.1.nvrtcDestroyProgram)(&mut self.0) };

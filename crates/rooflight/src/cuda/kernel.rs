@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::Cuda;
 use super::access::Access;
-use super::compile::Source;
+use super::compile::KernelSource;
 use super::driver::{Gpu, cu, cu_get};
 use super::params::{Packed, Param, assertions};
 use super::prelude::{Constant, declare_enum, define};
@@ -61,25 +61,25 @@ macro_rules! kernel {
 pub(super) use kernel;
 
 /// The variants of one kernel that have been asked for, by target and key.
-pub type Variants<K> = LazyLock<RwLock<HashMap<Target, HashMap<K, Arc<Variant>>>>>;
+pub type Variants<K> = LazyLock<RwLock<HashMap<CompileTarget, HashMap<K, Arc<Variant>>>>>;
 
 /// A GPU, unless the device only compiles, and what is assumed of it.
-type Target = (Option<u32>, Chip);
+type CompileTarget = (Option<u32>, Chip);
 
 #[derive(Default)]
 pub struct Variant {
-    function: OnceLock<Function>,
+    function: OnceLock<LoadedKernel>,
     /// Threads that want one variant wait for one compile, while other variants compile beside it.
     loading: Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Function(sys::CUfunction);
+pub struct LoadedKernel(sys::CUfunction);
 
 // SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Function {}
+unsafe impl Send for LoadedKernel {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Function {}
+unsafe impl Sync for LoadedKernel {}
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,12 +134,12 @@ impl Cuda {
         grid: Grid,
         wide: bool,
         params: &impl Param,
-    ) -> Result<Function> {
+    ) -> Result<LoadedKernel> {
         grid.check()?;
         self.function(key, &|| assertions(wide, params))
     }
 
-    unsafe fn queue(&self, function: Function, grid: Grid, words: &[u64]) -> Result<()> {
+    unsafe fn queue(&self, function: LoadedKernel, grid: Grid, words: &[u64]) -> Result<()> {
         let Grid { blocks, threads, cluster } = grid;
         let Some(stream) = self.stream else { return Ok(()) };
         let attributes = attributes(cluster, self.chip.arch >= 90 && stream.gpu.captures_early_starts);
@@ -162,7 +162,7 @@ impl Cuda {
         })
     }
 
-    fn function<K: Key>(&self, key: &K, assertions: &dyn Fn() -> String) -> Result<Function> {
+    fn function<K: Key>(&self, key: &K, assertions: &dyn Fn() -> String) -> Result<LoadedKernel> {
         let target = (self.stream.map(|_| self.ordinal), self.chip);
         let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);
         if let Some(function) = variants.get(&target).and_then(|known| known.get(key)?.function.get()) {
@@ -182,7 +182,7 @@ impl Cuda {
         let cubin = source(self.chip, key, &assertions()).cubin()?;
         let function = match self.stream {
             Some(stream) => load(stream.gpu, &cubin, K::NAME)?,
-            None => Function(null_mut()),
+            None => LoadedKernel(null_mut()),
         };
         Ok(*variant.function.get_or_init(|| function))
     }
@@ -206,10 +206,10 @@ fn attributes(cluster: Option<usize>, starts_early: bool) -> ArrayVec<sys::CUlau
     attributes
 }
 
-fn source<K: Key>(chip: Chip, key: &K, assertions: &str) -> Source {
+fn source<K: Key>(chip: Chip, key: &K, assertions: &str) -> KernelSource {
     let mut prelude = shared_prelude(K::NAME, assertions);
     key.declare(&mut prelude);
-    Source { name: K::NAME, text: K::TEXT, prelude, capability: chip.capability, arch: chip.arch }
+    KernelSource { name: K::NAME, text: K::TEXT, prelude, capability: chip.capability, arch: chip.arch }
 }
 
 /// What every kernel is told, whatever its key.
@@ -236,7 +236,7 @@ fn shared_prelude(name: &str, assertions: &str) -> String {
 }
 
 /// Modules stay loaded for good, since a captured graph may use them at any time.
-fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<Function> {
+fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<LoadedKernel> {
     let name = CString::new(format!("rooflight_{name}")).expect("a kernel's name has no NUL");
     // SAFETY: the cubin is NVRTC's, whole, and for this chip.
     gpu.enter(|| unsafe {
@@ -247,7 +247,7 @@ fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<Function> {
                 sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
             cu!(cuFuncSetAttribute(function, large_clusters, 1))?;
         }
-        Ok(Function(function))
+        Ok(LoadedKernel(function))
     })
 }
 
@@ -264,7 +264,7 @@ mod tests {
         1usize.declare("vector", &mut prelude);
         let text =
             format!("#include \"space.cuh\"\nstruct Params {{ {members} }};\nKERNEL(THREADS) {{}}").leak();
-        let source = Source { name: "pairs", text, prelude, capability: 90, arch: 90 };
+        let source = KernelSource { name: "pairs", text, prelude, capability: 90, arch: 90 };
         source.cubin().err().map(|error| error.to_string())
     }
 

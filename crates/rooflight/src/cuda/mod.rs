@@ -53,7 +53,7 @@ pub(crate) struct Cuda {
     chip: Chip,
     /// With none, calls only compile their kernels, which is how they are tested where there is no GPU.
     stream: Option<Stream>,
-    scratch: Mutex<Vec<scratch::Buffer>>,
+    scratch: Mutex<Vec<scratch::ScratchBuffer>>,
 }
 
 impl Cuda {

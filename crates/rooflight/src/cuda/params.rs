@@ -49,7 +49,7 @@ pub struct Field<T>(pub &'static str, pub T);
 pub struct Fields<I>(pub I);
 
 /// An array of what an iterator gives.
-pub struct Array<I>(pub I);
+pub struct ArrayOf<I>(pub I);
 
 impl<T: Param> Param for Field<T> {
     fn write(&self, writer: &mut impl Writer) {
@@ -63,7 +63,7 @@ impl<T: Param, I: IntoIterator<Item = (&'static str, T)> + Clone> Param for Fiel
     }
 }
 
-impl<I: IntoIterator<Item: Param> + Clone> Param for Array<I> {
+impl<I: IntoIterator<Item: Param> + Clone> Param for ArrayOf<I> {
     fn write(&self, writer: &mut impl Writer) {
         let elements = self.0.clone().into_iter().enumerate();
         elements.for_each(|(index, value)| writer.part(Selector::Element(index), &value));
@@ -72,13 +72,13 @@ impl<I: IntoIterator<Item: Param> + Clone> Param for Array<I> {
 
 impl<T: Param> Param for [T] {
     fn write(&self, writer: &mut impl Writer) {
-        Array(self).write(writer);
+        ArrayOf(self).write(writer);
     }
 }
 
 impl<T: Param, const N: usize> Param for [T; N] {
     fn write(&self, writer: &mut impl Writer) {
-        Array(self).write(writer);
+        ArrayOf(self).write(writer);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{DType, Moments, Result};
 kernel!(
     "paths",
     struct PathsKey {
-        parts: Parts,
+        model: ModelKey,
         real: DType,
         normals: usize,
         uniforms: usize,
@@ -26,9 +26,9 @@ kernel!(
 
 /// A model's program, the results of its init, its step and its result, and what it yields.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Parts(Nodes, [Results; 3], &'static str);
+struct ModelKey(Nodes, [Results; 3], &'static str);
 
-impl Constant for Parts {
+impl Constant for ModelKey {
     fn declare(&self, _: &str, prelude: &mut String) {
         let Self(nodes, parts, yields) = self;
         for (name, results) in ["init", "step", "result"].into_iter().zip(parts) {
@@ -47,7 +47,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
     let (model, (out, times)) = (plan.model, plan.yields.out());
     let results = [&model.init, &model.step, &model.results].map(Results::clone);
     let key = PathsKey {
-        parts: Parts(model.program.nodes.clone(), results, plan.yields.name()),
+        model: ModelKey(model.program.nodes.clone(), results, plan.yields.name()),
         real: model.dtype,
         normals: model.normals,
         uniforms: model.uniforms,

@@ -6,7 +6,7 @@ use std::iter::once;
 use arrayvec::ArrayVec;
 
 use super::access::Access;
-use super::params::{Array, Param, fields};
+use super::params::{ArrayOf, Param, fields};
 use super::prelude::{Constant, define};
 use super::tuning::vector_of;
 use crate::DType;
@@ -130,10 +130,10 @@ pub fn generator(philox: bool) -> &'static str {
 
 /// The `Scalars` of `expression.cuh`.
 pub fn scalars(program: &Program) -> impl Param {
-    fields! { words: Array(program.words().chain([0])) }
+    fields! { words: ArrayOf(program.words().chain([0])) }
 }
 
 /// The `Arguments` of `program.cuh`.
 pub fn arguments(program: &Program, out: Origin) -> impl Param {
-    fields! { ..scalars(program), origins: Array(once(out).chain(program.inputs.iter().copied())) }
+    fields! { ..scalars(program), origins: ArrayOf(once(out).chain(program.inputs.iter().copied())) }
 }

@@ -14,7 +14,7 @@ use crate::{DType, Result};
 
 kernel!(
     "reduce_rows",
-    struct RowsKey {
+    struct ReduceRowsKey {
         reduction: &'static str,
         gives_index: bool,
         expression: ProgramKey,
@@ -28,7 +28,7 @@ kernel!(
 
 kernel!(
     "reduce_columns",
-    struct ColumnsKey {
+    struct ReduceColumnsKey {
         reduction: &'static str,
         expression: ProgramKey,
         value: DType,
@@ -100,7 +100,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     let mut shape = rows.shape(cuda.chip);
     // An index counts elements, which outnumber the vectors.
     shape.wide |= gives_index && cuda.chip.is_wide(rounded.extent);
-    let key = RowsKey {
+    let key = ReduceRowsKey {
         reduction,
         gives_index,
         expression: ProgramKey::new(plan.program, |origin, operand| {
@@ -142,7 +142,7 @@ unsafe fn columns(
     let columns =
         Columns::new(&plan.kept, plan.reduced.count(), program::vector(plan.program, None).min(widest));
     let cut = ColumnCut::new(chip, columns.vectors(), columns.height);
-    let key = ColumnsKey {
+    let key = ReduceColumnsKey {
         reduction,
         expression: ProgramKey::new(plan.program, |origin, operand| {
             columns.access(origin, operand, strides(&reduced, operand))

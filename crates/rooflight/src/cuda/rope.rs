@@ -47,7 +47,7 @@ kernel!(
 );
 
 /// What one plan needs of a launch.
-struct Part<'a> {
+struct Rotation<'a> {
     plan: &'a RopePlan,
     key: RopeKey,
     grid: Grid,
@@ -58,7 +58,7 @@ struct Part<'a> {
     heads: Axis<HEAD>,
 }
 
-impl Param for Part<'_> {
+impl Param for Rotation<'_> {
     fn write(&self, writer: &mut impl Writer) {
         let Self { plan, heads, .. } = self;
         let part = fields! {
@@ -80,7 +80,7 @@ impl Param for Part<'_> {
 }
 
 pub unsafe fn run(cuda: &Cuda, plans: &[RopePlan]) -> Result<()> {
-    let mut parts: ArrayVec<Part<'_>, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
+    let mut parts: ArrayVec<Rotation<'_>, 2> = plans.iter().filter_map(|plan| part(cuda, plan)).collect();
     let first_blocks = parts.first().map_or(0, |part| part.grid.blocks);
     if let [first, second] = &mut parts[..]
         && first.key == second.key
@@ -90,17 +90,17 @@ pub unsafe fn run(cuda: &Cuda, plans: &[RopePlan]) -> Result<()> {
     let launches = (parts.chunks(parts.first().map_or(1, |part| part.key.parts)))
         .map(|parts| (&parts[0], fields! { parts, first_blocks }));
     // The first is not launched unless the second can be.
-    for (Part { key, grid, .. }, params) in launches.clone().skip(1) {
+    for (Rotation { key, grid, .. }, params) in launches.clone().skip(1) {
         cuda.prepare(key, *grid, key.wide, &params)?;
     }
-    for (Part { key, grid, .. }, params) in launches {
+    for (Rotation { key, grid, .. }, params) in launches {
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(key, *grid, key.wide, params)? };
     }
     Ok(())
 }
 
-fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Part<'a>> {
+fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
     let (outer, line, pairs) = (&plan.lines.outer, plan.lines.line, plan.pairs);
     // In place, the features that pass through are already there.
     let features = if plan.out == plan.x { 2 * pairs } else { line.extent };
@@ -155,5 +155,5 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Part<'a>> {
         block: (BLOCK_BYTES / (2 * vector * plan.x.dtype.size())).min(THREADS),
     };
     let grid = Grid { blocks: vectors.div_ceil(key.block), threads: [key.block, 1], cluster: None };
-    Some(Part { plan, key, grid, outer: axes, line: widened(&line, 0, 1), per_line, features, heads })
+    Some(Rotation { plan, key, grid, outer: axes, line: widened(&line, 0, 1), per_line, features, heads })
 }

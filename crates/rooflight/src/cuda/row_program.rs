@@ -11,7 +11,7 @@ use self::key::{OutputKey, StagedProgram};
 use super::Cuda;
 use super::access::Access;
 use super::kernel::{Grid, kernel};
-use super::params::{Array, fields};
+use super::params::{ArrayOf, fields};
 use super::program::{self, InputKey};
 use super::reduce;
 use super::rows::{RowShape, Rows};
@@ -94,7 +94,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
         let launch = |key: &RowProgramKey, rows: &Rows<'_, ROW_OPERANDS>, grid| {
             let params = fields! {
                 scalars: program::scalars(program),
-                origins: Array(&origins[..]),
+                origins: ArrayOf(&origins[..]),
                 rows: rows.param(plan.operands()),
                 inverse_length: 1.0 / rows.line.extent as f64,
                 first_end,

@@ -20,7 +20,7 @@ const COUNTER_BYTES: usize = 256;
 
 kernel!(
     "scan_rows",
-    struct RowsKey {
+    struct ScanRowsKey {
         fold: Fold,
         exclusive: bool,
         reverse: bool,
@@ -36,7 +36,7 @@ kernel!(
 
 kernel!(
     "scan_columns",
-    struct ColumnsKey {
+    struct ScanColumnsKey {
         fold: Fold,
         exclusive: bool,
         r#in: DType,
@@ -101,7 +101,7 @@ unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Res
         line,
         cut: RowCut::chained(line.extent, vector, held_bytes(plan.fold, value)),
     };
-    let key = RowsKey {
+    let key = ScanRowsKey {
         fold: plan.fold,
         exclusive: plan.exclusive,
         reverse: plan.reverse,
@@ -156,7 +156,7 @@ unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> 
         columns.has_whole_vectors(),
     );
     let (height, nodes) = tree(cut.tiles, cut.radix);
-    let key = ColumnsKey {
+    let key = ScanColumnsKey {
         fold: plan.fold,
         exclusive: plan.exclusive,
         r#in: x.dtype,

@@ -36,7 +36,7 @@ struct Owner {
     thread: Option<ThreadId>,
 }
 
-pub struct Buffer {
+pub struct ScratchBuffer {
     owner: Owner,
     /// The capture whose graph owns the memory.
     capture: Option<u64>,
@@ -72,7 +72,7 @@ impl Cuda {
 
     fn reserve(
         stream: Stream,
-        buffers: &mut Vec<Buffer>,
+        buffers: &mut Vec<ScratchBuffer>,
         owner: Owner,
         capture: Option<&Capture>,
         bytes: usize,
@@ -94,12 +94,12 @@ impl Cuda {
             Some(capture) => allocate_for_graph(stream.gpu.side_stream(), capture, bytes)?,
             None => allocate_zeroed(stream, bytes)?,
         };
-        buffers.push(Buffer { owner, capture: id, address, bytes, uses: 1 });
+        buffers.push(ScratchBuffer { owner, capture: id, address, bytes, uses: 1 });
         Ok(address)
     }
 }
 
-impl Buffer {
+impl ScratchBuffer {
     pub fn release(self, stream: Stream) {
         if self.capture.is_some() {
             return;

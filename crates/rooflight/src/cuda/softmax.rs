@@ -13,15 +13,15 @@ use crate::{DType, Result};
 
 kernel!(
     "softmax_columns",
-    struct ColumnsKey {
-        logits: Logits,
+    struct SoftmaxColumnsKey {
+        logits: LogitsKey,
         shape: ColumnShape,
     }
 );
 
 /// The constants that `logits.cuh` needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Logits {
+struct LogitsKey {
     log: bool,
     capped: bool,
     gained: bool,
@@ -30,7 +30,7 @@ struct Logits {
     mask: Option<(DType, Access)>,
 }
 
-impl Logits {
+impl LogitsKey {
     fn new(plan: &SoftmaxPlan, access: impl Fn(Origin, usize) -> Access) -> Self {
         let operand = |origin: Origin, operand| (origin.dtype, access(origin, operand));
         Self {
@@ -44,7 +44,7 @@ impl Logits {
     }
 }
 
-impl Constant for Logits {
+impl Constant for LogitsKey {
     fn declare(&self, _: &str, prelude: &mut String) {
         for (name, value) in [
             ("log", self.log),
@@ -98,8 +98,10 @@ unsafe fn columns(cuda: &Cuda, plan: &SoftmaxPlan, vector: usize) -> Result<()> 
         let access = columns.access(origin, operand, [down.strides[operand]]);
         if operand == OUT { access.unshifted() } else { access }
     };
-    let key =
-        ColumnsKey { logits: Logits::new(plan, access), shape: columns.shape(cuda.chip, ColumnCut::DEPTH) };
+    let key = SoftmaxColumnsKey {
+        logits: LogitsKey::new(plan, access),
+        shape: columns.shape(cuda.chip, ColumnCut::DEPTH),
+    };
     columns.with_scratch(cuda, cut, |grid, scratch| {
         (0..cut.chunks.min(2)).try_for_each(|revisiting| {
             let columns = columns.param(down.strides.len(), cut, scratch);

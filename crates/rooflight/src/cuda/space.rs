@@ -1,6 +1,6 @@
 //! The host's side of `space.cuh`.
 
-use super::params::{Array, Param, Writer, fields};
+use super::params::{ArrayOf, Param, Writer, fields};
 use crate::plan::{Axis, reciprocal};
 
 pub struct Divisor(pub usize);
@@ -41,5 +41,5 @@ fn space_of<const N: usize>(outer: &[Axis<N>], innermost: Option<usize>, operand
     let axes = axes.map(move |(extent, strides)| {
         fields! { extent: Divisor(extent), strides: &strides[..operands] }
     });
-    fields! { count, axes: Array(axes) }
+    fields! { count, axes: ArrayOf(axes) }
 }

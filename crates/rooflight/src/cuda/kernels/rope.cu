@@ -8,7 +8,7 @@
 using Value = Compute<In>;
 using Values = Pack<Value, VECTOR>;
 
-struct Part {
+struct Rotation {
   void *out, *x, *cos, *sin, *positions;
   Vectors<RANK, HEAD + 1> vectors;  // A line has one position per pair, and then one per two passing features.
   i64 pairs, features;
@@ -19,11 +19,11 @@ struct Part {
 
 // Queries and keys share a launch, in which the first part's blocks come first.
 struct Params {
-  Part parts[PARTS];
+  Rotation parts[PARTS];
   u64 first_blocks;
 };
 
-__forceinline__ void rotate(const Part& p, u32 block) {
+__forceinline__ void rotate(const Rotation& p, u32 block) {
   const auto vector = p.vectors[Index(block) * BLOCK + threadIdx.x];
   if (vector.length == 0) return;
   const bool turns = vector.at < p.pairs;

@@ -102,3 +102,10 @@ fn fill(call: &mut Call<'_>, value: Scalar, dtype: DType, shape: &[usize]) -> Re
     expression.scalar(value, dtype)?;
     call.output(dtype, shape)?.map_or(Ok(()), |out| expression.store(call.backend(), out))
 }
+
+impl Tensor {
+    /// A tensor of zeros.
+    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Fill::new(0).run(device, dtype, shape)
+    }
+}
