@@ -14,8 +14,7 @@ from torch.nn import functional
 from torch.nn.modules import module as all_modules
 from torch.utils.weak import WeakIdKeyDictionary
 
-from . import _core
-from ._dispatch import kernels
+from . import _core, _ops
 from ._traced import fixed, refuse_gradients
 
 Forward = Callable[..., Any]
@@ -70,10 +69,10 @@ def _are_plain(*tensors: Any) -> bool:
     return (tensors[0].is_cuda or tensors[0].is_cpu) and not torch._C._get_tracing_state()
 
 
-def _attempt(name: str, *arguments: Any) -> Any:
+def _attempt(op: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """The result of an op, or None if it refuses the tensors, as it does sparse ones and those of `vmap`."""
     try:
-        return getattr(kernels(), name)(*arguments, None)
+        return op(*arguments, **options)
     except (TypeError, ValueError):
         pass
     refuse_gradients(*arguments)
@@ -108,7 +107,7 @@ def layer_norm(kind: Any) -> Forward:
             and all([parameter.dtype == input.dtype for parameter in given])
             and (input.dtype == torch.float32 or not torch.is_autocast_enabled(input.device.type))
         )
-        result = _attempt("norm", True, input, weight, bias, fixed(module.eps), 0.0) if suits else None
+        result = _attempt(_ops.layer_norm, input, weight, bias, eps=fixed(module.eps)) if suits else None
         return original(module, input) if result is None else result
 
     return forward
@@ -120,9 +119,7 @@ def rms_norm(kind: Any) -> Forward:
     def forward(module: Any, hidden_states: Tensor) -> Any:
         x, weight = hidden_states, module.weight
         suits = _are_plain(x, weight) and weight.shape == x.shape[-1:] and _absorbs(x, weight)
-        result = (
-            _attempt("norm", False, x, weight, None, fixed(module.variance_epsilon), 0.0) if suits else None
-        )
+        result = _attempt(_ops.rms_norm, x, weight, eps=fixed(module.variance_epsilon)) if suits else None
         return original(module, x) if result is None else result
 
     return forward
@@ -135,7 +132,9 @@ def gemma_norm(kind: Any) -> Forward:
         weight = module.weight
         is_stock = type(module)._norm is norm and "_norm" not in module.__dict__
         suits = is_stock and _are_plain(x, weight) and weight.shape == x.shape[-1:]
-        result = _attempt("norm", False, x, weight, None, fixed(module.eps), 1.0) if suits else None
+        result = (
+            _attempt(_ops.rms_norm, x, weight, eps=fixed(module.eps), weight_offset=1.0) if suits else None
+        )
         return original(module, x) if result is None else result
 
     return forward
@@ -186,7 +185,7 @@ def gated_mlp(kind: Any) -> Forward:
             return original(module, x)
         gate, up = module.gate_proj(x), module.up_proj(x)
         suits = _are_plain(gate, up) and gate.dtype == up.dtype
-        gated = _attempt("glu", activation, gate, up) if suits else None
+        gated = _attempt(_ops.glu, gate, up, activation=activation) if suits else None
         return module.down_proj(module.act_fn(gate) * up if gated is None else gated)
 
     return forward
@@ -211,9 +210,9 @@ def _repeats(table: Tensor) -> bool:
 def _rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
     """`rope_qk` has an entry for each pair, where these tables have one for each half of the result."""
     pairs = cos.shape[-1] // 2
-    rotated = _attempt("rope_qk", q, k, cos[..., :pairs], sin[..., :pairs], False, None, -2)
+    rotated = _attempt(_ops.rope_qk, q, k, cos[..., :pairs], sin[..., :pairs])
     if rotated is not None and not (_repeats(cos) and _repeats(sin)):
-        others = _core.rope_qk(q, k, cos[..., pairs:], sin[..., pairs:], False, None, -2, None)
+        others = _ops.rope_qk(q, k, cos[..., pairs:], sin[..., pairs:])
         for result, other in zip(rotated, others, strict=True):
             result[..., pairs:] = other[..., pairs:]
     return rotated

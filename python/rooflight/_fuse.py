@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _retried
-from ._core import Trace
-from ._dispatch import Array, kernels
+from ._core import current_trace
+from ._dispatch import Array, is_compiling
 from ._moments import Moments
 from ._tracing import run, uncompiled
 
@@ -36,11 +35,10 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def fused(*arguments: Any, out: Any = None, **named: Any) -> Any:
-        caller = kernels()
-        if type(caller) is not Trace:
-            return (run if caller is _core or caller is _retried else uncompiled(run))(
-                function, arguments, named, out
-            )
+        if is_compiling():
+            return uncompiled(run)(function, arguments, named, out)
+        if current_trace() is None:
+            return run(function, arguments, named, out)
         if out is not None:
             raise TypeError("a fused function takes no out inside another; give it to the outermost")
         return function(*arguments, **named)
@@ -54,10 +52,10 @@ def moments(x: Array) -> Moments:
     >>> rl.moments([1.0, 3.0, 8.0]).variance
     13.0
     """
-    trace = kernels()
+    trace = None if is_compiling() else current_trace()
     if issubclass(type(x), (list, tuple)):
         x = np.asarray(x, np.float64)
-    result: Moments = _moments_of(x) if type(trace) is not Trace else trace.moments(x)
+    result: Moments = _moments_of(x) if trace is None else trace.moments(x)
     return result
 
 

@@ -1,7 +1,7 @@
-"""The functions of the native module in terms of custom ops, which PyTorch's tracers and modes can see."""
+"""The native `call` in terms of custom ops, which PyTorch's tracers and modes can see."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from torch.autograd import forward_ad
 from torch.fx.experimental import symbolic_shapes
 
 from . import _core
-from . import _custom_ops as ops
+from ._custom_ops import OPS, CustomOp, Slots
 
-COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
 # Versions without this compile every float into the graph.
 IS_STATIC = getattr(symbolic_shapes, "has_static_value", None)
@@ -27,11 +26,8 @@ LONG_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
 DTYPES = {name: getattr(torch, long) for short, long in LONG_NAMES.items() for name in (short, long)}
 
 
-def _dtype(dtype: Any, out: Tensor | None = None) -> Any:
-    """The dtype that an argument, or else the output, asks for."""
-    if dtype is None:
-        return None if out is None else out.dtype
-    if isinstance(dtype, torch.dtype):
+def _dtype(dtype: Any) -> Any:
+    if dtype is None or isinstance(dtype, torch.dtype):
         return dtype
     if dtype is float or dtype is int:
         return torch.float64 if dtype is float else torch.int64
@@ -76,21 +72,6 @@ def fixed(number: float) -> Any:
     return symbolic_shapes.guard_scalar(number) if is_variable and isinstance(number, float) else number
 
 
-def _call(op: ops.Op, numbers: Sequence[Any], arrays: Sequence[Any], options: Sequence[Any]) -> Any:
-    for number in numbers:
-        if number is not None and not _is_number(number):
-            raise TypeError(
-                f"under a PyTorch tracer or mode, an option must be a number, got {type(number).__name__}"
-            )
-    _check_arrays(*arrays)
-    numbers = [number.item() if isinstance(number, np.generic) else number for number in numbers]
-    holders = [_holder(number) for number in numbers]
-    if all(holder is None for holder in holders):
-        return op.plain(*numbers, *arrays, *options)
-    unheld = [number if holder is None else None for number, holder in zip(numbers, holders, strict=True)]
-    return op.held(*holders, *unheld, *arrays, *options)
-
-
 def _check_arrays(*arrays: Any) -> None:
     for array in arrays:
         if array is not None and not isinstance(array, Tensor):
@@ -116,88 +97,64 @@ def _write(out: Tensor, result: Tensor) -> None:
         out.copy_(result)
 
 
-def _run(op: ops.Op, out: Any, numbers: Sequence[Any], arrays: Sequence[Any], *options: Any) -> Any:
-    _check_arrays(out)
-    result = _call(op, numbers, arrays, options)
-    if out is None:
-        return result
-    _check_fit(out, result)
-    _write(out, result)
-    return out
-
-
-def _run_two(op: ops.Op, outs: Any, numbers: Sequence[Any], arrays: Sequence[Any], *options: Any) -> Any:
-    results = _call(op, numbers, arrays, options)
-    if outs is None:
-        return results
-    if not isinstance(outs, tuple) or len(outs) != 2:
-        raise TypeError("out must be a tuple of two arrays, one for each result")
-    if outs[0] is outs[1]:
-        raise ValueError("the two arrays of out overlap, but each result needs memory of its own")
-    _check_arrays(*outs)
-    _check_fit(outs[0], results[0])
-    _check_fit(outs[1], results[1])
-    _write(outs[0], results[0])
-    _write(outs[1], results[1])
-    return outs
-
-
-def _has_tensor(arguments: Sequence[Any]) -> bool:
+def has_tensor(arguments: Sequence[Any]) -> bool:
     return any(
-        [_has_tensor(own) if isinstance(own, (tuple, list)) else isinstance(own, Tensor) for own in arguments]
+        [has_tensor(own) if isinstance(own, (tuple, list)) else isinstance(own, Tensor) for own in arguments]
     )
 
 
-def _for_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A call with no tensor is none of PyTorch's business, and goes to the native function of this name."""
-    name = function.__name__
-
-    def routed(*arguments: Any) -> Any:
-        return function(*arguments) if _has_tensor(arguments) else getattr(_core, name)(*arguments)
-
-    return routed
-
-
-def _split(operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """The numbers and the arrays, each with None in the places of the others."""
-    numbers = [operand if _is_number(operand) else None for operand in operands]
-    return numbers, [None if _is_number(operand) else operand for operand in operands]
+def _outputs(out: Any, count: int) -> Sequence[Any]:
+    """A tensor or None for each result."""
+    outs = out if isinstance(out, tuple) else (out,) * count if out is None or count == 1 else ()
+    if len(outs) != count:
+        raise TypeError(f"out must be a tuple of {count}, with an array or None for each result")
+    _check_arrays(*outs)
+    if any([own is not None and own is other for place, own in enumerate(outs) for other in outs[:place]]):
+        raise ValueError("two arrays of out overlap, but each result needs memory of its own")
+    return outs
 
 
-def _map(name: str, dtype: torch.dtype | None, out: Any, a: Any, b: Any = None, c: Any = None) -> Any:
-    """With no `dtype`, the result has that of the first tensor."""
-    numbers, arrays = _split((a, b, c))
-    tensors = [array for array in arrays if isinstance(array, Tensor)]
-    if not tensors:
-        raise TypeError(f"{name}: under a PyTorch tracer or mode, an operand must be a tensor")
-    return _run(ops.elementwise, out, numbers, arrays, name, tensors[0].dtype if dtype is None else dtype)
+def _numbers(slots: Slots, value: Any) -> list[Any]:
+    if not _is_number(value):
+        if value is not None and slots.numbers and not slots.other:
+            raise TypeError(
+                f"under a PyTorch tracer or mode, an option must be a number, got {type(value).__name__}"
+            )
+        return [None] * slots.numbers
+    number = value.item() if isinstance(value, np.generic) else value
+    if slots.numbers < 2:
+        return [number] * slots.numbers
+    return [number // 2**32, number % 2**32] if isinstance(number, int) else [0, number]
 
 
-@_for_tensors
-def unary(name: str, x: Any, out: Any) -> Any:
-    return _map(name, None, out, x)
-
-
-@_for_tensors
-def powi(x: Any, n: int, out: Any) -> Any:
-    if isinstance(n, Tensor):
-        raise TypeError("powi: under a PyTorch tracer or mode, n must be a number, got a tensor")
-    return _map("powi", None, out, x, n)
-
-
-@_for_tensors
-def binary(name: str, a: Any, b: Any, out: Any) -> Any:
-    return _map(name, torch.bool if name in COMPARISONS else None, out, a, b)
-
-
-@_for_tensors
-def glu(activation: str, gate: Any, up: Any, out: Any) -> Any:
-    return _run(ops.glu, out, (), (gate, up), activation)
-
-
-@_for_tensors
-def clip(x: Any, low: Any, high: Any, out: Any) -> Any:
-    return _map("clip", None, out, x, low, high)
+def _other(slots: Slots, given: dict[str, Any], out: Any) -> Any:
+    parameter = slots.parameter
+    value = given[parameter.name]
+    match parameter.kind:
+        case "Input":
+            value = None if slots.numbers and _is_number(value) else value
+            _check_arrays(value)
+        case "Shape":
+            if out is None:
+                raise TypeError("under a PyTorch tracer or mode, a fill needs a tensor as out")
+            dtype, device = given["dtype"], given["device"]
+            return torch.empty(
+                value,
+                dtype=out.dtype if dtype is None else _dtype(dtype),
+                device=out.device if device is None else device,
+            )
+        case "Axes" if value is not None:
+            # Under Python 3.12, the compiler cannot break its graph within a comprehension.
+            return list(map(operator.index, [value] if _is_number(value) else value))
+        case "Integer":
+            return operator.index(value)
+        case "Switch":
+            return bool(value)
+        case "DType":
+            if value is None and not parameter.takes_none:
+                raise TypeError("dtype is None, expected bool, an integer or a float of 16 to 64 bits")
+            return _dtype(value)
+    return value
 
 
 def _plain_dtype(number: Any) -> torch.dtype:
@@ -209,84 +166,43 @@ def _plain_dtype(number: Any) -> torch.dtype:
     return torch.bool if isinstance(number, (bool, torch.SymBool)) else torch.int64
 
 
-@_for_tensors
-def select(condition: Any, a: Any, b: Any, out: Any) -> Any:
-    typed = [value.dtype for value in (a, b, out) if isinstance(value, Tensor)]
-    plain = [] if typed else [_plain_dtype(a), _plain_dtype(b)]
-    widest = torch.float32 if torch.float32 in plain else torch.int64 if torch.int64 in plain else torch.bool
-    return _map("where", typed[0] if typed else widest, out, condition, a, b)
+def _wanted(op: CustomOp, given: dict[str, Any], outs: Sequence[Any]) -> torch.dtype | None:
+    """The dtype that the only output asks for, or else operands that are all numbers."""
+    if len(outs) == 1 and outs[0] is not None:
+        return outs[0].dtype
+    operands = [given[own.name] for own in op.signature.parameters if own.detail == "Operand"]
+    if not all([_is_number(operand) for operand in operands]):
+        return None
+    plain = [_plain_dtype(operand) for operand in operands]
+    return torch.float32 if torch.float32 in plain else torch.int64 if torch.int64 in plain else torch.bool
 
 
-@_for_tensors
-def astype(x: Any, dtype: Any, out: Any) -> Any:
-    if dtype is None:
-        raise TypeError("dtype is None, expected bool, an integer or a float of 16 to 64 bits")
-    return _map("astype", _dtype(dtype), out, x)
+def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
+    # A call with no tensor is none of PyTorch's business.
+    if not has_tensor((arguments, out)):
+        return _core.call(name, arguments, out)
+    op = OPS[name]
+    outs = _outputs(out, len(op.signature.results))
+    given = {slots.parameter.name: value for slots, value in zip(op.slots, arguments, strict=True)}
+    numbers, others = [], []
+    for slots, value in zip(op.slots, arguments, strict=True):
+        numbers += _numbers(slots, value)
+        others += [_other(slots, given, outs[0])] if slots.other else []
+    if not has_tensor(others):
+        raise TypeError(f"{name}: under a PyTorch tracer or mode, an operand must be a tensor")
+    others.append(_wanted(op, given, outs))
 
+    holders = [_holder(number) for number in numbers]
+    if all([holder is None for holder in holders]):
+        returned = op.plain(*numbers, *others)
+    else:
+        unheld = [number if holder is None else None for number, holder in zip(numbers, holders, strict=True)]
+        returned = op.held(*holders, *unheld, *others)
 
-@_for_tensors
-def reduce(name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, ddof: int, out: Any) -> Any:
-    # Under Python 3.12, the compiler cannot break its graph within a comprehension.
-    axes = None if axis is None else list(map(operator.index, [axis] if _is_number(axis) else axis))
-    return _run(ops.reduce, out, (ddof,), (x,), name, axes, bool(keepdims), _dtype(dtype, out))
-
-
-@_for_tensors
-def scan(name: str, x: Any, axis: int, exclusive: bool, reverse: bool, dtype: Any, out: Any) -> Any:
-    return _run(ops.scan, out, (axis, exclusive, reverse), (x,), name, _dtype(dtype, out))
-
-
-@_for_tensors
-def softmax(*arguments: Any) -> Any:
-    log, x, axis, scale, mask, causal, window, softcap, dtype, out = arguments
-    return _run(ops.softmax, out, (axis, scale, causal, window, softcap), (x, mask), log, _dtype(dtype, out))
-
-
-@_for_tensors
-def norm(centred: bool, *arguments: Any) -> Any:
-    *arrays, eps, weight_offset, out = arguments
-    return _run(ops.norm, out, (eps, weight_offset), arrays, centred)
-
-
-@_for_tensors
-def added_norm(centred: bool, *arguments: Any) -> Any:
-    *arrays, eps, weight_offset, out = arguments
-    return _run_two(ops.added_norm, out, (eps, weight_offset), arrays, centred)
-
-
-@_for_tensors
-def rope(*arguments: Any) -> Any:
-    *arrays, interleaved, positions, seq_axis, out = arguments
-    return _run(ops.rope, out, (interleaved, seq_axis), (*arrays, positions))
-
-
-@_for_tensors
-def rope_qk(*arguments: Any) -> Any:
-    *arrays, interleaved, positions, seq_axis, out = arguments
-    return _run_two(ops.rope_qk, out, (interleaved, seq_axis), (*arrays, positions))
-
-
-def _halves(words: Sequence[Any]) -> list[Any]:
-    """Two numbers for each, the high half first, since a custom op's integers are signed."""
-    halves: list[Any] = []
-    for word in words:
-        whole = word.item() if isinstance(word, np.generic) else word
-        halves += [whole // 2**32, whole % 2**32] if isinstance(whole, int) else [0, whole]
-    return halves
-
-
-@_for_tensors
-def random(
-    name: str, shape: Sequence[int], words: Sequence[int], generator: str, dtype: Any, device: Any, out: Any
-) -> Any:
-    if not isinstance(out, Tensor):
-        raise TypeError(f"{name}: under a PyTorch tracer or mode, this fill needs a tensor as out")
-    like = torch.empty(shape, dtype=_dtype(dtype, out), device=out.device if device is None else device)
-    return _run(ops.random, out, _halves(words), (like,), name, generator)
-
-
-@_for_tensors
-def sample(logits: Any, settings: Sequence[Any], out: Any) -> Any:
-    numbers, arrays = _split(settings)
-    dtype = out.dtype if isinstance(out, Tensor) else torch.int64
-    return _run(ops.sample, out, [*numbers[:4], *_halves(numbers[4:])], (logits, *arrays), dtype)
+    pairs = list(zip(outs, [returned] if len(outs) == 1 else returned, strict=True))
+    for step in (_check_fit, _write):
+        for own, result in pairs:
+            if own is not None:
+                step(own, result)
+    results = [result if own is None else own for own, result in pairs]
+    return results[0] if len(results) == 1 else tuple(results)

@@ -1,12 +1,16 @@
 """Every op and option reaches the right kernel: each against NumPy in f64."""
 
+import inspect
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pytest
+import rooflight as rl
 from harness import BF16, Array, Cli, assert_same, sample
+from rooflight._signatures import SIGNATURES
 
 X = sample((3, 4, 6))
 POSITIVE = np.abs(X) + np.float32(0.1)
@@ -55,6 +59,8 @@ COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_e
 LOGICAL = ["logical_and", "logical_or"]
 REDUCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ["sum", "prod", "min", "max", "mean", "var", "argmin", "argmax"]},
+    "any": np.any,
+    "all": np.all,
     "logsumexp": lambda x, **options: np.log(np.sum(np.exp(x), **options)),
 }
 SCANS: dict[str, tuple[np.ufunc, float]] = {
@@ -65,25 +71,33 @@ SCANS: dict[str, tuple[np.ufunc, float]] = {
 }
 
 
-def test_help_lists_exactly_the_ops_tested_here(cli: Cli) -> None:
+def test_help_lists_every_op(cli: Cli) -> None:
     lines = cli.text("--help").split("Ops, with")[1].splitlines()
     listed = [name for line in lines if line.startswith("  ") and line[2] != " " for name in line.split()]
-    others = ["powi", "clip", "where", "astype", "softmax", "log_softmax", "rms_norm", "layer_norm", "rope"]
-    tested = [
-        *UNARY,
-        *BINARY,
-        *COMPARISONS,
-        *LOGICAL,
-        *REDUCTIONS,
-        *SCANS,
-        *others,
-        *["trunc_divide", "glu", "add_rms_norm", "add_layer_norm", "rope_qk"],
-        "uniform",
-        "normal",
-        "bits",
-        "sample",
-    ]
-    assert sorted(listed) == sorted(tested)
+    assert listed == [name.removeprefix("random.") for name in SIGNATURES]
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_each_op_gives_what_its_example_does_in_python(cli: Cli, name: str) -> None:
+    function, signature = attrgetter(name)(rl), SIGNATURES[name]
+    given = eval(f"bind({signature.example})", {"bind": inspect.signature(function).bind, "np": np})
+    words = [own.tolist() if isinstance(own, np.ndarray) else own for own in given.args]
+    for key, value in given.kwargs.items():
+        words += [f"--{key}"] if value is True else [f"--{key}", value]
+    got, want = cli.results(name, *words, "--device", "cpu"), function(*given.args, **given.kwargs)
+    for result, own in zip(signature.results, want if isinstance(want, tuple) else [want], strict=True):
+        assert_same(got[result.name], own)
+
+
+def test_lookups(cli: Cli) -> None:
+    indices = sample((3, 4, 2), np.int8) % 6
+    assert_same(cli.result("take", X, "[-1,0]"), X[[-1, 0]])
+    assert_same(cli.result("take", X, "--indices", indices, "--axis", 2), np.take(X, indices, 2))
+    assert_same(cli.result("take_along_axis", X, indices), np.take_along_axis(X, indices, -1))
+    assert_close(
+        cli.result("interp", X, np.sort(WEIGHT), BIAS), np.interp(X, np.sort(WEIGHT), BIAS), terms=1.0
+    )
+    assert "out of range" in cli.error("take", X, "[3]")
 
 
 @pytest.mark.parametrize("op", UNARY)

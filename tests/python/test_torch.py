@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import rooflight as rl
 import torch
-from rooflight import _custom_ops as ops
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 
@@ -41,6 +40,10 @@ def every_family(x, w, table):
         *rl.add_rms_norm(x, x.flip(0), w),
         *rl.add_layer_norm(x, x, w, w, out=(torch.empty_like(x), torch.empty_like(x))),
         *rl.rope_qk(x, x[:, :10], table, table),
+        rl.any(rl.less(x, -1), axis=0),
+        rl.take(x, rl.argmax(table, axis=0), axis=-1),
+        rl.take_along_axis(x, rl.argmin(x, axis=-1, keepdims=True)),
+        rl.interp(x, rl.cumsum(rl.exp(table[0])), table[1]),
         rl.random.normal(x.shape, seed=2**63 + 1, out=torch.empty_like(x)),
     )
 
@@ -212,31 +215,6 @@ def test_a_dtype_means_the_same_when_compiled(dtype):
 
     torch.compiler.reset()
     assert torch.compile(cast, fullgraph=True, backend="eager")(normal(3)).dtype == cast(normal(3)).dtype
-
-
-def test_custom_ops_pass_opcheck(device):
-    x, w, table = inputs(device, 16)
-    half, none = torch.tensor(0.5, dtype=torch.float64), (None,) * 6
-    calls = [
-        (ops.elementwise.plain, 2.5, None, None, None, x.T, None, "add", x.dtype),
-        (ops.elementwise.plain, None, None, None, w, x, None, "less", torch.bool),
-        (ops.elementwise.plain, None, 1, None, w > 0, None, x, "where", x.dtype),
-        (ops.reduce.plain, 0, x > 0, "sum", [-1], True, None),
-        (ops.reduce.plain, 0, x, "argmax", None, False, None),
-        (ops.scan.plain, 0, True, False, x.bfloat16(), "sum", torch.float32),
-        (ops.softmax.plain, -1, 0.5, True, 2, 30.0, x, w, False, None),
-        (ops.softmax.held, None, half, None, None, None, -1, None, True, 2, 30.0, x, w, False, None),
-        (ops.norm.plain, 1e-5, 0.0, x, w, None, True),
-        (ops.rope.plain, False, -2, x, table, table, None),
-        (ops.glu.plain, x, None, "silu"),
-        (ops.glu.plain, w, x, "gelu"),
-        (ops.added_norm.plain, 1e-5, 0.0, x, x, w, None, False),
-        (ops.rope_qk.plain, False, -2, x, x[:, :8], table, table, None),
-        (ops.random.plain, 0, 1, 2**32 - 1, 2, 0, 3, x, "uniform", "philox"),
-        (ops.sample.plain, 0.7, 1.0, 0.0, 3, 0, 1, 0, 2, x, *none, torch.int64),
-    ]
-    for op, *arguments in calls:
-        assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
 
 def test_a_wrong_device_is_refused(cuda):

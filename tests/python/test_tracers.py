@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import rooflight as rl
 import torch
-from rooflight import _retried, _traced
+from rooflight import _traced
 from test_torch import assert_identical, every_family, inputs, normal, output_of
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
@@ -177,12 +177,25 @@ with Printing():
     y = rl.negative(x)
 print(y.tolist())
 """
-    assert output_of(script) == ["False", "rooflight.elementwise.default", "[-1.0]"]
+    assert output_of(script) == ["False", "rooflight.negative.default", "[-1.0]"]
 
 
-def test_every_op_has_each_of_its_forms():
-    traced = {name for name, value in vars(_traced).items() if getattr(value, "__name__", "") == "routed"}
-    assert traced == set(_retried.OPS.split())
+def test_custom_ops_pass_opcheck(device):
+    calls = {}
+
+    class Calls(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), named=None):
+            if function.namespace == "rooflight":
+                calls[str(function._schema).partition("(")[2]] = function, arguments
+            return function(*arguments, **(named or {}))
+
+    arguments = inputs(device, 16)
+    with Calls():
+        every_op(*arguments)
+        rl.softmax(arguments[0], scale=np.array(0.5))
+    assert "softmax_held" in str(calls.values())
+    for op, own in calls.values():
+        assert set(torch.library.opcheck(op, own).values()) == {"SUCCESS"}
 
 
 def test_a_default_device_is_no_mode():

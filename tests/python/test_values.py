@@ -151,6 +151,31 @@ def test_indices(x, data):
     assert_same(rl.argmax(x, axis=axis), np.asarray(exact.argmax(axis)))
 
 
+@given(arrays(FLOATS + INTEGERS), st.booleans(), st.data())
+def test_any_and_all(x, keepdims, data):
+    over = {"axis": data.draw(st.none() | axes_of(x)), "keepdims": keepdims}
+    for values in (x, wide(x) > 3, wide(x) > -3):
+        assert_same(rl.any(values, **over), np.asarray((values != 0).any(**over)))
+        assert_same(rl.all(values, **over), np.asarray((values != 0).all(**over)))
+
+
+@given(arrays(FLOATS + INTEGERS), st.sampled_from([np.int8, np.int32, np.int64]), st.data())
+def test_take(x, dtype, data):
+    axis, rng = data.draw(axes_of(x)), np.random.default_rng(0)
+    length, shape = x.shape[axis], list(x.shape)
+    indices = rng.integers(-length, length, data.draw(st.sampled_from([(), (0,), (5,), (2, 3)])), dtype)
+    assert_same(rl.take(x, indices, axis=axis), np.asarray(np.take(x, indices, axis)))
+    shape[0], shape[axis] = data.draw(st.sampled_from([1, shape[0]])), 4
+    indices = rng.integers(-length, length, shape, dtype)
+    assert_same(rl.take_along_axis(x, indices, axis=axis), np.take_along_axis(x, indices, axis))
+
+
+@given(arrays(), st.sampled_from([1, 2, 9, 300]), st.data())
+def test_interp(x, knots, data):
+    xp, fp = np.linspace(-3, 3, knots, dtype=np.float32), data.draw(arrays(shape=(knots,)))
+    assert_close(rl.interp(x, xp, fp), np.interp(wide(x), xp, wide(fp)), x.dtype, np.abs(wide(fp)).max())
+
+
 @given(arrays(INTEGERS), st.data())
 def test_integer_folds(x, data):
     axis = data.draw(axes_of(x))

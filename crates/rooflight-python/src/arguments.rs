@@ -1,11 +1,15 @@
 //! The arguments that are no arrays.
 
-use arrayvec::ArrayVec;
+use std::fmt::Display;
+
 use numpy::PyArrayDescr;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyString};
 use rooflight::{DType, MAX_RANK};
+use rooflight_signatures::{Argument, Integers, Parameter, ParameterType, Signature};
 
+use crate::devices::Home;
 use crate::errors::{OrRaise, raise};
 use crate::ndarray;
 use crate::torch::Torch;
@@ -45,19 +49,76 @@ impl FromPyObject<'_, '_> for DTypeArgument {
     }
 }
 
-/// An axis argument: one integer, or any number of them. One past the limit is enough for the op to refuse them.
-#[derive(Clone)]
-pub struct Axes(pub ArrayVec<isize, { MAX_RANK + 1 }>);
+/// Whether it is anything but a `None` that stands for no argument.
+#[inline(always)]
+pub fn is_given(parameter: &Parameter, object: &Bound<'_, PyAny>) -> bool {
+    !(parameter.takes_none && object.is_none())
+}
 
-impl FromPyObject<'_, '_> for Axes {
-    type Error = PyErr;
+/// The argument of an option. Any other parameter's is left absent.
+#[inline(always)]
+pub fn option(parameter: &Parameter, object: &Bound<'_, PyAny>) -> PyResult<Argument<'static>> {
+    let read = || {
+        Ok(match parameter.takes {
+            _ if !is_given(parameter, object) => Argument::Absent,
+            ParameterType::Input(_) | ParameterType::Device => Argument::Absent,
+            ParameterType::Switch => Argument::Switch(object.extract()?),
+            ParameterType::Float => Argument::Float(object.extract()?),
+            ParameterType::Integer(range) => match integer(object)? {
+                value if range.values().contains(&value) => Argument::Integer(value),
+                value => return Err(unexpected(parameter, value)),
+            },
+            ParameterType::Axes => Argument::Axes(integers(parameter, object)?),
+            ParameterType::Shape => Argument::Shape(integers(parameter, object)?),
+            ParameterType::DType => Argument::DType(object.extract::<DTypeArgument>()?.0),
+            ParameterType::Choice(words) => {
+                let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
+                let Some(word) = words.iter().find(|&&word| Some(word) == text) else {
+                    return Err(unexpected(parameter, object.repr()?));
+                };
+                Argument::Choice(word)
+            }
+        })
+    };
+    read().map_err(|error| naming(parameter, error, object.py()))
+}
 
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let many = !object.is_instance_of::<PyInt>() && !object.is_instance_of::<PyString>();
-        match many.then(|| object.try_iter()) {
-            Some(Ok(axes)) => axes.take(MAX_RANK + 1).map(|axis| axis?.extract()).collect::<PyResult<_>>(),
-            _ => Ok(ArrayVec::from_iter([object.extract()?])),
-        }
-        .map(Self)
+#[inline(always)]
+fn integer(object: &Bound<'_, PyAny>) -> PyResult<i128> {
+    // The stable ABI takes several calls for the wider one.
+    object.extract::<i64>().map(i128::from).or_else(|_| object.extract())
+}
+
+/// One integer, or any number of them.
+fn integers<T: TryFrom<i128>>(parameter: &Parameter, object: &Bound<'_, PyAny>) -> PyResult<Integers<T>> {
+    let one = |item: &Bound<'_, PyAny>| {
+        integer(item).and_then(|value| T::try_from(value).map_err(|_| unexpected(parameter, value)))
+    };
+    let many = !object.is_instance_of::<PyInt>() && !object.is_instance_of::<PyString>();
+    match many.then(|| object.try_iter()) {
+        Some(Ok(items)) => items.take(MAX_RANK + 1).map(|item| one(&item?)).collect(),
+        _ => Ok(Integers::from_iter([one(object)?])),
     }
+}
+
+#[cold]
+fn unexpected(parameter: &Parameter, found: impl Display) -> PyErr {
+    PyValueError::new_err(format!("{} is {found}, expected {}", parameter.name, parameter.takes.expected()))
+}
+
+/// Python's own errors of conversion do not say which argument it was.
+#[cold]
+fn naming(parameter: &Parameter, error: PyErr, py: Python<'_>) -> PyErr {
+    if !error.is_instance_of::<PyTypeError>(py) || parameter.takes == ParameterType::DType {
+        return error;
+    }
+    PyTypeError::new_err(format!("{}: {}", parameter.name, error.value(py)))
+}
+
+/// The device that an op with no inputs is asked to run on.
+pub fn home_asked_for(signature: &Signature, objects: &[Bound<'_, PyAny>]) -> PyResult<Option<Home>> {
+    let mut all = signature.parameters.iter().zip(objects);
+    let device =
+        all.find(|(parameter, object)| parameter.takes == ParameterType::Device && !object.is_none());
+    device.map(|(_, device)| Home::named(device)).transpose()
 }

@@ -1,11 +1,11 @@
-//! `rooflight._core`: one function per family of ops, on NumPy arrays, PyTorch tensors and DLPack producers.
-//! The public names, defaults and docstrings are in `python/rooflight`.
+//! `rooflight._core`: the ops of rooflight-signatures, on NumPy arrays, PyTorch tensors and DLPack producers.
 
 mod arguments;
 mod array;
 mod call;
 mod devices;
 mod dlpack;
+mod eager;
 mod errors;
 mod fuse;
 mod index;
@@ -27,16 +27,7 @@ mod _core {
         devices::devices,
         fuse::{described, fused},
         moments::{merge_moments, statistics},
-        ops::{
-            map::{astype, binary, clip, glu, powi, select, unary},
-            norm::{added_norm, norm},
-            random::random,
-            reduce::reduce,
-            rope::{rope, rope_qk},
-            sample::sample,
-            scan::scan,
-            softmax::softmax,
-        },
+        ops::{call, signatures},
         paths::Paths,
         tensor::Tensor,
         tensor_methods::asarray,

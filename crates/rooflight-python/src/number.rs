@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt};
-use rooflight::{DType, Scalar};
+use rooflight::{Binary, DType, Domain, Scalar};
 
 use crate::errors::raise;
 use crate::ndarray;
@@ -70,7 +70,7 @@ pub fn check_integers(name: &str, dtype: DType, numbers: [Option<Number>; 2]) ->
             PyTypeError,
             "divide: the operands are {dtype}, expected floats; cast them to f32 first, or use floor_divide or trunc_divide"
         ),
-        ("add" | "subtract" | "multiply" | "trunc_divide" | "floor_divide" | "pow", Some(float), _) => {
+        (_, Some(float), _) if Binary::named(name).is_some_and(|op| op.domain() == Domain::Numbers) => {
             raise!(
                 PyTypeError,
                 "{name}: the array is {dtype}, but {} is a float; cast the array to f32 first, or pass an integer",

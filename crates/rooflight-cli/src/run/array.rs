@@ -3,16 +3,16 @@
 use anyhow::Result;
 use rooflight::{DType, Tensor, bf16, f16};
 
-use super::literal::Number;
+use super::number::Number;
 
 /// Row-major elements in native byte order.
-pub struct Array {
+pub struct HostArray {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
 
-impl Array {
+impl HostArray {
     pub fn download(tensor: &Tensor) -> Result<Self> {
         Ok(Self { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), bytes: tensor.to_bytes()? })
     }

@@ -1,24 +1,17 @@
 //! An op's inputs, and the dtypes that literals take among them.
 
 use anyhow::{Context, Result, ensure};
-use rooflight::{DType, Device, Operand, Scalar, Tensor};
+use rooflight::{DType, Device, Domain, Scalar, Tensor};
+use rooflight_signatures::Argument;
 
 use super::files::Source;
-use super::literal::{Literal, Number};
+use super::literal::Literal;
+use super::number::Number;
 
 pub enum Input {
     /// From a file, so its dtype never changes.
     Tensor(Tensor),
     Literal(Literal),
-}
-
-/// What an op needs its literals to be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Any,
-    Bool,
-    Number,
-    Float,
 }
 
 /// The float dtype of literals that have no file beside them.
@@ -106,27 +99,27 @@ pub enum OwnedOperand {
     Scalar(Scalar),
 }
 
-impl<'a> From<&'a OwnedOperand> for Operand<'a> {
+impl<'a> From<&'a OwnedOperand> for Argument<'a> {
     fn from(operand: &'a OwnedOperand) -> Self {
         match operand {
-            OwnedOperand::Tensor(tensor) => tensor.into(),
-            OwnedOperand::Scalar(scalar) => (*scalar).into(),
+            OwnedOperand::Tensor(tensor) => Self::Input(tensor.view()),
+            OwnedOperand::Scalar(scalar) => Self::Scalar(*scalar),
         }
     }
 }
 
-/// The dtype of the first file among `inputs`. With none, it is the first of bool, i64, u64 and f64 that is of the kind
+/// The dtype of the first file among `inputs`. With none, it is the first of bool, i64, u64 and f64 that is of the domain
 /// and suits every number.
-pub fn shared_dtype(inputs: &[&Input], kind: Kind) -> DType {
+pub fn shared_dtype(inputs: &[&Input], domain: Domain) -> DType {
     let all = |test: fn(Number) -> bool| inputs.iter().flat_map(|input| input.numbers()).copied().all(test);
     let is_empty = inputs.iter().all(|input| input.numbers().is_empty());
     if let Some(dtype) = inputs.iter().find_map(|input| input.dtype()) {
         dtype
-    } else if kind == Kind::Bool {
+    } else if domain == Domain::Bools {
         DType::Bool
-    } else if kind == Kind::Float || is_empty || !all(|n| !matches!(n, Number::Float(_))) {
+    } else if domain == Domain::Floats || is_empty || !all(|n| !matches!(n, Number::Float(_))) {
         DType::F64
-    } else if kind == Kind::Any && all(|n| matches!(n, Number::Bool(_))) {
+    } else if domain.contains(DType::Bool) && all(|n| matches!(n, Number::Bool(_))) {
         DType::Bool
     } else if all(|n| n.to_integer() <= Some(i64::MAX.into())) {
         DType::I64
@@ -137,8 +130,8 @@ pub fn shared_dtype(inputs: &[&Input], kind: Kind) -> DType {
 
 impl Precision {
     /// As [`shared_dtype`], with floats of this precision.
-    pub fn dtype(self, inputs: &[&Input], kind: Kind) -> Result<DType> {
-        let dtype = shared_dtype(inputs, kind);
+    pub fn dtype(self, inputs: &[&Input], domain: Domain) -> Result<DType> {
+        let dtype = shared_dtype(inputs, domain);
         if self == Self::Double || dtype != DType::F64 || inputs.iter().any(|input| input.dtype().is_some()) {
             return Ok(dtype);
         }

@@ -1,85 +1,10 @@
 //! Numbers and nested lists typed on the command line.
 
-use std::fmt;
+use anyhow::{Result, bail, ensure};
+use rooflight::{Cast, DType, Device, MAX_RANK, Tensor};
 
-use anyhow::{Context, Result, bail, ensure};
-use rooflight::{Cast, DType, Device, MAX_RANK, Scalar, Tensor};
-
-use super::array::Array;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Number {
-    Bool(bool),
-    /// Within the range of i64 or of u64.
-    Integer(i128),
-    Float(f64),
-}
-
-impl Number {
-    /// Whether `text` is a number as Python, JSON or Rust spells it, `nan`, `inf` and the bools included.
-    pub fn is_spelled(text: &str) -> bool {
-        let text = text.trim().to_ascii_lowercase();
-        text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok()
-    }
-
-    /// A number that no dtype can hold is an error.
-    fn parse(word: &str) -> Result<Self> {
-        let text = word.to_ascii_lowercase();
-        if let Ok(value) = text.parse() {
-            return Ok(Self::Bool(value));
-        }
-        let value: f64 = text.parse().ok().with_context(|| format!("expected a number, got {word:?}"))?;
-        if text.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit()) {
-            let fits = |value: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(value);
-            let integer = text.parse().ok().filter(fits).map(Self::Integer);
-            return integer
-                .context("an integer has more than 64 bits; end it with .0 to round it to a float");
-        }
-        let mut digits = text.bytes().take_while(|&byte| byte != b'e');
-        let is_lost = (value == 0.0 || value.is_infinite()) && digits.any(|byte| matches!(byte, b'1'..=b'9'));
-        ensure!(!is_lost, "a number is outside the range of f64, and would become {value}");
-        Ok(Self::Float(value))
-    }
-
-    pub fn to_f64(self) -> f64 {
-        match self {
-            Self::Bool(value) => value.into(),
-            Self::Integer(value) => value as f64,
-            Self::Float(value) => value,
-        }
-    }
-
-    /// Its value, if that is a whole number.
-    pub fn to_integer(self) -> Option<i128> {
-        match self {
-            Self::Bool(value) => Some(value.into()),
-            Self::Integer(value) => Some(value),
-            Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
-        }
-    }
-}
-
-impl From<Number> for Scalar {
-    fn from(number: Number) -> Self {
-        match number {
-            Number::Bool(value) => value.into(),
-            Number::Integer(value @ ..0) => (value as i64).into(),
-            Number::Integer(value) => (value as u64).into(),
-            Number::Float(value) => value.into(),
-        }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool(value) => value.fmt(f),
-            Self::Integer(value) => value.fmt(f),
-            Self::Float(value) if value.is_nan() => f.write_str("nan"),
-            Self::Float(value) => write!(f, "{value:?}"),
-        }
-    }
-}
+use super::array::HostArray;
+use super::number::Number;
 
 /// Row-major numbers that have no dtype yet.
 pub struct Literal {
@@ -107,7 +32,7 @@ impl Literal {
             let wrapped: Vec<_> = numbers.map(|number| number.to_integer().unwrap_or(0) as u64).collect();
             Tensor::from_slice(&cpu, &wrapped, shape)?
         };
-        let array = Array::download(&Cast::to(dtype).run(&cpu, &wide)?)?;
+        let array = HostArray::download(&Cast::to(dtype).run(&cpu, &wide)?)?;
         for (index, number) in self.numbers.iter().enumerate() {
             let holds = match array.get(index) {
                 Number::Float(stored) => {

@@ -1,14 +1,17 @@
 //! `rooflight run`: one op on tensors from files or literals.
 
-mod arguments;
+mod arithmetic;
 mod array;
+mod call;
 mod files;
 mod input;
 mod literal;
 mod names;
+mod number;
 mod ops;
 mod options;
 mod preview;
+mod texts;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,12 +21,11 @@ use rooflight::Tensor;
 
 use crate::devices::Choice;
 use crate::print;
-use arguments::Arguments;
-use array::Array;
+use array::HostArray;
 use files::Output;
 use input::Precision;
-use ops::Op;
 use options::Options;
+use texts::Texts;
 
 #[derive(clap::Args)]
 #[command(override_usage = "rooflight run <OP> [INPUT]... [OPTIONS]", after_help = ops::help())]
@@ -56,20 +58,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let op = Op::named(&args.op)?;
+    let signature = ops::named(&args.op)?;
     let inputs = [args.first, args.second, args.third, args.fourth]
         .into_iter()
         .flatten()
         .chain(args.surplus)
         .collect();
-    let arguments = Arguments::bind(&args.op, &op.signature(), inputs, args.options)?;
-    let output = args.output.map(|path| Output::check(path, op.results())).transpose()?;
+    let texts = Texts::bind(&args.op, signature, inputs, args.options)?;
+    let names: Vec<_> = signature.results.iter().map(|result| result.name).collect();
+    let output = args.output.map(|path| Output::check(path, &names)).transpose()?;
 
     let precision = if args.device.names_wgpu() { Precision::Single } else { Precision::Double };
-    let results = args.device.run(|device| op.run(device, &arguments, precision))?;
+    let results = args.device.run(|device| call::run(signature, &texts, device, precision))?;
     match output {
         Some(output) => output.write(results)?,
-        None => show(op.results(), results)?,
+        None => show(&names, results)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -78,7 +81,7 @@ fn show(names: &[&str], results: Vec<Tensor>) -> Result<()> {
     let mut previews = Vec::new();
     for (name, result) in names.iter().zip(results) {
         let label = if names.len() > 1 { format!("{name}: ") } else { String::new() };
-        previews.push(label + &preview::preview(&Array::download(&result)?));
+        previews.push(label + &preview::preview(&HostArray::download(&result)?));
     }
     print::line(previews.join("\n"))
 }

@@ -3,55 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-
-/// Python's name, the kind of value (none for a switch), and the help.
-const OPTIONS: &[(&str, Option<&str>, &str)] = &[
-    ("axis", Some("AXES"), "An axis; reductions take several, as 0,-1 [default: all for those, else -1]"),
-    ("keepdims", None, "Keep each reduced axis, with extent 1"),
-    ("dtype", Some("DTYPE"), "The result's dtype, such as f32 or float32"),
-    ("ddof", Some("N"), "Divide by the count less this [default: 0]"),
-    ("exclusive", None, "Leave each element out of its own result"),
-    ("reverse", None, "Scan from the last element to the first"),
-    ("approximate", Some("none|tanh"), "The form of gelu [default: none]"),
-    ("up", Some("INPUT"), "What glu's gate multiplies [default: the back half of GATE]"),
-    ("activation", Some("silu|gelu|gelu_tanh|sigmoid"), "What glu applies to its gate [default: silu]"),
-    ("n", Some("N"), "The exponent of powi"),
-    ("low", Some("INPUT"), "The lower bound"),
-    ("high", Some("INPUT"), "The upper bound"),
-    ("scale", Some("X"), "Multiply the logits first [default: 1]"),
-    ("softcap", Some("CAP"), "Bound the scaled logits z as CAP * tanh(z / CAP)"),
-    ("mask", Some("INPUT"), "Bools, where true keeps, or floats, which are added"),
-    ("causal", None, "Hide the keys after each query"),
-    ("window", Some("N"), "Keep only the last N keys that --causal shows"),
-    ("residual", Some("INPUT"), "Added to x before its norm"),
-    ("weight", Some("INPUT"), "One factor per element of the last axis"),
-    ("bias", Some("INPUT"), "One addend per element of the last axis"),
-    ("eps", Some("X"), "Added under a norm's square root [default: 1e-5]"),
-    ("weight_offset", Some("X"), "Added to the weight [default: 0]"),
-    ("cos", Some("INPUT"), "The cosines, one per token and pair"),
-    ("sin", Some("INPUT"), "The sines, one per token and pair"),
-    ("interleaved", None, "Pair neighbouring features instead of the two halves"),
-    ("positions", Some("INPUT"), "Each token's row in the tables"),
-    ("seq_axis", Some("AXIS"), "The axis of the tokens [default: -2]"),
-    ("shape", Some("SHAPE"), "The shape to fill, as 2,3"),
-    ("seed", Some("N"), "The seed, which a fill and sample require; for sample it may be an INPUT"),
-    ("stream", Some("N"), "Which of the seed's streams to draw from [default: 0]"),
-    (
-        "offset",
-        Some("N"),
-        "How many elements of the stream to skip: the step, which sample requires [default: 0]",
-    ),
-    ("generator", Some("philox|xorshift32"), "The source of random words [default: philox]"),
-    ("open", None, "Draw from (0, 1) instead of [0, 1)"),
-    ("temperature", Some("INPUT"), "Divide the logits; 0 gives the argmax [default: 1]"),
-    ("top_k", Some("INPUT"), "Keep this many of the likeliest tokens, or all for 0 or less [default: 0]"),
-    ("top_p", Some("INPUT"), "Keep the fewest likeliest tokens whose share reaches this [default: 1]"),
-    (
-        "min_p",
-        Some("INPUT"),
-        "Keep the tokens at least this many times as likely as the likeliest [default: 0]",
-    ),
-];
+use rooflight_signatures::{IntegerRange, Parameter, ParameterType};
 
 /// The text of each option that was given, by its name in Python.
 pub struct Options(pub BTreeMap<&'static str, String>);
@@ -61,19 +13,41 @@ pub fn flag(name: &str) -> String {
     format!("--{}", name.replace('_', "-"))
 }
 
+/// For each flag, the parameters of that name that differ in their help.
+fn flags() -> Vec<Vec<&'static Parameter>> {
+    let mut flags: Vec<Vec<&Parameter>> = Vec::new();
+    let parameters = rooflight_signatures::all().iter().flat_map(|signature| &signature.parameters);
+    for parameter in parameters.filter(|own| own.help.is_some()) {
+        match flags.iter_mut().find(|namesakes| namesakes[0].name == parameter.name) {
+            Some(namesakes) if namesakes.iter().any(|own| own.help == parameter.help) => {}
+            Some(namesakes) => namesakes.push(parameter),
+            None => flags.push(vec![parameter]),
+        }
+    }
+    flags
+}
+
+fn arg(namesakes: Vec<&'static Parameter>) -> Arg {
+    let Parameter { name, takes, .. } = *namesakes[0];
+    let help = namesakes.iter().filter_map(|own| own.help).collect::<Vec<_>>().join(". ");
+    let action = if takes == ParameterType::Axes { ArgAction::Append } else { ArgAction::Set };
+    let arg = Arg::new(name).long(name.replace('_', "-")).aliases(name.contains('_').then_some(name));
+    let arg = arg.help(help).help_heading("Op options").action(action);
+    let value = match takes {
+        ParameterType::Switch => return arg.num_args(0).default_missing_value("true"),
+        ParameterType::Input(_) => "INPUT".into(),
+        ParameterType::Float => "X".into(),
+        ParameterType::Integer(IntegerRange::Axis) => "AXIS".into(),
+        ParameterType::Integer(_) => "N".into(),
+        ParameterType::Choice(words) => words.join("|"),
+        other => format!("{other:?}").to_uppercase(),
+    };
+    arg.value_name(value).allow_hyphen_values(true)
+}
+
 impl clap::Args for Options {
     fn augment_args(command: Command) -> Command {
-        command.args(OPTIONS.iter().map(|&(name, value, help)| {
-            let mut arg = Arg::new(name).long(name.replace('_', "-")).help(help).help_heading("Op options");
-            if name.contains('_') {
-                arg = arg.alias(name);
-            }
-            arg = arg.action(if name == "axis" { ArgAction::Append } else { ArgAction::Set });
-            match value {
-                Some(value) => arg.value_name(value).allow_hyphen_values(true),
-                None => arg.num_args(0).default_missing_value("true"),
-            }
-        }))
+        command.args(flags().into_iter().map(arg))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -84,7 +58,7 @@ impl clap::Args for Options {
 impl clap::FromArgMatches for Options {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let text = |name| Some(matches.get_many::<String>(name)?.cloned().collect::<Vec<_>>().join(","));
-        Ok(Self(OPTIONS.iter().filter_map(|&(name, ..)| Some((name, text(name)?))).collect()))
+        Ok(Self(flags().iter().filter_map(|own| Some((own[0].name, text(own[0].name)?))).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

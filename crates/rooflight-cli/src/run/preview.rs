@@ -2,8 +2,8 @@
 
 use rooflight::DType;
 
-use super::array::Array;
-use super::literal::Number;
+use super::array::HostArray;
+use super::number::Number;
 
 /// A larger array shows only the edges of each axis.
 const MOST_SHOWN: usize = 1000;
@@ -11,8 +11,8 @@ const WIDEST_EDGE: usize = 3;
 const LINE_WIDTH: usize = 100;
 const GAP: &str = "...";
 
-pub fn preview(array: &Array) -> String {
-    let Array { dtype, shape, .. } = array;
+pub fn preview(array: &HostArray) -> String {
+    let HostArray { dtype, shape, .. } = array;
     let heading = format!("{dtype} {shape:?}\n");
     if array.bytes.is_empty() {
         return heading + "[]";

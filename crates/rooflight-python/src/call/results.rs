@@ -92,11 +92,10 @@ impl<'a, 'py> Invocation<'a, 'py> {
         self.outs.iter_mut().flatten().for_each(|out| out.aliased = 0);
     }
 
-    /// Lets the first input be overwritten by the first result, and the second by the second.
-    pub fn allow_each_in_place(&mut self) {
-        for (number, out) in self.outs.iter_mut().enumerate() {
-            out.iter_mut().for_each(|out| out.aliased &= !(1 << number));
-        }
+    /// Lets the latest input be overwritten by the results whose bits these are.
+    pub fn allow_over_latest(&mut self, results: u8) {
+        let outs = self.outs.iter_mut().enumerate().filter(|(number, _)| results >> number & 1 == 1);
+        outs.flat_map(|(_, out)| out).for_each(|out| out.aliased &= !(1 << (self.compared - 1)));
     }
 
     /// Runs `work` into the caller's outputs, and for the other results into new arrays as `results_of` describes them.

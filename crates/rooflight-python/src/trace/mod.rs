@@ -2,6 +2,7 @@
 //!
 //! The function runs at every call. Only what depends on an array or a draw is recorded, and the rest is Python's.
 
+mod ops;
 mod recording;
 pub mod tape;
 pub mod value;
@@ -12,19 +13,14 @@ use std::cell::RefCell;
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyDict, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
+use rooflight_signatures::Signature;
 
 use self::recording::{Recording, stray};
-use self::tape::{Fill, Id, Node, Reduction, Source, Tape};
+use self::tape::{Id, Node, Source, Tape};
 use self::value::Value;
-use crate::arguments::{Axes, DTypeArgument, bounded};
-use crate::call::{Object, is_array};
-use crate::devices::Home;
-use crate::errors::{OrRaise, raise};
-use crate::ndarray;
-use crate::number::Number;
-use crate::ops::{Given, map, random, reduce};
+use crate::call::Object;
 
 /// `**` multiplies up to this power. Beyond it the roundings would add up to more than those of `pow`.
 const MULTIPLIED_POWER: u32 = 16;
@@ -70,7 +66,7 @@ pub fn elementwise_names() -> Vec<&'static str> {
     Unary::all().iter().map(Unary::name).chain(Binary::all().iter().map(Binary::name)).collect()
 }
 
-/// It takes the place of the native functions while a function is traced.
+/// What a function has done so far, while it is traced.
 #[pyclass(frozen, module = "rooflight._core")]
 pub struct Trace(Recording);
 
@@ -83,46 +79,15 @@ impl Trace {
         Value::computed(&self.0, node, false)
     }
 
-    /// Records the `node` of these operands or, if they are all numbers and lists, gives what `at_once` does.
-    fn op<'py, const N: usize>(
+    /// Gives stand-ins for the results of one of the package's ops.
+    pub fn record_op<'py>(
         &self,
-        operands: [&Object<'py>; N],
-        out: Given<'_, 'py>,
-        node: impl FnOnce([Id; N]) -> PyResult<Node>,
-        at_once: impl FnOnce() -> PyResult<Object<'py>>,
+        signature: &Signature,
+        objects: &[Object<'py>],
+        out: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        refuse_out(out)?;
-        let mut is_traced = false;
-        for operand in operands {
-            is_traced = is_traced || operand.is_exact_instance_of::<Value>() || is_array(operand)?;
-        }
-        if !is_traced {
-            // A result with no axes becomes a number, which takes the dtype of what it meets.
-            return at_once()?.get_item(());
-        }
-        let mut ids = [0; N];
-        for (id, operand) in ids.iter_mut().zip(operands) {
-            *id = self.place(operand)?;
-        }
-        Ok(Bound::new(operands[0].py(), self.record(node(ids)?)?)?.into_any())
+        ops::record(&self.0, signature, objects, out)
     }
-}
-
-fn refuse_out(out: Given<'_, '_>) -> PyResult<()> {
-    if out.is_some() {
-        raise!(PyTypeError, "an op that is traced takes no out; give it to the fused function");
-    }
-    Ok(())
-}
-
-/// If both are numbers, the first as an array in which the two keep their precision.
-fn first_as_array<'py>(a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
-    let (Some(first), Some(second)) = (Number::of(a)?, Number::of(b)?) else { return Ok(a.clone()) };
-    let is_float = first.is_float() || second.is_float();
-    ndarray::convert(
-        &if is_float { PyFloat::new(a.py(), first.to_f64()).into_any() } else { a.clone() },
-        None,
-    )
 }
 
 #[pymethods]
@@ -186,126 +151,5 @@ impl Trace {
 
     fn moments(&self, x: &Object<'_>) -> PyResult<Value> {
         self.record(Node::Moments(self.place(x)?))
-    }
-
-    fn unary<'py>(&self, name: &str, x: &Object<'py>, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
-        self.op([x], out, |[x]| Ok(Node::Unary(map::unary_named(name)?, x)), || map::unary(name, x, None))
-    }
-
-    fn powi<'py>(&self, x: &Object<'py>, n: i128, out: Given<'_, 'py>) -> PyResult<Object<'py>> {
-        self.op([x], out, |[x]| Ok(Node::Powi(bounded("n", n)?, x)), || map::powi(x, n, None))
-    }
-
-    fn binary<'py>(
-        &self,
-        name: &str,
-        a: &Object<'py>,
-        b: &Object<'py>,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        let function = map::binary_named(name)?;
-        let at_once = || map::binary(name, &first_as_array(a, b)?, b, None);
-        self.op([a, b], out, |both| Ok(Node::Binary(function, both)), at_once)
-    }
-
-    fn glu<'py>(
-        &self,
-        activation: &str,
-        gate: &Object<'py>,
-        up: Given<'_, 'py>,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        let Some(up) = up else {
-            raise!(PyTypeError, "a fused glu needs its gate and its up as two arguments");
-        };
-        let op = Binary::glu(activation.parse().or_raise()?);
-        let at_once = || map::glu(activation, gate, Some(up), None);
-        self.op([gate, up], out, |both| Ok(Node::Binary(op, both)), at_once)
-    }
-
-    fn clip<'py>(
-        &self,
-        x: &Object<'py>,
-        low: Given<'_, 'py>,
-        high: Given<'_, 'py>,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        match (low, high) {
-            (Some(low), Some(high)) => {
-                self.binary("minimum", &self.binary("maximum", x, low, out)?, high, None)
-            }
-            (Some(low), None) => self.binary("maximum", x, low, out),
-            (None, high) => self.binary("minimum", x, high.unwrap_or(x), out),
-        }
-    }
-
-    fn select<'py>(
-        &self,
-        condition: &Object<'py>,
-        a: &Object<'py>,
-        b: &Object<'py>,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        let at_once = || map::select(condition, &first_as_array(a, b)?, b, None);
-        self.op([condition, a, b], out, |all| Ok(Node::Select(all)), at_once)
-    }
-
-    fn astype<'py>(
-        &self,
-        x: &Object<'py>,
-        dtype: DTypeArgument,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        self.op([x], out, |[x]| Ok(Node::Cast(dtype.0, x)), || map::astype(x, dtype, None))
-    }
-
-    #[expect(clippy::too_many_arguments, reason = "they are those of the function that it stands in for")]
-    fn random(
-        &self,
-        name: &str,
-        shape: Vec<i128>,
-        words: [i128; 3],
-        generator: &str,
-        dtype: Option<DTypeArgument>,
-        device: Given<'_, '_>,
-        out: Given<'_, '_>,
-    ) -> PyResult<Value> {
-        refuse_out(out)?;
-        let (op, usual) = random::random_named(name, words, generator)?;
-        self.record(Node::Source(Source::Fill(Box::new(Fill {
-            op,
-            offset: bounded("offset", words[2])?,
-            dtype: dtype.map_or(usual, |dtype| dtype.0),
-            shape: random::extents(shape)?,
-            home: device.map(Home::named).transpose()?,
-        }))))
-    }
-
-    #[expect(clippy::too_many_arguments, reason = "they are those of the function that it stands in for")]
-    fn reduce<'py>(
-        &self,
-        name: &str,
-        x: &Object<'py>,
-        axis: Option<Axes>,
-        keepdims: bool,
-        dtype: Option<DTypeArgument>,
-        ddof: i128,
-        out: Given<'_, 'py>,
-    ) -> PyResult<Object<'py>> {
-        let op = reduce::reduction(name, axis.as_ref(), keepdims, dtype, ddof)?;
-        let names_dtype = dtype.is_some();
-        let reduction = Reduction { name: name.into(), op, ddof: bounded("ddof", ddof)?, names_dtype };
-        let at_once = || reduce::reduce(name, x, axis, keepdims, dtype, ddof, None);
-        self.op([x], out, |[x]| Ok(Node::Reduce(Box::new(reduction), x)), at_once)
-    }
-
-    fn __getattr__(&self, family: &str) -> PyResult<()> {
-        if family.starts_with('_') {
-            raise!(PyAttributeError, "{family}");
-        }
-        raise!(
-            PyTypeError,
-            "only elementwise ops, draws and a last reduction can be fused, and this is a {family}"
-        )
     }
 }

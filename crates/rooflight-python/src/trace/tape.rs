@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rooflight::{Binary, DType, Expr, Random, Reduce, Scalar, Unary};
+use rooflight_signatures::ExprBody;
 
 use crate::devices::Home;
 use crate::errors::raise;
@@ -14,9 +15,6 @@ const MAX_NODES: usize = 16 * 1024;
 
 /// The place of an earlier node.
 pub type Id = usize;
-
-/// Makes an op's results from its inputs, of which some may be absent.
-pub type Build = dyn Fn(&[Option<Expr<'static>>]) -> Vec<Expr<'static>> + Send + Sync;
 
 pub enum Node {
     Source(Source),
@@ -64,7 +62,7 @@ pub struct Reduction {
 
 /// One result of any other op.
 pub struct Rows {
-    pub build: Arc<Build>,
+    pub build: Arc<ExprBody>,
     pub result: usize,
     pub operands: Vec<Option<Id>>,
     /// The operand that it follows element by element, if the others are tables.

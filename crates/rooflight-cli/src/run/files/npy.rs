@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 use rooflight::{Cast, DType, Device, Layout, Tensor};
 
-use crate::run::array::Array;
+use crate::run::array::HostArray;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -98,7 +98,7 @@ pub fn read(device: &Device, file: &[u8]) -> Result<Tensor> {
     header.tensor(device, data)
 }
 
-pub fn write(mut file: impl Write, array: &Array) -> Result<()> {
+pub fn write(mut file: impl Write, array: &HostArray) -> Result<()> {
     let kind = type_char(array.dtype).with_context(|| format!(".npy has no {}", array.dtype))?;
     let size = array.dtype.size();
     let order = if size == 1 { Endianness::Irrelevant } else { Endianness::Little };

@@ -10,7 +10,7 @@ use rooflight::{Cast, DType, Tensor};
 use super::{Format, has_extension, map, npy, safetensors};
 use crate::draft::{self, Draft};
 use crate::print;
-use crate::run::array::Array;
+use crate::run::array::HostArray;
 
 pub struct Output {
     path: PathBuf,
@@ -57,7 +57,7 @@ impl Output {
             results[0] = Cast::to(DType::F32).run(results[0].device(), &results[0])?;
         }
         let arrays =
-            results.into_iter().map(|result| Array::download(&result)).collect::<Result<Vec<_>>>()?;
+            results.into_iter().map(|result| HostArray::download(&result)).collect::<Result<Vec<_>>>()?;
         self.replace(&arrays).with_context(|| self.failure())?;
         if widens {
             let path = self.path.display();
@@ -66,7 +66,7 @@ impl Output {
         Ok(())
     }
 
-    fn replace(&self, arrays: &[Array]) -> Result<()> {
+    fn replace(&self, arrays: &[HostArray]) -> Result<()> {
         if self.format == Format::Npy {
             let mut draft = Draft::of(&self.path)?;
             return npy::write(&mut draft, &arrays[0]).and_then(|()| draft.finish());

@@ -11,7 +11,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use serde_json::{Map, json};
 
 use super::select;
-use crate::run::array::Array;
+use crate::run::array::HostArray;
 
 /// The format has no magic number: a file is the length of a JSON object, that object, and the data.
 pub const HEADER_START: usize = 8;
@@ -84,7 +84,7 @@ impl<'a> Contents<'a> {
         Ok(Self { tensors: BTreeMap::from_iter(tensors), metadata: metadata.map(BTreeMap::from_iter) })
     }
 
-    pub fn insert(&mut self, name: &str, array: &'a Array) -> Result<()> {
+    pub fn insert(&mut self, name: &str, array: &'a HostArray) -> Result<()> {
         let known = DTYPES.iter().find(|(ours, _)| *ours == array.dtype);
         let (_, dtype) = known.with_context(|| format!(".safetensors has no {}", array.dtype))?;
         self.tensors.insert(name.into(), TensorView::new(*dtype, array.shape.clone(), &array.bytes)?);

@@ -1,4 +1,4 @@
-"""The ops with two results, whose outputs may lie on their inputs and between each other."""
+"""The ops with several results, whose outputs may lie on their inputs and between each other."""
 
 import itertools
 
@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from test_tracers import TRACERS
 
 
 def normal(*shape, seed=0):
@@ -97,3 +98,24 @@ def test_a_wrong_output_leaves_the_other_untouched():
         with pytest.raises(error, match=cause):
             rl.add_rms_norm(x, x, out=wrong)
         assert not out.any()
+
+
+@pytest.mark.parametrize("tracer", [None, "make_fx", "strict export"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_none_in_out_allocates_that_result(device, tracer, place):
+    def function(x, residual):
+        return rl.add_rms_norm(x, residual, out=(x, None) if place == 0 else (None, x))
+
+    x, residual = (torch.from_numpy(normal(3, 9, seed=seed)).to(device) for seed in range(2))
+    want = rl.add_rms_norm(x, residual)
+    got = (TRACERS[tracer](function, x.clone(), residual) if tracer else function)(x, residual)
+    assert all(map(torch.equal, got, want))
+    assert torch.equal(x, want[place])
+    assert got[1 - place].data_ptr() not in (x.data_ptr(), residual.data_ptr())
+
+
+def test_a_result_that_is_allocated_beside_one_that_overlaps_an_input():
+    x, residual = normal(4, 9), normal(4, 9, seed=1)
+    want = rl.add_layer_norm(x, residual)
+    assert_array_equal(rl.add_layer_norm(x, residual, out=(None, None)), want)
+    assert_array_equal(rl.add_layer_norm(x, residual, out=(None, x[::-1])), want)

@@ -1,0 +1,179 @@
+//! Runs an op at once, on the memory of its arguments.
+
+use arrayvec::ArrayVec;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use rooflight::{DType, Domain};
+use rooflight_signatures::{Argument, InputRole, MAX_PARAMETERS, Parameter, Request, Signature};
+
+use crate::arguments::{home_asked_for, is_given, option};
+use crate::call::{Each, Invocation, Object, is_list, outputs};
+use crate::devices::{DEFAULT_STREAM, Home};
+use crate::errors::raise;
+use crate::ndarray;
+use crate::number::{Number, check_integers};
+use crate::torch::{Torch, is_recorded};
+
+/// `objects` has one for each parameter. The result is a tuple if there are several.
+#[inline(always)]
+pub fn run<'py>(
+    signature: &Signature,
+    objects: &[Object<'py>],
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let py = objects[0].py();
+    let outs = outputs(out, signature.results.len())?;
+    let (mut inputs, mut has_list) = (ArrayVec::<_, MAX_PARAMETERS>::new(), false);
+    for (parameter, object) in signature.parameters.iter().zip(objects) {
+        if parameter.role().is_some() && is_given(parameter, object) {
+            has_list = has_list || (ndarray::plain(object).is_none() && is_list(object));
+            inputs.push(Some(object));
+        }
+    }
+    // A tensor is refused while PyTorch traces, so a usual call need not ask. No option has been read yet, which
+    // would fix the value of a symbolic one.
+    let mut call = Invocation::new(py, &inputs, &outs);
+    if (call.is_err() || has_list) && is_awaited(objects, out)? {
+        let arguments = (signature.name, PyTuple::new(py, objects)?, out);
+        return py.import("rooflight._traced")?.call_method1("call", arguments);
+    }
+    let call = match &mut call {
+        Ok(call) => call,
+        Err(error) => return Err(error.clone_ref(py)),
+    };
+
+    let mut values = ArrayVec::<_, MAX_PARAMETERS>::new();
+    for (parameter, object) in signature.parameters.iter().zip(objects) {
+        match parameter.role() {
+            Some(role) if is_given(parameter, object) => {
+                read_input(call, signature, objects, (parameter, role, object), &mut values)?
+            }
+            _ => values.push(option(parameter, object)?),
+        }
+    }
+    if inputs.is_empty() {
+        place_fill(call, signature, objects, &values)?;
+    } else if signature.domain == Domain::Numbers {
+        check_arithmetic(signature, objects, &values)?;
+    }
+
+    let mut described = Each::new();
+    let mut results = call.finish_all(
+        |device| {
+            let mut note = |dtype, layout| described.push((dtype, layout));
+            signature.answer(&values, device, Request::Describe(&mut note))?;
+            Ok(described.drain(..))
+        },
+        |device, mut outs| signature.answer(&values, device, Request::Write(&mut outs)),
+    )?;
+    Ok(if results.len() == 1 { results.swap_remove(0) } else { PyTuple::new(py, results)?.into_any() })
+}
+
+/// Whether one of PyTorch's tracers or modes must see a call on these.
+#[cold]
+fn is_awaited(objects: &[Object<'_>], out: Option<&Object<'_>>) -> PyResult<bool> {
+    let py = objects[0].py();
+    if Torch::imported(py)?.is_none() || !is_recorded(py)? {
+        return Ok(false);
+    }
+    py.import("rooflight._traced")?.call_method1("has_tensor", ((objects, out),))?.is_truthy()
+}
+
+#[inline(always)]
+fn read_input<'py>(
+    call: &mut Invocation<'_, 'py>,
+    signature: &Signature,
+    objects: &[Object<'py>],
+    (parameter, role, object): (&Parameter, InputRole, &Object<'py>),
+    values: &mut ArrayVec<Argument<'static>, MAX_PARAMETERS>,
+) -> PyResult<()> {
+    let (mut object, mut float, filled) = (object, None, std::cell::OnceCell::new());
+    if ndarray::plain(object).is_none() && Torch::owning(object)?.is_none() {
+        if parameter.takes_scalar
+            && let Some(number) = Number::of(object)?
+        {
+            values.push(Argument::Scalar(number.into()));
+            return Ok(());
+        }
+        match role {
+            InputRole::Operand => float = operands_float(call, signature, objects, object)?,
+            InputRole::Table => float = Some(DType::F64),
+            InputRole::Level => float = Some(DType::F32),
+            InputRole::Limit if is_list(object) => {
+                let limits = zero_for_none(object)?;
+                object = filled.get_or_init(|| limits);
+            }
+            _ => {}
+        }
+    }
+    values.push(Argument::Input(call.view(parameter.name, object, float)?));
+    call.allow_over_latest(parameter.overwritten_by);
+    Ok(())
+}
+
+/// The float dtype that an operand with none takes: that of an array among the others, or else of a list.
+fn operands_float<'py>(
+    call: &mut Invocation<'_, 'py>,
+    signature: &Signature,
+    objects: &[Object<'py>],
+    own: &Object<'py>,
+) -> PyResult<Option<DType>> {
+    if !(is_list(own) || own.is_instance_of::<PyFloat>() || own.is_instance_of::<PyInt>()) {
+        return Ok(None);
+    }
+    let mut float = (signature.domain == Domain::Floats).then_some(DType::F64);
+    for (parameter, other) in signature.parameters.iter().zip(objects) {
+        let is_operand = parameter.role() == Some(InputRole::Operand) && is_given(parameter, other);
+        if is_operand && !other.is(own) && Number::of(other)?.is_none() {
+            match call.dtype_of(parameter.name, other)? {
+                dtype if !dtype.is_float() => {}
+                dtype if is_list(other) => float = Some(dtype),
+                dtype => return Ok(Some(dtype)),
+            }
+        }
+    }
+    Ok(float)
+}
+
+fn zero_for_none<'py>(list: &Object<'py>) -> PyResult<Object<'py>> {
+    let zero = PyInt::new(list.py(), 0).into_any();
+    let items =
+        list.try_iter()?.map(|item| item.map(|item| if item.is_none() { zero.clone() } else { item }));
+    Ok(PyList::new(list.py(), items.collect::<PyResult<Vec<_>>>()?)?.into_any())
+}
+
+/// An op of two numbers must not be asked what only floats can give.
+#[inline(always)]
+fn check_arithmetic(signature: &Signature, objects: &[Object<'_>], values: &[Argument<'_>]) -> PyResult<()> {
+    if let ([a, b], [Argument::Input(array), _] | [_, Argument::Input(array)]) = (objects, values)
+        && array.dtype().is_integer()
+    {
+        check_integers(signature.name, array.dtype(), [Number::of(a)?, Number::of(b)?])?;
+    }
+    Ok(())
+}
+
+/// An op with no inputs runs on the device that was asked for. The library would fill any `out`, as it is.
+fn place_fill<'py>(
+    call: &mut Invocation<'_, 'py>,
+    signature: &Signature,
+    objects: &[Object<'py>],
+    values: &[Argument<'_>],
+) -> PyResult<()> {
+    let home = home_asked_for(signature, objects)?;
+    let Some(out) = call.out() else {
+        *call = Invocation::on(objects[0].py(), home.unwrap_or(Home::Cpu), DEFAULT_STREAM)?;
+        return Ok(());
+    };
+    let (name, given) = (signature.short_name(), signature.bind(values));
+    if let Some(shape) = given.named::<&[usize]>("shape").filter(|&shape| shape != out.layout.shape()) {
+        raise!(PyValueError, "{name}: out has shape {:?}, expected {shape:?}", out.layout.shape());
+    }
+    if let Some(dtype) = given.named::<DType>("dtype").filter(|&dtype| dtype != out.dtype) {
+        raise!(PyTypeError, "{name}: out is {}, expected {dtype}", out.dtype);
+    }
+    if home.is_some_and(|home| home != out.home) {
+        raise!(PyValueError, "{name}: out is not on the device that was asked for");
+    }
+    Ok(())
+}

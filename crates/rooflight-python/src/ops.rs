@@ -1,0 +1,60 @@
+//! The one entry of every op, and the signatures that the Python package is made from.
+
+use arrayvec::ArrayVec;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use rooflight_signatures::{DTypeRule, MAX_PARAMETERS, Parameter, ResultRule, Signature};
+
+use crate::array::dtype_name;
+use crate::call::Object;
+use crate::errors::raise;
+use crate::{eager, trace};
+
+/// Runs an op, or records it if this thread is being traced. `arguments` has one for each parameter.
+#[pyfunction]
+#[pyo3(signature = (name, arguments, out, /))]
+pub fn call<'py>(
+    name: &Object<'py>,
+    arguments: &Bound<'py, PyTuple>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    static PLACES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let (py, all) = (name.py(), rooflight_signatures::all());
+    let places = || all.iter().map(|own| own.name).zip(0..).into_py_dict(py).map(Bound::unbind);
+    let place = PLACES.get_or_try_init(py, places)?.bind(py).get_item(name)?;
+    let found = place.map(|place| place.extract().map(|place: usize| &all[place])).transpose()?;
+    let Some(signature) = found.filter(|own| own.parameters.len() == arguments.len()) else {
+        raise!(PyTypeError, "there is no op {name} of {} parameters", arguments.len());
+    };
+    let mut objects = ArrayVec::<_, MAX_PARAMETERS>::new();
+    objects.extend(arguments);
+    match trace::current(py) {
+        Some(trace) => trace.get().record_op(signature, &objects, out),
+        None => eager::run(signature, &objects, out),
+    }
+}
+
+/// The fields of the tuples in `rooflight._signatures`.
+#[pyfunction]
+pub fn signatures(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyTuple>>> {
+    let parameter = |own: &Parameter| {
+        let takes = format!("{:?}", own.takes);
+        let (kind, detail) = takes.trim_end_matches(')').split_once('(').unwrap_or((&takes, ""));
+        (own.name, kind.to_owned(), detail.to_owned(), own.default, own.takes_none, own.takes_scalar)
+    };
+    let result = |own: &ResultRule| {
+        let dtype = match own.dtype {
+            DTypeRule::Fixed(dtype) => dtype_name(dtype),
+            rule => format!("{rule:?}"),
+        };
+        (own.name, own.source, format!("{:?}", own.shape), dtype)
+    };
+    let fields = |own: &Signature| {
+        let parameters: Vec<_> = own.parameters.iter().map(parameter).collect();
+        let results: Vec<_> = own.results.iter().map(result).collect();
+        let domain = format!("{:?}", own.domain);
+        (own.name, &own.doc, own.example, domain, own.positional, parameters, results).into_pyobject(py)
+    };
+    rooflight_signatures::all().iter().map(fields).collect()
+}

@@ -1,0 +1,108 @@
+//! Random fills, and sampling from logits.
+
+use rooflight::{DType, Domain, Layout, Operand, Random, Result, Sample};
+
+use super::common::DTYPE;
+use crate::arguments::Arguments;
+use crate::parameter::{InputRole, IntegerRange, Parameter, ParameterType};
+use crate::request::{Request, answer};
+use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
+
+const SHAPE: Parameter = Parameter::new("shape", ParameterType::Shape).help("The shape to fill, as 2,3");
+const SEED: Parameter = Parameter::integer("seed", IntegerRange::Word).help("The seed");
+const STREAM: Parameter = Parameter::integer("stream", IntegerRange::Word)
+    .default("0")
+    .help("Which of the seed's streams to draw from");
+const OFFSET: Parameter = Parameter::integer("offset", IntegerRange::Word)
+    .default("0")
+    .help("How many elements of the stream to skip");
+const DEVICE: Parameter = Parameter::new("device", ParameterType::Device).optional();
+const GENERATOR: Parameter =
+    Parameter::choice("generator", &["philox", "xorshift32"]).help("The source of random words");
+const OPEN: Parameter = Parameter::switch("open", "Draw from (0, 1) instead of [0, 1)");
+
+pub fn all() -> Vec<Signature> {
+    let uniform = |given: Arguments, seed| {
+        if given.get(OPEN) { Random::open_uniform(seed) } else { Random::uniform(seed) }
+    };
+    vec![
+        fill("random.uniform", DType::F32, uniform).options(&[OPEN]).documented(
+            "Floats in [0, 1): a word's top bits over a power of two. ``open`` sets the lowest, to avoid 0.",
+            "2, seed=42, stream=7, offset=5",
+        ),
+        fill("random.normal", DType::F32, |_, seed| Random::normal(seed)).documented(
+            "Floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine of ``2 pi v``.",
+            "2, seed=1, dtype=\"float64\"",
+        ),
+        fill("random.bits", DType::U32, |_, seed| Random::bits(seed)).documented(
+            "The words themselves, as uint32. Philox's are those of cuRAND's device API.",
+            "2, seed=42, stream=7, offset=5",
+        ),
+        sample(),
+    ]
+}
+
+/// `seeded` makes the op from its seed and from any options of its own.
+fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) -> Signature {
+    let op = move |given: Arguments| -> Result<(Random, DType)> {
+        let op = seeded(given, given.get(SEED)).stream(given.get(STREAM)).offset(given.get(OFFSET));
+        Ok((op.generator(given.get::<&str>(GENERATOR).parse()?), given.optional(DTYPE).unwrap_or(usual)))
+    };
+    Signature::new(name, Domain::All, &[SHAPE], move |given, device, request| {
+        let (op, dtype) = op(given)?;
+        match request {
+            Request::Describe(report) => {
+                Layout::contiguous(given.get(SHAPE)).map(|layout| report(dtype, layout))
+            }
+            Request::Write(outs) => outs.map(|out| op.run_into(device, out)).collect(),
+        }
+    })
+    .options(&[SEED, STREAM, OFFSET, DTYPE, DEVICE, GENERATOR])
+    .gives(&[ResultRule::like(SHAPE).dtype(DTypeRule::Fixed(usual))])
+    .fusing(move |given| op(given).map(|(op, dtype)| FusedStep::Random(op, dtype)))
+}
+
+fn sample() -> Signature {
+    const fn setting(name: &'static str, role: InputRole, help: &'static str) -> Parameter {
+        Parameter::input(name, role).or_scalar().help(help)
+    }
+    const LOGITS: Parameter = Parameter::operand("logits");
+    const SEEDS: Parameter = setting("seed", InputRole::Word, "For sample, it may be an INPUT");
+    const STEPS: Parameter =
+        setting("offset", InputRole::Word, "For sample, the step, which may be an INPUT");
+    const TEMPERATURE: Parameter =
+        setting("temperature", InputRole::Level, "Divide the logits; 0 gives the argmax").default("1.0");
+    const TOP_K: Parameter =
+        setting("top_k", InputRole::Limit, "Keep this many of the likeliest tokens, or all for 0 or less")
+            .optional()
+            .default("0");
+    const TOP_P: Parameter =
+        setting("top_p", InputRole::Level, "Keep the fewest likeliest tokens whose share reaches this")
+            .default("1.0");
+    const MIN_P: Parameter = setting(
+        "min_p",
+        InputRole::Level,
+        "Keep the tokens at least this many times as likely as the likeliest",
+    )
+    .default("0.0");
+    Signature::new("sample", Domain::Floats, &[LOGITS], |given, device, request| {
+        let op = Sample::new(given.operand(SEEDS), given.operand(STEPS)).temperature(given.operand(TEMPERATURE));
+        let op = given.set::<_, Operand>(op, TOP_K, Sample::top_k);
+        answer!(device, request, op.top_p(given.operand(TOP_P)).min_p(given.operand(MIN_P)), given.view(LOGITS))
+    })
+    .options(&[SEEDS, STEPS, TEMPERATURE, TOP_K, TOP_P, MIN_P])
+    .gives(&[ResultRule::like(LOGITS).shape(ShapeRule::Rows).dtype(DTypeRule::Fixed(DType::I64))])
+    .documented(
+        "An int64 index for each row of up to 2^22 logits, drawn after these steps. Ties stay or go together.\n\n\
+         - ``temperature``, 0 or more, divides the logits. At 0 the result is the argmax.\n\
+         - ``top_k`` keeps that many of the likeliest tokens, or all for None, 0 or less.\n\
+         - ``top_p``, in (0, 1], keeps the fewest of the likeliest whose share of what is left reaches it.\n\
+         - ``min_p``, in [0, 1], keeps those that are at least that many times as likely as the likeliest.\n\n\
+         With one ``seed``, row r draws from Philox stream r. With a seed for each row, each draws from stream 0 of \
+         its own, and so gets the same token in any batch. ``offset`` is the number of the step.\n\n\
+         Each setting is a number, or an array on the device that broadcasts to the rows: so a captured graph can \
+         draw afresh. A row with a NaN, plus infinity, no finite logit or a setting of its own that is out of range \
+         gives -1, at any temperature.",
+        "[[0.0, 1.0, 2.0, 3.0]] * 4, seed=42, offset=5, temperature=2.0, top_k=3",
+    )
+}

@@ -1,0 +1,185 @@
+//! Ops on whole rows.
+
+use rooflight::{Domain, LayerNorm, RmsNorm, Rope, Softmax, View};
+
+use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
+use crate::arguments::Arguments;
+use crate::parameter::{InputRole, IntegerRange, Parameter};
+use crate::request::answer;
+use crate::signature::{FusedStep, ResultRule, Signature};
+
+pub fn all() -> Vec<Signature> {
+    let softmaxes = [
+        softmax("softmax", false, "``exp(z) / sum(exp(z))``", "zeros"),
+        softmax("log_softmax", true, "``z - log(sum(exp(z)))``", "minus infinity"),
+    ];
+    softmaxes.into_iter().chain(norms()).chain([rope(), rope_qk()]).collect()
+}
+
+fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Signature {
+    const SCALE: Parameter = Parameter::float("scale").default("1.0").help("Multiply the logits first");
+    const MASK: Parameter = Parameter::input("mask", InputRole::Mask)
+        .optional()
+        .help("Bools, where true keeps, or floats, which are added");
+    const CAUSAL: Parameter = Parameter::switch("causal", "Hide the keys after each query");
+    const WINDOW: Parameter = Parameter::integer("window", IntegerRange::Count)
+        .optional()
+        .help("Keep only the last N keys that --causal shows");
+    const SOFTCAP: Parameter =
+        Parameter::float("softcap").optional().help("Bound the scaled logits z as X * tanh(z / X)");
+    #[inline(always)]
+    fn op<'a>(is_log: bool, given: Arguments<'_, 'a>) -> Softmax<'a> {
+        let op = if is_log { Softmax::log() } else { Softmax::new() };
+        let op = op.axis(given.get(AXIS)).scale(given.get(SCALE)).causal(given.get(CAUSAL));
+        let op = given.set(given.set(op, WINDOW, Softmax::window), SOFTCAP, Softmax::softcap);
+        given.set::<_, View>(given.set(op, DTYPE, Softmax::dtype), MASK, Softmax::mask)
+    }
+    Signature::new(name, Domain::Floats, &[X.in_place()], move |given, device, request| {
+        answer!(device, request, op(is_log, given), given.view(X))
+    })
+    .options(&[AXIS, SCALE, MASK, CAUSAL, WINDOW, SOFTCAP, DTYPE])
+    .fusing(move |given| {
+        let op = op(is_log, given);
+        FusedStep::program(None, move |[x], [mask]| [mask.map_or(x.softmax(op), |mask| x.softmax_with(op, mask))])
+    })
+    .documented(
+        format!(
+            "{formula} along one axis, where ``z`` is ``x`` after these steps, in order:\n\n\
+             - ``scale`` multiplies it.\n\
+             - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.\n\
+             - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.\n\
+             - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when \
+             ``j <= i + S - T``.\n\
+             - ``window`` keeps that many of the last of those, and needs ``causal``.\n\n\
+             A row with nothing left gives {nothing}, and a NaN or plus infinity that shows gives a row of NaN. The \
+             result has the shape of ``x``. {HALVES_MAY_WIDEN}"
+        ),
+        "np.zeros((2, 2)), causal=True",
+    )
+}
+
+const RESIDUAL: Parameter = Parameter::operand("residual").in_place().help("Added to x before its norm");
+const WEIGHT: Parameter =
+    Parameter::input("weight", InputRole::Table).optional().help("One factor per element of the last axis");
+const BIAS: Parameter =
+    Parameter::input("bias", InputRole::Table).optional().help("One addend per element of the last axis");
+const EPS: Parameter = Parameter::float("eps").default("1e-5").help("Added under a norm's square root");
+const WEIGHT_OFFSET: Parameter = Parameter::float("weight_offset").default("0.0").help("Added to the weight");
+
+/// A norm, and the same norm of a sum. The weight and bias are among its positional parameters or its options.
+macro_rules! norm {
+    (
+        $op:ident, $name:ident, $step:ident, [$($positional:ident),*], [$($option:ident),*],
+        $formula:literal, $limits:literal
+    ) => {{
+        #[inline(always)]
+        fn op<'a>(given: Arguments<'_, 'a>) -> $op<'a> {
+            let op = $op::new(given.get(EPS)).weight_offset(given.get(WEIGHT_OFFSET));
+            given.set::<_, View>(given.set::<_, View>(op, WEIGHT, $op::weight), BIAS, $op::bias)
+        }
+        let (name, added_name) = (stringify!($name), concat!("add_", stringify!($name)));
+        let plain = Signature::new(name, Domain::Floats, &[X.in_place() $(, $positional)*], |given, device, request| {
+            answer!(device, request, op(given), given.view(X))
+        })
+        .fusing(|given| {
+            let op = op(given);
+            FusedStep::program(None, move |[x], [weight, bias]| [x.$step(op, weight, bias)])
+        })
+        .documented(
+            concat!(
+                "``", $formula, " * (weight + weight_offset) + bias`` over the last axis.\n\n",
+                "``weight`` and ``bias`` are as long as that axis, in any float dtype. ", $limits
+            ),
+            "[4.0, -4.0], [1.0, 3.0], eps=0",
+        );
+        let inputs = [X.in_place(), RESIDUAL $(, $positional)*];
+        let added = Signature::new(added_name, Domain::Floats, &inputs, |given, device, request| {
+            let (x, residual) = (given.view(X), given.view(RESIDUAL));
+            answer!(device, request, op(given), x, residual; results_of_added, run_added_into => out, sum)
+        })
+        .gives(&[ResultRule::like(X), ResultRule::like(X).named("sum")])
+        .fusing(|given| {
+            let op = op(given);
+            FusedStep::program(None, move |[x, residual], [weight, bias]| {
+                let sum = x + residual;
+                [sum.$step(op, weight, bias), sum]
+            })
+        })
+        .documented(
+            format!(
+                "``({name}(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate \
+                 ops.\n\n``out=(x, residual)`` works in place."
+            ),
+            "[1.0, -3.0], [3.0, -1.0], eps=0",
+        );
+        [plain, added].map(|own| own.options(&[$($option,)* EPS, WEIGHT_OFFSET]))
+    }};
+}
+
+fn norms() -> impl Iterator<Item = Signature> {
+    let rms = norm!(
+        RmsNorm,
+        rms_norm,
+        rms_norm_with,
+        [WEIGHT],
+        [BIAS],
+        "x / sqrt(mean(x ** 2) + eps)",
+        "No finite input overflows. A row with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``."
+    );
+    let layer = norm!(
+        LayerNorm,
+        layer_norm,
+        layer_norm_with,
+        [WEIGHT, BIAS],
+        [],
+        "(x - mean(x)) / sqrt(var(x) + eps)",
+        "A large mean does not cancel. A row with a NaN or an infinity is all NaN, as is a constant row with \
+         ``eps=0``."
+    );
+    rms.into_iter().chain(layer)
+}
+
+const COS: Parameter = Parameter::input("cos", InputRole::Table).help("The cosines, one per token and pair");
+const SIN: Parameter = Parameter::input("sin", InputRole::Table).help("The sines, one per token and pair");
+const INTERLEAVED: Parameter =
+    Parameter::switch("interleaved", "Pair neighbouring features instead of the two halves");
+const POSITIONS: Parameter =
+    Parameter::input("positions", InputRole::Indices).optional().help("Each token's row in the tables");
+const SEQ_AXIS: Parameter =
+    Parameter::integer("seq_axis", IntegerRange::Axis).default("-2").help("The axis of the tokens");
+
+#[inline(always)]
+fn rotation<'a>(given: Arguments<'_, 'a>) -> Rope<'a> {
+    let op = Rope::new(given.view(COS), given.view(SIN));
+    let op = op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS));
+    given.set::<_, View>(op, POSITIONS, Rope::positions)
+}
+
+fn rope() -> Signature {
+    Signature::new("rope", Domain::Floats, &[X.in_place(), COS, SIN], |given, device, request| {
+        answer!(device, request, rotation(given), given.view(X))
+    })
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
+    .documented(
+        "Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.\n\n\
+         The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when \
+         ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``, \
+         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN.",
+        "[[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]]",
+    )
+}
+
+fn rope_qk() -> Signature {
+    const Q: Parameter = Parameter::operand("q").in_place_of(0);
+    const K: Parameter = Parameter::operand("k").in_place_of(1);
+    Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, device, request| {
+        answer!(device, request, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
+    })
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
+    .gives(&[ResultRule::like(Q).named("q"), ResultRule::like(K).named("k")])
+    .documented(
+        "``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.\n\n\
+         ``out=(q, k)`` works in place, also where they are parts of one fused QKV array.",
+        "[[1.0, 0.0]], [[2.0, 0.0]], cos=[[0.0]], sin=[[1.0]]",
+    )
+}

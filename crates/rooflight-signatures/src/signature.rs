@@ -1,0 +1,201 @@
+//! The declaration of one op.
+
+use std::array::from_fn;
+use std::sync::Arc;
+
+use rooflight::{Binary, DType, Device, Domain, Expr, Random, Reduce, Result, Unary};
+
+use crate::arguments::{Argument, Arguments, MAX_PARAMETERS};
+use crate::parameter::Parameter;
+use crate::request::Request;
+
+type RunBody = dyn Fn(Arguments<'_, '_>, &Device, Request<'_, '_>) -> Result<()> + Send + Sync;
+type StepBody = dyn Fn(Arguments<'_, 'static>) -> Result<FusedStep> + Send + Sync;
+
+/// Gives an op's results from its inputs, which are in the order of its parameters.
+pub type ExprBody = dyn Fn(&[Option<Expr<'static>>]) -> Vec<Expr<'static>> + Send + Sync;
+
+/// All that the front ends know of an op.
+pub struct Signature {
+    /// Its name in the Python package, such as `softmax` or `random.normal`.
+    pub name: &'static str,
+    /// Its docstring, with a line for each paragraph or item of a list.
+    pub doc: String,
+    /// The arguments of the docstring's example, in Python.
+    pub example: &'static str,
+    /// The dtypes that its operands may have.
+    pub domain: Domain,
+    /// In Python's order.
+    pub parameters: Vec<Parameter>,
+    /// How many of those, from the first, may be given by their place.
+    pub positional: usize,
+    /// In the order in which they are returned.
+    pub results: Vec<ResultRule>,
+    run: Box<RunBody>,
+    step: Option<Box<StepBody>>,
+}
+
+/// What is known of a result before any extent is, which is all that PyTorch's tracers have to go by.
+#[derive(Clone, Copy)]
+pub struct ResultRule {
+    /// What it is called in a file.
+    pub name: &'static str,
+    /// The parameter that its shape and dtype follow from.
+    pub source: &'static str,
+    /// How its shape follows.
+    pub shape: ShapeRule,
+    /// How its dtype follows, unless the option `dtype` or an output asks for another.
+    pub dtype: DTypeRule,
+}
+
+/// `python/rooflight/_fakes.py` applies these by name, since only Python can do arithmetic on symbolic extents.
+#[derive(Clone, Copy, Debug)]
+pub enum ShapeRule {
+    /// The source's.
+    Same,
+    /// That of all the inputs, broadcast.
+    Broadcast,
+    /// As `Broadcast`, except that an input alone loses half of its last axis.
+    Gated,
+    /// The source's, reduced over the option `axis`, as `keepdims` says.
+    Reduced,
+    /// The source's, without its last axis.
+    Rows,
+    /// The source's, with the shape of `indices` in place of `axis`.
+    Taken,
+    /// The source's broadcast with that of `indices`, whose extent it has on `axis`.
+    TakenAlong,
+}
+
+/// The same file applies these.
+#[derive(Clone, Copy, Debug)]
+pub enum DTypeRule {
+    /// The source's, or where that is a number, the other operands'.
+    Same,
+    /// The source's if that is a float, and otherwise the widest integer of its sign.
+    Widened,
+    /// Always this one.
+    Fixed(DType),
+}
+
+/// An op with its options, as a step of a fused function.
+#[expect(missing_docs, reason = "each is named for its op")]
+pub enum FusedStep {
+    Unary(Unary),
+    Powi(i32),
+    Binary(Binary),
+    Clip,
+    Where,
+    Cast(DType),
+    Reduce(Reduce),
+    Random(Random, DType),
+    /// Any other.
+    Program {
+        body: Arc<ExprBody>,
+        /// The input that its results follow element by element, if the others are only tables to it.
+        follows: Option<usize>,
+    },
+}
+
+impl FusedStep {
+    /// `body` gets the required inputs, and then the optional ones.
+    pub(crate) fn program<const REQUIRED: usize, const OPTIONAL: usize, const RESULTS: usize>(
+        follows: Option<usize>,
+        body: impl Fn([Expr<'static>; REQUIRED], [Option<Expr<'static>>; OPTIONAL]) -> [Expr<'static>; RESULTS]
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<Self> {
+        let body = move |inputs: &[Option<Expr<'static>>]| {
+            let required = from_fn(|place| inputs[place].clone().expect("a required input is never absent"));
+            body(required, from_fn(|place| inputs[REQUIRED + place].clone())).into()
+        };
+        Ok(Self::Program { body: Arc::new(body), follows })
+    }
+}
+
+impl ResultRule {
+    /// The usual result: it has the shape and dtype of `source`.
+    pub(crate) const fn like(source: Parameter) -> Self {
+        Self { name: "out", source: source.name, shape: ShapeRule::Same, dtype: DTypeRule::Same }
+    }
+
+    pub(crate) const fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    pub(crate) const fn shape(self, shape: ShapeRule) -> Self {
+        Self { shape, ..self }
+    }
+
+    pub(crate) const fn dtype(self, dtype: DTypeRule) -> Self {
+        Self { dtype, ..self }
+    }
+}
+
+impl Signature {
+    /// With no options yet, and one result that is like its first parameter.
+    pub(crate) fn new(
+        name: &'static str,
+        domain: Domain,
+        positional: &[Parameter],
+        run: impl Fn(Arguments<'_, '_>, &Device, Request<'_, '_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name,
+            doc: String::new(),
+            example: "",
+            domain,
+            parameters: positional.into(),
+            positional: positional.len(),
+            results: vec![ResultRule::like(positional[0])],
+            run: Box::new(run),
+            step: None,
+        }
+    }
+
+    /// Adds parameters that can only be given by name.
+    pub(crate) fn options(mut self, options: &[Parameter]) -> Self {
+        self.parameters.extend(options);
+        assert!(self.parameters.len() <= MAX_PARAMETERS, "{} has too many parameters", self.name);
+        self
+    }
+
+    pub(crate) fn gives(self, results: &[ResultRule]) -> Self {
+        Self { results: results.into(), ..self }
+    }
+
+    pub(crate) fn documented(self, doc: impl Into<String>, example: &'static str) -> Self {
+        Self { doc: doc.into(), example, ..self }
+    }
+
+    /// Lets it be a step of a fused function. `step` gets the options alone.
+    pub(crate) fn fusing(
+        self,
+        step: impl Fn(Arguments<'_, 'static>) -> Result<FusedStep> + Send + Sync + 'static,
+    ) -> Self {
+        Self { step: Some(Box::new(step)), ..self }
+    }
+
+    /// Its name without its module.
+    pub fn short_name(&self) -> &'static str {
+        self.name.rsplit('.').next().unwrap_or(self.name)
+    }
+
+    /// Names `values`, of which there is one for each parameter.
+    #[inline(always)]
+    pub fn bind<'a, 'memory>(&'a self, values: &'a [Argument<'memory>]) -> Arguments<'a, 'memory> {
+        Arguments { parameters: &self.parameters, values }
+    }
+
+    /// Calls the library.
+    #[inline(always)]
+    pub fn answer(&self, values: &[Argument<'_>], device: &Device, request: Request<'_, '_>) -> Result<()> {
+        (self.run)(self.bind(values), device, request)
+    }
+
+    /// Its step in a fused function, if it can be one. The inputs among `values` are absent.
+    pub fn fused_step(&self, values: &[Argument<'static>]) -> Option<Result<FusedStep>> {
+        self.step.as_ref().map(|step| step(self.bind(values)))
+    }
+}
