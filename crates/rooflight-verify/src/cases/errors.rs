@@ -67,6 +67,13 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("logical_and: the operands are f32, expected bool", DTYPE, |i, out| {
         Binary::logical_and().run_in_place(i.0, out, true)
     }),
+    ("left_shift: the operands are f32, expected integers", DTYPE, |i, out| {
+        Binary::left_shift().run_in_place(i.0, out, 1)
+    }),
+    ("bitwise_not: x is f32, expected integers or bool", DTYPE, |i, out| {
+        Unary::bitwise_not().run_in_place(i.0, out)
+    }),
+    ("isnan: out is f32, expected bool", DTYPE, |i, out| Unary::isnan().run_in_place(i.0, out)),
     ("glu: gate is i32, expected a float dtype", DTYPE, |i, out| {
         Binary::glu(Activation::Silu).run_into(i.0, &i.of(I32, &[2, 4])?, 1, out)
     }),

@@ -1,7 +1,7 @@
 //! Inputs that kernel libraries are known to get wrong. Each is checked against its reference, and against the
 //! right value written out. The other tables cover each one's kind.
 
-use std::f64::consts::SQRT_2;
+use std::f64::consts::{FRAC_PI_4, PI, SQRT_2};
 
 use rooflight::DType::{BF16, F16, F32, F64, I16, I32, I64, U32};
 
@@ -15,7 +15,9 @@ use crate::limits;
 use crate::ops::Fold::{Prod, Sum};
 use crate::ops::fuse::Chain;
 use crate::ops::glu::GLUS;
-use crate::ops::map::{DIVIDE, FLOOR_DIVIDE, MINIMUM, TRUNC_DIVIDE, astype};
+use crate::ops::map::{
+    ATAN2, DIVIDE, FLOOR_DIVIDE, LEFT_SHIFT, MINIMUM, REMAINDER, RIGHT_SHIFT, TRUNC_DIVIDE, astype,
+};
 use crate::ops::norm::{LAYER_NORM, Norm, RMS_NORM};
 use crate::ops::random::Distribution::{Bits, Normal, Uniform};
 use crate::ops::random::Random;
@@ -134,6 +136,25 @@ pub fn add(cases: &mut Cases) {
         ("tails", GLUS[1].of(floats(&[-6.0]), floats(&[1e9])), &[-5.919_526]),
         ("a large angle", Function::named("sin").of(floats(&[1e8, -3e38])), &[0.931_639, -0.874905]),
         ("a large angle", Function::named("cos").of(given(F64, &[1e300])), &[-0.575386]),
+        ("tails", Function::named("ndtr").of(floats(&[-5.5])), &[1.898_956e-8]),
+        ("tails", Function::named("erfc").of(floats(&[9.0])), &[4.137_032e-37]),
+        (
+            "tails",
+            Function::named("ndtri").of(floats(&[1e-30, -0.0, 0.5, 1.0, 1.5])),
+            &[-11.464_025, -INF, 0.0, INF, NAN],
+        ),
+        ("near zero", Function::named("expm1").of(floats(&[1e-20, -1e-6])), &[1e-20, -9.999_995e-7]),
+        ("a large angle", Function::named("tan").of(floats(&[1e8, -3e38])), &[-2.563_779, 1.806_554]),
+        (
+            "beside a pole",
+            Function::named("tan").of(floats(&[PI / 2.0, 252.898_21, 7.729_179e28])),
+            &[-22_877_332.0, -238_908_277.0, -619_283_319.0],
+        ),
+        (
+            "zeros and infinities",
+            ATAN2.of(floats(&[0.0, -0.0, 0.0, -INF]), floats(&[-0.0, -1.0, 0.0, INF])),
+            &[PI, -PI, 0.0, -FRAC_PI_4],
+        ),
         ("small beside huge", exact_rms.of(given(F64, &[1e155, 1e-150])), &[SQRT_2, SQRT_2 * 1e-305]),
         ("an infinite term", Mean.over_all().of(floats(&[INF, 1.0])), &[INF]),
         ("an infinite term", Var.over_all().of(floats(&[INF, 1.0])), &[NAN]),
@@ -145,6 +166,27 @@ pub fn add(cases: &mut Cases) {
             &[0.0, I64_MIN, -3.0],
         ),
         ("signs", FLOOR_DIVIDE.of(given(I32, &[-7.0, 7.0]), given(I32, &[2.0, 0.0])), &[-4.0, 0.0]),
+        (
+            "signs",
+            REMAINDER.of(given(I32, &[-7.0, 7.0, 7.0]), given(I32, &[2.0, -2.0, 0.0])),
+            &[1.0, -1.0, 0.0],
+        ),
+        ("integer traps", REMAINDER.of(given(I64, &[I64_MIN]), given(I64, &[-1.0])), &[0.0]),
+        (
+            "an exact rest",
+            REMAINDER.of(floats(&[1.0, 2f64.powi(127), -1.0, 1.0]), floats(&[0.1, 7.0, INF, 0.0])),
+            &[0.1, 2.0, INF, NAN],
+        ),
+        (
+            "past the width",
+            LEFT_SHIFT.of(given(I32, &[1.0]), given(I32, &[31.0, 32.0, -1.0])),
+            &[-2_147_483_648.0, 0.0, 0.0],
+        ),
+        (
+            "past the width",
+            RIGHT_SHIFT.of(given(I32, &[-7.0, -7.0, -7.0, 7.0]), given(I32, &[1.0, 32.0, -1.0, 33.0])),
+            &[-4.0, -1.0, -1.0, 0.0],
+        ),
         ("signs", TRUNC_DIVIDE.of(given(I32, &[-7.0, 7.0]), given(I32, &[2.0, 0.0])), &[-3.0, 0.0]),
         (
             "rounded up to a whole",
@@ -163,6 +205,14 @@ pub fn add(cases: &mut Cases) {
     ];
     for (kind, call, ending) in table {
         known(cases, Tier::Quick, kind, call, ending);
+    }
+    let exponents: Vec<_> = (-126..=127).map(f64::from).collect();
+    let powers: Vec<_> = exponents.iter().map(|exponent| exponent.exp2()).collect();
+    for (name, from, to) in [("exp2", &exponents, &powers), ("log2", &powers, &exponents)] {
+        let (call, wanted) = (Function::named(name).of(floats(from)), floats(to));
+        cases.script(Tier::Quick, format!("{name} is exact at powers of two"), move |trial| {
+            trial.check_then(&call, |got| same_bits(got, &[wanted.data.generate(F32, &wanted.shape, 0)]))
+        });
     }
     cases.script(Tier::Quick, "a whole mean", move |trial| {
         let call = Mean.over_all().of(filled(tensor(F32, &[41]), 7.0));

@@ -1,5 +1,7 @@
 //! Elementwise ops.
 
+use std::f64::consts::FRAC_PI_2;
+
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use rooflight::testing;
 
@@ -9,8 +11,8 @@ use crate::call::{Form, Input, Recipe, given, scalar, tensor};
 use crate::data::{Data, special_values};
 use crate::ops::glu::GLUS;
 use crate::ops::map::{
-    ADD, DIVIDE, FLOOR_DIVIDE, LESS, MAXIMUM, MULTIPLY, OPERATORS, POW, SUBTRACT, TRUNC_DIVIDE, astype, clip,
-    fill, select,
+    ADD, DIVIDE, FLOOR_DIVIDE, LEFT_SHIFT, LESS, MAXIMUM, MULTIPLY, OPERATORS, POW, REMAINDER, RIGHT_SHIFT,
+    SUBTRACT, TRUNC_DIVIDE, astype, clip, fill, select,
 };
 use crate::ops::unary::{FUNCTIONS, Function};
 use crate::placement::Arrangement::{self, ColumnMajor, Misaligned, Permuted, Reversed, Stepped, Transposed};
@@ -70,12 +72,29 @@ fn functions(cases: &mut Cases) {
 /// Where a small slip in an argument is a large one in the result.
 fn far_out(cases: &mut Cases) {
     cases.group("map", "tails");
-    let tails =
-        [("gelu", F32, -14.5), ("gelu_tanh", F32, -11.0), ("gelu", F64, -39.0), ("gelu_tanh", F64, -22.0)];
-    for (name, dtype, end) in tails {
-        let x = tensor(dtype, &[100_003]).holding(Data::Between(end, -3.0));
+    let tails = [
+        ("gelu", F32, -14.5, -3.0),
+        ("gelu_tanh", F32, -11.0, -3.0),
+        ("ndtr", F32, -14.5, -3.0),
+        ("erfc", F32, 2.0, 10.5),
+        ("ndtri", F32, 0.0, 1.0),
+        ("ndtri", F32, 0.9999, 1.0),
+        ("expm1", F32, 88.0, 89.0),
+        ("gelu", F64, -39.0, -3.0),
+        ("gelu_tanh", F64, -22.0, -3.0),
+        ("ndtr", F64, -39.0, -3.0),
+        ("erfc", F64, 2.0, 28.0),
+        ("ndtri", F64, 0.0, 1.0),
+        ("expm1", F64, 709.0, 710.0),
+    ];
+    for (name, dtype, low, high) in tails {
+        let x = tensor(dtype, &[100_003]).holding(Data::Between(low, high));
         cases.add(Tier::Quick, Function::named(name).of(x));
     }
+    // The nearest f32 to each of these right angles.
+    let poles: Vec<_> =
+        (-3000..3000).chain((1..4000).map(|n| n * 5003)).map(|n| f64::from(n) * FRAC_PI_2).collect();
+    cases.add(Tier::Quick, Function::named("tan").of(given(F32, &poles)));
 
     cases.group("map", "high-powers");
     for (dtype, reach) in [(F32, 85.0), (F64, 700.0)] {
@@ -118,7 +137,7 @@ fn operators(cases: &mut Cases) {
     }
 
     cases.group("map", "quotients");
-    for operator in [DIVIDE, TRUNC_DIVIDE, FLOOR_DIVIDE] {
+    for operator in [DIVIDE, TRUNC_DIVIDE, FLOOR_DIVIDE, REMAINDER] {
         // Many of these quotients are whole, or a rounding away from it.
         let tenths: Vec<_> = (-150..=150).map(|count| f64::from(count) / 10.0).collect();
         for dtype in [F32, F64, I8] {
@@ -129,6 +148,16 @@ fn operators(cases: &mut Cases) {
         }
         let [a, b] = [(); 2].map(|()| tensor(F32, &[1 << 22]).holding(Data::Sweep));
         cases.add(Tier::Full, operator.of(a, b));
+    }
+
+    cases.group("map", "shifts");
+    let counts: Vec<_> =
+        (-70..=70).chain([128, 256, 257, 65_536]).map(f64::from).chain([2f64.powi(32)]).collect();
+    for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_integer()) {
+        for operator in [LEFT_SHIFT, RIGHT_SHIFT] {
+            let call = operator.of(tensor(dtype, &[67, 1]), given(dtype, &counts));
+            cases.add(Tier::quick_if(matches!(dtype, I8 | U32 | I64)), call);
+        }
     }
 
     cases.group("map", "scalars");

@@ -20,6 +20,14 @@ enum Rule {
     Truncated,
     /// Python's `//`.
     Floored,
+    /// Python's `%`.
+    Modulo,
+    /// Of floats alone.
+    Angle,
+    /// Of integers and bools.
+    Bitwise(fn(i128, i128) -> i128),
+    /// Of an integer, by a count from 0 to 64.
+    Shift(fn(i128, u32) -> i128),
     Extreme(Fold),
     Logical(Fold),
     Compare(fn(Option<Ordering>) -> bool),
@@ -35,7 +43,7 @@ pub struct Operator {
 macro_rules! operators {
     ($($constant:ident, $name:ident: $rule:expr;)*) => {
         $(pub const $constant: Operator = Operator { name: stringify!($name), op: Binary::$name(), rule: $rule };)*
-        pub const OPERATORS: &[Operator] = &[$($constant),*];
+        pub const OPERATORS: &[Operator; Binary::all().len()] = &[$($constant),*];
     };
 }
 
@@ -48,6 +56,8 @@ operators! {
     DIVIDE, divide: Rounded(|a, b| a / b, integer_quotient);
     TRUNC_DIVIDE, trunc_divide: Truncated;
     FLOOR_DIVIDE, floor_divide: Floored;
+    REMAINDER, remainder: Modulo;
+    ATAN2, atan2: Angle;
     POW, pow: Close(c_pow, integer_power);
     MINIMUM, minimum: Extreme(Fold::Min);
     MAXIMUM, maximum: Extreme(Fold::Max);
@@ -59,6 +69,11 @@ operators! {
     GREATER_EQUAL, greater_equal: Compare(|order| matches!(order, Some(Greater | Equal)));
     LOGICAL_AND, logical_and: Logical(Fold::Min);
     LOGICAL_OR, logical_or: Logical(Fold::Max);
+    BITWISE_AND, bitwise_and: Bitwise(|a, b| a & b);
+    BITWISE_OR, bitwise_or: Bitwise(|a, b| a | b);
+    BITWISE_XOR, bitwise_xor: Bitwise(|a, b| a ^ b);
+    LEFT_SHIFT, left_shift: Shift(|a, count| a << count);
+    RIGHT_SHIFT, right_shift: Shift(|a, count| a >> count);
 }
 
 fn integer_quotient(a: i128, b: i128) -> i128 {
@@ -73,6 +88,11 @@ fn floored_quotient(a: f64, b: f64) -> f64 {
     let rest = a % b;
     let whole = (a / b - rest / b).round() - f64::from(rest != 0.0 && (rest < 0.0) != (b < 0.0));
     whole.copysign(a / b)
+}
+
+fn floored_rest(a: f64, b: f64) -> f64 {
+    let rest = a % b;
+    if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
 }
 
 /// C libraries differ on signalling NaNs, which here are NaNs like any other.
@@ -116,7 +136,10 @@ fn cast(x: &Array, index: usize, dtype: DType) -> Want {
 impl Operator {
     pub fn takes(&self, dtype: DType) -> bool {
         match self.rule {
-            Rounded(..) | Close(..) | Truncated | Floored => dtype != DType::Bool,
+            Rounded(..) | Close(..) | Truncated | Floored | Modulo => dtype != DType::Bool,
+            Angle => dtype.is_float(),
+            Bitwise(_) => !dtype.is_float(),
+            Shift(_) => dtype.is_integer(),
             Logical(_) => dtype == DType::Bool,
             Extreme(_) | Compare(_) => true,
         }
@@ -147,6 +170,12 @@ impl Operator {
                 }
                 (whole, _) => Want::exact(dtype, whole),
             },
+            Modulo => Want::exact(dtype, rounded(compute_type(dtype), floored_rest(a, b))),
+            Angle => match a.atan2(b) {
+                zero @ 0.0 => Want::exact(dtype, zero),
+                angle => Tolerance::of(dtype).close_to(angle),
+            },
+            Bitwise(_) | Shift(_) => unreachable!("{self} takes no floats"),
             Extreme(fold) | Logical(fold) => Want::equal(fold.of_floats(a, b)),
             Compare(holds) => Want::Bits(holds(a.partial_cmp(&b)).into()),
         }
@@ -154,9 +183,12 @@ impl Operator {
 
     fn of_integers(&self, a: i128, b: i128) -> i128 {
         match self.rule {
-            Rounded(_, function) | Close(_, function) => function(a, b),
+            Rounded(_, function) | Close(_, function) | Bitwise(function) => function(a, b),
             Truncated => integer_quotient(a, b),
             Floored => (a * b.signum()).checked_div_euclid(b.abs()).unwrap_or(0),
+            Modulo => (a * b.signum()).checked_rem_euclid(b.abs()).unwrap_or(0) * b.signum(),
+            Shift(function) => function(a, if (0..64).contains(&b) { b as u32 } else { 64 }),
+            Angle => unreachable!("{self} takes no integers"),
             Extreme(fold) | Logical(fold) => fold.of_integers(a, b),
             Compare(holds) => holds(a.partial_cmp(&b)).into(),
         }
@@ -165,7 +197,7 @@ impl Operator {
 
 impl Op for Operator {
     fn computes(&self) -> bool {
-        matches!(self.rule, Rounded(..) | Close(..) | Truncated | Floored)
+        matches!(self.rule, Rounded(..) | Close(..) | Truncated | Floored | Modulo | Angle)
     }
 
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {

@@ -31,7 +31,7 @@ const SHADERS: &[(&str, &str)] = shaders!(
     "casts" "circle" "draw" "entry_plain" "entry_subgroups" "expression" "floats" "folds/elementwise"
     "folds/exponentials" "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position"
     "folds/product" "folds/sum" "fused" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks"
-    "math" "moments" "multiply_native" "norm" "normalise" "operand" "paths" "powers" "program" "reduce" "rope"
+    "math" "moments" "multiply_native" "norm" "normal" "normalise" "operand" "paths" "powers" "program" "reduce" "rope"
     "sample" "sample_rules" "sample_search" "scan" "softmax" "store" "team" "tile_store" "types"
 );
 

@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
 use super::code::{Action, Instruction, Value};
+use super::functions::{exponentials, normal};
 use super::machine::{Machine, Prefetch};
 use crate::DType::{self, *};
 use crate::cpu::reduce::fold::{Combine, Max, Min};
@@ -73,7 +74,7 @@ fn arithmetic(op: BinaryOp) -> Option<(Op, Option<Op>)> {
         // The other order would pick the other of two zeros.
         BinaryOp::Minimum => Some((Op::Minimum, None)),
         BinaryOp::Maximum => Some((Op::Maximum, None)),
-        BinaryOp::TruncDivide | BinaryOp::FloorDivide | BinaryOp::Pow => None,
+        _ => None,
     }
 }
 
@@ -220,10 +221,10 @@ pub unsafe fn run<S: Simd>(simd: S, machine: &Machine, count: usize, prefetches:
                 Op::Exp => each!(math::exp),
                 Op::Log => each!(math::log),
                 Op::Tanh => each!(math::tanh),
-                Op::Sigmoid => each!(math::sigmoid),
-                Op::Silu => each!(math::silu),
-                Op::Gelu => each!(math::gelu),
-                Op::GeluTanh => each!(math::gelu_tanh),
+                Op::Sigmoid => each!(exponentials::sigmoid),
+                Op::Silu => each!(exponentials::silu),
+                Op::Gelu => each!(normal::gelu),
+                Op::GeluTanh => each!(exponentials::gelu_tanh),
                 Op::Call => {
                     machine.execute(&instructions[usize::from(link.source)..][..1], at, step);
                     held = zeros;

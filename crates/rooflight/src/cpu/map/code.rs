@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 
 use super::chain::{self, Link};
 use super::halves;
-use super::kernels::{self, Kernel};
+use super::kernels;
+use super::strip::Kernel;
 use crate::DType;
 use crate::cpu::simd::Isa;
 use crate::cpu::tile::Buffer;

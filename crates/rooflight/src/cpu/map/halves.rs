@@ -4,7 +4,7 @@
 use fearless_simd::prelude::*;
 use half::f16;
 
-use super::kernels::{Kernel, Strip};
+use super::strip::{Kernel, Strip};
 use crate::DType::{self, BF16, F16};
 use crate::cpu::simd::{each_vector, read, vectorize, vectorize_widely, write};
 use crate::plan::BinaryOp;

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::chain;
 use super::code::{Action, Code, Instruction, MAX_BOUND, Value};
-use super::kernels::Strip;
+use super::strip::Strip;
 use crate::cpu::simd::{Isa, vectorize};
 use crate::cpu::tile::{Patch, convert, prefetch_span};
 use crate::plan::Origin;

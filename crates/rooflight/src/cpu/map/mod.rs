@@ -5,17 +5,19 @@
 
 mod chain;
 mod code;
+mod functions;
 mod halves;
 mod kernels;
 mod machine;
+mod strip;
 
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 pub use code::Code;
-use kernels::{Kernel, Strip};
 pub use machine::Machine;
 use machine::Prefetch;
+use strip::{Kernel, Strip};
 
 use super::Cpu;
 use super::simd::{Isa, prefetch};

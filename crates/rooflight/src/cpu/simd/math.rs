@@ -1,9 +1,9 @@
-//! Elementary functions of vectors.
+//! The elementary functions of vectors that several ops use.
 //!
 //! The f32 polynomials are minimax fits, weighted for the function's relative error, which each one states. The f64
 //! ones are Taylor series. Coefficients start at the lowest power.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, PI, TAU};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 use std::mem::transmute_copy;
 
 use fearless_simd::prelude::*;
@@ -83,22 +83,6 @@ pub const LOG1P_SINGLE: [f64; 8] =
     [1.0, -0.5000032, 0.33334714, -0.24971227, 0.19906878, -0.17243233, 0.1618055, -0.10082416];
 /// `(sin(r) - r) / r^3` in `r^2`, for `|r| <= pi / 2`, to 1e-8.
 const SIN_SINGLE: [f64; 4] = [-0.1666666, 0.0083330665, -0.00019809601, 2.6057762e-6];
-/// `ln(erfc(a)) / a` for `a` up to `ERF_FIT_END`, which gives erf to 1e-7.
-const ERFC_SINGLE: [f64; 8] = [
-    -FRAC_2_SQRT_PI,
-    -0.63661397,
-    -0.102841854,
-    0.019428166,
-    -0.00039260977,
-    -0.0010908275,
-    0.00031509408,
-    -3.0501133e-5,
-];
-const ERF_FIT_END: f64 = 4.0;
-/// Their ratio is `e^(a^2 / 2)` times the chance that a normal passes `a`, to 5e-7 until the chance rounds to 0.
-const NORMAL_TAIL_ABOVE: [f64; 4] = [0.5, 0.36184657, 0.11941694, 0.017003013];
-const NORMAL_TAIL_BELOW: [f64; 5] = [1.0, 1.5215642, 0.9529951, 0.2991342, 0.042625092];
-const NORMAL_TAIL_END: f64 = 16.0;
 
 /// `ln(2)` in two parts. The first is short, so that its product with an exponent is exact even with no fused
 /// multiply-add.
@@ -114,7 +98,7 @@ pub const fn power_of_two(exponent: i32) -> f64 {
 
 /// Adding this to a small number rounds it to an integer, and leaves that in the low bits.
 #[inline(always)]
-fn rounder<T: Real>() -> f64 {
+pub fn rounder<T: Real>() -> f64 {
     1.5 * power_of_two(T::FRACTION_BITS as i32)
 }
 
@@ -141,7 +125,7 @@ fn exp_split<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
 
 /// The same, with `e^r - 1` in place of `r`.
 #[inline(always)]
-fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
+pub fn exp_parts<S: Simd, V: Reals<S>>(x: V, lift: V) -> (V, V) {
     let (power, r) = exp_split(x, lift);
     (power, r * exp_slope(r, 1.0))
 }
@@ -192,13 +176,30 @@ pub fn exp<S: Simd, V: Reals<S>>(x: V) -> V {
     let negative = x.simd_lt(x.all(0.0));
     let (power, rest) =
         exp_parts(x.simd_gt(-floor).select(-floor, x), negative.select(x.all(LIFT), x.all(-LIFT)));
-    let drop = negative.select(x.all(power_of_two(-LIFT as i32)), x.all(power_of_two(LIFT as i32)));
-    rest.mul_add(power, power).zero_where(x.simd_lt(floor)) * drop
+    rest.mul_add(power, power).zero_where(x.simd_lt(floor)) * undoing_lift(x)
+}
+
+/// The factor that takes back the lift of a power with this exponent, which was towards 1.
+#[inline(always)]
+fn undoing_lift<S: Simd, V: Reals<S>>(x: V) -> V {
+    x.simd_lt(x.all(0.0)).select(x.all(power_of_two(-LIFT as i32)), x.all(power_of_two(LIFT as i32)))
+}
+
+/// `2^x`, which is exact where `x` is whole.
+#[inline(always)]
+pub fn exp2<S: Simd, V: Reals<S>>(x: V) -> V {
+    let (end, negative) = (x.all(-exp_floor::<V::Element>() * LOG2_E), x.simd_lt(x.all(0.0)));
+    let (within, lift) = (x.simd_gt(end).select(end, x), negative.select(x.all(LIFT), x.all(-LIFT)));
+    let offset = lift + x.all(rounder::<V::Element>() + f64::from(V::Element::EXPONENT_BIAS));
+    let rounded = within + offset;
+    let power = V::from_bits(rounded.to_bits() << V::Element::FRACTION_BITS);
+    let r = (within - (rounded - offset)) * x.all(LN_2);
+    (r * exp_slope(r, 1.0)).mul_add(power, power).zero_where(x.simd_lt(-end)) * undoing_lift(x)
 }
 
 /// `e^x - 1` where `x` is not positive.
 #[inline(always)]
-fn expm1_falling<S: Simd, V: Reals<S>>(x: V) -> V {
+pub fn expm1_falling<S: Simd, V: Reals<S>>(x: V) -> V {
     let floor = x.all(-40.0);
     let (power, rest) = exp_parts(x.simd_lt(floor).select(floor, x), x.all(0.0));
     rest.mul_add(power, power - x.all(1.0))
@@ -215,98 +216,32 @@ pub fn log_parts<S: Simd, V: Reals<S>>(x: V) -> (V, V) {
     (exponent, V::from_bits(x.to_bits() + one - (biased << shift)) - x.all(1.0))
 }
 
-/// The logarithm of the number that has these [`log_parts`].
-#[inline(always)]
-fn log_of_parts<S: Simd, V: Reals<S>>(exponent: V, fraction: V) -> V {
-    let s = fraction / (fraction + fraction.all(2.0));
-    let series = if V::SINGLE { (s * s).polynomial(&LOG_SINGLE) } else { (s * s).polynomial(&LOG_DOUBLE) };
-    // As 2 s = f - s f, the leading term is exact.
-    exponent.mul_add(s.all(LN_2), s.mul_add(series.mul_sub(s * s, fraction), fraction))
-}
-
 #[inline(always)]
 pub fn log<S: Simd, V: Reals<S>>(x: V) -> V {
+    logarithm::<false, _, _>(x)
+}
+
+/// The natural one, or with `BINARY` that to base 2.
+#[inline(always)]
+pub fn logarithm<const BINARY: bool, S: Simd, V: Reals<S>>(x: V) -> V {
     let zero = x.all(0.0);
     let small = x.simd_lt(x.all(power_of_two(-LIFT as i32)));
     let (exponent, fraction) = log_parts(small.select(x * x.all(power_of_two(LIFT as i32)), x));
-    let finite = log_of_parts(small.select(exponent - x.all(LIFT), exponent), fraction);
+    let exponent = small.select(exponent - x.all(LIFT), exponent);
+    let s = fraction / (fraction + x.all(2.0));
+    let series = if V::SINGLE { (s * s).polynomial(&LOG_SINGLE) } else { (s * s).polynomial(&LOG_DOUBLE) };
+    // As 2 s = f - s f, the leading term is exact.
+    let rest = s.mul_add(series.mul_sub(s * s, fraction), fraction);
+    let finite =
+        if BINARY { rest.mul_add(x.all(LOG2_E), exponent) } else { exponent.mul_add(x.all(LN_2), rest) };
     let outside = x.simd_eq(zero).select(x.all(f64::NEG_INFINITY), x.all(f64::NAN));
     x.simd_gt(zero).select(x.simd_eq(x.all(f64::INFINITY)).select(x, finite), outside)
-}
-
-#[inline(always)]
-pub fn log1p<S: Simd, V: Reals<S>>(x: V) -> V {
-    let sum = x + x.all(1.0);
-    // What the sum rounded away, times the logarithm's slope.
-    let correction = (x - (sum - x.all(1.0))) / sum;
-    sum.simd_eq(x.all(1.0)).select(x, log(sum) + correction.zero_where(correction.is_nan()))
-}
-
-#[inline(always)]
-pub fn rsqrt<S: Simd, V: Reals<S>>(x: V) -> V {
-    x.sqrt().recip()
 }
 
 #[inline(always)]
 pub fn tanh<S: Simd, V: Reals<S>>(x: V) -> V {
     let less_one = expm1_falling(x.abs() * x.all(-2.0));
     (less_one / (less_one + x.all(2.0))).copysign(x)
-}
-
-#[inline(always)]
-pub fn sigmoid<S: Simd, V: Reals<S>>(x: V) -> V {
-    let small = exp_falling(-x.abs());
-    x.simd_lt(x.all(0.0)).select(small, x.all(1.0)) / (small + x.all(1.0))
-}
-
-#[inline(always)]
-pub fn softplus<S: Simd, V: Reals<S>>(x: V) -> V {
-    x.zero_where(x.simd_lt(x.all(0.0))) + log1p(exp_falling(-x.abs()))
-}
-
-/// `x * gate`, and 0 at minus infinity.
-#[inline(always)]
-fn gated<S: Simd, V: Reals<S>>(x: V, gate: V) -> V {
-    x.zero_where(x.simd_eq(x.all(f64::NEG_INFINITY))) * gate
-}
-
-#[inline(always)]
-pub fn silu<S: Simd, V: Reals<S>>(x: V) -> V {
-    gated(x, sigmoid(x))
-}
-
-/// In the tail the gate is the cubic's exponential, and f32 holds the cubic too coarsely. There it is taken about -8.5.
-#[inline(always)]
-pub fn gelu_tanh<S: Simd, V: Reals<S>>(x: V) -> V {
-    const LINEAR: f64 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    const CUBIC: f64 = LINEAR * 0.044715;
-    const CENTRE: f64 = -8.5;
-    const GATE_AT_CENTRE: f64 = 1.196_993_801e-25;
-    if !V::SINGLE {
-        return gated(x, sigmoid(x * (x * x).polynomial(&[LINEAR, CUBIC])));
-    }
-    let usual = x.simd_ge(x.all(-6.5));
-    let gap = x.all(-CENTRE).zero_where(usual) - x.abs();
-    let bend = gap.mul_add(x.all(CUBIC), x.all(3.0 * CUBIC * CENTRE).zero_where(usual));
-    let slope = usual.select(x.all(LINEAR), x.all(LINEAR + 3.0 * CUBIC * CENTRE * CENTRE));
-    let small = exp_falling(gap * gap.mul_add(bend, slope));
-    let below = usual.select(small + x.all(1.0), x.all(1.0 / GATE_AT_CENTRE));
-    gated(x, x.simd_lt(x.all(0.0)).select(small, x.all(1.0)) / below)
-}
-
-/// Past the fit, where erf is 1, the logarithm of erfc only keeps falling.
-#[inline(always)]
-pub fn erf<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
-    let size = x.abs();
-    expm1_falling(size * size.min(x.all(ERF_FIT_END)).polynomial(&ERFC_SINGLE)).copysign(x)
-}
-
-/// What it lacks of `max(x, 0)` is a product, so nothing cancels in the tail.
-#[inline(always)]
-pub fn gelu<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
-    let size = x.abs().min(x.all(NORMAL_TAIL_END));
-    let ratio = size * size.polynomial(&NORMAL_TAIL_ABOVE) / size.polynomial(&NORMAL_TAIL_BELOW);
-    ratio.mul_add(-exp_falling(size * size * -0.5), x.zero_where(x.simd_lt(0.0)))
 }
 
 /// The angle within a right angle of 0 that has the same sine as `turns`, which is within half a turn of 0.
@@ -321,61 +256,4 @@ pub fn acute_radians<S: Simd, V: Reals<S>>(turns: V) -> V {
 pub fn acute_sin<S: Simd, V: SimdFloat<S, Element = f32>>(angle: V) -> V {
     let square = angle * angle;
     angle * square.polynomial(&SIN_SINGLE).mul_add(square, 1.0)
-}
-
-/// The sine, or with `COSINE` the cosine. The range is reduced in f64, which needs no fused multiply-add.
-#[inline(always)]
-pub fn sin<const COSINE: bool, S: Simd>(_: S, x: S::f32s) -> S::f32s {
-    /// Up to here, reducing in f64 errs by less than 1e-8.
-    const REDUCIBLE: f32 = 16_777_216.0;
-
-    #[inline(always)]
-    fn reduced<S: Simd, const COSINE: bool>(x: S::f64s) -> S::f64s {
-        let turns = x.mul_add(0.5 / PI, if COSINE { 0.25 } else { -0.0 });
-        acute_radians(turns - (turns + rounder::<f64>() - rounder::<f64>()))
-    }
-
-    #[cold]
-    fn replace_irreducible(x: &[f32], results: &mut [f32], cosine: bool) {
-        for (&x, result) in x.iter().zip(results).filter(|(x, _)| x.abs() > REDUCIBLE) {
-            *result = if cosine { x.cos() } else { x.sin() };
-        }
-    }
-
-    let (low, high) = x.widen();
-    let result = acute_sin(reduced::<S, COSINE>(low).narrow(reduced::<S, COSINE>(high)));
-    if x.abs().simd_gt(REDUCIBLE).any_true() {
-        let (x, mut result) = (x, result);
-        replace_irreducible(x.as_slice(), result.as_mut_slice(), COSINE);
-        return result;
-    }
-    result
-}
-
-/// C's `pow`. It errs by the last place of the result's logarithm, so f32 must compute it in f64 lanes.
-#[inline(always)]
-pub fn pow<S: Simd, V: Reals<S>>(x: V, y: V) -> V {
-    let (zero, one) = (x.all(0.0), x.all(1.0));
-    let trivial = y.simd_eq(zero) | x.simd_eq(one) | (x.simd_eq(-one) & y.is_infinite());
-    let magnitude = trivial.select(one, exp(y * log(x.abs())));
-    let (whole, half) = (y.floor().simd_eq(y), y * x.all(0.5));
-    let signed = (whole & half.floor().simd_ne(half)).select(magnitude.copysign(x), magnitude);
-    (x.simd_lt(zero) & x.is_finite() & !whole).select(x.all(f64::NAN), signed)
-}
-
-/// `x^n` by squaring. The reciprocal comes first, so that a subnormal result does not overflow on its way.
-#[inline(always)]
-pub fn powi<S: Simd, V: Reals<S>>(x: V, n: i32) -> V {
-    let (mut square, mut product, mut bits) =
-        (if n < 0 { x.recip() } else { x }, x.all(1.0), n.unsigned_abs());
-    loop {
-        if bits & 1 == 1 {
-            product *= square;
-        }
-        bits >>= 1;
-        if bits == 0 {
-            return product;
-        }
-        square *= square;
-    }
 }

@@ -74,6 +74,32 @@ template <class T> T FloorDivide(T a, T b) {
   }
 }
 
+// With the sign of b. The library's own loop is long, so floats stay out of line.
+template <class T> __noinline__ T float_remainder(T a, T b) {
+  const T rest = fmod(a, b);
+  return copysign(copysign(rest, b) == rest ? rest : rest + b, b);
+}
+
+template <class T> T Remainder(T a, T b) {
+  if constexpr (is_float<T>) return float_remainder(a, b);
+  else return b == 0 ? T(0) : Subtract(a, Multiply(FloorDivide(a, b), b));
+}
+
+template <class T> T Sign(T x) {
+  if constexpr (is_float<T>) return fabs(x) > 0 ? copysign(T(1), x) : fabs(x);
+  else return is_signed<T> && i64(x) < 0 ? T(-1) : T(x != 0);
+}
+
+template <class T> T BitwiseAnd(T a, T b) { return a & b; }
+template <class T> T BitwiseOr(T a, T b) { return a | b; }
+template <class T> T BitwiseXor(T a, T b) { return a ^ b; }
+
+// Taken as unsigned, a negative count is past the width.
+template <class T> T LeftShift(T a, T b) { return Bits<T>(b) < 8 * sizeof(T) ? T(Wrapping<T>(a) << b) : T(0); }
+template <class T> T RightShift(T a, T b) {
+  return Bits<T>(b) < 8 * sizeof(T) ? T(a >> b) : is_signed<T> && i64(a) < 0 ? T(-1) : T(0);
+}
+
 template <class T> T Minimum(T a, T b) {
   if constexpr (ARCH >= 80 && same<T, f32>) asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   else a = a < b || a != a ? a : b;
@@ -100,6 +126,11 @@ template <class T> __noinline__ T Pow(T a, T b) {
 }
 template <class T> __noinline__ T Sin(T x) { return sin(x); }
 template <class T> __noinline__ T Cos(T x) { return cos(x); }
+template <class T> __noinline__ T Tan(T x) { return tan(x); }
+template <class T> __noinline__ T Atan2(T y, T x) { return atan2(y, x); }
+// The sum makes the zero at 1/2 a positive one.
+__noinline__ inline f32 Ndtri(f32 p) { return normcdfinvf(p) + 0.0f; }
+__noinline__ inline f64 Ndtri(f64 p) { return normcdfinv(p) + 0.0; }
 
 template <class T> bool Equal(T a, T b) { return a == b; }
 template <class T> bool NotEqual(T a, T b) { return a != b; }
@@ -111,7 +142,10 @@ template <class T> T Floor(T x) { return floor(x); }
 template <class T> T Ceil(T x) { return ceil(x); }
 template <class T> T Round(T x) { return rint(x); }
 template <class T> T Exp(T x) { return exp(x); }
+template <class T> T Exp2(T x) { return exp2(x); }
+template <class T> T Expm1(T x) { return expm1(x); }
 template <class T> T Log(T x) { return log(x); }
+template <class T> T Log2(T x) { return log2(x); }
 template <class T> T Log1p(T x) { return log1p(x); }
 template <class T> T Sqrt(T x) { return sqrt(x); }
 template <class T> T Rsqrt(T x) { return rsqrt(x); }
@@ -132,12 +166,31 @@ template <class T> T Silu(T x) { return gated(x, Sigmoid(x)); }
 
 inline f64 Gelu(f64 x) { return gated(x, 0.5 * erfc(x * -0.70710678118654752)); }
 
-// What it lacks of max(x, 0) is a product, so nothing cancels in the tail. cpu/simd/math.rs describes the fit.
-inline f32 Gelu(f32 x) {
-  const f32 a = fminf(fabsf(x), 16);
+inline f64 Erfc(f64 x) { return erfc(x); }
+inline f64 Ndtr(f64 x) { return normcdf(x); }
+
+// e^(a^2 / 2) times the chance that a normal passes a. cpu/map/functions/normal.rs describes the fit.
+inline f32 tail_ratio(f32 a) {
   const f32 above = fmaf(a, fmaf(a, fmaf(a, 0.017003013f, 0.11941694f), 0.36184657f), 0.5f);
   const f32 below = fmaf(a, fmaf(a, fmaf(a, fmaf(a, 0.042625092f, 0.2991342f), 0.9529951f), 1.5215642f), 1);
-  return fmaf(a * above * fast_reciprocal(below), -expf(a * a * -0.5f), Maximum(x, 0.0f));
+  return above * fast_reciprocal(below);
+}
+
+// The chance that a normal passes scale * x, where rate is scale^2 / 2 and a power of two.
+inline f32 upper_tail(f32 x, f32 scale, f32 rate) {
+  const f32 a = Minimum(fabsf(x), 16.0f), square = a * a, ratio = tail_ratio(a * scale);
+  // The exponential magnifies what the square rounds away.
+  const f32 tail = fmaf(fmaf(a, a, -square) * -rate, ratio, ratio) * expf(square * -rate);
+  return x < 0 ? 1 - tail : tail;
+}
+
+inline f32 Erfc(f32 x) { return 2 * upper_tail(x, 1.41421356f, 1); }
+inline f32 Ndtr(f32 x) { return upper_tail(-x, 1, 0.5f); }
+
+// What it lacks of max(x, 0) is a product, so nothing cancels in the tail.
+inline f32 Gelu(f32 x) {
+  const f32 a = fminf(fabsf(x), 16);
+  return fmaf(a * tail_ratio(a), -expf(a * a * -0.5f), Maximum(x, 0.0f));
 }
 
 // In the tail the gate is the cubic's exponential, and f32 holds the cubic too coarsely. There it is taken about -8.5.

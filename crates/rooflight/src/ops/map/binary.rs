@@ -29,11 +29,11 @@ use crate::{DType, Device, Layout, Scalar, Tensor, ViewMut};
 #[must_use]
 pub struct Binary {
     about: &'static About,
-    recipe: Recipe,
+    formula: Formula,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Recipe {
+enum Formula {
     Plain(BinaryOp),
     Compare(CompareOp),
     /// With the operands swapped.
@@ -56,7 +56,7 @@ impl Binary {
     /// ```
     pub const fn glu(activation: Activation) -> Self {
         let about = &About { name: "glu", doc: "`activation(gate) * up`.", domain: Domain::Floats };
-        Self { about, recipe: Recipe::Gated(activation) }
+        Self { about, formula: Formula::Gated(activation) }
     }
 
     /// Runs the op into a new row-major tensor.
@@ -106,7 +106,7 @@ impl Binary {
     }
 
     fn apply<'a>(&self, call: &mut Call<'_>, a: &'a Operand<'_>, b: &'a Operand<'_>) -> Result<()> {
-        let (first, second) = if let Recipe::Gated(_) = self.recipe { ("gate", "up") } else { ("a", "b") };
+        let (first, second) = if let Formula::Gated(_) = self.formula { ("gate", "up") } else { ("a", "b") };
         let dtype = a.dtype().or(b.dtype()).ok_or_else(|| {
             error!(Argument, "{first} and {second} are both scalars, but one must be a tensor")
         })?;
@@ -130,15 +130,15 @@ impl Binary {
     }
 
     pub(in crate::ops) const fn compares(&self) -> bool {
-        matches!(self.recipe, Recipe::Compare(_) | Recipe::Mirrored(_))
+        matches!(self.formula, Formula::Compare(_) | Formula::Mirrored(_))
     }
 
     /// What a comparison of `dtype` takes in place of a scalar on this side, 0 or 1, unless the scalar itself serves.
     pub(in crate::ops) fn comparand(&self, value: Scalar, side: usize, dtype: DType) -> Option<Scalar> {
-        let (op, is_first) = match self.recipe {
+        let (op, is_first) = match self.formula {
             _ if dtype.compute() != DType::F32 => return None,
-            Recipe::Compare(op) => (op, side == 0),
-            Recipe::Mirrored(op) => (op, side == 1),
+            Formula::Compare(op) => (op, side == 0),
+            Formula::Mirrored(op) => (op, side == 1),
             _ => return None,
         };
         let nearest = value.nearest(dtype);
@@ -158,20 +158,20 @@ impl Binary {
     /// Adds it to an expression, as a function of two nodes of one dtype.
     pub(in crate::ops) fn push(&self, expression: &mut Expression, a: NodeId, b: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(a);
-        match self.recipe {
-            Recipe::Gated(_) => self.domain().check(dtype, "gate is", "it")?,
+        match self.formula {
+            Formula::Gated(_) => self.domain().check(dtype, "gate is", "it")?,
             _ => self.domain().check(dtype, "the operands are", "them")?,
         }
-        let (step, result) = match self.recipe {
-            Recipe::Plain(op) => {
+        let (step, result) = match self.formula {
+            Formula::Plain(op) => {
                 if !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum) {
                     expression.check_in_range([a, b])?;
                 }
                 (Step::Binary(op, a, b), dtype)
             }
-            Recipe::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
-            Recipe::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
-            Recipe::Gated(activation) => {
+            Formula::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
+            Formula::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
+            Formula::Gated(activation) => {
                 let gate = expression.program.push(Step::Unary(activation.function(), a), dtype);
                 (Step::Binary(BinaryOp::Multiply, gate, b), dtype)
             }

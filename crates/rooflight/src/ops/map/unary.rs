@@ -5,7 +5,7 @@ use super::table::{About, Domain, constructors};
 use crate::DType;
 use crate::error::Result;
 use crate::ops::{Call, call_forms};
-use crate::plan::{CompareOp, NodeId, Step, UnaryOp, unary_functions};
+use crate::plan::{BinaryOp, CompareOp, NodeId, Program, Step, UnaryOp, unary_functions};
 use crate::view::Region;
 
 /// A function of each element. The result has the input's shape, and its dtype unless it
@@ -26,17 +26,18 @@ use crate::view::Region;
 #[must_use]
 pub struct Unary {
     about: &'static About,
-    recipe: Recipe,
+    formula: Formula,
 }
 
 /// Adds the steps of a function of a node.
-type Composition = fn(&mut Expression, NodeId) -> Result<NodeId>;
+type Composition = fn(&mut Program, NodeId) -> NodeId;
 
 #[derive(Clone, Copy, Debug)]
-enum Recipe {
+enum Formula {
     Plain(UnaryOp),
     Powi(i32),
-    /// Gives bool.
+    Composed(Composition),
+    /// A composition that gives bool.
     Test(Composition),
 }
 
@@ -46,25 +47,25 @@ impl Unary {
     /// `x^n`, for any base. `x^0` is 1. For integers it wraps, and a negative `n` truncates as division does.
     pub const fn powi(n: i32) -> Self {
         let about = &About { name: "powi", doc: "`x^n`, for any base. `x^0` is 1.", domain: Domain::Numbers };
-        Self { about, recipe: Recipe::Powi(n) }
+        Self { about, formula: Formula::Powi(n) }
     }
 
     call_forms!(and in place);
 
     /// Whether its result is bool, whatever the input's dtype.
     pub const fn gives_bool(&self) -> bool {
-        matches!(self.recipe, Recipe::Test(_))
+        matches!(self.formula, Formula::Test(_))
     }
 
     /// Adds it to an expression, as a function of the node `x`.
     pub(in crate::ops) fn push(&self, expression: &mut Expression, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);
         self.domain().check(dtype, "x is", "it")?;
-        match self.recipe {
-            Recipe::Plain(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) if dtype.is_integer() => Ok(x),
-            Recipe::Plain(op) => Ok(expression.program.push(Step::Unary(op, x), dtype)),
-            Recipe::Powi(n) => Ok(expression.program.push_power(x, n)),
-            Recipe::Test(compose) => compose(expression, x),
+        match self.formula {
+            Formula::Plain(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) if dtype.is_integer() => Ok(x),
+            Formula::Plain(op) => Ok(expression.program.push(Step::Unary(op, x), dtype)),
+            Formula::Powi(n) => Ok(expression.program.push_power(x, n)),
+            Formula::Composed(compose) | Formula::Test(compose) => Ok(compose(&mut expression.program, x)),
         }
     }
 
@@ -76,7 +77,41 @@ impl Unary {
     }
 }
 
-fn is_zero(expression: &mut Expression, x: NodeId) -> Result<NodeId> {
-    let zero = expression.scalar(false.into(), expression.program.dtype_of(x))?;
-    Ok(expression.program.push(Step::Compare(CompareOp::Equal, x, zero), DType::Bool))
+fn square(program: &mut Program, x: NodeId) -> NodeId {
+    program.push_binary(BinaryOp::Multiply, x, x)
+}
+
+fn flipped(program: &mut Program, x: NodeId) -> NodeId {
+    let ones = match program.dtype_of(x) {
+        DType::Bool => program.push_constant(true, DType::Bool),
+        dtype if dtype.is_signed() => program.push_constant(-1, dtype),
+        dtype => program.push_constant(u64::MAX >> (64 - 8 * dtype.size()), dtype),
+    };
+    program.push_binary(BinaryOp::BitwiseXor, x, ones)
+}
+
+fn is_nan(program: &mut Program, x: NodeId) -> NodeId {
+    program.push(Step::Compare(CompareOp::NotEqual, x, x), DType::Bool)
+}
+
+fn is_infinite(program: &mut Program, x: NodeId) -> NodeId {
+    size_against_infinity(program, x, CompareOp::Equal, CompareOp::NotEqual)
+}
+
+fn is_finite(program: &mut Program, x: NodeId) -> NodeId {
+    size_against_infinity(program, x, CompareOp::Less, CompareOp::Equal)
+}
+
+/// Compares `|x|` with infinity by `op`. Other dtypes have one answer, which `constant` gives of `x` and itself.
+fn size_against_infinity(program: &mut Program, x: NodeId, op: CompareOp, constant: CompareOp) -> NodeId {
+    let dtype = program.dtype_of(x);
+    if !dtype.is_float() {
+        return program.push(Step::Compare(constant, x, x), DType::Bool);
+    }
+    // A half that is still held as f32 must be seen to overflow, as it will when it is stored.
+    let is_rounded = program.nodes[usize::from(x)].exact_dtype() == dtype;
+    let stored = if is_rounded { x } else { program.push(Step::Cast(x), dtype) };
+    let size = program.push(Step::Unary(UnaryOp::Abs, stored), dtype);
+    let infinity = program.push_constant(f32::INFINITY, dtype);
+    program.push(Step::Compare(op, size, infinity), DType::Bool)
 }

@@ -44,6 +44,16 @@ fn with_sign(x: f32, sign: u32) -> f32 {
     return bitcast<f32>(magnitude(x) | sign);
 }
 
+// `y`, unless x is NaN.
+fn passing_nan(x: f32, y: f32) -> f32 {
+    return or_bits(y, QUIET_NAN, is_nan(x));
+}
+
+// |x|, held below `limit` so that nothing made of it overflows.
+fn size_up_to(x: f32, limit: f32) -> f32 {
+    return bitcast<f32>(min(magnitude(x), bitcast<u32>(limit)));
+}
+
 // Orders floats as unsigned integers, from -inf at 0 to +inf at HEIGHT_OF_INFINITY. Every NaN lies above that.
 fn height(bits: u32) -> u32 {
     return (bits ^ (u32(i32(bits) >> 31u) | SIGN)) - 0x7fffffu;
@@ -81,6 +91,11 @@ fn split(x: f32) -> Split {
     let ordinary = size - 1u < INFINITY - 1u;
     let exponent = i32(max(size >> 23u, 1u)) - 127 - i32(lift);
     return Split(or_bits(x, mantissa, ordinary), select(0, exponent, ordinary));
+}
+
+// The 24 bits of a normal number's significand.
+fn digits_of(x: f32) -> u32 {
+    return (magnitude(x) % LEAST_NORMAL) | LEAST_NORMAL;
 }
 
 // For an x far from both ends of the range. Pinned, or the steps that refine it could take in a tiny factor too.

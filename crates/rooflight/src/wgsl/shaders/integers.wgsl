@@ -54,6 +54,42 @@ fn integer_abs(n: Integer, dtype: Type) -> Integer {
     return wrapped(negated_if(n, is_below_zero(n, dtype)), dtype);
 }
 
+fn integer_sign(n: Integer, dtype: Type) -> Integer {
+    return select(of_truth(any(n != Integer())), Integer(~0u), is_below_zero(n, dtype));
+}
+
+fn integer_bitwise_and(a: Integer, b: Integer, dtype: Type) -> Integer {
+    return a & b;
+}
+
+fn integer_bitwise_or(a: Integer, b: Integer, dtype: Type) -> Integer {
+    return a | b;
+}
+
+fn integer_bitwise_xor(a: Integer, b: Integer, dtype: Type) -> Integer {
+    return a ^ b;
+}
+
+// WGSL takes a count modulo 32. A negative one has a high word, and so is past the width.
+fn is_within_width(count: Integer, dtype: Type) -> bool {
+    return (count.y == 0u) & (count.x < 8u * dtype.size);
+}
+
+fn integer_left_shift(n: Integer, count: Integer, dtype: Type) -> Integer {
+    let by = count.x % 32u;
+    let near = Integer(n.x << by, (n.y << by) | ((n.x >> 1u) >> (31u - by)));
+    return select(Integer(), wrapped(select(near, Integer(0u, near.x), count.x >= 32u), dtype), is_within_width(count, dtype));
+}
+
+// A negative number is flipped before and after, so that ones come in.
+fn integer_right_shift(n: Integer, count: Integer, dtype: Type) -> Integer {
+    let fill = Integer(select(0u, ~0u, is_below_zero(n, dtype)));
+    let bits = n ^ fill;
+    let by = count.x % 32u;
+    let near = Integer((bits.x >> by) | ((bits.y << 1u) << (31u - by)), bits.y >> by);
+    return fill ^ select(Integer(), select(near, Integer(near.y, 0u), count.x >= 32u), is_within_width(count, dtype));
+}
+
 fn doubled(n: Integer) -> Integer {
     return Integer(n.x << 1u, (n.y << 1u) | (n.x >> 31u));
 }
@@ -90,6 +126,11 @@ fn integer_floor_divide(a: Integer, b: Integer, dtype: Type) -> Integer {
     let whole = integer_divide(a, b, dtype);
     let is_inexact = any(b != Integer()) & any(integer_multiply(whole, b, dtype) != a);
     return integer_subtract(whole, of_truth(is_inexact & (is_below_zero(a, dtype) != is_below_zero(b, dtype))), dtype);
+}
+
+fn integer_remainder(a: Integer, b: Integer, dtype: Type) -> Integer {
+    let rest = integer_subtract(a, integer_multiply(integer_floor_divide(a, b, dtype), b, dtype), dtype);
+    return select(rest, Integer(), all(b == Integer()));
 }
 
 fn integer_minimum(a: Integer, b: Integer, dtype: Type) -> Integer {

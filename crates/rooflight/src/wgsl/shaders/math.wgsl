@@ -2,6 +2,7 @@
 #include "circle.wgsl"
 #include "integers.wgsl"
 #include "logarithms.wgsl"
+#include "normal.wgsl"
 
 fn float_add(a: f32, b: f32) -> f32 {
     return a + b;
@@ -60,9 +61,8 @@ fn float_abs(x: f32) -> f32 {
     return with_sign(x, 0u);
 }
 
-// `y`, unless x is NaN.
-fn passing_nan(x: f32, y: f32) -> f32 {
-    return or_bits(y, QUIET_NAN, is_nan(x));
+fn float_sign(x: f32) -> f32 {
+    return passing_nan(x, from_bits(select(0u, ONE | sign_bit(x), magnitude(x) != 0u)));
 }
 
 // `whole`, with the sign that x gives to a zero. From 2^23 on, x is whole already.
@@ -90,6 +90,24 @@ fn float_floor_divide(a: f32, b: f32) -> f32 {
     let rose = select(ratio.rest, -ratio.rest, ratio.bits >= SIGN) < 0;
     let lower = or_bits(whole, bitcast<u32>(whole - 1.0), rose & is_finite(whole) & (bitcast<u32>(whole) == ratio.bits));
     return or_bits(lower, QUIET_NAN, !is_finite(a) & (magnitude(b) != 0u));
+}
+
+// The digits of a are divided by those of b in integers, eight more at each step, so the rest is exact.
+fn float_remainder(a: f32, b: f32) -> f32 {
+    let above = split(a);
+    let below = split(b);
+    let gap = above.exponent - below.exponent;
+    var digits = select(0u, digits_of(above.mantissa), magnitude(a) != 0u);
+    for (var left = gap; left >= 0; left -= 8) {
+        digits = (digits << u32(min(left, 8))) % digits_of(below.mantissa);
+    }
+    let rest = f32(digits) * 0x1p-23f;
+    let lack = pinned(float_abs(below.mantissa) - pinned(rest * power_of_two(clamp(gap, -60, 0))));
+    let wraps = (digits != 0u) & (sign_bit(a) != sign_bit(b));
+    let size = scaled(select(rest, lack, wraps), below.exponent + select(min(gap, 0), 0, wraps));
+    let beside_infinity = select(magnitude(a), INFINITY, (magnitude(a) != 0u) & (sign_bit(a) != sign_bit(b)));
+    let result = with_sign(or_bits(size, beside_infinity, !is_finite(b)), sign_bit(b));
+    return or_bits(result, QUIET_NAN, !is_finite(a) | is_nan(b) | (magnitude(b) == 0u));
 }
 
 // Not every driver's `round` takes ties to even, and here the rest is exact.
@@ -128,39 +146,12 @@ fn float_rsqrt(x: f32) -> f32 {
     return or_bits(unsigned, bitcast<u32>(x) | INFINITY, magnitude(x) == 0u);
 }
 
-fn float_sin(x: f32) -> f32 {
-    return sine_and_cosine(x).x;
-}
-
-fn float_cos(x: f32) -> f32 {
-    return sine_and_cosine(x).y;
-}
-
-// |x|, held below `limit` so that nothing made of it overflows.
-fn size_up_to(x: f32, limit: f32) -> f32 {
-    return bitcast<f32>(min(magnitude(x), bitcast<u32>(limit)));
-}
-
 fn float_tanh(x: f32) -> f32 {
     let size = size_up_to(x, 10.0);
     let z = size * size;
     let series = size * fma(z, fma(z, fma(z, -17.0 / 315.0, 2.0 / 15.0), -1.0 / 3.0), 1.0);
     let small = exp2(size * (-2.0 * LOG2_E));
     return passing_nan(x, with_sign(select((1.0 - small) / (1.0 + small), series, size < 0.25), sign_bit(x)));
-}
-
-// 1 - erf(x) for x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
-fn erf_complement(x: f32) -> f32 {
-    let t = 1.0 / fma(x, 0.3275911, 1.0);
-    let series = fma(t, fma(t, fma(t, fma(t, 1.061405429, -1.453152027), 1.421413741), -0.284496736), 0.254829592);
-    return t * series * exp2(x * x * -LOG2_E);
-}
-
-fn float_erf(x: f32) -> f32 {
-    let size = size_up_to(x, 10.0);
-    let z = size * size;
-    let series = size * fma(z, fma(z, fma(z, -0.026866171, 0.112837917), -0.376126389), 1.128379167);
-    return passing_nan(x, with_sign(select(1.0 - erf_complement(size), series, size < 0.25), sign_bit(x)));
 }
 
 // Only e^-|x| is taken, which cannot overflow.
@@ -187,18 +178,6 @@ fn float_silu(x: f32) -> f32 {
     let root = decay(0.5 * x);
     let factor = select(1.0, root, sign_bit(x) != 0u);
     return pinned(gated(x, factor)) * pinned(factor * reciprocal(fma(root, root, 1.0)));
-}
-
-// What it lacks of max(x, 0) is a product, so nothing cancels in the tail. cpu/simd/math.rs describes the fit.
-fn float_gelu(x: f32) -> f32 {
-    let a = size_up_to(x, 16.0);
-    let above = fma(a, fma(a, fma(a, 0.017003013, 0.11941694), 0.36184657), 0.5);
-    let below = fma(a, fma(a, fma(a, fma(a, 0.042625092, 0.2991342), 0.9529951), 1.5215642), 1.0);
-    let ratio = pinned(above * reciprocal(below));
-    let bell = exp2(a * a * (-0.5 * LOG2_E));
-    // Above 0 it is taken off the gate: beside a tiny x it could be flushed, and all of x would stay.
-    let rising = x * pinned(fma(-ratio, bell, 1.0));
-    return passing_nan(x, or_bits(rising, bitcast<u32>(pinned(-a * ratio) * bell), sign_bit(x) != 0u));
 }
 
 // In the tail the gate is the cubic's exponential, and f32 holds the cubic too coarsely. There it is taken about -8.5.

@@ -1,0 +1,36 @@
+//! The elementwise functions, by family. A family's file has both the maths of a function and its kernel.
+//!
+//! Polynomials and ratios of them are minimax fits, to the relative error that each states, from the lowest power on.
+
+pub mod arithmetic;
+mod circle;
+pub mod exponentials;
+pub mod integers;
+pub mod normal;
+mod rare;
+
+use super::strip::Kernel;
+use crate::DType;
+use crate::plan::{BinaryOp, UnaryOp};
+
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Kernel {
+    let of_floats = [arithmetic::unary, exponentials::unary, circle::unary, normal::unary];
+    first_of(if dtype.is_float() { &of_floats } else { &[integers::unary] }, op, dtype)
+}
+
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Kernel {
+    let of_floats = [arithmetic::binary, exponentials::binary, circle::binary];
+    first_of(if dtype.is_float() { &of_floats } else { &[integers::binary] }, op, dtype)
+}
+
+/// Gives none for a function of another family.
+type KernelsOfFamily<Op> = unsafe fn(Op, DType) -> Option<Kernel>;
+
+unsafe fn first_of<Op: Copy + std::fmt::Debug>(
+    families: &[KernelsOfFamily<Op>],
+    op: Op,
+    dtype: DType,
+) -> Kernel {
+    let kernel = families.iter().find_map(|family| family(op, dtype));
+    kernel.unwrap_or_else(|| unreachable!("no family has {op:?} of {dtype}"))
+}
