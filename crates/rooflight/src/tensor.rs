@@ -63,6 +63,61 @@ impl Tensor {
 
     /// Waits for the device, and copies the elements to the host in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.check_element::<T>()?;
+        // SAFETY: `T` is the tensor's element type.
+        unsafe { self.download() }
+    }
+
+    /// Borrows the elements of a tensor on the CPU, in row-major order.
+    ///
+    /// It is an error if a bool is held as another byte than 0 or 1, which only raw bytes or your own kernel can cause.
+    ///
+    /// ```
+    /// # use rooflight::{DType, Device, Tensor, Unary};
+    /// let mut x = Tensor::zeros(&Device::cpu(), DType::F32, &[2])?;
+    /// x.as_mut_slice::<f32>()?[1] = 3.0;
+    /// assert_eq!(Unary::exp2().run(x.device(), &x)?.as_slice::<f32>()?, [1.0, 8.0]);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        let elements = self.on_host::<T>()?;
+        if T::DTYPE == DType::Bool {
+            // SAFETY: a bool takes one byte, and nothing writes to a borrowed tensor.
+            let bytes = unsafe { &*(elements as *const [u8]) };
+            ensure!(
+                bytes.iter().fold(0, |bits, byte| bits | byte) <= 1,
+                DType,
+                "a tensor of bool holds other bytes than 0 and 1, which a slice cannot; use as_mut_slice or to_vec"
+            );
+        }
+        // SAFETY: the tensor owns them, and any bits are a valid value of the other types.
+        Ok(unsafe { &*elements })
+    }
+
+    /// As [`as_slice`](Self::as_slice), for writing. It makes each true bool 1 first.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        let elements = self.on_host::<T>()?;
+        // SAFETY: the tensor owns them, and is borrowed exclusively. Any bits are a valid value of all but bool.
+        unsafe {
+            if T::DTYPE == DType::Bool {
+                make_valid_bools(&mut *(elements as *mut [u8]));
+            }
+            Ok(&mut *elements)
+        }
+    }
+
+    fn on_host<T: Element>(&self) -> Result<*mut [T]> {
+        ensure!(
+            self.device.is_cpu(),
+            Argument,
+            "a tensor on {} cannot be borrowed as a slice; copy it with to_vec or to_device",
+            self.device
+        );
+        self.check_element::<T>()?;
+        Ok(std::ptr::slice_from_raw_parts_mut(self.region.origin.address.cast(), self.region.layout.len()))
+    }
+
+    fn check_element<T: Element>(&self) -> Result<()> {
         let dtype = self.dtype();
         ensure!(
             T::DTYPE == dtype,
@@ -70,8 +125,7 @@ impl Tensor {
             "cannot read a tensor of {dtype} as {0}; cast it to {0} first",
             T::DTYPE
         );
-        // SAFETY: `T` is the tensor's element type.
-        unsafe { self.download() }
+        Ok(())
     }
 
     /// As [`to_vec`](Self::to_vec), as bytes in native order.
@@ -102,9 +156,7 @@ impl Tensor {
         unsafe {
             self.device.backend().download(self.region.origin.address, to, bytes)?;
             if self.dtype() == DType::Bool {
-                std::slice::from_raw_parts_mut(to, bytes)
-                    .iter_mut()
-                    .for_each(|byte| *byte = u8::from(*byte != 0));
+                make_valid_bools(std::slice::from_raw_parts_mut(to, bytes));
             }
             host.set_len(len);
         }
@@ -168,6 +220,10 @@ impl Tensor {
         let lowest = self.region.origin.offset(start as isize).address;
         Region::within(self.region.place, lowest, len - start, self.dtype(), layout)
     }
+}
+
+fn make_valid_bools(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
 }
 
 impl Drop for Tensor {

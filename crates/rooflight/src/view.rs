@@ -45,6 +45,12 @@ impl Region {
         Self::new(place, lowest.wrapping_add(below * dtype.size()), dtype, layout)
     }
 
+    #[inline]
+    fn of_slice<T: Element>(data: *mut [T]) -> Self {
+        let layout = Layout::contiguous(&[data.len()]).expect("no memory holds more than a layout can");
+        Self { place: Place::Host, origin: Origin { address: data.cast(), dtype: T::DTYPE }, layout }
+    }
+
     pub fn dtype(&self) -> DType {
         self.origin.dtype
     }
@@ -267,3 +273,48 @@ impl<'a> From<&'a mut ViewMut<'_>> for ViewMut<'a> {
         view.view_mut()
     }
 }
+
+/// Host memory as one axis.
+///
+/// ```
+/// # use rooflight::{Binary, Device, Reduce, View};
+/// let (device, mut data) = (Device::cpu(), vec![1, 2, 3, 4]);
+/// Binary::multiply().run_in_place(&device, &mut data, &[1, 1, 10, 10])?;
+/// let sums = Reduce::sum().axis(1).run(&device, View::from(&data).reshape(&[2, 2])?)?;
+/// assert_eq!(sums.as_slice::<i64>()?, [3, 70]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+impl<'a, T: Element> From<&'a [T]> for View<'a> {
+    #[inline]
+    fn from(data: &'a [T]) -> Self {
+        Self::of(Region::of_slice(std::ptr::from_ref(data).cast_mut()))
+    }
+}
+
+/// Host memory as one axis.
+impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a> {
+    #[inline]
+    fn from(data: &'a mut [T]) -> Self {
+        Self::of(Region::of_slice(data))
+    }
+}
+
+macro_rules! views_from_owners {
+    ($($owner:ty $(where const $length:ident)?),*) => {$(
+        impl<'a, T: Element $(, const $length: usize)?> From<&'a $owner> for View<'a> {
+            #[inline]
+            fn from(data: &'a $owner) -> Self {
+                data.as_slice().into()
+            }
+        }
+
+        impl<'a, T: Element $(, const $length: usize)?> From<&'a mut $owner> for ViewMut<'a> {
+            #[inline]
+            fn from(data: &'a mut $owner) -> Self {
+                data.as_mut_slice().into()
+            }
+        }
+    )*};
+}
+
+views_from_owners!(Vec<T>, [T; N] where const N);

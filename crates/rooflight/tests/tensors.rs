@@ -118,3 +118,39 @@ fn a_call_on_the_cpu_fits_a_small_stack() {
         std::thread::Builder::new().stack_size(64 << 10).spawn(calls).unwrap().join().unwrap().unwrap();
     assert!((total[0] - 1.0).abs() < 1e-5, "{total:?}");
 }
+
+#[test]
+fn only_the_host_lends_a_slice_and_only_of_its_dtype() -> Result<()> {
+    for device in Device::all() {
+        let mut x = Tensor::from_slice(&device, &[1i16, 2], &[2, 1])?;
+        if device.is_cpu() {
+            x.as_mut_slice::<i16>()?[0] = 7;
+            assert_eq!(x.as_slice::<i16>()?, [7, 2]);
+            assert!(message(x.as_slice::<u16>()).contains("a tensor of i16 as u16"));
+            assert_eq!(Tensor::zeros(&device, DType::F64, &[0, 3])?.as_slice::<f64>()?, []);
+        } else {
+            assert!(message(x.as_slice::<i16>()).contains(&format!("a tensor on {device} cannot")));
+            assert!(x.as_mut_slice::<i16>().is_err());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_slice_of_bools_has_only_valid_ones() -> Result<()> {
+    let mut x = Tensor::from_bytes(&Device::cpu(), &[0, 2, 1], DType::Bool, &[3])?;
+    assert!(message(x.as_slice::<bool>()).contains("other bytes than 0 and 1"));
+    assert_eq!(x.as_mut_slice::<bool>()?, [false, true, true]);
+    assert_eq!(x.as_slice::<bool>()?, [false, true, true]);
+    Ok(())
+}
+
+#[test]
+fn slices_arrays_and_vectors_are_views() -> Result<()> {
+    let (device, mut array, mut vector) = (Device::cpu(), [0u8; 2], vec![0f32; 3]);
+    Cast::to(DType::U8).run_into(&device, &[1.5, 300.0], &mut array)?;
+    Cast::to(DType::F32).run_into(&device, &array[..], &mut vector[1..])?;
+    assert_eq!(vector, [0.0, 1.0, 255.0]);
+    assert_eq!(View::from(&Vec::<i64>::new()).shape(), [0]);
+    Ok(())
+}

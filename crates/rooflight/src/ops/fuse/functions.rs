@@ -1,6 +1,6 @@
 //! The functions and operators that build an [`Expr`].
 
-use std::ops;
+use std::{iter, ops};
 
 use super::expr::Expr;
 use super::term::Op;
@@ -9,7 +9,7 @@ use crate::{Binary, DType, Unary};
 
 /// A method for each row of a table.
 macro_rules! methods {
-    ($enum:ident $($section:ident { $($(#[$doc:meta])* $name:ident $domain:tt = $recipe:expr,)* })*) => {
+    ($enum:ident $($section:ident { $($(#[$doc:meta])* $name:ident $domain:tt = $formula:expr,)* })*) => {
         $($(methods!($enum $(#[$doc])* fn $name);)*)*
     };
     (UnaryOp $(#[$doc:meta])* fn $name:ident) => {
@@ -28,6 +28,23 @@ macro_rules! methods {
     };
 }
 
+/// # Functions and operators
+///
+/// Each [`Unary`] and [`Binary`] is a method. The operators `+ - * / % & | ^ << >>`, their assignments, `-` and `!` are
+/// those functions too, and an iterator of expressions has a `sum` and a `product`. `%` is
+/// [`remainder`](Self::remainder), which unlike Rust's has the sign of the divisor.
+///
+/// A number of any type may stand on the right. On the left stands a literal, an f64 or an i64: write an f32 there as
+/// `Expr::from(rate) * x`.
+///
+/// ```
+/// # use rooflight::{Device, Expr};
+/// let (x, rate) = (Expr::from(&[1.0f32, 2.0]), 0.5f32);
+/// let mut series: Expr = (1..=3).map(|n| x.powi(n)).sum();
+/// series -= Expr::from(rate) * &x;
+/// assert_eq!((2.0 * series).run(&Device::cpu())?.as_slice::<f32>()?, [5.0, 26.0]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
 impl<'a> Expr<'a> {
     unary_functions!(methods);
     binary_functions!(methods);
@@ -63,13 +80,20 @@ impl<'a> Expr<'a> {
     }
 }
 
-/// Only one type of float and one of integer can stand on the left, or a literal there would need a suffix.
+/// Only one type of float and one of integer can stand on the left. With a second, Rust would know the type of
+/// `0.5 * x` too late to call a method of it.
 macro_rules! binary_operators {
-    ($($trait:ident $method:ident => $op:ident,)*) => {$(
-        binary_operators!(@each $trait $method $op: Expr<'a>);
-        binary_operators!(@each $trait $method $op: &Expr<'a>);
+    ($($trait:ident $method:ident, $assign:ident $assign_method:ident => $op:ident after $scalars:tt,)*) => {$(
+        binary_operators!(@each $trait $method $op $scalars: Expr<'a>);
+        binary_operators!(@each $trait $method $op $scalars: &Expr<'a>);
+
+        impl<'a, T: Into<Expr<'a>>> ops::$assign<T> for Expr<'a> {
+            fn $assign_method(&mut self, other: T) {
+                *self = self.binary(Binary::$op(), other);
+            }
+        }
     )*};
-    (@each $trait:ident $method:ident $op:ident: $expr:ty) => {
+    (@each $trait:ident $method:ident $op:ident [$($scalar:ty),*]: $expr:ty) => {
         impl<'a, T: Into<Expr<'a>>> ops::$trait<T> for $expr {
             type Output = Expr<'a>;
 
@@ -78,27 +102,41 @@ macro_rules! binary_operators {
             }
         }
 
-        binary_operators!(@left $trait $method $op: f64, $expr);
-        binary_operators!(@left $trait $method $op: i64, $expr);
-    };
-    (@left $trait:ident $method:ident $op:ident: $scalar:ty, $expr:ty) => {
-        impl<'a> ops::$trait<$expr> for $scalar {
+        $(impl<'a> ops::$trait<$expr> for $scalar {
             type Output = Expr<'a>;
 
             fn $method(self, other: $expr) -> Expr<'a> {
                 Expr::from(self).binary(Binary::$op(), other)
             }
-        }
+        })*
     };
 }
 
 binary_operators! {
-    Add add => add,
-    Sub sub => subtract,
-    Mul mul => multiply,
-    Div div => divide,
-    BitAnd bitand => logical_and,
-    BitOr bitor => logical_or,
+    Add add, AddAssign add_assign => add after [f64, i64],
+    Sub sub, SubAssign sub_assign => subtract after [f64, i64],
+    Mul mul, MulAssign mul_assign => multiply after [f64, i64],
+    Div div, DivAssign div_assign => divide after [f64, i64],
+    Rem rem, RemAssign rem_assign => remainder after [f64, i64],
+    BitAnd bitand, BitAndAssign bitand_assign => bitwise_and after [bool, i64],
+    BitOr bitor, BitOrAssign bitor_assign => bitwise_or after [bool, i64],
+    BitXor bitxor, BitXorAssign bitxor_assign => bitwise_xor after [bool, i64],
+    Shl shl, ShlAssign shl_assign => left_shift after [i64],
+    Shr shr, ShrAssign shr_assign => right_shift after [i64],
+}
+
+/// The terms added from the left, or 0 if there are none.
+impl<'a, T: Into<Expr<'a>>> iter::Sum<T> for Expr<'a> {
+    fn sum<I: Iterator<Item = T>>(terms: I) -> Self {
+        terms.map(T::into).reduce(ops::Add::add).unwrap_or_else(|| 0.into())
+    }
+}
+
+/// The factors multiplied from the left, or 1 if there are none.
+impl<'a, T: Into<Expr<'a>>> iter::Product<T> for Expr<'a> {
+    fn product<I: Iterator<Item = T>>(factors: I) -> Self {
+        factors.map(T::into).reduce(ops::Mul::mul).unwrap_or_else(|| 1.into())
+    }
 }
 
 macro_rules! unary_operators {
@@ -116,6 +154,6 @@ macro_rules! unary_operators {
 unary_operators! {
     Neg neg => negative for Expr<'a>,
     Neg neg => negative for &Expr<'a>,
-    Not not => logical_not for Expr<'a>,
-    Not not => logical_not for &Expr<'a>,
+    Not not => bitwise_not for Expr<'a>,
+    Not not => bitwise_not for &Expr<'a>,
 }

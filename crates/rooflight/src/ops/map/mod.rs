@@ -19,7 +19,7 @@ pub(super) use expression::{Expression, Spacing};
 
 use crate::{Element, Scalar, Tensor, View, ViewMut};
 
-/// An argument of an elementwise op: a tensor, a view or a scalar. Make one with `From`.
+/// An argument of an elementwise op: a tensor, a view, a slice of the host's or a scalar. Make one with `From`.
 ///
 /// Tensors broadcast as in NumPy, and must agree in dtype. A scalar takes the type that the op computes in, which
 /// is f32 for f16 and bf16; one that an integer dtype cannot hold is an error. A comparison first rounds it to the
@@ -52,8 +52,8 @@ impl From<Scalar> for Operand<'_> {
 }
 
 macro_rules! operands_from_views {
-    ($($type:ty),*) => {$(
-        impl<'a> From<$type> for Operand<'a> {
+    ($([$($parameters:tt)*] $type:ty,)*) => {$(
+        impl<'a, $($parameters)*> From<$type> for Operand<'a> {
             #[inline]
             fn from(view: $type) -> Self {
                 Self(Source::View(view.into()))
@@ -62,4 +62,13 @@ macro_rules! operands_from_views {
     )*};
 }
 
-operands_from_views!(View<'a>, &View<'a>, ViewMut<'a>, &'a ViewMut<'_>, &'a Tensor);
+operands_from_views! {
+    [] View<'a>,
+    [] &View<'a>,
+    [] ViewMut<'a>,
+    [] &'a ViewMut<'_>,
+    [] &'a Tensor,
+    [T: Element] &'a [T],
+    [T: Element] &'a Vec<T>,
+    [T: Element, const N: usize] &'a [T; N],
+}
