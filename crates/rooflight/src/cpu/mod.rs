@@ -8,21 +8,26 @@
     reason = "kernels work through raw pointers from end to end, all under the conditions that `Backend` states"
 )]
 
-mod chip;
+mod folds;
 mod helpers;
+mod host;
 mod map;
 mod moments;
 mod norm;
 mod parallel;
 mod paths;
+mod processor;
 mod random;
 mod reduce;
+mod room;
 mod rope;
+mod rows;
 mod sample;
 mod scan;
 mod simd;
 mod softmax;
 mod streaming;
+mod summarize;
 mod summary;
 mod tile;
 mod tiling;
@@ -31,52 +36,17 @@ mod workspace;
 
 use std::alloc;
 
-use simd::Isa;
-use streaming::Stores;
+pub(crate) use host::Cpu;
 
 use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, Origin, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan,
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
     ScanPlan, SoftmaxPlan,
 };
 
 const ALIGNMENT: usize = 64;
-
-pub(crate) struct Cpu {
-    isa: Isa,
-    /// Outputs of this many bytes or more are streamed, by the kernels whose stores are no more than `streamed`.
-    streamed_bytes: usize,
-    streamed: Option<Stores>,
-}
-
-impl Cpu {
-    pub fn best() -> Self {
-        let isa = Isa::available().next().unwrap_or(Isa::Baseline);
-        Self { isa, streamed_bytes: tuning::STREAMED_BYTES, streamed: streaming::gains() }
-    }
-
-    /// The instruction sets below the best that this machine has, and the best with all streamed that can be.
-    #[cfg(feature = "testing")]
-    pub fn forced_paths() -> Vec<(&'static str, Self)> {
-        let lesser = Isa::available().skip(1).map(|isa| (isa.name(), Self { isa, ..Self::best() }));
-        let streamed = Self { streamed_bytes: 0, streamed: Some(Stores::AmidLoads), ..Self::best() };
-        lesser.chain(cfg!(target_arch = "x86_64").then_some(("streamed", streamed))).collect()
-    }
-
-    /// Tells `work` whether to stream `count` elements to `out`. Those of an input are in cache already.
-    #[inline(always)]
-    fn writing(&self, stores: Stores, out: Origin, count: usize, inputs: &[Origin], work: impl FnOnce(bool)) {
-        let streams = count * out.dtype.size() >= self.streamed_bytes
-            && Some(stores) <= self.streamed
-            && inputs.iter().all(|input| input.address != out.address);
-        work(streams);
-        if streams {
-            streaming::fence();
-        }
-    }
-}
 
 /// A method for each family, which is a module of the same name. None can fail.
 macro_rules! families {
@@ -125,7 +95,7 @@ impl Backend for Cpu {
     }
 
     families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
-        random: RandomPlan, sample: SamplePlan);
+        random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
         Ok(moments::run(self.isa, plan))
@@ -133,10 +103,6 @@ impl Backend for Cpu {
 
     unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
         Ok(paths::run(self.isa, plan))
-    }
-
-    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
-        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
     }
 
     fn launch_bounds(&self) -> LaunchBounds {

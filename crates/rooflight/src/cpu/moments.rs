@@ -2,24 +2,24 @@
 
 use fearless_simd::prelude::*;
 
-use super::map::{self, Code, Evaluator};
+use super::map::{self, Computation};
 use super::parallel;
 use super::simd::{Format, Isa, Real, Wide, each_vector, inside, vectorize, vectorize_widely, with_format};
 use super::tuning::TILE;
 use crate::Moments;
-use crate::plan::{MapPlan, Origin};
+use crate::plan::{MapPlan, Origin, X};
 
 pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
-    let (tiling, program) = (map::tiling(plan, TILE), plan.program);
-    let mut code = Code::compile(program, &[program.last()], plan.out.dtype, |_| false);
-    code.prepare_for(isa, tiling.traffic(1));
+    let program = plan.program;
+    let tiling = map::tiling(program, &plan.lines, X + program.inputs.len(), TILE);
+    let computation = Computation::new(isa, program, &tiling, tiling.traffic(1));
     let parts = parallel::in_parts(
         tiling.bundles() * tiling.runs(),
         tiling.traffic(map::cost(program) + 4),
         |numbers, workspace| {
-            let mut evaluator = Evaluator::new(isa, program, &code, workspace.scratch, TILE);
+            let mut evaluator = computation.evaluator(TILE);
             let of_block = |block| {
-                let values = evaluator.values(&block);
+                let values = computation.values(&mut evaluator, &block, workspace.scratch);
                 of_run(isa, values.origin, values.rows * values.columns)
             };
             tiling.blocks(numbers).map(of_block).sum::<Moments>()

@@ -2,37 +2,42 @@
 
 use std::ops::Range;
 
-use super::map::{Code, Machine};
+use super::map::{Code, Cursor, Destination, Machine};
+use super::room::Room;
 use super::simd::Isa;
 use super::tile::Patch;
 use super::tuning::STRIP_BYTES;
 use super::workspace::Scratch;
 use super::{moments, random};
 use crate::Moments;
-use crate::plan::{Distribution, FIRST_UNIFORM, Model, Origin, PathsPlan, Yield};
+use crate::plan::{Distribution, FIRST_UNIFORM, MAX_DRAWS, MAX_STATE, Model, Origin, PathsPlan, X, Yield};
 
 /// One value of each path in a tile.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Strip(#[expect(dead_code, reason = "it is used through pointers")] [u8; STRIP_BYTES]);
+struct PathStrip(#[expect(dead_code, reason = "it is used through pointers")] [u8; STRIP_BYTES]);
 
 pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
     let model = plan.model;
-    let mut codes = [&model.init, &model.step, &model.results]
-        .map(|part| Code::compile(&model.program, part, model.dtype, |_| false));
+    let mut codes = [&model.init, &model.step, &model.results].map(|part| {
+        let stored = |(&node, operand)| Destination::new(node, operand, model.dtype);
+        let mut destinations: Vec<_> = part.iter().zip(FIRST_RESULT..).map(stored).collect();
+        destinations.sort_by_key(|own| own.node);
+        Code::compile(&model.program, &destinations, &|_| None)
+    });
     codes.iter_mut().for_each(|code| code.prepare_for(isa, plan.count));
     let width = codes.iter().map(Code::strip).min().expect("there are three");
     let traffic = (plan.count * (plan.steps.len() + 1)).saturating_mul(model.cost()) / 2;
     let none = || vec![Moments::default(); model.results.len()];
     let parts = super::parallel::in_parts(plan.count.div_ceil(width), traffic, |tiles, workspace| {
-        let mut memory = Vec::<Strip>::with_capacity(Strips::new(model, std::ptr::null_mut()).count);
-        let mut tile = Tile {
+        let mut memory = Vec::<PathStrip>::with_capacity(PathStrips::new(model, std::ptr::null_mut()).count);
+        let rooms = codes.each_ref().map(|code| Room::new(code.room()));
+        let mut tile = PathTile {
             isa,
             plan,
-            machines: std::array::from_fn(|part| {
-                Machine::new(isa, &codes[part], workspace.scratch.buffer(part), width)
-            }),
-            strips: Strips::new(model, memory.as_mut_ptr()),
+            machines: std::array::from_fn(|part| Machine::new(isa, &codes[part], rooms[part].address, width)),
+            strips: PathStrips::new(model, memory.as_mut_ptr()),
+            draws: [std::ptr::null_mut(); MAX_DRAWS],
             paths: 0..0,
             scratch: workspace.scratch,
         };
@@ -47,20 +52,20 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
 }
 
 /// The first strip of each kind.
-struct Strips {
-    state: *mut Strip,
+struct PathStrips {
+    state: *mut PathStrip,
     /// A step writes here, and the two then change places.
-    next: *mut Strip,
-    index: *mut Strip,
-    results: *mut Strip,
+    next: *mut PathStrip,
+    index: *mut PathStrip,
+    results: *mut PathStrip,
     /// For as many steps as a block has elements.
-    normals: *mut Strip,
-    uniforms: *mut Strip,
+    normals: *mut PathStrip,
+    uniforms: *mut PathStrip,
     count: usize,
 }
 
-impl Strips {
-    fn new(model: &Model, memory: *mut Strip) -> Self {
+impl PathStrips {
+    fn new(model: &Model, memory: *mut PathStrip) -> Self {
         let (mut count, state, steps) = (0, model.init.len(), model.per_block());
         let take = |strips: usize| {
             count += strips;
@@ -72,27 +77,32 @@ impl Strips {
     }
 }
 
+/// The operands before it are the inputs: the state, the step's index and the draws.
+const FIRST_RESULT: usize = X + MAX_STATE + 1 + MAX_DRAWS;
+
 const INIT: usize = 0;
 const STEP: usize = 1;
 const RESULTS: usize = 2;
 
-struct Tile<'a> {
+struct PathTile<'a> {
     isa: Isa,
     plan: &'a PathsPlan<'a>,
     machines: [Machine<'a>; 3],
-    strips: Strips,
+    strips: PathStrips,
+    /// Those of the step that is being taken.
+    draws: [*mut PathStrip; MAX_DRAWS],
     paths: Range<usize>,
     scratch: Scratch,
 }
 
-impl Tile<'_> {
+impl PathTile<'_> {
     unsafe fn simulate(&mut self, moments: &mut [Moments]) {
         let (plan, state) = (self.plan, self.plan.model.init.len());
         let carried = plan.carried.map(|carried| self.rows_of(carried, state, state));
         match carried.filter(|_| plan.steps.start > 0) {
             Some(carried) => self.patch(self.strips.state, state).assign(self.isa, carried),
             None => {
-                self.evaluate(INIT, self.strips.state, state);
+                self.evaluate(INIT, self.strips.state);
                 self.trace(0);
             }
         }
@@ -106,7 +116,7 @@ impl Tile<'_> {
         match plan.yields {
             Yield::Values(origin) => self.store_results(origin, 1),
             Yield::Moments => {
-                self.evaluate(RESULTS, self.strips.results, moments.len());
+                self.evaluate(RESULTS, self.strips.results);
                 for (result, moments) in moments.iter_mut().enumerate() {
                     let values = self.patch(self.strips.results.add(result), 1).origin;
                     *moments = moments.merge(&moments::of_run(self.isa, values, self.paths.len()));
@@ -118,15 +128,14 @@ impl Tile<'_> {
 
     unsafe fn step(&mut self, step: usize) {
         let (model, strips) = (self.plan.model, &self.strips);
-        let (state, per_block) = (model.init.len(), model.per_block());
+        let per_block = model.per_block();
         let mut index = step as f64;
         if model.uses_index {
             let index = Origin { address: (&raw mut index).cast(), dtype: crate::DType::F64 };
             Patch::line(index, self.paths.len(), 0).pack(self.isa, model.dtype, strips.index.cast());
         }
-        self.machines[STEP].bind_input(state, strips.index.cast());
 
-        let mut input = state + 1;
+        let mut drawn = 0;
         for (distribution, count, first, to) in [
             (Distribution::Normal, model.normals, 0, strips.normals),
             (Distribution::Uniform { open: true }, model.uniforms, FIRST_UNIFORM, strips.uniforms),
@@ -144,24 +153,30 @@ impl Tile<'_> {
                         distribution,
                         block,
                         self.patch(to.add(draw * per_block), per_block),
-                        self.scratch.buffer(3).cast(),
+                        self.scratch.words().cast(),
                     );
                 }
-                self.machines[STEP].bind_input(input, to.add(step % per_block * count + draw).cast());
-                input += 1;
+                self.draws[drawn] = to.add(step % per_block * count + draw);
+                drawn += 1;
             }
         }
-        self.evaluate(STEP, self.strips.next, state);
+        self.evaluate(STEP, self.strips.next);
         std::mem::swap(&mut self.strips.state, &mut self.strips.next);
     }
 
-    /// Evaluates one part of the model on the state, into `count` strips.
-    unsafe fn evaluate(&mut self, part: usize, to: *mut Strip, count: usize) {
-        let machine = &mut self.machines[part];
-        (0..count).for_each(|result| machine.bind(result, to.add(result).cast()));
-        (0..self.plan.model.init.len())
-            .for_each(|input| machine.bind_input(input, self.strips.state.add(input).cast()));
-        machine.evaluate(self.paths.len(), &[]);
+    /// Evaluates one part of the model on the state, into the strips from `to` on.
+    unsafe fn evaluate(&self, part: usize, to: *mut PathStrip) {
+        let (machine, state) = (self.machines[part], self.plan.model.init.len());
+        for &port in &machine.code.ports {
+            let strip = match usize::from(port.operand) {
+                result @ FIRST_RESULT.. => to.add(result - FIRST_RESULT),
+                input if input - X < state => self.strips.state.add(input - X),
+                input if input - X == state => self.strips.index,
+                input => self.draws[input - X - state - 1],
+            };
+            machine.bind(port, Cursor { address: strip.cast(), pitch: 0, step: port.dtype.size() });
+        }
+        machine.evaluate(0..1, 0..self.paths.len(), &[]);
     }
 
     unsafe fn trace(&mut self, time: usize) {
@@ -172,12 +187,12 @@ impl Tile<'_> {
 
     unsafe fn store_results(&mut self, origin: Origin, times: usize) {
         let count = self.plan.model.results.len();
-        self.evaluate(RESULTS, self.strips.results, count);
+        self.evaluate(RESULTS, self.strips.results);
         self.rows_of(origin, count, times * count).assign(self.isa, self.patch(self.strips.results, count));
     }
 
     /// `count` strips, as rows.
-    fn patch(&self, first: *mut Strip, count: usize) -> Patch {
+    fn patch(&self, first: *mut PathStrip, count: usize) -> Patch {
         let dtype = self.plan.model.dtype;
         Patch::new(
             Origin { address: first.cast(), dtype },

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::Cpu;
+use super::host::Cpu;
 use super::simd::{At, Floats, Format, Isa, Real, each_vector, vectorize, with_format};
 use super::streaming::Stores;
 use super::tile::{Patch, Tile};
@@ -52,7 +52,7 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
     let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
     let half = size_of::<f64>() * TILE / 2;
     let tables = [0, 1].map(|table| {
-        read_table(isa, plan, block, table, scratch.buffer(2).add(table * half), scratch.buffer(3))
+        read_table(isa, plan, block, table, scratch.values().add(table * half), scratch.second_input())
     });
     // The features that are first in their pairs, then those that are second, or else all of them at once.
     let parts = |origin: Origin, operand: usize| {
@@ -70,7 +70,7 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
     let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
     if plan.interleaved {
         let (from, to) =
-            (x[0].read(isa, dtype, scratch.buffer(0)), out[0].room(dtype, scratch.buffer(1), streams));
+            (x[0].read(isa, dtype, scratch.input()), out[0].room(dtype, scratch.output(), streams));
         with_format!(dtype, |F| vectorize!(isa, |simd| interleaved::<F, _>(
             simd,
             [rows, pairs],
@@ -80,8 +80,8 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
         )));
         out[0].write(isa, to);
     } else {
-        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch.buffer(0).add(part * half)));
-        let to = [0, 1].map(|part| out[part].room(dtype, scratch.buffer(1).add(part * half), streams));
+        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch.input().add(part * half)));
+        let to = [0, 1].map(|part| out[part].room(dtype, scratch.output().add(part * half), streams));
         with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, [rows, pairs], from, tables, to)));
         out[0].write(isa, to[0]);
         out[1].write(isa, to[1]);

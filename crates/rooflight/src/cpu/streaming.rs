@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::chip::Chip;
+use super::processor::Processor;
 use super::simd::{Isa, read, vectorize};
 use super::tuning::CACHE_LINE;
 
@@ -22,7 +22,7 @@ pub enum Stores {
 
 /// What has been measured to gain on chips like this one. Amid loads, an Ice Lake can be five times slower.
 pub fn gains() -> Option<Stores> {
-    if matches!(Chip::here(), Chip::EarlyZen | Chip::LateZen) {
+    if matches!(Processor::here(), Processor::EarlyZen | Processor::LateZen) {
         return Some(Stores::AmidLoads);
     }
     #[cfg(target_arch = "x86_64")]

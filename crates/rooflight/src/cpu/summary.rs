@@ -1,15 +1,9 @@
-//! Summaries of lines, and the fixed order in which those of a bundle's tiles are merged: tile by tile within a
-//! segment, then segment by segment.
-
-use std::ops::Range;
+//! What is known of each line of a bundle, or of a part of it.
 
 use fearless_simd::prelude::*;
 
-use super::parallel;
 use super::simd::{Format, Lane, each_vector};
-use super::tiling::Crew;
 use super::tuning::{MAX_LINES, TILE};
-use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::Origin;
 
@@ -108,83 +102,5 @@ impl Summary {
     /// The one that lies `count` summaries further on.
     pub fn nth(self, count: usize) -> Self {
         Self { address: self.field(count * FIELDS), ..self }
-    }
-}
-
-/// A way to summarise the tiles of one bundle.
-pub trait Summarize: Sync {
-    /// Summarises one tile.
-    unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch);
-
-    unsafe fn merge(&self, into: Summary, later: Summary);
-
-    /// Extends a summary by one tile, and may overwrite `spare`.
-    unsafe fn absorb(&self, tile: usize, into: Summary, spare: Summary, scratch: Scratch) {
-        self.describe(tile, spare, scratch);
-        self.merge(into, spare);
-    }
-}
-
-/// Summarises some tiles in order.
-pub unsafe fn summarize_tiles(how: &dyn Summarize, tiles: Range<usize>, into: Summary, workspace: Workspace) {
-    let [.., spare] = workspace.summaries(into.lines);
-    how.describe(tiles.start, into, workspace.scratch);
-    for tile in tiles.skip(1) {
-        how.absorb(tile, into, spare, workspace.scratch);
-    }
-}
-
-impl Crew {
-    /// Summarises a bundle of `lines` lines, with the same bits whoever does the work.
-    #[inline(always)]
-    pub unsafe fn summarize(self, how: &impl Summarize, lines: usize, workspace: Workspace) -> Summary {
-        let [total, ..] = workspace.summaries(lines);
-        if self.tiles == 1 {
-            how.describe(0, total, workspace.scratch);
-        } else {
-            self.summarize_segments(how, lines, workspace);
-        }
-        total
-    }
-
-    unsafe fn summarize_segments(self, how: &dyn Summarize, lines: usize, workspace: Workspace) {
-        let [total, next, _] = workspace.summaries(lines);
-        let segments = self.segments();
-        if !self.shared {
-            summarize_tiles(how, self.tiles_of(0), total, workspace);
-            for segment in 1..segments {
-                summarize_tiles(how, self.tiles_of(segment), next, workspace);
-                how.merge(total, next);
-            }
-            return;
-        }
-        let mut memory = Vec::<u64>::with_capacity(segments * FIELDS * lines);
-        let partials = Summary::new(memory.as_mut_ptr().cast(), lines);
-        parallel::for_each(segments, self.traffic, &|segments| {
-            Workspace::with(|workspace| {
-                // Neighbouring partials share cache lines, so each is built apart and written once.
-                let [partial, ..] = workspace.summaries(lines);
-                for segment in segments {
-                    summarize_tiles(how, self.tiles_of(segment), partial, workspace);
-                    partials.nth(segment).copy_from(partial);
-                }
-            });
-        });
-        total.copy_from(partials);
-        for segment in 1..segments {
-            how.merge(total, partials.nth(segment));
-        }
-    }
-
-    /// Runs `work` on ranges that together make all the tiles. It must leave the workspace's summaries alone.
-    #[inline(always)]
-    pub fn for_each(self, workspace: Workspace, work: &(dyn Fn(Range<usize>, Scratch) + Sync)) {
-        if self.shared {
-            parallel::for_each(self.tiles, self.traffic, &|tiles| {
-                Workspace::with(|own| work(tiles, own.scratch))
-            });
-        } else {
-            work(0..self.tiles, workspace.scratch);
-        }
     }
 }

@@ -25,6 +25,8 @@ pub struct Tiling<'a, const N: usize> {
     pub run: usize,
     /// Bundles take this many points of the outer axes in turn before they move on across.
     weave: usize,
+    /// Those in use. The others' offsets stay 0.
+    operands: usize,
 }
 
 /// Some neighbouring lines.
@@ -122,16 +124,22 @@ impl<'a, const N: usize> Tiling<'a, N> {
             width: fitting(across.extent, run, TILE.max(run)),
             run,
             weave: 1,
+            operands: N,
         }
+    }
+
+    #[inline(always)]
+    pub fn of_operands(self, operands: usize) -> Self {
+        Self { operands, ..self }
     }
 
     /// Where an operand's next line in memory is along the innermost of the other axes, has bundles follow that one.
     #[inline(always)]
     pub fn woven(self) -> Self {
         let is_finer = |axis: &&Axis<N>| {
-            axis.strides
+            axis.strides[..self.operands]
                 .iter()
-                .zip(self.across.strides)
+                .zip(&self.across.strides)
                 .any(|(&stride, across)| stride != 0 && stride.abs() < across.abs())
         };
         let innermost = self.outer[1].last().or(self.outer[0].last());
@@ -151,12 +159,13 @@ impl<'a, const N: usize> Tiling<'a, N> {
         let count = tiling.across.extent;
         let whole_vectors = |width: usize| (width.min(MAX_LINES) / MAX_LANES * MAX_LANES).min(count);
         let (walk, width, run) = if length <= limits.short {
-            let elements = if tiling.across.strides[X] == 1 { limits.columns } else { SHORT_TILE };
+            let elements =
+                if tiling.across.strides[X] == 1 { limits.columns } else { SHORT_TILE.min(limits.columns) };
             (Walk::Columns, whole_vectors(elements / length), length)
         } else if !scattered {
             (Walk::Rows, fitting(count, tiling.run, limits.rows).min(MAX_LINES), tiling.run)
         } else if count < FEW_COLUMNS {
-            (Walk::Rows, count, TILE / count / ROW_STEP * ROW_STEP)
+            (Walk::Rows, count, TILE.min(limits.columns) / count / ROW_STEP * ROW_STEP)
         } else {
             let width = whole_vectors(limits.columns / limits.min_height);
             (Walk::Columns, width, (limits.columns / width).min(limits.max_height))
@@ -190,9 +199,13 @@ impl<'a, const N: usize> Tiling<'a, N> {
         let per_point = parts(self.across.extent, self.width);
         let (row, strand) = (number / self.weave, number % self.weave);
         let (first, point) = (row % per_point * self.width, row / per_point * self.weave + strand);
-        let mut offsets = self.across.strides.map(|stride| first as isize * stride);
-        let rest = advance(&mut offsets, self.outer[1], point);
-        advance(&mut offsets, self.outer[0], rest);
+        let mut offsets = [0; N];
+        let used = &mut offsets[..self.operands];
+        used.iter_mut()
+            .zip(&self.across.strides)
+            .for_each(|(offset, stride)| *offset = first as isize * stride);
+        let rest = advance(used, self.outer[1], point);
+        advance(used, self.outer[0], rest);
         Bundle { offsets, lines: self.width.min(self.across.extent - first) }
     }
 
@@ -238,16 +251,23 @@ impl<'a, const N: usize> Tiling<'a, N> {
     /// calling thread takes them all, and has a crew that shares out the segments of each.
     #[inline(always)]
     pub fn for_each_bundle(&self, tiles: usize, traffic: usize, work: &(dyn Fn(Range<usize>, Crew) + Sync)) {
-        let bundles = self.bundles();
-        let mut crew = Crew::new(bundles, tiles, traffic, || {
-            self.segment().max(tiles.div_ceil(MAX_SEGMENTS.min(MAX_PARTIALS / self.width)))
-        });
-        crew.shared = crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_for(traffic));
+        let (bundles, crew) = (self.bundles(), self.crew(tiles, traffic));
         if crew.shared {
             work(0..bundles, crew);
         } else {
             parallel::for_each(bundles, traffic, &|bundles| work(bundles, crew));
         }
+    }
+
+    /// For bundles as in [`for_each_bundle`](Self::for_each_bundle).
+    #[inline(always)]
+    pub fn crew(&self, tiles: usize, traffic: usize) -> Crew {
+        let bundles = self.bundles();
+        let crew = Crew::new(bundles, tiles, traffic, || {
+            self.segment().max(tiles.div_ceil(MAX_SEGMENTS.min(MAX_PARTIALS / self.width)))
+        });
+        let shared = crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_for(traffic));
+        Crew { shared, ..crew }
     }
 
     /// The tiles in a segment that fits the cache.

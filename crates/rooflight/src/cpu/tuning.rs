@@ -1,8 +1,9 @@
 //! The sizes that the CPU kernels share. Those that cut a line decide its order of addition, and so its bits.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::chip::Chip;
+use super::processor::Processor;
 use crate::plan::LaunchBounds;
 
 /// Less traffic than this stays on the calling thread: waking another costs about as much as moving it.
@@ -48,6 +49,10 @@ pub const PACKED_ROW: usize = 64;
 pub const STRIP_BYTES: usize = 1024;
 /// The vectors that a chain of arithmetic holds in registers, which is half of those that AVX2 has.
 pub const CHAIN_VECTORS: usize = 8;
+/// A table's rows that are this long are copied whole where one index serves a row. Shorter ones are gathered.
+pub const LOOKED_UP_ROW: usize = 8;
+/// Between the buffers of a program's operands, so that the same element of each is in another set of the cache.
+pub const BUFFER_GAP: usize = 9 * CACHE_LINE;
 /// The length of a transposing map's tiles along the output's lines.
 pub const TRANSPOSED_RUN: usize = 64;
 
@@ -68,8 +73,10 @@ pub const SHORT_SCAN_VECTORS: usize = 4;
 pub const NARROW_VECTORS: usize = 64;
 /// An argmax stops at what it seeks in a row this long. In a shorter one that would not repay the missed branch.
 pub const SOUGHT_ROW: usize = 256;
-/// The most that a softmax keeps of a bundle's exponentials. Past it, they are computed twice.
+/// The most that is kept of a bundle from one pass to the next. Past it, values are computed again.
 pub const HELD_BYTES: usize = 5 << 18;
+/// A thread frees working memory that is larger than this, and keeps the rest for its next call.
+pub const KEPT_ROOM: usize = 2 << 20;
 /// The logits of which sampling keeps one peak, and which it can then skip together.
 pub const SAMPLE_CHUNK: usize = 256;
 /// The most logits that sampling lists. With more candidates it first narrows them down, in passes over the row.
@@ -78,6 +85,18 @@ pub const MAX_CANDIDATES: usize = 1 << 16;
 pub const MOMENT_PARTS: usize = 512;
 /// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
 pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12 };
+
+/// The elements in a tile of a row program, whose few buffers should stay in L1.
+pub const ROWS_TILE: usize = 2048;
+/// A program of more nodes has smaller tiles, since each node may need a buffer.
+const ROWS_TILE_NODES: usize = 128;
+/// The values that a sum over rows adds one after another in their own type.
+pub const COLUMN_DEPTH: usize = 64;
+/// Such a sum takes rows in bands, which have at least so many rows, and whose sums take no more than these bytes.
+pub const BAND_ROWS: usize = 32;
+pub const BANDS_BYTES: usize = 4 << 20;
+/// If fewer than the first would fit, threads share out the columns and not the rows.
+pub const BANDS: RangeInclusive<usize> = 16..=256;
 
 /// The most of a line in a map's tile, whose widest operand has this size. Narrow ones take as many bytes as f32 does,
 /// since each tile has its fixed cost.
@@ -98,11 +117,11 @@ pub struct Lookahead {
 impl Lookahead {
     #[inline]
     pub fn here() -> Self {
-        match Chip::here() {
+        match Processor::here() {
             // Its own prefetcher does best with little help, unless streamed stores interrupt it.
-            Chip::EarlyZen => Self { short_rows: 2048, long_rows: 512, map: 0, streamed_map: 2048 },
-            Chip::LateZen => Self { short_rows: 8192, long_rows: 4096, map: 4096, streamed_map: 4096 },
-            Chip::Other => Self { short_rows: 2048, long_rows: 2048, map: 2048, streamed_map: 2048 },
+            Processor::EarlyZen => Self { short_rows: 2048, long_rows: 512, map: 0, streamed_map: 2048 },
+            Processor::LateZen => Self { short_rows: 8192, long_rows: 4096, map: 4096, streamed_map: 4096 },
+            Processor::Other => Self { short_rows: 2048, long_rows: 2048, map: 2048, streamed_map: 2048 },
         }
     }
 }
@@ -129,6 +148,12 @@ impl TileLimits {
     pub const SCAN: Self = Self { short: SHORT_FOLDED_LINE, min_height: ROW_GROUP, ..Self::BUFFERED };
     /// Exponentials are summed in their own type, so a lane may take only so many.
     pub const EXPONENTIALS: Self = Self { max_height: 128, ..Self::BUFFERED };
+
+    /// For a row program of so many nodes.
+    pub fn of_rows(nodes: usize) -> Self {
+        let tile = (ROWS_TILE / nodes.div_ceil(ROWS_TILE_NODES).next_power_of_two()).max(ROWS_TILE / 4);
+        Self { rows: tile, columns: tile, ..Self::EXPONENTIALS }
+    }
 }
 
 /// The lengths of a line of `dtype` at which some kernel changes its path or its geometry.
@@ -147,6 +172,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         PACKED_ROW,
         TRANSPOSED_RUN,
         SOUGHT_ROW,
+        CHAIN_VECTORS * MAX_LANES,
     ];
     lengths.extend(
         limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),

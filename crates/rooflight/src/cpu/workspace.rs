@@ -1,36 +1,54 @@
-//! The memory that each thread works in.
+//! The buffers that each thread works in, by what they hold.
 
-use std::cell::Cell;
-use std::mem::MaybeUninit;
-
+use super::room::Room;
 use super::summary::Summary;
-use super::tile::Buffer;
-use crate::plan::MAX_INPUTS;
+use super::tile::TileBuffer;
 
-/// One thread's buffers. Kernels use them as they like for the length of a tile.
+macro_rules! buffers {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[repr(C)]
+        struct NamedBuffers {
+            $($name: TileBuffer,)*
+            summaries: [TileBuffer; 3],
+        }
+
+        impl Scratch {$(
+            $(#[$doc])*
+            #[inline(always)]
+            pub fn $name(self) -> *mut u8 {
+                self.0.wrapping_add(std::mem::offset_of!(NamedBuffers, $name))
+            }
+        )*}
+    };
+}
+
+/// One thread's buffers, each with room for a tile. A fold may overwrite `input`, `values` and `per_line`.
 #[derive(Clone, Copy)]
-pub struct Scratch(*mut Buffer);
+pub struct Scratch(*mut u8);
 
-const SCRATCH: usize = 4 + MAX_INPUTS;
-
-impl Scratch {
-    #[inline(always)]
-    pub fn buffer(self, number: usize) -> *mut u8 {
-        self.0.wrapping_add(number).cast()
-    }
+buffers! {
+    /// An operand's tile, made dense or converted.
+    input,
+    second_input,
+    /// A tile on its way to an output that cannot take it as it is.
+    output,
+    /// What one pass over a tile leaves for the next.
+    values,
+    /// Arrays with an entry for each line, such as a summary or a scan's carries.
+    per_line,
+    more_per_line,
+    /// A norm's, for one run.
+    weights,
+    biases,
+    /// Random words.
+    words,
+    /// A program's values, for a fold to read.
+    computed,
 }
 
-type Buffers = MaybeUninit<[Buffer; SCRATCH + 3]>;
-
-thread_local! {
-    /// On the stack they would cost a probe for each page, which is a tenth of a small call.
-    static SPARE: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
-}
-
-/// A thread's working memory.
+/// A thread's scratch, and its summaries.
 #[derive(Clone, Copy)]
 pub struct Workspace {
-    /// Three more buffers follow its own, for summaries.
     pub scratch: Scratch,
 }
 
@@ -38,14 +56,28 @@ impl Workspace {
     /// A thread that takes part in its own crew finds its buffers taken, and gets others.
     #[inline(always)]
     pub fn with(work: impl FnOnce(Self)) {
-        let mut buffers = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(Box::new_uninit);
-        work(Self { scratch: Scratch(buffers.as_mut_ptr().cast()) });
-        let _ = SPARE.try_with(|spare| spare.set(Some(buffers)));
+        let room = Room::new(size_of::<NamedBuffers>());
+        work(Self { scratch: Scratch(room.address) });
     }
 
-    /// Room for the summaries of a bundle, a segment and a tile.
     #[inline(always)]
-    pub fn summaries(self, lines: usize) -> [Summary; 3] {
-        [0, 1, 2].map(|number| Summary::new(self.scratch.buffer(SCRATCH + number), lines))
+    fn summary(self, level: usize, lines: usize) -> Summary {
+        let offset = std::mem::offset_of!(NamedBuffers, summaries) + level * size_of::<TileBuffer>();
+        Summary::new(self.scratch.0.wrapping_add(offset), lines)
+    }
+
+    #[inline(always)]
+    pub fn bundle_summary(self, lines: usize) -> Summary {
+        self.summary(0, lines)
+    }
+
+    #[inline(always)]
+    pub fn segment_summary(self, lines: usize) -> Summary {
+        self.summary(1, lines)
+    }
+
+    #[inline(always)]
+    pub fn tile_summary(self, lines: usize) -> Summary {
+        self.summary(2, lines)
     }
 }

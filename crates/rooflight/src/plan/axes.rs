@@ -117,7 +117,7 @@ impl<const N: usize> Axes<N> {
 
 /// Moves each operand's offset to a point of `axes`, in row-major order. Returns how often the point wraps round.
 #[inline(always)]
-pub fn advance<const N: usize>(offsets: &mut [isize; N], axes: &[Axis<N>], mut point: usize) -> usize {
+pub fn advance<const N: usize>(offsets: &mut [isize], axes: &[Axis<N>], mut point: usize) -> usize {
     for axis in axes.iter().rev() {
         let index;
         (point, index) =

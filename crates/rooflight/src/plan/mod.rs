@@ -38,7 +38,7 @@ pub use random::{
     Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,
 };
 pub use reciprocal::reciprocal;
-pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, Visible};
+pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, Visible, operand_of_output};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 pub use softmax::{Logits, SoftmaxPlan};
 pub use stages::{Life, Stages};
@@ -61,14 +61,19 @@ impl MapPlan<'_> {
         [self.out].into_iter().chain(self.program.inputs.iter().copied())
     }
 
-    /// An outer axis along which some input is dense although it is scattered along the lines. Such a map is a
-    /// transposition, and wants tiles over both axes.
+    /// See [`transposed_axis`].
     pub fn transposed_axis(&self) -> Option<usize> {
-        (1..=self.program.inputs.len())
-            .filter(|&input| !matches!(self.program.source(input - X), Source::Table { .. }))
-            .filter(|&input| self.lines.line.strides[input].unsigned_abs() > 1)
-            .find_map(|input| self.lines.outer.iter().rposition(|axis| axis.strides[input] == 1))
+        transposed_axis(self.program, &self.lines)
     }
+}
+
+/// An outer axis along which some input is dense although it is scattered along the lines. Such a map is a
+/// transposition, and wants tiles over both axes.
+pub fn transposed_axis<const N: usize>(program: &Program, lines: &Lines<N>) -> Option<usize> {
+    (1..=program.inputs.len())
+        .filter(|&input| lines.line.strides[input].unsigned_abs() > 1)
+        .filter(|&input| !matches!(program.source(input - X), Source::Table { .. }))
+        .find_map(|input| lines.outer.iter().rposition(|axis| axis.strides[input] == 1))
 }
 
 #[derive(Debug)]

@@ -51,12 +51,17 @@ pub struct RowsPlan<'a> {
 impl RowsPlan<'_> {
     /// An output's number among the strides.
     pub fn operand_of(&self, output: usize) -> usize {
-        if output == 0 { OUT } else { self.program.inputs.len() + output }
+        operand_of_output(self.program, output)
     }
 
     pub fn operands(&self) -> usize {
         self.program.inputs.len() + self.outputs.len()
     }
+}
+
+/// See [`RowsPlan::operand_of`].
+pub fn operand_of_output(program: &Program, output: usize) -> usize {
+    if output == 0 { OUT } else { program.inputs.len() + output }
 }
 
 /// Query `i` sees the last `window` keys before key `i + first_end`, of those that exist.

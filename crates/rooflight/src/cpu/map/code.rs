@@ -1,61 +1,73 @@
-//! Turns a program into instructions.
+//! Turns nodes of a program into instructions.
 
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
-use super::chain::{self, Link};
 use super::halves;
+use super::instruction::{Action, Cursor, Holding, Instruction, Register};
 use super::kernels;
-use super::strip::Kernel;
-use crate::DType;
+use super::links::{self, Links};
+use super::take::TableAxis;
 use crate::cpu::simd::Isa;
-use crate::cpu::tile::Buffer;
+use crate::cpu::tile::TileBuffer;
 use crate::cpu::tuning::{CACHE_LINE, CHAIN_VECTORS, MAX_LANES, STRIP_BYTES, TILE};
-use crate::plan::{BinaryOp, MAX_DRAWS, MAX_STATE, NodeId, Program, Step, needed};
+use crate::plan::{BinaryOp, Measure, Node, NodeId, Program, Slot, Source, Step, UnaryOp, X, needed_after};
+use crate::{DType, Scalar};
 
-/// The results and then the inputs are the first registers, and lie wherever they are bound. The rest are slots in a
-/// buffer. A step of a simulation has the most.
-pub const MAX_BOUND: usize = 2 * MAX_STATE + 1 + MAX_DRAWS;
-
-/// The register that holds a strip of something, and its dtype there.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Value {
-    pub register: u16,
+/// A node's values, which an operand has already. The operands of a `Measure` follow one another: the four
+/// [factors](crate::cpu::folds::factors) of moments, or the three [of exponentials](crate::cpu::folds::exponentials::normalisers).
+#[derive(Clone, Copy)]
+pub struct Supplied {
+    pub operand: usize,
     pub dtype: DType,
-    /// Whether only scalars decide it, so that it is computed once.
-    uniform: bool,
+    /// Whether it is bound as one element for each row.
+    pub per_row: bool,
 }
 
-impl Value {
-    #[inline(always)]
-    pub fn slot(self) -> Option<usize> {
-        usize::from(self.register).checked_sub(MAX_BOUND)
+/// A node that is stored in an operand.
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub node: NodeId,
+    pub operand: usize,
+    pub dtype: DType,
+    /// A bit for each input whose very elements the operand is.
+    pub overwrites: u32,
+    /// Whether the values are added to the operand's.
+    pub adds: bool,
+}
+
+impl Destination {
+    pub fn new(node: NodeId, operand: usize, dtype: DType) -> Self {
+        Self { node, operand, dtype, overwrites: 0, adds: false }
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Action {
-    Fill(u64),
-    Convert,
-    /// With its exponent.
-    Apply(Kernel, Step, i32),
+#[derive(Clone, Copy, PartialEq)]
+pub enum PortUse {
+    Read,
+    ReadPerRow,
+    Written,
 }
 
+/// An operand, as the code uses it. Input `i` is operand `X + i`, and a table's holds addresses.
 #[derive(Clone, Copy)]
-pub struct Instruction {
-    pub action: Action,
-    /// With the last repeated, if it takes fewer.
-    pub arguments: [Value; 3],
-    pub result: Value,
+pub struct Port {
+    pub operand: u16,
+    pub register: u16,
+    pub dtype: DType,
+    pub usage: PortUse,
 }
 
 pub struct Code {
-    /// The uniform ones come first. Those of any one op need no allocation.
-    instructions: SmallVec<[Instruction; 8]>,
-    uniform: usize,
-    pub(super) links: Vec<Link>,
-    pub(super) results: usize,
-    registers: usize,
+    /// They run once.
+    pub(super) uniform: SmallVec<[Instruction; 2]>,
+    /// They run once for each row.
+    pub(super) spreads: Vec<Instruction>,
+    /// Those of any one op need no allocation.
+    pub(super) varying: SmallVec<[Instruction; 8]>,
+    pub(super) links: Links,
+    pub ports: SmallVec<[Port; 8]>,
+    pub(super) registers: usize,
     /// The size of the widest value.
     widest: usize,
     /// The elements that an instruction takes at a time.
@@ -63,172 +75,153 @@ pub struct Code {
 }
 
 impl Code {
-    /// For these nodes, stored as `dtype`. The inputs that are `overwritten` are the very elements of a result.
+    /// `destinations` are in the order of their nodes.
     pub fn compile(
         program: &Program,
-        results: &[NodeId],
-        dtype: DType,
-        overwritten: impl Fn(usize) -> bool,
+        destinations: &[Destination],
+        supplied: &dyn Fn(NodeId) -> Option<Supplied>,
     ) -> Self {
         let mut code = Self {
-            instructions: SmallVec::new(),
-            uniform: 0,
-            links: Vec::new(),
-            results: results.len(),
-            registers: MAX_BOUND,
-            widest: dtype.size(),
+            uniform: SmallVec::new(),
+            spreads: Vec::new(),
+            varying: SmallVec::new(),
+            links: Links::default(),
+            ports: SmallVec::new(),
+            registers: 0,
+            widest: 1,
             strip: 0,
         };
-        let mut values =
-            SmallVec::<[_; 8]>::from_elem(Value { register: 0, dtype, uniform: false }, program.nodes.len());
-        let values = &mut values[..];
-        for (id, node) in needed(&program.nodes, results) {
-            if let Step::Binary(op, a, b) = node.step
-                && let arguments = [a, b].map(|node| values[usize::from(node)])
-                && results == [id]
-                && arguments.iter().all(|argument| argument.dtype == dtype)
-                && let Some(kernel) = halves::kernel(op, dtype)
-            {
-                values[usize::from(id)] = code.emit(Action::Apply(kernel, node.step, 0), &arguments, dtype);
-                continue;
+        let unset = Register { number: 0, dtype: DType::Bool, holding: Holding::Uniform };
+        let mut values = SmallVec::<[_; 8]>::from_elem(unset, program.nodes.len());
+        let mut compiler = Compiler { program, supplied, code: &mut code, values: &mut values };
+        let results: SmallVec<[NodeId; 8]> = destinations.iter().map(|own| own.node).collect();
+        let mut pending = destinations.iter().peekable();
+        for (id, node) in needed_after(&program.nodes, &results, |id| supplied(id).is_some()) {
+            let before = compiler.code.varying.len();
+            let value = compiler.halves(id, node, destinations).unwrap_or_else(|| compiler.value(id, node));
+            compiler.values[usize::from(id)] = value;
+            while let Some(destination) = pending.next_if(|own| own.node == id) {
+                let is_fresh = compiler.code.varying.len() > before;
+                if destination.overwrites == 0 {
+                    compiler.store(destination, is_fresh);
+                } else if destinations.len() == 1 {
+                    compiler.set_aside(id, destination.overwrites);
+                    compiler.store(destination, is_fresh);
+                }
             }
-            values[usize::from(id)] = match node.step {
-                Step::Scalar(slot) => {
-                    let value = code.slot(node.dtype.compute(), true);
-                    code.push(Action::Fill(program.scalars[usize::from(slot)]), &[value], value)
-                }
-                Step::Input(input) => {
-                    let value = Value {
-                        register: (results.len() + usize::from(input)) as u16,
-                        dtype: node.dtype,
-                        uniform: false,
-                    };
-                    code.widest = code.widest.max(node.dtype.size());
-                    // Converting a bool to a bool makes it 0 or 1.
-                    if node.dtype == DType::Bool {
-                        code.emit(Action::Convert, &[value], node.dtype)
-                    } else {
-                        value
-                    }
-                }
-                Step::Cast(x) => code.converted(values[usize::from(x)], node.dtype),
-                step => {
-                    // A square is a product, which can be chained.
-                    let step = match step {
-                        Step::Powi(x, n) if program.scalars[usize::from(n)] as i32 == 2 => {
-                            Step::Binary(BinaryOp::Multiply, x, x)
-                        }
-                        step => step,
-                    };
-                    let compute = |argument: NodeId| {
-                        let value = &mut values[usize::from(argument)];
-                        *value = code.converted(*value, value.dtype.compute());
-                        *value
-                    };
-                    let arguments: ArrayVec<_, 3> = step.arguments().into_iter().map(compute).collect();
-                    let exponent =
-                        if let Step::Powi(_, n) = step { program.scalars[usize::from(n)] as i32 } else { 0 };
-                    let kernel = kernels::of(step, arguments[arguments.len() - 1].dtype);
-                    code.emit(Action::Apply(kernel, step, exponent), &arguments, node.dtype.compute())
-                }
-            };
         }
-        let is_overwritten = |value: &Value| {
-            (results.len()..MAX_BOUND).contains(&value.register.into())
-                && overwritten(usize::from(value.register) - results.len())
-        };
-        for (register, &node) in (0..).zip(results) {
-            let (value, target) = (values[usize::from(node)], Value { register, dtype, uniform: false });
-            if let Some(stored) = code.store(value, target, is_overwritten) {
-                values.iter_mut().filter(|own| **own == value).for_each(|own| *own = stored);
-            }
+        // No input is overwritten until nothing needs it.
+        if destinations.len() > 1 {
+            let in_place = || destinations.iter().filter(|own| own.overwrites != 0);
+            let overwritten = in_place().fold(0, |all, own| all | own.overwrites);
+            in_place().for_each(|own| compiler.set_aside(own.node, overwritten));
+            in_place().for_each(|own| compiler.store(own, false));
         }
         code.share_slots();
-        let slots = (code.registers - MAX_BOUND).max(1);
-        code.strip = STRIP_BYTES.min(size_of::<Buffer>() / slots / CACHE_LINE * CACHE_LINE) / code.widest;
+        let slots = (code.registers - code.ports.len()).max(1);
+        let fitting = size_of::<TileBuffer>() / slots / CACHE_LINE * CACHE_LINE;
+        code.strip = fitting.clamp(STRIP_BYTES / 2, STRIP_BYTES) / code.widest;
         code
     }
 
-    fn slot(&mut self, dtype: DType, uniform: bool) -> Value {
+    fn register(&mut self, dtype: DType, holding: Holding) -> Register {
         self.widest = self.widest.max(dtype.size());
         self.registers += 1;
-        Value { register: self.registers as u16 - 1, dtype, uniform }
+        Register { number: self.registers as u16 - 1, dtype, holding }
     }
 
-    fn push(&mut self, action: Action, arguments: &[Value], result: Value) -> Value {
+    fn port(&mut self, operand: usize, dtype: DType, usage: PortUse) -> Register {
+        let register = self.register(dtype, Holding::Operand);
+        self.ports.push(Port { operand: operand as u16, register: register.number, dtype, usage });
+        register
+    }
+
+    fn push(&mut self, action: Action, arguments: &[Register], result: Register) -> Register {
         let arguments = std::array::from_fn(|number| arguments[number.min(arguments.len() - 1)]);
-        self.instructions.push(Instruction { action, arguments, result });
-        if result.uniform {
-            self.instructions[self.uniform..].rotate_right(1);
+        let instruction = Instruction { action, arguments, result };
+        match result.holding {
+            Holding::Uniform => self.uniform.push(instruction),
+            Holding::Spread(_) => self.spreads.push(instruction),
+            Holding::Operand | Holding::Varying => self.varying.push(instruction),
         }
-        self.uniform += usize::from(result.uniform);
         result
     }
 
-    fn emit(&mut self, action: Action, arguments: &[Value], dtype: DType) -> Value {
-        let result = self.slot(dtype, arguments.iter().all(|argument| argument.uniform));
+    fn emit(&mut self, action: Action, arguments: &[Register], dtype: DType) -> Register {
+        let is_uniform = arguments.iter().all(|argument| argument.holding == Holding::Uniform);
+        let result = self.register(dtype, if is_uniform { Holding::Uniform } else { Holding::Varying });
         self.push(action, arguments, result)
     }
 
-    fn converted(&mut self, value: Value, dtype: DType) -> Value {
+    fn constant(&mut self, bits: u64, dtype: DType) -> Register {
+        let result = self.register(dtype, Holding::Uniform);
+        self.push(Action::Fill(bits), &[result], result)
+    }
+
+    fn converted(&mut self, value: Register, dtype: DType) -> Register {
         if value.dtype == dtype { value } else { self.emit(Action::Convert, &[value], dtype) }
     }
 
-    /// Has the instruction that computes `value` write straight to `target`, and returns that, unless it reads what
-    /// it would overwrite: kernels take no overlap.
-    fn store(
-        &mut self,
-        value: Value,
-        target: Value,
-        is_overwritten: impl Fn(&Value) -> bool,
-    ) -> Option<Value> {
-        let is_direct = |own: &Instruction| own.result == value && !own.arguments.iter().any(&is_overwritten);
-        if value.slot().is_some() && value.dtype == target.dtype && self.varying().iter().any(is_direct) {
-            let uses = self
-                .instructions
-                .iter_mut()
-                .flat_map(|own| own.arguments.iter_mut().chain([&mut own.result]));
-            uses.filter(|own| **own == value).for_each(|own| *own = target);
-            return Some(target);
+    /// Converting a bool to a bool makes it 0 or 1.
+    fn loaded(&mut self, value: Register) -> Register {
+        if value.dtype == DType::Bool { self.emit(Action::Convert, &[value], value.dtype) } else { value }
+    }
+
+    fn supplied(&mut self, Supplied { operand, dtype, per_row }: Supplied) -> Register {
+        if !per_row {
+            let value = self.port(operand, dtype, PortUse::Read);
+            return self.loaded(value);
         }
-        let value =
-            if is_overwritten(&value) { self.emit(Action::Convert, &[value], value.dtype) } else { value };
-        self.push(Action::Convert, &[value], target);
-        None
+        let value = self.port(operand, dtype, PortUse::ReadPerRow);
+        let spread = self.register(dtype, Holding::Spread(value.number));
+        self.push(Action::Spread, &[value], spread)
+    }
+
+    fn apply(&mut self, step: Step, arguments: &[Register], exponent: i32, dtype: DType) -> Register {
+        let kernel = kernels::of(step, arguments[arguments.len() - 1].dtype);
+        self.emit(Action::Apply(kernel, step, exponent), arguments, dtype)
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: Register, b: Register) -> Register {
+        self.apply(Step::Binary(op, 0, 0), &[a, b], 0, a.dtype)
     }
 
     /// Gives a slot to a later value once its own has had its last use, so that a long program stays in L1.
     fn share_slots(&mut self) {
         const FEW: usize = 8;
-        if self.registers - MAX_BOUND <= FEW {
+        if self.registers - self.ports.len() <= FEW {
             return;
         }
-        let (mut last_uses, mut places) = (vec![0; self.registers], Vec::from_iter(0..self.registers as u16));
-        for (number, instruction) in self.instructions.iter().enumerate() {
-            instruction
-                .arguments
-                .iter()
-                .for_each(|argument| last_uses[usize::from(argument.register)] = number);
-        }
-        let (mut free, mut next) = (Vec::new(), MAX_BOUND as u16..);
-        for (number, Instruction { arguments, result, .. }) in self.instructions.iter_mut().enumerate() {
-            if usize::from(result.register) >= MAX_BOUND {
-                places[usize::from(result.register)] =
-                    free.pop().or_else(|| next.next()).expect("it has no end");
+        let (mut last_uses, mut places) = (vec![None; self.registers], vec![0; self.registers]);
+        for (number, instruction) in self.varying.iter().enumerate() {
+            for argument in instruction.arguments.iter().filter(|own| own.holding == Holding::Varying) {
+                last_uses[usize::from(argument.number)] = Some(number);
             }
-            for value in arguments.iter_mut().chain([result]) {
-                let own = usize::from(value.register);
-                value.register = places[own];
-                if own >= MAX_BOUND
-                    && !value.uniform
-                    && last_uses[own] == number
-                    && !free.contains(&places[own])
-                {
+        }
+        let (mut free, mut next) = (Vec::new(), 0..);
+        let mut new_place = || next.next().expect("it has no end");
+        for port in &mut self.ports {
+            let place = new_place();
+            places[usize::from(std::mem::replace(&mut port.register, place))] = place;
+        }
+        let once = self.uniform.iter_mut().chain(&mut self.spreads).map(|own| (None, own));
+        let varying = self.varying.iter_mut().enumerate().map(|(number, own)| (Some(number), own));
+        for (number, Instruction { arguments, result, .. }) in once.chain(varying) {
+            if result.holding != Holding::Operand {
+                places[usize::from(result.number)] = free.pop().unwrap_or_else(&mut new_place);
+            }
+            for register in arguments.iter_mut().chain([result]) {
+                let own = usize::from(register.number);
+                register.number = places[own];
+                if let Holding::Spread(source) = &mut register.holding {
+                    *source = places[usize::from(*source)];
+                }
+                if last_uses[own].take_if(|last| Some(*last) == number).is_some() {
                     free.push(places[own]);
                 }
             }
         }
-        self.registers = next.start.into();
+        self.registers = new_place().into();
     }
 
     /// The most elements that it evaluates at a time.
@@ -236,24 +229,177 @@ impl Code {
         self.strip
     }
 
+    /// Roughly the work for an element.
+    pub fn length(&self) -> usize {
+        self.varying.len()
+    }
+
     pub(super) fn slot_bytes(&self) -> usize {
         self.strip * self.widest
     }
 
-    /// Those that run once.
-    pub(super) fn uniform(&self) -> &[Instruction] {
-        &self.instructions[..self.uniform]
-    }
-
-    pub(super) fn varying(&self) -> &[Instruction] {
-        &self.instructions[self.uniform..]
+    /// The bytes that a machine needs for it, in whole cache lines.
+    pub fn room(&self) -> usize {
+        (self.registers * (self.slot_bytes() + size_of::<Cursor>())).next_multiple_of(CACHE_LINE)
     }
 
     /// Links it into a chain too, if that many elements repay the work.
     #[inline]
     pub fn prepare_for(&mut self, isa: Isa, elements: usize) {
         if elements >= TILE && self.strip >= CHAIN_VECTORS * MAX_LANES {
-            self.links = chain::link(isa, self.varying());
+            self.links = links::link(isa, &self.varying, self.registers);
         }
+    }
+}
+
+/// Of an input that is a table.
+pub fn table_axis(program: &Program, input: usize) -> TableAxis {
+    let Source::Table { extent, stride } = program.source(input) else {
+        unreachable!("only a table is indexed")
+    };
+    let dtype = program.inputs[input].dtype;
+    TableAxis { extent, stride, missing: Scalar::ends_of(dtype)[1].bits(dtype).expect("the dtype holds it") }
+}
+
+struct Compiler<'a> {
+    program: &'a Program,
+    supplied: &'a dyn Fn(NodeId) -> Option<Supplied>,
+    code: &'a mut Code,
+    /// For each node so far.
+    values: &'a mut [Register],
+}
+
+impl Compiler<'_> {
+    /// A node's value in its compute type.
+    fn computing(&mut self, node: NodeId) -> Register {
+        let value = &mut self.values[usize::from(node)];
+        *value = self.code.converted(*value, value.dtype.compute());
+        *value
+    }
+
+    fn scalar(&self, slot: Slot) -> u64 {
+        self.program.scalars[usize::from(slot)]
+    }
+
+    /// The only result, if one kernel can make it from two halves.
+    fn halves(&mut self, id: NodeId, node: Node, destinations: &[Destination]) -> Option<Register> {
+        let (Step::Binary(op, a, b), &[Destination { node: result, dtype, .. }]) = (node.step, destinations)
+        else {
+            return None;
+        };
+        let arguments = [a, b].map(|node| self.values[usize::from(node)]);
+        let fits = result == id && arguments.iter().all(|argument| argument.dtype == dtype);
+        let kernel = halves::kernel(op, dtype).filter(|_| fits && (self.supplied)(id).is_none())?;
+        Some(self.code.emit(Action::Apply(kernel, node.step, 0), &arguments, dtype))
+    }
+
+    fn value(&mut self, id: NodeId, Node { step, dtype }: Node) -> Register {
+        match ((self.supplied)(id), step) {
+            // Each of its factors is bound where it is used.
+            (Some(_), Step::Measure(..)) => self.values[usize::from(id)],
+            (Some(supplied), _) => self.code.supplied(supplied),
+            (_, Step::Scalar(slot)) => self.code.constant(self.scalar(slot), dtype.compute()),
+            (_, Step::Input(input)) => {
+                self.code.supplied(Supplied { operand: X + usize::from(input), dtype, per_row: false })
+            }
+            (_, Step::Cast(x)) => self.code.converted(self.values[usize::from(x)], dtype),
+            (_, Step::Take(input, index)) => self.take(input.into(), index, dtype),
+            (_, Step::Normalise { measure, x, log }) => self.normalise(measure, x, log),
+            // A square is a product, which can be chained.
+            (_, Step::Powi(x, n)) if self.scalar(n) as i32 == 2 => {
+                let x = self.computing(x);
+                self.code.binary(BinaryOp::Multiply, x, x)
+            }
+            _ => {
+                let arguments: ArrayVec<_, 3> =
+                    step.arguments().into_iter().map(|id| self.computing(id)).collect();
+                let exponent = if let Step::Powi(_, n) = step { self.scalar(n) as i32 } else { 0 };
+                self.code.apply(step, &arguments, exponent, dtype.compute())
+            }
+        }
+    }
+
+    fn take(&mut self, input: usize, index: NodeId, dtype: DType) -> Register {
+        let TableAxis { extent, stride, missing } = table_axis(self.program, input);
+        let code = &mut *self.code;
+        let index = code.converted(self.values[usize::from(index)], DType::I64);
+        let addresses = match code.ports.iter().find(|port| usize::from(port.operand) == X + input) {
+            Some(port) => Register { number: port.register, dtype: port.dtype, holding: Holding::Operand },
+            None => code.port(X + input, DType::U64, PortUse::Read),
+        };
+        let missing = code.constant(missing, dtype);
+        let entries = code.emit(Action::Take { extent, stride }, &[index, addresses, missing], dtype);
+        code.loaded(entries)
+    }
+
+    fn normalise(&mut self, measure: NodeId, x: NodeId, log: bool) -> Register {
+        use BinaryOp::{Add, Multiply, Subtract};
+        let (x, first) = (self.computing(x), (self.supplied)(measure).expect("statistics are supplied"));
+        let by_factor = |code: &mut Code, value, op, number: usize| {
+            let factor = code.supplied(Supplied { operand: first.operand + number, ..first });
+            code.binary(op, value, factor)
+        };
+        match self.program.nodes[usize::from(measure)].step {
+            Step::Measure(Measure::Moments { centred, .. }, _) => {
+                let ops = [Multiply, Add, Multiply, Add].into_iter().enumerate();
+                ops.filter(|&(_, op)| centred || op == Multiply)
+                    .fold(x, |value, (number, op)| by_factor(self.code, value, op, number))
+            }
+            Step::Measure(Measure::Exponentials(gain), _) => {
+                let mut gap = by_factor(self.code, x, Subtract, 0);
+                if let Some(gain) = gain {
+                    let gain = self.code.constant(self.scalar(gain), x.dtype);
+                    gap = self.code.binary(Multiply, gap, gain);
+                }
+                if log {
+                    return by_factor(self.code, gap, Subtract, 2);
+                }
+                let exponential = self.code.apply(Step::Unary(UnaryOp::Exp, 0), &[gap], 0, x.dtype);
+                by_factor(self.code, exponential, Multiply, 1)
+            }
+            step => unreachable!("{step:?} is no measure"),
+        }
+    }
+
+    /// Whether it is one of these inputs.
+    fn is_among(&self, register: &Register, inputs: u32) -> bool {
+        let is_input = |port: &Port| {
+            let input = u32::from(port.operand).checked_sub(X as u32);
+            input.and_then(|input| inputs.checked_shr(input)).is_some_and(|bits| bits & 1 == 1)
+        };
+        inputs != 0 && self.code.ports.iter().any(|port| port.register == register.number && is_input(port))
+    }
+
+    /// Copies a node that is one of the `overwritten` inputs to a slot.
+    fn set_aside(&mut self, node: NodeId, overwritten: u32) {
+        let value = self.values[usize::from(node)];
+        if self.is_among(&value, overwritten) {
+            self.values[usize::from(node)] = self.code.emit(Action::Convert, &[value], value.dtype);
+        }
+    }
+
+    /// The instruction that has just computed a `fresh` value writes straight to the operand, unless it reads what it
+    /// would overwrite: kernels take no overlap.
+    fn store(
+        &mut self,
+        &Destination { node, operand, dtype, overwrites, adds }: &Destination,
+        is_fresh: bool,
+    ) {
+        let (mut value, target) =
+            (self.values[usize::from(node)], self.code.port(operand, dtype, PortUse::Written));
+        let is_direct = |last: &Instruction| {
+            let overlaps = last.arguments.iter().any(|argument| self.is_among(argument, overwrites));
+            last.result == value && value.holding == Holding::Varying && value.dtype == dtype && !overlaps
+        };
+        if adds {
+            let addend = self.computing(node);
+            value = self.code.binary(BinaryOp::Add, addend, target);
+        } else if is_fresh && self.code.varying.last().is_some_and(is_direct) {
+            let last = self.code.varying.len() - 1;
+            self.code.varying[last].result = target;
+            self.values[usize::from(node)] = target;
+            return;
+        }
+        self.code.push(Action::Convert, &[value], target);
     }
 }

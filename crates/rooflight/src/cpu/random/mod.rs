@@ -10,12 +10,13 @@ use distributions::{normals, normals_f64, uniform_f64, uniforms};
 pub use streams::Streams;
 use words::{philox, xorshift32};
 
-use super::Cpu;
+use super::host::Cpu;
+use super::room::Room;
 use super::simd::{Isa, vectorize, vectorize_widely, with_format};
-use super::tile::{Patch, Tile};
+use super::tile::{Patch, Tile, TileBuffer};
 use super::tiling::Tiling;
 use super::tuning::{MAX_LANES, TILE};
-use super::workspace::{Scratch, Workspace};
+use super::workspace::Workspace;
 use crate::DType;
 use crate::plan::{Distribution, Draw, OUT, Origin, RandomPlan, Words, per_block};
 
@@ -35,22 +36,24 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
                 let tile = if out.is_packed() {
                     out.tile()
                 } else {
-                    Tile::packed(scratch.buffer(0), dtype, out.columns)
+                    Tile::packed(scratch.output(), dtype, out.columns)
                 };
                 let first = plan.draw.first + block.offset(RandomPlan::INDEX) as u64;
-                fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch);
+                fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch.words());
                 out.write(isa, tile);
             }
         });
     });
 }
 
-/// Packs at `to` the elements that a patch of a program's draw stands for. It uses the second and third buffers.
-pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8, scratch: Scratch) {
+/// Packs at `to` the elements that a patch of a program's draw stands for.
+pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8) {
+    let room = Room::new(2 * size_of::<TileBuffer>());
+    let (words, runs) = (room.address, room.address.add(size_of::<TileBuffer>()));
     let (size, first) =
         (draw.dtype.size(), draw.first + (patch.origin.address.addr() / draw.dtype.size()) as u64);
     if patch.is_packed() {
-        return fill(isa, Draw { first, ..draw }, patch.rows * patch.columns, to, scratch);
+        return fill(isa, Draw { first, ..draw }, patch.rows * patch.columns, to, words);
     }
     // Each different element is drawn once, in runs along the axis that the stream lies on, and then put in place.
     let own = |extent: usize, stride: isize| (if stride == 0 { 1 } else { extent }, stride as usize);
@@ -66,25 +69,19 @@ pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8, scratc
     };
     for at in (0..lines * length).step_by(run) {
         let first = first + (at / length * between + at % length * step) as u64;
-        fill(isa, Draw { first, ..draw }, run, scratch.buffer(2).add(at * size), scratch);
+        fill(isa, Draw { first, ..draw }, run, runs.add(at * size), words);
     }
     let [between, step] = [if lines > 1 { length as isize } else { 0 }, isize::from(length > 1)];
-    let drawn = Origin { address: scratch.buffer(2), dtype: draw.dtype };
+    let drawn = Origin { address: runs, dtype: draw.dtype };
     Patch::new(drawn, [patch.rows, patch.columns], if turned { [step, between] } else { [between, step] })
         .pack(isa, draw.dtype, to);
 }
 
-/// Writes `count` elements of the stream. It uses the second buffer.
-unsafe fn fill(isa: Isa, draw: Draw, count: usize, to: *mut u8, scratch: Scratch) {
+/// Writes `count` elements of the stream. `words` is a buffer to work in.
+unsafe fn fill(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mut u8) {
     for start in (0..count).step_by(BATCH) {
         let batch = Draw { first: draw.first + start as u64, ..draw };
-        fill_batch(
-            isa,
-            batch,
-            BATCH.min(count - start),
-            to.add(start * draw.dtype.size()),
-            scratch.buffer(1).cast(),
-        );
+        fill_batch(isa, batch, BATCH.min(count - start), to.add(start * draw.dtype.size()), words.cast());
     }
 }
 

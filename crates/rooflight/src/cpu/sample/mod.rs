@@ -11,7 +11,7 @@ use std::ops::Range;
 use candidates::{Candidates, unbounded};
 use kernels::{Exact, Scale};
 
-use super::Cpu;
+use super::host::Cpu;
 use super::parallel;
 use super::simd::{Isa, Lane, with_format};
 use super::tile::{Patch, convert};

@@ -6,10 +6,11 @@
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::short;
+use super::doubling;
+use super::tile_scan::{Carries, TileScan, shifted};
 use crate::DType::{self, *};
 use crate::Element;
-use crate::cpu::reduce::fold::{Combine, Folder, Max, Min, Prod, Sum, two_sum};
+use crate::cpu::folds::fold::{Combine, Folder, Max, Min, Prod, Sum, two_sum};
 use crate::cpu::simd::{
     At, Format, Isa, Lane, Shape, Vector, down_columns, each_vector, vectorize, with_format, with_lane,
 };
@@ -17,18 +18,11 @@ use crate::cpu::tile::Tile;
 use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP, SHORT_SCAN_VECTORS};
 use crate::plan::{Axis, Fold, ScanPlan, Walk, X};
 
-/// Two arrays of the compute type, with an entry for each line.
-#[derive(Clone, Copy)]
-pub struct Carries {
-    pub near: *mut u8,
-    pub far: *mut u8,
-}
-
 #[derive(Clone, Copy)]
 pub struct Scanner {
     fold: Fold,
     exclusive: bool,
-    /// Whether its tiles are for [`short::scan`].
+    /// Whether its tiles are for [`doubling::scan`].
     pub is_short: bool,
     /// What the kernel reads and writes.
     pub dtype: DType,
@@ -75,7 +69,7 @@ impl Scanner {
 
     /// The two tiles may be one.
     pub unsafe fn scan(self, isa: Isa, shape: Shape, from: Tile, to: Tile, carries: Carries) {
-        let pass = Pass { shape, from, to, carries, exclusive: self.exclusive, is_short: self.is_short };
+        let pass = TileScan { shape, from, to, carries, exclusive: self.exclusive, is_short: self.is_short };
         match self.fold {
             Fold::Sum => {
                 with_format!(self.dtype, [F16: f16, BF16: bf16, F32: f32, F64: f64, I32: i32, I64: i64], |F| {
@@ -92,20 +86,10 @@ impl Scanner {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Pass {
-    pub shape: Shape,
-    pub from: Tile,
-    pub to: Tile,
-    pub carries: Carries,
-    pub exclusive: bool,
-    is_short: bool,
-}
-
-impl Pass {
+impl TileScan {
     unsafe fn run<F: Format, C: Combine, const FAR: bool>(self, isa: Isa) {
         if self.is_short {
-            return vectorize!(isa, |simd| short::scan::<F, C, _>(simd, self));
+            return vectorize!(isa, |simd| doubling::scan::<F, C, _>(simd, self));
         }
         vectorize!(isa, |simd| match self.shape.walk {
             Walk::Rows => self.along_rows::<F, C, FAR, _>(simd),
@@ -208,19 +192,4 @@ fn scan_lanes<C: Combine, S: Simd, V: SimdBase<S>>(mut x: V, identity: V) -> V {
         x = C::combine(shifted::<S, V, 8>(x, identity), x);
     }
     x
-}
-
-/// Moves the lanes up by `BY`, with `padding` below them.
-#[inline(always)]
-pub fn shifted<S: Simd, V: SimdBase<S>, const BY: usize>(x: V, padding: V) -> V {
-    // `shift_elements_right` does this too, but has the compiler build all 65 slides for each use.
-    macro_rules! slide_by {
-        ($($kept:literal)*) => {$(
-            if const { V::LEN == BY + $kept } {
-                return padding.slide::<$kept>(x);
-            }
-        )*};
-    }
-    slide_by!(1 2 3 4 6 7 8 12 14 15);
-    unreachable!("no shift of {BY} in {} lanes", V::LEN)
 }

@@ -4,28 +4,32 @@
 //! from the merged folds of those before it. Memory is read once, and the bits are the same whether one thread takes
 //! the segments in turn or several pass the carry along.
 
+mod doubling;
 mod kernels;
 mod products;
 mod short;
+mod tile_scan;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kernels::{Carries, Scanner};
+use kernels::Scanner;
+use tile_scan::Carries;
 
-use super::Cpu;
+use super::folds::fold::{FoldedTiles, Folder};
 use super::helpers::on_threads;
+use super::host::Cpu;
 use super::parallel;
-use super::reduce::fold::{Folder, Folding};
 use super::simd::Isa;
 use super::streaming::Stores;
-use super::summary::{FIELDS, Summary, summarize_tiles};
+use super::summarize::summarize_tiles;
+use super::summary::{FIELDS, Summary};
 use super::tile::convert;
 use super::tiling::{Crew, Tiling};
 use super::tuning::{ENOUGH_BUNDLES, TileLimits};
 use super::workspace::Workspace;
 use crate::plan::{OUT, Origin, ScanPlan, Walk, X};
 
-struct Job<'a> {
+struct ScanJob<'a> {
     isa: Isa,
     out: Origin,
     x: Origin,
@@ -61,13 +65,13 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, folder: Folder, scanner: Scanner, 
     let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
     let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.segment * tiling.run;
     let next_segment = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
-    let job = Job { isa, out, x, tiling, folder, scanner, crew, next_segment, streams };
+    let job = ScanJob { isa, out, x, tiling, folder, scanner, crew, next_segment, streams };
     if crew.shared {
         return job.chain(threads);
     }
     parallel::for_each(bundles, traffic, &|bundles| {
         Workspace::with(|workspace| {
-            let [carry, ..] = workspace.summaries(job.tiling.width);
+            let carry = workspace.bundle_summary(job.tiling.width);
             for bundle in bundles {
                 (0..crew.segments()).for_each(|segment| job.scan(bundle, segment, carry, None, workspace));
             }
@@ -75,7 +79,7 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, folder: Folder, scanner: Scanner, 
     });
 }
 
-impl Job<'_> {
+impl ScanJob<'_> {
     /// Segments are claimed in order, so the one that a thread waits for is always being worked on.
     unsafe fn chain(&self, threads: usize) {
         let (bundles, width) = (self.tiling.bundles(), self.tiling.width);
@@ -107,18 +111,18 @@ impl Job<'_> {
         let (bundle, runs, scratch) =
             (self.tiling.bundle(bundle), self.crew.tiles_of(segment), workspace.scratch);
         let block = |run| self.tiling.block(&bundle, self.tiling.span(run));
-        let (carry, [_, total, _]) =
-            (Summary::new(carry.field(0), bundle.lines), workspace.summaries(bundle.lines));
+        let (carry, total) =
+            (Summary::new(carry.field(0), bundle.lines), workspace.segment_summary(bundle.lines));
         let is_last = runs.end == self.crew.tiles;
         if !is_last {
             let tiles = &|run, _| (block(run).shape, block(run).patch(self.x, X));
-            summarize_tiles(&Folding { isa, folder, tiles }, runs.clone(), total, workspace);
+            summarize_tiles(&FoldedTiles { isa, folder, tiles }, runs.clone(), total, workspace);
         }
 
         while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != segment) {
             std::thread::yield_now();
         }
-        let carries = Carries { near: scratch.buffer(2), far: scratch.buffer(3) };
+        let carries = Carries::new(scratch);
         scanner.start(isa, carries, bundle.lines);
         if segment > 0 {
             convert(
@@ -142,12 +146,12 @@ impl Job<'_> {
 
         for block in runs.map(block) {
             let out = block.patch(self.out, OUT);
-            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch.buffer(0));
-            if !is_last && from.address != scratch.buffer(0) {
+            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch.input());
+            if !is_last && from.address != scratch.input() {
                 // Folding brought this segment into cache, which leaves the memory free to fetch another.
                 from.ahead = self.next_segment;
             }
-            let to = out.room(scanner.dtype, scratch.buffer(1), self.streams);
+            let to = out.room(scanner.dtype, scratch.output(), self.streams);
             scanner.scan(isa, block.shape, from, to, carries);
             out.write(isa, to);
         }

@@ -2,14 +2,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::kernels::{Pass, shifted};
-use crate::cpu::reduce::product::{ONE, Scaled, join, multiply, split};
+use super::tile_scan::{TileScan, shifted};
+use crate::cpu::folds::product::{ONE, Scaled, join, multiply, split};
 use crate::cpu::simd::{At, Format, each_vector};
 use crate::plan::Walk;
 
 #[inline(always)]
-pub unsafe fn scan<S: Simd>(simd: S, pass: Pass) {
-    let Pass { shape, from, to, carries, exclusive, .. } = pass;
+pub unsafe fn scan<S: Simd>(simd: S, pass: TileScan) {
+    let TileScan { shape, from, to, carries, exclusive, .. } = pass;
     let (lanes, carries) = (S::f64s::LEN, [carries.near.cast::<f64>(), carries.far.cast()]);
     for row in 0..shape.rows {
         each_vector(

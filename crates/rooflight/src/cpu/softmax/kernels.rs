@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::cpu::reduce::exponentials::{MAXIMUM, TOTAL, exponentiate_as, pivot, share_of};
+use crate::cpu::folds::exponentials::{MAXIMUM, TOTAL, exponentiate_as, pivot, share_of};
 use crate::cpu::simd::math::{self, Reals};
 use crate::cpu::simd::{
     Floats, Format, Isa, Lane, Real, Shape, sweep, vectorize, vectorize_widely, with_format,
@@ -16,7 +16,7 @@ use crate::{DType, Element};
 
 /// The scaled elements of `from`, on their way to `to`, which is of the compute type.
 #[derive(Clone, Copy)]
-pub struct Logits {
+pub struct LogitTile {
     pub shape: Shape,
     pub from: Tile,
     pub to: Tile,
@@ -27,7 +27,7 @@ pub struct Logits {
 
 /// What is made of each logit's gap to its line's maximum, after the plan's gain.
 #[derive(Clone, Copy)]
-pub struct Outcome {
+pub struct FromGaps {
     pub log: bool,
     pub gain: f64,
 }
@@ -40,7 +40,7 @@ pub struct Filter {
     pub shown: Option<[*const u8; 2]>,
 }
 
-impl Logits {
+impl LogitTile {
     /// Applies the scale and the soft cap now, all but its last multiplication.
     pub unsafe fn capped(self, isa: Isa, cap: f64) -> Self {
         with_format!(self.from.dtype, |F| vectorize!(isa, |simd| self.cap::<F, _>(simd, cap)));
@@ -130,9 +130,10 @@ pub unsafe fn lone_row<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element =
     let (shape, mut fields) = (Shape::new(Walk::Rows, 1, plan.lines.line.extent), [0; FIELDS]);
     let own = Summary::of_one(&mut fields);
     let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
-    let [values, discarded] = [0, 1].map(|buffer| Tile::packed(scratch.buffer(buffer), F::Lane::DTYPE, 0));
-    let logits = Logits { shape, from, to: values, scale: plan.scale, mask_scale: 1.0 };
-    let outcome = Outcome { log: plan.log, gain: 1.0 };
+    let [values, discarded] =
+        [scratch.values(), scratch.input()].map(|buffer| Tile::packed(buffer, F::Lane::DTYPE, 0));
+    let logits = LogitTile { shape, from, to: values, scale: plan.scale, mask_scale: 1.0 };
+    let outcome = FromGaps { log: plan.log, gain: 1.0 };
     logits.filter::<F, F, false, S>(simd, Filter { mask: None, shown: None }, own);
     exponentiate_as(zeros, shape, values, own, outcome.gain, if plan.log { discarded } else { values }, to);
     factors_as::<F::Lane, S>(simd, outcome, own, None);
@@ -142,14 +143,14 @@ pub unsafe fn lone_row<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element =
 /// Turns a tile's summary into what [`rescale`] needs, given the whole lines' `totals` if there are other tiles.
 ///
 /// That is a factor or, for the logarithm, two numbers to subtract in turn.
-pub unsafe fn factors(isa: Isa, dtype: DType, outcome: Outcome, own: Summary, totals: Option<Summary>) {
+pub unsafe fn factors(isa: Isa, dtype: DType, outcome: FromGaps, own: Summary, totals: Option<Summary>) {
     with_format!(dtype, [F32: f32, F64: f64], |T| vectorize!(isa, |simd| factors_as::<T, _>(simd, outcome, own, totals)))
 }
 
 #[inline(always)]
 unsafe fn factors_as<T: Real, S: Simd>(
     simd: S,
-    Outcome { log, gain }: Outcome,
+    FromGaps { log, gain }: FromGaps,
     own: Summary,
     totals: Option<Summary>,
 ) {
@@ -176,7 +177,7 @@ pub unsafe fn rescale(
     shape: Shape,
     from: Option<Tile>,
     to: Tile,
-    outcome: Outcome,
+    outcome: FromGaps,
     factors: Summary,
 ) {
     // With a loop of their own, a line's hidden elements are computed and rounded once.
@@ -201,7 +202,7 @@ unsafe fn rescale_as<
     shape: Shape,
     from: Tile,
     to: Tile,
-    Outcome { log, gain }: Outcome,
+    FromGaps { log, gain }: FromGaps,
     factors: Summary,
 ) {
     let (simd, hidden) = (zeros.token(), if log { zeros.all(f64::NEG_INFINITY) } else { zeros });

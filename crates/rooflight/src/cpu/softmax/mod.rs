@@ -8,14 +8,15 @@ mod kernels;
 
 use std::ops::Range;
 
-use kernels::{Filter, Logits, Outcome};
+use kernels::{Filter, FromGaps, LogitTile};
 
-use super::Cpu;
-use super::reduce::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
+use super::folds::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
+use super::host::Cpu;
 use super::simd::{Format, Isa, Real, Shape, vectorize, vectorize_widely, with_format};
 use super::streaming::Stores;
-use super::summary::{Summarize, Summary};
-use super::tile::{Buffer, Patch, Tile, convert};
+use super::summarize::Summarize;
+use super::summary::Summary;
+use super::tile::{Patch, Tile, TileBuffer, convert};
 use super::tiling::{Block, Bundle, Tiling, is_lone_row};
 use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
 use super::workspace::{Scratch, Workspace};
@@ -49,7 +50,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &SoftmaxPlan) {
 unsafe fn tiled(isa: Isa, plan: &SoftmaxPlan, streams: bool) {
     let tiling = &Tiling::of_lines(&plan.lines.outer, &plan.lines.line, TileLimits::EXPONENTIALS);
     let dtype = plan.x.dtype.compute();
-    let outcome = Outcome { log: plan.log, gain: plan.gain() };
+    let outcome = FromGaps { log: plan.log, gain: plan.gain() };
     let step = if tiling.walk == Walk::Rows { tiling.along } else { tiling.across }.strides[OUT];
     let in_output = plan.out.dtype == dtype && step == 1 && tiling.runs() > 1;
     let per_line = if in_output { 1 } else { 1 + tiling.run };
@@ -63,7 +64,7 @@ unsafe fn tiled(isa: Isa, plan: &SoftmaxPlan, streams: bool) {
         let in_output = holds && in_output;
         Workspace::with(|workspace| {
             for bundle in bundles.map(|number| tiling.bundle(number)) {
-                let job = Job {
+                let job = SoftmaxJob {
                     isa,
                     plan,
                     outcome,
@@ -89,11 +90,11 @@ unsafe fn tiled(isa: Isa, plan: &SoftmaxPlan, streams: bool) {
     });
 }
 
-/// One bundle. Its buffers are for x, the mask and then the output, the exponentials, and the tile's summary.
-struct Job<'a> {
+/// One bundle.
+struct SoftmaxJob<'a> {
     isa: Isa,
     plan: &'a SoftmaxPlan,
-    outcome: Outcome,
+    outcome: FromGaps,
     tiling: &'a Tiling<'a, 4>,
     bundle: Bundle<4>,
     dtype: DType,
@@ -103,7 +104,7 @@ struct Job<'a> {
     streams: bool,
 }
 
-impl Job<'_> {
+impl SoftmaxJob<'_> {
     /// The keys that a causal line shows, which may be none.
     fn keys(&self, line: usize, within: &Range<usize>) -> Range<usize> {
         let Some(causal) = self.plan.causal else { return within.clone() };
@@ -136,8 +137,8 @@ impl Job<'_> {
         }
         // Each row starts a cache line if there is room, or its loads would wait for the last store to the row before.
         let padded = columns.next_multiple_of(CACHE_LINE / size);
-        let fits = rows * padded * size <= size_of::<Buffer>();
-        Tile::packed(scratch.buffer(2), self.dtype, if fits { padded } else { columns })
+        let fits = rows * padded * size <= size_of::<TileBuffer>();
+        Tile::packed(scratch.values(), self.dtype, if fits { padded } else { columns })
     }
 
     fn held_maxima(&self, run: usize) -> Option<Origin> {
@@ -148,8 +149,8 @@ impl Job<'_> {
 
     /// Leaves a run's exponentials, or for the logarithm its logits, in its values. Returns its summary.
     unsafe fn evaluate(&self, run: usize, needs_totals: bool, scratch: Scratch) -> Summary {
-        let Self { isa, plan, dtype, outcome: Outcome { gain, .. }, .. } = *self;
-        let (span, own) = (self.shown(run), Summary::new(scratch.buffer(3), self.bundle.lines));
+        let Self { isa, plan, dtype, outcome: FromGaps { gain, .. }, .. } = *self;
+        let (span, own) = (self.shown(run), Summary::new(scratch.per_line(), self.bundle.lines));
         if span.is_empty() {
             with_format!(dtype, [F32: f32, F64: f64], |T| for line in 0..own.lines() {
                 (*own.field::<T>(MAXIMUM).add(line), *own.field::<T>(TOTAL).add(line)) = (T::NEG_INFINITY, 0.0);
@@ -158,9 +159,9 @@ impl Job<'_> {
         }
         let block = self.tiling.block(&self.bundle, span.clone());
         let (shape, x, values) = (block.shape, block.patch(plan.x, X), self.values(run, &block, scratch));
-        let mut logits = Logits {
+        let mut logits = LogitTile {
             shape,
-            from: x.read(isa, plan.x.dtype, scratch.buffer(0)),
+            from: x.read(isa, plan.x.dtype, scratch.input()),
             to: values,
             scale: plan.scale / gain,
             mask_scale: 1.0 / gain,
@@ -170,12 +171,12 @@ impl Job<'_> {
         }
         let mask = plan.mask.map(|mask| {
             let read_as = if mask.dtype == logits.from.dtype { mask.dtype } else { dtype };
-            (block.patch(mask, SoftmaxPlan::MASK).read(isa, read_as, scratch.buffer(1)), mask.dtype)
+            (block.patch(mask, SoftmaxPlan::MASK).read(isa, read_as, scratch.second_input()), mask.dtype)
         });
         let shown = plan.causal.map(|_| self.bounds(&span, own));
         logits.store(isa, Filter { mask, shown }, own);
         if needs_totals {
-            let discarded = Tile::packed(scratch.buffer(0), dtype, 0);
+            let discarded = Tile::packed(scratch.input(), dtype, 0);
             // Each of the two operands is fetched during a pass of its own, which keeps memory busy for longer.
             let next = if self.in_output {
                 self.after(run, block.patch(plan.out, OUT), OUT)
@@ -224,7 +225,7 @@ impl Job<'_> {
             .held_maxima(run)
             .unwrap_or_else(|| self.evaluate(run, !self.plan.log, scratch).origin(MAXIMUM, dtype));
         let [wide, factors] =
-            [scratch.buffer(0), scratch.buffer(3)].map(|buffer| Summary::new(buffer, totals.lines()));
+            [scratch.more_per_line(), scratch.per_line()].map(|buffer| Summary::new(buffer, totals.lines()));
         wide.copy_from(totals);
         convert(isa, maxima, wide.origin(MAXIMUM, DType::F64), totals.lines());
         kernels::factors(isa, DType::F64, self.outcome, wide, Some(totals));
@@ -243,7 +244,7 @@ impl Job<'_> {
                 let out = block.patch(self.plan.out, OUT);
                 let (from, to) = (
                     is_shown.then(|| self.values(run, &block, scratch)),
-                    out.room(out.origin.dtype, scratch.buffer(1), self.streams),
+                    out.room(out.origin.dtype, scratch.output(), self.streams),
                 );
                 kernels::rescale(self.isa, block.shape, from, to, self.outcome, factors);
                 out.write(self.isa, to);
@@ -252,7 +253,7 @@ impl Job<'_> {
     }
 }
 
-impl Summarize for Job<'_> {
+impl Summarize for SoftmaxJob<'_> {
     unsafe fn describe(&self, run: usize, into: Summary, scratch: Scratch) {
         let own = self.evaluate(run, true, scratch);
         if let Some(maxima) = self.held_maxima(run) {

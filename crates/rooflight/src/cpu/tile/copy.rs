@@ -3,9 +3,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x16, u16x8, u16x16};
 
-use super::{Patch, Tile};
+use super::patch::{Patch, Tile};
 use crate::cpu::simd::{Isa, each_vector, prefetch, read, unrolled, vectorize, write};
 use crate::cpu::tuning::MAX_LANES;
+use crate::plan::Origin;
 
 /// An element as an integer of its size.
 trait Bits: Copy {
@@ -40,12 +41,59 @@ pub unsafe fn copy(isa: Isa, from: Patch, to: Patch) {
     if from.column_stride == 1 && to.column_stride == 1 && to.columns > 1 {
         return copy_rows(isa, from, to);
     }
+    if from.column_stride == 0 && to.column_stride == 1 {
+        return fill_rows(isa, from, to);
+    }
     match from.origin.dtype.size() {
         1 => rearrange::<u8>(isa, from, to),
         2 => rearrange::<u16>(isa, from, to),
         4 => rearrange::<u32>(isa, from, to),
         _ => rearrange::<u64>(isa, from, to),
     }
+}
+
+/// Writes `count` copies of the element at `from`.
+pub unsafe fn fill(isa: Isa, from: *const u8, to: Origin, count: usize) {
+    fill_rows(
+        isa,
+        Patch::line(Origin { address: from.cast_mut(), ..to }, count, 0),
+        Patch::line(to, count, 1),
+    );
+}
+
+/// As [`fill`], with the element in the low bits.
+pub unsafe fn fill_bits(isa: Isa, bits: u64, to: Origin, count: usize) {
+    let bits = if cfg!(target_endian = "big") { bits << (64 - 8 * to.dtype.size()) } else { bits };
+    fill(isa, (&raw const bits).cast(), to, count);
+}
+
+/// Fills each dense row of `to` with the first element of that row of `from`.
+#[inline(always)]
+unsafe fn fill_rows(isa: Isa, from: Patch, to: Patch) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd>(simd: S, from: Patch, to: Patch) {
+        let size = to.origin.dtype.size();
+        for row in 0..to.rows as isize {
+            let (source, target) = (
+                from.origin.offset(row * from.row_stride).address,
+                to.origin.offset(row * to.row_stride).address,
+            );
+            let word = match size {
+                4 => u64::from(*source.cast::<u32>()) * 0x1_0000_0001,
+                2 => u64::from(*source.cast::<u16>()) * 0x1_0001_0001_0001,
+                1 => u64::from_ne_bytes([*source; 8]),
+                _ => *source.cast(),
+            };
+            let words = S::u64s::splat(simd, word);
+            each_vector(
+                to.columns * size,
+                S::u8s::LEN,
+                #[inline(always)]
+                |start, bytes| write(simd, target.add(start), bytes, words),
+            );
+        }
+    }
+    vectorize!(isa, |simd| kernel(simd, from, to))
 }
 
 unsafe fn copy_rows(isa: Isa, from: Patch, to: Patch) {
@@ -94,10 +142,6 @@ unsafe fn copy_elements<T: Bits>(isa: Isa, from: Patch, to: Patch) {
         let target = to.origin.address.cast::<T>().offset(row * to.row_stride);
         let columns = 0..to.columns as isize;
         match (from.column_stride, to.column_stride) {
-            (0, 1) => {
-                let value = *source;
-                columns.for_each(|i| *target.offset(i) = value);
-            }
             (-1, 1) => columns.for_each(|i| *target.offset(i) = *source.offset(-i)),
             (1, -1) => columns.for_each(|i| *target.offset(-i) = *source.offset(i)),
             (step, stride) => columns.for_each(|i| *target.offset(i * stride) = *source.offset(i * step)),

@@ -2,12 +2,12 @@
 
 use fearless_simd::prelude::*;
 
-use super::Tiles;
 use super::fold::{Combine, Folder, Max};
 use crate::DType;
 use crate::cpu::simd::math::{self, Reals};
 use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, vectorize_widely, with_format};
-use crate::cpu::summary::{Summarize, Summary};
+use crate::cpu::summarize::{Summarize, Tiles};
+use crate::cpu::summary::Summary;
 use crate::cpu::tile::{Patch, Tile, convert};
 use crate::cpu::workspace::Scratch;
 use crate::plan::Fold;
@@ -115,9 +115,34 @@ pub unsafe fn take_logarithm(isa: Isa, summary: Summary) {
     vectorize!(isa, |simd| kernel(simd, summary))
 }
 
+/// Turns the summary of whole lines into their [`pivot`]s, and the inverses and the logarithms of their totals. Those
+/// of a line with nothing left of it are all 0.
+pub unsafe fn normalisers(isa: Isa, summary: Summary) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd>(simd: S, summary: Summary) {
+        summary.update::<S, S::f64s, 3>(
+            simd,
+            summary,
+            #[inline(always)]
+            |[maximum, total, _], _| {
+                let empty = total.simd_eq(total.all(0.0));
+                [
+                    pivot(maximum),
+                    (total.all(1.0) / total).zero_where(empty),
+                    math::log(total).zero_where(empty),
+                ]
+            },
+        );
+    }
+    summary.field::<f64>(2).write_bytes(0, summary.lines());
+    vectorize!(isa, |simd| kernel(simd, summary))
+}
+
 pub struct Exponentiating<'a> {
     pub isa: Isa,
     pub tiles: Tiles<'a>,
+    /// It multiplies each element's gap to its maximum.
+    pub gain: f64,
 }
 
 impl Summarize for Exponentiating<'_> {
@@ -125,16 +150,16 @@ impl Summarize for Exponentiating<'_> {
         let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
         let dtype = patch.origin.dtype.compute();
         let (tile, own) =
-            (patch.read(isa, dtype, scratch.buffer(0)), Summary::new(scratch.buffer(1), into.lines()));
+            (patch.read(isa, dtype, scratch.input()), Summary::new(scratch.per_line(), into.lines()));
         Folder::new(Fold::Max, dtype, dtype).fold(isa, shape, tile, own);
-        let discarded = Tile::packed(scratch.buffer(2), dtype, 0);
+        let discarded = Tile::packed(scratch.values(), dtype, 0);
         let next = patch.origin.offset(patch.rows as isize * patch.row_stride);
         let next = Patch { origin: next, ..patch }.footprint().unwrap_or(discarded);
-        exponentiate(isa, shape, tile, own, 1.0, discarded, next);
+        exponentiate(isa, shape, tile, own, self.gain, discarded, next);
         convert_pair(isa, (own, dtype), (into, DType::F64));
     }
 
     unsafe fn merge(&self, into: Summary, later: Summary) {
-        merge(self.isa, into, later, 1.0);
+        merge(self.isa, into, later, self.gain);
     }
 }

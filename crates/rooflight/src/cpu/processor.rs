@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Chip {
+pub enum Processor {
     /// AMD's, up to Zen 4.
     EarlyZen,
     /// AMD's, from Zen 5 on.
@@ -11,15 +11,15 @@ pub enum Chip {
     Other,
 }
 
-impl Chip {
+impl Processor {
     #[inline]
     pub fn here() -> Self {
-        static HERE: LazyLock<Chip> = LazyLock::new(|| {
+        static HERE: LazyLock<Processor> = LazyLock::new(|| {
             #[cfg(target_arch = "x86_64")]
             let [vendor, signature] = [std::arch::x86_64::__cpuid(0).ebx, std::arch::x86_64::__cpuid(1).eax];
             #[cfg(not(target_arch = "x86_64"))]
             let [vendor, signature] = [0; 2];
-            Chip::from_cpuid(vendor, signature)
+            Processor::from_cpuid(vendor, signature)
         });
         *HERE
     }
@@ -38,14 +38,15 @@ impl Chip {
 
 #[cfg(test)]
 mod tests {
-    use super::Chip;
+    use super::Processor;
 
     #[test]
     fn chips_are_told_by_maker_and_family() {
-        let chip = |vendor: &[u8; 4], signature| Chip::from_cpuid(u32::from_le_bytes(*vendor), signature);
+        let chip =
+            |vendor: &[u8; 4], signature| Processor::from_cpuid(u32::from_le_bytes(*vendor), signature);
         let (milan, turin, sapphire_rapids) = (0x00a0_0f11, 0x00b0_0f21, 0x0008_06f8);
-        assert_eq!(chip(b"Auth", milan), Chip::EarlyZen);
-        assert_eq!(chip(b"Auth", turin), Chip::LateZen);
-        assert_eq!(chip(b"Genu", sapphire_rapids), Chip::Other);
+        assert_eq!(chip(b"Auth", milan), Processor::EarlyZen);
+        assert_eq!(chip(b"Auth", turin), Processor::LateZen);
+        assert_eq!(chip(b"Genu", sapphire_rapids), Processor::Other);
     }
 }

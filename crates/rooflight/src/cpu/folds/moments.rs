@@ -7,10 +7,11 @@ use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
 use super::fold::{Sum, merge};
-use super::{Tiles, narrow};
+use super::narrow;
 use crate::DType;
 use crate::cpu::simd::{At, Format, Isa, Shape, Wide, each_vector, sweep, vectorize, with_format};
-use crate::cpu::summary::{Summarize, Summary};
+use crate::cpu::summarize::{Summarize, Tiles};
+use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
 use crate::cpu::workspace::Scratch;
 use crate::plan::Walk;
@@ -22,7 +23,7 @@ pub const OFFSET: usize = 1;
 pub const PIVOT: usize = 2;
 const COUNT: usize = 3;
 
-pub struct Moments<'a> {
+pub struct MeasuredTiles<'a> {
     pub isa: Isa,
     pub tiles: Tiles<'a>,
     pub centred: bool,
@@ -36,13 +37,12 @@ macro_rules! with_widened {
     };
 }
 
-impl Summarize for Moments<'_> {
-    /// Uses the first two buffers only.
+impl Summarize for MeasuredTiles<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (isa, (shape, patch)) = (self.isa, (self.tiles)(tile, scratch));
-        let mut tile = patch.read(isa, patch.origin.dtype, scratch.buffer(0));
+        let mut tile = patch.read(isa, patch.origin.dtype, scratch.input());
         if let Some(scales) = self.scales {
-            tile = scaled(shape, tile, scales, scratch.buffer(1));
+            tile = scaled(shape, tile, scales, scratch.values());
         }
         measure_tile(isa, self.centred, shape, tile, into);
     }

@@ -2,10 +2,11 @@
 
 use fearless_simd::prelude::*;
 
-use super::Tiles;
 use super::fold::{Combine, Folder, Min, with_ordered};
+use crate::DType;
 use crate::cpu::simd::{At, Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
-use crate::cpu::summary::{Summarize, Summary};
+use crate::cpu::summarize::{Summarize, Tiles};
+use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::SOUGHT_ROW;
 use crate::cpu::workspace::Scratch;
@@ -17,18 +18,24 @@ pub const INDEX: usize = 1;
 /// Where in one tile the best value is, in the value's type.
 const POSITION: usize = 2;
 
+/// How the elements of a bundle's tiles are numbered.
+#[derive(Clone, Copy)]
+pub struct TileIndices<'a> {
+    /// That of a tile's first element.
+    pub first: &'a (dyn Fn(usize) -> u64 + Sync),
+    /// From that of one element of a line to that of the next.
+    pub step: u64,
+    /// Leaves the first index of the best tile, so that only that one need be searched. It takes a single line, whose
+    /// tiles' indices do not interleave.
+    pub defers: bool,
+}
+
 pub struct Searching<'a> {
     pub isa: Isa,
     pub folder: Folder,
     pub largest: bool,
     pub tiles: Tiles<'a>,
-    /// The index of a tile's first element.
-    pub first_index: &'a (dyn Fn(usize) -> u64 + Sync),
-    /// From the index of one element of a line to that of the next.
-    pub index_step: u64,
-    /// Leaves the first index of the best tile, so that only that one need be searched. It takes a single line, whose
-    /// tiles' indices do not interleave.
-    pub defers: bool,
+    pub indices: TileIndices<'a>,
 }
 
 impl Searching<'_> {
@@ -37,19 +44,10 @@ impl Searching<'_> {
         self.search(tile, self.read(tile, scratch), best);
     }
 
-    /// Makes the index all ones in each line whose best value is not finite.
-    pub unsafe fn keep_finite(&self, best: Summary) {
-        with_format!(self.folder.lane, [F32: f32, F64: f64], |T| for line in 0..best.lines() {
-            if !(*best.field::<T>(VALUE).add(line)).is_finite() {
-                *best.field::<u64>(INDEX).add(line) = u64::MAX;
-            }
-        })
-    }
-
     #[inline(always)]
     unsafe fn read(&self, tile: usize, scratch: Scratch) -> (Shape, Tile) {
         let (shape, patch) = (self.tiles)(tile, scratch);
-        (shape, patch.read(self.isa, self.folder.input, scratch.buffer(0)))
+        (shape, patch.read(self.isa, self.folder.input, scratch.input()))
     }
 
     unsafe fn fold(&self, tile: usize, into: Summary, scratch: Scratch) -> (Shape, Tile) {
@@ -59,8 +57,8 @@ impl Searching<'_> {
     }
 
     unsafe fn search(&self, tile: usize, (shape, values): (Shape, Tile), into: Summary) {
-        let (first, step) = ((self.first_index)(tile), self.index_step);
-        if self.defers {
+        let (first, step) = ((self.indices.first)(tile), self.indices.step);
+        if self.indices.defers {
             return into.field::<u64>(INDEX).write(first);
         }
         with_ordered!(values.dtype, |F| vectorize!(self.isa, |simd| search::<F, _>(
@@ -94,7 +92,7 @@ impl Summarize for Searching<'_> {
     }
 
     unsafe fn absorb(&self, tile: usize, into: Summary, spare: Summary, scratch: Scratch) {
-        let (values, first) = (self.fold(tile, spare, scratch), (self.first_index)(tile));
+        let (values, first) = (self.fold(tile, spare, scratch), (self.indices.first)(tile));
         let improves = with_lane!(self.folder.lane, |T| {
             (0..into.lines()).any(|line| self.beats(*spare.field::<T>(VALUE).add(line), first, into, line))
         });
@@ -103,6 +101,15 @@ impl Summarize for Searching<'_> {
             self.merge(into, spare);
         }
     }
+}
+
+/// Makes the index all ones in each line whose best value is not finite.
+pub unsafe fn keep_finite(lane: DType, best: Summary) {
+    with_format!(lane, [F32: f32, F64: f64], |T| for line in 0..best.lines() {
+        if !(*best.field::<T>(VALUE).add(line)).is_finite() {
+            *best.field::<u64>(INDEX).add(line) = u64::MAX;
+        }
+    })
 }
 
 /// Finds the first element of each line that is its best value, or NaN.

@@ -1,20 +1,12 @@
 //! Reductions: one pass, in which each tile is summarised and the summaries are merged in a fixed order.
 
-mod arg;
-pub mod exponentials;
-pub mod fold;
-pub mod moments;
-mod narrow;
-pub mod product;
-
-use arg::Searching;
-use exponentials::Exponentiating;
-use fold::{Folder, Folding};
-use moments::Moments;
-
-use super::Cpu;
-use super::map::{self, Code, Evaluator};
-use super::simd::{Isa, Shape, vectorize};
+use super::folds::arg::{self, TileIndices};
+use super::folds::fold::Folder;
+use super::folds::narrow;
+use super::folds::reducer::Reducer;
+use super::host::Cpu;
+use super::map::{self, Computation};
+use super::simd::{Isa, Shape};
 use super::summary::{FIELDS, Summary};
 use super::tile::{Patch, Tile, convert};
 use super::tiling::{Block, Bundle, Crew, Tiling, is_lone_row};
@@ -23,15 +15,12 @@ use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{Axes, Axis, Fold, Lines, OPERANDS, OUT, Origin, ReducePlan, Reduction, Walk, X, advance};
 
-/// The tiles of one bundle's input, by number. One that is computed uses all the buffers, and is left in the fourth.
-pub type Tiles<'a> = &'a (dyn Fn(usize, Scratch) -> (Shape, Patch) + Sync);
-
-struct Job<'a> {
+struct ReduceJob<'a> {
     isa: Isa,
     plan: &'a ReducePlan<'a>,
-    folder: Option<Folder>,
+    reducer: Reducer,
     /// None where the elements are read as they lie.
-    code: Option<Box<Code>>,
+    computation: Option<Box<Computation<'a>>>,
     /// Its lines lie along one reduced axis.
     tiling: Tiling<'a, OPERANDS>,
     /// The other reduced axes, each point of which gives a bundle a tile for every run. The index takes the output's stride.
@@ -41,9 +30,9 @@ struct Job<'a> {
 }
 
 pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
-    let folder = folder(plan);
+    let reducer = Reducer::new(plan.reduction, plan.element(), plan.out.dtype, plan.divisor);
     if let (Reduction::Fold(fold), Some(folder), Some(x), []) =
-        (plan.reduction, folder, plan.program.plain(), &*plan.kept)
+        (plan.reduction, reducer.folder, plan.program.plain(), &*plan.kept)
         && folder.input == x.dtype
         && is_lone_row(&plan.reduced, &[X], limits(plan, &plan.reduced.line, Some(folder)))
     {
@@ -62,21 +51,24 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
         folder.finish(isa, summary);
         return convert(isa, summary.origin(0, folder.lane), plan.out, 1);
     }
-    tiled(isa, plan, folder);
+    tiled(isa, plan, reducer);
 }
 
 #[inline(never)]
-unsafe fn tiled(isa: Isa, plan: &ReducePlan, folder: Option<Folder>) {
+unsafe fn tiled(isa: Isa, plan: &ReducePlan, reducer: Reducer) {
     let (along, mut repeats) = (line_axis(plan), Axes::default());
     let index_step =
         if plan.reduced.outer.is_empty() { 1 } else { lay_repeats(&mut repeats, &plan.reduced, along) };
     let line = along.map_or(&plan.reduced.line, |axis| &plan.reduced.outer[axis]);
-    let job = Job {
+    let tiling = Tiling::of_lines(&plan.kept, line, limits(plan, line, reducer.folder));
+    let compile =
+        || Box::new(Computation::new(isa, plan.program, &tiling, plan.kept.count() * plan.reduced.count()));
+    let job = ReduceJob {
         isa,
         plan,
-        folder,
-        code: plan.program.plain().is_none().then(|| compile(isa, plan)),
-        tiling: Tiling::of_lines(&plan.kept, line, limits(plan, line, folder)),
+        reducer,
+        computation: plan.program.plain().is_none().then(compile),
+        tiling: tiling.of_operands(X + plan.program.inputs.len()),
         repeats: &repeats,
         index_step: index_step as u64,
     };
@@ -95,19 +87,6 @@ unsafe fn tiled(isa: Isa, plan: &ReducePlan, folder: Option<Folder>) {
             }
         });
     });
-}
-
-/// How a reduction folds its input, if it does.
-#[inline(always)]
-fn folder(plan: &ReducePlan) -> Option<Folder> {
-    let fold = match plan.reduction {
-        Reduction::Fold(fold) => fold,
-        Reduction::Mean => Fold::Sum,
-        Reduction::ArgMin => Fold::Min,
-        Reduction::ArgMax | Reduction::Greedy => Fold::Max,
-        Reduction::Var | Reduction::LogSumExp => return None,
-    };
-    Some(Folder::new(fold, plan.element(), plan.out.dtype))
 }
 
 /// The reduced axis that lines lie along: the innermost, unless it is short and there are too few results to fill a
@@ -132,12 +111,6 @@ fn lay_repeats(repeats: &mut Axes<OPERANDS>, reduced: &Lines<OPERANDS>, along: O
     step(along)
 }
 
-fn compile(isa: Isa, plan: &ReducePlan) -> Box<Code> {
-    let mut code = Box::new(Code::compile(plan.program, &[plan.program.last()], plan.element(), |_| false));
-    code.prepare_for(isa, plan.kept.count() * plan.reduced.count());
-    code
-}
-
 /// `folder` is the plan's.
 #[inline(always)]
 fn limits(plan: &ReducePlan, line: &Axis<OPERANDS>, folder: Option<Folder>) -> TileLimits {
@@ -153,13 +126,12 @@ fn limits(plan: &ReducePlan, line: &Axis<OPERANDS>, folder: Option<Folder>) -> T
     TileLimits { short: if is_fold { SHORT_FOLDED_LINE } else { limits.short }, rows, ..limits }
 }
 
-impl Job<'_> {
-    #[inline(never)]
-    unsafe fn computed(&self, code: &Code, block: &Block<OPERANDS>, scratch: Scratch) -> Patch {
-        Evaluator::new(self.isa, self.plan.program, code, scratch, block.shape.rows * block.shape.columns)
-            .values(block)
-    }
+#[inline(never)]
+unsafe fn computed(computation: &Computation, block: &Block<OPERANDS>, scratch: Scratch) -> Patch {
+    computation.values(&mut computation.evaluator(block.shape.rows * block.shape.columns), block, scratch)
+}
 
+impl ReduceJob<'_> {
     /// The run and the repeat that make a tile, with the finer of the two in memory changing faster.
     #[inline(always)]
     fn locate(&self, tile: usize) -> (usize, usize) {
@@ -174,64 +146,31 @@ impl Job<'_> {
 
     /// Returns a bundle's results, which are in the workspace.
     unsafe fn reduce(&self, bundle: &Bundle<OPERANDS>, crew: Crew, workspace: Workspace) -> Origin {
-        let Self { isa, plan, index_step, .. } = *self;
+        let Self { isa, plan, reducer, index_step, .. } = *self;
         let tiles = &|tile, scratch| {
             let ((run, repeat), mut bundle) = (self.locate(tile), *bundle);
-            advance(&mut bundle.offsets, self.repeats, repeat);
+            advance(&mut bundle.offsets[..X + plan.program.inputs.len()], self.repeats, repeat);
             let block = self.tiling.block(&bundle, self.tiling.span(run));
-            let patch = match &self.code {
-                Some(code) => self.computed(code, &block, scratch),
+            let patch = match &self.computation {
+                Some(computation) => computed(computation, &block, scratch),
                 None => block.patch(plan.program.inputs[0], X),
             };
             (block.shape, patch)
         };
-        let lines = bundle.lines;
-        match (plan.reduction, self.folder) {
-            (reduction, Some(folder)) if reduction.gives_index() => {
-                let first_index = &|tile| {
-                    let (run, repeat) = self.locate(tile);
-                    self.repeats.offsets(repeat)[OUT] as u64 + (run * self.tiling.run) as u64 * index_step
-                };
-                let largest = reduction != Reduction::ArgMin;
-                let defers = lines == 1 && self.repeats.is_empty() && crew.tiles > 1;
-                let searching = Searching { isa, folder, largest, tiles, first_index, index_step, defers };
-                let best = crew.summarize(&searching, lines, workspace);
-                if defers {
-                    let tile = *best.field::<u64>(arg::INDEX) as usize / self.tiling.run;
-                    Searching { defers: false, ..searching }.search_again(tile, best, workspace.scratch);
-                }
-                if reduction == Reduction::Greedy {
-                    searching.keep_finite(best);
-                }
-                best.origin(arg::INDEX, DType::I64)
-            }
-            (Reduction::Mean, Some(folder)) => {
-                self.divided(crew.summarize(&Folding { isa, folder, tiles }, lines, workspace))
-            }
-            (_, Some(folder)) => {
-                let summary = crew.summarize(&Folding { isa, folder, tiles }, lines, workspace);
-                folder.finish(isa, summary);
-                summary.origin(0, folder.lane)
-            }
-            (Reduction::Var, None) => self.divided(crew.summarize(
-                &Moments { isa, tiles, centred: true, scales: None },
-                lines,
-                workspace,
-            )),
-            (_, None) => {
-                let summary = crew.summarize(&Exponentiating { isa, tiles }, lines, workspace);
-                exponentials::take_logarithm(isa, summary);
-                summary.origin(exponentials::MAXIMUM, DType::F64)
-            }
+        let first = &|tile| {
+            let (run, repeat) = self.locate(tile);
+            self.repeats.offsets(repeat)[OUT] as u64 + (run * self.tiling.run) as u64 * index_step
+        };
+        let defers = bundle.lines == 1 && self.repeats.is_empty() && crew.tiles > 1;
+        let indices = TileIndices { first, step: index_step, defers };
+        let summary =
+            reducer.summarizing(isa, tiles, indices, |how| crew.summarize(how, bundle.lines, workspace));
+        if defers
+            && let Some(searching) = reducer.searching(isa, tiles, TileIndices { defers: false, ..indices })
+        {
+            let tile = *summary.field::<u64>(arg::INDEX) as usize / self.tiling.run;
+            searching.search_again(tile, summary, workspace.scratch);
         }
-    }
-
-    /// Divides the first field, a sum or a sum of squares, by the plan's divisor.
-    unsafe fn divided(&self, summary: Summary) -> Origin {
-        let divisor = self.plan.divisor;
-        vectorize!(self.isa, |simd| for line in 0..summary.lines() {
-            *summary.field::<f64>(0).add(line) /= divisor;
-        });
-        summary.origin(0, DType::F64)
+        reducer.finish(isa, summary)
     }
 }

@@ -3,11 +3,12 @@
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::{Tiles, narrow, product};
+use super::{narrow, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
 use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
-use crate::cpu::summary::{Summarize, Summary};
+use crate::cpu::summarize::{Summarize, Tiles};
+use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
 use crate::cpu::workspace::Scratch;
 use crate::plan::Fold;
@@ -225,16 +226,16 @@ unsafe fn merge_compensated<S: Simd>(simd: S, into: Summary, later: Summary) {
 }
 
 /// Folds the lines of a bundle.
-pub struct Folding<'a> {
+pub struct FoldedTiles<'a> {
     pub isa: Isa,
     pub folder: Folder,
     pub tiles: Tiles<'a>,
 }
 
-impl Summarize for Folding<'_> {
+impl Summarize for FoldedTiles<'_> {
     unsafe fn describe(&self, tile: usize, into: Summary, scratch: Scratch) {
         let (shape, patch) = (self.tiles)(tile, scratch);
-        self.folder.fold(self.isa, shape, patch.read(self.isa, self.folder.input, scratch.buffer(0)), into);
+        self.folder.fold(self.isa, shape, patch.read(self.isa, self.folder.input, scratch.input()), into);
     }
 
     unsafe fn merge(&self, into: Summary, later: Summary) {
