@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use rooflight_verify::Failure;
-use rooflight_verify::bench::{Bench, Measurement, Progress};
+use rooflight_verify::bench::{Bench, Measurement, Progress, Workloads};
 use serde_json::{Value, json};
 
 use crate::devices::Choice;
@@ -21,6 +21,9 @@ pub struct Args {
     /// Use a quarter of the usual sizes
     #[arg(long)]
     quick: bool,
+    /// Time the wide grid: steps of training and of recent models, as fused functions
+    #[arg(long)]
+    wide: bool,
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -42,7 +45,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         device = found.with_context(|| format!("{device} has no other path {wanted:?}, only {names:?}"))?.1;
     }
     let filter = args.filter.unwrap_or_default();
-    let bench = Bench::new(&device, args.quick, &filter)?;
+    let bench =
+        Bench::new(&device, if args.wide { Workloads::Wide } else { Workloads::Ops }, args.quick, &filter)?;
     let width =
         bench.names().map(str::len).max().with_context(|| format!("no cell's name contains {filter:?}"))?;
     if let Some(path) = args.json.as_ref().filter(|path| !is_stream(path)) {

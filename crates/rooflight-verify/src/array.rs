@@ -68,6 +68,10 @@ impl Array {
         float_of(self.dtype, self.bits(index))
     }
 
+    pub fn floats(&self) -> Vec<f64> {
+        (0..self.len()).map(|index| self.float(index)).collect()
+    }
+
     #[inline]
     pub fn integer(&self, index: usize) -> i128 {
         integer_of(self.dtype, self.bits(index))

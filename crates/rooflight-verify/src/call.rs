@@ -11,6 +11,7 @@ use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::Judge;
 use crate::placement::Arrangement::{self, Dense};
+use crate::placement::axis_of;
 
 /// An op with its options. It displays as its name and the options that are set.
 pub trait Op: fmt::Display + Send + Sync {
@@ -163,6 +164,23 @@ impl Input {
 
     pub fn shaped(self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self }
+    }
+
+    /// The length of its rows.
+    pub fn length(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    /// A dense input of its dtype, with an element for each of a row's.
+    pub fn per_feature(&self) -> Self {
+        tensor(self.dtype, &[self.length()])
+    }
+
+    /// A dense input of its dtype, which broadcasts along these of its axes.
+    pub fn without(&self, axes: &[isize]) -> Self {
+        let mut shape = self.shape.clone();
+        axes.iter().for_each(|&axis| shape[axis_of(&self.shape, axis)] = 1);
+        tensor(self.dtype, &shape)
     }
 }
 

@@ -26,6 +26,8 @@ pub enum Data {
     Factors(usize),
     /// Plain, with NaN or an infinity about once in so many elements.
     Holes(usize),
+    /// The first value, but for the second about once in so many elements.
+    Mostly(f64, f64, usize),
     /// A softmax mask that hides about a third.
     Mask,
     /// Plain, with four pairs of 2^50 and -2^50, which show any change in the order of a sum.
@@ -91,6 +93,13 @@ impl Data {
             Self::Marked(value, _) => value,
             Self::Spread => return index * SPREAD_STEP,
             Self::Between(low, high) => noise.between(low, high),
+            Self::Mostly(usual, rare, period) => {
+                if noise.one_in(period) {
+                    rare
+                } else {
+                    usual
+                }
+            }
             Self::Sixteenths => noise.between(-64.0, 64.0).round() / 16.0,
             Self::Factors(period) if dtype == Bool => f64::from(noise.below(period) != 0),
             _ if dtype == Bool => return [0, 0, 0, 1, 2, 0x80][noise.below(6)],

@@ -43,6 +43,19 @@ impl Failure {
     }
 }
 
+/// Demands an error of this kind whose message has `words` in it.
+pub(crate) fn refused<T>(outcome: Verdict<T>, kind: rooflight::ErrorKind, words: &str) -> Verdict {
+    let got = match outcome {
+        Err(Failure::Error(error)) if error.kind() == kind && error.to_string().contains(words) => {
+            return Ok(());
+        }
+        Err(Failure::Error(error)) => format!("got {error:?}"),
+        Err(failure) => return Err(failure),
+        Ok(_) => "it ran".to_owned(),
+    };
+    Err(Failure::Mismatch(format!("{got}, and should have been refused as {kind:?} with {words:?}")))
+}
+
 /// Runs `work`, and turns a panic into a failure so that the run can go on.
 pub(crate) fn contained<T>(work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|payload| {

@@ -178,12 +178,12 @@ fn tenants(call: &Recipe) -> Vec<(Vec<Role>, usize)> {
 }
 
 /// One of a call's buffers, and where each of its arrays lies.
-struct Buffer {
+struct Allotment {
     memory: Guarded,
     parts: Vec<(Role, Placement)>,
 }
 
-impl Buffer {
+impl Allotment {
     /// Where elements of an input share an address, its values change to what the buffer holds.
     fn new(site: Site<'_>, call: &Recipe, roles: &[Role], axis: usize, inputs: &mut [Array]) -> Result<Self> {
         let shape = |role: &Role| match *role {
@@ -225,7 +225,7 @@ impl Buffer {
 /// A call that has been queued, with the memory that it uses.
 pub struct Queued<'a> {
     call: &'a Recipe,
-    buffers: Vec<Buffer>,
+    buffers: Vec<Allotment>,
     /// The array that each result goes to, unless they are allocated.
     written: Vec<Role>,
     allocated: Vec<Tensor>,
@@ -235,7 +235,7 @@ impl<'a> Queued<'a> {
     /// Uploads `inputs` and makes the call. Where an input has a stride of 0, it changes to what the op saw.
     /// A call that is refused must have written nothing.
     pub fn new(site: Site<'_>, call: &'a Recipe, inputs: &mut [Array]) -> Verdict<Self> {
-        let upload = |(roles, axis): (Vec<_>, _)| Buffer::new(site, call, &roles, axis, inputs);
+        let upload = |(roles, axis): (Vec<_>, _)| Allotment::new(site, call, &roles, axis, inputs);
         let buffers = tenants(call).into_iter().map(upload).collect::<Result<Vec<_>>>()?;
         let find = |role: Role| {
             let mut parts = buffers.iter().flat_map(|own| own.parts.iter().map(|part| (&own.memory, part)));

@@ -16,6 +16,11 @@ pub enum Want {
         value: f64,
         error: f64,
     },
+    /// Anything from `low` to `high`, each rounded to the result's dtype. The two infinities admit NaN too.
+    Between {
+        low: f64,
+        high: f64,
+    },
 }
 
 impl Want {
@@ -43,14 +48,19 @@ impl Want {
         Self::Near { value, error: if error.is_finite() { error } else { 0.0 } }
     }
 
+    /// The least and the most that it accepts in a float dtype, before they are rounded.
+    pub fn ends(self, dtype: DType) -> (f64, f64) {
+        match self {
+            Self::Bits(bits) => (float_of(dtype, bits), float_of(dtype, bits)),
+            Self::Near { value, error } => (value - error, value + error),
+            Self::Between { low, high } => (low, high),
+        }
+    }
+
     /// Whether it could be a subnormal f32, or the rounding of one, which may be the least normal number.
     fn may_underflow(self, dtype: DType) -> bool {
-        let least = match self {
-            Self::Bits(_) if !dtype.is_float() => return false,
-            Self::Bits(bits) => float_of(dtype, bits).abs(),
-            Self::Near { value, error } => value.abs() - error,
-        };
-        least <= f64::from(f32::MIN_POSITIVE)
+        let ((low, high), least) = (self.ends(dtype), f64::from(f32::MIN_POSITIVE));
+        dtype.is_float() && low <= least && -least <= high
     }
 
     #[inline]
@@ -63,6 +73,10 @@ impl Want {
                     || (got.is_nan() && value.is_nan())
                     || (rounded(dtype, value - error)..=rounded(dtype, value + error)).contains(&got)
             }
+            Self::Between { low, high } => match float_of(dtype, bits) {
+                got if got.is_nan() => low.is_nan() || (low, high) == (f64::NEG_INFINITY, f64::INFINITY),
+                got => (rounded(dtype, low)..=rounded(dtype, high)).contains(&got),
+            },
         }
     }
 }
@@ -108,6 +122,11 @@ impl Tolerance {
     pub fn error(self, terms: f64) -> f64 {
         if terms > 0.0 && terms < self.tiny { self.tiny } else { self.relative * terms }
     }
+
+    /// What one more rounding, or one fewer, can change.
+    pub fn rounding(self, terms: f64) -> f64 {
+        Self { relative: self.ulp, ..self }.error(terms)
+    }
 }
 
 /// Takes a reference's elements one by one, so that no reference needs memory for its results.
@@ -123,11 +142,27 @@ pub struct Judge<'a> {
     first_wrong: Option<(usize, usize, Want)>,
     /// Where subnormals may be flushed: which elements of each result have been accepted so far.
     accepted: Option<Vec<Vec<bool>>>,
+    /// Takes each element's want, where there is no result to judge.
+    note: Option<&'a mut dyn FnMut(usize, Want)>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(results: &'a [Array]) -> Self {
-        Self { results, turn: 0, start: 0, judged: 0, wrong: 0, first_wrong: None, accepted: None }
+        Self {
+            results,
+            turn: 0,
+            start: 0,
+            judged: 0,
+            wrong: 0,
+            first_wrong: None,
+            accepted: None,
+            note: None,
+        }
+    }
+
+    /// One that passes on what the reference wants of results like these.
+    pub fn noting(like: &'a [Array], note: &'a mut dyn FnMut(usize, Want)) -> Self {
+        Self { note: Some(note), ..Self::new(like) }
     }
 
     /// One that also takes 0 for a subnormal result.
@@ -165,6 +200,9 @@ impl<'a> Judge<'a> {
 
     #[inline]
     pub fn expect(&mut self, index: usize, want: Want) {
+        if let Some(note) = &mut self.note {
+            return note(index, want);
+        }
         self.judged += 1;
         let (dtype, bits) = (self.dtype(), self.offered(index));
         let mut right = want.accepts(dtype, bits);
@@ -197,6 +235,7 @@ impl<'a> Judge<'a> {
         let expected = match want {
             Want::Bits(bits) => show(dtype, bits),
             Want::Near { value, error } => format!("{value:?} within {error:.1e}"),
+            Want::Between { low, high } => format!("{low:?} to {high:?}"),
         };
         let mut position = shape.clone();
         position

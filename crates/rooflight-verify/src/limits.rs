@@ -5,7 +5,7 @@ use rooflight::{Device, ErrorKind, testing};
 
 use crate::array::Array;
 use crate::call::Recipe;
-use crate::failure::{Failure, Verdict};
+use crate::failure::{self, Verdict};
 use crate::judge::Judge;
 
 pub fn is_wgpu(device: &Device) -> bool {
@@ -58,15 +58,7 @@ pub fn refusal(device: &Device, call: &Recipe) -> Option<&'static str> {
 }
 
 pub fn refused<T>(outcome: Verdict<T>, message: &str) -> Verdict {
-    match outcome {
-        Err(Failure::Error(error))
-            if error.kind() == ErrorKind::Unsupported && error.to_string().contains(message) =>
-        {
-            Ok(())
-        }
-        Err(failure) => Err(failure),
-        Ok(_) => Err(Failure::Mismatch(format!("it ran, and should have been refused with {message:?}"))),
-    }
+    failure::refused(outcome, ErrorKind::Unsupported, message)
 }
 
 /// The same call in f32, so that the shape and the layout whose turn fell to f64 are still tried.

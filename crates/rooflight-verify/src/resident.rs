@@ -1,16 +1,19 @@
 //! Calls whose inputs are made on the device and checked by samples, for sizes that the host is too slow for.
 
-use rooflight::{Binary, Cast, DType, Device, Fill, Random, Result, Tensor, View};
+use rooflight::{Binary, Cast, DType, Device, Expr, Fill, Random, Result, Tensor, View};
 
 use crate::array::Array;
 use crate::call::{Arg, Input, Recipe, Target};
+use crate::data::Data;
 use crate::failure::Verdict;
 use crate::placement::{Arrangement, Placement, stride};
 
 /// About how many elements a sample covers.
 const SAMPLE_ELEMENTS: usize = 1 << 16;
+/// The same where sums over rows are checked, which needs a row from most of their bands.
+const THINNED_ELEMENTS: usize = 1 << 20;
 
-/// The memory of one call. Its inputs are normals, or integers below 100, and its outputs are dense.
+/// The memory of one call. Its inputs are normals, floats in the range that they ask for, or integers below 100, and its outputs are dense.
 pub struct Resident<'a> {
     call: &'a Recipe,
     pub inputs: Vec<(Tensor, Placement)>,
@@ -21,7 +24,11 @@ impl<'a> Resident<'a> {
     pub fn new(device: &Device, call: &'a Recipe, seed: u64) -> Result<Self> {
         let make = |(stream, input): (u64, &Input)| {
             let placement = input.arrangement.unwrap_or(Arrangement::Dense).place(&input.shape);
-            let values = if input.dtype.is_float() {
+            let values = if let (Data::Between(low, high), true) = (&input.data, input.dtype.is_float()) {
+                let uniforms =
+                    Expr::random(Random::uniform(seed).stream(stream), input.dtype, &[placement.len]);
+                (uniforms * (high - low) + *low).run(device)?
+            } else if input.dtype.is_float() {
                 Random::normal(seed).stream(stream).run(device, input.dtype, &[placement.len])?
             } else {
                 let mut floats =
@@ -70,6 +77,27 @@ impl<'a> Resident<'a> {
             });
             verdict.map_err(|failure| failure.during(format_args!("from {start} on axis {axis}")))
         })
+    }
+
+    /// For a call on matrices whose sums over rows are linear in its first input. Zeroes all but a few of that input's
+    /// rows, runs the call, and checks those rows and the sums.
+    pub fn run_thinned(&mut self, device: &Device) -> Verdict {
+        let step = (self.call.elements() / THINNED_ELEMENTS) as isize | 1;
+        let copy = Cast::to(self.call.inputs[0].dtype);
+        let kept = copy.run(device, view(&self.inputs[0])?.step_by(0, step)?)?;
+        let (memory, placement) = &mut self.inputs[0];
+        Fill::new(0).run_into(device, &mut *memory)?;
+        copy.run_into(
+            device,
+            &kept,
+            memory.view_strided_mut(placement.first, placement.layout()?)?.step_by(0, step)?,
+        )?;
+        self.run(device)?;
+        self.verify_part(
+            device,
+            0,
+            |view| if view.shape().len() == 2 { view.step_by(0, step) } else { Ok(view) },
+        )
     }
 
     fn verify_part(

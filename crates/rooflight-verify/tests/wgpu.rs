@@ -9,7 +9,7 @@ mod required;
 use std::process::Command;
 
 use rooflight::{Device, testing};
-use rooflight_verify::bench::Bench;
+use rooflight_verify::bench::{Bench, Workloads};
 use rooflight_verify::check::{Depth, Suite};
 
 const WIDTH: &str = "LP_NATIVE_VECTOR_WIDTH";
@@ -39,7 +39,8 @@ fn without_features(name: &str) -> Device {
 fn the_benchmark_times_an_adapter_that_has_no_timestamps() {
     let Some(device) = adapters().next().map(|_| without_features("")) else { return };
     assert!(testing::is_timed_by_host(&device));
-    let results = Bench::new(&device, true, "rms_norm bf16 [1,4096]").unwrap().run(|_| {}).unwrap();
+    let results =
+        Bench::new(&device, Workloads::Ops, true, "rms_norm bf16 [1,4096]").unwrap().run(|_| {}).unwrap();
     assert!(matches!(&results[..], [Ok(measured)] if measured.seconds > 0.0), "{results:?}");
 }
 

@@ -1,9 +1,10 @@
 //! The workloads: shapes from language models and array code, each of a few hundred MiB at full size.
 
-use rooflight::DType::{self, BF16, F16, F32, I32, U8};
+use rooflight::DType::{BF16, F16, F32, I32, U8};
 use rooflight::{Device, testing};
 
-use crate::call::{Input, Recipe, tensor};
+use super::cell::{Cell, K, M, Work, by_rows, large, shrunk};
+use crate::call::{Input, tensor};
 use crate::ops::Fold::Sum;
 use crate::ops::glu::SWIGLU;
 use crate::ops::map::{ADD, DIVIDE, LESS, MULTIPLY};
@@ -19,37 +20,6 @@ use crate::ops::unary::Function;
 use crate::placement::Arrangement::{Misaligned, Permuted, Transposed};
 use crate::placement::axis_of;
 
-const K: usize = 1 << 10;
-const M: usize = 1 << 20;
-
-#[derive(Clone)]
-pub struct Cell {
-    /// Gives the shape at full size.
-    pub name: String,
-    pub call: Recipe,
-    /// Whether it is bound by latency. Such a cell has the same size on every device.
-    pub small: bool,
-    /// An axis along which results are independent, so that a sample of it can be verified.
-    pub sampled: Option<usize>,
-    /// The least traffic: each input read once and each output written once.
-    pub bytes: usize,
-    /// For a cell that is there only to be compared with, the device that is forced onto another algorithm.
-    pub baseline: Option<Device>,
-}
-
-/// A call, and the axis to sample it along.
-type Work = (Recipe, Option<usize>);
-
-fn size_of(dtype: DType, shape: &[usize]) -> usize {
-    dtype.size() * shape.iter().product::<usize>()
-}
-
-fn large(name: &str, (call, sampled): Work) -> Cell {
-    let read: usize = call.inputs.iter().map(|input| size_of(input.dtype, &input.shape)).sum();
-    let bytes = read + call.outputs.iter().map(|out| size_of(out.dtype, &out.shape)).sum::<usize>();
-    Cell { name: name.to_owned(), bytes, call, small: false, sampled, baseline: None }
-}
-
 fn small(name: &str, work: Work) -> Cell {
     Cell { small: true, ..large(name, work) }
 }
@@ -57,10 +27,6 @@ fn small(name: &str, work: Work) -> Cell {
 /// The hidden half of x need not be read.
 fn half_read(cell: Cell) -> Cell {
     Cell { bytes: cell.bytes / 4 * 3, ..cell }
-}
-
-fn by_rows(call: Recipe) -> Work {
-    (call, Some(0))
 }
 
 fn reduce(reduction: Reduction, x: Input, axes: &[isize]) -> Work {
@@ -78,20 +44,16 @@ fn softmax(x: Input) -> Work {
     by_rows(SOFTMAX.of(x))
 }
 
-fn per_feature(x: &Input) -> Option<Input> {
-    Some(tensor(x.dtype, &x.shape[1..]))
-}
-
 fn rms_norm(x: Input) -> Work {
-    by_rows(RMS_NORM.affine(x.clone(), per_feature(&x), None))
+    by_rows(RMS_NORM.affine(x.clone(), Some(x.per_feature()), None))
 }
 
 fn add_rms_norm(x: Input) -> Work {
-    by_rows(RMS_NORM.added(x.clone(), per_feature(&x), None))
+    by_rows(RMS_NORM.added(x.clone(), Some(x.per_feature()), None))
 }
 
 fn layer_norm(x: Input) -> Work {
-    by_rows(LAYER_NORM.affine(x.clone(), per_feature(&x), per_feature(&x)))
+    by_rows(LAYER_NORM.affine(x.clone(), Some(x.per_feature()), Some(x.per_feature())))
 }
 
 fn rope(op: Rope, x: Input) -> Work {
@@ -117,11 +79,7 @@ pub fn cells(device: &Device, shrink: usize) -> Vec<Cell> {
 
 #[rustfmt::skip]
 fn workloads(shrink: usize) -> Vec<Cell> {
-    let t = |dtype, shape: &[usize]| {
-        let mut x = tensor(dtype, shape);
-        x.shape[0] = (shape[0] / shrink).max(1);
-        x
-    };
+    let t = |dtype, shape: &[usize]| shrunk(shrink, dtype, shape);
     let square = || tensor(F32, &[(8192 * 8192 / shrink).isqrt(); 2]);
     let heads = || t(BF16, &[8, 32, 2048, 128]);
     let scores = || t(BF16, &[128, 1024, 1024]);

@@ -1,15 +1,17 @@
 //! The benchmark: each cell of a grid of workloads is verified, then timed against a copy of as many bytes.
 
+mod cell;
 mod copy;
 mod grid;
+mod wide;
 
 use std::sync::OnceLock;
 
 use rooflight::testing::{self, Repeat};
 use rooflight::{Device, Result};
 
+use self::cell::Cell;
 use self::copy::Yardstick;
-use self::grid::Cell;
 use crate::failure::{Failure, Verdict, contained};
 use crate::limits;
 use crate::resident::Resident;
@@ -22,11 +24,22 @@ const SMALL_CALLS_PER_SAMPLE: usize = 100;
 /// The most that one cell allocates at full size, with its copies for verifying.
 const FULL_SIZE_MEMORY: usize = 3 << 30;
 
-/// The grid, sized to one device.
+/// A set of workloads. Each has a mean of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workloads {
+    /// One op in each cell.
+    Ops,
+    /// Steps of training and of recent models, as fused functions.
+    Wide,
+}
+
+/// A grid, sized to one device.
 pub struct Bench {
     device: Device,
     cells: Vec<Cell>,
     shrink: usize,
+    /// The most traffic of any cell of the grid, whatever the filter.
+    largest: usize,
     /// Bytes that are well past the last cache.
     uncached: usize,
     verifiers: usize,
@@ -68,15 +81,19 @@ pub enum Progress<'a> {
 impl Bench {
     /// The cells whose names contain `filter`: at full size on a GPU with the memory, at 1/16 on the CPU, and at a
     /// quarter of that if `quick`.
-    pub fn new(device: &Device, quick: bool, filter: &str) -> Result<Self> {
+    pub fn new(device: &Device, workloads: Workloads, quick: bool, filter: &str) -> Result<Self> {
         let free = workers::free_memory(device)?;
         let usual = if device.is_cpu() { 16 } else { 1 } * if quick { 4 } else { 1 };
         let shrink = FULL_SIZE_MEMORY.div_ceil(free.max(1)).next_power_of_two().max(usual);
-        let mut cells = grid::cells(device, shrink);
+        let mut cells = match workloads {
+            Workloads::Ops => grid::cells(device, shrink),
+            Workloads::Wide => wide::cells(shrink),
+        };
+        let largest = cells.iter().map(|cell| cell.bytes).max().unwrap_or(0);
         cells.retain(|cell| cell.name.contains(filter));
         let verifiers = (free / (FULL_SIZE_MEMORY / shrink).max(1)).clamp(1, workers::cores());
         let uncached = if quick { 128 << 20 } else { 512 << 20 };
-        Ok(Self { device: device.clone(), cells, shrink, uncached, verifiers })
+        Ok(Self { device: device.clone(), cells, shrink, largest, uncached, verifiers })
     }
 
     /// The cells' names, which give their shapes at full size.
@@ -98,8 +115,7 @@ impl Bench {
             report(Progress::Checked(&cell.name));
         });
 
-        let largest = grid::cells(&self.device, self.shrink).iter().map(|cell| cell.bytes).max().unwrap_or(0);
-        let mut yardstick = Yardstick::new(&self.device, largest, self.uncached)?;
+        let mut yardstick = Yardstick::new(&self.device, self.largest, self.uncached)?;
         let measure = |(cell, verdict): (&Cell, OnceLock<Verdict>)| {
             let verdict = verdict.into_inner().expect("every cell has been checked");
             let result = verdict.and_then(|()| contained(|| Ok(self.time(cell, &mut yardstick)?)));
@@ -111,6 +127,9 @@ impl Bench {
 
     fn verify(&self, cell: &Cell) -> Verdict {
         let mut resident = Resident::new(&self.device, &cell.call, 0)?;
+        if cell.sums_rows {
+            return resident.run_thinned(&self.device);
+        }
         resident.run(cell.baseline.as_ref().unwrap_or(&self.device))?;
         resident.verify(&self.device, cell.sampled)
     }

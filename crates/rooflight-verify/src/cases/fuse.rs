@@ -2,7 +2,7 @@
 
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U32};
 use rooflight::Generator::Xorshift32;
-use rooflight::{Expr, Tensor, testing};
+use rooflight::{Expr, Tensor};
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, Trial, layouts, nth, repeatable};
 use crate::array::rounded;
@@ -10,7 +10,7 @@ use crate::call::{Arg, Form, Input, Recipe, scalar, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::limits;
-use crate::ops::fuse::{Chain, Fused};
+use crate::ops::fuse::{Chain, Chained};
 use crate::ops::moments;
 use crate::ops::random::Distribution::{Bits, Normal, OpenUniform, Uniform};
 use crate::ops::random::Random;
@@ -140,7 +140,7 @@ fn seeded(random: Random, offset: u64) -> Random {
 }
 
 /// Adds uniforms to its input.
-pub fn noisy(shape: &[usize]) -> Fused {
+pub fn noisy(shape: &[usize]) -> Chained {
     ADDED.giving(F32, shape).drawing(seeded(Uniform.seeded(0), 1), F32, shape)
 }
 
@@ -267,14 +267,8 @@ fn compiles_once(trial: &Trial<'_>) -> Verdict {
         ((Expr::from(&x) * a + b).powi(n) + noise).run(trial.device)
     };
     run(2.0, 3.0, 2, 0)?;
-    let before = testing::kernels_compiled();
-    [(1.0, 1.0, 3, 1), (0.0, -7.5, -1, 2)]
-        .into_iter()
-        .try_for_each(|(a, b, n, seed)| run(a, b, n, seed).map(drop))?;
-    match testing::kernels_compiled() - before {
-        0 => Ok(()),
-        more => Err(Failure::Mismatch(format!("{more} more kernels were compiled"))),
-    }
+    let again = [(1.0, 1.0, 3, 1), (0.0, -7.5, -1, 2)];
+    trial.compiles_nothing(|| again.into_iter().try_for_each(|(a, b, n, seed)| run(a, b, n, seed).map(drop)))
 }
 
 fn moments(cases: &mut Cases) {
@@ -314,7 +308,7 @@ fn moments(cases: &mut Cases) {
     }
 }
 
-fn agree(trial: &Trial<'_>, fused: &Fused, call: &Recipe, dtype: DType) -> Verdict {
+fn agree(trial: &Trial<'_>, fused: &Chained, call: &Recipe, dtype: DType) -> Verdict {
     let inputs = call.generate();
     let x = Tensor::from_bytes(trial.device, &inputs[0].bytes, inputs[0].dtype, &inputs[0].shape)?;
     let expr = fused.expression(&[Arg::View(x.view())]);

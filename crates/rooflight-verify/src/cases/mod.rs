@@ -21,6 +21,7 @@ mod random;
 mod reduce;
 mod repeatable;
 mod rope;
+mod rows;
 mod sample;
 mod scan;
 mod softmax;
@@ -28,12 +29,12 @@ mod softmax;
 use std::fmt::Display;
 
 use rooflight::DType::{self, BF16, F16, F32, F64};
-use rooflight::Device;
+use rooflight::{Device, testing};
 
 pub use self::matrices::on_matrices;
 use crate::array::Array;
 use crate::call::{Form, Recipe};
-use crate::failure::Verdict;
+use crate::failure::{Failure, Verdict};
 use crate::fence::Fence;
 use crate::guarded::{Queued, Site};
 use crate::limits;
@@ -96,6 +97,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         random::add,
         sample::add,
         fuse::add,
+        rows::add,
         paths::add,
         property::add,
         hard::add,
@@ -186,9 +188,21 @@ impl Trial<'_> {
 
     /// The results, if they agree with the reference.
     fn check(&self, call: &Recipe) -> Verdict<Vec<Array>> {
-        let mut inputs = call.generate();
+        self.check_on(call, call.generate())
+    }
+
+    fn check_on(&self, call: &Recipe, mut inputs: Vec<Array>) -> Verdict<Vec<Array>> {
         let got = self.results(call, &mut inputs)?;
         self.judge(|| limits::judge(self.device, call, &inputs, &got)).map(|()| got)
+    }
+
+    fn compiles_nothing(&self, calls: impl FnOnce() -> rooflight::Result<()>) -> Verdict {
+        let before = testing::kernels_compiled();
+        calls()?;
+        match testing::kernels_compiled() - before {
+            0 => Ok(()),
+            more => Err(Failure::Mismatch(format!("{more} more kernels were compiled"))),
+        }
     }
 
     /// Checks the results and passes them on, or checks the refusal where the call is past the device's limits.

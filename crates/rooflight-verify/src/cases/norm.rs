@@ -18,17 +18,23 @@ pub const FAMILY: Family = Family {
 };
 
 fn variant(turn: usize, x: Input, _: isize) -> Recipe {
+    let (op, [weight, bias]) = options_of(turn, &x);
+    op.affine(x, weight, bias)
+}
+
+/// The norm, the weight and the bias whose turn it is.
+pub fn options_of(turn: usize, x: &Input) -> (Norm, [Option<Input>; 2]) {
     let mut dice = Noise(turn as u64);
     let op = Norm {
         centred: turn % 2 == 1,
         eps: dice.pick(&[1e-5, 0.0, 2.0]),
         weight_offset: dice.pick(&[0.0, 0.0, 1.0]),
     };
-    let [weight, bias] = [!dice.one_in(4), dice.one_in(2)].map(|present| {
+    let affine = [!dice.one_in(4), dice.one_in(2)].map(|present| {
         let dtype = dice.pick(&[x.dtype, x.dtype, F32]);
         present.then(|| tensor(dtype, &x.shape[x.shape.len() - 1..]))
     });
-    op.affine(x, weight, bias)
+    (op, affine)
 }
 
 pub fn add(cases: &mut Cases) {
@@ -50,29 +56,34 @@ pub fn add(cases: &mut Cases) {
         cases.add(Tier::quick_if(turn % 5 == 0), call.in_form(nth(&FORMS, turn)));
     }
 
+    special(cases, "norm", "", Norm::of);
+}
+
+/// The hard inputs, in the calls that `of` makes of the op and x. Their groups are in `family`, and start with `prefix`.
+pub fn special(cases: &mut Cases, family: &str, prefix: &str, of: fn(Norm, Input) -> Recipe) {
     // A kernel that centres a row on a sample of it must cope with the least typical one.
-    cases.group("norm", "unlike-start");
+    cases.group(family, &format!("{prefix}unlike-start"));
     for len in [8, 17, 160, 4096, 65_536] {
         for (dtype, share) in [(F32, 8), (F32, 64), (BF16, 8)] {
             let step = (0..len).map(|at| if at <= len / share { 1e3 } else { 0.0 } + (at as f64).sin());
-            let call = LAYER_NORM.of(tensor(dtype, &[2, len]).holding(Data::Given(step.collect())));
+            let call = of(LAYER_NORM, tensor(dtype, &[2, len]).holding(Data::Given(step.collect())));
             cases.add_as(Tier::quick_if(len == 160), format_args!("a step at 1/{share}"), call);
         }
     }
 
     // The rest of the row comes out just above the least normal number.
-    cases.group("norm", "small-beside-huge");
+    cases.group(family, &format!("{prefix}small-beside-huge"));
     for len in [2, 4096, 140_001] {
         for (dtype, huge, share) in
             [(F32, 3e38, 2e-38), (F32, 1e10, 2e-38), (BF16, 1e30, 2e-38), (F64, 1e155, 3e-308)]
         {
             let data = Data::Marked(huge * share / (len as f64).sqrt(), vec![(len / 2, huge)]);
-            let call = Norm { eps: 0.0, ..RMS_NORM }.of(tensor(dtype, &[len]).holding(data));
+            let call = of(Norm { eps: 0.0, ..RMS_NORM }, tensor(dtype, &[len]).holding(data));
             cases.add_as(Tier::quick_if(len < 5000), format_args!("{huge:?}"), call);
         }
     }
 
-    cases.group("norm", "special-values");
+    cases.group(family, &format!("{prefix}special-values"));
     for (turn, shape) in [[40, 13], [6, 4096], [3, 140_001]].into_iter().enumerate() {
         let values = [
             (F32, Data::Holes(shape[1])),
@@ -94,7 +105,7 @@ pub fn add(cases: &mut Cases) {
         ];
         for (dtype, data) in values {
             for (centred, eps) in [(false, 0.0), (true, 0.0), (false, 1e-5), (true, 1e-5)] {
-                let call = Norm { centred, eps, ..RMS_NORM }.of(tensor(dtype, &shape).holding(data.clone()));
+                let call = of(Norm { centred, eps, ..RMS_NORM }, tensor(dtype, &shape).holding(data.clone()));
                 cases.add_as(Tier::quick_if(turn < 2 && dtype == F32), format_args!("{data:?}"), call);
             }
         }

@@ -53,7 +53,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// At least `rank` axes. Small sizes are as likely as large ones, so many extents are 1.
-fn shape(dice: &mut Noise, rank: usize) -> Vec<usize> {
+pub fn shape(dice: &mut Noise, rank: usize) -> Vec<usize> {
     let rank = dice.pick(&[0, 1, 2, 2, 2, 3, 3, 4, 5, 8]).max(rank);
     let (mut shape, mut bits) = (vec![1; rank], dice.pick(&[5.0, 9.0, 12.0, 14.0, 16.0, 19.0]));
     let first = dice.below(rank);

@@ -35,6 +35,8 @@ pub fn telling(op: Reduce, x: Input) -> Recipe {
     let data = match op.reduction {
         Reduction::Fold(fold) => fold.telling_data(len),
         ArgMin | ArgMax => Data::Ties(len),
+        Reduction::Any => Data::Mostly(-0.0, 2.0, len),
+        Reduction::All => Data::Mostly(2.0, -0.0, len),
         _ => Data::Plain,
     };
     op.of(x.holding(data))

@@ -6,11 +6,10 @@ use super::lines::Family;
 use super::{Cases, FLOATS, FORMS, INF, NAN, Tier, nth};
 use crate::call::{Input, Recipe, tensor};
 use crate::data::{Data, Noise};
-use crate::ops::softmax::{SOFTMAX, Softmax};
+use crate::ops::softmax::{LOG_SOFTMAX, SOFTMAX, Softmax};
 use crate::placement::Arrangement::{Constant, Dense, Misaligned, Permuted, Reversed, Stepped, Transposed};
 use crate::placement::axis_of;
 
-const LOG_SOFTMAX: Softmax = Softmax { log: true, ..SOFTMAX };
 const CAUSAL: Softmax = Softmax { causal: true, ..SOFTMAX };
 
 pub const FAMILY: Family = Family {
@@ -25,6 +24,12 @@ pub const FAMILY: Family = Family {
 const ROWS: [[usize; 2]; 3] = [[200, 13], [24, 2048], [8, 140_001]];
 
 fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
+    let (op, mask) = options_of(turn, &x, axis);
+    op.masked(x, mask)
+}
+
+/// The options and the mask whose turn it is.
+pub fn options_of(turn: usize, x: &Input, axis: isize) -> (Softmax, Option<Input>) {
     let mut dice = Noise(turn as u64);
     let rank = x.shape.len();
     let causal = dice.one_in(4) && rank >= 2 && axis_of(&x.shape, axis) == rank - 1;
@@ -39,13 +44,14 @@ fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
     };
     let (dtype, skipped) = (dice.pick(&[Bool, x.dtype, F32]), dice.pick(&[0, rank - 1]));
     let mask = dice.one_in(3).then(|| tensor(dtype, &x.shape[skipped..]).holding(Data::Mask));
-    op.masked(x, mask)
+    (op, mask)
 }
 
 pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     options(cases);
-    special(cases);
+    cases.group("softmax", "special-values");
+    special(cases, Softmax::masked);
 }
 
 fn options(cases: &mut Cases) {
@@ -84,8 +90,9 @@ fn options(cases: &mut Cases) {
     }
 }
 
-fn special(cases: &mut Cases) {
-    cases.group("softmax", "special-values");
+/// The hard inputs, in the calls that `masked` makes of the op, x and the mask.
+pub fn special(cases: &mut Cases, masked: fn(Softmax, Input, Option<Input>) -> Recipe) {
+    let of = |op, x| masked(op, x, None);
     let walks = ROWS.map(|shape| (shape, -1)).into_iter().chain([([3001, 40], 0)]);
     for (turn, (shape, axis)) in walks.enumerate() {
         let (tier, len) = (Tier::quick_if(turn == 0), shape[axis_of(&shape, axis)]);
@@ -101,37 +108,37 @@ fn special(cases: &mut Cases) {
         ];
         for data in values {
             for op in [SOFTMAX, LOG_SOFTMAX] {
-                cases.add_as(tier, format_args!("{data:?}"), Softmax { axis, ..op }.of(x(data.clone())));
+                cases.add_as(tier, format_args!("{data:?}"), of(Softmax { axis, ..op }, x(data.clone())));
             }
         }
         let op = Softmax { axis, ..SOFTMAX };
         cases.add_as(
             tier,
             "infinities",
-            Softmax { softcap: Some(50.0), ..op }.of(x(Data::Given(vec![INF, -INF, 1e-3, 40.0, 3e38]))),
+            of(Softmax { softcap: Some(50.0), ..op }, x(Data::Given(vec![INF, -INF, 1e-3, 40.0, 3e38]))),
         );
-        cases.add_as(tier, "holes", Softmax { scale: -1.0, ..op }.of(x(Data::Holes(len))));
+        cases.add_as(tier, "holes", of(Softmax { scale: -1.0, ..op }, x(Data::Holes(len))));
         for log in [false, true] {
             let sharp = Softmax { log, scale: 5.0, ..op };
-            cases.add(tier, sharp.of(x(Data::Mask)));
-            cases.add(tier, sharp.masked(x(Data::Plain), Some(x(Data::Mask))));
+            cases.add(tier, of(sharp, x(Data::Mask)));
+            cases.add(tier, masked(sharp, x(Data::Plain), Some(x(Data::Mask))));
         }
-        cases.add(tier, Softmax { scale: 0.0, ..op }.of(x(Data::Plain)));
+        cases.add(tier, of(Softmax { scale: 0.0, ..op }, x(Data::Plain)));
         for (dtype, hide, keep) in [(Bool, 0.0, 1.0), (F32, -INF, 0.5)] {
             let mask = |values: &[f64]| Some(tensor(dtype, &shape).holding(Data::Given(values.to_vec())));
             let poisoned = || x(Data::Given(vec![NAN, 1.0, INF, 2.0, 0.0, 3.0, -1.0]));
             cases.add_as(
                 tier,
                 "hidden NaN",
-                op.masked(poisoned(), mask(&[hide, keep, hide, keep, keep, hide, keep])),
+                masked(op, poisoned(), mask(&[hide, keep, hide, keep, keep, hide, keep])),
             );
-            cases.add_as(tier, "nothing left", op.masked(poisoned(), mask(&[hide])));
+            cases.add_as(tier, "nothing left", masked(op, poisoned(), mask(&[hide])));
         }
-        cases.add_as(tier, "holes in the mask", op.masked(x(Data::Plain), Some(x(Data::Holes(len)))));
+        cases.add_as(tier, "holes in the mask", masked(op, x(Data::Plain), Some(x(Data::Holes(len)))));
         cases.add_as(
             tier,
             "a finite mask",
-            op.masked(x(Data::Plain), Some(x(Data::Given(vec![0.0, -3.4e38, -1e9])))),
+            masked(op, x(Data::Plain), Some(x(Data::Given(vec![0.0, -3.4e38, -1e9])))),
         );
     }
 }

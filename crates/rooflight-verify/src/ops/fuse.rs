@@ -21,7 +21,7 @@ pub struct Chain {
 }
 
 #[derive(Clone)]
-pub struct Fused {
+pub struct Chained {
     chain: Chain,
     draws: Vec<(Random, DType, Vec<usize>)>,
     /// Its chain must be exact in the compute type, for the reduction's own tolerance to hold.
@@ -32,12 +32,12 @@ pub struct Fused {
 }
 
 impl Chain {
-    pub fn giving(self, dtype: DType, shape: &[usize]) -> Fused {
-        Fused { chain: self, draws: Vec::new(), reduce: None, dtype, shape: shape.to_vec() }
+    pub fn giving(self, dtype: DType, shape: &[usize]) -> Chained {
+        Chained { chain: self, draws: Vec::new(), reduce: None, dtype, shape: shape.to_vec() }
     }
 }
 
-impl Fused {
+impl Chained {
     pub fn drawing(mut self, random: Random, dtype: DType, shape: &[usize]) -> Self {
         self.draws.push((random, dtype, shape.to_vec()));
         self
@@ -91,7 +91,7 @@ impl Fused {
     }
 }
 
-impl Op for Fused {
+impl Op for Chained {
     fn runs_in_place(&self) -> bool {
         self.reduce.is_none()
     }
@@ -129,7 +129,7 @@ impl Op for Fused {
     }
 }
 
-impl fmt::Display for Fused {
+impl fmt::Display for Chained {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.chain.name)?;
         self.reduce.iter().try_for_each(|reduce| write!(f, " {reduce}"))?;

@@ -7,6 +7,7 @@ pub mod map;
 pub mod moments;
 pub mod norm;
 pub mod paths;
+pub mod program;
 pub mod random;
 pub mod reduce;
 pub mod rope;

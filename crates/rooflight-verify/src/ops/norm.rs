@@ -20,7 +20,25 @@ pub struct Norm {
 pub const RMS_NORM: Norm = Norm { centred: false, eps: 1e-5, weight_offset: 0.0 };
 pub const LAYER_NORM: Norm = Norm { centred: true, ..RMS_NORM };
 
+/// Of a row that has been divided by `scale`, so that no square overflows.
+pub struct RowMeasure {
+    pub scale: f64,
+    /// The root of its mean square.
+    pub spread: f64,
+    pub divisor: f64,
+}
+
 impl Norm {
+    /// Rescales a finite row and, for layer norm, centres it.
+    pub fn measure(&self, row: &mut [f64]) -> RowMeasure {
+        let scale = rescale(row);
+        if self.centred {
+            centre(row);
+        }
+        let spread = (sum(row.iter().map(|value| value * value)) / row.len() as f64).sqrt();
+        RowMeasure { scale, spread, divisor: spread.hypot(self.eps.sqrt() / scale) }
+    }
+
     pub fn of(self, x: Input) -> Recipe {
         self.affine(x, None, None)
     }
@@ -96,7 +114,7 @@ impl Affine {
     }
 
     fn normalise(&self, x: &Array, inputs: &[Array], judge: &mut Judge<'_>) {
-        let Norm { centred, eps, weight_offset } = self.norm;
+        let Norm { centred, weight_offset, .. } = self.norm;
         let (weight, bias) = self.weight_and_bias(inputs);
         let (len, tolerance) = (x.shape[x.shape.len() - 1], Tolerance::of(x.dtype));
         for start in (0..x.len()).step_by(len.max(1)) {
@@ -105,12 +123,7 @@ impl Affine {
                 (start..start + len).for_each(|index| judge.expect(index, Want::equal(f64::NAN)));
                 continue;
             }
-            let scale = rescale(&mut row);
-            if centred {
-                centre(&mut row);
-            }
-            let spread = (sum(row.iter().map(|value| value * value)) / len as f64).sqrt();
-            let divisor = spread.hypot(eps.sqrt() / scale);
+            let RowMeasure { spread, divisor, .. } = self.norm.measure(&mut row);
             // An element may cancel against the mean, but is then still right to a share of the row's spread.
             let floor = if centred { spread } else { 0.0 };
             for (feature, value) in row.into_iter().enumerate() {

@@ -19,6 +19,8 @@ pub enum Reduction {
     LogSumExp,
     ArgMin,
     ArgMax,
+    Any,
+    All,
 }
 
 pub const SUM: Reduction = Reduction::Fold(Fold::Sum);
@@ -27,6 +29,7 @@ pub const MIN: Reduction = Reduction::Fold(Fold::Min);
 pub const MAX: Reduction = Reduction::Fold(Fold::Max);
 
 impl Reduction {
+    /// Those that give a number.
     pub fn all_for(dtype: DType) -> &'static [Self] {
         let all = &[SUM, Self::ArgMax, MIN, PROD, MAX, Self::ArgMin, Self::Var, Self::LogSumExp, Self::Mean];
         if dtype.is_float() { all } else { &all[..6] }
@@ -55,6 +58,7 @@ impl Reduce {
         let dtype = self.dtype.unwrap_or(match self.reduction {
             Reduction::Fold(fold) => fold.default_dtype(x.dtype),
             Reduction::ArgMin | Reduction::ArgMax => DType::I64,
+            Reduction::Any | Reduction::All => DType::Bool,
             _ => x.dtype,
         });
         let extent = |axis| {
@@ -79,6 +83,8 @@ impl Reduce {
             Reduction::LogSumExp => ("logsumexp", rooflight::Reduce::logsumexp()),
             Reduction::ArgMin => ("argmin", rooflight::Reduce::argmin()),
             Reduction::ArgMax => ("argmax", rooflight::Reduce::argmax()),
+            Reduction::Any => ("any", rooflight::Reduce::any()),
+            Reduction::All => ("all", rooflight::Reduce::all()),
         }
     }
 
@@ -89,7 +95,7 @@ impl Reduce {
     }
 
     fn want(&self, x: &Array, line: Offsets, dtype: DType) -> Want {
-        let floats = line.clone().map(|index| x.float(index));
+        let mut floats = line.clone().map(|index| x.float(index));
         let tolerance = Tolerance::of(x.dtype);
         let largest = self.reduction == Reduction::ArgMax;
         match self.reduction {
@@ -98,6 +104,8 @@ impl Reduce {
                 line.for_each(|index| running.take(index));
                 running.want(dtype)
             }
+            Reduction::Any => Want::Bits(floats.any(|value| value != 0.0).into()),
+            Reduction::All => Want::Bits(floats.all(|value| value != 0.0).into()),
             Reduction::Mean => mean(floats.collect(), tolerance),
             Reduction::Var => variance(floats.collect(), self.ddof, tolerance),
             Reduction::LogSumExp => log_sum_exp(floats, tolerance),
@@ -149,10 +157,7 @@ impl Op for Reduce {
     }
 
     fn computes(&self) -> bool {
-        !matches!(
-            self.reduction,
-            Reduction::Fold(Fold::Min | Fold::Max) | Reduction::ArgMin | Reduction::ArgMax
-        )
+        matches!(self.reduction, SUM | PROD | Reduction::Mean | Reduction::Var | Reduction::LogSumExp)
     }
 
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {

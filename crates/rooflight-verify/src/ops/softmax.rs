@@ -26,6 +26,7 @@ pub struct Softmax {
 
 pub const SOFTMAX: Softmax =
     Softmax { log: false, axis: -1, scale: 1.0, softcap: None, causal: false, window: None, dtype: None };
+pub const LOG_SOFTMAX: Softmax = Softmax { log: true, ..SOFTMAX };
 
 impl Softmax {
     pub fn of(self, x: Input) -> Recipe {
@@ -34,6 +35,15 @@ impl Softmax {
 
     pub fn masked(self, x: Input, mask: Option<Input>) -> Recipe {
         Recipe::like_input(self, [x].into_iter().chain(mask).collect(), self.dtype)
+    }
+
+    /// With all its options but the mask.
+    pub fn in_library<'a>(&self) -> rooflight::Softmax<'a> {
+        let op = if self.log { rooflight::Softmax::log() } else { rooflight::Softmax::new() };
+        let op = op.axis(self.axis).scale(self.scale).causal(self.causal);
+        let op = self.softcap.map_or(op, |cap| op.softcap(cap));
+        let op = self.window.map_or(op, |window| op.window(window));
+        self.dtype.map_or(op, |dtype| op.dtype(dtype))
     }
 
     /// Whether `causal` and `window` show the element at this row-major index.
@@ -65,11 +75,7 @@ impl Softmax {
 
 impl Op for Softmax {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
-        let op = if self.log { rooflight::Softmax::log() } else { rooflight::Softmax::new() };
-        let op = op.axis(self.axis).scale(self.scale).causal(self.causal);
-        let op = self.softcap.map_or(op, |cap| op.softcap(cap));
-        let op = self.window.map_or(op, |window| op.window(window));
-        let op = self.dtype.map_or(op, |dtype| op.dtype(dtype));
+        let op = self.in_library();
         let op = args.get(1).map_or(op, |mask| op.mask(mask.view()));
         launch!(op, device, target, args[0].view())
     }
