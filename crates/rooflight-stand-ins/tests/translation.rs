@@ -5,14 +5,25 @@ use naga::back::hlsl::ShaderModel;
 use naga::valid::{FunctionInfo, ModuleInfo};
 use naga::{BinaryOperator, Expression, Handle, Module, RelationalFunction, ScalarKind};
 use rayon::prelude::*;
+use rooflight::Device;
 use rooflight::testing::WgpuShader;
 use rooflight_stand_ins::translation::{to_hlsl, to_msl, validate};
 use rooflight_stand_ins::{Adapter, variants_of};
 use rooflight_verify::check::{Depth, Suite};
 
-/// The MSL that the emulator runs is an engine's. This is what makes it wgpu's too.
 #[test]
-fn every_shader_translates_and_wgpu_gives_metal_the_text_that_an_engine_gets() {
+fn a_sample_of_the_shaders_translates() {
+    translates(200, |device| Ok(Suite::new(device, Depth::Quick, "")?.sample(600)));
+}
+
+#[test]
+#[ignore = "scripts/thorough runs it"]
+fn every_shader_translates() {
+    translates(1000, |device| Suite::new(device, Depth::Full, ""));
+}
+
+/// Also checks that wgpu gives Metal the text that an engine gets, which makes the MSL that the emulator runs wgpu's too.
+fn translates(least: usize, suite: impl FnOnce(&Device) -> rooflight::Result<Suite>) {
     let translate = |shader: rooflight::Result<WgpuShader>| {
         let WgpuShader { variant, module, layout, msl } = shader.unwrap();
         let info = validate(&module).expect(&variant);
@@ -22,9 +33,9 @@ fn every_shader_translates_and_wgpu_gives_metal_the_text_that_an_engine_gets() {
         assert!(newest.lines().skip(1).eq(msl.lines().skip(1)), "{variant}");
         to_hlsl(&module, &info, &layout, ShaderModel::V6_0).expect(&variant);
     };
-    let variants = variants_of(Adapter::Modern, |device| Suite::new(device, Depth::Full, "")).unwrap();
+    let variants = variants_of(Adapter::Modern, suite).unwrap();
     let count = variants.par_bridge().map(translate).count();
-    assert!(count > 1000, "the suite compiled only {count} shaders");
+    assert!(count > least, "the suite compiled only {count} shaders");
     println!("{count} shaders translated");
 }
 

@@ -109,6 +109,13 @@ impl Suite {
         }
     }
 
+    /// Keeps the cases that reach every kernel, and at most about `count` of the rest, evenly spread. So the time
+    /// that it takes does not grow with the suite.
+    pub fn sample(self, count: usize) -> Self {
+        let parts = self.cases.len().div_ceil(count).max(1);
+        self.share(0, parts)
+    }
+
     /// Keeps the cases that reach every kernel.
     pub fn core(mut self) -> Self {
         self.cases.retain(|case| case.tier == Tier::Core);

@@ -1,4 +1,5 @@
-//! Compiles every kernel for each generation of chips, which share out the quick suite's other variants. It needs no GPU.
+//! Compiles CUDA's kernels, which needs no GPU. In the sweep each generation of chips gets every kernel, and its share of
+//! the quick suite's other variants.
 #![cfg(feature = "cuda")]
 
 mod required;
@@ -6,10 +7,10 @@ mod required;
 use rooflight::testing;
 use rooflight_verify::check::{Depth, Suite};
 
-fn compiles_for(capability: u32, share: usize) {
+fn compiles_for(capability: u32, choose: impl FnOnce(Suite) -> Suite) {
     let Some(device) = required::or_skip("nvrtc", testing::cuda_compile_only(capability)) else { return };
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let summary = Suite::new(&device, Depth::Quick, "").unwrap().share(share, 3).run_unjudged(threads);
+    let summary = choose(Suite::new(&device, Depth::Quick, "").unwrap()).run_unjudged(threads);
     for (case, failure) in summary.failures() {
         eprintln!("FAILED {case}: {failure}");
     }
@@ -17,16 +18,19 @@ fn compiles_for(capability: u32, share: usize) {
 }
 
 #[test]
-fn sm_75() {
-    compiles_for(75, 0);
+fn every_kernel_for_the_oldest_chip() {
+    compiles_for(75, Suite::core);
 }
 
 #[test]
-fn sm_80() {
-    compiles_for(80, 1);
+fn a_sample_of_the_variants() {
+    compiles_for(90, |suite| suite.sample(400));
 }
 
 #[test]
-fn sm_90() {
-    compiles_for(90, 2);
+#[ignore = "scripts/thorough runs it"]
+fn sweep() {
+    for (share, capability) in [75, 80, 90].into_iter().enumerate() {
+        compiles_for(capability, |suite| suite.share(share, 3));
+    }
 }

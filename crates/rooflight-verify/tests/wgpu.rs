@@ -1,7 +1,7 @@
 //! The conformance suite on wgpu.
 //!
-//! lavapipe takes half an hour to compile the whole suite's shaders. So each of its four set-ups runs the cases that
-//! reach every kernel, those of stalled scans, and its own quarter of the quick suite.
+//! lavapipe takes half an hour to compile the whole suite's shaders. So one set-up runs a sample, and in the sweep four
+//! share out the quick suite. Each runs the cases that reach every kernel, and those of stalled scans.
 #![cfg(feature = "wgpu")]
 
 mod required;
@@ -63,13 +63,13 @@ fn other_software() {
 }
 
 /// The driver reads its width once, so the test runs again in a process that has it set.
-fn lavapipe(test: &str, share: usize, lanes: usize, subgroups: bool) {
+fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite) -> Suite) {
     let bits = (32 * lanes).to_string();
     if std::env::var(WIDTH).as_ref() != Ok(&bits) {
         let mut again = Command::new(std::env::current_exe().unwrap());
         // Its cache does not tell one width from another.
         again
-            .args(["--exact", test, "--nocapture"])
+            .args(["--exact", test, "--include-ignored", "--nocapture"])
             .env(WIDTH, bits)
             .env("MESA_SHADER_CACHE_DISABLE", "true");
         // Compiling takes far longer than running, and a fifth less without LLVM's passes.
@@ -83,26 +83,35 @@ fn lavapipe(test: &str, share: usize, lanes: usize, subgroups: bool) {
     if !subgroups {
         device = without_features("llvmpipe");
     }
-    conforms(&device, Suite::new(&device, Depth::Quick, "").unwrap().share(share, 4));
+    conforms(&device, choose(Suite::new(&device, Depth::Quick, "").unwrap()));
     conforms(&device, Suite::new(&device, Depth::Quick, "@stalled").unwrap());
 }
 
 #[test]
+fn lavapipe_sample() {
+    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(300));
+}
+
+#[test]
+#[ignore = "scripts/thorough runs it"]
 fn lavapipe_4_lanes() {
-    lavapipe("lavapipe_4_lanes", 0, 4, true);
+    lavapipe("lavapipe_4_lanes", 4, true, |suite| suite.share(0, 4));
 }
 
 #[test]
+#[ignore = "scripts/thorough runs it"]
 fn lavapipe_8_lanes() {
-    lavapipe("lavapipe_8_lanes", 1, 8, true);
+    lavapipe("lavapipe_8_lanes", 8, true, |suite| suite.share(1, 4));
 }
 
 #[test]
+#[ignore = "scripts/thorough runs it"]
 fn lavapipe_16_lanes() {
-    lavapipe("lavapipe_16_lanes", 2, 16, true);
+    lavapipe("lavapipe_16_lanes", 16, true, |suite| suite.share(2, 4));
 }
 
 #[test]
+#[ignore = "scripts/thorough runs it"]
 fn lavapipe_without_subgroups() {
-    lavapipe("lavapipe_without_subgroups", 3, 8, false);
+    lavapipe("lavapipe_without_subgroups", 8, false, |suite| suite.share(3, 4));
 }

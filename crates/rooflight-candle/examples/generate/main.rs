@@ -3,7 +3,7 @@
 mod llama;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Error, Result, ensure};
@@ -20,9 +20,9 @@ use tokenizers::Tokenizer;
 struct Arguments {
     #[arg(default_value = "To bake a simple loaf of bread, first")]
     prompt: String,
-    /// A model on Hugging Face, or a folder with its config.json, tokenizer.json and model.safetensors
-    #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
-    model: String,
+    /// A folder with the model's config.json, tokenizer.json and model.safetensors
+    #[arg(long)]
+    model: PathBuf,
     /// The most tokens to generate
     #[arg(long, short = 'n', default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..))]
     tokens: u32,
@@ -53,14 +53,9 @@ struct Arguments {
 
 impl Arguments {
     fn file(&self, name: &str) -> Result<PathBuf> {
-        let folder = Path::new(&self.model);
-        if folder.is_dir() {
-            ensure!(folder.join(name).is_file(), "{} has no {name}", self.model);
-            return Ok(folder.join(name));
-        }
-        let (owner, model) = hf_hub::split_id(&self.model);
-        let download = hf_hub::HFClientSync::new()?.model(owner, model).download_file().filename(name).send();
-        download.with_context(|| format!("{} is no folder, and its {name} cannot be downloaded", self.model))
+        let file = self.model.join(name);
+        ensure!(file.is_file(), "--model must be a folder with {name}, and there is no {}", file.display());
+        Ok(file)
     }
 
     fn device(&self) -> candle_core::Result<Device> {
@@ -83,7 +78,7 @@ impl Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let (device, dtype) = (arguments.device()?, arguments.dtype.parse::<DType>()?);
-    // Wrong settings fail here, before any download.
+    // Wrong settings fail here, before the model is read.
     arguments.sample(0).run(&Tensor::new(&[0f32], &Device::Cpu)?)?;
     let config: Config =
         serde_json::from_slice(&std::fs::read(arguments.file("config.json")?)?).context("config.json")?;
