@@ -1,7 +1,7 @@
 //! Lists an expression's terms in order, with their dtypes and shapes, and holds it to the limits.
 
 use std::ops::Index;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrayvec::ArrayVec;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -12,6 +12,7 @@ use crate::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Shape;
 use crate::ops::Call;
+use crate::ops::reduce::Reduce;
 use crate::plan::MAX_INPUTS;
 use crate::view::Region;
 
@@ -67,14 +68,36 @@ impl<'t> Survey<'t> {
         let shares_numbers = numbers > UNSHARED_NUMBERS || order.len() > MAX_OPS;
         let outs = if let Scope::Tensors(call) = scope { call.given() } else { &[] };
         let mut survey = Self { terms: Vec::with_capacity(order.len()), roots, shares_numbers, is_op };
+        let mut places = Vec::with_capacity(order.len());
         for (id, (term, arguments)) in order.iter().enumerate() {
+            let mut arguments: ArrayVec<_, 3> = arguments.iter().map(|&argument| places[argument]).collect();
+            if let Some(of_rows) = survey.first_step(&term.op, &arguments) {
+                let surveyed = survey.describe(of_rows, &arguments, scope, None);
+                survey.terms.push(surveyed.map_err(|error| survey.blame(&term.op, error))?);
+                arguments[0] = survey.terms.len() - 1;
+            }
             // An output may choose the dtype of a result that nothing else reads.
             let out = survey.roots.iter().zip(outs).find(|&(&root, _)| root == id);
             let out = out.filter(|_| order[id..].iter().all(|(_, arguments)| !arguments.contains(&id)));
-            let surveyed = survey.describe(&term.op, arguments, scope, out.map(|(_, out)| out.dtype()));
+            let surveyed = survey.describe(&term.op, &arguments, scope, out.map(|(_, out)| out.dtype()));
+            places.push(survey.terms.len());
             survey.terms.push(surveyed.map_err(|error| survey.blame(&term.op, error))?);
         }
+        survey.roots.iter_mut().for_each(|root| *root = places[*root]);
         Ok(survey)
+    }
+
+    /// A reduction over more than the rows of a row program takes the rows first, so that no element is stored.
+    fn first_step(&self, op: &Op, arguments: &[TermId]) -> Option<&'static Op> {
+        static OF_ROWS: LazyLock<[Op; 6]> = LazyLock::new(|| {
+            [Reduce::sum(), Reduce::mean(), Reduce::min(), Reduce::max(), Reduce::any(), Reduce::all()]
+                .map(|op| Op::Reduce(op.axis(-1).keepdims(true)))
+        });
+        let (Op::Reduce(reduce), &[x]) = (op, arguments) else { return None };
+        let Surveyed { shape, row_use: Some(RowUse::Whole), .. } = &self[x] else { return None };
+        let reducing = reduce.checked(shape).ok()?;
+        let goes_further = reducing.reduced[shape.len().checked_sub(1)?] && !reducing.is_of_rows(shape.len());
+        OF_ROWS.iter().find(|own| goes_further && own.name() == op.name())
     }
 
     /// Names the op that an error is about.
