@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::map::Source;
+use super::map::OperandKind;
 use super::reduce::index_dtype;
 use super::{Call, call_forms};
 use crate::error::{Result, ensure, error};
@@ -93,7 +93,7 @@ impl<'a> Sample<'a> {
 
     /// Whether the seed is one for each row.
     fn seeds_rows(&self, rows: &[usize]) -> Result<bool> {
-        let Source::View(seed) = &self.seed.0 else { return Ok(false) };
+        let OperandKind::View(seed) = &self.seed.0 else { return Ok(false) };
         let one = seed.layout().len() == 1;
         // Rows that shared a seed by broadcasting would share their draws.
         ensure!(
@@ -123,8 +123,8 @@ impl<'a> Sample<'a> {
         let mut settings = [Setting::Given(0); 6];
         for (number, operand) in operands.into_iter().enumerate() {
             settings[number] = match &operand.0 {
-                Source::Scalar(value) => Setting::Given(given(number, *value)?),
-                Source::View(view) => {
+                OperandKind::Scalar(value) => Setting::Given(given(number, *value)?),
+                OperandKind::View(view) => {
                     strides[SamplePlan::FIRST_SETTING + number] = stored(call, number, &view.0, rows)?;
                     Setting::Stored(view.0.origin)
                 }

@@ -10,7 +10,7 @@ use super::survey::{Scope, Survey, within_limit};
 use super::term::{Argument, Op, Term, Typing};
 use crate::error::{Result, ensure};
 use crate::ops::call::{ASKED, Call, Outputs};
-use crate::ops::map::{Operand, Source};
+use crate::ops::map::{Operand, OperandKind};
 use crate::ops::random::Random;
 use crate::plan::MAX_OUTPUTS;
 use crate::view::Region;
@@ -136,8 +136,8 @@ impl std::fmt::Debug for Expr<'_> {
 impl<'a, T: Into<Operand<'a>>> From<T> for Expr<'a> {
     fn from(operand: T) -> Self {
         match operand.into().0 {
-            Source::View(view) => Self::of(Op::Tensor(view.0), []),
-            Source::Scalar(value) => Self::of(Op::Number(value), []),
+            OperandKind::View(view) => Self::of(Op::Tensor(view.0), []),
+            OperandKind::Scalar(value) => Self::of(Op::Number(value), []),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::expression::Expression;
 use super::table::{About, Domain, constructors};
-use super::{Activation, Operand, Source};
+use super::{Activation, Operand, OperandKind};
 use crate::error::{Result, error};
 use crate::ops::Call;
 use crate::plan::{BinaryOp, CompareOp, NodeId, Step, binary_functions};
@@ -112,7 +112,7 @@ impl Binary {
         })?;
         let mut expression = Expression::default();
         let mut operand = |side, name, own: &'a Operand<'_>| {
-            if let Source::Scalar(value) = own.0
+            if let OperandKind::Scalar(value) = own.0
                 && let Some(rounded) = self.comparand(value, side, dtype)
             {
                 return expression.scalar(rounded, dtype);

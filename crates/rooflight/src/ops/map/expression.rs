@@ -2,13 +2,13 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Operand, Source};
+use super::{Operand, OperandKind};
 use crate::backend::Backend;
 use crate::error::{Result, ensure};
 use crate::layout::broadcasts;
 use crate::ops::Call;
 use crate::plan::{
-    self, Lines, MAX_INPUTS, MapPlan, NodeId, OUT, Origin, Program, SPARE_INPUTS, Step, Strides, X,
+    Lines, MAX_INPUTS, MapPlan, NodeId, OUT, Origin, Program, SPARE_INPUTS, Source, Step, Strides, X,
 };
 use crate::view::Region;
 use crate::{DType, Layout, MAX_RANK, Moments, Scalar};
@@ -71,7 +71,7 @@ impl Expression {
         let size = |&input: &usize| {
             let axes = self.shape().iter().rev().zip(self.spacings[input].iter().rev());
             let own: usize = axes.map(|(&extent, &stride)| if stride == 0 { 1 } else { extent }).product();
-            (own, matches!(self.program.source(input), plan::Source::Stored))
+            (own, matches!(self.program.source(input), Source::Stored))
         };
         let largest = (0..self.spacings.len()).rev().max_by_key(size).unwrap_or(0);
         if largest > 0 {
@@ -122,8 +122,8 @@ impl Expression {
         dtype: DType,
     ) -> Result<NodeId> {
         match &operand.0 {
-            Source::Scalar(value) => self.scalar(*value, dtype),
-            Source::View(view) => {
+            OperandKind::Scalar(value) => self.scalar(*value, dtype),
+            OperandKind::View(view) => {
                 let found = view.dtype();
                 ensure!(
                     found == dtype,
@@ -178,8 +178,8 @@ impl Operand<'_> {
     /// Its dtype, unless it is a scalar.
     pub(super) fn dtype(&self) -> Option<DType> {
         match &self.0 {
-            Source::View(view) => Some(view.dtype()),
-            Source::Scalar(_) => None,
+            OperandKind::View(view) => Some(view.dtype()),
+            OperandKind::Scalar(_) => None,
         }
     }
 }

@@ -25,17 +25,17 @@ use crate::{Element, Scalar, Tensor, View, ViewMut};
 /// is f32 for f16 and bf16; one that an integer dtype cannot hold is an error. A comparison first rounds it to the
 /// tensor's own dtype, unless it is too large for that.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a>(pub(super) Source<'a>);
+pub struct Operand<'a>(pub(super) OperandKind<'a>);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Source<'a> {
+pub(super) enum OperandKind<'a> {
     View(View<'a>),
     Scalar(Scalar),
 }
 
 impl<T: Element + Into<Scalar>> From<T> for Operand<'_> {
     fn from(value: T) -> Self {
-        Self(Source::Scalar(value.into()))
+        Self(OperandKind::Scalar(value.into()))
     }
 }
 
@@ -47,7 +47,7 @@ impl From<usize> for Operand<'_> {
 
 impl From<Scalar> for Operand<'_> {
     fn from(value: Scalar) -> Self {
-        Self(Source::Scalar(value))
+        Self(OperandKind::Scalar(value))
     }
 }
 
@@ -56,7 +56,7 @@ macro_rules! operands_from_views {
         impl<'a, $($parameters)*> From<$type> for Operand<'a> {
             #[inline]
             fn from(view: $type) -> Self {
-                Self(Source::View(view.into()))
+                Self(OperandKind::View(view.into()))
             }
         }
     )*};

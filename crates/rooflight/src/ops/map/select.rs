@@ -1,7 +1,7 @@
 //! Ops that choose among their operands.
 
 use super::expression::Expression;
-use super::{Operand, Source};
+use super::{Operand, OperandKind};
 use crate::error::{Result, ensure};
 use crate::ops::{Call, call_forms};
 use crate::plan::{BinaryOp, Step};
@@ -139,8 +139,8 @@ impl Where {
         let found = condition.dtype();
         ensure!(found == DType::Bool, DType, "condition is {found}, expected bool; cast it to bool first");
         let dtype = match (&a.0, &b.0) {
-            (Source::View(view), _) | (_, Source::View(view)) => view.dtype(),
-            (Source::Scalar(a), Source::Scalar(b)) => {
+            (OperandKind::View(view), _) | (_, OperandKind::View(view)) => view.dtype(),
+            (OperandKind::Scalar(a), OperandKind::Scalar(b)) => {
                 call.requested(None).unwrap_or(match (a.default_dtype(), b.default_dtype()) {
                     (DType::Bool, other) | (_, other @ DType::F32) | (other, _) => other,
                 })
