@@ -16,15 +16,25 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     })
 }
 
-/// One loop over bytes serves every width.
-macro_rules! bitwise {
-    ($dtype:expr, $op:tt) => {{
+/// One loop over bytes serves every width. Declared within the arms of a match, these would crash clippy.
+macro_rules! loops_over_bytes {
+    ($($name:ident: $op:tt),*) => {$(
         #[inline(never)]
-        unsafe fn of_bytes(isa: $crate::cpu::simd::Isa, strip: Strip) {
+        unsafe fn $name(isa: $crate::cpu::simd::Isa, strip: Strip) {
             vectorize!(isa, |simd| strip.each_pair(|a: u8, b| a $op b))
         }
-        with_unsigned!($dtype, |isa, &strip| of_bytes(isa, Strip { count: strip.count * size_of::<T>(), ..strip }))
-    }};
+    )*};
+}
+
+loops_over_bytes!(and_bytes: &, or_bytes: |, xor_bytes: ^);
+
+macro_rules! bitwise {
+    ($dtype:expr, $of_bytes:ident) => {
+        with_unsigned!($dtype, |isa, &strip| $of_bytes(
+            isa,
+            Strip { count: strip.count * size_of::<T>(), ..strip }
+        ))
+    };
 }
 
 pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
@@ -57,9 +67,9 @@ pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
         BinaryOp::Remainder => {
             with_unsigned!(dtype, scalar!(each_pair, |a: T, b| a.checked_rem(b).unwrap_or(0)))
         }
-        BinaryOp::BitwiseAnd => bitwise!(dtype, &),
-        BinaryOp::BitwiseOr => bitwise!(dtype, |),
-        BinaryOp::BitwiseXor => bitwise!(dtype, ^),
+        BinaryOp::BitwiseAnd => bitwise!(dtype, and_bytes),
+        BinaryOp::BitwiseOr => bitwise!(dtype, or_bytes),
+        BinaryOp::BitwiseXor => bitwise!(dtype, xor_bytes),
         // Taken as unsigned, a negative count is past the width.
         BinaryOp::LeftShift => {
             with_unsigned!(dtype, simple!(each_pair, |a: T, b| if b < T::BITS as T { a << b } else { 0 }))
