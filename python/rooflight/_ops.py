@@ -16,6 +16,11 @@ __all__ = [
     "argmax",
     "argmin",
     "astype",
+    "atan2",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
     "ceil",
     "clip",
     "cos",
@@ -26,7 +31,10 @@ __all__ = [
     "divide",
     "equal",
     "erf",
+    "erfc",
     "exp",
+    "exp2",
+    "expm1",
     "floor",
     "floor_divide",
     "gelu",
@@ -34,11 +42,16 @@ __all__ = [
     "greater",
     "greater_equal",
     "interp",
+    "isfinite",
+    "isinf",
+    "isnan",
     "layer_norm",
+    "left_shift",
     "less",
     "less_equal",
     "log",
     "log1p",
+    "log2",
     "log_softmax",
     "logical_and",
     "logical_not",
@@ -50,11 +63,15 @@ __all__ = [
     "min",
     "minimum",
     "multiply",
+    "ndtr",
+    "ndtri",
     "negative",
     "not_equal",
     "pow",
     "powi",
     "prod",
+    "remainder",
+    "right_shift",
     "rms_norm",
     "rope",
     "rope_qk",
@@ -62,15 +79,18 @@ __all__ = [
     "rsqrt",
     "sample",
     "sigmoid",
+    "sign",
     "silu",
     "sin",
     "softmax",
     "softplus",
     "sqrt",
+    "square",
     "subtract",
     "sum",
     "take",
     "take_along_axis",
+    "tan",
     "tanh",
     "trunc_divide",
     "var",
@@ -157,6 +177,20 @@ def floor_divide(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
     return run("floor_divide", (a, b), out)
 
 
+def remainder(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """Python's ``a % b``: what ``floor_divide`` leaves, with the sign of ``b``. Where ``b`` is 0, integers
+    give 0 and floats NaN.
+
+    It takes floats or integers. The operands broadcast, and must agree in dtype. A float with an array of
+    integers raises: cast the array first.
+
+    >>> rl.remainder([-7.0, 7.0], 2)
+    array([1., 1.])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("remainder", (a, b), out)
+
+
 def pow(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
     """``a`` to the power ``b``, with the special cases of C's ``pow``.
 
@@ -168,6 +202,20 @@ def pow(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("pow", (a, b), out)
+
+
+def atan2(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """The angle, from -pi to pi, of the point whose y is ``a`` and whose x is ``b``, with the special cases
+    of C's ``atan2``.
+
+    It takes floats. The operands broadcast, and must agree in dtype. A number takes the type that they are
+    computed in.
+
+    >>> rl.atan2([-7.0, 7.0], 2)
+    array([-1.29249667,  1.29249667])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("atan2", (a, b), out)
 
 
 def minimum(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
@@ -194,6 +242,72 @@ def maximum(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("maximum", (a, b), out)
+
+
+def bitwise_and(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a & b``: the bits that are set in both.
+
+    It takes integers or bools. The operands broadcast, and must agree in dtype. A number takes the type that
+    they are computed in.
+
+    >>> rl.bitwise_and([4, 7], 2)
+    array([0, 2])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("bitwise_and", (a, b), out)
+
+
+def bitwise_or(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a | b``: the bits that are set in either.
+
+    It takes integers or bools. The operands broadcast, and must agree in dtype. A number takes the type that
+    they are computed in.
+
+    >>> rl.bitwise_or([4, 7], 2)
+    array([6, 7])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("bitwise_or", (a, b), out)
+
+
+def bitwise_xor(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a ^ b``: the bits that are set in just one.
+
+    It takes integers or bools. The operands broadcast, and must agree in dtype. A number takes the type that
+    they are computed in.
+
+    >>> rl.bitwise_xor([4, 7], 2)
+    array([6, 5])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("bitwise_xor", (a, b), out)
+
+
+def left_shift(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a << b``. A count below 0, or of the width or more, gives 0.
+
+    It takes integers. The operands broadcast, and must agree in dtype. A number takes the type that they are
+    computed in.
+
+    >>> rl.left_shift([4, 7], 2)
+    array([16, 28])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("left_shift", (a, b), out)
+
+
+def right_shift(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
+    """``a >> b``, which keeps the sign. A count below 0, or of the width or more, gives 0, or -1 where ``a``
+    is negative.
+
+    It takes integers. The operands broadcast, and must agree in dtype. A number takes the type that they are
+    computed in.
+
+    >>> rl.right_shift([4, 7], 2)
+    array([1, 1])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("right_shift", (a, b), out)
 
 
 def equal(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
@@ -324,6 +438,18 @@ def abs(x: Array, *, out: Array | None = None) -> Array:
     return run("abs", (x,), out)
 
 
+def sign(x: Array, *, out: Array | None = None) -> Array:
+    """-1, 0 or 1, by the sign of ``x``. Either zero gives 0, and NaN gives NaN.
+
+    It takes floats or integers. The result has the shape and dtype of ``x``.
+
+    >>> rl.sign([-1.5, 0.5, 2.0])
+    array([-1.,  1.,  1.])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("sign", (x,), out)
+
+
 def floor(x: Array, *, out: Array | None = None) -> Array:
     """The nearest integer at or below ``x``.
 
@@ -372,6 +498,30 @@ def exp(x: Array, *, out: Array | None = None) -> Array:
     return run("exp", (x,), out)
 
 
+def exp2(x: Array, *, out: Array | None = None) -> Array:
+    """``2^x``, which is exact where ``x`` is whole.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.exp2([0.25, 0.5])
+    array([1.18920712, 1.41421356])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("exp2", (x,), out)
+
+
+def expm1(x: Array, *, out: Array | None = None) -> Array:
+    """``e^x - 1``, accurate near 0.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.expm1([0.25, 0.5])
+    array([0.28402542, 0.64872127])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("expm1", (x,), out)
+
+
 def log(x: Array, *, out: Array | None = None) -> Array:
     """The natural logarithm: minus infinity at 0, and NaN below.
 
@@ -382,6 +532,18 @@ def log(x: Array, *, out: Array | None = None) -> Array:
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("log", (x,), out)
+
+
+def log2(x: Array, *, out: Array | None = None) -> Array:
+    """The logarithm to base 2: exact at powers of two, minus infinity at 0, and NaN below.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.log2([0.25, 0.5])
+    array([-2., -1.])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("log2", (x,), out)
 
 
 def log1p(x: Array, *, out: Array | None = None) -> Array:
@@ -444,6 +606,18 @@ def cos(x: Array, *, out: Array | None = None) -> Array:
     return run("cos", (x,), out)
 
 
+def tan(x: Array, *, out: Array | None = None) -> Array:
+    """The tangent of ``x`` radians, accurate near its poles too, and NaN at the infinities.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.tan([0.25, 0.5])
+    array([0.25534192, 0.54630249])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("tan", (x,), out)
+
+
 def tanh(x: Array, *, out: Array | None = None) -> Array:
     """The hyperbolic tangent.
 
@@ -466,6 +640,42 @@ def erf(x: Array, *, out: Array | None = None) -> Array:
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("erf", (x,), out)
+
+
+def erfc(x: Array, *, out: Array | None = None) -> Array:
+    """``1 - erf(x)``, accurate far into the tail.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.erfc([0.25, 0.5])
+    array([0.72367361, 0.47950012])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("erfc", (x,), out)
+
+
+def ndtr(x: Array, *, out: Array | None = None) -> Array:
+    """The chance that a standard normal is below ``x``, accurate far into the tail.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.ndtr([0.25, 0.5])
+    array([0.59870633, 0.69146246])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("ndtr", (x,), out)
+
+
+def ndtri(x: Array, *, out: Array | None = None) -> Array:
+    """The inverse of ``ndtr``: infinite at 0 and 1, and NaN outside them.
+
+    It takes floats. The result has the shape and dtype of ``x``.
+
+    >>> rl.ndtri([0.25, 0.5])
+    array([-0.67448975,  0.        ])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("ndtri", (x,), out)
 
 
 def sigmoid(x: Array, *, out: Array | None = None) -> Array:
@@ -514,6 +724,66 @@ def logical_not(x: Array, *, out: Array | None = None) -> Array:
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("logical_not", (x,), out)
+
+
+def square(x: Array, *, out: Array | None = None) -> Array:
+    """``x * x``. Integers wrap.
+
+    It takes floats or integers. The result has the shape and dtype of ``x``.
+
+    >>> rl.square([-1.5, 0.5, 2.0])
+    array([2.25, 0.25, 4.  ])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("square", (x,), out)
+
+
+def bitwise_not(x: Array, *, out: Array | None = None) -> Array:
+    """``x`` with every bit flipped. Of a bool, that is its opposite.
+
+    It takes integers or bools. The result has the shape and dtype of ``x``.
+
+    >>> rl.bitwise_not([0, 5])
+    array([-1, -6])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("bitwise_not", (x,), out)
+
+
+def isnan(x: Array, *, out: Array | None = None) -> Array:
+    """Whether ``x`` is NaN, which no integer is.
+
+    It takes any dtype. The result has the shape of ``x``.
+
+    >>> rl.isnan([1.0, np.inf, np.nan])
+    array([False, False,  True])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("isnan", (x,), out)
+
+
+def isinf(x: Array, *, out: Array | None = None) -> Array:
+    """Whether ``x`` is an infinity, of either sign.
+
+    It takes any dtype. The result has the shape of ``x``.
+
+    >>> rl.isinf([1.0, np.inf, np.nan])
+    array([False,  True, False])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("isinf", (x,), out)
+
+
+def isfinite(x: Array, *, out: Array | None = None) -> Array:
+    """Whether ``x`` is neither NaN nor an infinity.
+
+    It takes any dtype. The result has the shape of ``x``.
+
+    >>> rl.isfinite([1.0, np.inf, np.nan])
+    array([ True, False, False])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("isfinite", (x,), out)
 
 
 def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none", out: Array | None = None) -> Array:
@@ -896,8 +1166,8 @@ def softmax(
     - ``scale`` multiplies it.
     - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
     - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
-    - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when ``j <= i + S -
-      T``.
+    - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when
+      ``j <= i + S - T``.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
     A row with nothing left gives zeros, and a NaN or plus infinity that shows gives a row of NaN. The result
@@ -928,8 +1198,8 @@ def log_softmax(
     - ``scale`` multiplies it.
     - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
     - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
-    - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when ``j <= i + S -
-      T``.
+    - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when
+      ``j <= i + S - T``.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
     A row with nothing left gives minus infinity, and a NaN or plus infinity that shows gives a row of NaN.
