@@ -19,8 +19,8 @@ use super::tuning::{BAND_ROWS, Chip, RowCut, Team, bands};
 use crate::Result;
 use crate::backend::Backend;
 use crate::plan::{
-    Axes, Lines, MAX_OUTPUTS, NodeId, Nodes, Origin, Output, Per, Program, ROW_OPERANDS, ReducePlan,
-    Reduction, RowsPlan, Stages, Strides, X,
+    Axes, Lines, MAX_OUTPUTS, Nodes, Origin, Output, Per, Program, ROW_OPERANDS, ReducePlan, Reduction,
+    RowsPlan, Stages, Strides, X,
 };
 
 kernel!(
@@ -49,13 +49,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
     let (program, stages) = (plan.program, Stages::of(plan));
     let Fit { cut, most_threads, loadings } = Fit::of(cuda.chip, plan, &stages);
     let mut rows = Rows { outer: &plan.lines.outer, line: plan.lines.line, cut };
-    let statistics = match cut.team {
-        Team::Grid => (0..)
-            .zip(&program.nodes)
-            .filter(|&(id, node): &(NodeId, _)| node.step.is_statistic() && stages.life(id).is_used())
-            .count(),
-        _ => 0,
-    };
+    let trees = rows.count() * stages.statistics;
     let input =
         |(input, loading)| (InputKey::new(program, input, |origin| rows.access(origin, X + input)), loading);
     let output = |(number, &Output { origin, node, per })| {
@@ -90,7 +84,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
     bands.sums.iter().for_each(|&(number, sums)| origins[plan.operand_of(number)] = sums);
     let (first_end, window) = plan.visible.map_or((0, 0), |own| (own.causal.first_end, own.causal.window));
 
-    cuda.with_trees(rows.cut, rows.count() * statistics, |trees| {
+    cuda.with_trees(rows.cut, trees, |trees| {
         let launch = |key: &RowProgramKey, rows: &Rows<'_, ROW_OPERANDS>, grid| {
             let params = fields! {
                 scalars: program::scalars(program),

@@ -37,6 +37,8 @@ pub struct Stages {
     lives: SmallVec<[Life; 16]>,
     /// Statistics are fed in all but the last.
     pub count: usize,
+    /// Those that some output depends on.
+    pub statistics: usize,
 }
 
 impl Stages {
@@ -79,7 +81,7 @@ impl Stages {
         let used = |life: &mut Life, first: u16, last: u16| {
             (life.first, life.last) = (life.first.min(first), life.last.max(last));
         };
-        let mut count = 1;
+        let (mut count, mut statistics) = (1, 0);
         for output in &plan.outputs {
             let life = &mut lives[usize::from(output.node)];
             count = count.max(usize::from(life.ready) + 1);
@@ -90,13 +92,16 @@ impl Stages {
             life.held |= life.first < life.last && !keeping[id].1;
             let [first, last] = match *life {
                 Life { first: u16::MAX, .. } => continue,
-                Life { ready, .. } if node.step.is_statistic() => [ready - 1; 2],
+                Life { ready, .. } if node.step.is_statistic() => {
+                    statistics += 1;
+                    [ready - 1; 2]
+                }
                 Life { first, held: true, .. } => [first; 2],
                 Life { first, last, .. } => [first, last],
             };
             node.step.arguments().into_iter().for_each(|id| used(&mut lives[usize::from(id)], first, last));
         }
-        Self { lives, count }
+        Self { lives, count, statistics }
     }
 
     pub fn life(&self, node: NodeId) -> Life {

@@ -12,10 +12,14 @@ template <int OPERANDS> class Meetings {
   // one's, but not to the one after.
   u32 number = 0;
 
-  template <class State> State* posts(int place) const {
+  void* board(int place) const {
     __shared__ u64 memory[SIDES][MOST_MET][WARP * STATE_BYTES / 8];
+    return memory[number % SIDES][place];
+  }
+
+  template <class State> State* posts(int place) const {
     static_assert(sizeof(State) <= STATE_BYTES);
-    return (State*)memory[number % SIDES][place];
+    return (State*)board(place);
   }
 
   // Those of the statistic of this number in the program.

@@ -51,7 +51,7 @@ impl Fit {
             _ => RowCut::held(chip, length, vector, held.div_ceil(2) * bulk, MAX_THREADS / 2),
         };
         let is_plain =
-            stages.count == 2 && sums == 0 && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
+            stages.statistics == 1 && sums == 0 && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
         let most_threads =
             if is_plain || cut.warps * WARP > MAX_THREADS / 2 { MAX_THREADS } else { MAX_THREADS / 2 };
         let room = HELD_BYTES * (MAX_THREADS / most_threads) / (cut.vector * cut.depth);
