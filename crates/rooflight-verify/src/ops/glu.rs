@@ -39,11 +39,12 @@ impl Glu {
 
 impl Op for Glu {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
-        let (gate, up) = match args {
-            [gate, up] => (gate.operand(), up.operand()),
-            _ => args[0].view().halves().map(|(gate, up)| (gate.into(), up.into()))?,
-        };
-        launch!(Binary::glu(self.0), device, target, gate, up)
+        let glu = Binary::glu(self.0);
+        if let [gate, up] = args {
+            return launch!(glu, device, target, gate.operand(), up.operand());
+        }
+        let (gate, up) = args[0].view().halves()?;
+        launch!(glu, device, target, gate, up)
     }
 
     fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
