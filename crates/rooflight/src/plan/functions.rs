@@ -1,7 +1,7 @@
 //! The tables of elementwise functions, from which their steps, constructors and public lists follow.
 //!
 //! A row has a function's documentation, its name and its [`Domain`](crate::Domain). Every back end computes the
-//! `steps`. The `others` are made of steps, by a formula of `ops/map`.
+//! `steps`. The `others` are made of steps, by a definition of `ops/map`.
 
 /// Gives the functions of one tensor to the macro `$then`.
 macro_rules! unary_functions {
@@ -120,8 +120,8 @@ macro_rules! binary_functions {
                 bitwise_xor(IntegersAndBools) = BitwiseXor,
                 /// `a << b`. A count below 0, or of the width or more, gives 0.
                 left_shift(Integers) = LeftShift,
-                /// `a >> b`, which keeps the sign. A count below 0, or of the width or more, gives 0, or -1 where `a` is
-                /// negative.
+                /// `a >> b`, which keeps the sign. A count below 0, or of the width or more, gives 0, or -1 where
+                /// `a` is negative.
                 right_shift(Integers) = RightShift,
             }
             others {

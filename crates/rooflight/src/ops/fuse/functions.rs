@@ -9,7 +9,7 @@ use crate::{Binary, DType, Unary};
 
 /// A method for each row of a table.
 macro_rules! methods {
-    ($enum:ident $($section:ident { $($(#[$doc:meta])* $name:ident $domain:tt = $formula:expr,)* })*) => {
+    ($enum:ident $($section:ident { $($(#[$doc:meta])* $name:ident $domain:tt = $definition:expr,)* })*) => {
         $($(methods!($enum $(#[$doc])* fn $name);)*)*
     };
     (UnaryOp $(#[$doc:meta])* fn $name:ident) => {

@@ -29,11 +29,11 @@ use crate::{DType, Device, Layout, Scalar, Tensor, ViewMut};
 #[must_use]
 pub struct Binary {
     about: &'static About,
-    formula: Formula,
+    definition: Definition,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Formula {
+enum Definition {
     Plain(BinaryOp),
     Compare(CompareOp),
     /// With the operands swapped.
@@ -56,7 +56,7 @@ impl Binary {
     /// ```
     pub const fn glu(activation: Activation) -> Self {
         let about = &About { name: "glu", doc: "`activation(gate) * up`.", domain: Domain::Floats };
-        Self { about, formula: Formula::Gated(activation) }
+        Self { about, definition: Definition::Gated(activation) }
     }
 
     /// Runs the op into a new row-major tensor.
@@ -106,7 +106,8 @@ impl Binary {
     }
 
     fn apply<'a>(&self, call: &mut Call<'_>, a: &'a Operand<'_>, b: &'a Operand<'_>) -> Result<()> {
-        let (first, second) = if let Formula::Gated(_) = self.formula { ("gate", "up") } else { ("a", "b") };
+        let (first, second) =
+            if let Definition::Gated(_) = self.definition { ("gate", "up") } else { ("a", "b") };
         let dtype = a.dtype().or(b.dtype()).ok_or_else(|| {
             error!(Argument, "{first} and {second} are both scalars, but one must be a tensor")
         })?;
@@ -130,15 +131,15 @@ impl Binary {
     }
 
     pub(in crate::ops) const fn compares(&self) -> bool {
-        matches!(self.formula, Formula::Compare(_) | Formula::Mirrored(_))
+        matches!(self.definition, Definition::Compare(_) | Definition::Mirrored(_))
     }
 
     /// What a comparison of `dtype` takes in place of a scalar on this side, 0 or 1, unless the scalar itself serves.
     pub(in crate::ops) fn comparand(&self, value: Scalar, side: usize, dtype: DType) -> Option<Scalar> {
-        let (op, is_first) = match self.formula {
+        let (op, is_first) = match self.definition {
             _ if dtype.compute() != DType::F32 => return None,
-            Formula::Compare(op) => (op, side == 0),
-            Formula::Mirrored(op) => (op, side == 1),
+            Definition::Compare(op) => (op, side == 0),
+            Definition::Mirrored(op) => (op, side == 1),
             _ => return None,
         };
         let nearest = value.nearest(dtype);
@@ -158,20 +159,20 @@ impl Binary {
     /// Adds it to an expression, as a function of two nodes of one dtype.
     pub(in crate::ops) fn push(&self, expression: &mut Expression, a: NodeId, b: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(a);
-        match self.formula {
-            Formula::Gated(_) => self.domain().check(dtype, "gate is", "it")?,
+        match self.definition {
+            Definition::Gated(_) => self.domain().check(dtype, "gate is", "it")?,
             _ => self.domain().check(dtype, "the operands are", "them")?,
         }
-        let (step, result) = match self.formula {
-            Formula::Plain(op) => {
+        let (step, result) = match self.definition {
+            Definition::Plain(op) => {
                 if !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum) {
                     expression.check_in_range([a, b])?;
                 }
                 (Step::Binary(op, a, b), dtype)
             }
-            Formula::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
-            Formula::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
-            Formula::Gated(activation) => {
+            Definition::Compare(op) => (Step::Compare(op, a, b), DType::Bool),
+            Definition::Mirrored(op) => (Step::Compare(op, b, a), DType::Bool),
+            Definition::Gated(activation) => {
                 let gate = expression.program.push(Step::Unary(activation.function(), a), dtype);
                 (Step::Binary(BinaryOp::Multiply, gate, b), dtype)
             }

@@ -62,24 +62,24 @@ impl std::fmt::Debug for About {
     }
 }
 
-/// The constructors and the list of a struct of an `about` and a `formula`, whose `Formula::Plain` is one step.
+/// The constructors and the list of a struct of an `about` and a `definition`, whose `Definition::Plain` is one step.
 macro_rules! constructors {
     (
         $enum:ident steps { $($(#[doc = $step_doc:literal])* $step:ident($step_domain:ident) = $op:ident,)* }
         others { $($(#[doc = $doc:literal])* $name:ident($domain:ident) = $kind:ident($detail:expr),)* }
     ) => {
         constructors! {
-            $($($step_doc)* $step($step_domain) = Formula::Plain($enum::$op),)*
-            $($($doc)* $name($domain) = Formula::$kind($detail),)*
+            $($($step_doc)* $step($step_domain) = Definition::Plain($enum::$op),)*
+            $($($doc)* $name($domain) = Definition::$kind($detail),)*
         }
     };
-    ($($($doc:literal)* $name:ident($domain:ident) = $formula:expr,)*) => {
+    ($($($doc:literal)* $name:ident($domain:ident) = $definition:expr,)*) => {
         $(
             $(#[doc = $doc])*
             pub const fn $name() -> Self {
                 const ABOUT: About =
                     About { name: stringify!($name), doc: concat!($($doc),*).trim_ascii(), domain: Domain::$domain };
-                Self { about: &ABOUT, formula: $formula }
+                Self { about: &ABOUT, definition: $definition }
             }
         )*
 

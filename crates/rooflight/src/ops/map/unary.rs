@@ -26,14 +26,14 @@ use crate::view::Region;
 #[must_use]
 pub struct Unary {
     about: &'static About,
-    formula: Formula,
+    definition: Definition,
 }
 
 /// Adds the steps of a function of a node.
 type Composition = fn(&mut Program, NodeId) -> NodeId;
 
 #[derive(Clone, Copy, Debug)]
-enum Formula {
+enum Definition {
     Plain(UnaryOp),
     Powi(i32),
     Composed(Composition),
@@ -47,25 +47,27 @@ impl Unary {
     /// `x^n`, for any base. `x^0` is 1. For integers it wraps, and a negative `n` truncates as division does.
     pub const fn powi(n: i32) -> Self {
         let about = &About { name: "powi", doc: "`x^n`, for any base. `x^0` is 1.", domain: Domain::Numbers };
-        Self { about, formula: Formula::Powi(n) }
+        Self { about, definition: Definition::Powi(n) }
     }
 
     call_forms!(and in place);
 
     /// Whether its result is bool, whatever the input's dtype.
     pub const fn gives_bool(&self) -> bool {
-        matches!(self.formula, Formula::Test(_))
+        matches!(self.definition, Definition::Test(_))
     }
 
     /// Adds it to an expression, as a function of the node `x`.
     pub(in crate::ops) fn push(&self, expression: &mut Expression, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);
         self.domain().check(dtype, "x is", "it")?;
-        match self.formula {
-            Formula::Plain(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) if dtype.is_integer() => Ok(x),
-            Formula::Plain(op) => Ok(expression.program.push(Step::Unary(op, x), dtype)),
-            Formula::Powi(n) => Ok(expression.program.push_power(x, n)),
-            Formula::Composed(compose) | Formula::Test(compose) => Ok(compose(&mut expression.program, x)),
+        match self.definition {
+            Definition::Plain(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) if dtype.is_integer() => Ok(x),
+            Definition::Plain(op) => Ok(expression.program.push(Step::Unary(op, x), dtype)),
+            Definition::Powi(n) => Ok(expression.program.push_power(x, n)),
+            Definition::Composed(compose) | Definition::Test(compose) => {
+                Ok(compose(&mut expression.program, x))
+            }
         }
     }
 

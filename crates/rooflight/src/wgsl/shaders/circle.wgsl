@@ -3,10 +3,13 @@
 const TURN = 6.283185307f;
 
 // The first bits of 1 / (2 pi), after a word for its whole part.
-const INVERSE_TURN = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
+const INVERSE_TURN = array(
+    0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau,
+);
 
-// The part of a turn that an |x| of 2^12 or more leaves, in 64 bits with the low word first, after Payne and Hanek. x is
-// a whole number times a power of two, which picks the 96 bits of 1 / (2 pi) that count: those before give whole turns.
+// The part of a turn that an |x| of 2^12 or more leaves, in 64 bits with the low word first, after Payne and Hanek.
+// x is a whole number times a power of two, which picks the 96 bits of 1 / (2 pi) that count: those before them give
+// whole turns.
 fn distant_turns(x: f32) -> vec2u {
     let digits = digits_of(x);
     let place = (magnitude(x) >> 23u) - (150u - 32u);
@@ -75,5 +78,6 @@ fn float_atan2(y: f32, x: f32) -> f32 {
     let later = fma(z, fma(z, fma(z, fma(z, 0.002849628, -0.016067566), 0.042689784), -0.07504148), 0.10640865);
     let shallow = pinned(slope * fma(z, fma(z, fma(z, fma(z, later, -0.14203627), 0.19992617), -0.33333073), 1.0));
     let acute = pinned(select(shallow, 0.25 * TURN - shallow, magnitude(y) > magnitude(x)));
-    return or_bits(with_sign(select(acute, 0.5 * TURN - acute, sign_bit(x) != 0u), sign_bit(y)), QUIET_NAN, upper > INFINITY);
+    let angle = select(acute, 0.5 * TURN - acute, sign_bit(x) != 0u);
+    return or_bits(with_sign(angle, sign_bit(y)), QUIET_NAN, upper > INFINITY);
 }

@@ -78,7 +78,8 @@ fn is_within_width(count: Integer, dtype: Type) -> bool {
 fn integer_left_shift(n: Integer, count: Integer, dtype: Type) -> Integer {
     let by = count.x % 32u;
     let near = Integer(n.x << by, (n.y << by) | ((n.x >> 1u) >> (31u - by)));
-    return select(Integer(), wrapped(select(near, Integer(0u, near.x), count.x >= 32u), dtype), is_within_width(count, dtype));
+    let shifted = select(near, Integer(0u, near.x), count.x >= 32u);
+    return select(Integer(), wrapped(shifted, dtype), is_within_width(count, dtype));
 }
 
 // A negative number is flipped before and after, so that ones come in.

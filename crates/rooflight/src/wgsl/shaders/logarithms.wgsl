@@ -38,7 +38,8 @@ fn float_log1p(x: f32) -> f32 {
 
 // e^r - 1, for |r| up to ln(2) / 2.
 fn short_rise(r: f32) -> f32 {
-    return pinned(r * fma(r, fma(r, fma(r, fma(r, fma(r, 1.0 / 720.0, 1.0 / 120.0), 1.0 / 24.0), 1.0 / 6.0), 0.5), 1.0));
+    let later = fma(r, fma(r, fma(r, 1.0 / 720.0, 1.0 / 120.0), 1.0 / 24.0), 1.0 / 6.0);
+    return pinned(r * fma(r, fma(r, later, 0.5), 1.0));
 }
 
 // (1 + rise) * 2^exponent.
