@@ -3,6 +3,7 @@
 It imports the built package, as scripts/test lays it out: PYTHONPATH=target/python.
 """
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -65,15 +66,19 @@ def {signature.name.rpartition(".")[2]}({", ".join(parameters)}, out: {out} | No
 """
 
 
+def wrapped(paragraph: str) -> str:
+    """Code stays on one line."""
+    glued = re.sub("``.*?``", lambda code: code[0].replace(" ", "\0"), paragraph)
+    indent = "  " if paragraph.startswith("- ") else ""
+    return textwrap.fill(glued, WIDTH - 4, subsequent_indent=indent, break_on_hyphens=False).replace("\0", " ")
+
+
 def docstring(signature: Signature) -> str:
     """Its example shows what the op gives."""
     names: dict[str, Any] = {"__package__": "rooflight"}
     exec(f"{HEADER}import numpy as np{definition(signature, '')}", names)
     shown = repr(eval(f"{signature.name.rpartition('.')[2]}({signature.example})", names))
-    paragraphs = [
-        textwrap.fill(line, WIDTH - 4, subsequent_indent="  " * line.startswith("- "), break_on_hyphens=False)
-        for line in f'"""{signature.doc}'.splitlines()
-    ]
+    paragraphs = map(wrapped, f'"""{signature.doc}'.splitlines())
     example = [f">>> rl.{signature.name}({signature.example})", shown]
     return textwrap.indent("\n".join([*paragraphs, "", *example, '"""']), "    ")
 
