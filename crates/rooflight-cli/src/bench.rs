@@ -10,14 +10,14 @@ use rooflight_verify::Failure;
 use rooflight_verify::bench::{Bench, Measurement, Progress, Workloads};
 use serde_json::{Value, json};
 
-use crate::devices::Choice;
+use crate::devices::DeviceChoice;
 use crate::draft::Draft;
 use crate::{print, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    device: Choice,
+    device: DeviceChoice,
     /// Use a quarter of the usual sizes
     #[arg(long)]
     quick: bool,

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use rooflight_verify::accuracy::Accuracy;
 use rooflight_verify::check::{Depth, Outcome, Suite};
 
-use crate::devices::Choice;
+use crate::devices::DeviceChoice;
 use crate::{print, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    device: Choice,
+    device: DeviceChoice,
     /// Run a sample of every kind of case, at small sizes
     #[arg(long)]
     quick: bool,

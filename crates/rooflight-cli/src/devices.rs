@@ -12,13 +12,13 @@ pub struct Args {}
 
 /// The option with which a command picks a device.
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct DeviceChoice {
     /// cpu, cuda, cuda:N, wgpu or wgpu:N [default: the best that works]
     #[arg(long)]
     device: Option<String>,
 }
 
-impl Choice {
+impl DeviceChoice {
     pub fn open(&self) -> rooflight::Result<Device> {
         self.device.as_deref().map_or_else(|| Ok(Device::best()), str::parse)
     }

@@ -55,32 +55,34 @@ pub fn is_given(parameter: &Parameter, object: &Bound<'_, PyAny>) -> bool {
     !(parameter.takes_none && object.is_none())
 }
 
-/// The argument of an option. Any other parameter's is left absent.
+/// Reads an option that is given. It fills a `slot`, since an argument is as large as a view.
 #[inline(always)]
-pub fn option(parameter: &Parameter, object: &Bound<'_, PyAny>) -> PyResult<Argument<'static>> {
-    let read = || {
-        Ok(match parameter.takes {
-            _ if !is_given(parameter, object) => Argument::Absent,
-            ParameterType::Input(_) | ParameterType::Device => Argument::Absent,
-            ParameterType::Switch => Argument::Switch(object.extract()?),
-            ParameterType::Float => Argument::Float(object.extract()?),
-            ParameterType::Integer(range) => match integer(object)? {
-                value if range.values().contains(&value) => Argument::Integer(value),
-                value => return Err(unexpected(parameter, value)),
-            },
-            ParameterType::Axes => Argument::Axes(integers(parameter, object)?),
-            ParameterType::Shape => Argument::Shape(integers(parameter, object)?),
-            ParameterType::DType => Argument::DType(object.extract::<DTypeArgument>()?.0),
-            ParameterType::Choice(words) => {
-                let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
-                let Some(word) = words.iter().find(|&&word| Some(word) == text) else {
-                    return Err(unexpected(parameter, object.repr()?));
-                };
-                Argument::Choice(word)
-            }
-        })
-    };
-    read().map_err(|error| naming(parameter, error, object.py()))
+pub fn read_option(
+    parameter: &Parameter,
+    object: &Bound<'_, PyAny>,
+    slot: &mut Argument<'_>,
+) -> PyResult<()> {
+    let named = |error| naming(parameter, error, object.py());
+    match parameter.takes {
+        ParameterType::Input(_) | ParameterType::Device => {}
+        ParameterType::Switch => *slot = Argument::Switch(object.extract().map_err(named)?),
+        ParameterType::Float => *slot = Argument::Float(object.extract().map_err(named)?),
+        ParameterType::Integer(range) => match integer(object).map_err(named)? {
+            value if range.values().contains(&value) => *slot = Argument::Integer(value),
+            value => return Err(unexpected(parameter, value)),
+        },
+        ParameterType::Axes => *slot = Argument::Axes(integers(parameter, object).map_err(named)?),
+        ParameterType::Shape => *slot = Argument::Shape(integers(parameter, object).map_err(named)?),
+        ParameterType::DType => *slot = Argument::DType(object.extract::<DTypeArgument>()?.0),
+        ParameterType::Choice(words) => {
+            let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
+            let Some(word) = words.iter().find(|&&word| Some(word) == text) else {
+                return Err(unexpected(parameter, object.repr()?));
+            };
+            *slot = Argument::Choice(word);
+        }
+    }
+    Ok(())
 }
 
 #[inline(always)]
@@ -90,6 +92,7 @@ fn integer(object: &Bound<'_, PyAny>) -> PyResult<i128> {
 }
 
 /// One integer, or any number of them.
+#[inline(always)]
 fn integers<T: TryFrom<i128>>(parameter: &Parameter, object: &Bound<'_, PyAny>) -> PyResult<Integers<T>> {
     let one = |item: &Bound<'_, PyAny>| {
         integer(item).and_then(|value| T::try_from(value).map_err(|_| unexpected(parameter, value)))
@@ -109,7 +112,7 @@ fn unexpected(parameter: &Parameter, found: impl Display) -> PyErr {
 /// Python's own errors of conversion do not say which argument it was.
 #[cold]
 fn naming(parameter: &Parameter, error: PyErr, py: Python<'_>) -> PyErr {
-    if !error.is_instance_of::<PyTypeError>(py) || parameter.takes == ParameterType::DType {
+    if !error.is_instance_of::<PyTypeError>(py) {
         return error;
     }
     PyTypeError::new_err(format!("{}: {}", parameter.name, error.value(py)))

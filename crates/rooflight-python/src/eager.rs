@@ -1,15 +1,17 @@
 //! Runs an op at once, on the memory of its arguments.
 
+use std::cell::OnceCell;
+
 use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rooflight::{DType, Domain};
-use rooflight_signatures::{Argument, InputRole, MAX_PARAMETERS, Parameter, Request, Signature};
+use rooflight_signatures::{Argument, BoundOp, InputRole, MAX_PARAMETERS, Parameter, Request, Signature};
 
-use crate::arguments::{home_asked_for, is_given, option};
-use crate::call::{Each, Invocation, Object, is_list, outputs};
+use crate::arguments::{home_asked_for, is_given, read_option};
+use crate::call::{Invocation, Object, is_list, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
-use crate::errors::raise;
+use crate::errors::{OrRaise, raise};
 use crate::ndarray;
 use crate::number::{Number, check_integers};
 use crate::torch::{Torch, is_recorded};
@@ -42,30 +44,28 @@ pub fn run<'py>(
         Err(error) => return Err(error.clone_ref(py)),
     };
 
-    let mut values = ArrayVec::<_, MAX_PARAMETERS>::new();
-    for (parameter, object) in signature.parameters.iter().zip(objects) {
+    let mut slots = [const { Argument::Absent }; MAX_PARAMETERS];
+    for ((parameter, object), slot) in signature.parameters.iter().zip(objects).zip(&mut slots) {
         match parameter.role() {
-            Some(role) if is_given(parameter, object) => {
-                read_input(call, signature, objects, (parameter, role, object), &mut values)?
-            }
-            _ => values.push(option(parameter, object)?),
+            _ if !is_given(parameter, object) => {}
+            Some(_) => read_input(call, signature, objects, parameter, object, slot)?,
+            None => read_option(parameter, object, slot)?,
         }
     }
+    let values = &slots[..objects.len()];
     if inputs.is_empty() {
-        place_fill(call, signature, objects, &values)?;
+        place_fill(call, signature, objects, values)?;
     } else if signature.domain == Domain::Numbers {
-        check_arithmetic(signature, objects, &values)?;
+        check_arithmetic(signature, objects, values)?;
     }
 
-    let mut described = Each::new();
-    let mut results = call.finish_all(
-        |device| {
-            let mut note = |dtype, layout| described.push((dtype, layout));
-            signature.answer(&values, device, Request::Describe(&mut note))?;
-            Ok(described.drain(..))
-        },
-        |device, mut outs| signature.answer(&values, device, Request::Write(&mut outs)),
-    )?;
+    let finish = |op: &BoundOp<'_>| {
+        call.finish_reported(
+            |device, report| op(device, Request::Describe(report)),
+            |device, outs| op(device, Request::Write(outs)),
+        )
+    };
+    let mut results = signature.with_op(values, finish).or_raise()??;
     Ok(if results.len() == 1 { results.swap_remove(0) } else { PyTuple::new(py, results)?.into_any() })
 }
 
@@ -84,29 +84,30 @@ fn read_input<'py>(
     call: &mut Invocation<'_, 'py>,
     signature: &Signature,
     objects: &[Object<'py>],
-    (parameter, role, object): (&Parameter, InputRole, &Object<'py>),
-    values: &mut ArrayVec<Argument<'static>, MAX_PARAMETERS>,
+    parameter: &Parameter,
+    object: &Object<'py>,
+    slot: &mut Argument<'static>,
 ) -> PyResult<()> {
-    let (mut object, mut float, filled) = (object, None, std::cell::OnceCell::new());
+    let (mut object, mut float, limits) = (object, None, OnceCell::new());
     if ndarray::plain(object).is_none() && Torch::owning(object)?.is_none() {
         if parameter.takes_scalar
             && let Some(number) = Number::of(object)?
         {
-            values.push(Argument::Scalar(number.into()));
+            *slot = Argument::Scalar(number.into());
             return Ok(());
         }
-        match role {
-            InputRole::Operand => float = operands_float(call, signature, objects, object)?,
-            InputRole::Table => float = Some(DType::F64),
-            InputRole::Level => float = Some(DType::F32),
-            InputRole::Limit if is_list(object) => {
-                let limits = zero_for_none(object)?;
-                object = filled.get_or_init(|| limits);
+        match parameter.role() {
+            Some(InputRole::Operand) => float = operands_float(call, signature, objects, object)?,
+            Some(InputRole::Table) => float = Some(DType::F64),
+            Some(InputRole::Level) => float = Some(DType::F32),
+            Some(InputRole::Limit) if is_list(object) => {
+                let filled = zero_for_none(object)?;
+                object = limits.get_or_init(|| filled);
             }
             _ => {}
         }
     }
-    values.push(Argument::Input(call.view(parameter.name, object, float)?));
+    *slot = Argument::Input(call.view(parameter.name, object, float)?);
     call.allow_over_latest(parameter.overwritten_by);
     Ok(())
 }
@@ -125,7 +126,7 @@ fn operands_float<'py>(
     for (parameter, other) in signature.parameters.iter().zip(objects) {
         let is_operand = parameter.role() == Some(InputRole::Operand) && is_given(parameter, other);
         if is_operand && !other.is(own) && Number::of(other)?.is_none() {
-            match call.dtype_of(parameter.name, other)? {
+            match call.array(parameter.name, other)?.dtype {
                 dtype if !dtype.is_float() => {}
                 dtype if is_list(other) => float = Some(dtype),
                 dtype => return Ok(Some(dtype)),

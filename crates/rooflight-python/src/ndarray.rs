@@ -50,13 +50,15 @@ pub fn usable_dtype(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<O
 }
 
 /// An array whose `usable_dtype` this is.
+#[inline(always)]
 pub fn describe(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Array> {
     let (address, flags) = address_and_flags(array);
     let layout = layout(array, dtype).or_raise()?;
     Ok(Array { home: Home::Cpu, address, dtype, layout, writable: flags & npyffi::NPY_ARRAY_WRITEABLE != 0 })
 }
 
-pub fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> rooflight::Result<Layout> {
+#[inline(always)]
+fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> rooflight::Result<Layout> {
     let mut strides = ArrayVec::<_, MAX_RANK>::new();
     strides.extend(array.strides().iter().take(MAX_RANK).map(|bytes| bytes >> dtype.size().trailing_zeros()));
     Layout::strided(array.shape(), &strides)

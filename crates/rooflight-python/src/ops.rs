@@ -1,5 +1,7 @@
 //! The one entry of every op, and the signatures that the Python package is made from.
 
+use std::mem::ManuallyDrop;
+
 use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -27,8 +29,10 @@ pub fn call<'py>(
     let Some(signature) = found.filter(|own| own.parameters.len() == arguments.len()) else {
         raise!(PyTypeError, "there is no op {name} of {} parameters", arguments.len());
     };
-    let mut objects = ArrayVec::<_, MAX_PARAMETERS>::new();
-    objects.extend(arguments);
+    // Under the stable ABI, each change of a reference count is a call.
+    let mut objects = ManuallyDrop::new(ArrayVec::<_, MAX_PARAMETERS>::new());
+    // SAFETY: the tuple keeps its items alive, and these copies of its references are never dropped.
+    objects.extend(arguments.iter_borrowed().map(|item| unsafe { std::ptr::read::<Object<'py>>(&*item) }));
     match trace::current(py) {
         Some(trace) => trace.get().record_op(signature, &objects, out),
         None => eager::run(signature, &objects, out),

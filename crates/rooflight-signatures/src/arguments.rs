@@ -52,7 +52,7 @@ impl<'a, 'memory> Arguments<'a, 'memory> {
     }
 
     #[inline(always)]
-    pub(crate) fn view(&self, parameter: Parameter) -> View<'memory> {
+    pub(crate) fn view(&self, parameter: Parameter) -> &'a View<'memory> {
         self.get(parameter)
     }
 
@@ -97,7 +97,7 @@ macro_rules! conversions {
 }
 
 conversions! {
-    View<'memory>: Input(view) => *view;
+    &'a View<'memory>: Input(view) => view;
     Operand<'memory>: Input(view) => view.into(), Scalar(value) => (*value).into();
     bool: Switch(value) => *value;
     f64: Float(value) => *value;

@@ -13,5 +13,5 @@ mod signature;
 pub use arguments::{Argument, Arguments, FromArgument, Integers, MAX_PARAMETERS};
 pub use ops::{all, named};
 pub use parameter::{InputRole, IntegerRange, Parameter, ParameterType};
-pub use request::Request;
+pub use request::{BoundOp, Request};
 pub use signature::{DTypeRule, ExprBody, FusedStep, ResultRule, ShapeRule, Signature};

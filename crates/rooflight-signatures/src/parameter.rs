@@ -80,6 +80,7 @@ pub enum IntegerRange {
 
 impl IntegerRange {
     /// The numbers themselves.
+    #[inline]
     pub fn values(self) -> RangeInclusive<i128> {
         match self {
             Self::Exponent => i32::MIN.into()..=i32::MAX.into(),
@@ -179,6 +180,7 @@ impl Parameter {
     }
 
     /// Its role, if it is an input.
+    #[inline]
     pub fn role(&self) -> Option<InputRole> {
         if let ParameterType::Input(role) = self.takes { Some(role) } else { None }
     }

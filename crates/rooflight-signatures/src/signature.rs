@@ -3,13 +3,13 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use rooflight::{Binary, DType, Device, Domain, Expr, Random, Reduce, Result, Unary};
+use rooflight::{Binary, DType, Domain, Expr, Random, Reduce, Result, Unary};
 
 use crate::arguments::{Argument, Arguments, MAX_PARAMETERS};
 use crate::parameter::Parameter;
-use crate::request::Request;
+use crate::request::BoundOp;
 
-type RunBody = dyn Fn(Arguments<'_, '_>, &Device, Request<'_, '_>) -> Result<()> + Send + Sync;
+type RunBody = dyn Fn(Arguments<'_, '_>, &mut dyn FnMut(&BoundOp<'_>)) -> Result<()> + Send + Sync;
 type StepBody = dyn Fn(Arguments<'_, 'static>) -> Result<FusedStep> + Send + Sync;
 
 /// Gives an op's results from its inputs, which are in the order of its parameters.
@@ -139,7 +139,7 @@ impl Signature {
         name: &'static str,
         domain: Domain,
         positional: &[Parameter],
-        run: impl Fn(Arguments<'_, '_>, &Device, Request<'_, '_>) -> Result<()> + Send + Sync + 'static,
+        run: impl Fn(Arguments<'_, '_>, &mut dyn FnMut(&BoundOp<'_>)) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self {
             name,
@@ -188,10 +188,12 @@ impl Signature {
         Arguments { parameters: &self.parameters, values }
     }
 
-    /// Calls the library.
+    /// Makes the library's op from `values`, and gives what `front` makes of it.
     #[inline(always)]
-    pub fn answer(&self, values: &[Argument<'_>], device: &Device, request: Request<'_, '_>) -> Result<()> {
-        (self.run)(self.bind(values), device, request)
+    pub fn with_op<T>(&self, values: &[Argument<'_>], mut front: impl FnMut(&BoundOp<'_>) -> T) -> Result<T> {
+        let mut made = None;
+        (self.run)(self.bind(values), &mut |op| made = Some(front(op)))?;
+        Ok(made.expect("a declaration lends its op"))
     }
 
     /// Its step in a fused function, if it can be one. The inputs among `values` are absent.

@@ -5,8 +5,8 @@ use rooflight::{DType, Device, Domain, Reduce, Tensor};
 use rooflight_signatures::Signature;
 
 use super::array::HostArray;
-use super::input::Input;
-use super::number::Number;
+use super::input::GivenInput;
+use super::number::PlainNumber;
 
 const CAST: &str = "cast the file first, as `rooflight run astype FILE f32 -o CAST.npy` does";
 
@@ -17,7 +17,7 @@ pub fn computed(dtype: DType) -> DType {
 
 /// What an op's literal operands are to be. As on a calculator, whole numbers that are divided or raised to a negative
 /// power are floats, which a file of integers cannot be. `n` is the exponent of powi.
-pub fn domain_for(signature: &Signature, operands: &[&Input], n: Option<i32>) -> Result<Domain> {
+pub fn domain_for(signature: &Signature, operands: &[&GivenInput], n: Option<i32>) -> Result<Domain> {
     let integers = operands.iter().filter_map(|input| input.dtype()).find(|dtype| dtype.is_integer());
     let divides = match (signature.name, operands) {
         ("divide", _) => true,
@@ -39,21 +39,21 @@ pub fn domain_for(signature: &Signature, operands: &[&Input], n: Option<i32>) ->
 }
 
 /// A literal takes the dtype of the file beside it, which must not change what it means.
-fn check_literal(file: &Input, literal: &Input) -> Result<()> {
-    let (Some(dtype), Input::Literal(literal)) = (file.dtype(), literal) else { return Ok(()) };
+fn check_literal(file: &GivenInput, literal: &GivenInput) -> Result<()> {
+    let (Some(dtype), GivenInput::Literal(literal)) = (file.dtype(), literal) else { return Ok(()) };
     if dtype.is_float() {
         return literal.to_tensor(&Device::cpu(), computed(dtype)).map(drop);
     }
-    match literal.numbers.iter().find(|number| matches!(number, Number::Float(_))) {
+    match literal.numbers.iter().find(|number| matches!(number, PlainNumber::Float(_))) {
         Some(float) => bail!("a file is {dtype}, and {float} is a float; write an integer, or {CAST}"),
         None => Ok(()),
     }
 }
 
 /// Whether a literal, or a file of integers, has a number below 0.
-fn has_negative(exponent: &Input) -> Result<bool> {
+fn has_negative(exponent: &GivenInput) -> Result<bool> {
     match exponent {
-        Input::Tensor(tensor) if tensor.dtype().is_integer() && !tensor.shape().contains(&0) => {
+        GivenInput::Tensor(tensor) if tensor.dtype().is_integer() && !tensor.shape().contains(&0) => {
             Ok(HostArray::download(&Reduce::min().run(tensor.device(), tensor)?)?.get(0).to_f64() < 0.0)
         }
         other => Ok(other.numbers().iter().any(|number| number.to_f64() < 0.0)),

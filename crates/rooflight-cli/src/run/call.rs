@@ -1,12 +1,12 @@
 //! Runs an op on what was typed for its parameters.
 
 use anyhow::{Result, ensure};
-use rooflight::{Cast, DType, Device, Domain, Tensor};
+use rooflight::{Cast, DType, Device, Domain, Layout, Tensor};
 use rooflight_signatures::{Argument, InputRole, Parameter, ParameterType, Request, Signature};
 
 use super::arithmetic::{self, computed};
-use super::input::{Input, OwnedOperand, Precision, shared_dtype};
-use super::number::Number;
+use super::input::{GivenInput, OwnedOperand, Precision, shared_dtype};
+use super::number::PlainNumber;
 use super::texts::Texts;
 
 /// Gives a tensor for each of the op's results.
@@ -46,7 +46,7 @@ fn is_operand(parameter: &Parameter) -> bool {
 fn are_operands_typed(signature: &Signature, texts: &Texts) -> bool {
     let operands =
         || signature.parameters.iter().filter(|own| is_operand(own)).filter_map(|own| texts.of(own));
-    operands().next().is_some() && operands().all(Input::is_literal)
+    operands().next().is_some() && operands().all(GivenInput::is_literal)
 }
 
 /// With `in_floats`, literal operands and the results are floats, whatever the op and its `dtype`.
@@ -85,22 +85,20 @@ fn evaluate(
         values[*place] = operand.into();
     }
 
-    let mut described = Vec::new();
-    signature.answer(
-        &values,
-        device,
-        Request::Describe(&mut |dtype, layout| described.push((dtype, layout))),
-    )?;
-    // SAFETY: the op fills them, or fails and they are dropped.
-    let results =
-        described.iter().map(|(dtype, layout)| unsafe { Tensor::uninit(device, *dtype, layout.shape()) });
-    let mut results = results.collect::<Result<Vec<_>, _>>()?;
-    signature.answer(&values, device, Request::Write(&mut results.iter_mut().map(Tensor::view_mut)))?;
-    Ok(results)
+    signature.with_op(&values, |op| {
+        let mut results = Vec::new();
+        // SAFETY: the op fills it, or fails and it is dropped.
+        let mut allocate =
+            |dtype, layout: &Layout| results.push(unsafe { Tensor::uninit(device, dtype, layout.shape()) });
+        op(device, Request::Describe(&mut allocate))?;
+        let mut results = results.into_iter().collect::<Result<Vec<_>, _>>()?;
+        op(device, Request::Write(&mut results.iter_mut().map(Tensor::view_mut).collect::<Vec<_>>()))?;
+        Ok(results)
+    })?
 }
 
 /// The dtype that an input takes if it is a literal, where the operands are of `operands`.
-fn literal_dtype(role: InputRole, input: &Input, operands: DType) -> Result<DType> {
+fn literal_dtype(role: InputRole, input: &GivenInput, operands: DType) -> Result<DType> {
     let own = |domain| shared_dtype(&[input], domain);
     Ok(match role {
         InputRole::Operand => operands,
@@ -109,7 +107,8 @@ fn literal_dtype(role: InputRole, input: &Input, operands: DType) -> Result<DTyp
         InputRole::Mask => {
             let numbers = input.numbers();
             ensure!(
-                numbers.is_empty() || !numbers.iter().all(|number| matches!(number, Number::Integer(0 | 1))),
+                numbers.is_empty()
+                    || !numbers.iter().all(|number| matches!(number, PlainNumber::Integer(0 | 1))),
                 "a mask of 0 and 1 is ambiguous: write true and false to keep and hide, or 0.0 and 1.0 to add"
             );
             if own(Domain::All) == DType::Bool { DType::Bool } else { computed(operands) }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use rooflight::{DType, Device, Domain, Scalar, Tensor};
 use rooflight_signatures::Argument;
 
-use super::files::Source;
+use super::files::InputFile;
 use super::literal::Literal;
-use super::number::Number;
+use super::number::PlainNumber;
 
-pub enum Input {
+pub enum GivenInput {
     /// From a file, so its dtype never changes.
     Tensor(Tensor),
     Literal(Literal),
@@ -22,15 +22,16 @@ pub enum Precision {
     Single,
 }
 
-impl Input {
+impl GivenInput {
     pub fn is_literal(text: &str) -> bool {
-        Number::is_spelled(text) || (text.trim_start().starts_with('[') && !Source::parse(text).exists())
+        PlainNumber::is_spelled(text)
+            || (text.trim_start().starts_with('[') && !InputFile::parse(text).exists())
     }
 
     pub fn read(device: &Device, text: &str) -> Result<Self> {
         ensure!(!text.trim().is_empty(), "an input is blank, expected a file or a literal");
         if !Self::is_literal(text) {
-            let source = Source::parse(text);
+            let source = InputFile::parse(text);
             ensure!(
                 source.exists() || !lacks_brackets(text),
                 "{} is no file, and a literal needs brackets, as in [1,2]",
@@ -55,7 +56,7 @@ impl Input {
     }
 
     /// A literal's numbers, and none for a file.
-    pub fn numbers(&self) -> &[Number] {
+    pub fn numbers(&self) -> &[PlainNumber] {
         match self {
             Self::Tensor(_) => &[],
             Self::Literal(literal) => &literal.numbers,
@@ -91,7 +92,7 @@ fn start_of(text: &str) -> String {
 
 /// Whether `text` starts as `1,2` or `(1, 2)` does.
 fn lacks_brackets(text: &str) -> bool {
-    text.trim_start_matches('(').split_once(',').is_some_and(|(first, _)| Number::is_spelled(first))
+    text.trim_start_matches('(').split_once(',').is_some_and(|(first, _)| PlainNumber::is_spelled(first))
 }
 
 pub enum OwnedOperand {
@@ -110,16 +111,17 @@ impl<'a> From<&'a OwnedOperand> for Argument<'a> {
 
 /// The dtype of the first file among `inputs`. With none, it is the first of bool, i64, u64 and f64 that is of the domain
 /// and suits every number.
-pub fn shared_dtype(inputs: &[&Input], domain: Domain) -> DType {
-    let all = |test: fn(Number) -> bool| inputs.iter().flat_map(|input| input.numbers()).copied().all(test);
+pub fn shared_dtype(inputs: &[&GivenInput], domain: Domain) -> DType {
+    let all =
+        |test: fn(PlainNumber) -> bool| inputs.iter().flat_map(|input| input.numbers()).copied().all(test);
     let is_empty = inputs.iter().all(|input| input.numbers().is_empty());
     if let Some(dtype) = inputs.iter().find_map(|input| input.dtype()) {
         dtype
     } else if domain == Domain::Bools {
         DType::Bool
-    } else if domain == Domain::Floats || is_empty || !all(|n| !matches!(n, Number::Float(_))) {
+    } else if domain == Domain::Floats || is_empty || !all(|n| !matches!(n, PlainNumber::Float(_))) {
         DType::F64
-    } else if domain.contains(DType::Bool) && all(|n| matches!(n, Number::Bool(_))) {
+    } else if domain.contains(DType::Bool) && all(|n| matches!(n, PlainNumber::Bool(_))) {
         DType::Bool
     } else if all(|n| n.to_integer() <= Some(i64::MAX.into())) {
         DType::I64
@@ -130,7 +132,7 @@ pub fn shared_dtype(inputs: &[&Input], domain: Domain) -> DType {
 
 impl Precision {
     /// As [`shared_dtype`], with floats of this precision.
-    pub fn dtype(self, inputs: &[&Input], domain: Domain) -> Result<DType> {
+    pub fn dtype(self, inputs: &[&GivenInput], domain: Domain) -> Result<DType> {
         let dtype = shared_dtype(inputs, domain);
         if self == Self::Double || dtype != DType::F64 || inputs.iter().any(|input| input.dtype().is_some()) {
             return Ok(dtype);

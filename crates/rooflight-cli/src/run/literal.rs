@@ -4,12 +4,12 @@ use anyhow::{Result, bail, ensure};
 use rooflight::{Cast, DType, Device, MAX_RANK, Tensor};
 
 use super::array::HostArray;
-use super::number::Number;
+use super::number::PlainNumber;
 
 /// Row-major numbers that have no dtype yet.
 pub struct Literal {
     pub shape: Vec<usize>,
-    pub numbers: Vec<Number>,
+    pub numbers: Vec<PlainNumber>,
 }
 
 impl Literal {
@@ -35,7 +35,7 @@ impl Literal {
         let array = HostArray::download(&Cast::to(dtype).run(&cpu, &wide)?)?;
         for (index, number) in self.numbers.iter().enumerate() {
             let holds = match array.get(index) {
-                Number::Float(stored) => {
+                PlainNumber::Float(stored) => {
                     let typed = number.to_f64();
                     stored.is_finite() == typed.is_finite() && (stored == 0.0) == (typed == 0.0)
                 }
@@ -59,7 +59,7 @@ pub fn refuse_grouping(list: &str) -> Result<()> {
 struct Parser<'a> {
     /// Never starts with white space.
     rest: &'a str,
-    numbers: Vec<Number>,
+    numbers: Vec<PlainNumber>,
 }
 
 impl<'a> Parser<'a> {
@@ -67,7 +67,7 @@ impl<'a> Parser<'a> {
     fn value(&mut self, depth: usize) -> Result<Vec<usize>> {
         if !self.eat("[") {
             let token = self.token();
-            self.numbers.push(Number::parse(token)?);
+            self.numbers.push(PlainNumber::parse(token)?);
             self.eat(token);
             return Ok(Vec::new());
         }

@@ -19,10 +19,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rooflight::Tensor;
 
-use crate::devices::Choice;
+use crate::devices::DeviceChoice;
 use crate::print;
 use array::HostArray;
-use files::Output;
+use files::OutputFile;
 use input::Precision;
 use options::Options;
 use texts::Texts;
@@ -51,7 +51,7 @@ pub struct Args {
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    device: Choice,
+    device: DeviceChoice,
 
     #[command(flatten)]
     options: Options,
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .collect();
     let texts = Texts::bind(&args.op, signature, inputs, args.options)?;
     let names: Vec<_> = signature.results.iter().map(|result| result.name).collect();
-    let output = args.output.map(|path| Output::check(path, &names)).transpose()?;
+    let output = args.output.map(|path| OutputFile::check(path, &names)).transpose()?;
 
     let precision = if args.device.names_wgpu() { Precision::Single } else { Precision::Double };
     let results = args.device.run(|device| call::run(signature, &texts, device, precision))?;

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use rooflight::Scalar;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Number {
+pub enum PlainNumber {
     Bool(bool),
     /// Within the range of i64 or of u64.
     Integer(i128),
     Float(f64),
 }
 
-impl Number {
+impl PlainNumber {
     /// Whether `text` is a number as Python, JSON or Rust spells it, `nan`, `inf` and the bools included.
     pub fn is_spelled(text: &str) -> bool {
         let text = text.trim().to_ascii_lowercase();
@@ -57,18 +57,18 @@ impl Number {
     }
 }
 
-impl From<Number> for Scalar {
-    fn from(number: Number) -> Self {
+impl From<PlainNumber> for Scalar {
+    fn from(number: PlainNumber) -> Self {
         match number {
-            Number::Bool(value) => value.into(),
-            Number::Integer(value @ ..0) => (value as i64).into(),
-            Number::Integer(value) => (value as u64).into(),
-            Number::Float(value) => value.into(),
+            PlainNumber::Bool(value) => value.into(),
+            PlainNumber::Integer(value @ ..0) => (value as i64).into(),
+            PlainNumber::Integer(value) => (value as u64).into(),
+            PlainNumber::Float(value) => value.into(),
         }
     }
 }
 
-impl fmt::Display for Number {
+impl fmt::Display for PlainNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bool(value) => value.fmt(f),

@@ -3,7 +3,7 @@
 use rooflight::DType;
 
 use super::array::HostArray;
-use super::number::Number;
+use super::number::PlainNumber;
 
 /// A larger array shows only the edges of each axis.
 const MOST_SHOWN: usize = 1000;
@@ -43,9 +43,11 @@ fn shown_indices(shape: &[usize]) -> Vec<Vec<Option<usize>>> {
 }
 
 /// Floats get the fewest digits that identify them: halves as an f32, since 8192 in bf16 would be 8200.
-fn format_number(number: Number, dtype: DType) -> String {
+fn format_number(number: PlainNumber, dtype: DType) -> String {
     match number {
-        Number::Float(value) if value.is_finite() && dtype != DType::F64 => format!("{:?}", value as f32),
+        PlainNumber::Float(value) if value.is_finite() && dtype != DType::F64 => {
+            format!("{:?}", value as f32)
+        }
         number => number.to_string(),
     }
 }

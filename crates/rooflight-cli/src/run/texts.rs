@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rooflight::{Device, MAX_RANK};
 use rooflight_signatures::{Argument, Integers, Parameter, ParameterType, Signature};
 
-use super::input::Input;
+use super::input::GivenInput;
 use super::literal::refuse_grouping;
-use super::number::Number;
+use super::number::PlainNumber;
 use super::ops::usage;
 use super::options::{Options, flag};
 
@@ -27,7 +27,7 @@ impl Texts {
         let takes = |name| signature.parameters.iter().any(|own| own.name == name);
         let foreign = bound.keys().find(|name| !takes(**name)).map(|name| flag(name));
         // An option that no op has arrives among the inputs, since they may start with a hyphen.
-        let is_option = |text: &&String| text.starts_with('-') && !Number::is_spelled(text);
+        let is_option = |text: &&String| text.starts_with('-') && !PlainNumber::is_spelled(text);
         if let Some(option) = foreign.as_ref().or(inputs.iter().find(is_option)) {
             bail!("has no option {option}");
         }
@@ -60,9 +60,9 @@ impl Texts {
     }
 
     /// None for an option.
-    pub fn input(&self, parameter: &Parameter, device: &Device) -> Result<Option<Input>> {
+    pub fn input(&self, parameter: &Parameter, device: &Device) -> Result<Option<GivenInput>> {
         let text = self.required(parameter)?.filter(|_| parameter.role().is_some());
-        text.map(|text| Input::read(device, text)).transpose()
+        text.map(|text| GivenInput::read(device, text)).transpose()
     }
 
     /// Absent for an input.

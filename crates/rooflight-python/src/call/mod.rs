@@ -10,7 +10,7 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rooflight::{DType, Device, View};
 
 use self::results::Output;
-pub use self::results::{Each, outputs};
+pub use self::results::outputs;
 use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::OrRaise;
@@ -31,7 +31,7 @@ enum Kind {
 }
 
 impl Kind {
-    #[inline]
+    #[inline(always)]
     fn of(object: &Object<'_>) -> PyResult<Self> {
         Ok(if ndarray::plain(object).is_some() {
             Self::NumPy
@@ -148,40 +148,47 @@ impl<'a, 'py> Invocation<'a, 'py> {
         self.largest = self.largest.max(elements);
     }
 
-    /// An argument's memory, or that of a copy which kernels can read. A list or a number takes the dtype `float`.
+    /// Shows `take` an argument's memory, or that of a copy which kernels can read. A list or a number takes the dtype
+    /// `float`. The usual kinds each get their own `take`, since to return a layout is to copy it.
     #[inline(always)]
-    fn borrow(&mut self, name: &str, object: &Object<'py>, float: Option<DType>) -> PyResult<Array> {
+    fn borrow<T>(
+        &mut self,
+        name: &str,
+        object: &Object<'py>,
+        float: Option<DType>,
+        take: impl FnOnce(&mut Self, &Array) -> PyResult<T>,
+    ) -> PyResult<T> {
         let copy = match Kind::of(object)? {
             Kind::NumPy => {
                 if let Some(array) = ndarray::plain(object).or_else(|| object.cast().ok())
                     && let Some(dtype) = ndarray::usable_dtype(name, array)?
                 {
-                    return ndarray::describe(array, dtype);
+                    return take(self, &ndarray::describe(array, dtype)?);
                 }
                 ndarray::convert(object, float)?
             }
-            Kind::Torch(torch) if torch.admit(name, object)? => return torch.describe(name, object),
+            Kind::Torch(torch) if torch.admit(name, object)? => {
+                return take(self, &torch.describe(name, object)?);
+            }
             Kind::Torch(_) => object.call_method0("resolve_neg")?,
             Kind::Tensor if self.stream == DEFAULT_STREAM => {
-                return Ok(object.cast::<Tensor>()?.get().array());
+                return take(self, &object.cast::<Tensor>()?.get().array());
             }
             Kind::Tensor | Kind::Foreign => {
                 let (array, lease) = dlpack::import(name, object, self.stream)?;
                 self.leases.push(lease);
-                return Ok(array);
+                return take(self, &array);
             }
         };
-        self.borrow_copy(name, copy)
-    }
-
-    #[inline(never)]
-    fn borrow_copy(&mut self, name: &str, copy: Object<'py>) -> PyResult<Array> {
         self.copies.push(copy.clone());
-        self.borrow(name, &copy, None)
+        let array = self.array(name, &copy)?;
+        take(self, &array)
     }
 
-    pub fn dtype_of(&mut self, name: &str, object: &Object<'py>) -> PyResult<DType> {
-        Ok(self.borrow(name, object, None)?.dtype)
+    /// The memory of an argument, as it is.
+    #[inline(never)]
+    pub fn array(&mut self, name: &str, object: &Object<'py>) -> PyResult<Array> {
+        self.borrow(name, object, None, |_, array| Ok(*array))
     }
 
     /// An input. If it is a list or a number, it takes the dtype `float`.
@@ -194,15 +201,25 @@ impl<'a, 'py> Invocation<'a, 'py> {
         object: &Object<'py>,
         float: Option<DType>,
     ) -> PyResult<View<'static>> {
-        let array = self.borrow(name, object, float)?;
-        self.outs.iter_mut().flatten().for_each(|out| out.note_input(self.compared, &array));
-        self.compared = (self.compared + 1).min(u32::BITS - 1);
-        let Array { home, address, dtype, layout, .. } = array;
-        self.largest = self.largest.max(layout.len());
-        let device = if home == self.home { &self.device } else { &home.device(self.py, DEFAULT_STREAM)? };
-        // SAFETY: the object owns this memory. As with NumPy's own functions, other threads must leave it alone.
-        unsafe { View::from_ptr(device, std::ptr::with_exposed_provenance(address), dtype, layout) }
-            .or_raise()
+        self.borrow(
+            name,
+            object,
+            float,
+            #[inline(always)]
+            |call, array| {
+                call.outs.iter_mut().flatten().for_each(|out| out.note_input(call.compared, array));
+                call.compared = (call.compared + 1).min(u32::BITS - 1);
+                call.largest = call.largest.max(array.layout.len());
+                let device = if array.home == call.home {
+                    &call.device
+                } else {
+                    &array.home.device(call.py, DEFAULT_STREAM)?
+                };
+                let address = std::ptr::with_exposed_provenance(array.address);
+                // SAFETY: the object owns this memory. As with NumPy's own functions, other threads must leave it alone.
+                unsafe { View::from_ptr(device, address, array.dtype, array.layout) }.or_raise()
+            },
+        )
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
     }
 
     pub(super) fn output(&mut self, object: &'a Object<'py>) -> PyResult<Output<'a, 'py>> {
-        let array = self.borrow("out", object, None)?;
+        let array = self.array("out", object)?;
         if !self.copies.is_empty() {
             raise!(
                 PyTypeError,
@@ -98,34 +98,48 @@ impl<'a, 'py> Invocation<'a, 'py> {
         outs.flat_map(|(_, out)| out).for_each(|out| out.aliased &= !(1 << (self.compared - 1)));
     }
 
-    /// Runs `work` into the caller's outputs, and for the other results into new arrays as `results_of` describes them.
+    /// Runs `work` into the caller's outputs, and for the other results into new arrays as `describe` reports them.
     #[inline(always)]
-    pub fn finish_all<Results: IntoIterator<Item = (DType, Layout)>>(
+    pub fn finish_reported(
         &self,
-        results_of: impl FnOnce(&Device) -> rooflight::Result<Results>,
-        work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()> + Send,
+        describe: impl FnOnce(&Device, &mut dyn FnMut(DType, &Layout)) -> rooflight::Result<()>,
+        work: impl FnOnce(&Device, &mut Each<ViewMut<'_>>) -> rooflight::Result<()> + Send,
     ) -> PyResult<Each<Object<'py>>> {
         let (mut results, mut views) = (Each::new(), Each::new());
         let given = |number: usize| self.outs.get(number).and_then(Option::as_ref);
+        let mut add = |dtype, layout: &Layout| {
+            let (result, home, address, dtype, layout) = match given(results.len()) {
+                Some(Output { object, array, .. }) => {
+                    ((*object).clone(), array.home, array.address, array.dtype, &array.layout)
+                }
+                None => self
+                    .empty(dtype, layout)
+                    .map(|(new, address)| (new, self.home, address, dtype, layout))?,
+            };
+            results.push(result);
+            views.push(self.target(home, address, dtype, layout)?);
+            PyResult::Ok(())
+        };
         if self.outs.is_empty() || self.outs.iter().any(Option::is_none) {
-            for (number, (dtype, layout)) in results_of(&self.device).or_raise()?.into_iter().enumerate() {
-                let (result, view) = match given(number) {
-                    Some(out) => (out.object.clone(), self.target(&out.array)?),
-                    None => self.empty(dtype, layout)?,
-                };
-                results.push(result);
-                views.push(view);
-            }
+            let mut added = Ok(());
+            let mut report = |dtype, layout: &Layout| {
+                if added.is_ok() {
+                    added = add(dtype, layout);
+                }
+            };
+            describe(&self.device, &mut report).or_raise()?;
+            added?;
         } else {
-            for out in self.outs.iter().flatten() {
-                results.push(out.object.clone());
-                views.push(self.target(&out.array)?);
-            }
+            self.outs.iter().flatten().try_for_each(|out| add(out.array.dtype, &out.array.layout))?;
         }
-        let staged: Each<_> =
-            (0..views.len()).map(|number| given(number).is_some_and(Output::is_staged)).collect();
         let written = views.iter().map(|view| view.layout().len()).max().unwrap_or(0);
-        self.run(written, |device| write(device, &mut views, &staged, work))?;
+        if self.outs.iter().flatten().any(Output::is_staged) {
+            let staged: Vec<_> =
+                self.outs.iter().map(|out| out.as_ref().is_some_and(Output::is_staged)).collect();
+            self.run(written, |device| write_staged(device, &mut views, &staged, work))?;
+        } else {
+            self.run(written, |device| work(device, &mut views))?;
+        }
         for (number, result) in results.iter_mut().enumerate() {
             match given(number) {
                 Some(out) => out.hand_back()?,
@@ -135,8 +149,21 @@ impl<'a, 'py> Invocation<'a, 'py> {
         Ok(results)
     }
 
+    /// As [`finish_reported`](Self::finish_reported), in the form of the library's methods.
+    pub fn finish_all<Results: IntoIterator<Item = (DType, Layout)>>(
+        &self,
+        results_of: impl FnOnce(&Device) -> rooflight::Result<Results>,
+        work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()> + Send,
+    ) -> PyResult<Each<Object<'py>>> {
+        self.finish_reported(
+            |device, report| {
+                results_of(device).map(|all| all.into_iter().for_each(|own| report(own.0, &own.1)))
+            },
+            |device, outs| work(device, outs.drain(..)),
+        )
+    }
+
     /// As [`finish_all`](Self::finish_all), for one result.
-    #[inline(always)]
     pub fn finish(
         &self,
         result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
@@ -156,25 +183,24 @@ impl<'a, 'py> Invocation<'a, 'py> {
         work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
     ) -> PyResult<Tensor> {
         let tensor = self.empty_tensor(dtype, shape)?;
-        let view = self.target(&tensor.array())?;
+        let Array { home, address, layout, .. } = tensor.array();
+        let view = self.target(home, address, dtype, &layout)?;
         self.run(view.layout().len(), |device| work(device, view))?;
         self.settle(&self.device).map(|()| tensor)
     }
 
-    /// A new array and its memory. It must be filled and then [delivered](Self::deliver), or dropped.
+    /// A new array and its address. It must be filled and then [delivered](Self::deliver), or dropped.
     #[inline(always)]
-    fn empty(&self, dtype: DType, layout: Layout) -> PyResult<(Object<'py>, ViewMut<'static>)> {
-        let (py, home) = (self.py, self.home);
-        let (result, address) = match self.leader {
-            Some((Kind::Torch(torch), _)) => torch.empty(py, home, dtype, &layout)?,
-            _ if !self.gives_tensors() => ndarray::empty(py, dtype, layout.shape())?,
+    fn empty(&self, dtype: DType, layout: &Layout) -> PyResult<(Object<'py>, usize)> {
+        match self.leader {
+            Some((Kind::Torch(torch), _)) => torch.empty(self.py, self.home, dtype, layout),
+            _ if !self.gives_tensors() => ndarray::empty(self.py, dtype, layout.shape()),
             _ => {
                 let tensor = self.empty_tensor(dtype, layout.shape())?;
                 let address = tensor.array().address;
-                (Bound::new(py, tensor)?.into_any(), address)
+                Ok((Bound::new(self.py, tensor)?.into_any(), address))
             }
-        };
-        Ok((result, self.target(&Array { home, address, dtype, layout, writable: true })?))
+        }
     }
 
     fn gives_tensors(&self) -> bool {
@@ -206,12 +232,17 @@ impl<'a, 'py> Invocation<'a, 'py> {
     }
 
     #[inline(always)]
-    fn target(&self, out: &Array) -> PyResult<ViewMut<'static>> {
-        let holder =
-            if out.home == self.home { &self.device } else { &out.home.device(self.py, DEFAULT_STREAM)? };
-        let address = std::ptr::with_exposed_provenance_mut(out.address);
+    fn target(
+        &self,
+        home: Home,
+        address: usize,
+        dtype: DType,
+        layout: &Layout,
+    ) -> PyResult<ViewMut<'static>> {
+        let holder = if home == self.home { &self.device } else { &home.device(self.py, DEFAULT_STREAM)? };
+        let address = std::ptr::with_exposed_provenance_mut(address);
         // SAFETY: as in `view`. An input overlaps it only element for element, or is done with before it is written.
-        unsafe { ViewMut::from_ptr(holder, address, out.dtype, out.layout) }.or_raise()
+        unsafe { ViewMut::from_ptr(holder, address, dtype, *layout) }.or_raise()
     }
 
     #[inline(always)]
@@ -230,16 +261,12 @@ impl<'a, 'py> Invocation<'a, 'py> {
 }
 
 /// Has `work` fill `outs`, but for those that are `staged`, in whose place it fills temporaries that are then copied.
-#[inline(always)]
-fn write(
+fn write_staged(
     device: &Device,
     outs: &mut Each<ViewMut<'_>>,
     staged: &[bool],
-    work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()>,
+    work: impl FnOnce(&Device, &mut Each<ViewMut<'_>>) -> rooflight::Result<()>,
 ) -> rooflight::Result<()> {
-    if !staged.contains(&true) {
-        return work(device, outs.drain(..));
-    }
     let mut temporaries = Vec::new();
     for (out, staged) in outs.iter().zip(staged) {
         // SAFETY: `work` fills it, or fails and it is dropped.
@@ -248,7 +275,7 @@ fn write(
     }
     let targets = outs.iter_mut().zip(&mut temporaries);
     let targets = targets.map(|(out, apart)| apart.as_mut().map_or(out.view_mut(), |apart| apart.view_mut()));
-    work(device, targets.collect::<Each<_>>().drain(..))?;
+    work(device, &mut targets.collect())?;
     for (out, apart) in outs.drain(..).zip(temporaries) {
         apart.map_or(Ok(()), |apart| Cast::to(out.dtype()).run_into(device, &apart, out))?;
     }

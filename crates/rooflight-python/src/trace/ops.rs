@@ -3,12 +3,12 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
 use rooflight::{Binary, DType};
-use rooflight_signatures::{FusedStep, InputRole, Signature};
+use rooflight_signatures::{Argument, FusedStep, InputRole, MAX_PARAMETERS, Signature};
 
 use super::recording::Recording;
 use super::tape::{Fill, Node, Reduction, Rows, Source};
 use super::value::Value;
-use crate::arguments::{home_asked_for, is_given, option};
+use crate::arguments::{home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
 use crate::errors::{OrRaise, raise};
 use crate::number::Number;
@@ -26,7 +26,12 @@ pub fn record<'py>(
     }
     let (py, name) = (objects[0].py(), signature.name);
     let all = || signature.parameters.iter().zip(objects);
-    let options = all().map(|(parameter, object)| option(parameter, object)).collect::<PyResult<Vec<_>>>()?;
+    let mut options = [const { Argument::Absent }; MAX_PARAMETERS];
+    for ((parameter, object), slot) in all().zip(&mut options) {
+        if is_given(parameter, object) {
+            read_option(parameter, object, slot)?;
+        }
+    }
     let Some(step) = signature.fused_step(&options).transpose().or_raise()? else {
         raise!(PyTypeError, "{name} cannot be fused; call it before or after the fused function");
     };

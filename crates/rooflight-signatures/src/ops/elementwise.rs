@@ -5,7 +5,7 @@ use rooflight::{Binary, Cast, Clip, DType, Domain, Operand, Result, Unary, View,
 use super::common::{DTYPE, X};
 use crate::arguments::Arguments;
 use crate::parameter::{InputRole, IntegerRange, Parameter};
-use crate::request::answer;
+use crate::request::lend;
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
 const A: Parameter = Parameter::operand("a").or_scalar().in_place();
@@ -46,8 +46,8 @@ fn unary(op: Unary) -> Signature {
     };
     let rules =
         format!("The result has the shape{} of ``x``.", if op.gives_bool() { "" } else { " and dtype" });
-    Signature::new(op.name(), op.domain(), &[X.in_place()], move |given, device, request| {
-        answer!(device, request, op, given.view(X))
+    Signature::new(op.name(), op.domain(), &[X.in_place()], move |given, front| {
+        lend!(front, op, given.view(X))
     })
     .gives(&[result(X, op.gives_bool())])
     .fusing(move |_| Ok(FusedStep::Unary(op)))
@@ -69,8 +69,8 @@ fn binary(op: Binary) -> Signature {
     };
     let rules = format!("The operands broadcast, and must agree in dtype. {numbers}");
     let domain = if op.name() == "divide" { Domain::Floats } else { op.domain() };
-    Signature::new(op.name(), op.domain(), &[A, B], move |given, device, request| {
-        answer!(device, request, op, given.operand(A), given.operand(B))
+    Signature::new(op.name(), op.domain(), &[A, B], move |given, front| {
+        lend!(front, op, given.operand(A), given.operand(B))
     })
     .gives(&[result(A, op.gives_bool())])
     .fusing(move |_| Ok(FusedStep::Binary(op)))
@@ -83,8 +83,8 @@ fn gelu() -> Signature {
     fn op(given: Arguments) -> Unary {
         if given.get::<&str>(APPROXIMATE) == "tanh" { Unary::gelu_tanh() } else { Unary::gelu() }
     }
-    Signature::new("gelu", Domain::Floats, &[X.in_place()], |given, device, request| {
-        answer!(device, request, op(given), given.view(X))
+    Signature::new("gelu", Domain::Floats, &[X.in_place()], |given, front| {
+        lend!(front, op(given), given.view(X))
     })
     .options(&[APPROXIMATE])
     .fusing(|given| Ok(FusedStep::Unary(op(given))))
@@ -106,10 +106,10 @@ fn glu() -> Signature {
     fn op(given: Arguments) -> Result<Binary> {
         given.get::<&str>(ACTIVATION).parse().map(Binary::glu)
     }
-    Signature::new("glu", Domain::Floats, &[GATE, UP], |given, device, request| {
+    Signature::new("glu", Domain::Floats, &[GATE, UP], |given, front| {
         let gate = given.view(GATE);
-        let (gate, up) = given.optional::<View>(UP).map_or_else(|| gate.halves(), |up| Ok((gate, up)))?;
-        answer!(device, request, op(given)?, gate, up)
+        let (gate, up) = given.optional::<&View>(UP).map_or_else(|| gate.halves(), |up| Ok((*gate, *up)))?;
+        lend!(front, op(given)?, gate, up)
     })
     .options(&[ACTIVATION])
     .gives(&[ResultRule::like(GATE).shape(ShapeRule::Gated)])
@@ -122,8 +122,8 @@ fn glu() -> Signature {
 
 fn powi() -> Signature {
     const N: Parameter = Parameter::integer("n", IntegerRange::Exponent).help("The exponent of powi");
-    Signature::new("powi", Domain::Numbers, &[X.in_place(), N], |given, device, request| {
-        answer!(device, request, Unary::powi(given.get(N)), given.view(X))
+    Signature::new("powi", Domain::Numbers, &[X.in_place(), N], |given, front| {
+        lend!(front, Unary::powi(given.get(N)), given.view(X))
     })
     .fusing(|given| Ok(FusedStep::Powi(given.get(N))))
     .documented(
@@ -135,9 +135,9 @@ fn powi() -> Signature {
 fn clip() -> Signature {
     const LOW: Parameter = Parameter { name: "low", ..A }.optional().help("The lower bound");
     const HIGH: Parameter = Parameter { name: "high", ..A }.optional().help("The upper bound");
-    Signature::new("clip", Domain::All, &[X.in_place(), LOW, HIGH], |given, device, request| {
+    Signature::new("clip", Domain::All, &[X.in_place(), LOW, HIGH], |given, front| {
         let op = given.set::<_, Operand>(Clip::new(), LOW, Clip::low);
-        answer!(device, request, given.set::<_, Operand>(op, HIGH, Clip::high), given.view(X))
+        lend!(front, given.set::<_, Operand>(op, HIGH, Clip::high), given.view(X))
     })
     .gives(&[result(X, false)])
     .fusing(|_| Ok(FusedStep::Clip))
@@ -149,8 +149,8 @@ fn clip() -> Signature {
 
 fn select() -> Signature {
     const CONDITION: Parameter = Parameter::input("condition", InputRole::Condition).in_place();
-    Signature::new("where", Domain::All, &[CONDITION, A, B], |given, device, request| {
-        answer!(device, request, Where::new(), given.view(CONDITION), given.operand(A), given.operand(B))
+    Signature::new("where", Domain::All, &[CONDITION, A, B], |given, front| {
+        lend!(front, Where::new(), given.view(CONDITION), given.operand(A), given.operand(B))
     })
     .gives(&[result(A, false)])
     .fusing(|_| Ok(FusedStep::Where))
@@ -162,8 +162,8 @@ fn select() -> Signature {
 
 fn astype() -> Signature {
     const TO: Parameter = Parameter { default: None, takes_none: false, ..DTYPE };
-    Signature::new("astype", Domain::All, &[X, TO], |given, device, request| {
-        answer!(device, request, Cast::to(given.get(TO)), given.view(X))
+    Signature::new("astype", Domain::All, &[X, TO], |given, front| {
+        lend!(front, Cast::to(given.get(TO)), given.view(X))
     })
     .fusing(|given| Ok(FusedStep::Cast(given.get(TO))))
     .documented(

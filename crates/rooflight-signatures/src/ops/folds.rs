@@ -5,7 +5,7 @@ use rooflight::{DType, Domain, Reduce, Scan};
 use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
 use crate::arguments::Arguments;
 use crate::parameter::{IntegerRange, Parameter, ParameterType};
-use crate::request::answer;
+use crate::request::lend;
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
 const AXES: Parameter =
@@ -104,8 +104,8 @@ fn reduction(name: &'static str, op: Reduce, domain: Domain, dtype: DTypeRule, d
     let fused = op.clone();
     let axes = "``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` \
                 these too, of extent 1.";
-    Signature::new(name, domain, &[X], move |given, device, request| {
-        answer!(device, request, with_options(&op, given), given.view(X))
+    Signature::new(name, domain, &[X], move |given, front| {
+        lend!(front, with_options(&op, given), given.view(X))
     })
     .options(&[AXES, KEEPDIMS])
     .gives(&[ResultRule::like(X).shape(ShapeRule::Reduced).dtype(dtype)])
@@ -114,9 +114,9 @@ fn reduction(name: &'static str, op: Reduce, domain: Domain, dtype: DTypeRule, d
 }
 
 fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signature {
-    Signature::new(name, domain, &[X.in_place()], move |given, device, request| {
+    Signature::new(name, domain, &[X.in_place()], move |given, front| {
         let op = op.axis(given.get(AXIS)).exclusive(given.get(EXCLUSIVE)).reverse(given.get(REVERSE));
-        answer!(device, request, given.set(op, DTYPE, Scan::dtype), given.view(X))
+        lend!(front, given.set(op, DTYPE, Scan::dtype), given.view(X))
     })
     .options(&[AXIS, EXCLUSIVE, REVERSE, DTYPE])
     .gives(&[ResultRule::like(X).dtype(dtype_rule(domain))])

@@ -4,7 +4,7 @@ use rooflight::{Domain, Interp, Take};
 
 use super::common::{AXIS, X};
 use crate::parameter::{InputRole, Parameter};
-use crate::request::answer;
+use crate::request::lend;
 use crate::signature::{FusedStep, ResultRule, ShapeRule, Signature};
 
 const INDICES: Parameter = Parameter::input("indices", InputRole::Indices).help("The places to take from");
@@ -17,8 +17,8 @@ pub fn all() -> Vec<Signature> {
 }
 
 fn take() -> Signature {
-    Signature::new("take", Domain::All, &[X, INDICES], |given, device, request| {
-        answer!(device, request, Take::new(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
+    Signature::new("take", Domain::All, &[X, INDICES], |given, front| {
+        lend!(front, Take::new(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
     })
     .options(&[AXIS.default("0")])
     .gives(&[ResultRule::like(X).shape(ShapeRule::Taken)])
@@ -33,8 +33,8 @@ fn take() -> Signature {
 }
 
 fn take_along_axis() -> Signature {
-    Signature::new("take_along_axis", Domain::All, &[X, INDICES], |given, device, request| {
-        answer!(device, request, Take::along(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
+    Signature::new("take_along_axis", Domain::All, &[X, INDICES], |given, front| {
+        lend!(front, Take::along(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
     })
     .options(&[AXIS])
     .gives(&[ResultRule::like(X).shape(ShapeRule::TakenAlong)])
@@ -55,8 +55,8 @@ fn interp() -> Signature {
     const XP: Parameter =
         Parameter::input("xp", InputRole::Table).help("The knots of interp, which increase");
     const FP: Parameter = Parameter::input("fp", InputRole::Table).help("The value at each knot");
-    Signature::new("interp", Domain::Floats, &[X.in_place(), XP, FP], |given, device, request| {
-        answer!(device, request, Interp::new(given.view(XP), given.view(FP)), given.view(X))
+    Signature::new("interp", Domain::Floats, &[X.in_place(), XP, FP], |given, front| {
+        lend!(front, Interp::new(given.view(XP), given.view(FP)), given.view(X))
     })
     .fusing(|_| FusedStep::program(Some(0), |[x, xp, fp], []| [x.interp(xp, fp)]))
     .documented(

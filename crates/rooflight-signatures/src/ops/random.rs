@@ -5,7 +5,7 @@ use rooflight::{DType, Domain, Layout, Operand, Random, Result, Sample};
 use super::common::DTYPE;
 use crate::arguments::Arguments;
 use crate::parameter::{InputRole, IntegerRange, Parameter, ParameterType};
-use crate::request::{Request, answer};
+use crate::request::{Request, lend};
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
 const SHAPE: Parameter = Parameter::new("shape", ParameterType::Shape).help("The shape to fill, as 2,3");
@@ -48,14 +48,15 @@ fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) 
         let op = seeded(given, given.get(SEED)).stream(given.get(STREAM)).offset(given.get(OFFSET));
         Ok((op.generator(given.get::<&str>(GENERATOR).parse()?), given.optional(DTYPE).unwrap_or(usual)))
     };
-    Signature::new(name, Domain::All, &[SHAPE], move |given, device, request| {
+    Signature::new(name, Domain::All, &[SHAPE], move |given, front| {
         let (op, dtype) = op(given)?;
-        match request {
+        front(&|device, request| match request {
             Request::Describe(report) => {
-                Layout::contiguous(given.get(SHAPE)).map(|layout| report(dtype, layout))
+                Layout::contiguous(given.get(SHAPE)).map(|layout| report(dtype, &layout))
             }
-            Request::Write(outs) => outs.map(|out| op.run_into(device, out)).collect(),
-        }
+            Request::Write(outs) => op.run_into(device, outs[0].view_mut()),
+        });
+        Ok(())
     })
     .options(&[SEED, STREAM, OFFSET, DTYPE, DEVICE, GENERATOR])
     .gives(&[ResultRule::like(SHAPE).dtype(DTypeRule::Fixed(usual))])
@@ -85,10 +86,10 @@ fn sample() -> Signature {
         "Keep the tokens at least this many times as likely as the likeliest",
     )
     .default("0.0");
-    Signature::new("sample", Domain::Floats, &[LOGITS], |given, device, request| {
+    Signature::new("sample", Domain::Floats, &[LOGITS], |given, front| {
         let op = Sample::new(given.operand(SEEDS), given.operand(STEPS)).temperature(given.operand(TEMPERATURE));
         let op = given.set::<_, Operand>(op, TOP_K, Sample::top_k);
-        answer!(device, request, op.top_p(given.operand(TOP_P)).min_p(given.operand(MIN_P)), given.view(LOGITS))
+        lend!(front, op.top_p(given.operand(TOP_P)).min_p(given.operand(MIN_P)), given.view(LOGITS))
     })
     .options(&[SEEDS, STEPS, TEMPERATURE, TOP_K, TOP_P, MIN_P])
     .gives(&[ResultRule::like(LOGITS).shape(ShapeRule::Rows).dtype(DTypeRule::Fixed(DType::I64))])

@@ -5,7 +5,7 @@ use rooflight::{Domain, LayerNorm, RmsNorm, Rope, Softmax, View};
 use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
 use crate::arguments::Arguments;
 use crate::parameter::{InputRole, IntegerRange, Parameter};
-use crate::request::answer;
+use crate::request::lend;
 use crate::signature::{FusedStep, ResultRule, Signature};
 
 pub fn all() -> Vec<Signature> {
@@ -32,10 +32,10 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
         let op = if is_log { Softmax::log() } else { Softmax::new() };
         let op = op.axis(given.get(AXIS)).scale(given.get(SCALE)).causal(given.get(CAUSAL));
         let op = given.set(given.set(op, WINDOW, Softmax::window), SOFTCAP, Softmax::softcap);
-        given.set::<_, View>(given.set(op, DTYPE, Softmax::dtype), MASK, Softmax::mask)
+        given.set::<_, &View>(given.set(op, DTYPE, Softmax::dtype), MASK, Softmax::mask)
     }
-    Signature::new(name, Domain::Floats, &[X.in_place()], move |given, device, request| {
-        answer!(device, request, op(is_log, given), given.view(X))
+    Signature::new(name, Domain::Floats, &[X.in_place()], move |given, front| {
+        lend!(front, op(is_log, given), given.view(X))
     })
     .options(&[AXIS, SCALE, MASK, CAUSAL, WINDOW, SOFTCAP, DTYPE])
     .fusing(move |given| {
@@ -75,11 +75,11 @@ macro_rules! norm {
         #[inline(always)]
         fn op<'a>(given: Arguments<'_, 'a>) -> $op<'a> {
             let op = $op::new(given.get(EPS)).weight_offset(given.get(WEIGHT_OFFSET));
-            given.set::<_, View>(given.set::<_, View>(op, WEIGHT, $op::weight), BIAS, $op::bias)
+            given.set::<_, &View>(given.set::<_, &View>(op, WEIGHT, $op::weight), BIAS, $op::bias)
         }
         let (name, added_name) = (stringify!($name), concat!("add_", stringify!($name)));
-        let plain = Signature::new(name, Domain::Floats, &[X.in_place() $(, $positional)*], |given, device, request| {
-            answer!(device, request, op(given), given.view(X))
+        let plain = Signature::new(name, Domain::Floats, &[X.in_place() $(, $positional)*], |given, front| {
+            lend!(front, op(given), given.view(X))
         })
         .fusing(|given| {
             let op = op(given);
@@ -93,9 +93,9 @@ macro_rules! norm {
             "[4.0, -4.0], [1.0, 3.0], eps=0",
         );
         let inputs = [X.in_place(), RESIDUAL $(, $positional)*];
-        let added = Signature::new(added_name, Domain::Floats, &inputs, |given, device, request| {
+        let added = Signature::new(added_name, Domain::Floats, &inputs, |given, front| {
             let (x, residual) = (given.view(X), given.view(RESIDUAL));
-            answer!(device, request, op(given), x, residual; results_of_added, run_added_into => out, sum)
+            lend!(front, op(given), x, residual; results_of_added, run_added_into => out, sum)
         })
         .gives(&[ResultRule::like(X), ResultRule::like(X).named("sum")])
         .fusing(|given| {
@@ -152,12 +152,12 @@ const SEQ_AXIS: Parameter =
 fn rotation<'a>(given: Arguments<'_, 'a>) -> Rope<'a> {
     let op = Rope::new(given.view(COS), given.view(SIN));
     let op = op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS));
-    given.set::<_, View>(op, POSITIONS, Rope::positions)
+    given.set::<_, &View>(op, POSITIONS, Rope::positions)
 }
 
 fn rope() -> Signature {
-    Signature::new("rope", Domain::Floats, &[X.in_place(), COS, SIN], |given, device, request| {
-        answer!(device, request, rotation(given), given.view(X))
+    Signature::new("rope", Domain::Floats, &[X.in_place(), COS, SIN], |given, front| {
+        lend!(front, rotation(given), given.view(X))
     })
     .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
     .documented(
@@ -172,8 +172,8 @@ fn rope() -> Signature {
 fn rope_qk() -> Signature {
     const Q: Parameter = Parameter::operand("q").in_place_of(0);
     const K: Parameter = Parameter::operand("k").in_place_of(1);
-    Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, device, request| {
-        answer!(device, request, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
+    Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, front| {
+        lend!(front, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
     })
     .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
     .gives(&[ResultRule::like(Q).named("q"), ResultRule::like(K).named("k")])

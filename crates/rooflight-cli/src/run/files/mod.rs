@@ -13,17 +13,17 @@ use memmap2::Mmap;
 use rooflight::{Device, Tensor};
 
 use super::names::choices;
-pub use output::Output;
+pub use output::OutputFile;
 
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 
 /// A file, and the name of a tensor in it.
-pub struct Source<'a> {
+pub struct InputFile<'a> {
     path: &'a Path,
     name: Option<&'a str>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> InputFile<'a> {
     /// Reads `path` or `path:name`. Either part may hold colons, so the longest path that is a file wins.
     pub fn parse(text: &'a str) -> Self {
         let whole = || Self { path: text.as_ref(), name: None };
@@ -58,13 +58,13 @@ impl<'a> Source<'a> {
             !bytes.starts_with(LFS_MAGIC),
             "it is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
         );
-        match Format::of(&bytes) {
-            Some(Format::Npy) => {
+        match FileFormat::of(&bytes) {
+            Some(FileFormat::Npy) => {
                 ensure!(self.name.is_none(), "a .npy file holds one array with no name; leave out the :name");
                 npy::read(device, &bytes)
             }
-            Some(Format::Safetensors) => safetensors::read(device, &bytes, self.name),
-            Some(Format::Npz) => npz::read(device, &bytes, self.name),
+            Some(FileFormat::Safetensors) => safetensors::read(device, &bytes, self.name),
+            Some(FileFormat::Npz) => npz::read(device, &bytes, self.name),
             None if self.has_extension("safetensors") && bytes.len() <= safetensors::HEADER_START => {
                 bail!("truncated: it ends before its header")
             }
@@ -74,13 +74,13 @@ impl<'a> Source<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Format {
+enum FileFormat {
     Npy,
     Npz,
     Safetensors,
 }
 
-impl Format {
+impl FileFormat {
     /// Contents count for more than the name: a model cache's files have no extension.
     fn of(bytes: &[u8]) -> Option<Self> {
         if bytes.starts_with(npy::MAGIC) || npy::MAGIC.starts_with(bytes) {

@@ -7,26 +7,26 @@ use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use rooflight::{Cast, DType, Tensor};
 
-use super::{Format, has_extension, map, npy, safetensors};
+use super::{FileFormat, has_extension, map, npy, safetensors};
 use crate::draft::{self, Draft};
 use crate::print;
 use crate::run::array::HostArray;
 
-pub struct Output {
+pub struct OutputFile {
     path: PathBuf,
-    format: Format,
+    format: FileFormat,
     names: Vec<String>,
 }
 
-impl Output {
+impl OutputFile {
     /// Finds out before the work, rather than after it, whether the results can be written to `path`, or to
     /// `path:names`.
     pub fn check(path: PathBuf, results: &[&str]) -> Result<Self> {
         let (path, names) = split(&path).unwrap_or((&path, results.to_vec()));
         let format = if has_extension(path, "npy") {
-            Format::Npy
+            FileFormat::Npy
         } else if has_extension(path, "safetensors") {
-            Format::Safetensors
+            FileFormat::Safetensors
         } else {
             bail!("cannot write {}: unsupported format, expected .npy or .safetensors", path.display());
         };
@@ -38,7 +38,7 @@ impl Output {
     fn try_check(&self, results: &[&str]) -> Result<()> {
         let listed = results.join(" and ");
         ensure!(
-            results.len() == 1 || self.format == Format::Safetensors,
+            results.len() == 1 || self.format == FileFormat::Safetensors,
             ".npy holds one array, and the results are {listed}; use .safetensors"
         );
         let is_free = |(index, name)| !self.names[..index].contains(name) && safetensors::can_name(name);
@@ -52,7 +52,7 @@ impl Output {
     }
 
     pub fn write(&self, mut results: Vec<Tensor>) -> Result<()> {
-        let widens = self.format == Format::Npy && results[0].dtype() == DType::BF16;
+        let widens = self.format == FileFormat::Npy && results[0].dtype() == DType::BF16;
         if widens {
             results[0] = Cast::to(DType::F32).run(results[0].device(), &results[0])?;
         }
@@ -67,7 +67,7 @@ impl Output {
     }
 
     fn replace(&self, arrays: &[HostArray]) -> Result<()> {
-        if self.format == Format::Npy {
+        if self.format == FileFormat::Npy {
             let mut draft = Draft::of(&self.path)?;
             return npy::write(&mut draft, &arrays[0]).and_then(|()| draft.finish());
         }
@@ -90,9 +90,9 @@ impl Output {
             return Ok(None);
         }
         let bytes = map(&self.path)?;
-        match (self.format, Format::of(&bytes)) {
-            (Format::Npy, Some(Format::Npy) | None) => Ok(None),
-            (Format::Safetensors, Some(Format::Safetensors)) => Ok(Some(bytes)),
+        match (self.format, FileFormat::of(&bytes)) {
+            (FileFormat::Npy, Some(FileFormat::Npy) | None) => Ok(None),
+            (FileFormat::Safetensors, Some(FileFormat::Safetensors)) => Ok(Some(bytes)),
             _ => bail!("its contents are not what its extension says, and would be lost; remove it first"),
         }
     }
