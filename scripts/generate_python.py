@@ -1,5 +1,6 @@
-"""Writes the package's public functions from the ops' declarations. With --check, fails if they are out of date.
+"""Writes the package's public functions from the ops' declarations.
 
+With --check, it fails if they are out of date.
 It imports the built package, as scripts/test lays it out: PYTHONPATH=target/python.
 """
 
@@ -70,7 +71,8 @@ def wrapped(paragraph: str) -> str:
     """Code stays on one line."""
     glued = re.sub("``.*?``", lambda code: code[0].replace(" ", "\0"), paragraph)
     indent = "  " if paragraph.startswith("- ") else ""
-    return textwrap.fill(glued, WIDTH - 4, subsequent_indent=indent, break_on_hyphens=False).replace("\0", " ")
+    lines = textwrap.fill(glued, WIDTH - 4, subsequent_indent=indent, break_on_hyphens=False)
+    return lines.replace("\0", " ")
 
 
 def docstring(signature: Signature) -> str:

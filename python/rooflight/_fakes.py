@@ -1,7 +1,7 @@
 """Applies the rules that a declaration names for its results, to tensors whose extents may be symbolic.
 
-`given` has the arguments by their names, with None for an input that is a number. Wrong ones are for the op itself
-to refuse.
+`given` has the arguments by their names, with None for an input that is a number. Wrong ones are for the op
+itself to refuse.
 """
 
 from collections.abc import Callable, Sequence

@@ -67,7 +67,7 @@ def test_the_generated_functions_are_current():
 
 
 def example(name, device):
-    """The call in its docstring: the function, the inputs that are lists as tensors, and the other arguments."""
+    """The call in its docstring: the function, its arrays as tensors, and its other arguments."""
     function, signature = attrgetter(name)(rl), SIGNATURES[name]
     given = eval(f"bind({signature.example})", {"bind": inspect.signature(function).bind, "np": np}).arguments
     arrays = [key for key, value in given.items() if isinstance(value, list | np.ndarray)]
