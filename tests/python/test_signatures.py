@@ -71,7 +71,8 @@ def example(name, device):
     function, signature = attrgetter(name)(rl), SIGNATURES[name]
     given = eval(f"bind({signature.example})", {"bind": inspect.signature(function).bind, "np": np}).arguments
     arrays = [key for key, value in given.items() if isinstance(value, list | np.ndarray)]
-    tensors = {key: torch.as_tensor(given.pop(key), device=device) for key in arrays}
+    dtype = torch.float32 if signature.domain == "Floats" else None
+    tensors = {key: torch.as_tensor(given.pop(key), dtype=dtype, device=device) for key in arrays}
     return function, tensors or {"out": torch.as_tensor(function(**given), device=device)}, given
 
 

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rooflight::{DType, Device, View};
 
-use self::results::Output;
+use self::results::GivenOutput;
 pub use self::results::outputs;
 use crate::array::Array;
 use crate::devices::{DEFAULT_STREAM, Home};
@@ -69,7 +69,7 @@ pub struct Invocation<'a, 'py> {
     stream: usize,
     device: Device,
     /// None for a result that is to be allocated, and empty if all are.
-    outs: Vec<Option<Output<'a, 'py>>>,
+    outs: Vec<Option<GivenOutput<'a, 'py>>>,
     /// How many inputs have been compared with those.
     compared: u32,
     /// The elements in the largest input.

@@ -19,7 +19,7 @@ pub const MAX_RESULTS: usize = 8;
 pub type Each<T> = ArrayVec<T, MAX_RESULTS>;
 
 /// One of the caller's outputs, and how the inputs so far lie on it.
-pub struct Output<'a, 'py> {
+pub struct GivenOutput<'a, 'py> {
     object: &'a Object<'py>,
     array: Array,
     /// A bit for each input that is the same memory, element for element, and must not be overwritten.
@@ -28,7 +28,7 @@ pub struct Output<'a, 'py> {
     overlapped: bool,
 }
 
-impl Output<'_, '_> {
+impl GivenOutput<'_, '_> {
     pub fn note_input(&mut self, number: u32, input: &Array) {
         if input.may_overlap(&self.array) {
             if input.coincides(&self.array) { self.aliased |= 1 << number } else { self.overlapped = true }
@@ -69,7 +69,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
         self.outs.get(number)?.as_ref().map(|out| &out.array)
     }
 
-    pub(super) fn output(&mut self, object: &'a Object<'py>) -> PyResult<Output<'a, 'py>> {
+    pub(super) fn output(&mut self, object: &'a Object<'py>) -> PyResult<GivenOutput<'a, 'py>> {
         let array = self.array("out", object)?;
         if !self.copies.is_empty() {
             raise!(
@@ -84,7 +84,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
         if self.outs.iter().flatten().any(|earlier| earlier.array.may_overlap(&array)) {
             raise!(PyValueError, "two arrays of out may overlap, but each result needs memory of its own");
         }
-        Ok(Output { object, array, aliased: 0, overlapped: false })
+        Ok(GivenOutput { object, array, aliased: 0, overlapped: false })
     }
 
     /// Lets the inputs so far be overwritten by any result.
@@ -109,7 +109,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
         let given = |number: usize| self.outs.get(number).and_then(Option::as_ref);
         let mut add = |dtype, layout: &Layout| {
             let (result, home, address, dtype, layout) = match given(results.len()) {
-                Some(Output { object, array, .. }) => {
+                Some(GivenOutput { object, array, .. }) => {
                     ((*object).clone(), array.home, array.address, array.dtype, &array.layout)
                 }
                 None => self
@@ -133,9 +133,9 @@ impl<'a, 'py> Invocation<'a, 'py> {
             self.outs.iter().flatten().try_for_each(|out| add(out.array.dtype, &out.array.layout))?;
         }
         let written = views.iter().map(|view| view.layout().len()).max().unwrap_or(0);
-        if self.outs.iter().flatten().any(Output::is_staged) {
+        if self.outs.iter().flatten().any(GivenOutput::is_staged) {
             let staged: Vec<_> =
-                self.outs.iter().map(|out| out.as_ref().is_some_and(Output::is_staged)).collect();
+                self.outs.iter().map(|out| out.as_ref().is_some_and(GivenOutput::is_staged)).collect();
             self.run(written, |device| write_staged(device, &mut views, &staged, work))?;
         } else {
             self.run(written, |device| work(device, &mut views))?;
