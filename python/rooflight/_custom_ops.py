@@ -28,6 +28,12 @@ SCHEMA_TYPES = {
 }
 
 
+def refuse_tangents() -> None:
+    """`torch.func.jvp` strips a custom op's inputs of their tangents, and takes its result's for zero."""
+    if forward_ad._current_level >= 0:
+        raise ValueError("a forward gradient is being computed, which a traced op of rooflight would lose")
+
+
 class Slots(NamedTuple):
     """The arguments of a custom op that one parameter becomes."""
 
@@ -93,11 +99,7 @@ class CustomOp:
         return self._run(*rest)
 
     def _run(self, *arguments: Any) -> Any:
-        # `torch.func.jvp` strips a custom op's inputs of their tangents, and takes its result's for zero.
-        if forward_ad._current_level >= 0:
-            raise ValueError(
-                "a forward gradient is being computed, which a traced op of rooflight would lose"
-            )
+        refuse_tangents()
         signature, others, wanted = self.signature, self._others(arguments), arguments[-1]
         numbers, values = iter(arguments), []
         is_unusual = wanted is not None and wanted != _fakes.dtype_by(signature.results[0], others)

@@ -1,6 +1,7 @@
 """What the public functions share: their types, and the way to the native `call` or round it."""
 
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -15,6 +16,15 @@ DType: TypeAlias = Any
 
 # `torch.compiler`, once the compiler itself has been imported.
 _compiler: Any = None
+
+
+class Recording(threading.local):
+    def __init__(self) -> None:
+        # While PyTorch traces a fused function in this thread, what records it.
+        self.recorder: Any = None
+
+
+recording = Recording()
 
 
 def lacks_compiler() -> bool:
@@ -40,6 +50,8 @@ def is_compiling() -> bool:
 
 def beside_compiler() -> Callable[..., Any]:
     """`call`, or its stand-in while the compiler traces, which cannot follow a native function."""
+    if (recorder := recording.recorder) is not None:
+        return recorder.call  # type: ignore[no-any-return]
     if not _compiler.is_dynamo_compiling():
         return _core.call
     from . import _traced

@@ -1,15 +1,16 @@
 """Fused expressions."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ._core import current_trace
-from ._dispatch import Array, is_compiling
+from ._core import current_trace, is_recorded
+from ._dispatch import Array, is_compiling, recording
 from ._moments import Moments
-from ._tracing import run, uncompiled
+from ._tracing import run
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,17 +34,22 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
             [0.5 , 0.5 ]]), array([4., 8.]))
     """
 
-    @functools.wraps(function)
     def fused(*arguments: Any, out: Any = None, **named: Any) -> Any:
-        if is_compiling():
-            return uncompiled(run)(function, arguments, named, out)
-        if current_trace() is None:
-            return run(function, arguments, named, out)
-        if out is not None:
-            raise TypeError("a fused function takes no out inside another; give it to the outermost")
-        return function(*arguments, **named)
+        is_compiled = is_compiling()
+        if recording.recorder is not None or (not is_compiled and current_trace() is not None):
+            if out is not None:
+                raise TypeError("a fused function takes no out inside another; give it to the outermost")
+            return function(*arguments, **named)
+        if is_compiled or ("torch" in sys.modules and is_recorded()):
+            from ._recorder import record
 
-    return fused
+            return record(function, arguments, named, out)
+        return run(function, arguments, named, out)
+
+    # PyTorch's compiler keeps a few versions of each piece of code, which all fused functions would share.
+    if not is_compiling():
+        fused.__code__ = fused.__code__.replace(co_name=str(getattr(function, "__name__", "fused")))
+    return functools.wraps(function)(fused)
 
 
 def moments(x: Array) -> Moments:
@@ -52,7 +58,7 @@ def moments(x: Array) -> Moments:
     >>> rl.moments([1.0, 3.0, 8.0]).variance
     13.0
     """
-    trace = None if is_compiling() else current_trace()
+    trace = recording.recorder if is_compiling() else current_trace() or recording.recorder
     if issubclass(type(x), (list, tuple)):
         x = np.asarray(x, np.float64)
     result: Moments = _moments_of(x) if trace is None else trace.moments(x)

@@ -4,16 +4,14 @@ Each computes what its own library does, which is not always what rooflight's fu
 """
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from . import _ops as rl
 from ._core import elementwise_names, operate
-
-rl = sys.modules[__package__]
 
 Table: TypeAlias = dict[str, Callable[..., Any]]
 
@@ -43,6 +41,16 @@ OPERATORS: Table = {
     **{f"__r{own}__": _right(name) for own, name in ARITHMETIC.items()},
     **{f"__{own}__": _alone(name) for own, name in SIGNS.items()},
 }
+
+
+IN_PLACE = {f"__i{own}__": OPERATORS[f"__{own}__"] for own in ARITHMETIC}
+
+
+def imported_torch() -> Any:
+    """For code that is reached only with a tensor."""
+    import torch
+
+    return torch
 
 
 def length(x: Any) -> int:
@@ -183,7 +191,7 @@ def _torch_extreme(name: str) -> Callable[..., Any]:
         if type(dim) is not int:
             return x.maximum(dim) if name == "max" else x.minimum(dim)
         both = getattr(x, f"a{name}")(dim, keepdim), getattr(x, f"arg{name}")(dim, keepdim)
-        return getattr(sys.modules["torch"].return_types, name)(both)
+        return getattr(imported_torch().return_types, name)(both)
 
     return extreme
 
@@ -199,7 +207,7 @@ def _to(x: Any, dtype: Any = None, device: Any = None) -> Any:
 
 
 def _cast_to(name: str) -> Callable[[Any], Any]:
-    return lambda x: _to(x, getattr(sys.modules["torch"], name))
+    return lambda x: _to(x, getattr(imported_torch(), name))
 
 
 def _torch_softmax(x: Any, dim: int, dtype: Any = None, *, log: bool, _stacklevel: int = 0) -> Any:

@@ -8,6 +8,8 @@ from operator import is_
 from types import MemberDescriptorType
 from typing import Any, NamedTuple, TypeAlias
 
+from ._core import Value
+
 Entries: TypeAlias = dict[Any, Any]
 # Makes a function's result from the arrays of the pass.
 Assemble: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -22,19 +24,20 @@ class Container(NamedTuple):
     holding: Callable[[Any, Entries], Any]
 
 
+def _numbered(sequence: Any) -> Entries:
+    return dict(enumerate(sequence))
+
+
 def _dict_holding(original: Any, entries: Entries) -> Any:
     duplicate = original.copy()
     duplicate.update(entries)
     return duplicate
 
 
-def _dataclass(kind: Any) -> Container:
-    members = (member for base in kind.__mro__ for member in vars(base).items())
-    slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
-
+def _dataclass(kind: Any, slots: list[str]) -> Container:
     def entries(own: object) -> Entries:
         in_slots = {name: getattr(own, name) for name in slots if hasattr(own, name)} if slots else {}
-        return in_slots | getattr(own, "__dict__", {})
+        return {**in_slots, **getattr(own, "__dict__", {})}
 
     def holding(_: object, entries: Entries) -> object:
         duplicate: object = object.__new__(kind)
@@ -45,101 +48,112 @@ def _dataclass(kind: Any) -> Container:
     return Container(entries, holding)
 
 
-@lru_cache
-def _container(kind: Any) -> Container | None:
-    """For tuples, lists, dicts and dataclasses. No other object is opened."""
+def _form(kind: Any) -> str:
+    """What kind of container it is, and for a dataclass its slots. No other object is opened."""
     if kind in (dict, OrderedDict, defaultdict):
-        return Container(dict, _dict_holding)
+        return "dict"
     if kind in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "__match_args__")):
-        make = getattr(kind, "_make", kind)
-        return Container(lambda own: dict(enumerate(own)), lambda _, entries: make(entries.values()))
-    is_only_data = kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
-    return _dataclass(kind) if is_only_data and dataclasses.is_dataclass(kind) else None
+        return "named" if "_make" in vars(kind) else "sequence"
+    if not dataclasses.is_dataclass(kind) or kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
+        return "other"
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return " ".join(["dataclass", *(name for name, own in members if isinstance(own, MemberDescriptorType))])
 
 
-def _have_same_values(first: Entries, second: Entries) -> bool:
-    return all(map(is_, first.values(), second.values()))
+# As `torch.compiler.assume_constant_result` marks it. The compiler cannot look into a class so closely.
+vars(_form)["_dynamo_marked_constant"] = True
+
+
+def container_of(kind: Any) -> Container | None:
+    form, *slots = _form(kind).split()
+    if form == "named":
+        return Container(_numbered, lambda _, entries: kind(*entries.values()))
+    if form == "sequence":
+        return Container(_numbered, lambda _, entries: getattr(kind, "_make", kind)(list(entries.values())))
+    if form == "dict":
+        return Container(dict, _dict_holding)
+    return _dataclass(kind, slots) if form == "dataclass" else None
 
 
 class StandIns:
     """A container with arrays is copied. All else stays itself, and what came twice stays one object."""
 
-    __slots__ = ("_copied", "_identity", "_kind", "_replaced", "_trace")
+    # PyTorch's compiler needs others in place of these.
+    kind: type = Value
+    identity: Callable[..., int] = id
+    same: Callable[..., bool] = is_
+    container: Callable[[Any], Container | None] = staticmethod(lru_cache(container_of))
 
-    def __init__(self, trace: Any, kind: type, identity: Callable[[Any], int]) -> None:
-        self._trace, self._kind, self._identity = trace, kind, identity
+    def __init__(self, trace: Any) -> None:
+        self._trace = trace
         self._replaced: dict[int, Any] = {}
         # Each container that was copied and its copy, with the entries of each at that time.
-        self._copied: list[tuple[Any, Any, Entries, Entries]] = []
+        self._copied: list[tuple[Container, Any, Any, Entries, Entries]] = []
 
-    def call(self, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+    def call_on_stand_ins(
+        self, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
+    ) -> Any:
         if named:
             named = {name: self.replace(argument) for name, argument in named.items()}
         result = self._trace.run(function, tuple(map(self.replace, arguments)), named)
-        for original, duplicate, before, replaced in self._copied:
-            _check_unchanged(original, before)
-            _check_unchanged(duplicate, replaced)
+        for container, original, duplicate, before, replaced in self._copied:
+            if not self.agree(container.entries(original), before) or not self.agree(
+                container.entries(duplicate), replaced
+            ):
+                raise TypeError(
+                    f"a fused function cannot change a {type(original).__name__} that holds arrays, since it "
+                    "gets a copy; change it before or after the call"
+                )
         return result
+
+    def agree(self, first: Entries, second: Entries) -> bool:
+        return list(first) == list(second) and all(map(self.same, first.values(), second.values()))
 
     def replace(self, argument: Any) -> Any:
         kind: Any = type(argument)
         if kind in ATOMS:
             return argument
-        key = self._identity(argument)
+        key = self.identity(argument)
         if key in self._replaced:
             return self._replaced[key]
         # It is noted before it is opened, since it may hold itself.
         own = self._replaced[key] = self._trace.stand_in(argument)
-        if own is argument and (container := _container(kind)):
+        if own is argument and (container := self.container(kind)):
             own = self._replaced[key] = self._opened(container, argument)
         return own
 
     def _opened(self, container: Container, argument: Any) -> Any:
         entries = container.entries(argument)
         replaced = {key: own if type(own) in ATOMS else self.replace(own) for key, own in entries.items()}
-        if _have_same_values(entries, replaced):
+        if self.agree(entries, replaced):
             return argument
         duplicate = container.holding(argument, replaced)
-        self._copied.append((argument, duplicate, entries, replaced))
+        self._copied.append((container, argument, duplicate, entries, replaced))
         return duplicate
 
     def gather(self, result: Any, out: Any, made: list[tuple[int, Any]]) -> Assemble | None:
         """Notes in `made` the place and the output of each new array. None if `result` stays as it is."""
-        kind: Any = type(result)
-        container = _container(kind)
+        kind, container = type(result), self.container(type(result))
         if container is None:
-            if out is None and kind is not self._kind:
+            if out is None and kind is not self.kind:
                 return None
             if out is None and result._array is not None:
                 return constant(result._array)
             return _noted(self._trace.place(result), out, made)
-        for original, duplicate, _, _ in self._copied:
-            if out is None and result is duplicate:
+        for _, original, duplicate, _, _ in self._copied:
+            if out is None and self.same(result, duplicate):
                 return constant(original)
-        entries, outs = container.entries(result), {} if out is None else _entries(out)
-        if outs is None or (outs.keys() != entries.keys() and out is not None):
+        entries, holder = container.entries(result), self.container(type(out))
+        outs = {} if holder is None else holder.entries(out)
+        if out is not None and set(outs) != set(entries):
             raise TypeError(f"out must have an array or None for each of the results {list(entries)}")
-        parts = {key: self.gather(own, outs.get(key), made) for key, own in entries.items()}
-        if all([part is None for part in parts.values()]):
+        found = {key: self.gather(own, outs.get(key), made) for key, own in entries.items()}
+        if all([part is None for part in found.values()]):
             return None
+        parts = {key: constant(own) if found[key] is None else found[key] for key, own in entries.items()}
         # Nothing here may hold a stand-in, so that any that is left has been kept elsewhere.
         hollow = container.holding(result, dict.fromkeys(entries))
-        return _filling(container, hollow, {key: parts[key] or constant(own) for key, own in entries.items()})
-
-
-def _entries(own: Any) -> Entries | None:
-    kind: Any = type(own)
-    container = _container(kind)
-    return None if container is None else container.entries(own)
-
-
-def _check_unchanged(own: Any, before: Entries) -> None:
-    now = _entries(own) or {}
-    if list(now) != list(before) or not _have_same_values(now, before):
-        raise TypeError(
-            f"a fused function cannot change a {type(own).__name__} that holds arrays, since it gets "
-            "a copy; change it before or after the call"
-        )
+        return _filling(container, hollow, parts)
 
 
 def constant(value: Any) -> Assemble:
@@ -154,5 +168,5 @@ def _noted(place: int, out: Any, made: list[tuple[int, Any]]) -> Assemble:
     return lambda arrays: arrays[number]
 
 
-def _filling(container: Container, hollow: Any, parts: dict[Any, Assemble]) -> Assemble:
+def _filling(container: Container, hollow: Any, parts: Entries) -> Assemble:
     return lambda arrays: container.holding(hollow, {key: part(arrays) for key, part in parts.items()})

@@ -10,7 +10,7 @@ import numpy as np
 
 from ._core import Tensor, Value, current_trace
 from ._fuse import fuse
-from ._spellings import ARITHMETIC, FOLDS, NUMPY, OPERATORS, length, rows
+from ._spellings import FOLDS, IN_PLACE, NUMPY, OPERATORS, length, rows
 from ._values import NO_WRITES, is_basic, members
 
 METHODS = (*FOLDS, "astype", "copy", "clip", "round", "take")
@@ -96,7 +96,7 @@ class Ways:
 
 _MEMBERS: dict[str, Any] = {
     **{name: _operator(op) for name, op in OPERATORS.items()},
-    **{f"__i{own}__": _operator(OPERATORS[f"__{own}__"], in_place=True) for own in ARITHMETIC},
+    **{name: _operator(op, in_place=True) for name, op in IN_PLACE.items()},
     **{name: fuse(NUMPY[name]) for name in METHODS},
     **members(Ways),
     # NumPy's numbers then leave their operators to it, and NumPy's arrays do not.

@@ -26,7 +26,7 @@ LONG_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
 DTYPES = {name: getattr(torch, long) for short, long in LONG_NAMES.items() for name in (short, long)}
 
 
-def _dtype(dtype: Any) -> Any:
+def dtype_named(dtype: Any) -> Any:
     if dtype is None or isinstance(dtype, torch.dtype):
         return dtype
     if dtype is float or dtype is int:
@@ -49,12 +49,12 @@ def refuse_gradients(*arguments: Any) -> None:
             raise ValueError("an input has a forward gradient, which rooflight does not compute; detach it")
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     # The compiler takes a NumPy scalar for an array with no axes, and learns its value only when it runs.
     return isinstance(value, NUMBERS) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 
-def _holder(number: Any) -> Tensor | None:
+def holder_of(number: Any) -> Tensor | None:
     """A tensor on the host for a number that the graph must not, or cannot, hold as a constant."""
     if isinstance(number, np.ndarray):
         return torch.as_tensor(number, device="cpu")
@@ -72,7 +72,7 @@ def fixed(number: float) -> Any:
     return symbolic_shapes.guard_scalar(number) if is_variable and isinstance(number, float) else number
 
 
-def _check_arrays(*arrays: Any) -> None:
+def check_arrays(*arrays: Any) -> None:
     for array in arrays:
         if array is not None and not isinstance(array, Tensor):
             raise TypeError(
@@ -97,6 +97,16 @@ def _write(out: Tensor, result: Tensor) -> None:
         out.copy_(result)
 
 
+def copied_into(outs: Sequence[Any], results: Sequence[Tensor]) -> list[Tensor]:
+    """Each result, or the output that now holds it."""
+    pairs = list(zip(outs, results, strict=True))
+    for step in (_check_fit, _write):
+        for own, result in pairs:
+            if own is not None:
+                step(own, result)
+    return [result if own is None else own for own, result in pairs]
+
+
 def has_tensor(arguments: Sequence[Any]) -> bool:
     return any(
         [has_tensor(own) if isinstance(own, (tuple, list)) else isinstance(own, Tensor) for own in arguments]
@@ -108,14 +118,14 @@ def _outputs(out: Any, count: int) -> Sequence[Any]:
     outs = out if isinstance(out, tuple) else (out,) * count if out is None or count == 1 else ()
     if len(outs) != count:
         raise TypeError(f"out must be a tuple of {count}, with an array or None for each result")
-    _check_arrays(*outs)
+    check_arrays(*outs)
     if any([own is not None and own is other for place, own in enumerate(outs) for other in outs[:place]]):
         raise ValueError("two arrays of out overlap, but each result needs memory of its own")
     return outs
 
 
 def _numbers(slots: Slots, value: Any) -> list[Any]:
-    if not _is_number(value):
+    if not is_number(value):
         if value is not None and slots.numbers and not slots.other:
             raise TypeError(
                 f"under a PyTorch tracer or mode, an option must be a number, got {type(value).__name__}"
@@ -132,20 +142,20 @@ def _other(slots: Slots, given: dict[str, Any], out: Any) -> Any:
     value = given[parameter.name]
     match parameter.kind:
         case "Input":
-            value = None if slots.numbers and _is_number(value) else value
-            _check_arrays(value)
+            value = None if slots.numbers and is_number(value) else value
+            check_arrays(value)
         case "Shape":
             if out is None:
                 raise TypeError("under a PyTorch tracer or mode, a fill needs a tensor as out")
             dtype, device = given["dtype"], given["device"]
             return torch.empty(
                 value,
-                dtype=out.dtype if dtype is None else _dtype(dtype),
+                dtype=out.dtype if dtype is None else dtype_named(dtype),
                 device=out.device if device is None else device,
             )
         case "Axes" if value is not None:
             # Under Python 3.12, the compiler cannot break its graph within a comprehension.
-            return list(map(operator.index, [value] if _is_number(value) else value))
+            return list(map(operator.index, [value] if is_number(value) else value))
         case "Integer":
             return operator.index(value)
         case "Switch":
@@ -153,7 +163,7 @@ def _other(slots: Slots, given: dict[str, Any], out: Any) -> Any:
         case "DType":
             if value is None and not parameter.takes_none:
                 raise TypeError("dtype is None, expected bool, an integer or a float of 16 to 64 bits")
-            return _dtype(value)
+            return dtype_named(value)
     return value
 
 
@@ -171,7 +181,7 @@ def _wanted(op: CustomOp, given: dict[str, Any], outs: Sequence[Any]) -> torch.d
     if len(outs) == 1 and outs[0] is not None:
         return outs[0].dtype
     operands = [given[own.name] for own in op.signature.parameters if own.detail == "Operand"]
-    if not all([_is_number(operand) for operand in operands]):
+    if not all([is_number(operand) for operand in operands]):
         return None
     plain = [_plain_dtype(operand) for operand in operands]
     return torch.float32 if torch.float32 in plain else torch.int64 if torch.int64 in plain else torch.bool
@@ -192,17 +202,12 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         raise TypeError(f"{name}: under a PyTorch tracer or mode, an operand must be a tensor")
     others.append(_wanted(op, given, outs))
 
-    holders = [_holder(number) for number in numbers]
+    holders = [holder_of(number) for number in numbers]
     if all([holder is None for holder in holders]):
         returned = op.plain(*numbers, *others)
     else:
         unheld = [number if holder is None else None for number, holder in zip(numbers, holders, strict=True)]
         returned = op.held(*holders, *unheld, *others)
 
-    pairs = list(zip(outs, [returned] if len(outs) == 1 else returned, strict=True))
-    for step in (_check_fit, _write):
-        for own, result in pairs:
-            if own is not None:
-                step(own, result)
-    results = [result if own is None else own for own, result in pairs]
+    results = copied_into(outs, [returned] if len(outs) == 1 else returned)
     return results[0] if len(results) == 1 else tuple(results)

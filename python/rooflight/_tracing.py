@@ -32,24 +32,28 @@ def _array(made: Any) -> Any:
     return Moments.from_parts(*made) if type(made) is tuple else made
 
 
-def run(function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any], out: Any) -> Any:
+def run(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
     trace = Trace(False)
-    stand_ins, place = StandIns(trace, Value, id), None
+    # Arrays and numbers are the usual arguments, and one array the usual result. They take the shortest way.
+    flat = None if named else trace.stand_ins(arguments)
+    stand_ins, place = StandIns(trace) if flat is None else None, None
     try:
-        result = stand_ins.call(function, arguments, named)
-        # One array is the usual result, and takes the shortest way.
+        if stand_ins is None:
+            result = trace.run(function, flat, None)
+        else:
+            result = stand_ins.call_on_stand_ins(function, arguments, named)
         if type(result) is Value and result._array is None:
             place = trace.place(result)
         else:
             made: list[tuple[int, Any]] = []
-            assemble = stand_ins.gather(result, out, made) or constant(result)
+            assemble = (stand_ins or StandIns(trace)).gather(result, out, made) or constant(result)
     except ValueError as error:
         if "read-only" in str(error):
             raise ValueError(f"{error}; in a fused function, so is any array that an op has read") from error
         raise
     finally:
         trace.end()
-    del stand_ins, result
+    del flat, stand_ins, result
     if trace.has_stand_ins():
         _refuse_kept_values(trace)
     if place is not None:

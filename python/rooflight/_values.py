@@ -1,7 +1,6 @@
 """Gives a stand-in the ways of the array that it stands for. What it cannot do as that would, it refuses."""
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ._core import Tensor, Value, described
-from ._spellings import ARITHMETIC, NUMPY, OPERATORS, TORCH, length, rows
+from ._spellings import IN_PLACE, NUMPY, OPERATORS, TORCH, imported_torch, length, rows
 
 NO_WRITES = "a fused function cannot update an array in place; return the new values, and pass it as out"
 
@@ -24,6 +23,11 @@ def is_basic(index: Any) -> bool:
     entries = index if type(index) is tuple else (index,)
     kinds = (slice, type(None), type(...), int, np.integer)
     return all([issubclass(type(entry), kinds) and type(entry) is not bool for entry in entries])
+
+
+def is_write(name: str) -> bool:
+    """Of one of PyTorch's methods."""
+    return name in IN_PLACE or name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
 
 
 def refuse(wanted: str) -> NoReturn:
@@ -79,7 +83,7 @@ class Ways:
     def shape(self: Any) -> Any:
         if self._array is not None:
             return self._array.shape
-        return (sys.modules["torch"].Size if _is_torch(self._like) else tuple)(described(self)[0])
+        return (imported_torch().Size if _is_torch(self._like) else tuple)(described(self)[0])
 
     @property
     def dtype(self: Any) -> Any:
@@ -87,7 +91,7 @@ class Ways:
             return self._array.dtype
         like, name = self._like, described(self)[1]
         if _is_torch(like):
-            return getattr(sys.modules["torch"], name)
+            return getattr(imported_torch(), name)
         return name if type(like) is Tensor else np.dtype(name)
 
     ndim = property(lambda self: len(self.shape))
@@ -144,15 +148,11 @@ class Ways:
     def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
         # After a TypeError a tensor's operator leaves the work to this one's, and `+=` would not update it.
         name, named = function.__name__, dict(named or {})
-        if (
-            name.startswith("__i")
-            or (name.endswith("_") and not name.endswith("__"))
-            or named.pop("inplace", False)
-        ):
+        if is_write(name) or named.pop("inplace", False):
             raise ValueError(NO_WRITES)
         if name == "__getitem__":
             return Ways.__getitem__(*arguments)
-        if function is sys.modules["torch"].Tensor.where:
+        if function is imported_torch().Tensor.where:
             return _method(TORCH[name], *arguments, **named)
         return _apply("PyTorch", function, arguments, named)
 
@@ -174,6 +174,6 @@ def members(ways: type) -> dict[str, Any]:
     }
 
 
-_IN_PLACE = {f"__i{own}__": _in_place(OPERATORS[f"__{own}__"]) for own in ARITHMETIC}
+_IN_PLACE = {name: _in_place(op) for name, op in IN_PLACE.items()}
 for _name, _member in (OPERATORS | _IN_PLACE | members(Ways)).items():
     setattr(Value, _name, _member)

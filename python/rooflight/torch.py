@@ -17,7 +17,7 @@ from typing import Any
 from torch import nn
 
 # A saved program finds the custom ops by their names, so importing this module must define them.
-from . import _custom_ops, _forwards  # noqa: F401
+from . import _custom_ops, _forwards, _replay  # noqa: F401
 from ._forwards import Forward, Unsuited
 
 __all__ = ["Report", "patch", "unpatch"]

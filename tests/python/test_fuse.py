@@ -143,7 +143,7 @@ def repeated(times, step):
         (lambda x: rl.powi(x, x), TypeError, "no number yet"),
         (lambda x: x + np.zeros(3), TypeError, "add: b is f64, expected f32"),
         (repeated(10**9, rl.sin), ValueError, "limit of 1024"),
-        (repeated(1024, rl.sin), ValueError, "1025 ops, past the limit of 1024"),
+        (repeated(1025, rl.sin), ValueError, "1025 ops, past the limit of 1024"),
         (repeated(16, lambda x: x + normal(3)), ValueError, "17 tensors and draws, past the limit of 16"),
         (lambda x: [x + n for n in range(9)], ValueError, "9 results.* past the limit of 8"),
     ],

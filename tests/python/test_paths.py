@@ -190,3 +190,8 @@ def test_ranks_agree_with_one_process(examples, ranks):
 def test_no_device_is_the_cpu():
     still = rl.Paths(init=(2.0,), steps=1, step=lambda s, _: s, result=lambda s: s[0])
     assert still.values(count=2, seed=0, device=None).tolist() == [2, 2]
+
+
+def test_a_step_may_multiply_by_a_mask():
+    paths = walk(3, init=(-1.5,), step=lambda s, _: (s[0] + 1 + np.where(s[0] > 0, 1, 0.0) * (s[0] > 0),))
+    assert paths.values(count=1, seed=0).tolist() == [2.5]

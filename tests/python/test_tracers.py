@@ -92,8 +92,8 @@ def test_a_trace_writes_to_its_input(tracer):
 @pytest.mark.parametrize("tracer", TRACERS)
 @pytest.mark.parametrize(
     "function",
-    [rl.fuse(lambda x: x * 2), lambda x: x + rl.moments(x).mean, lambda x: torch.from_dlpack(rl.asarray(x))],
-    ids=["fuse", "moments", "asarray"],
+    [lambda x: x + rl.moments(x).mean, lambda x: torch.from_dlpack(rl.asarray(x))],
+    ids=["moments", "asarray"],
 )
 def test_what_a_tracer_cannot_see_is_refused(tracer, function):
     cause = "" if tracer == "strict export" else "tracer or mode is active|no memory"

@@ -15,6 +15,7 @@ pub struct Selection {
     dropped: Vec<isize>,
     added: Vec<isize>,
     shape: Vec<usize>,
+    pub has_ellipsis: bool,
 }
 
 /// The indices that are kept of an axis, unless they are all of them in order.
@@ -38,6 +39,7 @@ impl Selection {
             raise!(PyIndexError, "{named} indices are too many for shape {shape:?}");
         }
         let (mut selection, mut axes) = (Self::default(), (0..).zip(shape.iter().copied()));
+        selection.has_ellipsis = ellipses > 0;
         for entry in entries {
             if entry.is_none() {
                 selection.added.push(selection.shape.len() as isize);

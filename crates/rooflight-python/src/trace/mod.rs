@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
 use rooflight_signatures::Signature;
 
@@ -117,6 +117,23 @@ impl Trace {
             return Ok(argument);
         }
         Ok(Bound::new(argument.py(), Value::argument(&self.0, argument.unbind()))?.into_any())
+    }
+
+    /// The arguments with their stand-ins, if they are all floats, integers and distinct arrays, as they usually are.
+    fn stand_ins<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let mut replaced = Vec::with_capacity(arguments.len());
+        for (number, argument) in arguments.iter().enumerate() {
+            if argument.is_exact_instance_of::<PyFloat>() || argument.is_exact_instance_of::<PyInt>() {
+                replaced.push(argument);
+                continue;
+            }
+            let own = self.stand_in(argument.clone())?;
+            if own.is(&argument) || arguments.iter().take(number).any(|earlier| earlier.is(&argument)) {
+                return Ok(None);
+            }
+            replaced.push(own);
+        }
+        PyTuple::new(arguments.py(), replaced).map(Some)
     }
 
     /// The place on the tape of a stand-in, a number, an array or a list.

@@ -1,12 +1,12 @@
 //! Records the package's ops.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyTuple};
+use pyo3::types::{PyFloat, PySlice, PyTuple};
 use rooflight::{Binary, DType};
 use rooflight_signatures::{Argument, FusedStep, InputRole, MAX_PARAMETERS, Signature};
 
 use super::recording::Recording;
-use super::tape::{Fill, Node, Reduction, Rows, Source};
+use super::tape::{Fill, Id, Node, Reduction, Rows, Source};
 use super::value::Value;
 use crate::arguments::{home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
@@ -56,6 +56,7 @@ pub fn record<'py>(
         (FusedStep::Unary(op), &[Some(x)]) => Node::Unary(op, x),
         (FusedStep::Powi(n), &[Some(x)]) => Node::Powi(n, x),
         (FusedStep::Binary(op), &[Some(a), Some(b)]) => Node::Binary(op, [a, b]),
+        (FusedStep::Binary(op), &[Some(_), None]) => Node::Binary(op, halves(recording, &objects[0])?),
         (FusedStep::Clip, &[Some(x), low, high]) => {
             let raised = low.map(|low| recording.push(Node::Binary(Binary::maximum(), [x, low]), false));
             let raised = raised.transpose()?.unwrap_or(x);
@@ -90,8 +91,20 @@ pub fn record<'py>(
             }
             node(0)
         }
-        _ => raise!(PyTypeError, "a fused {name} needs its operands as two arguments"),
+        _ => unreachable!("{name} has the inputs that its step takes"),
     })
+}
+
+/// The gate and the up of a glu that has them in one array.
+fn halves(recording: &Recording, both: &Object<'_>) -> PyResult<[Id; 2]> {
+    let (py, shape) = (both.py(), both.getattr("shape")?.extract::<Vec<isize>>()?);
+    let Some(half) = shape.last().filter(|&extent| extent % 2 == 0).map(|extent| extent / 2) else {
+        raise!(PyValueError, "glu: shape {shape:?} has no even last axis to halve");
+    };
+    let part = |start| {
+        Value::place(recording, &both.get_item((py.Ellipsis(), PySlice::new(py, start, start + half, 1)))?)
+    };
+    Ok([part(0)?, part(half)?])
 }
 
 fn at_once<'py>(signature: &Signature, objects: &[Object<'py>]) -> PyResult<Object<'py>> {

@@ -88,10 +88,12 @@ impl Value {
     /// What a basic index keeps of a computed value, which has this shape.
     fn _picked(&self, index: &Object<'_>, shape: Vec<usize>) -> PyResult<Self> {
         let (selection, operands) = (Selection::of(index, &shape)?, vec![Some(self.id(index.py())?)]);
+        // Without an ellipsis NumPy gives a number for a single element, as its operators do.
+        let promotes = !selection.has_ellipsis;
         let build =
             Arc::new(move |x: &[Option<_>]| x.iter().flatten().map(|x| selection.of_expr(x)).collect());
         let node = Node::Rows(Box::new(Rows { build, result: 0, operands, each: None }));
-        let mut part = Self::computed(&self.recording, node, false)?;
+        let mut part = Self::computed(&self.recording, node, promotes)?;
         if let (Origin::Computed(_, own), Origin::Computed(_, whole)) = (&mut part.origin, &self.origin) {
             own.clone_from(whole);
         }
@@ -112,13 +114,18 @@ impl Value {
             return Ok(Self::type_object(py));
         }
         let class = self._like(py)?.map_or_else(|| PyUntypedArray::type_object(py), |array| array.get_type());
-        if !class.is_subclass_of::<PyUntypedArray>()? && !class.is_subclass_of::<Tensor>()? {
+        if class.is_subclass_of::<PyUntypedArray>()? || class.is_subclass_of::<Tensor>()? {
+            return Ok(class);
+        }
+        // PyTorch's functions ask before they look for `__torch_function__`, and must be told the truth.
+        let names = py.import("sys")?.call_method0("_getframe")?.getattr("f_code")?.getattr("co_names")?;
+        if names.contains("__class__")? || names.contains("isinstance")? || names.contains(class.name()?)? {
             raise!(
                 PyTypeError,
                 "isinstance cannot be asked of a traced {}; ask before the call",
                 class.name()?
             );
         }
-        Ok(class)
+        Ok(Self::type_object(py))
     }
 }

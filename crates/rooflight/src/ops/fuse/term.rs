@@ -141,7 +141,8 @@ impl Op {
 impl Term {
     pub fn new(op: Op, arguments: ArrayVec<Arc<Self>, 3>) -> Self {
         let typings: Option<ArrayVec<_, 3>> = arguments.iter().map(|argument| argument.typing).collect();
-        let typing = typings.and_then(|typings| op.typing(&typings, None).ok()?);
+        // A cast and a comparison have a dtype even where their arguments' is not known yet.
+        let typing = op.typing(&typings.unwrap_or_default(), None).ok().flatten();
         Self { op, arguments, typing }
     }
 }

@@ -1,0 +1,277 @@
+"""Records a fused function for PyTorch's tracers, as the program of one custom op.
+
+The compiler follows this code and the function itself, and so guards whatever they read.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+import torch._dynamo  # Until this is imported, the package's ops look for no recorder.
+from torch import Tensor
+
+from . import _core, _traced
+from ._dispatch import recording
+from ._replay import FUSED, STEPS
+from ._signatures import SIGNATURES
+from ._spellings import IN_PLACE, OPERATORS, TORCH, length, rows
+from ._stand_ins import Container, StandIns, container_of
+from ._tracing import run, uncompiled
+from ._values import NO_WRITES, VIEWS, is_basic, is_write, refuse
+
+# These give no single array, so they are taken apart into steps that do.
+COMPOUND = ("size", "dim", "numel", "chunk", "min", "max")
+
+
+class Symbol:
+    """Stands for an argument's `array`, or for the value of the step at `place`."""
+
+    def __init__(self, recorder: "Recorder", array: Any, place: int | None) -> None:
+        self._recorder, self._array, self._place = recorder, array, place
+
+    def _described(self) -> Any:
+        return (
+            self._recorder.unfilled([self._recorder.place(self)])[0] if self._array is None else self._array
+        )
+
+    shape = property(lambda self: self._described().shape)
+    dtype = property(lambda self: self._described().dtype)
+    ndim = property(lambda self: self._described().ndim)
+    device = property(lambda self: (self._recorder if self._array is None else self._array).device)
+    __len__ = length
+    __iter__ = rows
+
+    def astype(self, dtype: Any) -> Any:
+        return self._recorder.call("astype", (self, dtype), None)
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(Tensor, name):
+            raise AttributeError(name)
+        if self._array is not None and name in VIEWS:
+            own = getattr(self._array, name)
+            if not callable(getattr(Tensor, name)):
+                return self._recorder.viewed(own)
+            return lambda *arguments, **named: self._recorder.viewed(own(*arguments, **named))
+        if name not in TORCH:
+            refuse(name)
+        return lambda *arguments, **named: self._recorder.spelled("method", name, (self, *arguments), named)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._array is not None and is_basic(index):
+            return self._recorder.viewed(self._array[index])
+        return self._recorder.step("method", "__getitem__", (self, index), {})
+
+    def __bool__(self) -> bool:
+        refuse("truth")
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        name, named, recorder = function.__name__, dict(named or {}), recording.recorder
+        name = name.replace("div", "truediv") if name in ("__div__", "__rdiv__", "__idiv__") else name
+        if (is_write(name) and not (name in IN_PLACE and type(arguments[0]) is Symbol)) or named.pop(
+            "inplace", False
+        ):
+            raise ValueError(NO_WRITES)
+        if name in VIEWS and type(arguments[0]) is Symbol and arguments[0]._array is not None:
+            return recorder.viewed(function(arguments[0]._array, *arguments[1:], **named))
+        if name not in STEPS:
+            raise TypeError(f"PyTorch's {name} cannot be traced; use the ops of rooflight")
+        named.pop("_stacklevel", None)
+        is_method = name.startswith("__") or function is getattr(Tensor, name, None)
+        return recorder.spelled("method" if is_method else "function", name, arguments, named)
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    return lambda x, *other: x._recorder.step("method", name, (x, *other), {})
+
+
+for _name in (*OPERATORS, *IN_PLACE):
+    setattr(Symbol, _name, _operator(_name))
+
+
+@torch.compiler.assume_constant_result
+def _at_once(name: str, numbers: tuple[Any, ...]) -> str:
+    """An op of numbers alone. The compiler takes its result only as text."""
+    return repr(run(_core.call, (name, numbers, None), {}, None).item())
+
+
+class Recorder(StandIns):
+    """It is its own trace. A place is a constant, or a tag and what `_replay` makes an argument from."""
+
+    kind = Symbol
+    container = staticmethod(container_of)
+
+    def __init__(self) -> None:
+        super().__init__(self)
+        self.device: Any = None
+        self._known: list[Tensor] = []
+        self._steps: list[Any] = []
+        self._tensors: list[Tensor] = []
+        self._integers: list[int] = []
+        self._held: list[Tensor] = []
+
+    def identity(self, argument: Any) -> int:
+        """With `id`, the compiler would start anew for each new tensor."""
+        known = (
+            [place for place, own in enumerate(self._known) if own is argument]
+            if isinstance(argument, Tensor)
+            else []
+        )
+        self._known += [] if known else [argument if isinstance(argument, Tensor) else None]
+        return known[0] if known else len(self._known) - 1
+
+    def same(self, a: Any, b: Any) -> bool:
+        """The compiler cannot ask whether two containers are one."""
+        if type(a) is not type(b):
+            return False
+        container = container_of(type(a))
+        return a is b if container is None else self.agree(container.entries(a), container.entries(b))
+
+    def _opened(self, container: Container, argument: Any) -> Any:
+        """Some versions of the compiler cannot list an object's attributes, so a dataclass stays itself."""
+        return super()._opened(container, argument) if isinstance(argument, (tuple, list, dict)) else argument
+
+    def stand_in(self, argument: Any) -> Any:
+        if not isinstance(argument, Tensor):
+            return argument
+        self.device = argument.device if self.device is None else self.device
+        return Symbol(self, argument, None)
+
+    def viewed(self, result: Any) -> Any:
+        return (
+            tuple([self.stand_in(own) for own in result]) if type(result) is tuple else self.stand_in(result)
+        )
+
+    def run(self, function: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
+        # The compiler would take a symbol for no tensor, and has no way to ask it.
+        names = function.__code__.co_names if isinstance(function, FunctionType) else ()
+        if "is_tensor" in names or ("isinstance" in names and "Tensor" in names):
+            raise TypeError("isinstance cannot be asked of a traced Tensor; ask before the call")
+        return function(*arguments, **named)
+
+    def place(self, own: Any) -> Any:
+        if type(own) is Symbol:
+            if own._recorder is not self:
+                raise ValueError("a traced value is used outside the function that was given it")
+            return ("values", own._place) if own._array is None else self._tensor(own._array)
+        if isinstance(own, Tensor):
+            # The function may write to it before the pass reads it. If not, the compiler drops the copy.
+            _traced.refuse_gradients(own)
+            return self._tensor(own.clone())
+        if isinstance(own, (tuple, list)):
+            return ("list" if isinstance(own, list) else "tuple", *[self.place(entry) for entry in own])
+        if isinstance(own, slice):
+            return ("slice", self.place(own.start), self.place(own.stop), self.place(own.step))
+        if own is ...:
+            return ("ellipsis",)
+        if own is None or isinstance(own, str):
+            return own
+        if isinstance(own, torch.device):
+            return str(own)
+        if isinstance(own, (torch.dtype, np.dtype, type)):
+            return ("dtype", str(_traced.dtype_named(own)).removeprefix("torch."))
+        if not _traced.is_number(own):
+            raise TypeError(
+                f"under a PyTorch tracer or mode, every array must be a tensor, got {type(own).__name__}"
+            )
+        return self._number(own.item() if isinstance(own, np.generic) else own)
+
+    def _tensor(self, tensor: Tensor) -> Any:
+        known = [place for place, own in enumerate(self._tensors) if own is tensor]
+        if not known:
+            _traced.refuse_gradients(tensor)
+            self._tensors.append(tensor)
+            self.device = tensor.device
+        return ("tensors", known[0] if known else len(self._tensors) - 1)
+
+    def _number(self, number: Any) -> Any:
+        if isinstance(number, (bool, torch.SymBool)):
+            return bool(number)
+        holder = _traced.holder_of(number)
+        if holder is not None and holder.is_floating_point():
+            self._held.append(holder)
+            return ("floats", len(self._held) - 1)
+        if isinstance(number, (float, torch.SymFloat)):
+            return ("float", repr(float(_traced.fixed(number))))
+        number = operator.index(number) if holder is not None else number
+        # A custom op's integers are signed.
+        if number >= 2**63:
+            return ("word", self._number(number - 2**64))
+        self._integers.append(number)
+        return ("integers", len(self._integers) - 1)
+
+    def step(self, kind: str, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Symbol:
+        options = [(key, self.place(own)) for key, own in named.items()]
+        self._steps.append((kind, name, [self.place(own) for own in arguments], options))
+        return Symbol(self, None, len(self._steps) - 1)
+
+    def spelled(self, kind: str, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+        may_move = name in ("to", "type_as") and not isinstance([*arguments, *named.values()][1], torch.dtype)
+        if name in COMPOUND or may_move:
+            return TORCH[name](*arguments, **named)
+        return self.step(kind, name, arguments, named)
+
+    def call(self, name: str, arguments: tuple[Any, ...], out: Any) -> Any:
+        """Takes the place of the native `call`."""
+        if out is not None:
+            raise TypeError("an op that is traced takes no out; give it to the fused function")
+        if not name.startswith("random.") and not any(
+            [isinstance(own, (Symbol, Tensor, list, tuple)) for own in arguments]
+        ):
+            text = _at_once(name, tuple([_traced.fixed(own) for own in arguments]))
+            return (
+                text == "True"
+                if text[0] in "TF"
+                else int(text)
+                if text.lstrip("-").isdigit()
+                else float(text)
+            )
+        result, count = self.step("op", name, arguments, {}), len(SIGNATURES[name].results)
+        return result if count == 1 else tuple([result[number] for number in range(count)])
+
+    def moments(self, x: Any) -> Any:
+        raise RuntimeError("a PyTorch tracer or mode is active, and cannot see moments; call them outside it")
+
+    def _program(self, places: Sequence[Any]) -> str:
+        return repr((self._steps, list(places)))
+
+    def unfilled(self, places: Sequence[Any]) -> Any:
+        """Tensors with the shapes and dtypes of these values, and no memory."""
+        tensors = [torch.empty_like(own, device="meta") for own in self._tensors or [torch.empty(0)]]
+        return FUSED[0][0](self._program(places), tensors, self._integers, [tensors[0]] * len(self._held))
+
+    def finish(self, made: list[tuple[Any, Any]]) -> Any:
+        """Calls the op, for the place and the output of each result."""
+        places, outs = [place for place, _ in made], [out for _, out in made]
+        _traced.check_arrays(*outs)
+        tensors, holds = self._tensors or [torch.empty(0, device=self.device)], int(len(self._held) > 0)
+        arguments = self._program(places), tensors, self._integers, self._held
+        # TorchScript would drop an op that only writes to a list of tensors.
+        if all([out is None for out in outs]) or torch.jit.is_tracing():
+            return _traced.copied_into(outs, FUSED[0][holds](*arguments))
+        if any([out is None for out in outs]):
+            pairs = zip(outs, self.unfilled(places), strict=True)
+            outs = [torch.empty_like(like, device=self.device) if out is None else out for out, like in pairs]
+        FUSED[1][holds](*arguments, outs)
+        return outs
+
+
+def record(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+    # Where the compiler fails within `try`, it runs all of this function as it is.
+    try:
+        if torch.compiler.is_dynamo_compiling() or _core.is_recorded():
+            recorder, made = Recorder(), []
+            recorder.replace((*arguments, *named.values(), out))
+            # A call with no tensor is none of PyTorch's business.
+            if recorder.device is not None:
+                recording.recorder = recorder
+                result = recorder.call_on_stand_ins(function, arguments, named)
+                assemble = recorder.gather(result, out, made)
+                recording.recorder = None
+                return result if assemble is None else assemble(recorder.finish(made) if made else [])
+    finally:
+        recording.recorder = None
+    return uncompiled(run)(function, arguments, named, out)

@@ -1,0 +1,108 @@
+"""``torch.ops.rooflight.fused``: a fused function as one custom op, which takes its program as text.
+
+A program is its steps and its results. A step is an op of rooflight's, a tensor's method or a function of
+PyTorch's. On stand-ins the steps record the pass, and on fake tensors they give its shapes.
+"""
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from . import _core, _traced
+from ._custom_ops import UNCAPTURED, refuse_tangents
+from ._signatures import SIGNATURES
+from ._spellings import IN_PLACE, OPERATORS, TORCH, Table
+from ._tracing import run
+
+# A saved program can ask for nothing else.
+STEPS = frozenset([*OPERATORS, *IN_PLACE, *TORCH, "__getitem__"])
+
+FUNCTIONS: Table = vars(torch.nn.functional) | {
+    name: getattr(torch, name) for name in TORCH if hasattr(torch, name)
+}
+
+BUILDERS: Table = {
+    "tuple": lambda *entries: entries,
+    "list": lambda *entries: list(entries),
+    "slice": slice,
+    "ellipsis": lambda: ...,
+    "float": float,
+    "word": lambda signed: signed + 2**64,
+    "dtype": _traced.DTYPES.__getitem__,
+}
+
+_parsed = lru_cache(ast.literal_eval)
+
+
+def _replay(program: str, call: Callable[..., Any], functions: Table, **lists: Sequence[Any]) -> list[Any]:
+    """`call` does rooflight's ops, and `functions` PyTorch's. `lists` have what the steps refer to."""
+    values: list[Any] = []
+    lists["values"] = values
+
+    def decoded(own: Any) -> Any:
+        if type(own) is not tuple:
+            return own
+        return lists[own[0]][own[1]] if own[0] in lists else BUILDERS[own[0]](*map(decoded, own[1:]))
+
+    steps, results = _parsed(program)
+    for kind, name, arguments, options in steps:
+        arguments, named = tuple(map(decoded, arguments)), {key: decoded(own) for key, own in options}
+        if kind == "op":
+            values.append(call(name, arguments, None))
+        elif name not in STEPS:
+            raise ValueError(f"a fused program has no step {name!r}")
+        elif kind == "method":
+            values.append(getattr(arguments[0], name)(*arguments[1:], **named))
+        else:
+            values.append(functions[name](*arguments, **named))
+    return list(map(decoded, results))
+
+
+def _run(program: str, tensors: Any, integers: Any, held: Any, outs: Any = None) -> Any:
+    refuse_tangents()
+    floats = [holder.item() for holder in held]
+
+    def function(*stand_ins: Any) -> Any:
+        results = _replay(program, _core.call, TORCH, tensors=stand_ins, integers=integers, floats=floats)
+        # A custom op's results must have memory of their own.
+        return results if outs else [_core.operate("copy", result) for result in results]
+
+    results = run(function, tuple(tensors), {}, outs)
+    return None if outs else results
+
+
+def _unfilled(program: str, tensors: Any, integers: Any, held: Any) -> list[Tensor]:
+    def call(name: str, arguments: tuple[Any, ...], _: None) -> Any:
+        signature = SIGNATURES[name]
+        given = {own.name: value for own, value in zip(signature.parameters, arguments, strict=True)}
+        if "shape" not in given:
+            return _traced.call(name, arguments, None)
+        dtype = given["dtype"] or getattr(torch, signature.results[0].dtype)
+        return tensors[0].new_empty(given["shape"], dtype=dtype)
+
+    results = _replay(program, call, FUNCTIONS, tensors=tensors, integers=integers, floats=[1.0] * len(held))
+    return [result.new_empty(result.shape) for result in results]
+
+
+def _define(*, writes: bool, holds: bool) -> Any:
+    """An op that reads floats from the host stays out of CUDA graphs."""
+    name = "fused" + "_into" * writes + "_held" * holds
+    schema = "(str program, Tensor[] tensors, SymInt[] integers, Tensor[] held"
+    op = custom_op(
+        f"rooflight::{name}",
+        _run,
+        mutates_args=["outs"] * writes,
+        schema=schema + (", Tensor(a!)[] outs) -> ()" if writes else ") -> Tensor[]"),
+        **UNCAPTURED if holds else {},
+    )
+    op.register_fake((lambda *_: None) if writes else _unfilled)
+    return getattr(torch.ops.rooflight, name).default
+
+
+# By whether they write to outputs, and whether they hold floats.
+FUSED = [[_define(writes=writes, holds=holds) for holds in (False, True)] for writes in (False, True)]
