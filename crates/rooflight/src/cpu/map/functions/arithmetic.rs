@@ -23,10 +23,6 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     })
 }
 
-#[expect(
-    clippy::redundant_closure,
-    reason = "a function passed by name is called through a shim, which may not inline"
-)]
 pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
     Some(match op {
         BinaryOp::Add => with_real!(dtype, simple!(each_pair, |a: T, b| a + b)),
