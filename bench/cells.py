@@ -34,7 +34,7 @@ class Ways:
     rooflight: Op
     torch: Op
     numpy: Op | None
-    # What an error is measured against besides the result, from the inputs in f64.
+    # What an error is measured against besides the result, from the inputs in f64. A tuple has one for each.
     terms: Op = lambda *inputs: 0
     # In place of `torch` on the inputs in f64, for an op that rounds on the way.
     reference: Op | None = None
@@ -51,6 +51,16 @@ class Cell:
     ways: Ways
     # Bound by latency, and so not compared with a copy.
     small: bool = False
+
+
+def each_of(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def normals_on(device: str) -> Callable[[Sequence[int]], Tensor]:
+    """A maker of f32 normals, new ones at each call."""
+    seeds = count()
+    return lambda shape: rl.random.normal(shape, seed=next(seeds), out=torch.empty(shape, device=device))
 
 
 def alike(name: str, torch_name: str | None = None) -> Ways:
@@ -181,10 +191,10 @@ def label(shape: Sequence[int]) -> str:
 
 def grid(device: str, shrink: int) -> list[Cell]:
     """Names give the full sizes. `shrink` divides the first extent of each large cell."""
-    seeds = count()
+    normals = normals_on(device)
 
     def tensor(dtype: str, *shape: int) -> Tensor:
-        values: Tensor = rl.random.normal(shape, seed=next(seeds), out=torch.empty(shape, device=device))
+        values = normals(shape)
         return (values if dtype[0] in "fb" else values.abs() * 20).to(DTYPES[dtype])
 
     def rows(dtype: str, first: int, *rest: int) -> Tensor:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import rooflight as rl
 import torch
-from cells import DTYPES, Cell, Ways
+from cells import DTYPES, Cell, Ways, normals_on
 from torch import Tensor
 from torch.nn import functional
 
@@ -39,18 +38,14 @@ def both(chain: Callable[..., Any], terms: Callable[..., Any]) -> Ways:
 
 def chains(device: str, shrink: int) -> list[Cell]:
     """Names give the full sizes. `shrink` divides the first extent."""
-    seeds = count()
+    normals = normals_on(device)
 
     def cell(
         name: str, dtype: str, shape: list[int], ways: Ways, *shapers: Callable[[Tensor], Tensor]
     ) -> Cell:
-        def normals() -> Tensor:
-            own = [shape[0] // shrink, *shape[1:]]
-            values: Tensor = rl.random.normal(own, seed=next(seeds), out=torch.empty(own, device=device))
-            return values
-
+        own = [shape[0] // shrink, *shape[1:]]
         label = f"fused {name} {dtype} {str(shape).replace(' ', '')}"
-        return Cell(label, lambda: [shaper(normals()).to(DTYPES[dtype]) for shaper in shapers], ways)
+        return Cell(label, lambda: [shaper(normals(own)).to(DTYPES[dtype]) for shaper in shapers], ways)
 
     def same(x: Tensor) -> Tensor:
         return x

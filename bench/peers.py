@@ -1,15 +1,17 @@
-"""Times rooflight beside PyTorch eager, torch.compile, a copy, and CUB and cuRAND or NumPy and candle."""
+"""Times rooflight beside PyTorch eager, torch.compile, a copy, and the libraries that suit each cell."""
 
 import argparse
 import ctypes
 import json
 import math
+import operator
 import os
 import platform
 import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,19 @@ import numpy as np
 import report
 import timing
 import torch
-from cells import Cell, Op, grid
+from cells import Cell, Op, each_of, grid
 from chains import chains
+from specialists import specialists
 from torch import Tensor
 from vendor import Vendor
+from wide import wide
 
 CPU_SHRINK = 16
 UNCACHED_BYTES = {"cpu": 256 << 20, "cuda": 512 << 20}
 # More than any cell on the CPU has allocated at once.
 HEAP_BYTES = 3 << 30
+# How far a specialist may be from the right result, as a share of its norm.
+ROUGHLY = 0.05
 # The yardstick is the faster of these.
 COPIES: dict[str, Op] = {"copy_": lambda x, y: y.copy_(x), "neg": lambda x, y: torch.neg(x, out=y)}
 
@@ -56,10 +62,6 @@ def hardware(device: str) -> str:
     return torch.cuda.get_device_name() if device == "cuda" else cpu
 
 
-def each_of(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return results if isinstance(results, tuple) else (results,)
-
-
 def agrees(got: Tensor, want: Tensor, terms: Tensor | float) -> bool:
     if not got.is_floating_point():
         return torch.equal(got, want)
@@ -74,9 +76,11 @@ def verify(cell: Cell, inputs: Sequence[Tensor], got: Any, who: str) -> None:
     if ways.plausible:
         right = ways.plausible(*inputs, got)
     else:
-        wide = [x.double() if x.is_floating_point() else x for x in inputs]
-        pairs = zip(each_of(got), each_of((ways.reference or ways.torch)(*wide)), strict=True)
-        right = all(agrees(result, want, ways.terms(*wide)) for result, want in pairs)
+        doubles = [x.double() if x.is_floating_point() else x for x in inputs]
+        pairs = zip(each_of(got), each_of((ways.reference or ways.torch)(*doubles)), strict=True)
+        terms = ways.terms(*doubles)
+        each = terms if isinstance(terms, tuple) else repeat(terms)
+        right = all(agrees(result, want, own) for (result, want), own in zip(pairs, each, strict=False))
     if not right:
         raise SystemExit(f"{who} gave a wrong result for {cell.name}")
 
@@ -91,6 +95,25 @@ def compiled(cell: Cell, inputs: Sequence[Tensor]) -> Op | None:
         print(f"torch.compile fails on {cell.name}: {error}".splitlines()[0], file=sys.stderr)
         return None
     return op
+
+
+def specialist_calls(cell: Cell, sets: timing.Sets, result: Any, device: str) -> dict[str, timing.Sets]:
+    """For each specialist that works here, its call on each set.
+
+    They round halves on the way, so they need only come near rooflight's result, which has been verified.
+    """
+    prepared: dict[str, timing.Sets] = {}
+    for who, prepare in specialists(cell.name, device).items():
+        try:
+            for got, want in zip(each_of(prepare(*sets[0])()), each_of(result), strict=True):
+                gap = torch.dist(got.reshape(want.shape).float(), want.float()) / want.float().norm()
+                if not gap < ROUGHLY:
+                    raise ValueError(f"a result is off by {gap:.1%}")
+            prepared[who] = [[prepare(*inputs)] for inputs in sets]
+        # They compile at first use, and fail in ways of their own.
+        except Exception as error:
+            print(f"{who} fails on {cell.name}: {error}".splitlines()[0], file=sys.stderr)
+    return prepared
 
 
 class Bench:
@@ -113,7 +136,9 @@ class Bench:
                 rounds=1 if brief else timing.ROUNDS,
             )
         return {
-            who: timing.on_gpu(
+            who: timing.in_kernels(op, sets)
+            if op is operator.call
+            else timing.on_gpu(
                 op, sets, repeats or 4 * len(sets), graph=who != "vendor" and not brief, settles=not brief
             )
             for who, (op, sets) in jobs.items()
@@ -141,6 +166,8 @@ class Bench:
         if self.device == "cpu" and ways.numpy and inputs[0].dtype != torch.bfloat16:
             jobs["numpy"] = (ways.numpy, [[x.numpy() for x in inputs] for inputs in sets])
         if not cell.small:
+            prepared = specialist_calls(cell, sets, result, self.device)
+            jobs |= {who: (operator.call, own) for who, own in prepared.items()}
             half = partial(torch.rand, traffic // 8, device=self.device)
             halves = [(half(), half()) for _ in sets]
             jobs |= {how: (op, halves) for how, op in COPIES.items()}
@@ -156,31 +183,36 @@ def main() -> None:
         "--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--calls", action="store_true", help="only the cost of one call, and no cells")
-    parser.add_argument("--chains", action="store_true", help="the fused chains, in place of the grid")
+    others = parser.add_mutually_exclusive_group()
+    others.add_argument("--chains", action="store_true", help="the fused chains, in place of the grid")
+    others.add_argument("--wide", action="store_true", help="the wide grid, of training and recent models")
     parser.add_argument(
         "--candle", type=Path, help="rooflight-candle's example grid, to add candle on the CPU"
     )
     parser.add_argument("--json", type=Path, help="write the measurements here")
     parser.add_argument("--chart", type=Path, help="draw them here, as .svg or .png")
     options = parser.parse_args()
-    if options.calls and (options.filter or options.chart):
-        parser.error("--calls times no cells, so it takes no filter and draws no chart")
+    if options.calls and (options.filter or options.chart or options.chains or options.wide):
+        parser.error("--calls times no cells, so it takes no filter or grid and draws no chart")
 
     on_gpu = options.device == "cuda"
-    if options.candle and (on_gpu or options.chains):
+    workloads = chains if options.chains else wide if options.wide else grid
+    if options.candle and (on_gpu or workloads is not grid):
         parser.error("--candle times only the grid, on the CPU")
     if options.candle and not options.candle.is_file():
         parser.error(f"--candle {options.candle} is not a file; build rooflight-candle's example grid first")
-    workloads = (chains if options.chains else grid)(options.device, 1 if on_gpu else CPU_SHRINK)
-    cells = [cell for cell in workloads if options.filter in cell.name]
+    cells = [
+        cell for cell in workloads(options.device, 1 if on_gpu else CPU_SHRINK) if options.filter in cell.name
+    ]
     if not cells:
         parser.error(f"no cell's name contains {options.filter!r}")
     run: dict[str, Any] = {
         "hardware": hardware(options.device),
         "torch": torch.__version__,
         "numpy": np.__version__,
+        "wide": options.wide,
     }
-    run |= {"calls": {} if options.chains else calls.measure(options.device), "cells": []}
+    run |= {"calls": calls.measure(options.device) if workloads is grid else {}, "cells": []}
 
     def save() -> None:
         if options.json:

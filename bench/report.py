@@ -18,6 +18,10 @@ CONTENDERS = {
     "vendor": ("CUB or cuRAND", "#000000", "x"),
     "numpy": ("NumPy", "#000000", "x"),
     "candle": ("candle", "#cc79a7", "D"),
+    "autograd": ("PyTorch's own backward", "#56b4e9", "v"),
+    "liger": ("Liger", "#e69f00", "P"),
+    "flashinfer": ("FlashInfer", "#882255", "*"),
+    "fla": ("FLA", "#999933", "X"),
 }
 
 
@@ -34,17 +38,19 @@ def lead(row: Row) -> float:
     return round(best_peer(row) / float(row["microseconds"]["rooflight"]), 2)
 
 
-def table(rows: list[Row], heading: str) -> str:
+def table(rows: list[Row], heading: str, *, shares: bool = False) -> str:
     names = present(rows)
     columns = [
         *(["Copy"] if rows[0].get("copy") else []),
         *(CONTENDERS[who][0] for who in names),
+        *(["Share of copy"] if shares else []),
         "Speed over best peer",
     ]
     lines = [f"| {heading} | {' | '.join(columns)} |", f"| --- |{' ---: |' * len(columns)}"]
     for row in rows:
         times = [*([row["copy"]] if row.get("copy") else []), *map(row["microseconds"].get, names)]
         entries = ["" if time is None else f"{time:.{0 if time >= 1000 else 1}f}" for time in times]
+        entries += [f"{row['copy'] / row['microseconds']['rooflight']:.0%}"] if shares else []
         bold = "**" if lead(row) < 1 else ""
         lines.append(f"| `{row['name']}` | {' | '.join(entries)} | {bold}{lead(row):.2f}{bold} |")
     return "\n".join(lines)
@@ -66,9 +72,9 @@ def means(large: list[Row]) -> str:
 def tables(run: Row) -> str:
     """In Markdown. Times are in microseconds, and a loss is in bold."""
     large, small = ([row for row in run["cells"] if bool(row["copy"]) == wanted] for wanted in (True, False))
-    groups = [(large, "Large cell"), (small, "Small cell")]
-    groups += [(rows, heading) for heading, rows in run["calls"].items()]
-    return "\n\n".join([*([means(large)] if large else []), *(table(*group) for group in groups if group[0])])
+    groups = [(small, "Small cell"), *((rows, heading) for heading, rows in run["calls"].items())]
+    first = [means(large), table(large, "Large cell", shares=run.get("wide", False))] if large else []
+    return "\n\n".join([*first, *(table(*group) for group in groups if group[0])])
 
 
 def draw(run: Row, path: Path) -> None:

@@ -85,3 +85,15 @@ def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool, settl
         event.record()
     events[-1].synchronize()
     return float(statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:]))) / calls * 1e3
+
+
+def in_kernels(op: Callable[..., Any], sets: Sets) -> float:
+    """The mean time in a call's kernels on a GPU, for a contender that no graph can capture.
+
+    It leaves out the gaps between them too, which favours that contender.
+    """
+    run, calls = batch(op, sets, SAMPLES * len(sets))
+    settle(run, torch.cuda.synchronize)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        host_seconds(run, torch.cuda.synchronize)
+    return float(sum(kernel.device_time_total for kernel in profile.key_averages())) / calls

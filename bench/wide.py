@@ -1,0 +1,156 @@
+"""The wide grid: steps of training and of recent models, each written as a user would fuse it.
+
+A new cell is its `Ways` and one line in `wide`. A library that has a kernel for it goes in specialists.py.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import rooflight as rl
+import torch
+from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on
+from torch import Tensor
+from torch.nn import functional
+
+ROW = {"axis": -1, "keepdims": True}
+
+
+def widened(x: Tensor) -> Tensor:
+    """Halves as f32. The f64 of a reference stays."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def in_both(function: Op, terms: Op) -> Ways:
+    """For a function whose first argument is the library. PyTorch too computes it in f32, and rounds once."""
+
+    def in_torch(*inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(x.to(inputs[0].dtype) for x in each_of(function(torch, *map(widened, inputs))))
+
+    return Ways(rl.fuse(lambda *inputs: function(rl, *inputs)), in_torch, None, terms)
+
+
+def adamw(library: Any, p: Any, g: Any, m: Any, v: Any) -> Any:
+    m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
+    return p * 0.9999 - 1e-3 * m / (library.sqrt(v) + 1e-8), m, v
+
+
+def adamw_terms(p: Tensor, g: Tensor, m: Tensor, v: Tensor) -> Any:
+    return p.abs() + 1e-3 * (m.abs() + g.abs()) / (v + 0.01 * g * g).sqrt(), m.abs() + g.abs(), 0
+
+
+@rl.fuse
+def gated_rms_norm(x: Any, gate: Any, weight: Any) -> Any:
+    return rl.rms_norm(x, weight, eps=EPS) * rl.silu(gate)
+
+
+def torch_gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
+    normed = functional.rms_norm(widened(x), weight.shape, widened(weight), EPS)
+    return (normed * functional.silu(widened(gate))).to(x.dtype)
+
+
+def delta_step(library: Any, state: Any, q: Any, k: Any, v: Any, decay: Any, beta: Any) -> Any:
+    """One token of Gated DeltaNet. All broadcast to the state, which is [batch, heads, values, keys]."""
+    state = state * decay
+    state = state + (v - library.sum(state * k, **ROW)) * beta * k
+    return library.sum(state * q, axis=-1), state
+
+
+def delta_terms(state: Tensor, q: Tensor, k: Tensor, v: Tensor, *_: Tensor) -> Any:
+    terms = state.abs() + (v.abs() + (state * k).abs().sum(-1, keepdim=True)) * k.abs()
+    return (terms * q.abs()).sum(-1), terms
+
+
+def norm_backward(library: Any, dy: Any, x: Any, weight: Any, *, centred: bool) -> Any:
+    """The gradients of x, of the weight and, for layer norm, of the bias."""
+    if centred:
+        x = x - library.mean(x, **ROW)
+    rstd = library.rsqrt(library.mean(x * x, **ROW) + EPS)
+    unit, scaled = x * rstd, dy * weight
+    dx = scaled - unit * library.mean(scaled * unit, **ROW)
+    if centred:
+        dx = dx - library.mean(scaled, **ROW)
+    return dx * rstd, library.sum(dy * unit, axis=0), *([library.sum(dy, axis=0)] if centred else [])
+
+
+def norm_terms(dy: Tensor, x: Tensor, weight: Tensor) -> Any:
+    """x is normal, so it is about its own norm."""
+    return (dy * weight).abs() + x.abs() + 1, (dy * x).abs().sum(0), dy.abs().sum(0)
+
+
+def softmax_backward(library: Any, dy: Any, y: Any) -> Any:
+    return y * (dy - library.sum(dy * y, **ROW))
+
+
+def glu_backward(library: Any, dy: Any, gate: Any, up: Any) -> Any:
+    share = library.sigmoid(gate)
+    return dy * up * share * (1 + gate * (1 - share)), dy * gate * share
+
+
+@rl.fuse
+def log_prob_and_entropy(logits: Any, ids: Any) -> Any:
+    logs = rl.log_softmax(logits.astype("float32"))
+    return rl.take_along_axis(logs, ids, axis=-1), -rl.sum(rl.exp(logs) * logs, axis=-1)
+
+
+def torch_log_prob_and_entropy(logits: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+    logs = widened(logits).log_softmax(-1)
+    return logs.gather(-1, ids), -(logs.exp() * logs).sum(-1)
+
+
+ADAMW = in_both(adamw, adamw_terms)
+GATED_RMS_NORM = Ways(gated_rms_norm, torch_gated_rms_norm, None)
+DELTA_STEP = in_both(delta_step, delta_terms)
+RMS_NORM_BACKWARD = in_both(partial(norm_backward, centred=False), norm_terms)
+LAYER_NORM_BACKWARD = in_both(partial(norm_backward, centred=True), norm_terms)
+SOFTMAX_BACKWARD = in_both(softmax_backward, lambda dy, y: y * (dy.abs() + 1))
+GLU_BACKWARD = in_both(glu_backward, lambda dy, gate, up: ((dy * up).abs(), 0))
+LOG_PROB = Ways(
+    log_prob_and_entropy, torch_log_prob_and_entropy, None, lambda logits, ids: logits.abs().max()
+)
+
+
+def wide(device: str, shrink: int) -> list[Cell]:
+    """Names give the full sizes. `shrink` divides the first extent."""
+    normals = normals_on(device)
+
+    def cell(name: str, ways: Ways, shape: list[int], inputs: Callable[[Op], list[Tensor]]) -> Cell:
+        """`inputs` gets a maker of normals of the name's dtype, by default of the cell's shape."""
+        dtype = next(DTYPES[word] for word in name.split() if word in DTYPES)
+        own = [max(shape[0] // shrink, 1), *shape[1:]]
+        return Cell(name, lambda: inputs(lambda *shape: normals(shape or own).to(dtype)), ways)
+
+    def two_and_a_weight(new: Op) -> list[Tensor]:
+        return [x := new(), new(), new(x.shape[-1])]
+
+    def token(new: Op) -> list[Tensor]:
+        state = new()
+        *heads, values, keys = state.shape
+        gates = [new(*heads, 1, 1).sigmoid() for _ in range(2)]
+        return [state, new(*heads, 1, keys), new(*heads, 1, keys), new(*heads, values, 1), *gates]
+
+    def labelled(new: Op) -> list[Tensor]:
+        return [x := new(), torch.randint(x.shape[1], (len(x), 1), device=device)]
+
+    def backward(norm: str, ways: Ways, rows: int, length: int) -> Cell:
+        return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], two_and_a_weight)
+
+    return [
+        cell(
+            "AdamW, three results f32 [32M]", ADAMW, [32 * M], lambda new: [new(), new(), new(), new().abs()]
+        ),
+        cell("gated rms_norm bf16 [512K,128]", GATED_RMS_NORM, [512 << 10, 128], two_and_a_weight),
+        cell("Gated DeltaNet step f32 [128,32,128,128]", DELTA_STEP, [128, 32, 128, 128], token),
+        backward("rms_norm", RMS_NORM_BACKWARD, 16384, 4096),
+        backward("rms_norm", RMS_NORM_BACKWARD, 524288, 128),
+        backward("layer_norm", LAYER_NORM_BACKWARD, 65536, 768),
+        backward("layer_norm", LAYER_NORM_BACKWARD, 8192, 8192),
+        cell(
+            "softmax backward bf16 [16384,4096]",
+            SOFTMAX_BACKWARD,
+            [16384, 4096],
+            lambda new: [new(), new().softmax(-1)],
+        ),
+        cell("glu backward bf16 [8192,8192]", GLU_BACKWARD, [8192, 8192], lambda new: [new(), new(), new()]),
+        cell("log-prob and entropy bf16 [2048,151936]", LOG_PROB, [2048, 151936], labelled),
+    ]
