@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use rooflight_verify::Failure;
-use rooflight_verify::bench::{Bench, Measurement, Progress, Workloads};
+use rooflight_verify::bench::{Bench, CellProgress, Measurement, Workloads};
 use serde_json::{Value, json};
 
 use crate::devices::DeviceChoice;
@@ -72,8 +72,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let bar = progress::bar(2 * bench.names().len());
     let results = bench.run(|progress| {
         match progress {
-            Progress::Checked(name) => bar.set_message(format!("checked {name}")),
-            Progress::Finished(name, result) => {
+            CellProgress::Checked(name) => bar.set_message(format!("checked {name}")),
+            CellProgress::Finished(name, result) => {
                 bar.set_message("timing");
                 bar.suspend(|| show(format!("{name:width$} {}", columns(result))));
             }

@@ -5,13 +5,13 @@ use rooflight::{Cast, Device, Result, Tensor, View, f16};
 
 /// Row-major elements in native byte order.
 #[derive(Clone, Debug)]
-pub struct Array {
+pub struct HostArray {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
 
-impl Array {
+impl HostArray {
     /// Takes the low bits of as many items as the shape holds.
     pub fn from_bits(dtype: DType, shape: &[usize], bits: impl IntoIterator<Item = u64>) -> Self {
         let len: usize = shape.iter().product();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rooflight::{DType, Device, Operand, Result, Scalar, Tensor, View, ViewMut};
 
-use crate::array::{Array, compute_type};
+use crate::array::{HostArray, compute_type};
 use crate::data::Data;
 use crate::failure::Verdict;
 use crate::judge::Judge;
@@ -14,12 +14,12 @@ use crate::placement::Arrangement::{self, Dense};
 use crate::placement::axis_of;
 
 /// An op with its options. It displays as its name and the options that are set.
-pub trait Op: fmt::Display + Send + Sync {
+pub trait TestedOp: fmt::Display + Send + Sync {
     /// Calls the library. It returns tensors only for [`Target::New`].
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>>;
 
     /// Tells the judge what each element of each result must be.
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>);
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>);
 
     /// False for an op that only moves, compares or converts elements, which no device may flush.
     fn computes(&self) -> bool {
@@ -51,7 +51,7 @@ pub fn only(outs: Vec<ViewMut<'_>>) -> ViewMut<'_> {
     out
 }
 
-/// What [`Op::launch`] returns once the results have gone to the outputs.
+/// What [`TestedOp::launch`] returns once the results have gone to the outputs.
 pub fn written((): ()) -> Vec<Tensor> {
     Vec::new()
 }
@@ -105,7 +105,7 @@ pub enum Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
-    pub fn scalar(array: &Array) -> Self {
+    pub fn scalar(array: &HostArray) -> Self {
         Self::Scalar(match array.dtype {
             DType::Bool => (array.integer(0) != 0).into(),
             dtype if dtype.is_float() => array.float(0).into(),
@@ -204,7 +204,7 @@ pub enum Form {
 
 #[derive(Clone)]
 pub struct Recipe {
-    pub op: Arc<dyn Op>,
+    pub op: Arc<dyn TestedOp>,
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     pub form: Form,
@@ -213,23 +213,23 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub fn with_outputs(op: impl Op + 'static, inputs: Vec<Input>, outputs: Vec<Output>) -> Self {
+    pub fn with_outputs(op: impl TestedOp + 'static, inputs: Vec<Input>, outputs: Vec<Output>) -> Self {
         Self { op: Arc::new(op), inputs, outputs, form: Form::Into(Dense), joined: None }
     }
 
     /// A call with one result.
-    pub fn new(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType, shape: Vec<usize>) -> Self {
+    pub fn new(op: impl TestedOp + 'static, inputs: Vec<Input>, dtype: DType, shape: Vec<usize>) -> Self {
         Self::with_outputs(op, inputs, vec![Output { dtype, shape, overwrites: Some(0) }])
     }
 
     /// A call whose result has the first input's shape.
-    pub fn like_input(op: impl Op + 'static, inputs: Vec<Input>, dtype: Option<DType>) -> Self {
+    pub fn like_input(op: impl TestedOp + 'static, inputs: Vec<Input>, dtype: Option<DType>) -> Self {
         let (dtype, shape) = (dtype.unwrap_or(inputs[0].dtype), inputs[0].shape.clone());
         Self::new(op, inputs, dtype, shape)
     }
 
     /// A call that has a result like each of its first `count` inputs.
-    pub fn like_inputs(op: impl Op + 'static, inputs: Vec<Input>, count: usize) -> Self {
+    pub fn like_inputs(op: impl TestedOp + 'static, inputs: Vec<Input>, count: usize) -> Self {
         let like = |(number, x): (usize, &Input)| Output {
             dtype: x.dtype,
             shape: x.shape.clone(),
@@ -272,7 +272,7 @@ impl Recipe {
     }
 
     /// The inputs' values, which depend on nothing but the call.
-    pub fn generate(&self) -> Vec<Array> {
+    pub fn generate(&self) -> Vec<HostArray> {
         let mut hasher = DefaultHasher::new();
         self.to_string().hash(&mut hasher);
         let generate = |input: &Input| {
@@ -283,7 +283,7 @@ impl Recipe {
     }
 
     /// Compares the results with the reference. They start at element `start` of the whole ones.
-    pub fn judge(&self, inputs: &[Array], got: &[Array], start: usize) -> Verdict {
+    pub fn judge(&self, inputs: &[HostArray], got: &[HostArray], start: usize) -> Verdict {
         let mut judge = Judge::new(got);
         judge.start = start;
         self.op.reference(inputs, &mut judge);

@@ -91,7 +91,7 @@ impl Suite {
     }
 
     /// Runs every case, and tells `report` of each as it ends. Nothing else may use the device meanwhile.
-    pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+    pub fn run(&self, report: impl Fn(&str, &Outcome) + Sync) -> Tally {
         testing::write_padding();
         self.run_cases(true, workers::cores(), report)
     }
@@ -123,15 +123,15 @@ impl Suite {
     }
 
     /// Makes the cases' calls and looks at no result, for a device that only compiles. Only errors can fail.
-    pub fn run_unjudged(&self, threads: usize) -> Summary {
+    pub fn run_unjudged(&self, threads: usize) -> Tally {
         self.run_cases(false, threads, |_, _| {})
     }
 
-    fn run_cases(&self, judging: bool, threads: usize, report: impl Fn(&str, &Outcome) + Sync) -> Summary {
+    fn run_cases(&self, judging: bool, threads: usize, report: impl Fn(&str, &Outcome) + Sync) -> Tally {
         // Some cases watch the whole process: its memory, and the kernels that it has compiled.
         static RUNNING: Mutex<()> = Mutex::new(());
         let _alone = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-        let summary = Mutex::new(Summary::default());
+        let summary = Mutex::new(Tally::default());
         let run = |case: &Case| {
             let outcome = attempt(case, judging);
             report(&case.name, &outcome);
@@ -177,13 +177,13 @@ fn attempt(case: &Case, judging: bool) -> Outcome {
 
 /// What a run found. It displays as the failures, grouped, and then the counts.
 #[derive(Debug, Default)]
-pub struct Summary {
+pub struct Tally {
     passed: usize,
     skipped: usize,
     failures: Vec<(String, Failure)>,
 }
 
-impl Summary {
+impl Tally {
     fn count(&mut self, name: &str, outcome: Outcome) {
         match outcome {
             Outcome::Passed => self.passed += 1,
@@ -198,7 +198,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // After a fault a GPU fails every later call, so the first failure is the one to read.
         if let [(name, failure), _, ..] = &self.failures[..] {

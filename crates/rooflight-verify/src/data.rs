@@ -2,7 +2,7 @@
 
 use rooflight::DType::{self, Bool};
 
-use crate::array::{Array, bits_of_float, bits_of_integer, float_of, format, power_of_two, range};
+use crate::array::{HostArray, bits_of_float, bits_of_integer, float_of, format, power_of_two, range};
 
 const INF: f64 = f64::INFINITY;
 
@@ -51,15 +51,15 @@ pub enum Data {
 }
 
 impl Data {
-    pub fn generate(&self, dtype: DType, shape: &[usize], seed: u64) -> Array {
+    pub fn generate(&self, dtype: DType, shape: &[usize], seed: u64) -> HostArray {
         let mut noise = Noise(seed);
         let mut array = match self {
-            Self::Given(values) => Array::from_bits(
+            Self::Given(values) => HostArray::from_bits(
                 dtype,
                 shape,
                 values.iter().map(|&value| bits_of_float(dtype, value)).cycle(),
             ),
-            Self::Special => Array::from_bits(dtype, shape, special_values(dtype).into_iter().cycle()),
+            Self::Special => HostArray::from_bits(dtype, shape, special_values(dtype).into_iter().cycle()),
             _ => {
                 let special = special_values(dtype);
                 let leading = match self {
@@ -71,7 +71,7 @@ impl Data {
                     _ => Vec::new(),
                 };
                 let drawn = (0..).map(|index| self.draw(dtype, index, &mut noise));
-                Array::from_bits(dtype, shape, leading.into_iter().chain(drawn))
+                HostArray::from_bits(dtype, shape, leading.into_iter().chain(drawn))
             }
         };
         if let Self::Marked(_, marks) = self {

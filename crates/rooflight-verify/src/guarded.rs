@@ -2,7 +2,7 @@
 
 use rooflight::{DType, Device, Result, Tensor, View, ViewMut};
 
-use crate::array::{Array, bits_of_float, bits_of_integer, range, show};
+use crate::array::{HostArray, bits_of_float, bits_of_integer, range, show};
 use crate::call::{Arg, Form, Output, Recipe, Target};
 use crate::failure::{Failure, Verdict};
 use crate::fence::{Fence, Fenced};
@@ -25,7 +25,7 @@ impl<'a> From<&'a Device> for Site<'a> {
     }
 }
 
-enum Memory {
+enum Backing {
     Plain(Tensor),
     Fenced(Fenced),
 }
@@ -33,48 +33,51 @@ enum Memory {
 /// A buffer on a device, and what it held at first. It is kept as bytes, since reading bools would tidy them.
 pub struct Guarded {
     device: Device,
-    memory: Memory,
-    image: Array,
+    memory: Backing,
+    image: HostArray,
     placement: Placement,
 }
 
 impl Guarded {
     pub fn output(site: Site<'_>, dtype: DType, placement: Placement) -> Result<Self> {
-        let image =
-            Array { dtype, shape: vec![placement.len], bytes: vec![UNWRITTEN; placement.len * dtype.size()] };
+        let image = HostArray {
+            dtype,
+            shape: vec![placement.len],
+            bytes: vec![UNWRITTEN; placement.len * dtype.size()],
+        };
         Self::upload(site, image, placement)
     }
 
     /// Puts each of the inputs in its part of `placement`, and NaN or extreme integers everywhere else.
-    fn input(site: Site<'_>, placement: Placement, inputs: &[(&Array, &Placement)]) -> Result<Self> {
+    fn input(site: Site<'_>, placement: Placement, inputs: &[(&HostArray, &Placement)]) -> Result<Self> {
         let dtype = inputs[0].0.dtype;
         let poison = if dtype.is_float() {
             [bits_of_float(dtype, f64::NAN); 2]
         } else {
             [range(dtype).0, range(dtype).1].map(|extreme| bits_of_integer(dtype, extreme))
         };
-        let mut image = Array::from_bits(dtype, &[placement.len], (0..).map(|index| poison[index % 2]));
+        let mut image = HostArray::from_bits(dtype, &[placement.len], (0..).map(|index| poison[index % 2]));
         for (values, part) in inputs {
             part.offsets().enumerate().for_each(|(index, offset)| image.set_bits(offset, values.bits(index)));
         }
         Self::upload(site, image, placement)
     }
 
-    fn upload(Site { device, fence }: Site<'_>, image: Array, placement: Placement) -> Result<Self> {
+    fn upload(Site { device, fence }: Site<'_>, image: HostArray, placement: Placement) -> Result<Self> {
         let (reach, size) = (placement.reach(), image.dtype.size());
         let memory = match fence {
             Some(fence) => {
-                Memory::Fenced(Fenced::new(&image.bytes, reach.start * size..reach.end * size, fence))
+                Backing::Fenced(Fenced::new(&image.bytes, reach.start * size..reach.end * size, fence))
             }
-            None => Memory::Plain(Tensor::from_slice(device, &image.bytes, &[image.bytes.len()])?),
+            None => Backing::Plain(Tensor::from_slice(device, &image.bytes, &[image.bytes.len()])?),
         };
         Ok(Self { device: device.clone(), memory, image, placement })
     }
 
     fn first(&self, part: &Placement) -> *const u8 {
         let start = match &self.memory {
-            Memory::Plain(tensor) => tensor.view().as_ptr(),
-            Memory::Fenced(pages) => pages.as_ptr(),
+            Backing::Plain(tensor) => tensor.view().as_ptr(),
+            Backing::Fenced(pages) => pages.as_ptr(),
         };
         start.wrapping_add(part.first * self.image.dtype.size())
     }
@@ -99,12 +102,12 @@ impl Guarded {
         unsafe { self.part_mut(&self.placement) }
     }
 
-    fn download(&self) -> Result<Array> {
+    fn download(&self) -> Result<HostArray> {
         let bytes = match &self.memory {
-            Memory::Plain(tensor) => tensor.to_bytes()?,
-            Memory::Fenced(pages) => pages.read(&self.image.bytes),
+            Backing::Plain(tensor) => tensor.to_bytes()?,
+            Backing::Fenced(pages) => pages.read(&self.image.bytes),
         };
-        Ok(Array { dtype: self.image.dtype, shape: self.image.shape.clone(), bytes })
+        Ok(HostArray { dtype: self.image.dtype, shape: self.image.shape.clone(), bytes })
     }
 
     pub fn check_untouched(&self, name: &str) -> Verdict {
@@ -112,7 +115,7 @@ impl Guarded {
     }
 
     /// The elements of each part that was written, provided that nothing else has changed.
-    fn read(&self, written: &[&Placement], name: &str) -> Verdict<Vec<Array>> {
+    fn read(&self, written: &[&Placement], name: &str) -> Verdict<Vec<HostArray>> {
         let mut now = self.download()?;
         let results = written.iter().map(|part| gather(&now, part)).collect();
         for offset in written.iter().flat_map(|part| part.offsets()) {
@@ -121,7 +124,7 @@ impl Guarded {
         self.check_same(&now, name).map(|()| results)
     }
 
-    fn check_same(&self, now: &Array, name: &str) -> Verdict {
+    fn check_same(&self, now: &HostArray, name: &str) -> Verdict {
         if now.bytes == self.image.bytes {
             return Ok(());
         }
@@ -134,8 +137,8 @@ impl Guarded {
     }
 }
 
-fn gather(buffer: &Array, part: &Placement) -> Array {
-    Array::from_bits(buffer.dtype, &part.shape, part.offsets().map(|offset| buffer.bits(offset)))
+fn gather(buffer: &HostArray, part: &Placement) -> HostArray {
+    HostArray::from_bits(buffer.dtype, &part.shape, part.offsets().map(|offset| buffer.bits(offset)))
 }
 
 /// An input or an output, by its number.
@@ -185,7 +188,13 @@ struct Allotment {
 
 impl Allotment {
     /// Where elements of an input share an address, its values change to what the buffer holds.
-    fn new(site: Site<'_>, call: &Recipe, roles: &[Role], axis: usize, inputs: &mut [Array]) -> Result<Self> {
+    fn new(
+        site: Site<'_>,
+        call: &Recipe,
+        roles: &[Role],
+        axis: usize,
+        inputs: &mut [HostArray],
+    ) -> Result<Self> {
         let shape = |role: &Role| match *role {
             Role::Input(number) => &inputs[number].shape[..],
             Role::Output(number) => &call.outputs[number].shape[..],
@@ -234,7 +243,7 @@ pub struct Queued<'a> {
 impl<'a> Queued<'a> {
     /// Uploads `inputs` and makes the call. Where an input has a stride of 0, it changes to what the op saw.
     /// A call that is refused must have written nothing.
-    pub fn new(site: Site<'_>, call: &'a Recipe, inputs: &mut [Array]) -> Verdict<Self> {
+    pub fn new(site: Site<'_>, call: &'a Recipe, inputs: &mut [HostArray]) -> Verdict<Self> {
         let upload = |(roles, axis): (Vec<_>, _)| Allotment::new(site, call, &roles, axis, inputs);
         let buffers = tenants(call).into_iter().map(upload).collect::<Result<Vec<_>>>()?;
         let find = |role: Role| {
@@ -274,7 +283,7 @@ impl<'a> Queued<'a> {
     }
 
     /// Waits for the results, and checks that nothing else was written.
-    pub fn results(self) -> Verdict<Vec<Array>> {
+    pub fn results(self) -> Verdict<Vec<HostArray>> {
         let mut read = Vec::new();
         for buffer in &self.buffers {
             let result = |role| self.written.iter().position(|&own| own == role);
@@ -284,7 +293,8 @@ impl<'a> Queued<'a> {
         }
         read.sort_by_key(|(number, _)| *number);
         let read = read.into_iter().map(|(_, result)| Ok(result));
-        let results = read.chain(self.allocated.iter().map(Array::of_tensor)).collect::<Result<Vec<_>>>()?;
+        let results =
+            read.chain(self.allocated.iter().map(HostArray::of_tensor)).collect::<Result<Vec<_>>>()?;
         let got: Vec<_> = results.iter().map(|got| (got.dtype, &got.shape)).collect();
         let wanted: Vec<_> = self.call.outputs.iter().map(|out| (out.dtype, &out.shape)).collect();
         if got != wanted {
@@ -299,7 +309,7 @@ mod tests {
     use std::fmt;
 
     use super::*;
-    use crate::call::{Op, given};
+    use crate::call::{TestedOp, given};
     use crate::judge::{Judge, Tolerance};
 
     const VALUES: [f64; 4] = [1.0, 2.0, f64::NAN, 4.0];
@@ -313,7 +323,7 @@ mod tests {
         }
     }
 
-    impl Op for Faulty {
+    impl TestedOp for Faulty {
         fn launch(&self, _: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
             let Target::Into(out) = target else { unreachable!("the tests give an output") };
             for (index, value) in (0..).zip(VALUES).filter_map(|(index, value)| self.0(index, value as f32)) {
@@ -323,7 +333,7 @@ mod tests {
             Ok(Vec::new())
         }
 
-        fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+        fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
             judge.expect_all((0..4).map(|index| Tolerance::of(DType::F32).close_to(inputs[0].float(index))));
         }
     }

@@ -3,7 +3,7 @@
 use rooflight::DType;
 
 use crate::array::{
-    Array, bits_of_float, bits_of_integer, compute_type, float_of, format, power_of_two, rounded, show,
+    HostArray, bits_of_float, bits_of_integer, compute_type, float_of, format, power_of_two, rounded, show,
 };
 use crate::failure::{Failure, Verdict};
 
@@ -131,7 +131,7 @@ impl Tolerance {
 
 /// Takes a reference's elements one by one, so that no reference needs memory for its results.
 pub struct Judge<'a> {
-    results: &'a [Array],
+    results: &'a [HostArray],
     /// The number of the result that is being judged.
     turn: usize,
     /// Where the results are samples of larger ones: the row-major index of their first element there.
@@ -147,7 +147,7 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(results: &'a [Array]) -> Self {
+    pub fn new(results: &'a [HostArray]) -> Self {
         Self {
             results,
             turn: 0,
@@ -161,12 +161,12 @@ impl<'a> Judge<'a> {
     }
 
     /// One that passes on what the reference wants of results like these.
-    pub fn noting(like: &'a [Array], note: &'a mut dyn FnMut(usize, Want)) -> Self {
+    pub fn noting(like: &'a [HostArray], note: &'a mut dyn FnMut(usize, Want)) -> Self {
         Self { note: Some(note), ..Self::new(like) }
     }
 
     /// One that also takes 0 for a subnormal result.
-    pub fn flushing(results: &'a [Array]) -> Self {
+    pub fn flushing(results: &'a [HostArray]) -> Self {
         let accepted = results.iter().map(|got| vec![false; got.len()]).collect();
         Self { accepted: Some(accepted), ..Self::new(results) }
     }
@@ -224,14 +224,14 @@ impl<'a> Judge<'a> {
 
     /// The verdict on results of which every element must have been judged.
     pub fn complete_verdict(self) -> Verdict {
-        let elements: usize = self.results.iter().map(Array::len).sum();
+        let elements: usize = self.results.iter().map(HostArray::len).sum();
         assert_eq!(self.judged, elements, "a reference gives each element once");
         self.verdict()
     }
 
     pub fn verdict(self) -> Verdict {
         let Some((result, index, want)) = self.first_wrong else { return Ok(()) };
-        let Array { dtype, ref shape, .. } = self.results[result];
+        let HostArray { dtype, ref shape, .. } = self.results[result];
         let expected = match want {
             Want::Bits(bits) => show(dtype, bits),
             Want::Near { value, error } => format!("{value:?} within {error:.1e}"),
@@ -252,7 +252,7 @@ impl<'a> Judge<'a> {
 }
 
 /// Demands the bits of `wanted`.
-pub fn same_bits(got: &[Array], wanted: &[Array]) -> Verdict {
+pub fn same_bits(got: &[HostArray], wanted: &[HostArray]) -> Verdict {
     let mut judge = Judge::new(got);
     for (result, wanted) in wanted.iter().enumerate() {
         judge.turn_to(result);
@@ -290,7 +290,7 @@ mod tests {
     #[test]
     fn flushing_excuses_only_a_zero_for_a_subnormal() {
         let passes = |got, wanted| {
-            let got = [Array::from_bits(F32, &[], [bits_of_float(F32, got)])];
+            let got = [HostArray::from_bits(F32, &[], [bits_of_float(F32, got)])];
             let mut judge = Judge::flushing(&got);
             judge.expect(0, Want::exact(F32, wanted));
             judge.verdict().is_ok()

@@ -3,7 +3,7 @@
 use rooflight::DType::{self, F32, F64};
 use rooflight::{Device, ErrorKind, testing};
 
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::Recipe;
 use crate::failure::{self, Verdict};
 use crate::judge::Judge;
@@ -27,7 +27,7 @@ pub fn within(device: &Device, dtype: DType) -> DType {
 }
 
 /// As [`Recipe::judge`], but wgpu's arithmetic may take subnormal inputs and results for 0.
-pub fn judge(device: &Device, call: &Recipe, inputs: &[Array], got: &[Array]) -> Verdict {
+pub fn judge(device: &Device, call: &Recipe, inputs: &[HostArray], got: &[HostArray]) -> Verdict {
     let verdict = call.judge(inputs, got, 0);
     if verdict.is_ok() || !call.op.computes() || !is_wgpu(device) {
         return verdict;
@@ -35,7 +35,7 @@ pub fn judge(device: &Device, call: &Recipe, inputs: &[Array], got: &[Array]) ->
     let mut judge = Judge::flushing(got);
     call.op.reference(inputs, &mut judge);
     let mut judge = judge.appeal();
-    call.op.reference(&inputs.iter().map(Array::flushed).collect::<Vec<_>>(), &mut judge);
+    call.op.reference(&inputs.iter().map(HostArray::flushed).collect::<Vec<_>>(), &mut judge);
     judge.complete_verdict()
 }
 

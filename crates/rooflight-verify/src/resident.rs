@@ -2,7 +2,7 @@
 
 use rooflight::{Binary, Cast, DType, Device, Expr, Fill, Random, Result, Tensor, View};
 
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Arg, Input, Recipe, Target};
 use crate::data::Data;
 use crate::failure::Verdict;
@@ -106,7 +106,7 @@ impl<'a> Resident<'a> {
         start: usize,
         cut: impl Fn(View<'_>) -> Result<View<'_>>,
     ) -> Verdict {
-        let fetch = |view| Array::of_view(device, cut(view)?);
+        let fetch = |view| HostArray::of_view(device, cut(view)?);
         let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<Vec<_>>>()?;
         let results = self.outs.iter().map(|out| fetch(out.view())).collect::<Result<Vec<_>>>()?;
         self.call.judge(&inputs, &results, start)

@@ -25,19 +25,19 @@ pub struct Cell {
 }
 
 /// A call, and the axis to sample it along.
-pub type Work = (Recipe, Option<usize>);
+pub type SampledCall = (Recipe, Option<usize>);
 
 fn size_of(dtype: DType, shape: &[usize]) -> usize {
     dtype.size() * shape.iter().product::<usize>()
 }
 
-pub fn large(name: &str, (call, sampled): Work) -> Cell {
+pub fn large(name: &str, (call, sampled): SampledCall) -> Cell {
     let read: usize = call.inputs.iter().map(|input| size_of(input.dtype, &input.shape)).sum();
     let bytes = read + call.outputs.iter().map(|out| size_of(out.dtype, &out.shape)).sum::<usize>();
     Cell { name: name.to_owned(), bytes, call, small: false, sampled, sums_rows: false, baseline: None }
 }
 
-pub fn by_rows(call: Recipe) -> Work {
+pub fn by_rows(call: Recipe) -> SampledCall {
     (call, Some(0))
 }
 

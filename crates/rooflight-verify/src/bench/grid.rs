@@ -3,7 +3,7 @@
 use rooflight::DType::{BF16, F16, F32, I32, U8};
 use rooflight::{Device, testing};
 
-use super::cell::{Cell, K, M, Work, by_rows, large, shrunk};
+use super::cell::{Cell, K, M, SampledCall, by_rows, large, shrunk};
 use crate::call::{Input, tensor};
 use crate::ops::Fold::Sum;
 use crate::ops::glu::SWIGLU;
@@ -20,7 +20,7 @@ use crate::ops::unary::Function;
 use crate::placement::Arrangement::{Misaligned, Permuted, Transposed};
 use crate::placement::axis_of;
 
-fn small(name: &str, work: Work) -> Cell {
+fn small(name: &str, work: SampledCall) -> Cell {
     Cell { small: true, ..large(name, work) }
 }
 
@@ -29,34 +29,34 @@ fn half_read(cell: Cell) -> Cell {
     Cell { bytes: cell.bytes / 4 * 3, ..cell }
 }
 
-fn reduce(reduction: Reduction, x: Input, axes: &[isize]) -> Work {
+fn reduce(reduction: Reduction, x: Input, axes: &[isize]) -> SampledCall {
     let op = Reduce { keepdims: true, ..reduction.over(axes) };
     let kept = (0..x.shape.len()).find(|&axis| !op.reduces(&x.shape, axis));
     (op.of(x), kept)
 }
 
-fn cumsum(x: Input, axis: usize) -> Work {
+fn cumsum(x: Input, axis: usize) -> SampledCall {
     let other = (0..x.shape.len()).find(|&other| other != axis);
     (Scan { dtype: Some(x.dtype), ..Scan::along(Sum, axis as isize) }.of(x), other)
 }
 
-fn softmax(x: Input) -> Work {
+fn softmax(x: Input) -> SampledCall {
     by_rows(SOFTMAX.of(x))
 }
 
-fn rms_norm(x: Input) -> Work {
+fn rms_norm(x: Input) -> SampledCall {
     by_rows(RMS_NORM.affine(x.clone(), Some(x.per_feature()), None))
 }
 
-fn add_rms_norm(x: Input) -> Work {
+fn add_rms_norm(x: Input) -> SampledCall {
     by_rows(RMS_NORM.added(x.clone(), Some(x.per_feature()), None))
 }
 
-fn layer_norm(x: Input) -> Work {
+fn layer_norm(x: Input) -> SampledCall {
     by_rows(LAYER_NORM.affine(x.clone(), Some(x.per_feature()), Some(x.per_feature())))
 }
 
-fn rope(op: Rope, x: Input) -> Work {
+fn rope(op: Rope, x: Input) -> SampledCall {
     let tokens = x.shape[axis_of(&x.shape, op.seq_axis)];
     let tables = [(); 2].map(|()| tensor(F32, &[tokens, x.shape[3] / 2]));
     by_rows(op.of(x, tables, None))

@@ -71,7 +71,7 @@ impl Measurement {
 }
 
 /// A step of a run. There are two for each cell.
-pub enum Progress<'a> {
+pub enum CellProgress<'a> {
     /// This cell has been checked against the references. All are, before any is timed.
     Checked(&'a str),
     /// This cell has been timed, or has failed.
@@ -107,19 +107,19 @@ impl Bench {
     }
 
     /// Gives a result for each cell, in order. Nothing else may use the device meanwhile.
-    pub fn run(&self, report: impl Fn(Progress<'_>) + Sync) -> Result<Vec<Result<Measurement, Failure>>> {
+    pub fn run(&self, report: impl Fn(CellProgress<'_>) + Sync) -> Result<Vec<Result<Measurement, Failure>>> {
         // Verifying also compiles the kernels, and both are slow enough to be worth spreading over the cores.
         let verdicts: Vec<_> = self.cells.iter().map(|_| OnceLock::new()).collect();
         workers::for_each(self.verifiers, self.cells.iter().zip(&verdicts), |(cell, verdict)| {
             verdict.get_or_init(|| contained(|| self.verify(cell)));
-            report(Progress::Checked(&cell.name));
+            report(CellProgress::Checked(&cell.name));
         });
 
         let mut yardstick = Yardstick::new(&self.device, self.largest, self.uncached)?;
         let measure = |(cell, verdict): (&Cell, OnceLock<Verdict>)| {
             let verdict = verdict.into_inner().expect("every cell has been checked");
             let result = verdict.and_then(|()| contained(|| Ok(self.time(cell, &mut yardstick)?)));
-            report(Progress::Finished(&cell.name, &result));
+            report(CellProgress::Finished(&cell.name, &result));
             result
         };
         Ok(self.cells.iter().zip(verdicts).map(measure).collect())

@@ -18,9 +18,9 @@ use crate::placement::Arrangement::Dense;
 const DTYPE: ErrorKind = ErrorKind::DType;
 
 /// Makes inputs for a call whose output is f32 `[2, 4]`.
-struct Inputs<'a>(&'a Device);
+struct Zeros<'a>(&'a Device);
 
-impl Inputs<'_> {
+impl Zeros<'_> {
     fn of(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         Tensor::from_bytes(self.0, &vec![0; shape.iter().product::<usize>() * dtype.size()], dtype, shape)
     }
@@ -34,7 +34,7 @@ impl Inputs<'_> {
     }
 }
 
-type Attempt = fn(&Inputs<'_>, ViewMut<'_>) -> Result<()>;
+type Attempt = fn(&Zeros<'_>, ViewMut<'_>) -> Result<()>;
 
 /// How the message starts, the kind of error, and the call.
 const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
@@ -330,7 +330,7 @@ pub fn add(cases: &mut Cases) {
     }
     if !cases.device.is_cpu() {
         cases.script(Tier::Quick, "an input on the host", |trial| {
-            let attempt: Attempt = |i, out| Unary::exp().run_into(i.0, &Inputs(&Device::cpu()).x()?, out);
+            let attempt: Attempt = |i, out| Unary::exp().run_into(i.0, &Zeros(&Device::cpu()).x()?, out);
             refused(trial, "exp: x is on cpu, but the op runs on", Argument, attempt)
         });
     }
@@ -342,7 +342,7 @@ fn no_f64(op: &str, device: &Device) -> String {
 
 fn refused(trial: &Trial<'_>, message: &str, kind: ErrorKind, attempt: Attempt) -> Verdict {
     let mut out = Guarded::output(trial.device.into(), F32, Dense.place(&[2, 4]))?;
-    match attempt(&Inputs(trial.device), out.view_mut()?) {
+    match attempt(&Zeros(trial.device), out.view_mut()?) {
         Err(error) if error.kind() == kind && error.to_string().starts_with(message) => {
             trial.judge(|| out.check_untouched("the output"))
         }

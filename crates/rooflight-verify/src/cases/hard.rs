@@ -6,7 +6,7 @@ use std::f64::consts::{FRAC_PI_4, PI, SQRT_2};
 use rooflight::DType::{BF16, F16, F32, F64, I16, I32, I64, U32};
 
 use super::{Cases, INF, NAN, Tier};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
@@ -37,7 +37,7 @@ const HIGH_POWER: Chain = Chain {
 };
 
 /// Demands that `got` ends with these values, which for floats are given to about six digits.
-pub fn ends_with(got: &Array, values: &[f64]) -> Verdict {
+pub fn ends_with(got: &HostArray, values: &[f64]) -> Verdict {
     let mut judge = Judge::new(std::slice::from_ref(got));
     for (index, &value) in (got.len() - values.len()..).zip(values) {
         let want = match got.dtype {
@@ -309,6 +309,6 @@ fn random(cases: &mut Cases) {
     cases.script(Tier::Quick, "rounds up to 1", |trial| {
         let got = trial.check(&Uniform.seeded(0).of(BF16, &[1_000_000]))?.remove(0);
         let largest = (0..got.len()).map(|index| got.bits(index)).max();
-        trial.judge(|| ends_with(&Array::from_bits(BF16, &[], largest), &[0.996_093_75]))
+        trial.judge(|| ends_with(&HostArray::from_bits(BF16, &[], largest), &[0.996_093_75]))
     });
 }

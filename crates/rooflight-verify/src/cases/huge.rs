@@ -8,7 +8,7 @@ use rooflight::{
 
 use super::hard::ends_with;
 use super::{Cases, INF, Tier, paths};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::failure::{Failure, Verdict};
 use crate::limits;
 use crate::ops::paths::Simulation;
@@ -51,8 +51,8 @@ fn rows(device: &Device, dtype: DType, last: i32) -> Verdict<Tensor> {
     Ok(x)
 }
 
-pub fn part(x: &Tensor, start: usize, len: usize) -> Verdict<Array> {
-    Ok(Array::of_view(x.device(), x.view_strided(start, Layout::contiguous(&[len])?)?)?)
+pub fn part(x: &Tensor, start: usize, len: usize) -> Verdict<HostArray> {
+    Ok(HostArray::of_view(x.device(), x.view_strided(start, Layout::contiguous(&[len])?)?)?)
 }
 
 /// Demands these values at these row-major indices.

@@ -32,7 +32,7 @@ use rooflight::DType::{self, BF16, F16, F32, F64};
 use rooflight::{Device, testing};
 
 pub use self::matrices::on_matrices;
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Form, Recipe};
 use crate::failure::{Failure, Verdict};
 use crate::fence::Fence;
@@ -178,20 +178,20 @@ impl Trial<'_> {
         if self.judging { judgement() } else { Ok(()) }
     }
 
-    fn results(&self, call: &Recipe, inputs: &mut [Array]) -> Verdict<Vec<Array>> {
+    fn results(&self, call: &Recipe, inputs: &mut [HostArray]) -> Verdict<Vec<HostArray>> {
         let queued = Queued::new(Site { device: self.device, fence: self.fence }, call, inputs)?;
         if self.judging {
             return queued.results();
         }
-        Ok(call.outputs.iter().map(|out| Array::from_bits(out.dtype, &out.shape, [])).collect())
+        Ok(call.outputs.iter().map(|out| HostArray::from_bits(out.dtype, &out.shape, [])).collect())
     }
 
     /// The results, if they agree with the reference.
-    fn check(&self, call: &Recipe) -> Verdict<Vec<Array>> {
+    fn check(&self, call: &Recipe) -> Verdict<Vec<HostArray>> {
         self.check_on(call, call.generate())
     }
 
-    fn check_on(&self, call: &Recipe, mut inputs: Vec<Array>) -> Verdict<Vec<Array>> {
+    fn check_on(&self, call: &Recipe, mut inputs: Vec<HostArray>) -> Verdict<Vec<HostArray>> {
         let got = self.results(call, &mut inputs)?;
         self.judge(|| limits::judge(self.device, call, &inputs, &got)).map(|()| got)
     }
@@ -206,7 +206,7 @@ impl Trial<'_> {
     }
 
     /// Checks the results and passes them on, or checks the refusal where the call is past the device's limits.
-    fn check_then(&self, call: &Recipe, then: impl FnOnce(&[Array]) -> Verdict) -> Verdict {
+    fn check_then(&self, call: &Recipe, then: impl FnOnce(&[HostArray]) -> Verdict) -> Verdict {
         match limits::refusal(self.device, call) {
             Some(message) => limits::refused(self.check(call), message),
             None => self.check(call).and_then(|got| self.judge(|| then(&got))),

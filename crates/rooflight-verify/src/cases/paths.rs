@@ -8,7 +8,7 @@ use rooflight::{ErrorKind, Expr, Moments};
 
 use super::repeatable::REPEATS;
 use super::{Cases, Tier, Trial, nth};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::Form;
 use crate::data::Noise;
 use crate::failure::{Failure, Verdict};
@@ -171,7 +171,7 @@ fn in_any_split(trial: &Trial<'_>, run: Simulation) -> Verdict {
     let (at_once, again) = (moments(run)?, on_threads(3).install(|| moments(run))?);
     trial.judge(|| {
         same_bits(
-            &[Array { bytes: joined, shape: whole.shape.clone(), ..whole }],
+            &[HostArray { bytes: joined, shape: whole.shape.clone(), ..whole }],
             std::slice::from_ref(&whole),
         )?;
         if format!("{at_once:?}") != format!("{again:?}") {

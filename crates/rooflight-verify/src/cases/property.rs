@@ -18,9 +18,9 @@ use crate::ops::rope::{ROPE, Rope};
 use crate::ops::unary::FUNCTIONS;
 use crate::placement::Arrangement::{self, Dense, Drawn};
 
-type Draw = fn(&mut Noise) -> Recipe;
+type RecipeMaker = fn(&mut Noise) -> Recipe;
 
-const FAMILIES: [(&str, Draw); 12] = [
+const FAMILIES: [(&str, RecipeMaker); 12] = [
     ("map", elementwise),
     ("reduce", |dice| along_an_axis(dice, &reduce::FAMILY)),
     ("reduce", over_axes),

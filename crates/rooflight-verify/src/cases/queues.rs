@@ -8,7 +8,7 @@ use rooflight::{Binary, Tensor};
 
 use super::hard::ends_with;
 use super::{Cases, Tier, Trial, fuse, nth, paths, sample};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Recipe, tensor};
 use crate::failure::Verdict;
 use crate::guarded::Queued;
@@ -28,7 +28,7 @@ pub fn add(cases: &mut Cases) {
     cases.script(Tier::Quick, "5000 additions in place", |trial| {
         let mut x = Tensor::zeros(trial.device, F32, &[3])?;
         (0..5000).try_for_each(|_| Binary::add().run_in_place(trial.device, &mut x, 1))?;
-        trial.judge(|| ends_with(&Array::of_tensor(&x)?, &[5000.0; 3]))
+        trial.judge(|| ends_with(&HostArray::of_tensor(&x)?, &[5000.0; 3]))
     });
     cases.script(Tier::Quick, "scans and sums that share scratch", |trial| shared_scratch(trial, 0..24));
     cases.script(Tier::Full, "many scans and sums that share scratch", |trial| shared_scratch(trial, 0..300));

@@ -4,7 +4,7 @@ use rayon::ThreadPoolBuilder;
 use rooflight::{Binary, Cast, DType, Device, Reduce, Result, Tensor};
 
 use super::{Cases, Tier, Trial};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Arg, Form, Input, Recipe, Target, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
@@ -32,7 +32,7 @@ impl Cases {
 }
 
 /// `values`, broadcast into a buffer that holds them as `placement` says.
-fn placed(device: &Device, values: &Array, placement: &Placement) -> Result<Tensor> {
+fn placed(device: &Device, values: &HostArray, placement: &Placement) -> Result<Tensor> {
     let dense = Tensor::from_bytes(device, &values.bytes, values.dtype, &values.shape)?;
     let mut buffer = Tensor::zeros(device, values.dtype, &[placement.len])?;
     let (from, to) = (
@@ -42,7 +42,7 @@ fn placed(device: &Device, values: &Array, placement: &Placement) -> Result<Tens
     Cast::to(values.dtype).run_into(device, from, to).map(|()| buffer)
 }
 
-fn launch(device: &Device, call: &Recipe, values: &[Array]) -> Result<impl Fn() -> Result<Vec<Tensor>>> {
+fn launch(device: &Device, call: &Recipe, values: &[HostArray]) -> Result<impl Fn() -> Result<Vec<Tensor>>> {
     let place = |(input, values): (&Input, _)| {
         let placement = input.arrangement.unwrap_or(Dense).place(&input.shape);
         Ok((placed(device, values, &placement)?, placement))
@@ -60,7 +60,7 @@ fn repeats(trial: &Trial<'_>, call: &Recipe, data: &Data) -> Verdict {
     const QUEUED: usize = 20;
     let values = starting_with(call, data, 0);
     let run = launch(trial.device, call, &values)?;
-    let fetch = |results: Vec<Tensor>| results.iter().map(Array::of_tensor).collect::<Result<Vec<_>>>();
+    let fetch = |results: Vec<Tensor>| results.iter().map(HostArray::of_tensor).collect::<Result<Vec<_>>>();
     let first = fetch(run()?)?;
     for _ in 0..if trial.judging { REPEATS / QUEUED } else { 0 } {
         for results in (0..QUEUED).map(|_| run()).collect::<Result<Vec<_>>>()? {
@@ -74,7 +74,7 @@ fn repeats(trial: &Trial<'_>, call: &Recipe, data: &Data) -> Verdict {
 }
 
 /// The call's inputs, with `data` in the first.
-fn starting_with(call: &Recipe, data: &Data, seed: u64) -> Vec<Array> {
+fn starting_with(call: &Recipe, data: &Data, seed: u64) -> Vec<HostArray> {
     let generate = |(number, input): (u64, &Input)| {
         (if number == 0 { data } else { &input.data }).generate(
             input.dtype,
@@ -138,7 +138,7 @@ pub fn batch_invariance(trial: &Trial<'_>, op: fn(Input) -> Recipe, dtype: DType
 pub fn rows_in_batches(trial: &Trial<'_>, of_rows: impl Fn(usize) -> Recipe, data: &[Data]) -> Verdict {
     let (single, pair) = (of_rows(1), of_rows(2));
     let is_own = |input: usize| single.inputs[input].shape != pair.inputs[input].shape;
-    let per_row = |mut results: Vec<Array>| {
+    let per_row = |mut results: Vec<HostArray>| {
         let mut shapes = single.outputs.iter().zip(&pair.outputs);
         results.retain(|_| shapes.next().is_some_and(|(single, pair)| single.shape != pair.shape));
         results
@@ -174,9 +174,9 @@ pub fn rows_in_batches(trial: &Trial<'_>, of_rows: impl Fn(usize) -> Recipe, dat
 }
 
 /// Array `number` of `count` rows, which are taken from `rows` over and over.
-fn stacked(rows: &[Vec<Array>], number: usize, count: usize) -> Array {
+fn stacked(rows: &[Vec<HostArray>], number: usize, count: usize) -> HostArray {
     let parts: Vec<_> = rows.iter().cycle().take(count).map(|row| &row[number].bytes[..]).collect();
     let mut shape = rows[0][number].shape.clone();
     shape[0] = count;
-    Array { dtype: rows[0][number].dtype, shape, bytes: parts.concat() }
+    HostArray { dtype: rows[0][number].dtype, shape, bytes: parts.concat() }
 }

@@ -5,7 +5,7 @@ use rooflight::{Fill, Tensor};
 
 use super::hard::ends_with;
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Data;
 use crate::ops::rope::{ROPE, Rope};
@@ -88,7 +88,7 @@ pub fn add(cases: &mut Cases) {
         let (table, positions) =
             (rows.view().narrow(0, 1, 3)?, Tensor::from_slice(trial.device, &[-1, 3], &[2])?);
         let turned = rooflight::Rope::new(table, table).positions(&positions).run(trial.device, &x)?;
-        trial.judge(|| ends_with(&Array::of_tensor(&turned)?, &[NAN; 16]))
+        trial.judge(|| ends_with(&HostArray::of_tensor(&turned)?, &[NAN; 16]))
     });
 
     cases.group("rope", "layouts");

@@ -5,8 +5,8 @@ use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
 
 use super::{Cases, FLOATS, INF, NAN, RANK_8, Tier, Trial, nth};
-use crate::array::Array;
-use crate::call::{Arg, Form, Op, Target, given, tensor};
+use crate::array::HostArray;
+use crate::call::{Arg, Form, Target, TestedOp, given, tensor};
 use crate::data::Data;
 use crate::failure::{Failure, Verdict};
 use crate::judge::same_bits;
@@ -202,7 +202,7 @@ fn frequencies(cases: &mut Cases) {
 }
 
 /// Every kept token is drawn and no other, and their counts pass a chi-square test.
-fn as_often_as_they_weigh(trial: &Trial<'_>, op: Sample, row: &Array, draws: usize) -> Verdict {
+fn as_often_as_they_weigh(trial: &Trial<'_>, op: Sample, row: &HostArray, draws: usize) -> Verdict {
     let logits = Tensor::from_bytes(trial.device, &row.bytes, row.dtype, &row.shape)?;
     let rows = Arg::View(logits.view().broadcast_to(&[draws, row.len()])?);
     let tokens = op.launch(trial.device, &[rows], Target::New(&[]))?.remove(0);
@@ -239,10 +239,10 @@ fn in_any_batch(trial: &Trial<'_>, dtype: DType, length: usize) -> Verdict {
     };
     let mut inputs = call(many, Ragged).generate();
     let all = trial.results(&call(many, Ragged), &mut inputs)?;
-    let pair = |array: &Array, first: usize| {
+    let pair = |array: &HostArray, first: usize| {
         let (mut shape, bytes) = (array.shape.clone(), array.bytes.len() / many);
         shape[0] = 2;
-        Array { shape, bytes: array.bytes[first * bytes..][..2 * bytes].to_vec(), ..*array }
+        HostArray { shape, bytes: array.bytes[first * bytes..][..2 * bytes].to_vec(), ..*array }
     };
     (0..many - 1).step_by(37).try_for_each(|first| {
         let few =
@@ -265,6 +265,6 @@ fn replayed(trial: &Trial<'_>) -> Verdict {
     testing::time(device, Repeat::Graph, 3, &mut step)?;
     trial.judge(|| {
         let op = Sample { top_p: 0.9, offset: 4, ..SAMPLE };
-        op.of(tensor(F32, &row.shape)).judge(std::slice::from_ref(&row), &[Array::of_tensor(&tokens)?], 0)
+        op.of(tensor(F32, &row.shape)).judge(std::slice::from_ref(&row), &[HostArray::of_tensor(&tokens)?], 0)
     })
 }

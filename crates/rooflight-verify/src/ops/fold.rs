@@ -2,7 +2,7 @@
 
 use rooflight::DType;
 
-use crate::array::{Array, exponent_of, power_of_two, range};
+use crate::array::{HostArray, exponent_of, power_of_two, range};
 use crate::data::Data;
 use crate::judge::{Tolerance, Want};
 
@@ -85,7 +85,7 @@ impl Fold {
         }
     }
 
-    pub fn start(self, x: &Array) -> Running<'_> {
+    pub fn start(self, x: &HostArray) -> RunningFold<'_> {
         let (lowest, highest) = range(x.dtype);
         let (float, integer) = match self {
             Self::Sum => (0.0, 0),
@@ -94,7 +94,7 @@ impl Fold {
             Self::Max => (f64::NEG_INFINITY, lowest),
         };
         let tolerance = Tolerance::of(x.dtype);
-        Running { fold: self, x, tolerance, float, integer, sum: Compensated::default(), weight: 0.0 }
+        RunningFold { fold: self, x, tolerance, float, integer, sum: Compensated::default(), weight: 0.0 }
     }
 
     #[inline]
@@ -122,9 +122,9 @@ impl Fold {
 
 /// A fold of some elements of `x`.
 #[derive(Clone, Copy)]
-pub struct Running<'a> {
+pub struct RunningFold<'a> {
     fold: Fold,
-    x: &'a Array,
+    x: &'a HostArray,
     tolerance: Tolerance,
     float: f64,
     integer: i128,
@@ -133,7 +133,7 @@ pub struct Running<'a> {
     weight: f64,
 }
 
-impl Running<'_> {
+impl RunningFold<'_> {
     #[inline]
     pub fn take(&mut self, index: usize) {
         if !self.x.dtype.is_float() {

@@ -6,8 +6,8 @@ use rooflight::{DType, Device, Expr, Result, Tensor};
 
 use super::random::{Distribution, NORMAL_ERROR, Random};
 use super::reduce::Reduce;
-use crate::array::{Array, bits_of_float, compute_type, rounded};
-use crate::call::{Arg, Input, Op, Output, Recipe, Target, only, tensor, written};
+use crate::array::{HostArray, bits_of_float, compute_type, rounded};
+use crate::call::{Arg, Input, Output, Recipe, Target, TestedOp, only, tensor, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, common_shape};
 
@@ -66,15 +66,15 @@ impl Chained {
         (self.chain.build)(&args.iter().map(input).chain(draws).collect::<Vec<_>>())
     }
 
-    fn shape_of(&self, inputs: &[Array]) -> Vec<usize> {
+    fn shape_of(&self, inputs: &[HostArray]) -> Vec<usize> {
         common_shape(inputs.iter().map(|input| &input.shape).chain(self.draws.iter().map(|draw| &draw.2)))
     }
 
     /// The chain's value and terms at each element.
-    pub fn values(&self, inputs: &[Array]) -> Vec<(f64, f64)> {
+    pub fn values(&self, inputs: &[HostArray]) -> Vec<(f64, f64)> {
         let drawn = |(random, dtype, shape): &(Random, DType, Vec<usize>)| {
             let element = |index: u64| random.value(*dtype, u128::from(random.offset) + u128::from(index));
-            Array::from_bits(*dtype, shape, (0..).map(|index| bits_of_float(*dtype, element(index))))
+            HostArray::from_bits(*dtype, shape, (0..).map(|index| bits_of_float(*dtype, element(index))))
         };
         let (draws, shape): (Vec<_>, _) = (self.draws.iter().map(drawn).collect(), self.shape_of(inputs));
         let mut operands: Vec<_> =
@@ -91,7 +91,7 @@ impl Chained {
     }
 }
 
-impl Op for Chained {
+impl TestedOp for Chained {
     fn runs_in_place(&self) -> bool {
         self.reduce.is_none()
     }
@@ -108,7 +108,7 @@ impl Op for Chained {
         }
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         // A device with no f64 is given the same chain on f32.
         let dtype = inputs.first().filter(|_| self.dtype == DType::F64).map_or(self.dtype, |x| x.dtype);
         let (values, dtype) = (self.values(inputs), compute_type(dtype));
@@ -116,7 +116,7 @@ impl Op for Chained {
             let exact = values.iter().all(|&(value, _)| rounded(dtype, value) == value);
             assert!(exact, "{} is not exact in {dtype}", self.chain.name);
             let bits = values.iter().map(|&(value, _)| bits_of_float(dtype, value));
-            return reduce.reference(&[Array::from_bits(dtype, &self.shape_of(inputs), bits)], judge);
+            return reduce.reference(&[HostArray::from_bits(dtype, &self.shape_of(inputs), bits)], judge);
         }
         let rough = |(random, dtype, _): &&(Random, DType, _)| {
             random.distribution == Distribution::Normal && *dtype != DType::F64

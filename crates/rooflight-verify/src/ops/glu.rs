@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::{Activation, Binary, Device, Result, Tensor};
 
 use super::unary::Function;
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, launch};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ impl Glu {
     }
 }
 
-impl Op for Glu {
+impl TestedOp for Glu {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let glu = Binary::glu(self.0);
         if let [gate, up] = args {
@@ -47,7 +47,7 @@ impl Op for Glu {
         launch!(glu, device, target, gate, up)
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (gates, ups, activation) = (&inputs[0], &inputs[inputs.len() - 1], self.activation());
         let half = if inputs.len() == 1 { gates.shape[gates.shape.len() - 1] / 2 } else { 0 };
         let least = if judge.flushes() { f64::from(f32::MIN_POSITIVE) } else { 0.0 };

@@ -6,13 +6,13 @@ use std::fmt;
 use rooflight::{Binary, Cast, Clip, DType, Device, Fill, Result, Tensor, Where};
 
 use super::Fold;
-use crate::array::{Array, compute_type, rounded};
-use crate::call::{Arg, Input, Op, Recipe, Target, launch, launch_apart, launch_fill, only, written};
+use crate::array::{HostArray, compute_type, rounded};
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch, launch_apart, launch_fill, only, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, common_shape};
 
 #[derive(Clone, Copy)]
-enum Rule {
+enum OperatorRule {
     /// Rounded once to the compute type.
     Rounded(fn(f64, f64) -> f64, fn(i128, i128) -> i128),
     Close(fn(f64, f64) -> f64, fn(i128, i128) -> i128),
@@ -37,7 +37,7 @@ enum Rule {
 pub struct Operator {
     name: &'static str,
     op: Binary,
-    rule: Rule,
+    rule: OperatorRule,
 }
 
 macro_rules! operators {
@@ -47,7 +47,7 @@ macro_rules! operators {
     };
 }
 
-use Rule::*;
+use OperatorRule::*;
 
 operators! {
     ADD, add: Rounded(|a, b| a + b, |a, b| a + b);
@@ -111,13 +111,13 @@ pub fn integer_power(base: i128, exponent: i128) -> i128 {
 }
 
 /// A call of `op` whose result has the shape that the inputs broadcast to.
-fn broadcasting(op: impl Op + 'static, inputs: Vec<Input>, dtype: DType) -> Recipe {
+fn broadcasting(op: impl TestedOp + 'static, inputs: Vec<Input>, dtype: DType) -> Recipe {
     let shape = common_shape(inputs.iter().map(|input| &input.shape));
     Recipe::new(op, inputs, dtype, shape)
 }
 
 /// Judges each element, given the index in each of up to three inputs that it comes from.
-fn elementwise(inputs: &[Array], judge: &mut Judge<'_>, want: impl Fn([usize; 3]) -> Want) {
+fn elementwise(inputs: &[HostArray], judge: &mut Judge<'_>, want: impl Fn([usize; 3]) -> Want) {
     let [a, b, c] = [0, 1, 2].map(|number| {
         Offsets::broadcast(inputs.get(number).map_or(&[], |input| &input.shape), judge.shape())
     });
@@ -125,7 +125,7 @@ fn elementwise(inputs: &[Array], judge: &mut Judge<'_>, want: impl Fn([usize; 3]
 }
 
 /// An element, converted.
-fn cast(x: &Array, index: usize, dtype: DType) -> Want {
+fn cast(x: &HostArray, index: usize, dtype: DType) -> Want {
     if x.dtype.is_float() {
         Want::exact(dtype, x.float(index))
     } else {
@@ -195,7 +195,7 @@ impl Operator {
     }
 }
 
-impl Op for Operator {
+impl TestedOp for Operator {
     fn computes(&self) -> bool {
         matches!(self.rule, Rounded(..) | Close(..) | Truncated | Floored | Modulo | Angle)
     }
@@ -204,10 +204,10 @@ impl Op for Operator {
         launch!(self.op, device, target, args[0].operand(), args[1].operand())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (a, b, dtype) = (&inputs[0], &inputs[1], judge.dtype());
         // Only a scalar can be wider than the other operand. It is compared as the nearest half, if there is one.
-        let float = |own: &Array, index, other: &Array| {
+        let float = |own: &HostArray, index, other: &HostArray| {
             let is_rounded = self.compares() && own.dtype.size() > other.dtype.size();
             let nearest = is_rounded.then(|| rounded(other.dtype, own.float(index)));
             nearest.filter(|nearest| nearest.is_finite()).unwrap_or(own.float(index))
@@ -229,7 +229,7 @@ impl fmt::Display for Operator {
 }
 
 /// The ops that only choose or convert values.
-enum Choice {
+enum Mover {
     /// Of x, then each bound that is there.
     Clip {
         low: bool,
@@ -243,23 +243,23 @@ enum Choice {
 }
 
 pub fn clip(x: Input, low: Option<Input>, high: Option<Input>) -> Recipe {
-    let (op, dtype) = (Choice::Clip { low: low.is_some(), high: high.is_some() }, x.dtype);
+    let (op, dtype) = (Mover::Clip { low: low.is_some(), high: high.is_some() }, x.dtype);
     broadcasting(op, [Some(x), low, high].into_iter().flatten().collect(), dtype)
 }
 
 pub fn select(condition: Input, a: Input, b: Input, dtype: DType) -> Recipe {
-    broadcasting(Choice::Where, vec![a, b, condition], dtype)
+    broadcasting(Mover::Where, vec![a, b, condition], dtype)
 }
 
 pub fn astype(x: Input, dtype: DType) -> Recipe {
-    Recipe::like_input(Choice::Cast(dtype), vec![x], Some(dtype))
+    Recipe::like_input(Mover::Cast(dtype), vec![x], Some(dtype))
 }
 
 pub fn fill(value: Input, dtype: DType, shape: &[usize]) -> Recipe {
-    Recipe::new(Choice::Fill, vec![value], dtype, shape.to_vec())
+    Recipe::new(Mover::Fill, vec![value], dtype, shape.to_vec())
 }
 
-impl Op for Choice {
+impl TestedOp for Mover {
     fn runs_in_place(&self) -> bool {
         !matches!(self, Self::Cast(_))
     }
@@ -290,7 +290,7 @@ impl Op for Choice {
         }
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (x, dtype) = (&inputs[0], judge.dtype());
         elementwise(inputs, judge, |at| match *self {
             Self::Clip { low, high } => {
@@ -318,7 +318,7 @@ impl Op for Choice {
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for Mover {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Clip { low, high } => {

@@ -6,8 +6,8 @@ use rooflight::{Device, LayerNorm, Result, RmsNorm, Tensor};
 
 use super::describe;
 use super::fold::{centre, rescale, sum};
-use crate::array::{Array, bits_of_float, compute_type, rounded};
-use crate::call::{Arg, Input, Op, Recipe, Target, each, launch, written};
+use crate::array::{HostArray, bits_of_float, compute_type, rounded};
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, each, launch, written};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ struct Affine {
     added: bool,
 }
 
-impl Op for Affine {
+impl TestedOp for Affine {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let (weight, bias) = self.weight_and_bias(args);
         macro_rules! launch_norm {
@@ -94,14 +94,14 @@ impl Op for Affine {
         if self.norm.centred { launch_norm!(LayerNorm) } else { launch_norm!(RmsNorm) }
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         if !self.added {
             return self.normalise(&inputs[0], inputs, judge);
         }
         let (x, residual, dtype) = (&inputs[0], &inputs[1], inputs[0].dtype);
         let sums =
             (0..x.len()).map(|index| rounded(compute_type(dtype), x.float(index) + residual.float(index)));
-        let sum = Array::from_bits(dtype, &x.shape, sums.map(|sum| bits_of_float(dtype, sum)));
+        let sum = HostArray::from_bits(dtype, &x.shape, sums.map(|sum| bits_of_float(dtype, sum)));
         self.normalise(&sum, inputs, judge);
         judge.turn_to(1);
         judge.expect_all((0..x.len()).map(|index| Want::exact(dtype, sum.float(index))));
@@ -113,7 +113,7 @@ impl Affine {
         (inputs.get(1 + usize::from(self.added)).filter(|_| self.weight), inputs.last().filter(|_| self.bias))
     }
 
-    fn normalise(&self, x: &Array, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn normalise(&self, x: &HostArray, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let Norm { centred, weight_offset, .. } = self.norm;
         let (weight, bias) = self.weight_and_bias(inputs);
         let (len, tolerance) = (x.shape[x.shape.len() - 1], Tolerance::of(x.dtype));

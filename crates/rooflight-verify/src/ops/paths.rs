@@ -6,12 +6,12 @@ use rooflight::{DType, Device, Draw, Expr, Paths, Result, Tensor};
 
 use super::describe;
 use super::random::{Distribution, NORMAL_ERROR, Random};
-use crate::array::Array;
-use crate::call::{Arg, Form, Op, Recipe, Target, only, written};
+use crate::array::HostArray;
+use crate::call::{Arg, Form, Recipe, Target, TestedOp, only, written};
 use crate::judge::{Judge, Tolerance, Want};
 
 /// Of the state, the index, the normals and the uniforms.
-pub type Step = fn(&[f64], f64, &[f64], &[f64]) -> Vec<f64>;
+pub type ModelStep = fn(&[f64], f64, &[f64], &[f64]) -> Vec<f64>;
 
 /// No error grows in one of its steps or its results, and the draws of a step together move a value by less than
 /// their own errors do.
@@ -23,7 +23,7 @@ pub struct Model {
     pub uniforms: usize,
     pub build_step: fn(&[Expr<'static>], &mut Draw) -> Vec<Expr<'static>>,
     pub build_results: fn(&[Expr<'static>]) -> Vec<Expr<'static>>,
-    pub step: Step,
+    pub step: ModelStep,
     pub results: fn(&[f64]) -> Vec<f64>,
 }
 
@@ -74,7 +74,7 @@ impl Simulation {
     }
 }
 
-impl Op for Simulation {
+impl TestedOp for Simulation {
     fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let paths = self.paths();
         let run = paths.simulate(self.seed, self.count as u64).first(self.first);
@@ -87,7 +87,7 @@ impl Op for Simulation {
         }
     }
 
-    fn reference(&self, _: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, _: &[HostArray], judge: &mut Judge<'_>) {
         let mut indices = 0..;
         for path in 0..self.count as u64 {
             self.expect_path(self.first + path, |want| {

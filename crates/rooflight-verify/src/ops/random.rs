@@ -6,8 +6,8 @@ use std::fmt;
 use rooflight::{DType, Device, Generator, Result, Tensor};
 
 use super::describe;
-use crate::array::{Array, format, power_of_two};
-use crate::call::{Arg, Op, Recipe, Target, launch_fill};
+use crate::array::{HostArray, format, power_of_two};
+use crate::call::{Arg, Recipe, Target, TestedOp, launch_fill};
 use crate::judge::{Judge, Tolerance, Want};
 
 /// How far a normal below f64 may be off, for any words.
@@ -122,12 +122,12 @@ impl Random {
     }
 }
 
-impl Op for Random {
+impl TestedOp for Random {
     fn launch(&self, device: &Device, _: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         launch_fill!(self.in_library().1, device, target)
     }
 
-    fn reference(&self, _: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, _: &[HostArray], judge: &mut Judge<'_>) {
         let (dtype, first) = (judge.dtype(), u128::from(self.offset) + judge.start as u128);
         let want = |element| match self.distribution {
             Distribution::Normal if dtype == DType::F64 => {

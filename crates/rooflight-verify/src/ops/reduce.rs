@@ -6,8 +6,8 @@ use rooflight::{DType, Device, Result, Tensor};
 
 use super::fold::{centre, rescale, sum};
 use super::{Fold, describe};
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, launch_apart};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch_apart};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, axis_of};
 
@@ -94,7 +94,7 @@ impl Reduce {
         self.axes.iter().fold(op, |op, axes| op.axes(axes))
     }
 
-    fn want(&self, x: &Array, line: Offsets, dtype: DType) -> Want {
+    fn want(&self, x: &HostArray, line: Offsets, dtype: DType) -> Want {
         let mut floats = line.clone().map(|index| x.float(index));
         let tolerance = Tolerance::of(x.dtype);
         let largest = self.reduction == Reduction::ArgMax;
@@ -151,7 +151,7 @@ fn first_extreme<T: PartialOrd>(values: impl Iterator<Item = T>, largest: bool) 
     best.expect("an empty line is an error").0
 }
 
-impl Op for Reduce {
+impl TestedOp for Reduce {
     fn runs_in_place(&self) -> bool {
         false
     }
@@ -169,7 +169,7 @@ impl Op for Reduce {
         launch_apart!(op, device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (x, dtype) = (&inputs[0], judge.dtype());
         let line = Offsets::along(&x.shape, |axis| self.reduces(&x.shape, axis));
         let starts = Offsets::along(&x.shape, |axis| !self.reduces(&x.shape, axis));

@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::{Device, Result, Tensor};
 
 use super::describe;
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, each, launch, written};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, each, launch, written};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{axis_of, stride};
 
@@ -37,7 +37,7 @@ impl Rope {
     }
 
     /// The row of the tables for the features that start at this index of x, unless its position is out of range.
-    fn table_row(&self, x: &Array, tables: &[Array], start: usize) -> Option<usize> {
+    fn table_row(&self, x: &HostArray, tables: &[HostArray], start: usize) -> Option<usize> {
         let (shape, table) = (&x.shape, &tables[0].shape);
         let tokens = axis_of(shape, self.seq_axis);
         let (batch, token) = (start / stride(shape, 0), start / stride(shape, tokens) % shape[tokens]);
@@ -51,7 +51,7 @@ impl Rope {
         }
     }
 
-    fn rotate(&self, x: &Array, tables: &[Array], judge: &mut Judge<'_>) {
+    fn rotate(&self, x: &HostArray, tables: &[HostArray], judge: &mut Judge<'_>) {
         let tolerance = Tolerance::of(x.dtype);
         let [features, pairs] = [x, &tables[0]].map(|array| array.shape[array.shape.len() - 1]);
         for start in (0..x.len()).step_by(features.max(1)) {
@@ -73,7 +73,7 @@ impl Rope {
     }
 }
 
-impl Op for Rope {
+impl TestedOp for Rope {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let tables = &args[self.rotated..];
         let op = rooflight::Rope::new(tables[0].view(), tables[1].view());
@@ -93,7 +93,7 @@ impl Op for Rope {
         }
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (rotated, tables) = inputs.split_at(self.rotated);
         for (result, x) in rotated.iter().enumerate() {
             judge.turn_to(result);

@@ -7,8 +7,8 @@ use rooflight::{DType, Device, Operand, Result, Tensor};
 use super::fold::sum;
 use super::random::{Distribution, Random};
 use super::{Fold, describe};
-use crate::array::{Array, power_of_two};
-use crate::call::{Arg, Input, Op, Recipe, Target, launch_apart};
+use crate::array::{HostArray, power_of_two};
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch_apart};
 use crate::judge::{Judge, Want};
 use crate::placement::Offsets;
 
@@ -97,7 +97,7 @@ impl Sample {
     }
 }
 
-impl Op for Sample {
+impl TestedOp for Sample {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let setting = |name, given: Operand<'static>| {
             self.stored.iter().position(|&own| own == name).map_or(given, |number| args[1 + number].operand())
@@ -111,7 +111,7 @@ impl Op for Sample {
         launch_apart!(op, device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (x, rows) = (&inputs[0], judge.shape());
         let length = x.shape[rows.len()];
         let mut places: Vec<_> = inputs[1..].iter().map(|own| Offsets::broadcast(&own.shape, rows)).collect();

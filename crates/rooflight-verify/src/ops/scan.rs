@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::{DType, Device, Result, Tensor};
 
 use super::{Fold, describe};
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, launch};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch};
 use crate::judge::Judge;
 use crate::placement::{Offsets, axis_of, stride};
 
@@ -30,7 +30,7 @@ impl Scan {
     }
 }
 
-impl Op for Scan {
+impl TestedOp for Scan {
     fn computes(&self) -> bool {
         matches!(self.fold, Fold::Sum | Fold::Prod)
     }
@@ -47,7 +47,7 @@ impl Op for Scan {
         launch!(op, device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (x, dtype) = (&inputs[0], judge.dtype());
         let axis = axis_of(&x.shape, self.axis);
         let (len, stride) = (x.shape[axis], stride(&x.shape, axis));

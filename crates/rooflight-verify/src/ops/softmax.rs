@@ -6,8 +6,8 @@ use rooflight::{DType, Device, Result, Tensor};
 
 use super::fold::sum;
 use super::{Fold, describe};
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, launch};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch};
 use crate::judge::{Judge, Tolerance, Want};
 use crate::placement::{Offsets, axis_of, stride};
 
@@ -73,14 +73,14 @@ impl Softmax {
     }
 }
 
-impl Op for Softmax {
+impl TestedOp for Softmax {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let op = self.in_library();
         let op = args.get(1).map_or(op, |mask| op.mask(mask.view()));
         launch!(op, device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let x = &inputs[0];
         let axis = axis_of(&x.shape, self.axis);
         let stride = stride(&x.shape, axis);

@@ -6,12 +6,12 @@ use std::fmt;
 use rooflight::{DType, Device, Result, Tensor, Unary};
 
 use super::map::{c_pow, integer_power};
-use crate::array::{Array, compute_type, rounded};
-use crate::call::{Arg, Input, Op, Recipe, Target, launch};
+use crate::array::{HostArray, compute_type, rounded};
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, launch};
 use crate::judge::{Judge, Tolerance, Want};
 
 #[derive(Clone, Copy)]
-enum Rule {
+enum FunctionRule {
     /// Without error, for floats and for integers.
     Exact(fn(f64) -> f64, fn(i128) -> i128),
     /// Rounded once to the compute type.
@@ -33,7 +33,7 @@ enum Rule {
 pub struct Function {
     name: &'static str,
     op: Unary,
-    rule: Rule,
+    rule: FunctionRule,
 }
 
 macro_rules! functions {
@@ -42,7 +42,7 @@ macro_rules! functions {
     };
 }
 
-use Rule::*;
+use FunctionRule::*;
 
 pub const FUNCTIONS: [Function; Unary::all().len()] = functions! {
     negative: Exact(|x| -x, |x| -x),
@@ -175,7 +175,7 @@ impl Function {
         }
     }
 
-    pub fn want(&self, array: &Array, index: usize) -> Want {
+    pub fn want(&self, array: &HostArray, index: usize) -> Want {
         let (dtype, x) = (array.dtype, array.float(index));
         let tolerance = Tolerance::of(dtype);
         match self.rule {
@@ -198,7 +198,7 @@ impl Function {
     }
 }
 
-impl Op for Function {
+impl TestedOp for Function {
     fn computes(&self) -> bool {
         !matches!(self.rule, Exact(..) | Test(_))
     }
@@ -207,7 +207,7 @@ impl Op for Function {
         launch!(self.op, device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         judge.expect_all((0..inputs[0].len()).map(|index| self.want(&inputs[0], index)));
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::DType::{self, BF16, F32};
 use rooflight::{Device, Result, Tensor};
 
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Recipe, Target, given, launch, tensor};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Recipe, Target, TestedOp, given, launch, tensor};
 use crate::cases::{Cases, FLOATS, FORMS, INF, NAN, Tier, layouts, nth};
 use crate::data::Data;
 use crate::judge::{Judge, Tolerance, Want};
@@ -39,12 +39,12 @@ fn interpolated(x: f64, knots: &[f64], values: &[f64]) -> (f64, f64) {
     (tries.into_iter().find(|value| !value.is_nan()).unwrap_or(NAN), y0.abs().max(y1.abs()))
 }
 
-impl Op for Interp {
+impl TestedOp for Interp {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         launch!(rooflight::Interp::new(args[1].view(), args[2].view()), device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let [x, knots, values] = [0, 1, 2].map(|number| inputs[number].floats());
         let tolerance = Tolerance::of(inputs[0].dtype);
         judge.expect_all(x.into_iter().map(|x| {

@@ -9,7 +9,7 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I32};
 
 use super::interp::tables;
 use super::take::{ALONG_ROWS, FROM_TABLE, Take};
-use crate::array::Array;
+use crate::array::HostArray;
 use crate::call::{Input, Recipe, tensor};
 use crate::cases::property::laid_out;
 use crate::cases::repeatable::rows_in_batches;
@@ -159,7 +159,7 @@ pub struct SeededProgram {
 
 impl SeededProgram {
     /// Gives the program, its inputs, and its steps in words.
-    pub fn new(dice: &mut Noise, dtype: DType, reach: Reach) -> (Self, Vec<Array>, String) {
+    pub fn new(dice: &mut Noise, dtype: DType, reach: Reach) -> (Self, Vec<HostArray>, String) {
         let bits = dice.pick(&[4.0, 8.0, 11.0, 13.0, 16.5]);
         let len = dice.between(0.0, bits).max(dice.between(0.0, bits)).exp2() as usize;
         let len = if dice.one_in(3) { len.next_multiple_of(8) } else { len };

@@ -15,7 +15,7 @@ use crate::ops::reduce::{MAX, MIN, Reduce, SUM};
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::placement::Arrangement::{Misaligned, Ragged, Transposed};
 
-type Formula = for<'a> fn(&[Quantity<'a>]) -> Vec<Quantity<'a>>;
+type ProgramBody = for<'a> fn(&[Quantity<'a>]) -> Vec<Quantity<'a>>;
 
 pub fn add(cases: &mut Cases) {
     kinds(cases);
@@ -31,19 +31,19 @@ fn kept(reduction: Reduction, axes: &[isize]) -> Reduce {
 
 fn kinds(cases: &mut Cases) {
     cases.group("rows", "results");
-    let every_kind: Formula = |x| {
+    let every_kind: ProgramBody = |x| {
         let (peak, leading) = (x[0].per_row(MAX), (0..x[0].shape.len() as isize - 1).collect::<Vec<_>>());
         let gap = &x[0] - &peak;
         let total = gap.reduce(&SUM.over(&[-1]));
         let of_rows = [gap.over_rows(SUM), gap.reduce(&kept(Mean, &leading)), peak.over_rows(Mean)];
         [gap.less(-1.0), gap, peak, total].into_iter().chain(of_rows).collect()
     };
-    let counts: Formula = |x| {
+    let counts: ProgramBody = |x| {
         let is_peak = x[0].equal(x[0].per_row(MAX));
         vec![is_peak.over_rows(SUM), is_peak.per_row(SUM), x[0].over_rows(SUM), is_peak.cast(U8)]
     };
-    let loss: Formula = |x| vec![(x[0].per_row(LogSumExp) - x[0].per_row(Mean)).reduce(&Mean.over_all())];
-    let repeated: Formula = |x| vec![x[0].clone(), x[0].per_row(SUM), x[0].per_row(SUM), x[0].clone()];
+    let loss: ProgramBody = |x| vec![(x[0].per_row(LogSumExp) - x[0].per_row(Mean)).reduce(&Mean.over_all())];
+    let repeated: ProgramBody = |x| vec![x[0].clone(), x[0].per_row(SUM), x[0].per_row(SUM), x[0].clone()];
     let shapes: [&[usize]; 5] = [&[3, 50, 72], &[700, 5], &[5, 3001], &[3, 40_000], &[1000]];
     for (turn, shape) in shapes.into_iter().enumerate() {
         let (x, form) = (tensor(nth(&[F32, BF16], turn), shape), nth(&FORMS, turn + 2));
@@ -60,7 +60,7 @@ fn kinds(cases: &mut Cases) {
 /// Programs that no one pass over rows can run, and some that look as if one could.
 fn passes(cases: &mut Cases) {
     cases.group("rows", "passes");
-    let table: [(&str, &[&[usize]], Formula); _] = [
+    let table: [(&str, &[&[usize]], ProgramBody); _] = [
         ("batch norm", &[&[300, 70]], |x| {
             let variance = x[0].reduce(&kept(Var, &[0]));
             vec![(&x[0] - x[0].over_rows(Mean)) * (&variance + 1e-5).rsqrt(), variance]
@@ -132,7 +132,7 @@ fn passes(cases: &mut Cases) {
 /// Each result overwrites an input that another result, or another row, still needs.
 fn in_place(cases: &mut Cases) {
     cases.group("rows", "in-place");
-    let table: [(&str, fn(Input) -> Vec<Input>, Formula); _] = [
+    let table: [(&str, fn(Input) -> Vec<Input>, ProgramBody); _] = [
         ("swapped", |x| vec![x.clone(), x], |x| vec![x[1].clone(), x[0].clone()]),
         (
             "swapped and centred",
@@ -170,13 +170,13 @@ fn in_place(cases: &mut Cases) {
 /// Draws and positions, which are made again wherever a stage needs them.
 fn sources(cases: &mut Cases) {
     cases.group("rows", "draws-and-positions");
-    let noisy: Formula = |x| {
+    let noisy: ProgramBody = |x| {
         let keep = x[0].draw(Random { offset: 7, ..Uniform.seeded(3) }).greater(0.25);
         let y = keep.select(&x[0], 0.0) + x[0].draw(Random { stream: 1, ..Normal.seeded(3) });
         let peak = y.per_row(MAX);
         vec![&y - &peak, &peak + peak.draw(Uniform.seeded(4)), y.over_rows(SUM)]
     };
-    let padded: Formula = |x| {
+    let padded: ProgramBody = |x| {
         let (positions, dtype) = (x[0].positions(), x[0].dtype);
         let weights = x[0].softmax(SOFTMAX, Some(&positions.less(&x[1])));
         vec![(&weights * positions.cast(dtype)).per_row(SUM), weights, positions * 3.0 - &x[1]]
@@ -193,21 +193,21 @@ fn sources(cases: &mut Cases) {
 
 fn largest(cases: &mut Cases) {
     cases.group("rows", "limits");
-    let widest: Formula = |x| {
+    let widest: ProgramBody = |x| {
         let products: Vec<_> = x.chunks(2).map(|pair| &pair[0] * &pair[1]).collect();
         (0..8).map(|own| &products[own] - products[(own + 1) % 8].per_row(Mean)).collect()
     };
     // A number, 510 times two ops, and three more. No step is forgotten by the last.
-    let longest: Formula = |x| {
+    let longest: ProgramBody = |x| {
         let y = (0..510).fold(x[0].clone(), |y, _| (y + &x[0]) * 0.999);
         vec![&y - y.abs().per_row(MAX)]
     };
-    let numbers: Formula = |x| {
+    let numbers: ProgramBody = |x| {
         let y = (0..300).fold(x[0].clone(), |y, step| x[0].minimum(f64::from(step) / 40.0 - 3.0) - y);
         vec![&y - y.per_row(Mean)]
     };
     // Every term is needed again after the statistic.
-    let alive: Formula = |x| {
+    let alive: ProgramBody = |x| {
         let terms: Vec<_> = (0..40).map(|step| x[0].maximum(f64::from(step) / 8.0)).collect();
         let total = terms.iter().fold(x[0].clone(), |total, term| total + term).per_row(Mean);
         vec![terms.iter().fold(total, |rest, term| term - rest)]

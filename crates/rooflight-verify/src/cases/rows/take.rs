@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::DType::{self, BF16, Bool, F16, F32, I8, I32, I64, U8, U64};
 use rooflight::{Device, ErrorKind, Result, Tensor};
 
-use crate::array::{Array, range};
-use crate::call::{Arg, Form, Input, Op, Recipe, Target, given, launch_apart, tensor};
+use crate::array::{HostArray, range};
+use crate::call::{Arg, Form, Input, Recipe, Target, TestedOp, given, launch_apart, tensor};
 use crate::cases::{Cases, FORMS, INF, Tier, layouts, nth};
 use crate::data::Data;
 use crate::failure::refused;
@@ -48,7 +48,7 @@ impl Take {
     }
 }
 
-impl Op for Take {
+impl TestedOp for Take {
     fn computes(&self) -> bool {
         false
     }
@@ -63,7 +63,7 @@ impl Op for Take {
         launch_apart!(op.axis(self.axis), device, target, args[0].view())
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let (x, indices, dtype) = (&inputs[0], &inputs[1], judge.dtype());
         let axis = axis_of(&x.shape, self.axis);
         let (extent, inner) = (x.shape[axis], stride(&x.shape, axis));

@@ -2,7 +2,7 @@
 
 use rooflight::DType;
 
-use crate::array::{Array, bits_of_float, bits_of_integer, compute_type, integer_of, range, rounded};
+use crate::array::{HostArray, bits_of_float, bits_of_integer, compute_type, integer_of, range, rounded};
 use crate::call::Recipe;
 use crate::judge::{Judge, Want};
 
@@ -10,12 +10,12 @@ use crate::judge::{Judge, Want};
 /// Two ends of NaN stand for NaN, and the two infinities for anything, NaN included.
 #[derive(Clone)]
 pub struct Bounds {
-    low: Array,
-    high: Array,
+    low: HostArray,
+    high: HostArray,
 }
 
 impl Bounds {
-    pub fn exact(values: &Array) -> Self {
+    pub fn exact(values: &HostArray) -> Self {
         Self { low: values.clone(), high: values.clone() }.computed()
     }
 
@@ -26,7 +26,11 @@ impl Bounds {
             return self;
         }
         let [low, high] = [self.low, self.high].map(|end| {
-            Array::from_bits(dtype, &end.shape, (0..end.len()).map(|at| bits_of_float(dtype, end.float(at))))
+            HostArray::from_bits(
+                dtype,
+                &end.shape,
+                (0..end.len()).map(|at| bits_of_float(dtype, end.float(at))),
+            )
         });
         Self { low, high }
     }
@@ -46,10 +50,10 @@ impl Bounds {
                 |corner: &Vec<_>| ends.iter().map(|&end| [&corner[..], &[end]].concat()).collect::<Vec<_>>();
             corners = corners.iter().flat_map(extended).collect();
         }
-        let blank = [Array::from_bits(dtype, &call.outputs[0].shape, [])];
+        let blank = [HostArray::from_bits(dtype, &call.outputs[0].shape, [])];
         let mut bounds = Self { low: blank[0].clone(), high: blank[0].clone() };
         for (number, corner) in corners.into_iter().enumerate() {
-            let inputs: Vec<Array> = corner.into_iter().cloned().collect();
+            let inputs: Vec<HostArray> = corner.into_iter().cloned().collect();
             let mut note = |at, want| bounds.note(at, want, number > 0);
             call.op.reference(&inputs, &mut Judge::noting(&blank, &mut note));
         }
@@ -80,7 +84,8 @@ impl Bounds {
     }
 
     pub fn reshaped(&self, shape: &[usize]) -> Self {
-        let [low, high] = [&self.low, &self.high].map(|end| Array { shape: shape.to_vec(), ..end.clone() });
+        let [low, high] =
+            [&self.low, &self.high].map(|end| HostArray { shape: shape.to_vec(), ..end.clone() });
         Self { low, high }
     }
 
@@ -120,7 +125,7 @@ impl Bounds {
             true => self.low.bits(at),
             false => bits_of_float(self.low.dtype, self.low.float(at).midpoint(self.high.float(at))),
         };
-        Self::exact(&Array::from_bits(self.low.dtype, self.shape(), (0..self.len()).map(middle)))
+        Self::exact(&HostArray::from_bits(self.low.dtype, self.shape(), (0..self.len()).map(middle)))
     }
 
     /// How far it may be from its [`middle`](Self::middle), which is rounded.

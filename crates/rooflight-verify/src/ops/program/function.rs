@@ -5,8 +5,8 @@ use std::fmt;
 use rooflight::{Device, Expr, Fused, Result, Tensor};
 
 use super::quantity::{Content, Quantity};
-use crate::array::Array;
-use crate::call::{Arg, Input, Op, Output, Recipe, Target, written};
+use crate::array::HostArray;
+use crate::call::{Arg, Input, Output, Recipe, Target, TestedOp, written};
 use crate::judge::Judge;
 
 struct FusedFunction<F> {
@@ -35,7 +35,7 @@ where
     Recipe::with_outputs(FusedFunction { name: name.to_string(), body, overwrites }, inputs, outputs)
 }
 
-impl<F: for<'a> Fn(&[Quantity<'a>]) -> Vec<Quantity<'a>> + Send + Sync> Op for FusedFunction<F> {
+impl<F: for<'a> Fn(&[Quantity<'a>]) -> Vec<Quantity<'a>> + Send + Sync> TestedOp for FusedFunction<F> {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let value = |(input, arg): (usize, &Arg<'_>)| {
             let (dtype, shape, expr) =
@@ -60,7 +60,7 @@ impl<F: for<'a> Fn(&[Quantity<'a>]) -> Vec<Quantity<'a>> + Send + Sync> Op for F
         }
     }
 
-    fn reference(&self, inputs: &[Array], judge: &mut Judge<'_>) {
+    fn reference(&self, inputs: &[HostArray], judge: &mut Judge<'_>) {
         let results = (self.body)(&inputs.iter().map(Quantity::known).collect::<Vec<_>>());
         for (number, bounds) in results.iter().map(Quantity::bounds).enumerate() {
             judge.turn_to(number);

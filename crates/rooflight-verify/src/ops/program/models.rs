@@ -61,7 +61,7 @@ mod tests {
     use rooflight::DType::F32;
 
     use super::*;
-    use crate::array::{Array, bits_of_float};
+    use crate::array::{HostArray, bits_of_float};
     use crate::call::tensor;
 
     /// Whether the reference takes `normalise` as plain f32 computes it, with this eps and this count in the mean.
@@ -74,8 +74,8 @@ mod tests {
         let y = (0..x.len()).map(|at| x[at] as f32 * scales[at / 1000] * weight[at % 1000] as f32);
         let bits = |value: f32| bits_of_float(F32, value.into());
         let got = [
-            Array::from_bits(F32, &[4, 1000], y.map(bits)),
-            Array::from_bits(F32, &[4, 1], scales.iter().copied().map(bits)),
+            HostArray::from_bits(F32, &[4, 1000], y.map(bits)),
+            HostArray::from_bits(F32, &[4, 1], scales.iter().copied().map(bits)),
         ];
         call.judge(&inputs, &got, 0).is_ok()
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rooflight::{DType, Expr};
 
 use super::bounds::Bounds;
-use crate::array::{Array, bits_of_float, compute_type};
+use crate::array::{HostArray, bits_of_float, compute_type};
 use crate::call::{Arg, Input, Output, Recipe, tensor};
 use crate::ops::random::Random;
 use crate::placement::axis_of;
@@ -30,7 +30,7 @@ pub struct Quantity<'a> {
 
 impl<'a> Quantity<'a> {
     /// An input, for the reference.
-    pub fn known(values: &Array) -> Self {
+    pub fn known(values: &HostArray) -> Self {
         let content = Content::Bounds(Bounds::exact(values).into());
         Self { dtype: values.dtype, shape: values.shape.clone(), content }
     }
@@ -91,14 +91,14 @@ impl<'a> Quantity<'a> {
     /// A number that meets this value.
     pub fn number(&self, value: f64) -> Self {
         let dtype = compute_type(self.dtype);
-        let array = Array::from_bits(dtype, &[], [bits_of_float(dtype, value)]);
+        let array = HostArray::from_bits(dtype, &[], [bits_of_float(dtype, value)]);
         self.leaf(self.dtype, &[], Arg::scalar(&array).operand().into(), || Bounds::exact(&array))
     }
 
     /// 0, 1 and so on, for each element of a row.
     pub fn positions(&self) -> Self {
         let shape = [self.length()];
-        let bounds = || Bounds::exact(&Array::from_bits(DType::I64, &shape, 0..));
+        let bounds = || Bounds::exact(&HostArray::from_bits(DType::I64, &shape, 0..));
         self.leaf(DType::I64, &shape, Expr::arange(shape[0]), bounds)
     }
 
