@@ -15,6 +15,7 @@ use crate::ops::Fold::Sum;
 use crate::ops::map::{ADD, astype};
 use crate::ops::norm::LAYER_NORM;
 use crate::ops::paths::Simulation;
+use crate::ops::program::models::normalise;
 use crate::ops::random::Distribution::{Normal, Uniform};
 use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
@@ -78,6 +79,7 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         Simulation { steps: 90, traced: true, ..super::paths::SMALL }.call(),
         Sample { top_p: 0.9, ..SAMPLE }.of(tensor(F32, &[9, 9001])),
         Sample { stored: &["top_k"], ..SAMPLE }.with(tensor(BF16, &[3, 700, 5]), [tensor(U8, &[700])]),
+        normalise(rows(F32)).in_form(Form::InPlace),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();

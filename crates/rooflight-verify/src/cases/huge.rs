@@ -2,8 +2,8 @@
 
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
-    Binary, Cast, Device, Expr, Fill, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor,
-    View,
+    Binary, Cast, Device, Expr, Fill, Fused, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax,
+    Tensor, View,
 };
 
 use super::hard::ends_with;
@@ -31,7 +31,7 @@ pub fn add(cases: &mut Cases) {
     let table: [(&str, usize, Steps); _] = [
         ("map, reduce and fuse u8", LEN, map_and_reduce),
         ("cumsum u8", LEN, scans),
-        ("rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
+        ("a row program, rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
         ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
     for (name, bytes, body) in table {
@@ -109,6 +109,11 @@ fn scans(device: &Device) -> Verdict {
 
 fn rows_of_halves(device: &Device) -> Verdict {
     let mut x = rows(device, F16, -1)?;
+    let (mut means, mean) = (Tensor::zeros(device, F16, &[ROWS, 1])?, Reduce::mean().axis(-1).keepdims(true));
+    let mean = Expr::target().reduce(mean);
+    Fused::new([Expr::target() + &mean, mean]).run_into(device, [x.view_mut(), means.view_mut()])?;
+    probe_ends("plus the row's mean", &x, 2.0, -2.0)?;
+    probe("means", &means, &[(ROWS - 2, 1.0), (ROWS - 1, -1.0)])?;
     let two = Fill::new(2).run(device, F16, &[WIDTH])?;
     RmsNorm::new(1e-5).run_in_place(device, &mut x)?;
     probe_ends("rms_norm", &x, 1.0, -1.0)?;

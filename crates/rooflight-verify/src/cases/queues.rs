@@ -15,6 +15,7 @@ use crate::guarded::Queued;
 use crate::ops::Fold::Sum;
 use crate::ops::map::ADD;
 use crate::ops::norm::LAYER_NORM;
+use crate::ops::program::models::norm_backward;
 use crate::ops::random::Distribution::Normal;
 use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
@@ -47,7 +48,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// Those that can use scratch are long enough to.
-pub fn of_each_family() -> [Recipe; 15] {
+pub fn of_each_family() -> [Recipe; 16] {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
     [
         Scan::along(Sum, -1).of(long(F32)),
@@ -65,6 +66,7 @@ pub fn of_each_family() -> [Recipe; 15] {
         fuse::COUNTED.giving(Bool, &[2, 600_000]).reduced(SUM.over(&[1]), [long(F32), long(F32)]),
         paths::SMALL.call(),
         Softmax { axis: 0, ..SOFTMAX }.of(tall()),
+        norm_backward::<false>(tensor(F32, &[3000, 72])),
     ]
 }
 
