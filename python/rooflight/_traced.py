@@ -176,7 +176,7 @@ def _plain_dtype(number: Any) -> torch.dtype:
     return torch.bool if isinstance(number, (bool, torch.SymBool)) else torch.int64
 
 
-def _wanted(op: CustomOp, given: dict[str, Any], outs: Sequence[Any]) -> torch.dtype | None:
+def _wanted(op: CustomOp, given: dict[str, Any], outs: Sequence[Tensor | None]) -> torch.dtype | None:
     """The dtype that the only output asks for, or else operands that are all numbers."""
     if len(outs) == 1 and outs[0] is not None:
         return outs[0].dtype

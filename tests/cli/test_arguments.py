@@ -155,6 +155,7 @@ def test_literals(cli: Cli, command: str, dtype: Any, expected: Any) -> None:
         ("gelu [1] --approximate fast", "expected none or tanh"),
         ("uniform 2", "--seed is required"),
         ("uniform --seed 1", "missing SHAPE"),
+        ("uniform 1,1,1,1,1,1,1,1,1 --seed 1", "shape is past the limit of 8"),
         ("uniform 2 --seed -1", "from 0 to 2^64 - 1"),
         ("uniform --shape -2 --seed 1", "0 or more"),
         ("uniform 2 --seed 1 --generator mt", "expected philox or xorshift32"),

@@ -15,7 +15,7 @@ from functools import partial, wraps
 import pytest
 import rooflight.torch
 import torch
-from rooflight import _core
+from rooflight import _core, _ops
 from rooflight.torch import patch, unpatch
 from test_tracers import TRACERS
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -67,10 +67,14 @@ def states(model):
 
 @pytest.fixture
 def calls(monkeypatch):
-    counts = Counter()
-    for name in ["norm", "rope_qk", "glu"]:
-        native = getattr(_core, name)
-        monkeypatch.setattr(_core, name, lambda *rest, op=name, run=native: counts.update([op]) or run(*rest))
+    counts, native = Counter(), _core.call
+
+    def counted(name, *rest):
+        counts.update(["norm" if name.endswith("_norm") else name])
+        return native(name, *rest)
+
+    for module in (_core, _ops):
+        monkeypatch.setattr(module, "call", counted)
     return counts
 
 
@@ -160,7 +164,7 @@ def test_a_patched_model_compiles_to_one_graph(calls, family):
 def test_dynamic_shapes_leave_eps_a_constant():
     norm, counter = patched_and_plain()[0].norm, CompileCounterWithBackend("eager")
     torch.compile(norm, backend=counter, dynamic=True, fullgraph=True)(torch.ones(2, 48))
-    assert torch.ops.rooflight.norm.default in [node.target for node in counter.graphs[0].graph.nodes]
+    assert torch.ops.rooflight.rms_norm.default in [node.target for node in counter.graphs[0].graph.nodes]
 
 
 def patched_and_plain(family="llama", auto=AutoModel, **options):

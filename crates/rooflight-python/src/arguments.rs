@@ -98,10 +98,17 @@ fn integers<T: TryFrom<i128>>(parameter: &Parameter, object: &Bound<'_, PyAny>) 
         integer(item).and_then(|value| T::try_from(value).map_err(|_| unexpected(parameter, value)))
     };
     let many = !object.is_instance_of::<PyInt>() && !object.is_instance_of::<PyString>();
-    match many.then(|| object.try_iter()) {
-        Some(Ok(items)) => items.take(MAX_RANK + 1).map(|item| one(&item?)).collect(),
-        _ => Ok(Integers::from_iter([one(object)?])),
+    let mut all = Integers::new();
+    let Some(Ok(items)) = many.then(|| object.try_iter()) else {
+        all.push(one(object)?);
+        return Ok(all);
+    };
+    for item in items {
+        if all.try_push(one(&item?)?).is_err() {
+            raise!(PyValueError, "{} is past the limit of {MAX_RANK} axes", parameter.name);
+        }
     }
+    Ok(all)
 }
 
 #[cold]

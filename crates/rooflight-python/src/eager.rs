@@ -13,7 +13,7 @@ use crate::call::{Invocation, Object, is_list, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 use crate::ndarray;
-use crate::number::{Number, check_integers};
+use crate::number::{PythonNumber, check_integers};
 use crate::torch::{Torch, is_recorded};
 
 /// `objects` has one for each parameter. The result is a tuple if there are several.
@@ -91,7 +91,7 @@ fn read_input<'py>(
     let (mut object, mut float, limits) = (object, None, OnceCell::new());
     if ndarray::plain(object).is_none() && Torch::owning(object)?.is_none() {
         if parameter.takes_scalar
-            && let Some(number) = Number::of(object)?
+            && let Some(number) = PythonNumber::of(object)?
         {
             *slot = Argument::Scalar(number.into());
             return Ok(());
@@ -125,7 +125,7 @@ fn operands_float<'py>(
     let mut float = (signature.domain == Domain::Floats).then_some(DType::F64);
     for (parameter, other) in signature.parameters.iter().zip(objects) {
         let is_operand = parameter.role() == Some(InputRole::Operand) && is_given(parameter, other);
-        if is_operand && !other.is(own) && Number::of(other)?.is_none() {
+        if is_operand && !other.is(own) && PythonNumber::of(other)?.is_none() {
             match call.array(parameter.name, other)?.dtype {
                 dtype if !dtype.is_float() => {}
                 dtype if is_list(other) => float = Some(dtype),
@@ -149,7 +149,7 @@ fn check_arithmetic(signature: &Signature, objects: &[Object<'_>], values: &[Arg
     if let ([a, b], [Argument::Input(array), _] | [_, Argument::Input(array)]) = (objects, values)
         && array.dtype().is_integer()
     {
-        check_integers(signature.name, array.dtype(), [Number::of(a)?, Number::of(b)?])?;
+        check_integers(signature.name, array.dtype(), [PythonNumber::of(a)?, PythonNumber::of(b)?])?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::errors::raise;
 use crate::ndarray;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Number {
+pub enum PythonNumber {
     Bool(bool),
     Signed(i64),
     Unsigned(u64),
@@ -16,7 +16,7 @@ pub enum Number {
     Float(u64),
 }
 
-impl Number {
+impl PythonNumber {
     /// An integer of more than 64 bits becomes a float.
     pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         Ok(Some(if let Ok(value) = object.cast::<PyFloat>() {
@@ -49,20 +49,20 @@ impl Number {
     }
 }
 
-impl From<Number> for Scalar {
-    fn from(number: Number) -> Self {
+impl From<PythonNumber> for Scalar {
+    fn from(number: PythonNumber) -> Self {
         match number {
-            Number::Bool(value) => value.into(),
-            Number::Signed(value) => value.into(),
-            Number::Unsigned(value) => value.into(),
-            Number::Float(bits) => f64::from_bits(bits).into(),
+            PythonNumber::Bool(value) => value.into(),
+            PythonNumber::Signed(value) => value.into(),
+            PythonNumber::Unsigned(value) => value.into(),
+            PythonNumber::Float(bits) => f64::from_bits(bits).into(),
         }
     }
 }
 
 /// Refuses an op on integers where NumPy and PyTorch would give floats, which rooflight never promotes to.
 /// `dtype` is its arrays', and `numbers` has those of its two operands that are no arrays.
-pub fn check_integers(name: &str, dtype: DType, numbers: [Option<Number>; 2]) -> PyResult<()> {
+pub fn check_integers(name: &str, dtype: DType, numbers: [Option<PythonNumber>; 2]) -> PyResult<()> {
     let float = numbers.into_iter().flatten().find(|number| number.is_float());
     match (name, float, numbers[1]) {
         _ if !dtype.is_integer() => Ok(()),
@@ -77,7 +77,7 @@ pub fn check_integers(name: &str, dtype: DType, numbers: [Option<Number>; 2]) ->
                 Scalar::from(float)
             )
         }
-        ("pow" | "powi", _, Some(Number::Signed(power @ ..0))) => raise!(
+        ("pow" | "powi", _, Some(PythonNumber::Signed(power @ ..0))) => raise!(
             PyTypeError,
             "{name}: the array is {dtype}, but the power {power} gives fractions; cast it to f32 first"
         ),

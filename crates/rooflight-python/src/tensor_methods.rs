@@ -13,7 +13,7 @@ use crate::dlpack::encode_home;
 use crate::errors::{OrRaise, raise};
 use crate::index::Selection;
 use crate::ndarray;
-use crate::number::Number;
+use crate::number::PythonNumber;
 use crate::tensor::{Export, Tensor};
 
 #[pymethods]
@@ -106,7 +106,7 @@ impl Tensor {
         let (outs, own) = ([Some(slf.clone().into_any())], slf.get().view());
         let mut call = Invocation::new(slf.py(), &[Some(values)], &outs)?;
         let described = |_: &Device| Ok((own.dtype(), *own.layout()));
-        if let Some(number) = Number::of(values)? {
+        if let Some(number) = PythonNumber::of(values)? {
             return call.finish(described, |device, out| Fill::new(number).run_into(device, out)).map(drop);
         }
         let float = Some(own.dtype()).filter(|dtype| dtype.is_float());

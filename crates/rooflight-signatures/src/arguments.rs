@@ -8,8 +8,8 @@ use crate::parameter::Parameter;
 /// The most that an op has.
 pub const MAX_PARAMETERS: usize = 12;
 
-/// Axes or extents. One past the limit is enough for an op to refuse them.
-pub type Integers<T> = ArrayVec<T, { MAX_RANK + 1 }>;
+/// Axes or extents.
+pub type Integers<T> = ArrayVec<T, MAX_RANK>;
 
 /// What was given for a parameter. It is of the parameter's type, and within its range.
 #[expect(missing_docs, reason = "each is named for its type of parameter")]

@@ -96,5 +96,7 @@ fn list<T: FromStr>(parameter: &Parameter, text: &str) -> Result<Integers<T>> {
     ensure!(!text.is_empty(), "{name} is blank; write () for an empty list");
     let items = text.trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
     refuse_grouping(items).with_context(|| format!("{name} has {text:?}"))?;
-    items.split_terminator([',', 'x']).take(MAX_RANK + 1).map(|item| parse(parameter, item, Some)).collect()
+    let items = items.split_terminator([',', 'x']);
+    ensure!(items.clone().count() <= MAX_RANK, "{name} is past the limit of {MAX_RANK} axes");
+    items.map(|item| parse(parameter, item, Some)).collect()
 }

@@ -8,7 +8,7 @@ use rooflight_signatures::ExprBody;
 
 use crate::devices::Home;
 use crate::errors::raise;
-use crate::number::{Number, check_integers};
+use crate::number::{PythonNumber, check_integers};
 
 /// Equal ops are merged later, so this is well above the limit of an expression.
 const MAX_NODES: usize = 16 * 1024;
@@ -19,7 +19,7 @@ pub type Id = usize;
 pub enum Node {
     Source(Source),
     /// With its dtype, if it is one of NumPy's integers.
-    Number(Number, Option<DType>),
+    Number(PythonNumber, Option<DType>),
     Unary(Unary, Id),
     Powi(i32, Id),
     Binary(Binary, [Id; 2]),
@@ -168,7 +168,7 @@ impl Built<'_> {
         self.values[id].as_ref().expect("the operands of what is needed are needed")
     }
 
-    fn number(&self, id: Id) -> Option<Number> {
+    fn number(&self, id: Id) -> Option<PythonNumber> {
         if let Node::Number(number, _) = self.tape.nodes[id] { Some(number) } else { None }
     }
 
@@ -179,7 +179,7 @@ impl Built<'_> {
             Node::Unary(op, x) => self.expr(x).unary(op),
             Node::Powi(n, x) => {
                 if let Some(dtype) = self.expr(x).dtype() {
-                    check_integers("powi", dtype, [None, Some(Number::Signed(n.into()))])?;
+                    check_integers("powi", dtype, [None, Some(PythonNumber::Signed(n.into()))])?;
                 }
                 self.expr(x).powi(n)
             }
@@ -254,9 +254,9 @@ impl Built<'_> {
     }
 
     /// A choice between two numbers, in a dtype that nothing it meets can change.
-    fn choice(&self, condition: Id, numbers: [Number; 2]) -> Expr<'static> {
+    fn choice(&self, condition: Id, numbers: [PythonNumber; 2]) -> Expr<'static> {
         let dtype = match numbers {
-            [Number::Bool(_), Number::Bool(_)] => DType::Bool,
+            [PythonNumber::Bool(_), PythonNumber::Bool(_)] => DType::Bool,
             [a, b] => {
                 self.floats.unwrap_or(if a.is_float() || b.is_float() { DType::F32 } else { DType::I64 })
             }
@@ -268,13 +268,13 @@ impl Built<'_> {
 }
 
 /// Whether NumPy gives another dtype than the array's. A number takes that of floats.
-fn widens(number: Number, own: Option<DType>, array: DType) -> bool {
+fn widens(number: PythonNumber, own: Option<DType>, array: DType) -> bool {
     let fits =
         |own: DType| own == array || (own.size() < array.size() && (array.is_signed() || !own.is_signed()));
     match number {
         _ if array.is_float() => false,
-        Number::Bool(_) => false,
-        Number::Float(_) => true,
+        PythonNumber::Bool(_) => false,
+        PythonNumber::Float(_) => true,
         _ => array == DType::Bool || !own.is_none_or(fits),
     }
 }

@@ -3,8 +3,9 @@
 use crate::parameter::{IntegerRange, Parameter, ParameterType};
 
 pub const X: Parameter = Parameter::operand("x");
-pub const AXIS: Parameter =
-    Parameter::integer("axis", IntegerRange::Axis).default("-1").help("The axis to work along");
+pub const AXIS: Parameter = Parameter::integer("axis", IntegerRange::Axis)
+    .default("-1")
+    .help("For other ops, the one axis to work along");
 pub const DTYPE: Parameter = Parameter::new("dtype", ParameterType::DType)
     .optional()
     .help("The result's dtype, such as f32 or float32");
