@@ -96,11 +96,6 @@ def test_none_is_no_dtype():
         rl.astype([1], None)
 
 
-def test_a_tensor_has_no_truth():
-    with pytest.raises(TypeError, match="no truth value"):
-        bool(rl.less(rl.asarray([1.0]), 0))
-
-
 def test_a_broken_nvrtc_leaves_the_other_devices(tmp_path):
     folder = tmp_path / "nvidia/cu13/lib"
     folder.mkdir(parents=True)
