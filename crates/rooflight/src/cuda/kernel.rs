@@ -64,7 +64,7 @@ pub(super) use kernel;
 pub type Variants<K> = LazyLock<RwLock<HashMap<CompileTarget, HashMap<K, Arc<Variant>>>>>;
 
 /// A GPU, unless the device only compiles, and what is assumed of it.
-type CompileTarget = (Option<u32>, Chip);
+pub type CompileTarget = (Option<u32>, Chip);
 
 #[derive(Default)]
 pub struct Variant {
@@ -80,6 +80,13 @@ pub struct LoadedKernel(sys::CUfunction);
 unsafe impl Send for LoadedKernel {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for LoadedKernel {}
+
+pub struct Launch {
+    function: LoadedKernel,
+    grid: Grid,
+    /// The kernel's parameters.
+    pub words: Vec<u64>,
+}
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +134,30 @@ impl Cuda {
         unsafe { self.queue(function, grid, &packed.words) }
     }
 
+    /// What [`launch`](Self::launch) would queue, to be queued any number of times.
+    pub(super) fn record<K: Key>(
+        &self,
+        key: &K,
+        grid: Grid,
+        wide: bool,
+        params: impl Param,
+    ) -> Result<Launch> {
+        let mut packed = Packed::new(wide);
+        params.write(&mut packed);
+        Ok(Launch { function: self.prepare(key, grid, wide, &params)?, grid, words: packed.words.to_vec() })
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub(super) unsafe fn launch_again(&self, launch: &Launch) -> Result<()> {
+        // SAFETY: the caller's condition.
+        unsafe { self.queue(launch.function, launch.grid, &launch.words) }
+    }
+
+    pub(super) fn target(&self) -> CompileTarget {
+        (self.stream.map(|_| self.ordinal), self.chip)
+    }
+
     /// Finds out all that can be known of whether [`launch`](Self::launch) would fail.
     pub(super) fn prepare<K: Key>(
         &self,
@@ -163,7 +194,7 @@ impl Cuda {
     }
 
     fn function<K: Key>(&self, key: &K, assertions: &dyn Fn() -> String) -> Result<LoadedKernel> {
-        let target = (self.stream.map(|_| self.ordinal), self.chip);
+        let target = self.target();
         let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);
         if let Some(function) = variants.get(&target).and_then(|known| known.get(key)?.function.get()) {
             return Ok(*function);

@@ -16,6 +16,7 @@ mod prelude;
 mod program;
 mod random;
 mod reduce;
+mod replay;
 mod rope;
 mod row_program;
 mod rows;
@@ -39,8 +40,8 @@ use tuning::Chip;
 
 use crate::backend::{Backend, Place};
 use crate::plan::{
-    LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan, ScanPlan,
-    SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
+    ScanPlan, SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -176,7 +177,12 @@ impl Backend for Cuda {
 
     unsafe fn rows(&self, plan: &RowsPlan) -> Result<()> {
         // SAFETY: the plan is valid.
-        unsafe { row_program::run(self, plan) }
+        unsafe { row_program::run(self, plan, None) }
+    }
+
+    unsafe fn norm(&self, plan: &NormPlan) -> Result<()> {
+        // SAFETY: the plan is valid.
+        unsafe { replay::norm(self, plan) }
     }
 
     fn launch_bounds(&self) -> LaunchBounds {

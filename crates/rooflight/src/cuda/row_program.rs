@@ -10,7 +10,7 @@ use self::fit::{Fit, is_shared};
 use self::key::{OutputKey, StagedProgram};
 use super::Cuda;
 use super::access::Access;
-use super::kernel::{Grid, kernel};
+use super::kernel::{Grid, Launch, kernel};
 use super::params::{ArrayOf, fields};
 use super::program::{self, InputKey};
 use super::reduce;
@@ -45,7 +45,8 @@ struct Bands<'a> {
     sums: ArrayVec<(usize, Origin), MAX_OUTPUTS>,
 }
 
-pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
+/// If it takes one launch and no scratch, that is left in `recorded`. Its words start with the operands' addresses.
+pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Launch>>) -> Result<()> {
     let (program, stages) = (plan.program, Stages::of(plan));
     let Fit { cut, most_threads, loadings } = Fit::of(cuda.chip, plan, &stages);
     let mut rows = Rows { outer: &plan.lines.outer, line: plan.lines.line, cut };
@@ -85,10 +86,11 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
     let (first_end, window) = plan.visible.map_or((0, 0), |own| (own.causal.first_end, own.causal.window));
 
     cuda.with_trees(rows.cut, trees, |trees| {
-        let launch = |key: &RowProgramKey, rows: &Rows<'_, ROW_OPERANDS>, grid| {
+        let mut recorded = recorded.filter(|_| cut.team != Team::Grid && bands.sums.is_empty());
+        let mut launch = |key: &RowProgramKey, rows: &Rows<'_, ROW_OPERANDS>, grid| {
             let params = fields! {
-                scalars: program::scalars(program),
                 origins: ArrayOf(&origins[..]),
+                scalars: program::scalars(program),
                 rows: rows.param(plan.operands()),
                 inverse_length: 1.0 / rows.line.extent as f64,
                 first_end,
@@ -97,6 +99,9 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan) -> Result<()> {
                 pitch: bands.pitch,
                 trees: &trees,
             };
+            if let Some(recorded) = &mut recorded {
+                **recorded = Some(cuda.record(key, grid, key.shape.wide, &params)?);
+            }
             // SAFETY: these are the kernel's grid and parameters.
             unsafe { cuda.launch(key, grid, key.shape.wide, params) }
         };

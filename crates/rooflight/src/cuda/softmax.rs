@@ -6,7 +6,7 @@ use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::{Param, fields, float};
 use super::prelude::Constant;
-use super::row_program;
+use super::replay;
 use super::tuning::{ColumnCut, vector_of};
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
 use crate::{DType, Result};
@@ -84,7 +84,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
-            Walk::Rows => plan.as_rows(|plan| row_program::run(cuda, plan)),
+            Walk::Rows => replay::softmax(cuda, plan),
             Walk::Columns => columns(cuda, plan, vector_of([plan.x.dtype, plan.out.dtype]).min(4)),
         }
     }

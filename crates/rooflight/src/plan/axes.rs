@@ -19,17 +19,57 @@ impl<const N: usize> Axis<N> {
     /// A single element. It counts as dense, so that a line of one takes the same path as longer ones.
     pub const UNIT: Self = Self { extent: 1, strides: [1; N] };
 
-    /// Axis `axis` of `shape`.
+    const BLANK: Self = Self { extent: 1, strides: [0; N] };
+
+    /// Makes it axis `axis` of `shape`. It is written where it stays, since to move it costs a small call more than its
+    /// kernel does.
     #[inline(always)]
-    fn of(shape: &[usize], strides: Strides<impl Stride>, axis: usize) -> Self {
-        if shape[axis] == 1 {
-            return Self::UNIT;
-        }
-        let mut own = Self { extent: shape[axis], strides: [0; N] };
+    fn set(&mut self, shape: &[usize], strides: Strides<impl Stride>, axis: usize) {
+        self.extent = shape[axis];
         for operand in 0..strides.operands.min(N) {
-            own.strides[operand] = (strides.of)(operand, axis);
+            self.strides[operand] = (strides.of)(operand, axis);
         }
-        own
+    }
+}
+
+/// Some of a shape's axes, from the outermost to the innermost.
+struct Order {
+    axes: [u8; MAX_RANK],
+    count: usize,
+}
+
+impl Order {
+    #[inline(always)]
+    fn of(
+        shape: &[usize],
+        strides: impl Stride,
+        sorted_by: Option<usize>,
+        keep: impl Fn(usize) -> bool,
+    ) -> Self {
+        let (mut axes, mut count) = ([0; MAX_RANK], 0);
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis)) {
+            axes[count] = axis as u8;
+            count += 1;
+        }
+        if let (Some(operand), 2..) = (sorted_by, count) {
+            axes[..count]
+                .sort_by_key(|&axis| Reverse(strides(operand, axis.into()).unsigned_abs().wrapping_sub(1)));
+        }
+        Self { axes, count }
+    }
+
+    fn at(&self, place: usize) -> usize {
+        self.axes[place].into()
+    }
+
+    /// Whether every operand steps evenly from the axis at this place into the one before it.
+    #[inline(always)]
+    fn joins(&self, shape: &[usize], strides: Strides<impl Stride>, place: usize) -> bool {
+        let steps_evenly = |operand| {
+            let (outer, inner) = (self.at(place - 1), self.at(place));
+            (strides.of)(operand, outer) == (strides.of)(operand, inner) * shape[inner] as isize
+        };
+        place > 0 && (0..strides.operands).all(steps_evenly)
     }
 }
 
@@ -61,8 +101,6 @@ impl<const N: usize> Axes<N> {
     /// Adds the axes of `shape` whose numbers pass `keep`, with neighbours joined where every operand steps through
     /// them evenly. They go in the memory order of the operand `sorted_by`, with those along which it broadcasts
     /// outermost. With none, the order of the points is unchanged.
-    ///
-    /// Axes are laid out where they stay, since moving them costs a small call more than its kernel does.
     #[inline(always)]
     pub fn lay(
         &mut self,
@@ -71,28 +109,19 @@ impl<const N: usize> Axes<N> {
         sorted_by: Option<usize>,
         keep: impl Fn(usize) -> bool,
     ) {
-        let (mut order, mut count) = ([0; MAX_RANK], 0);
-        for axis in (0..shape.len()).filter(|&axis| shape[axis] != 1 && keep(axis)) {
-            order[count] = axis as u8;
-            count += 1;
-        }
-        if let (Some(operand), 2..) = (sorted_by, count) {
-            order[..count].sort_by_key(|&axis| {
-                Reverse((strides.of)(operand, axis.into()).unsigned_abs().wrapping_sub(1))
-            });
-        }
-        for &axis in &order[..count] {
-            let inner = Axis::of(shape, strides, axis.into());
-            let steps_evenly = |outer: &Axis<N>| {
-                (0..strides.operands.min(N))
-                    .all(|operand| outer.strides[operand] == inner.strides[operand] * inner.extent as isize)
-            };
-            match self.0.last_mut() {
-                Some(outer) if steps_evenly(outer) => {
-                    *outer = Axis { extent: outer.extent * inner.extent, ..inner };
-                }
-                _ => self.0.push(inner),
+        self.lay_in(shape, strides, &Order::of(shape, strides.of, sorted_by, keep));
+    }
+
+    #[inline(always)]
+    fn lay_in(&mut self, shape: &[usize], strides: Strides<impl Stride>, order: &Order) {
+        for place in 0..order.count {
+            if !order.joins(shape, strides, place) {
+                self.0.push(Axis::BLANK);
             }
+            let axis = self.0.last_mut().expect("it has this axis or the one that it joins");
+            let outer = axis.extent;
+            axis.set(shape, strides, order.at(place));
+            axis.extent *= outer;
         }
     }
 
@@ -169,10 +198,16 @@ impl<const N: usize> Lines<N> {
         sorted_by: Option<usize>,
         keep: impl Fn(usize) -> bool,
     ) {
-        self.outer.lay(shape, strides, sorted_by, keep);
-        if let Some(line) = self.outer.0.pop() {
-            self.line = line;
+        let mut order = Order::of(shape, strides.of, sorted_by, keep);
+        let Some(mut first) = order.count.checked_sub(1) else { return };
+        self.line = Axis::BLANK;
+        self.line.set(shape, strides, order.at(first));
+        while order.joins(shape, strides, first) {
+            first -= 1;
+            self.line.extent *= shape[order.at(first)];
         }
+        order.count = first;
+        self.outer.lay_in(shape, strides, &order);
     }
 
     /// Lines along the output's finest axis, for work whose order does not matter.
@@ -191,7 +226,10 @@ impl<const N: usize> Lines<N> {
     #[inline(always)]
     pub fn lay_rows(&mut self, shape: &[usize], strides: Strides<impl Stride>, axis: usize) {
         self.outer.lay(shape, strides, Some(X), |other| other != axis);
-        self.line = Axis::of(shape, strides, axis);
+        if shape[axis] != 1 {
+            self.line = Axis::BLANK;
+            self.line.set(shape, strides, axis);
+        }
     }
 
     /// The same lines for other operands, whose strides start as 0 and are set by `move_strides`.

@@ -87,7 +87,7 @@ pub struct Program {
 
 impl Program {
     /// Adds a node, unless there is an equal one.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, step: Step, dtype: DType) -> NodeId {
         let node = Node { step, dtype };
         let after = step.arguments().into_iter().max().map_or(0, |id| usize::from(id) + 1);
@@ -95,13 +95,14 @@ impl Program {
         known.map_or_else(|| self.push_new(node), |id| (after + id) as NodeId)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_new(&mut self, node: Node) -> NodeId {
+        let id = self.nodes.len() as NodeId;
         self.nodes.push(node);
-        self.last()
+        id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_input(&mut self, input: Origin) -> NodeId {
         self.inputs.push(input);
         self.push_new(Node { step: Step::Input(self.inputs.len() as u8 - 1), dtype: input.dtype })

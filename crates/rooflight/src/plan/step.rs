@@ -1,6 +1,7 @@
 //! The steps of which a program is made.
 
-use arrayvec::ArrayVec;
+use std::ops::Deref;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::folds::Reduction;
@@ -55,21 +56,44 @@ pub enum Step {
     },
 }
 
+/// The nodes that a step reads.
+#[derive(Clone, Copy)]
+pub struct NodeIds([NodeId; 3], u8);
+
+impl Deref for NodeIds {
+    type Target = [NodeId];
+
+    #[inline(always)]
+    fn deref(&self) -> &[NodeId] {
+        &self.0[..self.1.into()]
+    }
+}
+
+impl IntoIterator for NodeIds {
+    type Item = NodeId;
+    type IntoIter = std::iter::Take<std::array::IntoIter<NodeId, 3>>;
+
+    #[inline(always)]
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter().take(self.1.into())
+    }
+}
+
 impl Step {
-    #[inline]
-    pub fn arguments(self) -> ArrayVec<NodeId, 3> {
+    #[inline(always)]
+    pub fn arguments(self) -> NodeIds {
         match self {
-            Self::Input(_) | Self::Scalar(_) => ArrayVec::new(),
+            Self::Input(_) | Self::Scalar(_) => NodeIds([0; 3], 0),
             Self::Unary(_, x)
             | Self::Powi(x, _)
             | Self::Cast(x)
             | Self::Take(_, x)
             | Self::Reduce(_, x, _)
-            | Self::Measure(_, x) => [x].into_iter().collect(),
+            | Self::Measure(_, x) => NodeIds([x; 3], 1),
             Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Normalise { measure: a, x: b, .. } => {
-                [a, b].into_iter().collect()
+                NodeIds([a, b, b], 2)
             }
-            Self::Select(condition, a, b) => [condition, a, b].into(),
+            Self::Select(condition, a, b) => NodeIds([condition, a, b], 3),
         }
     }
 

@@ -12,8 +12,8 @@
 #include "statistics.cuh"
 
 struct Params {
-  Scalars scalars;
   void* origins[OPERANDS];
+  Scalars scalars;
   Rows<OPERANDS> rows;
   f64 inverse_length;
   i64 first_end, window;

@@ -63,12 +63,12 @@ impl<'a> Expr<'a> {
 
     /// An input of an op that is written as an expression.
     pub(in crate::ops) fn named(call: &Call<'_>, name: &str, input: &'a Region) -> Result<Self> {
-        call.input(name, input).map(|()| Self::of(Op::Tensor(*input), []))
+        call.input(name, input).map(|()| Self::of(Op::Tensor(Box::new(*input)), []))
     }
 
     /// The numbers that `random` would fill a tensor of this dtype and shape with.
     pub fn random(random: Random, dtype: DType, shape: &[usize]) -> Self {
-        Self::of(Op::Random(random, dtype, Layout::contiguous(shape)), [])
+        Self::of(Op::Random(Box::new(random), dtype, Box::new(Layout::contiguous(shape))), [])
     }
 
     /// The i64 numbers from 0 to before `count`, along one axis. They take no memory.
@@ -136,7 +136,7 @@ impl std::fmt::Debug for Expr<'_> {
 impl<'a, T: Into<Operand<'a>>> From<T> for Expr<'a> {
     fn from(operand: T) -> Self {
         match operand.into().0 {
-            OperandKind::View(view) => Self::of(Op::Tensor(view.0), []),
+            OperandKind::View(view) => Self::of(Op::Tensor(Box::new(view.0)), []),
             OperandKind::Scalar(value) => Self::of(Op::Number(value), []),
         }
     }

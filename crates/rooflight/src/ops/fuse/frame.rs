@@ -4,16 +4,19 @@ use crate::MAX_RANK;
 use crate::layout::Shape;
 use crate::ops::map::Spacing;
 
-/// For each axis of a term, the axis of the pass that it runs along. One of extent 1 runs along none.
+/// For each axis of a term, a byte that is 1 more than the axis of the pass that it runs along. One of extent 1 runs
+/// along none, and has 0.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Frame([Option<u8>; MAX_RANK]);
+pub struct Frame(u64);
+
+const _: () = assert!(MAX_RANK <= size_of::<Frame>());
 
 impl Frame {
     /// Of a term of this shape, with `along` asked for each axis that has several elements.
     pub fn of(shape: &[usize], along: impl Fn(usize) -> Option<usize>) -> Self {
         let mut frame = Self::default();
         for (axis, _) in shape.iter().enumerate().filter(|&(_, &extent)| extent != 1) {
-            frame.0[axis] = along(axis).map(|own| own as u8);
+            frame.0 |= along(axis).map_or(0, |own| own as u64 + 1) << (8 * axis);
         }
         frame
     }
@@ -24,7 +27,7 @@ impl Frame {
     }
 
     pub fn along(self, axis: usize) -> Option<usize> {
-        self.0[axis].map(usize::from)
+        usize::from((self.0 >> (8 * axis)) as u8).checked_sub(1)
     }
 
     /// Of an argument of this shape, which broadcasts to the first `rank` axes.
@@ -33,14 +36,14 @@ impl Frame {
     }
 
     pub fn runs_along(self, axis: usize) -> bool {
-        self.0.contains(&Some(axis as u8))
+        self.0.to_le_bytes().contains(&(axis as u8 + 1))
     }
 
     /// Moves the term's `strides` to the axes of a pass of this rank.
     pub fn spacing(self, strides: &[isize], rank: usize) -> Spacing {
         let mut spacing = [0; MAX_RANK];
-        for (along, &stride) in self.0.iter().zip(strides) {
-            along.inspect(|&along| spacing[MAX_RANK - rank + usize::from(along)] = stride);
+        for (axis, &stride) in strides.iter().enumerate() {
+            self.along(axis).inspect(|&along| spacing[MAX_RANK - rank + along] = stride);
         }
         spacing
     }

@@ -1,7 +1,6 @@
 //! From terms to the program of one pass.
 
 use foldhash::{HashMap, HashMapExt};
-use smallvec::SmallVec;
 
 use super::frame::{Extents, Frame};
 use super::shapes::new_axis;
@@ -13,7 +12,8 @@ use crate::ops::check_floats;
 use crate::ops::map::{Binary, Expression};
 use crate::ops::softmax::Softmax;
 use crate::plan::{
-    MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, push_index, push_interpolated, push_picked,
+    MAX_INPUTS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, push_index, push_interpolated,
+    push_picked,
 };
 use crate::view::Region;
 use crate::{DType, Scalar};
@@ -36,7 +36,7 @@ impl From<Error> for Obstacle {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Wanted {
     id: TermId,
     dtype: DType,
@@ -68,10 +68,12 @@ pub struct Lowering<'s> {
     most_inputs: usize,
     /// A simulation's dtype, and its arguments.
     pub simulation: Option<(DType, Arguments<'s>)>,
-    pub expression: Expression,
+    pub expression: Box<Expression>,
     /// As in a [`RowsPlan`](crate::plan::RowsPlan).
     pub per_row: u32,
-    nodes: Vec<SmallVec<[(Wanted, NodeId); 1]>>,
+    /// Of each term in the first dtype and frame that were wanted, and of any others.
+    nodes: Vec<Option<(Wanted, NodeId)>>,
+    other_nodes: HashMap<Wanted, NodeId>,
     numbers: HashMap<(u64, u64, DType), NodeId>,
 }
 
@@ -88,9 +90,10 @@ impl<'s> Lowering<'s> {
             extents,
             most_inputs,
             simulation: None,
-            expression: Expression::default(),
+            expression: Box::default(),
             per_row: 0,
-            nodes: vec![SmallVec::new(); survey.terms.len()],
+            nodes: vec![None; survey.terms.len()],
+            other_nodes: HashMap::new(),
             numbers: HashMap::new(),
         };
         lowering.expression.set_shape(&extents.shape);
@@ -98,14 +101,15 @@ impl<'s> Lowering<'s> {
     }
 
     pub fn lower(&mut self, (id, dtype): Typed, frame: Frame) -> Result<NodeId, Obstacle> {
-        // Each with how full the program was when it was first asked for.
-        let mut pending: SmallVec<[_; 8]> = [(Wanted { id, dtype, frame }, 0)].into_iter().collect();
+        // Each with how large the program was when it was first asked for.
+        let mut pending = Vec::with_capacity(16);
+        pending.push((Wanted { id, dtype, frame }, 0));
         let mut costliest: Option<(usize, Typed)> = None;
         while let Some(&(wanted, before)) = pending.last() {
             let node = match self.known(wanted).map_or_else(|| self.push(wanted), Ok) {
                 Ok(node) => node,
                 Err(Pause::For(argument)) => {
-                    pending.push((argument, self.fullness().iter().sum()));
+                    pending.push((argument, self.bulk()));
                     continue;
                 }
                 Err(Pause::At(Obstacle::Invalid(error))) => {
@@ -113,18 +117,19 @@ impl<'s> Lowering<'s> {
                 }
                 Err(Pause::At(obstacle)) => return Err(obstacle),
             };
-            let fullness = self.fullness();
-            if fullness.iter().any(|&share| share > FULL) {
+            if self.is_too_large() {
                 let inner = pending[1..].iter().rev().map(|(own, _)| (own.id, own.dtype));
                 let mut choices = costliest.map(|(_, typed)| typed).into_iter().chain(inner);
                 return Err(Obstacle::Crowded(choices.find(|&typed| self.is_computed(typed))));
             }
-            self.nodes[wanted.id].push((wanted, node));
+            if self.nodes[wanted.id].get_or_insert((wanted, node)).0 != wanted {
+                self.other_nodes.insert(wanted, node);
+            }
             pending.pop();
             if pending.is_empty() {
                 return Ok(node);
             }
-            let cost = fullness.iter().sum::<usize>() - before;
+            let cost = self.bulk() - before;
             if costliest.is_none_or(|(most, _)| cost >= most) && self.is_computed((wanted.id, wanted.dtype)) {
                 costliest = Some((cost, (wanted.id, wanted.dtype)));
             }
@@ -132,14 +137,17 @@ impl<'s> Lowering<'s> {
         unreachable!("the first is the last to be done")
     }
 
-    /// The shares of [`FULL`] that the program has used of its inputs, words and nodes.
-    fn fullness(&self) -> [usize; 3] {
+    fn is_too_large(&self) -> bool {
         let program = &self.expression.program;
-        [
-            (program.inputs.len() * FULL).div_ceil(self.most_inputs),
-            (program.word_count() * FULL).div_ceil(MAX_WORDS),
-            (program.nodes.len() * FULL).div_ceil(MAX_NODES),
-        ]
+        program.inputs.len() > self.most_inputs
+            || program.word_count() > MAX_WORDS
+            || program.nodes.len() > MAX_NODES
+    }
+
+    /// The program's nodes, with its inputs and scalars weighed by how few of them it may have.
+    fn bulk(&self) -> usize {
+        let Program { nodes, inputs, scalars, .. } = &self.expression.program;
+        nodes.len() + inputs.len() * (MAX_NODES / MAX_INPUTS) + scalars.len() * (MAX_NODES / MAX_WORDS)
     }
 
     fn is_computed(&self, typed: Typed) -> bool {
@@ -152,7 +160,8 @@ impl<'s> Lowering<'s> {
     }
 
     fn known(&self, wanted: Wanted) -> Option<NodeId> {
-        self.nodes[wanted.id].iter().find(|(own, _)| *own == wanted).map(|&(_, node)| node)
+        let (first, node) = self.nodes[wanted.id]?;
+        if first == wanted { Some(node) } else { self.other_nodes.get(&wanted).copied() }
     }
 
     fn program(&mut self) -> &mut Program {
@@ -185,7 +194,7 @@ impl<'s> Lowering<'s> {
             Op::Tensor(_) | Op::Target(_) => unreachable!("it has a region"),
             Op::Number(value) => self.number(value, dtype),
             Op::Random(ref random, _, ref indices) => {
-                let indices = indices.as_ref().map_err(Clone::clone)?;
+                let indices = (**indices).as_ref().map_err(Clone::clone)?;
                 self.place(frame, indices.strides());
                 Ok(self.program().push_draw(random.draw(dtype, indices)?))
             }
@@ -288,7 +297,7 @@ impl<'s> Lowering<'s> {
         frame: Frame,
         is_like: impl Fn(Source) -> bool,
     ) -> Option<u8> {
-        let Expression { program, spacings, .. } = &self.expression;
+        let Expression { program, spacings, .. } = &*self.expression;
         let spacing = frame.spacing(region.layout.strides(), self.extents.shape.len());
         let known = (0..spacings.len()).find(|&input| {
             program.inputs[input] == region.origin
@@ -433,8 +442,6 @@ impl<'s> Lowering<'s> {
         Ok(self.program().push(Step::Take(input, index), region.dtype()))
     }
 }
-
-const FULL: usize = 1 << 16;
 
 /// The frame of `x`, whose last axis is the pass's `row`, from that of a value for each of its rows.
 fn rows_in(frame: Frame, x: &[usize], row: usize) -> Frame {

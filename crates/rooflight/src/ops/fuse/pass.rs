@@ -26,7 +26,7 @@ pub enum Ending {
 }
 
 pub struct Pass {
-    pub values: Expression,
+    pub values: Box<Expression>,
     pub ending: Ending,
 }
 
@@ -37,7 +37,7 @@ impl Pass {
 
     /// Whether to write its result of this number to `out` could spoil an input that it has yet to read.
     pub fn could_spoil(&self, number: usize, out: &Region) -> bool {
-        let Expression { program, spacings, .. } = &self.values;
+        let Expression { program, spacings, .. } = &*self.values;
         let is_element_for_element = |input: usize| match &self.ending {
             Ending::Stores { written, .. } => {
                 written[number].per == Per::Element && spacings[input] == self.spacing(&written[number], out)

@@ -30,7 +30,7 @@ impl Planner<'_> {
     }
 
     /// The program of a term that needs no rows, for a reduction to read.
-    pub fn values(&self, id: TermId) -> Result<Expression, Obstacle> {
+    pub fn values(&self, id: TermId) -> Result<Box<Expression>, Obstacle> {
         let term = &self.survey[id];
         let (extents, typed) = (Extents { shape: term.shape.clone(), row: None }, (id, term.typing.or(None)));
         let mut lowering = self.lowering(&extents, 1);
@@ -93,7 +93,10 @@ impl Planner<'_> {
             && !self.stored.contains_key(only)
             && (home.is_none() || self.survey[first.arguments[0]].row_use.is_none())
         {
-            return Ok(Pass { values: self.values(first.arguments[0])?, ending: Ending::Reduce(op.clone()) });
+            return Ok(Pass {
+                values: self.values(first.arguments[0])?,
+                ending: Ending::Reduce((**op).clone()),
+            });
         }
         let extents = home.expect("nothing joins a result that has none");
         let (mut lowering, mut written) = (self.lowering(&extents, results.len()), ArrayVec::new());

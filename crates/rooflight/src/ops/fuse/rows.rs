@@ -9,18 +9,18 @@ use crate::ops::softmax::Softmax;
 impl<'a> Expr<'a> {
     /// A reduction of it. Its values are not stored, and the result may feed later steps.
     pub fn reduce(&self, op: Reduce) -> Self {
-        Self::of(Op::Reduce(op), [self.clone()])
+        Self::of(Op::Reduce(Box::new(op)), [self.clone()])
     }
 
     /// Its softmax, or the logarithm of that.
     pub fn softmax(&self, op: Softmax<'a>) -> Self {
         let (options, mask) = op.split();
-        Self::of(Op::Softmax(options), [self.clone()].into_iter().chain(mask.map(Self::from)))
+        Self::of(Op::Softmax(Box::new(options)), [self.clone()].into_iter().chain(mask.map(Self::from)))
     }
 
     /// As [`softmax`](Self::softmax), with this mask in place of the op's.
     pub fn softmax_with(&self, op: Softmax<'a>, mask: impl Into<Self>) -> Self {
-        Self::of(Op::Softmax(op.split().0), [self.clone(), mask.into()])
+        Self::of(Op::Softmax(Box::new(op.split().0)), [self.clone(), mask.into()])
     }
 
     /// Its RMS norm.

@@ -13,7 +13,7 @@ pub type Described<'a> = (DType, &'a [usize]);
 pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Result<Shape> {
     match (op, arguments) {
         (Op::Random(random, dtype, indices), _) => {
-            let indices = indices.as_ref().map_err(Clone::clone)?;
+            let indices = (**indices).as_ref().map_err(Clone::clone)?;
             random.draw(*dtype, indices)?;
             joined(&[indices.shape()])
         }
@@ -50,7 +50,10 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             ensure!(x[axis] == 1, Argument, "axis {axis} of shape {x:?} has extent {}, expected 1", x[axis]);
             joined(&[&x[..axis], &x[axis + 1..]])
         }
-        _ => arguments.iter().try_fold(Shape::new(), |all, &(_, own)| broadcast("a tensor", own, &all)),
+        _ => {
+            let mut shape = Shape::new();
+            arguments.iter().try_for_each(|&(_, own)| broadcast("a tensor", own, &mut shape)).map(|()| shape)
+        }
     }
 }
 
@@ -68,16 +71,19 @@ fn joined(parts: &[&[usize]]) -> Result<Shape> {
     check_size(&shape).map(|()| shape)
 }
 
-fn broadcast(name: &str, own: &[usize], others: &[usize]) -> Result<Shape> {
-    broadcasts(name, own, others)?;
-    let (longer, shorter) = if own.len() < others.len() { (others, own) } else { (own, others) };
-    let mut shape: Shape = longer.iter().copied().collect();
-    for (extent, &other) in
-        shape.iter_mut().rev().zip(shorter.iter().rev()).filter(|(extent, _)| **extent == 1)
-    {
-        *extent = other;
+/// Widens `shape` to cover that of the argument `name`.
+#[inline(always)]
+fn broadcast(name: &str, own: &[usize], shape: &mut Shape) -> Result<()> {
+    if shape.is_empty() || own.is_empty() {
+        shape.extend(own.iter().copied());
+        return Ok(());
     }
-    check_size(&shape).map(|()| shape)
+    broadcasts(name, own, shape)?;
+    (shape.len()..own.len()).for_each(|_| shape.insert(0, 1));
+    for (extent, &own) in shape.iter_mut().rev().zip(own.iter().rev()) {
+        *extent = if *extent == 1 { own } else { *extent };
+    }
+    check_size(shape)
 }
 
 fn taken(x: &[usize], (dtype, indices): Described<'_>, axis: usize, along: bool) -> Result<Shape> {
@@ -95,7 +101,8 @@ fn taken(x: &[usize], (dtype, indices): Described<'_>, axis: usize, along: bool)
             Argument,
             "indices has shape {indices:?}, which does not broadcast with x {x:?} outside axis {axis}"
         );
-        broadcast("indices", indices, &joined(&[&x[..axis], &[1], &x[axis + 1..]])?)?
+        let mut shape = joined(&[&x[..axis], &[1], &x[axis + 1..]])?;
+        broadcast("indices", indices, &mut shape).map(|()| shape)?
     } else {
         joined(&[&x[..axis], indices, &x[axis + 1..]])?
     };
@@ -135,7 +142,7 @@ impl RowUse {
                 let length = *x.last().filter(|_| op.checked(x).is_ok_and(|own| own.is_of_rows(x.len())))?;
                 if shape.len() == x.len() { Self::Kept(length) } else { Self::Dropped(length) }
             }
-            Op::Softmax(op) if op.checked(arguments[0], None).ok()?.1 + 1 < x.len() => return None,
+            Op::Softmax(ref op) if op.checked(arguments[0], None).ok()?.1 + 1 < x.len() => return None,
             Op::Softmax(_) | Op::Norm { .. } => Self::Whole,
             Op::Take { axis, along: true }
                 if first_is_computed && is_last(x, axis) && shape.ends_with(&[1]) =>

@@ -91,7 +91,7 @@ impl<'t> Survey<'t> {
     fn first_step(&self, op: &Op, arguments: &[TermId]) -> Option<&'static Op> {
         static OF_ROWS: LazyLock<[Op; 6]> = LazyLock::new(|| {
             [Reduce::sum(), Reduce::mean(), Reduce::min(), Reduce::max(), Reduce::any(), Reduce::all()]
-                .map(|op| Op::Reduce(op.axis(-1).keepdims(true)))
+                .map(|op| Op::Reduce(Box::new(op.axis(-1).keepdims(true))))
         });
         let (Op::Reduce(reduce), &[x]) = (op, arguments) else { return None };
         let Surveyed { shape, row_use: Some(RowUse::Whole), .. } = &self[x] else { return None };
@@ -121,7 +121,7 @@ impl<'t> Survey<'t> {
     ) -> Result<Surveyed<'t>> {
         let (region, outside) = match (op, scope) {
             (Op::Tensor(region), Scope::Tensors(call)) => {
-                (Some(call.input("a tensor", region).map(|()| region)?), None)
+                (Some(call.input("a tensor", region).map(|()| &**region)?), None)
             }
             (&Op::Target(number), Scope::Tensors(call)) => {
                 let outs = call.given();
@@ -215,8 +215,8 @@ fn check_limits(order: &Order<'_>) -> Result<()> {
     let (mut tensors, mut targets, mut draws) = (HashSet::default(), HashSet::default(), 0);
     for (term, _) in order {
         match term.op {
-            Op::Tensor(Region { origin, layout, .. }) => {
-                _ = tensors.insert((origin.address, origin.dtype, layout))
+            Op::Tensor(ref region) => {
+                _ = tensors.insert((region.origin.address, region.dtype(), region.layout))
             }
             Op::Target(number) => _ = targets.insert(number),
             Op::Random(..) => draws += 1,

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::ops::map::{Binary, Domain, Unary};
@@ -19,14 +18,16 @@ pub struct Term {
     pub arguments: ArrayVec<Arc<Term>, 3>,
     /// As far as it is known before a run.
     pub typing: Option<Typing>,
+    /// The terms in its longest chain.
+    depth: usize,
 }
 
 #[derive(Debug)]
 pub enum Op {
-    Tensor(Region),
+    Tensor(Box<Region>),
     Number(Scalar),
     /// With the row-major indices of its elements.
-    Random(Random, DType, Result<Layout>),
+    Random(Box<Random>, DType, Box<Result<Layout>>),
     Positions(usize),
     /// What the output of this number holds beforehand.
     Target(usize),
@@ -35,9 +36,9 @@ pub enum Op {
     Binary(Binary),
     Select,
     Cast(DType),
-    Reduce(Reduce),
+    Reduce(Box<Reduce>),
     /// Of x, and perhaps a mask.
-    Softmax(Softmax<'static>),
+    Softmax(Box<Softmax<'static>>),
     /// Of x, then a weight if it is `weighted`, and perhaps a bias.
     Norm {
         numbers: Normalising,
@@ -139,21 +140,28 @@ impl Op {
 }
 
 impl Term {
+    #[inline(always)]
     pub fn new(op: Op, arguments: ArrayVec<Arc<Self>, 3>) -> Self {
-        let typings: Option<ArrayVec<_, 3>> = arguments.iter().map(|argument| argument.typing).collect();
+        let (mut typings, mut is_known, mut depth) = ([Typing::Loose(DType::Bool); 3], true, 1);
+        for (typing, argument) in typings.iter_mut().zip(&arguments) {
+            (*typing, is_known) = (argument.typing.unwrap_or(*typing), is_known && argument.typing.is_some());
+            depth = depth.max(argument.depth + 1);
+        }
         // A cast and a comparison have a dtype even where their arguments' is not known yet.
-        let typing = op.typing(&typings.unwrap_or_default(), None).ok().flatten();
-        Self { op, arguments, typing }
+        let typing = op.typing(&typings[..if is_known { arguments.len() } else { 0 }], None).ok().flatten();
+        Self { op, arguments, typing, depth }
     }
 }
 
 /// One after another, since a long chain would overflow the stack.
 impl Drop for Term {
     fn drop(&mut self) {
-        let mut orphans: SmallVec<[_; 8]> = self.arguments.drain(..).collect();
+        const SHORT: usize = 16;
+        let mut orphans =
+            if self.depth > SHORT { self.arguments.take().into_iter().collect() } else { Vec::new() };
         while let Some(mut orphan) = orphans.pop() {
             if let Some(term) = Arc::get_mut(&mut orphan) {
-                orphans.extend(term.arguments.drain(..));
+                orphans.extend(term.arguments.take());
             }
         }
     }
