@@ -19,6 +19,7 @@ pub fn add(cases: &mut Cases) {
     truths(cases);
     softmaxes(cases);
     norms(cases);
+    special_rows(cases);
 }
 
 /// Each element less its row's statistic, and that statistic without its axis.
@@ -176,9 +177,6 @@ fn softmaxes(cases: &mut Cases) {
         vec![(first * 50.0).softmax(Softmax { log: true, ..SOFTMAX }, Some(&(&x[1] * 0.5)))]
     });
     cases.add(Tier::Full, twice);
-
-    cases.group("rows", "softmax-special-values");
-    softmax::special(cases, softmax_inside);
 }
 
 /// As [`softmax_inside`].
@@ -206,6 +204,16 @@ fn norms(cases: &mut Cases) {
         vec![(first + &x[1]).norm(LAYER_NORM, Some(&x[2]), Some(&(&x[2] * 2.0))), sum]
     });
     cases.add(Tier::Full, chained.in_form(FORMS[1]));
+}
 
+/// The hard inputs of softmax and the norms.
+fn special_rows(cases: &mut Cases) {
+    let first = cases.list.len();
+    cases.group("rows", "softmax-special-values");
+    softmax::special(cases, softmax_inside);
     norm::special(cases, "rows", "norm-", |op, x| norm_inside(op, x, [None, None]));
+    // On a GPU those ops are programs anyway, so their own quick cases reach the same code.
+    if !cases.device.is_cpu() {
+        cases.list[first..].iter_mut().for_each(|case| case.tier = Tier::Full);
+    }
 }
