@@ -4,9 +4,9 @@ use anyhow::{Context, Result, bail};
 
 /// What a kernel needs of an encoder.
 #[derive(Default)]
-pub struct Signature {
+pub struct SlotNeeds {
     /// Each slot, and how it is declared.
-    pub slots: Vec<(usize, Space)>,
+    pub slots: Vec<(usize, SlotSpace)>,
     /// Its arguments in threadgroup memory.
     pub shared: usize,
     /// Whether its threads wait for one another.
@@ -14,26 +14,26 @@ pub struct Signature {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Space {
+pub enum SlotSpace {
     Constant,
     ReadOnly,
     Writable,
 }
 
 /// The shader, with every access to a buffer checked, and the functions that `threadgroups.rs` calls.
-pub fn with_caller(source: &str, function: &str) -> Result<(String, Signature)> {
+pub fn with_caller(source: &str, function: &str) -> Result<(String, SlotNeeds)> {
     let (_, rest) =
         source.split_once(&format!("kernel void {function}(\n")).context("there is no such kernel")?;
     let cooperates = ["metal::threadgroup_barrier(", "metal::simd_"].iter().any(|call| source.contains(call));
-    let (mut signature, mut arguments) = (Signature { cooperates, ..Default::default() }, Vec::new());
+    let (mut signature, mut arguments) = (SlotNeeds { cooperates, ..Default::default() }, Vec::new());
     for parameter in rest.lines().map_while(|line| line.strip_prefix("  ").or(line.strip_prefix(", "))) {
         let attribute = parameter.split_once("[[").map(|(_, own)| own.trim_end_matches([']', ')']));
         arguments.push(match attribute.map(|own| own.strip_prefix("buffer(").ok_or(own)) {
             Some(Ok(slot)) => {
                 let space = match parameter.split(' ').next() {
-                    Some("constant") => Space::Constant,
-                    _ if parameter.contains(" const&") => Space::ReadOnly,
-                    _ => Space::Writable,
+                    Some("constant") => SlotSpace::Constant,
+                    _ if parameter.contains(" const&") => SlotSpace::ReadOnly,
+                    _ => SlotSpace::Writable,
                 };
                 signature.slots.push((slot.parse()?, space));
                 format!("Passed{{own->buffers[{slot}]}}")

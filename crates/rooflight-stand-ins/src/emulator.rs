@@ -8,9 +8,9 @@ use rooflight::metal::{Dispatch, Engine, Failure};
 
 use crate::caller::with_caller;
 use crate::clang::{Clang, Maths};
-use crate::memory::Memory;
-use crate::rules::{Bound, Command};
-use crate::threadgroups::Kernel;
+use crate::memory::EmulatedBuffer;
+use crate::rules::{BoundBuffer, RecordedDispatch};
+use crate::threadgroups::LoadedKernel;
 
 /// The dispatches in one command buffer.
 const COMMITTED_AT: usize = 50;
@@ -30,7 +30,7 @@ pub struct Emulator {
     encoder: Encoder,
     maths: Maths,
     clang: Clang,
-    queued: Mutex<Vec<(Arc<Kernel>, Command)>>,
+    queued: Mutex<Vec<(Arc<LoadedKernel>, RecordedDispatch)>>,
     compiled: AtomicUsize,
     waits: AtomicUsize,
 }
@@ -53,7 +53,7 @@ impl Emulator {
     }
 
     /// Between two barriers, the last dispatch runs first.
-    fn commit(&self, queued: &mut Vec<(Arc<Kernel>, Command)>) -> Result<()> {
+    fn commit(&self, queued: &mut Vec<(Arc<LoadedKernel>, RecordedDispatch)>) -> Result<()> {
         let concurrent = self.encoder == Encoder::Engine;
         let all = std::mem::take(queued);
         let mut rest = &all[..];
@@ -67,16 +67,23 @@ impl Emulator {
         Ok(())
     }
 
-    fn checked(&self, dispatch: &Dispatch<'_, Memory, Arc<Kernel>>) -> Result<(Arc<Kernel>, Command)> {
-        let bound = |own: &rooflight::metal::Binding<Memory>| Bound {
+    fn checked(
+        &self,
+        dispatch: &Dispatch<'_, EmulatedBuffer, Arc<LoadedKernel>>,
+    ) -> Result<(Arc<LoadedKernel>, RecordedDispatch)> {
+        let bound = |own: &rooflight::metal::Binding<EmulatedBuffer>| BoundBuffer {
             slot: own.slot,
             buffer: own.buffer.clone(),
             offset: own.offset,
             length: own.length,
             written: own.written,
         };
-        let command = Command {
-            bytes: dispatch.bytes.iter().map(|(slot, bytes)| (*slot, Memory::holding(bytes))).collect(),
+        let command = RecordedDispatch {
+            bytes: dispatch
+                .bytes
+                .iter()
+                .map(|(slot, bytes)| (*slot, EmulatedBuffer::holding(bytes)))
+                .collect(),
             buffers: dispatch.buffers.iter().map(bound).collect(),
             threadgroup_memory: dispatch.threadgroup_memory.to_vec(),
             threadgroups: dispatch.threadgroups,
@@ -93,8 +100,8 @@ impl Emulator {
 
 // SAFETY: `commit` keeps the order that the marks ask for, and a command holds its kernel and its buffers.
 unsafe impl Engine for Emulator {
-    type Buffer = Memory;
-    type Pipeline = Arc<Kernel>;
+    type Buffer = EmulatedBuffer;
+    type Pipeline = Arc<LoadedKernel>;
 
     fn name(&self) -> String {
         let whose = if self.encoder == Encoder::Wgpu { "wgpu" } else { "an engine" };
@@ -102,18 +109,18 @@ unsafe impl Engine for Emulator {
         format!("MSL by clang, as {whose} binds it, with {maths} maths")
     }
 
-    fn compile(&self, source: &str, function: &str) -> Result<Arc<Kernel>, Failure> {
+    fn compile(&self, source: &str, function: &str) -> Result<Arc<LoadedKernel>, Failure> {
         self.compiled.fetch_add(1, Ordering::Relaxed);
         let (text, signature) = with_caller(source, function)?;
         // SAFETY: it is the library of that text.
-        Ok(Arc::new(unsafe { Kernel::load(&self.clang.library(&text)?, signature) }?))
+        Ok(Arc::new(unsafe { LoadedKernel::load(&self.clang.library(&text)?, signature) }?))
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Memory, Failure> {
-        Ok(Memory::poisoned(bytes)?)
+    fn allocate(&self, bytes: usize) -> Result<EmulatedBuffer, Failure> {
+        Ok(EmulatedBuffer::poisoned(bytes)?)
     }
 
-    fn encode(&self, dispatches: &[Dispatch<'_, Memory, Arc<Kernel>>]) -> Result<(), Failure> {
+    fn encode(&self, dispatches: &[Dispatch<'_, EmulatedBuffer, Arc<LoadedKernel>>]) -> Result<(), Failure> {
         let commands =
             dispatches.iter().map(|dispatch| self.checked(dispatch)).collect::<Result<Vec<_>>>()?;
         let mut queued = self.queued.lock().expect("running does not panic");

@@ -17,5 +17,5 @@ mod variants;
 pub use cache::{cache_folder, name_by_hash};
 pub use clang::{Clang, Maths};
 pub use emulator::{Emulator, Encoder};
-pub use memory::Memory;
+pub use memory::EmulatedBuffer;
 pub use variants::{Adapter, variants_of};

@@ -18,12 +18,12 @@ unsafe impl Sync for Unit {}
 
 /// A buffer of exactly its length, which need not be whole words.
 #[derive(Clone)]
-pub struct Memory {
+pub struct EmulatedBuffer {
     units: Arc<Vec<Unit>>,
     length: usize,
 }
 
-impl Memory {
+impl EmulatedBuffer {
     pub(crate) fn poisoned(length: usize) -> Result<Self> {
         let mut units = Vec::new();
         units.try_reserve_exact(length.div_ceil(16))?;
@@ -46,22 +46,22 @@ impl Memory {
     }
 }
 
-impl PartialEq for Memory {
+impl PartialEq for EmulatedBuffer {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.units, &other.units)
     }
 }
 
-impl Eq for Memory {}
+impl Eq for EmulatedBuffer {}
 
-impl Hash for Memory {
+impl Hash for EmulatedBuffer {
     fn hash<H: Hasher>(&self, state: &mut H) {
         Arc::as_ptr(&self.units).hash(state);
     }
 }
 
 // SAFETY: the units hold that many bytes, in cells.
-unsafe impl Buffer for Memory {
+unsafe impl Buffer for EmulatedBuffer {
     fn length(&self) -> usize {
         self.length
     }

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use rooflight::metal::Buffer;
 
-use crate::caller::{Signature, Space};
-use crate::memory::Memory;
+use crate::caller::{SlotNeeds, SlotSpace};
+use crate::memory::EmulatedBuffer;
 
 pub const SLOTS: usize = 31;
 const MOST_BYTES: usize = 4096;
@@ -12,26 +12,26 @@ const THREADGROUP_MEMORY: usize = 32 << 10;
 
 /// A dispatch, with all that it uses kept alive, as a command buffer keeps it.
 #[derive(Clone)]
-pub struct Command {
-    pub bytes: Vec<(usize, Memory)>,
-    pub buffers: Vec<Bound>,
+pub struct RecordedDispatch {
+    pub bytes: Vec<(usize, EmulatedBuffer)>,
+    pub buffers: Vec<BoundBuffer>,
     pub threadgroup_memory: Vec<usize>,
     pub threadgroups: [usize; 2],
     pub threads: usize,
 }
 
 #[derive(Clone)]
-pub struct Bound {
+pub struct BoundBuffer {
     pub slot: usize,
-    pub buffer: Memory,
+    pub buffer: EmulatedBuffer,
     pub offset: usize,
     pub length: usize,
     pub written: bool,
 }
 
-impl Command {
+impl RecordedDispatch {
     /// The types' sizes and alignments are checked as it runs, by the shader's own compiler.
-    pub fn check_for_metal(&self, signature: &Signature) -> Result<()> {
+    pub fn check_for_metal(&self, signature: &SlotNeeds) -> Result<()> {
         let mut slots: Vec<_> =
             self.bytes.iter().map(|own| own.0).chain(self.buffers.iter().map(|own| own.slot)).collect();
         slots.sort_unstable();
@@ -43,11 +43,11 @@ impl Command {
             let written = self.buffers.iter().find(|own| own.slot == slot).map(|own| own.written);
             ensure!(slots.contains(&slot), "slot {slot} is not set");
             ensure!(
-                (space == Space::Constant) == written.is_none(),
+                (space == SlotSpace::Constant) == written.is_none(),
                 "slot {slot} is {space:?}, and is not set as that"
             );
             ensure!(
-                space != Space::Writable || written == Some(true),
+                space != SlotSpace::Writable || written == Some(true),
                 "slot {slot} is writable, and is not marked so"
             );
         }
@@ -58,7 +58,7 @@ impl Command {
                 bytes.length()
             );
         }
-        for (number, own @ Bound { slot, offset, length, .. }) in self.buffers.iter().enumerate() {
+        for (number, own @ BoundBuffer { slot, offset, length, .. }) in self.buffers.iter().enumerate() {
             ensure!(offset.is_multiple_of(4), "slot {slot} has the offset {offset}");
             ensure!(offset + length <= own.buffer.length(), "slot {slot} passes the end of its buffer");
             for other in self.buffers[..number].iter().filter(|other| other.buffer == own.buffer) {
@@ -87,7 +87,7 @@ impl Command {
 
     /// What it adds for its own shaders.
     pub fn check_for_wgpu(&self) -> Result<()> {
-        for own @ Bound { slot, offset, length, .. } in &self.buffers {
+        for own @ BoundBuffer { slot, offset, length, .. } in &self.buffers {
             ensure!(
                 offset.is_multiple_of(256) && length.is_multiple_of(4),
                 "slot {slot} is {length} bytes from {offset}"
@@ -106,7 +106,9 @@ impl Command {
 
     /// Whether its marks order it after `earlier`.
     pub fn follows(&self, earlier: &Self) -> bool {
-        let clash = |own: &Bound, other: &Bound| own.buffer == other.buffer && (own.written || other.written);
+        let clash = |own: &BoundBuffer, other: &BoundBuffer| {
+            own.buffer == other.buffer && (own.written || other.written)
+        };
         self.buffers.iter().any(|own| earlier.buffers.iter().any(|other| clash(own, other)))
     }
 }
@@ -117,13 +119,18 @@ mod tests {
 
     #[test]
     fn each_fault_of_a_dispatch_is_caught() {
-        let slots = vec![(0, Space::Constant), (1, Space::Writable), (2, Space::ReadOnly)];
+        let slots = vec![(0, SlotSpace::Constant), (1, SlotSpace::Writable), (2, SlotSpace::ReadOnly)];
         let (signature, buffer) =
-            (Signature { slots, shared: 1, cooperates: false }, Memory::holding(&[0; 510]));
-        let bound =
-            |slot, offset| Bound { slot, buffer: buffer.clone(), offset, length: 252, written: slot == 1 };
-        let sound = Command {
-            bytes: vec![(0, Memory::holding(&[0; 16]))],
+            (SlotNeeds { slots, shared: 1, cooperates: false }, EmulatedBuffer::holding(&[0; 510]));
+        let bound = |slot, offset| BoundBuffer {
+            slot,
+            buffer: buffer.clone(),
+            offset,
+            length: 252,
+            written: slot == 1,
+        };
+        let sound = RecordedDispatch {
+            bytes: vec![(0, EmulatedBuffer::holding(&[0; 16]))],
             buffers: vec![bound(1, 0), bound(2, 256)],
             threadgroup_memory: vec![64],
             threadgroups: [1, 1],
@@ -131,7 +138,7 @@ mod tests {
         };
         sound.check_for_metal(&signature).unwrap();
         assert!(sound.check_for_wgpu().unwrap_err().to_string().contains("both to be read only"));
-        let faults: [(fn(&mut Command), _); _] = [
+        let faults: [(fn(&mut RecordedDispatch), _); _] = [
             (|own| own.buffers[1].slot = 1, "clash"),
             (|own| own.buffers[1].slot = 3, "slot 2 is not set"),
             (|own| own.buffers[0].written = false, "not marked"),
@@ -139,7 +146,7 @@ mod tests {
             (|own| own.buffers[1].length = 256, "passes the end"),
             (|own| own.buffers[1].offset = 248, "overlap"),
             (|own| own.threadgroup_memory[0] = 60, "threadgroup memory"),
-            (|own| own.bytes[0].1 = Memory::holding(&[0; 4100]), "4100 bytes"),
+            (|own| own.bytes[0].1 = EmulatedBuffer::holding(&[0; 4100]), "4100 bytes"),
         ];
         for (spoil, cause) in faults {
             let mut command = sound.clone();

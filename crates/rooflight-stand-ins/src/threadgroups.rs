@@ -10,9 +10,9 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use libloading::Library;
 use rooflight::metal::Buffer;
 
-use crate::caller::Signature;
-use crate::memory::{Memory, POISON};
-use crate::rules::{Command, SLOTS};
+use crate::caller::SlotNeeds;
+use crate::memory::{EmulatedBuffer, POISON};
+use crate::rules::{RecordedDispatch, SLOTS};
 
 const LANES: usize = 32;
 const BARRIER: u32 = u32::MAX;
@@ -22,7 +22,7 @@ const STACK_BYTES: usize = 1 << 20;
 /// As in `emulator.h`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct Argument {
+struct SlotArgument {
     data: *mut u8,
     length: usize,
 }
@@ -31,8 +31,8 @@ struct Argument {
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Thread {
-    buffers: *const Argument,
-    shared: *const Argument,
+    buffers: *const SlotArgument,
+    shared: *const SlotArgument,
     group: [u32; 2],
     index: u32,
     fault: *mut *const c_char,
@@ -53,13 +53,13 @@ unsafe extern "C" fn wait(fiber: *const Yielder<u32, Wait>, line: u32, word: u32
     unsafe { &*fiber }.suspend(Wait { line, word, lane })
 }
 
-type Work = unsafe extern "C" fn(*mut c_void);
+type FiberBody = unsafe extern "C" fn(*mut c_void);
 
 /// A compiled kernel.
-pub struct Kernel {
-    pub(crate) signature: Signature,
+pub struct LoadedKernel {
+    pub(crate) signature: SlotNeeds,
     run_thread: unsafe extern "C" fn(*const Thread),
-    with_metals_floats: unsafe extern "C" fn(Work, *mut c_void),
+    with_metals_floats: unsafe extern "C" fn(FiberBody, *mut c_void),
     _library: Library,
 }
 
@@ -67,10 +67,10 @@ thread_local! {
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Kernel {
+impl LoadedKernel {
     /// # Safety
     /// The library was compiled from what `caller.rs` wrote for that signature.
-    pub(crate) unsafe fn load(path: &Path, signature: Signature) -> Result<Self> {
+    pub(crate) unsafe fn load(path: &Path, signature: SlotNeeds) -> Result<Self> {
         // SAFETY: it has no initialisers, and these two functions.
         unsafe {
             let library = Library::new(path)?;
@@ -81,7 +81,7 @@ impl Kernel {
     }
 
     /// Metal promises no order of threadgroups or of SIMD groups, so they may go `backwards`.
-    pub(crate) fn run(&self, command: &Command, backwards: bool) -> Result<()> {
+    pub(crate) fn run(&self, command: &RecordedDispatch, backwards: bool) -> Result<()> {
         unsafe extern "C" fn call(work: *mut c_void) {
             // SAFETY: it is the closure below.
             unsafe { (*work.cast::<&mut dyn FnMut()>())() }
@@ -93,18 +93,19 @@ impl Kernel {
         outcome
     }
 
-    fn run_grid(&self, command: &Command, backwards: bool) -> Result<()> {
-        let whole = |memory: &Memory| Argument { data: memory.contents(), length: memory.length() };
-        let mut buffers = [Argument::default(); SLOTS];
+    fn run_grid(&self, command: &RecordedDispatch, backwards: bool) -> Result<()> {
+        let whole =
+            |memory: &EmulatedBuffer| SlotArgument { data: memory.contents(), length: memory.length() };
+        let mut buffers = [SlotArgument::default(); SLOTS];
         command.bytes.iter().for_each(|(slot, bytes)| buffers[*slot] = whole(bytes));
         for own in &command.buffers {
             buffers[own.slot] =
-                Argument { data: own.buffer.contents().wrapping_add(own.offset), length: own.length };
+                SlotArgument { data: own.buffer.contents().wrapping_add(own.offset), length: own.length };
         }
         let memory = command
             .threadgroup_memory
             .iter()
-            .map(|&length| Memory::poisoned(length))
+            .map(|&length| EmulatedBuffer::poisoned(length))
             .collect::<Result<Vec<_>>>()?;
         let (shared, fault): (Vec<_>, _) = (memory.iter().map(whole).collect(), Cell::new(std::ptr::null()));
 

@@ -11,7 +11,7 @@ use rooflight::{
     Binary, Cast, Device, ErrorKind, Fill, Layout, Random, Reduce, RmsNorm, Scan, Softmax, Tensor,
 };
 use rooflight_stand_ins::translation::{to_msl, validate};
-use rooflight_stand_ins::{Adapter, Clang, Emulator, Encoder, Maths, Memory, variants_of};
+use rooflight_stand_ins::{Adapter, Clang, EmulatedBuffer, Emulator, Encoder, Maths, variants_of};
 use rooflight_verify::check::{Depth, Suite};
 
 /// Ends the test if there is no clang, unless `ROOFLIGHT_REQUIRE` names it.
@@ -107,7 +107,7 @@ fn a_buffer_may_end_anywhere_and_its_other_bytes_stay() -> Result<()> {
             let image = Cast::to(dtype).run(device, &floats)?.to_bytes()?;
             let own = before * dtype.size()..(before + len) * dtype.size();
             for (number, op) in ops.iter().enumerate() {
-                let (buffer, mut expected) = (Memory::holding(&image), image.clone());
+                let (buffer, mut expected) = (EmulatedBuffer::holding(&image), image.clone());
                 let mut padded = Tensor::from_bytes(device, &image[own.clone()], dtype, &[len])?;
                 let mut exact = metal.tensor(&buffer, own.start, dtype, &[len])?;
                 let [want, got] =
@@ -129,7 +129,7 @@ fn a_buffer_may_end_anywhere_and_its_other_bytes_stay() -> Result<()> {
 fn calls_share_one_buffer_and_never_wait_and_their_scratch_outlives_the_device() -> Result<()> {
     const LEN: usize = 70_000;
     let emulator = Arc::new(or_skip!(Emulator::new(Encoder::Engine, Maths::Safe)));
-    let arena = Memory::holding(&1f32.to_ne_bytes().repeat(2 * LEN + 1));
+    let arena = EmulatedBuffer::holding(&1f32.to_ne_bytes().repeat(2 * LEN + 1));
     {
         let metal = Metal::new(Lent { emulator: emulator.clone(), rewrites: ["", ""] });
         let part = |start: usize, shape: &[usize]| metal.tensor(&arena, 4 * start, F32, shape);
@@ -163,7 +163,7 @@ struct Lent {
 
 // SAFETY: the emulator does it all.
 unsafe impl Engine for Lent {
-    type Buffer = Memory;
+    type Buffer = EmulatedBuffer;
     type Pipeline = <Emulator as Engine>::Pipeline;
 
     fn name(&self) -> String {
@@ -174,11 +174,11 @@ unsafe impl Engine for Lent {
         self.emulator.compile(&source.replace(self.rewrites[0], self.rewrites[1]), function)
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Memory, Failure> {
+    fn allocate(&self, bytes: usize) -> Result<EmulatedBuffer, Failure> {
         self.emulator.allocate(bytes)
     }
 
-    fn encode(&self, dispatches: &[Dispatch<'_, Memory, Self::Pipeline>]) -> Result<(), Failure> {
+    fn encode(&self, dispatches: &[Dispatch<'_, EmulatedBuffer, Self::Pipeline>]) -> Result<(), Failure> {
         self.emulator.encode(dispatches)
     }
 
@@ -192,7 +192,7 @@ fn errors_name_their_cause_and_write_nothing() -> Result<()> {
     let emulator = Arc::new(or_skip!(Emulator::new(Encoder::Engine, Maths::Safe)));
     // The first of a long scan's shaders is a reduction, which compiles.
     let metal = Metal::new(Lent { emulator, rewrites: ["Scanned scan_lanes", "Unheard scan_lanes"] });
-    let (device, buffer) = (metal.device(), Memory::holding(&[1; 4 * 70_000]));
+    let (device, buffer) = (metal.device(), EmulatedBuffer::holding(&[1; 4 * 70_000]));
     let mut x = metal.tensor(&buffer, 0, F32, &[70_000])?;
     let wide = metal.tensor(&buffer, 0, F64, &[4])?;
     let refusals = [

@@ -2,7 +2,7 @@
 #![cfg(feature = "wgpu-31")]
 
 use rooflight::DType::{F32, U8, U32};
-use rooflight::{Binary, Device, ErrorKind, Fill, Reduce, Result, Scan, Tensor};
+use rooflight::{Binary, Device, ErrorKind, Expr, Fill, Fused, Reduce, Result, Scan, Tensor};
 use wgpu::BufferUsages;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
@@ -77,6 +77,20 @@ fn ops_run_in_the_applications_buffer_between_its_own_commands() -> Result<()> {
     device.flush()?;
     assert_eq!(application.read(&buffer, 7), [2.0, 4.0, 6.0, 8.0, 4.0, 10.0, 18.0]);
     assert_eq!(Tensor::from_wgpu_31_buffer(&device, &buffer, 26, U8, &[2])?.to_vec::<u8>()?, [0x90, 0x41]);
+    Ok(())
+}
+
+#[test]
+fn an_expression_of_more_arrays_than_the_device_binds_runs_in_passes() -> Result<()> {
+    let Some((_application, device)) = Application::start() else { return Ok(()) };
+    // Rows this long need a binding for their states too.
+    let arrays = (1..=16).map(|value| Fill::new(value).run(&device, F32, &[2, 9000]));
+    let arrays = arrays.collect::<Result<Vec<_>>>()?;
+    let total = arrays[1..].iter().fold(Expr::from(&arrays[0]), |total, array| total + array);
+    let sums = total.reduce(Reduce::sum().axis(-1).keepdims(true));
+    let results = Fused::new([&sums - &total, sums]).run(&device)?;
+    assert_eq!(results[0].to_vec::<f32>()?, [136.0 * 8999.0; 18_000]);
+    assert_eq!(results[1].to_vec::<f32>()?, [136.0 * 9000.0; 2]);
     Ok(())
 }
 

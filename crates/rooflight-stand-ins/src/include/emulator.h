@@ -8,14 +8,14 @@ typedef unsigned long ulong;
 
 namespace emulator {
 
-struct Argument {
+struct SlotArgument {
     char *data;
     ulong length;
 };
 
 struct Thread {
     // The buffers by slot, and the threadgroup memory by index.
-    const Argument *buffers, *shared;
+    const SlotArgument *buffers, *shared;
     uint group[2], index;
     // Why the dispatch has failed, if it has.
     const char **fault;
@@ -47,7 +47,7 @@ inline uint wait(uint line, uint word, uint lane) {
 }
 
 // In place of an array of any length in a buffer.
-template <class T> struct Array : Argument {
+template <class T> struct Array : SlotArgument {
     T &element(ulong at) const {
         bool inside = at < length / sizeof(T) && ulong(data) % alignof(T) == 0;
         return *(T *)(inside ? data + at * sizeof(T) : fail("an access is misaligned or past the end of its binding"));
@@ -58,7 +58,7 @@ template <class T> struct Array : Argument {
 
 // Becomes whatever the kernel takes for an argument.
 struct Passed {
-    const Argument &argument;
+    const SlotArgument &argument;
 
     template <class T> T *as(T *) const {
         bool fits = sizeof(T) <= argument.length && ulong(argument.data) % alignof(T) == 0;

@@ -105,7 +105,7 @@ impl<E: Engine> EngineDriver<E> {
     /// Adds one dispatch to `encoded`, between the copies of its tails, and their memory to `scratch`.
     fn describe<'a>(
         &'a self,
-        (dispatch, compiled): (&wgsl::Dispatch, &'a Compiled<E::Pipeline>),
+        (dispatch, compiled): (&wgsl::ShaderDispatch, &'a Compiled<E::Pipeline>),
         encoded: &mut Vec<Encoded<'a, E>>,
         scratch: &mut Vec<usize>,
     ) -> Result<()> {
@@ -220,7 +220,7 @@ impl<E: Engine> Driver for EngineDriver<E> {
         Ok(())
     }
 
-    fn run(&self, dispatches: &[wgsl::Dispatch]) -> Result<()> {
+    fn run(&self, dispatches: &[wgsl::ShaderDispatch]) -> Result<()> {
         let compiled = dispatches.iter().map(|own| self.compiled(&own.key)).collect::<Result<Vec<_>>>()?;
         let (mut encoded, mut scratch) = (Vec::new(), Vec::new());
         let mut each = dispatches.iter().zip(compiled.iter().map(Arc::as_ref));

@@ -32,6 +32,10 @@ use crate::wgsl::buffers::{LARGEST_BUFFER, imported_tensor};
 use crate::wgsl::tuning::Abilities;
 use crate::{DType, Device, Result, Tensor};
 
+/// Of Metal's 31 slots the parameters and the sizes take two. A row program's states take one, and any other operand
+/// may take a second for its tail.
+const BINDINGS: usize = 1 + (31 - 2 - 1) / 2;
+
 /// rooflight on one engine. Keep it: it owns the compiled kernels. Cheap to clone.
 pub struct Metal<E: Engine> {
     driver: Arc<EngineDriver<E>>,
@@ -48,7 +52,10 @@ impl<E: Engine> Metal<E> {
     /// Compiles nothing yet.
     pub fn new(engine: E) -> Self {
         let driver = Arc::new(EngineDriver::new(engine));
-        Self { device: Wgsl::device(driver.clone(), Abilities::new(true, true, LARGEST_BUFFER)), driver }
+        Self {
+            device: Wgsl::device(driver.clone(), Abilities::new(true, true, LARGEST_BUFFER, BINDINGS)),
+            driver,
+        }
     }
 
     /// The device to run ops on. Each call is handed to the engine before it returns.

@@ -252,6 +252,11 @@ impl<const N: usize> Lines<N> {
         self.outer.iter().copied().chain([self.line]).collect()
     }
 
+    /// As [`axes`](Self::axes), where they lie.
+    pub fn axes_in_order(&self) -> impl Iterator<Item = &Axis<N>> {
+        self.outer.iter().chain([&self.line])
+    }
+
     /// The number of elements in all lines.
     pub fn count(&self) -> usize {
         self.outer.count() * self.line.extent

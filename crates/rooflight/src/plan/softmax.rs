@@ -111,7 +111,13 @@ impl Logits {
         let gain = if defers { self.scale } else { self.gain(dtype) };
         let mut z = if defers { x } else { self.push_scaled(program, x, gain) };
         if mask.is_some() || counts.is_some() {
+            // These casts round nothing, and let a kernel hold halves.
+            let narrowed = |program: &mut Program, z| match defers && exact != dtype {
+                true => program.push(Step::Cast(z), exact),
+                false => z,
+            };
             let hidden = program.push_constant(f64::NEG_INFINITY, dtype);
+            let hidden = narrowed(program, hidden);
             if let Some(mask) = mask {
                 z = push_masked(program, z, mask, hidden, gain);
             }
@@ -119,10 +125,7 @@ impl Logits {
                 let seen = push_seen(program, causal, counts);
                 z = program.push_select(seen, z, hidden);
             }
-            if defers && exact != dtype {
-                // It rounds nothing, and lets a kernel hold halves.
-                z = program.push(Step::Cast(z), exact);
-            }
+            z = narrowed(program, z);
         }
         let gain = (gain != 1.0).then(|| program.push_number(gain, dtype));
         let measure = program.push(Step::Measure(Measure::Exponentials(gain), z), dtype);

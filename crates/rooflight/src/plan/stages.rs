@@ -9,6 +9,7 @@ use super::functions::{BinaryOp, UnaryOp};
 use super::program::Source;
 use super::rows::RowsPlan;
 use super::step::{NodeId, Step};
+use crate::DType;
 
 /// When a node is computed, and for how long it is needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -110,11 +111,16 @@ impl Stages {
 
     /// The most bytes of an element that are held at once.
     pub fn held_bytes(&self, plan: &RowsPlan) -> usize {
+        self.most_held(plan, DType::size)
+    }
+
+    /// As [`held_bytes`](Self::held_bytes), where a value of each dtype takes this much `room`.
+    pub fn most_held(&self, plan: &RowsPlan, room: impl Fn(DType) -> usize) -> usize {
         let held_after = |stage: u16| {
             let held = self.lives.iter().zip(&plan.program.nodes).filter(|(life, _)| {
                 life.held && life.first <= stage && stage < life.last.max(life.first.saturating_add(1))
             });
-            held.map(|(_, node)| node.exact_dtype().size()).sum()
+            held.map(|(_, node)| room(node.exact_dtype())).sum()
         };
         (0..self.count as u16 - 1).map(held_after).max().unwrap_or(0)
     }

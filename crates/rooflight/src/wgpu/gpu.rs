@@ -13,9 +13,9 @@ use crate::error::{Result, ensure};
 use crate::wgsl::buffers::split_address;
 use crate::wgsl::tuning::{Abilities, MAX_GRID, THREADS};
 use crate::wgsl::variant::Variants;
-use crate::wgsl::{Dispatch, Driver, Wgsl};
+use crate::wgsl::{Driver, ShaderDispatch, Wgsl};
 
-/// WebGPU's default. Only a program of eight arrays needs more.
+/// WebGPU's default. A program of more arrays is cut into passes.
 const STORAGE_BUFFERS: usize = 8;
 
 pub struct Gpu {
@@ -36,8 +36,18 @@ impl Gpu {
     pub fn into_device(self: Arc<Self>) -> Device {
         let [subgroups, long_integers] = [Features::SUBGROUP, Features::SHADER_INT64]
             .map(|feature| self.device.features().contains(feature));
-        let abilities =
-            Abilities::new(subgroups, long_integers, self.device.limits().max_storage_buffer_binding_size);
+        let limits = self.device.limits();
+        // The parameters count as a buffer, and as a binding.
+        let bindings = (limits.max_buffers_and_acceleration_structures_per_shader_stage)
+            .min(limits.max_bindings_per_bind_group)
+            .saturating_sub(1)
+            .min(limits.max_storage_buffers_per_shader_stage);
+        let abilities = Abilities::new(
+            subgroups,
+            long_integers,
+            limits.max_storage_buffer_binding_size,
+            bindings as usize,
+        );
         Wgsl::device(self, abilities)
     }
 
@@ -99,8 +109,8 @@ impl Driver for Gpu {
         Ok(())
     }
 
-    fn run(&self, dispatches: &[Dispatch]) -> Result<()> {
-        let bound = |Dispatch { key, windows, grid, .. }: &Dispatch| {
+    fn run(&self, dispatches: &[ShaderDispatch]) -> Result<()> {
+        let bound = |ShaderDispatch { key, windows, grid, .. }: &ShaderDispatch| {
             let pipeline = self.pipelines.get(key, |module| Pipeline::new(&self.device, key, module))?;
             let bind_group = self.allocator.bind_group(&self.submitter, &pipeline, windows)?;
             Ok(BoundDispatch { bind_group, pipeline, grid: *grid })

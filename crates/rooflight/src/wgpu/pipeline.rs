@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::scopes::scoped;
-use crate::error::{ErrorKind, Result, ensure};
+use crate::error::{ErrorKind, Result};
 use crate::wgsl::variant::Key;
 
 pub struct Pipeline {
@@ -29,12 +29,6 @@ pub fn layout_entries(key: &Key) -> Vec<wgpu::BindGroupLayoutEntry> {
 impl Pipeline {
     pub fn new(device: &wgpu::Device, key: &Key, module: naga::Module) -> Result<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let (needed, limit) = (key.bindings.len(), device.limits().max_storage_buffers_per_shader_stage);
-        ensure!(
-            needed <= limit as usize,
-            Unsupported,
-            "it needs {needed} storage buffers in one shader, past this device's limit of {limit}; split it"
-        );
         let (label, entries) = (Some(key.shaders[0]), layout_entries(key));
         let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
         let built = scoped(device, || {

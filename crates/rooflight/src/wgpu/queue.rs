@@ -12,7 +12,7 @@ use super::scopes::scoped;
 use crate::backend::Place;
 use crate::error::{Error, Result, error};
 use crate::lock::locked;
-use crate::wgsl::{Dispatch, Params};
+use crate::wgsl::{MAX_PARAMS_BYTES, ShaderDispatch};
 
 /// Hundreds of dispatches in one encoder can freeze Metal.
 const GROUP_DISPATCHES: usize = 64;
@@ -27,7 +27,7 @@ pub const TRANSFER_BYTES: usize = 32 << 20;
 const LEAST_UPLOAD_BYTES: usize = 64 << 10;
 /// No adapter needs a coarser alignment of a uniform's offset.
 const PARAMS_ALIGNMENT: usize = 256;
-const PARAMS_BYTES: usize = size_of::<Params>().next_multiple_of(PARAMS_ALIGNMENT);
+const PARAMS_BYTES: usize = MAX_PARAMS_BYTES.next_multiple_of(PARAMS_ALIGNMENT);
 pub const TALLY_BYTES: u64 = 4;
 
 /// A dispatch, ready to be encoded.
@@ -127,7 +127,10 @@ impl Submitter {
             .clone()
     }
 
-    pub fn enqueue<'a>(&self, dispatches: impl Iterator<Item = (BoundDispatch, &'a Dispatch)>) -> Result<()> {
+    pub fn enqueue<'a>(
+        &self,
+        dispatches: impl Iterator<Item = (BoundDispatch, &'a ShaderDispatch)>,
+    ) -> Result<()> {
         self.check()?;
         let mut pending = locked(&self.pending);
         for (bound, dispatch) in dispatches {

@@ -9,19 +9,19 @@ use std::fmt::Write;
 use arrayvec::ArrayVec;
 
 use super::buffers::split_address;
-use super::operand::{Edges, Operand};
+use super::operand::{Edges, ShaderOperand};
 use super::space::{SLOTS, Space};
 use crate::error::{Result, ensure};
 
 /// The part of a buffer that one binding shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Window {
+pub struct BufferWindow {
     pub buffer: usize,
     pub offset: u64,
     pub size: u64,
 }
 
-pub type Windows = ArrayVec<Window, SLOTS>;
+pub type Windows = ArrayVec<BufferWindow, SLOTS>;
 
 /// Where a window ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +36,7 @@ pub enum End {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Binding {
+pub struct StorageBinding {
     /// Whether the dispatch writes to its buffer. wgpu will then not bind any part of that as read-only.
     pub writable: bool,
     pub cell_words: usize,
@@ -44,9 +44,9 @@ pub struct Binding {
     pub end: End,
 }
 
-impl Binding {
+impl StorageBinding {
     /// For one operand alone.
-    pub fn of(operand: &Operand) -> Self {
+    pub fn of(operand: &ShaderOperand) -> Self {
         let edges = operand.edges();
         Self {
             writable: operand.written,
@@ -76,8 +76,8 @@ impl Binding {
     }
 
     /// Gives `operand` its ways to get, put and merge the cells of the binding `name`.
-    pub fn declare_accesses(&self, name: &str, operand: &Operand, text: &mut String) {
-        let own = operand.name;
+    pub fn declare_accesses(&self, name: &str, operand: &ShaderOperand, text: &mut String) {
+        let own = operand.name.0;
         let cell = format!("{name}_cells[at]");
         let or_tail = |access: &dyn Fn(&str) -> String| match self.end {
             End::InWord => {
@@ -116,17 +116,17 @@ impl Binding {
 /// Gives each operand that has memory a binding of at most `limit` bytes, and returns those with their windows.
 pub fn bind(
     space: &Space,
-    operands: &mut [Operand],
+    operands: &mut [ShaderOperand],
     limit: usize,
     size_of: impl Fn(usize) -> Result<u64>,
-) -> Result<(ArrayVec<Binding, SLOTS>, Windows)> {
+) -> Result<(ArrayVec<StorageBinding, SLOTS>, Windows)> {
     let (mut bindings, mut windows) = (ArrayVec::new(), Windows::new());
-    let written = std::array::from_fn(|slot| operands.get(slot).is_some_and(|operand| operand.written));
+    let written = (0..operands.len()).filter(|&slot| operands[slot].written).collect();
     for first in 0..operands.len() {
-        if operands[first].element.is_none() || operands[first].binding.is_some() {
+        if operands[first].item.is_none() || operands[first].binding.is_some() {
             continue;
         }
-        let group = space.bound_with(first, &written);
+        let group = space.bound_with(first, written);
         let ((buffer, lowest), bytes) = (split_address(group.reach.start), group.reach.len());
         ensure!(
             bytes <= limit,
@@ -140,11 +140,13 @@ pub fn bind(
             false => (if whole <= limit as u64 { 0 } else { lowest }, limit),
         };
         let size = (whole - offset).min(most as u64);
-        let mut window = Window { buffer, offset, size: size / 4 * 4 };
+        let mut window = BufferWindow { buffer, offset, size: size / 4 * 4 };
 
-        let mut binding = Binding { writable: group.is_written, ..Binding::of(&operands[first]) };
-        for (slot, operand) in operands.iter_mut().enumerate().filter(|&(slot, _)| group.slots[slot]) {
-            let (own, end) = (Binding::of(operand), split_address(space.reach(slot).end).1 - offset);
+        let mut binding =
+            StorageBinding { writable: group.is_written, ..StorageBinding::of(&operands[first]) };
+        for (slot, operand) in operands.iter_mut().enumerate().filter(|&(slot, _)| group.slots.contains(slot))
+        {
+            let (own, end) = (StorageBinding::of(operand), split_address(space.reach(slot).end).1 - offset);
             binding.cell_words = binding.cell_words.min(own.cell_words);
             binding.atomic |= own.atomic;
             if end > size / 4 * 4 {

@@ -24,7 +24,7 @@ pub fn size_class(bytes: u64) -> u64 {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(256))
 }
 
-struct Entry<B> {
+struct Pooled<B> {
     buffer: B,
     size: u64,
     /// The tensors that lie in it.
@@ -33,7 +33,7 @@ struct Entry<B> {
 
 /// Handles of `B` are equal if they are of one buffer.
 pub struct Buffers<B> {
-    entries: HashMap<usize, Entry<B>>,
+    entries: HashMap<usize, Pooled<B>>,
     last_number: usize,
     /// The numbers of those that the application may hold, which are never given to another tensor. Each has just
     /// one, since a dispatch must know which of its operands lie in a buffer that it writes.
@@ -62,7 +62,7 @@ impl<B: Clone + Eq + Hash> Buffers<B> {
         loop {
             self.last_number = self.last_number % ((1 << (usize::BITS - 1 - OFFSET_BITS)) - 1) + 1;
             if !self.entries.contains_key(&self.last_number) {
-                self.entries.insert(self.last_number, Entry { buffer, size, users: 1 });
+                self.entries.insert(self.last_number, Pooled { buffer, size, users: 1 });
                 return self.last_number << OFFSET_BITS;
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! The shaders are WGSL, with four things that it lacks:
 //! - `#include "file"` inserts a file once. `#include "file" as x` inserts a template, with its `operand_` and
-//!   `OPERAND_` renamed for x.
+//!   `OPERAND_` renamed for x. In `folds/` they are `fold_` and `FOLD_`.
 //! - `#each code` repeats the code for each input of a program, with its `input_` and `INPUT_` renamed likewise.
 //! - A loop `for (var i = 0u; i < COUNT; i++) {` from a literal to a literal or a constant of the prelude is
 //!   unrolled, with `i` a constant. No driver can then leave a tile in memory for want of knowing an index.
@@ -28,11 +28,12 @@ macro_rules! shaders {
 }
 
 const SHADERS: &[(&str, &str)] = shaders!(
-    "casts" "circle" "draw" "entry_plain" "entry_subgroups" "expression" "floats" "folds/elementwise"
+    "band" "casts" "circle" "count" "draw" "entry_plain" "entry_subgroups" "floats" "folds/elementwise"
     "folds/exponentials" "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position"
-    "folds/product" "folds/sum" "fused" "integers" "launch" "lines" "logarithms" "lookback" "map" "map_blocks"
-    "math" "moments" "multiply_native" "norm" "normal" "normalise" "operand" "paths" "powers" "program" "reduce" "rope"
-    "sample" "sample_rules" "sample_search" "scan" "softmax" "store" "team" "tile_store" "types"
+    "folds/product" "folds/sum" "folds/team" "fused" "integers" "launch" "lines" "listing" "logarithms" "lookback"
+    "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "paths" "powers" "program" "reduce"
+    "rope" "rows" "sample" "sample_rules" "sample_search" "scan" "store" "table" "team" "tile_load"
+    "tile_store" "types"
 );
 
 /// Plain WGSL.
@@ -63,7 +64,8 @@ pub fn module(source: &str) -> Result<naga::Module> {
 fn renamed(text: &str, placeholder: &str, name: &str) -> String {
     let [lower, upper] =
         [str::to_lowercase, str::to_uppercase].map(|case| [placeholder, name].map(|word| case(word) + "_"));
-    text.replace(&lower[0], &lower[1]).replace(&upper[0], &upper[1])
+    let text = text.replace(&lower[0], &lower[1]).replace(&upper[0], &upper[1]);
+    text.replace(&format!("\" as {placeholder}"), &format!("\" as {name}"))
 }
 
 fn include(text: &str, inputs: &[&str], seen: &mut HashSet<String>, whole: &mut String) {
@@ -85,7 +87,8 @@ fn include(text: &str, inputs: &[&str], seen: &mut HashSet<String>, whole: &mut 
         };
         let (_, text) = SHADERS.iter().find(|(name, _)| *name == file).expect("every shader is in the list");
         if let Some(name) = rest.strip_prefix(" as ") {
-            include(&renamed(text, "operand", name), inputs, seen, whole);
+            let placeholder = if file.starts_with("folds/") { "fold" } else { "operand" };
+            include(&renamed(text, placeholder, name), inputs, seen, whole);
         } else if seen.insert(file.to_owned()) {
             include(text, inputs, seen, whole);
         }

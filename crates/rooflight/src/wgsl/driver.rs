@@ -2,23 +2,22 @@
 
 use std::any::Any;
 
-use arrayvec::ArrayVec;
-
 use super::binding::Windows;
-use super::launch::MAX_SETTINGS;
 use super::space::{MAX_AXES, SLOTS};
-use super::variant::Key;
+use super::variant::{Key, MAX_SETTINGS};
 use crate::Result;
 use crate::backend::Place;
 use crate::plan::MAX_WORDS;
 
-/// The words of `Params` in `launch.wgsl`.
-pub type Params = ArrayVec<u32, { 4 + 4 * MAX_AXES + SLOTS * (4 + MAX_AXES) + 2 * MAX_WORDS + MAX_SETTINGS }>;
+/// The most that `Params` in `launch.wgsl` can take.
+pub const MAX_PARAMS_BYTES: usize =
+    16 * (1 + MAX_AXES) + SLOTS * (16 + 4 * MAX_AXES) + 8 * (MAX_WORDS + MAX_SETTINGS);
+const _: () = assert!(MAX_PARAMS_BYTES <= 4096, "Metal takes no more without a buffer");
 
 /// One run of a shader. Binding 0 holds its parameters, and the windows follow.
-pub struct Dispatch {
+pub struct ShaderDispatch {
     pub key: Key,
-    pub params: Params,
+    pub params: Vec<u32>,
     pub windows: Windows,
     /// In workgroups.
     pub grid: [u32; 2],
@@ -52,7 +51,7 @@ pub trait Driver: Any + Send + Sync {
     fn download(&self, from: usize, bytes: usize, take: &mut dyn FnMut(usize, &[u8])) -> Result<()>;
 
     /// Queues all of them, or none if one cannot be compiled or bound.
-    fn run(&self, dispatches: &[Dispatch]) -> Result<()>;
+    fn run(&self, dispatches: &[ShaderDispatch]) -> Result<()>;
 
     fn flush(&self) -> Result<()>;
 

@@ -1,76 +1,87 @@
-//! The folds that reductions, scans, softmax and norms share.
+//! The folds that reductions, scans and row programs share.
 
-use super::launch::Launch;
+use super::prelude::{Constant, Prelude};
 use crate::DType;
-use crate::plan::Fold;
+use crate::plan::{Fold, Measure, Reduction, Slot};
+
+/// The exponential of a number that is further below 0 is taken for 0.
+pub const EXPONENTIAL_REACH: u8 = 104;
 
 /// One of the shaders in `folds/`, with its options.
-#[derive(Clone, Copy)]
-pub enum Folding {
-    Integer {
-        product: bool,
-        result: DType,
-    },
-    Extreme {
-        least: bool,
-        element: DType,
-    },
-    Position {
-        least: bool,
-        finite: bool,
-        element: DType,
-    },
-    Sum {
-        guarded: bool,
-        divisor: Option<f64>,
-    },
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FoldShader {
+    Integer { product: bool, long: bool },
+    Extreme { least: bool, element: DType },
+    Position { least: bool, finite: bool, element: DType },
+    Sum { guarded: bool, mean: bool },
     Product,
-    Exponentials {
-        gain: f64,
-    },
-    /// The divisor is a share of the count.
-    Moments {
-        centred: bool,
-        divisor: f64,
-    },
+    Exponentials { gain: Option<Slot> },
+    Moments { centred: bool },
 }
 
-impl Folding {
-    pub fn of(fold: Fold, x: DType, result: DType) -> Self {
+impl FoldShader {
+    pub fn of(fold: Fold, element: DType, result: DType) -> Self {
         match fold {
-            Fold::Min | Fold::Max => Self::Extreme { least: fold == Fold::Min, element: x },
-            _ if !x.is_float() => Self::Integer { product: fold == Fold::Prod, result },
-            Fold::Sum => Self::Sum { guarded: false, divisor: None },
+            Fold::Min | Fold::Max => Self::Extreme { least: fold == Fold::Min, element },
+            _ if !element.is_float() => {
+                Self::Integer { product: fold == Fold::Prod, long: result.size() == 8 }
+            }
+            Fold::Sum => Self::Sum { guarded: false, mean: false },
             Fold::Prod => Self::Product,
         }
     }
 
-    pub fn declare(self, launch: &mut Launch<'_>) {
-        match self {
-            Self::Integer { product, result } => {
-                launch.fold("folds/integer").constant("PRODUCT", product).constant("LONG", result.size() == 8)
-            }
-            Self::Extreme { least, element } => {
-                launch.fold("folds/extreme").constant("LEAST", least).constant("ELEMENT", element)
-            }
-            Self::Position { least, finite, element } => {
-                launch.constant("FINITE", finite);
-                launch.fold("folds/position").constant("LEAST", least).constant("ELEMENT", element)
-            }
-            Self::Sum { guarded, divisor } => {
-                launch.fold("folds/sum").constant("GUARDED", guarded).constant("MEAN", divisor.is_some())
-            }
-            Self::Product => launch.fold("folds/product"),
-            Self::Exponentials { gain } => launch.fold("folds/exponentials").constant("GAINED", gain != 1.0),
-            Self::Moments { centred, .. } => launch.fold("folds/moments").constant("CENTRED", centred),
-        };
+    pub fn of_reduction(reduction: Reduction, element: DType, result: DType) -> Self {
+        match reduction {
+            Reduction::Fold(Fold::Sum) if element.is_float() => Self::Sum { guarded: true, mean: false },
+            Reduction::Fold(fold) => Self::of(fold, element, result),
+            Reduction::Mean => Self::Sum { guarded: true, mean: true },
+            Reduction::Var => Self::Moments { centred: true },
+            Reduction::LogSumExp => Self::Exponentials { gain: None },
+            Reduction::ArgMin => Self::Position { least: true, finite: false, element },
+            Reduction::ArgMax => Self::Position { least: false, finite: false, element },
+            Reduction::Greedy => Self::Position { least: false, finite: true, element },
+        }
     }
 
-    pub fn divisor(self) -> f32 {
-        match self {
-            Self::Sum { divisor: Some(divisor), .. } | Self::Moments { divisor, .. } => divisor as f32,
-            Self::Exponentials { gain } => gain as f32,
-            _ => 1.0,
+    pub fn of_measure(measure: Measure) -> Self {
+        match measure {
+            Measure::Exponentials(gain) => Self::Exponentials { gain },
+            Measure::Moments { centred, .. } => Self::Moments { centred },
         }
+    }
+
+    /// Whether its `finish` takes the divisor as a share of the count.
+    pub fn divides_by_share(self) -> bool {
+        matches!(self, Self::Moments { .. })
+    }
+
+    /// Includes it under `name`.
+    pub fn declare(self, name: &str, prelude: &mut Prelude) {
+        let (shader, constants): (_, &[(_, Constant)]) = match self {
+            Self::Integer { product, long } => {
+                ("integer", &[("PRODUCT", product.into()), ("LONG", long.into())])
+            }
+            Self::Extreme { least, element } => {
+                ("extreme", &[("LEAST", least.into()), ("ELEMENT", element.into())])
+            }
+            Self::Position { least, finite, element } => (
+                "position",
+                &[("LEAST", least.into()), ("FINITE", finite.into()), ("ELEMENT", element.into())],
+            ),
+            Self::Sum { guarded, mean } => ("sum", &[("GUARDED", guarded.into()), ("MEAN", mean.into())]),
+            Self::Product => ("product", &[]),
+            Self::Exponentials { gain } => (
+                "exponentials",
+                &[
+                    ("GAINED", gain.is_some().into()),
+                    ("GAIN", usize::from(gain.unwrap_or(0)).into()),
+                    ("REACH", usize::from(EXPONENTIAL_REACH).into()),
+                ],
+            ),
+            Self::Moments { centred } => ("moments", &[("CENTRED", centred.into())]),
+        };
+        prelude.instantiate(&format!("folds/{shader}"), name, constants);
+        prelude.instantiate("folds/team", name, &[]);
     }
 }

@@ -1,14 +1,31 @@
 //! The description of one dispatch: its kernel's key, its operands and its settings.
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
-use super::operand::{Edges, Operand};
-use super::prelude::Constant;
-use super::space::{Access, MAX_AXES, SLOTS, Space};
-use super::variant::Key;
-use crate::plan::MAX_WORDS;
+use super::operand::{Edges, ShaderOperand};
+use super::prelude::{Constant, Name};
+use super::space::{Access, MAX_AXES, Space};
+use super::variant::{Key, MAX_SETTINGS};
 
-pub const MAX_SETTINGS: usize = 14;
+/// A number that a shader can be given as a setting.
+pub trait SettingValue: bytemuck::Pod {
+    /// Its type in WGSL.
+    const TYPE: Name;
+}
+
+impl SettingValue for u32 {
+    const TYPE: Name = Name("u32");
+}
+
+impl SettingValue for f32 {
+    const TYPE: Name = Name("f32");
+}
+
+/// Low word first.
+impl SettingValue for u64 {
+    const TYPE: Name = Name("vec2u");
+}
 
 /// One kernel on one space.
 pub struct Launch<'a> {
@@ -18,10 +35,10 @@ pub struct Launch<'a> {
     pub counts: ArrayVec<usize, MAX_AXES>,
     /// How many of the first axes `locate` goes through.
     pub walked: usize,
-    pub settings: ArrayVec<u32, MAX_SETTINGS>,
-    pub scalars: ArrayVec<u64, MAX_WORDS>,
-    /// Where each operand that is a count has its 0, since a shader counts in 32 bits.
-    pub counted_from: [usize; SLOTS],
+    pub settings: ArrayVec<u32, { 2 * MAX_SETTINGS }>,
+    pub scalars: SmallVec<[u64; 16]>,
+    /// The slots of the counts that the shader takes from another number than 0, with that number.
+    pub counted_from: SmallVec<[(usize, usize); 2]>,
     /// Whether its threads exchange anything.
     pub cooperates: bool,
 }
@@ -36,8 +53,8 @@ impl<'a> Launch<'a> {
             counts,
             walked,
             settings: ArrayVec::new(),
-            scalars: ArrayVec::new(),
-            counted_from: [0; SLOTS],
+            scalars: SmallVec::new(),
+            counted_from: SmallVec::new(),
             cooperates: false,
         }
     }
@@ -47,31 +64,28 @@ impl<'a> Launch<'a> {
     }
 
     pub fn constant(&mut self, name: &'static str, value: impl Into<Constant>) -> &mut Self {
-        self.key.constants.push((name, value.into()));
+        self.key.constants.push((Name(name), value.into()));
         self
     }
 
-    /// Adds the shader that says how a team combines its states.
-    pub fn fold(&mut self, shader: &'static str) -> &mut Self {
-        self.key.shaders.push(shader);
-        self.cooperates = true;
-        self
-    }
-
-    pub fn settings(&mut self, words: impl IntoIterator<Item = u32>) -> &mut Self {
-        self.settings.extend(words);
+    /// Adds a field to the shader's `Settings`. A new value needs no new variant.
+    pub fn setting<T: SettingValue>(&mut self, name: &'static str, value: T) -> &mut Self {
+        self.key.settings.push((Name(name), T::TYPE));
+        let words: &[u32] = bytemuck::cast_slice(std::slice::from_ref(&value));
+        self.settings.extend((!self.settings.len().is_multiple_of(words.len())).then_some(0));
+        self.settings.extend(words.iter().copied());
         self
     }
 
     /// Declares the operand in the next slot, with vectors along `vector_axis`.
-    pub fn input(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
+    pub fn input(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut ShaderOperand {
         let slot = self.key.operands.len();
-        let (element, access) =
-            (self.space.starts[slot].element, Access::of(self.space, slot, vector, vector_axis));
+        let (item, access) =
+            (self.space.starts[slot].item, Access::of(self.space, slot, vector, vector_axis));
         let (written, dense_edges, binding) = (false, Edges::None, None);
-        self.key.operands.push(Operand {
-            name,
-            element,
+        self.key.operands.push(ShaderOperand {
+            name: Name(name),
+            item,
             written,
             access,
             vector,
@@ -83,18 +97,13 @@ impl<'a> Launch<'a> {
     }
 
     /// As [`input`](Self::input), for one that is written.
-    pub fn output(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut Operand {
+    pub fn output(&mut self, name: &'static str, vector: usize, vector_axis: usize) -> &mut ShaderOperand {
         let edges = Edges::of(self.space, self.key.operands.len(), vector, vector_axis);
         let operand = self.input(name, vector, vector_axis);
         operand.written = true;
-        if operand.element.is_some() {
+        if operand.item.is_some() {
             operand.dense_edges = edges;
         }
         operand
     }
-}
-
-/// As shaders hold a 64-bit number.
-pub fn halves(number: u64) -> [u32; 2] {
-    [number as u32, (number >> 32) as u32]
 }

@@ -1,50 +1,29 @@
-//! The host's side of `lines.wgsl`, which reductions, scans, softmax and the norms share.
+//! The host's side of `lines.wgsl`, which reductions, scans and row programs share.
 
-use super::folds::Folding;
 use super::job::Job;
 use super::launch::Launch;
-use super::reduce;
+use super::program::Traversal;
 use super::space::{SLOTS, Space, Start};
-use super::tuning::{Cut, Work, vector_of};
+use super::tuning::{Slicing, Workload, vector_of};
+use super::variant::Printout;
 use crate::Result;
-use crate::plan::{Axis, OUT, Walk, X};
-
-/// The slot of the states in a kernel that normalises.
-pub const STATES: usize = 4;
+use crate::plan::{Axis, OUT, Program, Walk, X};
 
 /// Lines that have been cut into slices.
 #[derive(Clone)]
-pub struct Lines {
+pub struct SlicedLines {
     /// Its axes are in the order that `lines.wgsl` states.
     pub space: Space,
-    pub cut: Cut,
+    pub cut: Slicing,
     pub walk: Walk,
     /// The axes before the line's own.
     walked: usize,
 }
 
-impl Lines {
+impl SlicedLines {
     /// The axes of `space` from `outer` on are the line's. For columns, the one before them is the one across.
-    pub fn new(mut space: Space, outer: usize, walk: Walk, work: Work) -> Self {
-        let sizes = match work {
-            Work::Fused { widest, .. } => [widest, 1],
-            Work::Fold => [space.starts[X].size(), 1],
-            Work::Normalise | Work::Scan => [space.starts[X].size(), space.starts[OUT].size()],
-        };
-        let (length, line) = (space.axes[space.rank() - 1].extent, &space.axes[outer..]);
-        let elements = line.iter().map(|axis| axis.extent).product::<usize>();
-        let cut = match walk {
-            Walk::Rows => {
-                let vector = vector_of(sizes, length).min(work.widest_vector());
-                Cut::rows(work, elements / length * length.div_ceil(vector), vector)
-            }
-            Walk::Columns => {
-                // Each column of a vector has a state of its own, and these must fit in registers.
-                let width = space.axes[outer - 1].extent;
-                Cut::columns(work, elements, width, vector_of(sizes, width).min(8))
-            }
-        };
-        let mut walked = outer;
+    pub fn new(mut space: Space, outer: usize, walk: Walk, workload: Workload) -> Self {
+        let (cut, mut walked) = (Self::cut_of(&space, outer, walk, workload), outer);
         if cut.slices > 1 {
             let place = outer - usize::from(walk == Walk::Columns);
             space.axes.insert(place, Axis { extent: cut.slices, strides: [0; SLOTS] });
@@ -54,22 +33,58 @@ impl Lines {
         Self { space, cut, walk, walked }
     }
 
+    pub fn cut_of(space: &Space, outer: usize, walk: Walk, workload: Workload) -> Slicing {
+        let sizes = match workload {
+            Workload::Fused { widest: size, .. }
+            | Workload::Elementwise { widest: size }
+            | Workload::Staged { size, .. } => [size, 1],
+            Workload::Fold => [space.starts[X].size(), 1],
+            Workload::Scan => [space.starts[X].size(), space.starts[OUT].size()],
+        };
+        let (length, line) = (space.axes[space.rank() - 1].extent, &space.axes[outer..]);
+        let elements = line.iter().map(|axis| axis.extent).product::<usize>();
+        match walk {
+            Walk::Rows => {
+                let vector = vector_of(sizes, length).min(workload.widest_vector());
+                Slicing::rows(workload, elements / length * length.div_ceil(vector), vector)
+            }
+            Walk::Columns => {
+                // Each column of a vector has a state of its own, and these must fit in registers.
+                let width = space.axes[outer - 1].extent;
+                Slicing::columns(workload, elements, width, vector_of(sizes, width).min(8))
+            }
+        }
+    }
+
+    /// For a kernel that computes no element.
+    pub fn keep_first_slice(&mut self) {
+        if let Some(axis) = self.slice_axis() {
+            self.space.axes[axis].extent = 1;
+        }
+    }
+
     /// The axis that counts the slices, along which only their states move.
     fn slice_axis(&self) -> Option<usize> {
         (self.cut.slices > 1).then(|| self.walked - 1 - usize::from(self.walk == Walk::Columns))
     }
 
-    /// Makes `slot` the states that begin at `start`: one for each slice, or one that a line's slices share.
-    pub fn with_states(&self, slot: usize, start: Start, per_slice: bool) -> Self {
+    /// The same lines, with a state for each slice in `slot`.
+    pub fn with_states(&self, slot: usize, start: Start) -> Self {
         let mut lines = self.clone();
-        lines.space.starts[slot] = start;
+        lines.set_states(slot, start, true);
+        lines
+    }
+
+    /// Makes `slot` the states that begin at `start`: one for each slice, or one that a line's slices share.
+    pub fn set_states(&mut self, slot: usize, start: Start, per_slice: bool) {
+        let shared = self.slice_axis().filter(|_| !per_slice);
+        self.space.starts[slot] = start;
         let mut stride = 1;
-        for (number, axis) in lines.space.axes.iter_mut().enumerate().rev() {
-            let moves = number < self.walked && (per_slice || Some(number) != self.slice_axis());
+        for (number, axis) in self.space.axes.iter_mut().enumerate().rev() {
+            let moves = number < self.walked && Some(number) != shared;
             axis.strides[slot] = if moves { stride } else { 0 };
             stride *= if moves { axis.extent as isize } else { 1 };
         }
-        lines
     }
 
     pub fn count(&self) -> usize {
@@ -97,11 +112,11 @@ impl Lines {
     }
 
     /// The lines that one thread works on.
-    fn per_thread(&self) -> usize {
+    pub fn per_thread(&self) -> usize {
         if self.walk == Walk::Columns { self.cut.vector } else { 1 }
     }
 
-    pub fn launch(&self, shader: &'static str, folding: &Folding, phase: &'static str) -> Launch<'_> {
+    pub fn launch(&self, shader: &'static str) -> Launch<'_> {
         let (cut, columns, rank) = (self.cut, self.walk == Walk::Columns, self.space.rank());
         let mut launch = Launch::new(shader, &self.space, self.walked);
         let across = &mut launch.counts[self.vector_axis()];
@@ -129,18 +144,24 @@ impl Lines {
         for (name, count) in counts {
             launch.constant(name, count);
         }
-        launch.constant("COLUMNS", columns).constant("SLICED", cut.slices > 1).constant("PHASE", phase);
+        launch.constant("COLUMNS", columns).constant("SLICED", cut.slices > 1);
         launch.constant("RAGGED", steps != cut.capacity() || !whole_vectors);
-        folding.declare(&mut launch);
+        launch.cooperates = true;
         launch
     }
 
-    /// Declares the next operands, which have an element for each of x's.
-    pub fn declare_inputs(&self, launch: &mut Launch<'_>, names: &[&'static str]) {
-        names.iter().for_each(|name| _ = launch.input(name, self.cut.vector, self.vector_axis()));
+    /// Declares the next operand, which has an element for each of the lines'.
+    pub fn declare_input(&self, launch: &mut Launch<'_>, name: &'static str) {
+        launch.input(name, self.cut.vector, self.vector_axis());
     }
 
-    /// As [`declare_inputs`](Self::declare_inputs), for one that is written.
+    /// As [`declare_input`](Self::declare_input), for all those of a program.
+    pub fn declare_program(&self, launch: &mut Launch<'_>, program: &Program, form: Printout) {
+        let traversal = Traversal::along(self.vector_axis(), self.cut.vector);
+        launch.program(program, Traversal { crosses_lines: self.walk == Walk::Columns, ..traversal }, form);
+    }
+
+    /// As [`declare_input`](Self::declare_input), for one that is written.
     pub fn declare_output(&self, launch: &mut Launch<'_>, name: &'static str) {
         let operand = launch.output(name, self.cut.vector, self.vector_axis());
         if self.walk == Walk::Columns {
@@ -157,34 +178,5 @@ impl Lines {
     pub fn push(&self, job: &mut Job<'_>, launch: Launch<'_>) -> Result<()> {
         let groups = launch.points().div_ceil(self.cut.teams_per_group());
         job.push(launch, groups)
-    }
-
-    /// Runs a kernel that includes `normalise.wgsl`. Its operands start with out, x, the two `inputs` and
-    /// the states, and `finish` declares the rest.
-    pub fn normalise(
-        &self,
-        job: &mut Job<'_>,
-        shader: &'static str,
-        folding: &Folding,
-        inputs: [&'static str; 2],
-        finish: impl Fn(&Self, &mut Launch<'_>),
-    ) -> Result<()> {
-        let pass = |job: &mut Job<'_>, lines: &Self, phase| {
-            let mut launch = lines.launch(shader, folding, phase);
-            lines.declare_output(&mut launch, "out");
-            lines.declare_inputs(&mut launch, &["x", inputs[0], inputs[1]]);
-            lines.declare_per_line(&mut launch, "states");
-            finish(lines, &mut launch);
-            lines.push(job, launch)
-        };
-        if self.cut.slices == 1 {
-            return pass(job, self, "WHOLE");
-        }
-        let measured = self.with_states(STATES, job.scratch(self.count() * self.cut.slices)?, true);
-        let merged = self.with_states(STATES, job.scratch(self.count())?, false);
-        pass(job, &measured, "MEASURE")?;
-        let (space, outer) = measured.of_states(STATES, (&merged, STATES));
-        reduce::fold_lines(job, &Self::new(space, outer, self.walk, Work::Fold), folding, None)?;
-        pass(job, &merged, "APPLY")
     }
 }

@@ -1,20 +1,20 @@
 //! The back end of WGSL shaders, each compiled at its first use. It turns a plan into dispatches, which a
 //! [`Driver`] runs: wgpu's, on Metal, Vulkan or DX12, or that of an engine's own Metal encoder.
 
+mod bands;
 pub mod binding;
 pub mod buffers;
 mod compile;
 mod driver;
 mod dump;
-mod expression;
 mod folds;
 mod job;
 mod launch;
 mod lines;
+mod listing;
 mod map;
 mod moments;
 pub mod msl;
-mod norm;
 mod operand;
 mod paths;
 mod prelude;
@@ -22,10 +22,11 @@ mod program;
 mod random;
 mod reduce;
 mod rope;
+mod rows;
 mod sample;
 mod scan;
-mod softmax;
 mod space;
+mod staging;
 #[cfg(feature = "testing")]
 mod testing;
 pub mod tuning;
@@ -34,15 +35,14 @@ pub mod variant;
 use std::sync::Arc;
 
 #[cfg(feature = "wgpu")]
-pub use driver::Params;
-pub use driver::{Dispatch, Driver};
+pub use driver::MAX_PARAMS_BYTES;
+pub use driver::{Driver, ShaderDispatch};
 use job::Job;
 use tuning::Abilities;
 
 use crate::backend::Backend;
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, SamplePlan, ScanPlan,
-    SoftmaxPlan,
+    LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan, ScanPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -113,8 +113,7 @@ impl Backend for Wgsl {
         map(MapPlan),
         reduce(ReducePlan),
         scan(ScanPlan),
-        softmax(SoftmaxPlan),
-        norm(NormPlan),
+        rows(RowsPlan),
         rope([RopePlan]),
         random(RandomPlan),
         sample(SamplePlan)
@@ -128,12 +127,9 @@ impl Backend for Wgsl {
         paths::run(self.job(), plan)
     }
 
-    unsafe fn rows(&self, _: &crate::plan::RowsPlan) -> Result<()> {
-        Err(crate::error::error!(Unsupported, "this back end has no row programs"))
-    }
-
     fn most_operands(&self) -> usize {
-        space::SLOTS
+        // The states of long rows take one.
+        self.abilities.bindings.saturating_sub(1)
     }
 
     fn has_f64(&self) -> bool {

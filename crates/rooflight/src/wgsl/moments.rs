@@ -2,9 +2,10 @@
 
 use super::job::Job;
 use super::launch::Launch;
-use super::program;
+use super::program::{self, Traversal};
 use super::space::{SLOTS, Space};
 use super::tuning::{THREADS, vector_of};
+use super::variant::Printout;
 use crate::plan::{Axis, MapPlan, OUT};
 use crate::{Moments, Result};
 
@@ -14,7 +15,7 @@ pub const CELLS: usize = 2;
 const HELD: usize = 16;
 
 pub fn run(job: Job<'_>, plan: &MapPlan) -> Result<Moments> {
-    let mut space = program::space(&job, None, plan.program, plan.lines.axes())?;
+    let mut space = program::space(&job, None, plan.program, plan.lines.axes_in_order())?;
     space.axes.iter_mut().for_each(|axis| axis.strides[OUT] = 0);
     // The sums of a piece's workgroups fill a small part of a binding, and are read before the next piece starts.
     let (rank, most) = (space.rank(), (job.abilities.binding_bytes / 2).min(1 << 26));
@@ -33,7 +34,11 @@ fn of_piece(mut job: Job<'_>, plan: &MapPlan, mut space: Space) -> Result<Moment
     launch.counts[along] = extent.div_ceil(vector);
     launch.output("sums", 1, along + 1);
     launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("HELD", depth * vector);
-    launch.program(plan.program, vector, false, |_| along);
+    launch.constant("SUM_CELLS", CELLS).program(
+        plan.program,
+        Traversal::along(along, vector),
+        Printout::Vectors,
+    );
     job.push(launch, groups)?;
     Ok(read(job, &space, OUT, 1)?[0])
 }

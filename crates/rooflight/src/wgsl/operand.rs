@@ -1,9 +1,7 @@
 //! A kernel's operands, and the constants that describe each to its shader.
 
-use std::fmt::Write;
-
-use super::prelude::{Constant, Prelude};
-use super::space::{Access, Element, Space};
+use super::prelude::{Constant, Name, Prelude};
+use super::space::{Access, Item, Space};
 
 /// Where the vectors of an output may be cut, so that they are stored in part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +25,9 @@ impl Edges {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Operand {
-    pub name: &'static str,
-    pub element: Option<Element>,
+pub struct ShaderOperand {
+    pub name: Name,
+    pub item: Option<Item>,
     pub written: bool,
     pub access: Access,
     pub vector: usize,
@@ -40,9 +38,9 @@ pub struct Operand {
     pub binding: Option<u8>,
 }
 
-impl Operand {
+impl ShaderOperand {
     fn size(&self) -> usize {
-        self.element.map_or(4, Element::size)
+        self.item.map_or(4, Item::size)
     }
 
     /// The bytes that it loads or stores at once.
@@ -65,8 +63,9 @@ impl Operand {
     pub fn declare(&self, slot: usize, cell_words: usize, cut_short: bool, prelude: &mut Prelude) {
         let (words, unit_words) = ((self.vector * self.size()).div_ceil(4), self.unit_bytes() / 4);
         let constants: [(_, Constant); _] = [
-            ("TYPE", self.element.unwrap_or(Element::Of(crate::DType::U32)).into()),
-            ("ACCESS", Constant::Access(self.access)),
+            ("TYPE", self.item.unwrap_or(Item::Of(crate::DType::U32)).into()),
+            ("ACCESS", self.access.into()),
+            ("IS_DENSE", self.access.is_dense().into()),
             ("SLOT", slot.into()),
             ("VECTOR", self.vector.into()),
             ("VECTOR_AXIS", self.vector_axis.into()),
@@ -80,13 +79,9 @@ impl Operand {
             ("CUT_SHORT", cut_short.into()),
             ("ELEMENT_WORDS", self.size().div_ceil(4).into()),
         ];
-        let (name, capitals) = (self.name, self.name.to_uppercase());
-        for (suffix, value) in constants {
-            prelude.declare(&format!("{capitals}_{suffix}"), value);
-        }
-        let _ = writeln!(prelude.text, "#include \"operand.wgsl\" as {name}");
+        prelude.instantiate("operand", self.name.0, &constants);
         if self.written {
-            let _ = writeln!(prelude.text, "#include \"store.wgsl\" as {name}");
+            prelude.instantiate("store", self.name.0, &[]);
         }
     }
 }

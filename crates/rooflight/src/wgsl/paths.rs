@@ -1,17 +1,19 @@
 //! Simulations.
 
 use super::job::Job;
-use super::launch::{Launch, halves};
+use super::launch::Launch;
 use super::moments;
 use super::space::{Space, widened};
 use super::tuning::THREADS;
+use super::variant::Printout;
 use crate::plan::{Axis, FIRST_UNIFORM, PathsPlan, Yield};
 use crate::{Moments, Result};
 
 /// The slots after the output's and the state's.
 const SUMS: usize = 2;
 const PATH: usize = 3;
-/// The axes of `paths.wgsl`.
+/// The axes after that of the paths. Times count from the launch's first step.
+const TIME_AXIS: usize = 1;
 const RESULT_AXIS: usize = 2;
 const STATE_AXIS: usize = 3;
 
@@ -55,18 +57,26 @@ fn push(job: &mut Job<'_>, plan: &PathsPlan, space: &Space, groups: usize) -> Re
     launch.output("sums", 1, space.rank() - 1);
     let parts =
         [("first_state", &model.init[..]), ("next_state", &model.step), ("results_of", &model.results)];
-    launch.functions(&model.program, model.inputs(), &parts);
+    let parts = parts.map(|(name, results)| (name, results.iter().copied().collect()));
+    launch.list(&model.program, model.inputs(), Printout::Functions(parts.into()));
     let counts = [
         ("STATE_SIZE", model.init.len()),
         ("RESULTS", model.results.len()),
         ("NORMALS", model.normals),
         ("UNIFORMS", model.uniforms),
         ("HELD", 1),
+        ("TIME_AXIS", TIME_AXIS),
+        ("RESULT_AXIS", RESULT_AXIS),
+        ("STATE_AXIS", STATE_AXIS),
+        ("SUM_CELLS", moments::CELLS),
         ("UNIFORM_BLOCKS", ((FIRST_UNIFORM / 4) >> 32) as usize),
     ];
     counts.into_iter().for_each(|(name, count)| _ = launch.constant(name, count));
     let first = plan.first + space.starts[PATH].at as u64;
-    launch.constant("YIELD", plan.yields.name()).settings([plan.seed, first].into_iter().flat_map(halves));
-    launch.settings([plan.steps.start as u32, plan.steps.end as u32]);
+    launch.constant("YIELDS_VALUES", matches!(plan.yields, Yield::Values(_)));
+    launch.constant("YIELDS_TRAJECTORIES", matches!(plan.yields, Yield::Trajectories { .. }));
+    launch.constant("YIELDS_MOMENTS", plan.yields == Yield::Moments);
+    launch.setting("seed", plan.seed).setting("first", first);
+    launch.setting("start", plan.steps.start as u32).setting("end", plan.steps.end as u32);
     job.push(launch, groups)
 }

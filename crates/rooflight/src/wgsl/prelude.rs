@@ -1,19 +1,34 @@
 //! The generated start of a shader, and the constants that it declares.
 
 use std::collections::HashMap;
-use std::fmt::Write;
+use std::fmt::{Debug, Write};
+use std::hash::{Hash, Hasher};
 
-use super::space::{Access, Element};
+use super::space::{Access, Item};
 use crate::DType;
+use crate::plan::Distribution;
+
+/// What a shader calls something. Every call looks its shader up by dozens of these, so their letters are seldom read.
+#[derive(Clone, Copy, Debug, Eq)]
+pub struct Name(pub &'static str);
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self.0 == other.0
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Constant {
     Count(u32),
     Truth(bool),
-    Type(Element),
+    Type(Item),
     Access(Access),
-    /// A constant that the shader declares.
-    Named(&'static str),
+    Distribution(Distribution),
 }
 
 macro_rules! constants {
@@ -29,9 +44,10 @@ macro_rules! constants {
 constants!(
     usize => |count| Self::Count(count as u32),
     bool => |truth| Self::Truth(truth),
-    Element => |element| Self::Type(element),
-    DType => |dtype| Self::Type(Element::Of(dtype)),
-    &'static str => |name| Self::Named(name)
+    Item => |item| Self::Type(item),
+    DType => |dtype| Self::Type(Item::Of(dtype)),
+    Access => |access| Self::Access(access),
+    Distribution => |distribution| Self::Distribution(distribution)
 );
 
 /// The generated start of a shader.
@@ -44,7 +60,45 @@ pub struct Prelude {
     pub inputs: Vec<&'static str>,
 }
 
+/// As shaders name a dtype or an access.
+pub fn capitals(value: impl Debug) -> String {
+    format!("{value:?}").to_uppercase()
+}
+
 impl Prelude {
+    /// With the types, accesses and distributions that a [`Constant`] can be.
+    pub fn new() -> Self {
+        let mut prelude = Self::default();
+        prelude.enumerate(Access::ALL.map(capitals));
+        prelude.enumerate(Distribution::ALL.map(Distribution::name));
+        prelude.enumerate(["UNSIGNED", "SIGNED", "TRUTH", "FLOAT", "OPAQUE"]);
+        for &dtype in DType::ALL {
+            let (kind, digits) = match dtype {
+                DType::F64 => continue,
+                DType::F32 => ("FLOAT", f32::MANTISSA_DIGITS),
+                DType::F16 => ("FLOAT", half::f16::MANTISSA_DIGITS),
+                DType::BF16 => ("FLOAT", half::bf16::MANTISSA_DIGITS),
+                DType::Bool => ("TRUTH", 0),
+                _ => (if dtype.is_signed() { "SIGNED" } else { "UNSIGNED" }, 0),
+            };
+            prelude.line(format_args!(
+                "const {} = Type({}u, {kind}, {digits}u);",
+                capitals(dtype),
+                dtype.size()
+            ));
+        }
+        prelude.line(format_args!("const STATE = Type({}u, OPAQUE, 0u);", Item::State.size()));
+        prelude
+    }
+
+    fn enumerate(&mut self, names: impl IntoIterator<Item: AsRef<str>>) {
+        names.into_iter().enumerate().for_each(|(number, name)| self.declare(name.as_ref(), number.into()));
+    }
+
+    pub fn line(&mut self, line: std::fmt::Arguments<'_>) {
+        let _ = writeln!(self.text, "{line}");
+    }
+
     pub fn declare(&mut self, name: &str, value: Constant) {
         let value = match value {
             Constant::Count(count) => {
@@ -52,11 +106,19 @@ impl Prelude {
                 format!("{count}u")
             }
             Constant::Truth(truth) => truth.to_string(),
-            Constant::Type(Element::Of(dtype)) => dtype.to_string().to_uppercase(),
-            Constant::Type(Element::State) => "STATE".to_owned(),
-            Constant::Access(access) => format!("{access:?}").to_uppercase(),
-            Constant::Named(other) => other.to_owned(),
+            Constant::Type(Item::Of(dtype)) => capitals(dtype),
+            Constant::Type(Item::State) => "STATE".to_owned(),
+            Constant::Access(access) => capitals(access),
+            Constant::Distribution(distribution) => distribution.name().to_owned(),
         };
-        let _ = writeln!(self.text, "const {name} = {value};");
+        self.line(format_args!("const {name} = {value};"));
+    }
+
+    /// Includes a copy of a template under `name`, after the constants that it expects.
+    pub fn instantiate(&mut self, template: &str, name: &str, constants: &[(&str, Constant)]) {
+        for &(suffix, value) in constants {
+            self.declare(&format!("{}_{suffix}", name.to_uppercase()), value);
+        }
+        self.line(format_args!("#include \"{template}.wgsl\" as {name}"));
     }
 }

@@ -17,7 +17,7 @@ pub fn run(job: &mut Job<'_>, plan: &RandomPlan) -> Result<()> {
         plan.draw.dtype
     };
     fill.push_draw(Draw { dtype, ..plan.draw });
-    let space = program::space(job, Some(plan.out), &fill, plan.lines.axes())?;
+    let space = program::space(job, Some(plan.out), &fill, plan.lines.axes_in_order())?;
     let rank = space.rank();
     job.pieces(space, rank)?.iter().try_for_each(|piece| map::lines(job, &fill, piece, DEPTH))
 }

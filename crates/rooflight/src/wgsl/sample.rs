@@ -1,7 +1,7 @@
 //! Sampling.
 
 use super::job::Job;
-use super::launch::{Launch, halves};
+use super::launch::Launch;
 use super::space::{SLOTS, Space, Start, widened};
 use super::tuning::{SampleCut, THREADS, vector_of};
 use crate::Result;
@@ -19,10 +19,10 @@ pub fn run(job: &mut Job<'_>, plan: &SamplePlan) -> Result<()> {
     space.axes[outer] = widened(&Axis { extent: length, strides: [0, plan.lines.line.strides[X]] });
     let most_rows = job.abilities.binding_bytes / (16 * SEARCH_CELLS);
     let pieces = job.pieces_of_at_most(most_rows.saturating_mul(length), space, outer)?;
-    pieces.iter().try_for_each(|piece| Rows::new(job, plan, piece).sample(job))
+    pieces.iter().try_for_each(|piece| Sampling::new(job, plan, piece).sample(job))
 }
 
-struct Rows<'a> {
+struct Sampling<'a> {
     plan: &'a SamplePlan,
     space: &'a Space,
     cut: SampleCut,
@@ -30,7 +30,7 @@ struct Rows<'a> {
     cells: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> Sampling<'a> {
     fn new(job: &Job<'_>, plan: &'a SamplePlan, space: &'a Space) -> Self {
         let length = plan.lines.line.extent;
         let cut = SampleCut::new(job.abilities, space.elements() / length, length);
@@ -87,14 +87,16 @@ impl<'a> Rows<'a> {
         let (mut launch, stream) =
             (self.launch("sample_rules", &space, along - 1), SamplePlan::SETTINGS.len());
         let first_stream = space.starts[stream].at;
-        launch.counted_from[stream] = first_stream;
+        launch.counted_from.push((stream, first_stream));
         for name in SamplePlan::SETTINGS.into_iter().chain(["stream"]) {
             launch.input(name, 1, along);
         }
         launch.output("outbox", 1, along);
         launch.constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
-        let given = self.plan.settings.map(Setting::given);
-        launch.settings(given.into_iter().chain([first_stream as u64]).flat_map(halves));
+        for (name, setting) in SamplePlan::SETTINGS.into_iter().zip(self.plan.settings) {
+            launch.setting(name, setting.given());
+        }
+        launch.setting("first_stream", first_stream as u64);
         let groups = launch.points().div_ceil(THREADS);
         job.push(launch, groups)
     }
@@ -112,7 +114,8 @@ impl<'a> Rows<'a> {
         launch.constant("VECTOR", vector).constant("DEPTH", self.cut.depth).constant("SLICED", slices > 1);
         launch
             .constant("REPLICAS", SampleCut::REPLICAS)
-            .settings([self.cut.slice_length as u32, turn as u32]);
+            .setting("slice_length", self.cut.slice_length as u32)
+            .setting("turn", turn as u32);
         let groups = launch.points();
         job.push(launch, groups)
     }

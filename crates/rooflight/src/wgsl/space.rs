@@ -2,27 +2,26 @@
 
 use std::ops::Range;
 
-use arrayvec::ArrayVec;
-
 use super::buffers::split_address;
 use crate::error::{Result, ensure};
-use crate::plan::{Axis, OUT, Origin};
+use crate::plan::{Axis, OUT, Origin, ROW_OPERANDS};
 use crate::{DType, MAX_RANK};
 
-/// The most operands that a kernel has.
-pub const SLOTS: usize = 9;
+/// The most operands that a kernel has: those of a row program, and its states.
+pub const SLOTS: usize = ROW_OPERANDS + 1;
 pub const MAX_AXES: usize = MAX_RANK + 4;
 /// Shaders count in 32 bits, and keep one for the sign.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
+/// What an operand is an array of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Element {
+pub enum Item {
     Of(DType),
     /// A fold's partial result.
     State,
 }
 
-impl Element {
+impl Item {
     pub fn size(self) -> usize {
         match self {
             Self::Of(dtype) => dtype.size(),
@@ -31,17 +30,37 @@ impl Element {
     }
 }
 
-/// Where an operand is at the index of all zeros. With no element it is unused, or a count that has no memory.
+/// Where an operand is at the index of all zeros. With no item it is unused, or a count that has no memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Start {
-    pub element: Option<Element>,
+    pub item: Option<Item>,
     /// An address, or the count.
     pub at: usize,
+    /// The extent of one more axis, along which only its shader moves, as through a table. It is 0 if there is none.
+    pub entries: usize,
+    pub entry_stride: isize,
 }
 
 impl Start {
+    pub fn of(item: Item, at: usize) -> Self {
+        Self { item: Some(item), ..Self::count(at) }
+    }
+
+    pub fn count(at: usize) -> Self {
+        Self { at, ..Self::default() }
+    }
+
+    pub fn with_entries(self, entries: usize, entry_stride: isize) -> Self {
+        Self { entries, entry_stride, ..self }
+    }
+
+    /// One entry alone.
+    pub fn entry(self, entry: usize) -> Self {
+        self.offset(entry as isize * self.entry_stride).with_entries(0, 0)
+    }
+
     pub fn size(self) -> usize {
-        self.element.map_or(1, Element::size)
+        self.item.map_or(1, Item::size)
     }
 
     pub fn offset(self, elements: isize) -> Self {
@@ -51,21 +70,32 @@ impl Start {
 
 impl From<Origin> for Start {
     fn from(origin: Origin) -> Self {
-        Self { element: Some(Element::Of(origin.dtype)), at: origin.address.addr() }
+        Self::of(Item::Of(origin.dtype), origin.address.addr())
     }
 }
 
-/// How an operand lies along its vectors, as in `types.wgsl`.
+/// How an operand lies along its vectors. A unit is a vector's bytes, or 16 if it has more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
+    /// Dense, and every vector starts on a unit.
     Aligned,
+    /// Dense. A load takes the units that hold its elements, and shifts them into place.
     Shifted,
+    /// One element at a time.
     Strided,
+    /// The whole vector is one element.
     Broadcast,
+    /// No memory: an option that is not used, or a count that is kept as an offset.
     Absent,
 }
 
 impl Access {
+    pub const ALL: [Self; 5] = [Self::Aligned, Self::Shifted, Self::Strided, Self::Broadcast, Self::Absent];
+
+    pub fn is_dense(self) -> bool {
+        matches!(self, Self::Aligned | Self::Shifted)
+    }
+
     /// For vectors of `vector` elements along `axis`, which start at the multiples of `vector`.
     pub fn of(space: &Space, slot: usize, vector: usize, axis: usize) -> Self {
         let start = space.starts[slot];
@@ -73,7 +103,7 @@ impl Access {
         let unit = bytes.min(16);
         let mut offsets = space.line_offsets(slot, axis);
         match step {
-            _ if start.element.is_none() => Self::Absent,
+            _ if start.item.is_none() => Self::Absent,
             0 if vector > 1 => Self::Broadcast,
             _ if bytes < 4 || (vector > 1 && step != 1) => Self::Strided,
             _ if start.at.is_multiple_of(unit) && offsets.all(|offset| offset.is_multiple_of(unit)) => {
@@ -97,19 +127,50 @@ pub fn widened<const N: usize>(axis: &Axis<N>) -> Axis<SLOTS> {
     }
 }
 
+/// Some of a kernel's operands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slots(u32);
+
+impl Slots {
+    pub fn insert(&mut self, slot: usize) {
+        self.0 |= 1 << slot;
+    }
+
+    pub fn contains(self, slot: usize) -> bool {
+        self.0 >> slot & 1 == 1
+    }
+
+    fn without(self, others: Self) -> Self {
+        Self(self.0 & !others.0)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        let unless_empty = |bits: u32| (bits != 0).then_some(bits);
+        std::iter::successors(unless_empty(self.0), move |bits| unless_empty(bits & (bits - 1)))
+            .map(|bits| bits.trailing_zeros() as usize)
+    }
+}
+
+impl FromIterator<usize> for Slots {
+    fn from_iter<I: IntoIterator<Item = usize>>(slots: I) -> Self {
+        Self(slots.into_iter().fold(0, |bits, slot| bits | 1 << slot))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Space {
-    pub starts: [Start; SLOTS],
-    pub axes: ArrayVec<Axis<SLOTS>, MAX_AXES>,
+    /// On the heap, like the axes, since a call moves its space several times.
+    pub starts: Box<[Start; SLOTS]>,
+    pub axes: Vec<Axis<SLOTS>>,
     /// An axis that adds no elements: the rows of a table, or the slices of a line.
     pub uncounted: Option<usize>,
     /// The operands that its kernels write.
-    pub written: [bool; SLOTS],
+    pub written: Slots,
 }
 
 /// The operands that share a binding.
 pub struct Group {
-    pub slots: [bool; SLOTS],
+    pub slots: Slots,
     /// The addresses that the binding must show.
     pub reach: Range<usize>,
     /// Whether any operand in its buffer is written.
@@ -123,13 +184,19 @@ impl Space {
         origins: impl IntoIterator<Item = Option<Origin>>,
         axes: impl IntoIterator<Item = Axis<SLOTS>>,
     ) -> Self {
-        let mut starts = [Start::default(); SLOTS];
+        let mut starts = Box::new([Start::default(); SLOTS]);
         starts
             .iter_mut()
             .zip(origins)
             .for_each(|(start, own)| *start = own.map(Start::from).unwrap_or_default());
-        let written = std::array::from_fn(|slot| slot == OUT);
+        let written = Slots::from_iter([OUT]);
         Self { starts, axes: axes.into_iter().collect(), uncounted: None, written }
+    }
+
+    /// Leaves a slot unused.
+    pub fn remove(&mut self, slot: usize) {
+        self.starts[slot] = Start::default();
+        self.axes.iter_mut().for_each(|axis| axis.strides[slot] = 0);
     }
 
     pub fn rank(&self) -> usize {
@@ -143,44 +210,54 @@ impl Space {
 
     /// From the lowest address of an operand to the end of its highest.
     pub fn reach(&self, slot: usize) -> Range<usize> {
+        let start = &self.starts[slot];
         let spans = self.axes.iter().map(|axis| axis.strides[slot] * (axis.extent - 1) as isize);
+        let spans = spans.chain([start.entry_stride * start.entries.saturating_sub(1) as isize]);
         let (below, above) =
             spans.fold((0, 0), |(below, above), span| (below + span.min(0), above + span.max(0)));
-        self.starts[slot].offset(below).at..self.starts[slot].offset(above + 1).at
+        start.offset(below).at..start.offset(above + 1).at
     }
 
-    /// The distances in bytes between an operand's lines along `axis`.
+    /// The distances in bytes between an operand's lines along `axis`, and between its entries.
     pub fn line_offsets(&self, slot: usize, axis: usize) -> impl Iterator<Item = usize> {
         let others =
             self.axes.iter().enumerate().filter(move |&(other, own)| other != axis && own.extent > 1);
-        others.map(move |(_, other)| other.strides[slot].unsigned_abs() * self.starts[slot].size())
+        let start = &self.starts[slot];
+        let entries = (start.entries > 1).then_some(start.entry_stride);
+        let strides = others.map(move |(_, other)| other.strides[slot]).chain(entries);
+        strides.map(|stride| stride.unsigned_abs() * start.size())
     }
 
     /// An operand, and if its buffer is written, all those whose bindings would overlap its own or theirs.
-    pub fn bound_with(&self, slot: usize, written: &[bool; SLOTS]) -> Group {
+    pub fn bound_with(&self, slot: usize, written: Slots) -> Group {
         let bound = |slot| {
             let reach = self.reach(slot);
             reach.start / BINDING_ALIGNMENT * BINDING_ALIGNMENT..reach.end.next_multiple_of(16)
         };
-        let buffer = |slot: usize| self.starts[slot].element.map(|_| split_address(self.starts[slot].at).0);
-        let beside = || (0..SLOTS).filter(|&other| buffer(slot).is_some() && buffer(other) == buffer(slot));
-        let is_written = beside().any(|other| written[other]);
-        let (mut slots, mut reach) = (std::array::from_fn(|other| other == slot), bound(slot));
-        while let Some((other, own)) = beside()
-            .filter(|&other| is_written && !slots[other])
+        let buffer = |slot: usize| self.starts[slot].item.map(|_| split_address(self.starts[slot].at).0);
+        let (own, mut slots, mut reach) = (buffer(slot), Slots::from_iter([slot]), bound(slot));
+        if !written.iter().any(|other| own.is_some() && buffer(other) == own) {
+            return Group { slots, reach, is_written: false, has_neighbours: false };
+        }
+        let beside: Slots = (0..SLOTS).filter(|&other| buffer(other) == own).collect();
+        while let Some((other, own)) = (beside.without(slots).iter())
             .map(|other| (other, bound(other)))
             .find(|(_, own)| own.start < reach.end && reach.start < own.end)
         {
-            (slots[other], reach) = (true, reach.start.min(own.start)..reach.end.max(own.end));
+            slots.insert(other);
+            reach = reach.start.min(own.start)..reach.end.max(own.end);
         }
-        Group { slots, reach, is_written, has_neighbours: is_written && beside().any(|other| !slots[other]) }
+        Group { slots, reach, is_written: true, has_neighbours: beside != slots }
     }
 
     /// Operands that need more than `limit` bytes bound.
     fn oversized(&self, limit: usize) -> Option<Group> {
-        (0..SLOTS).find_map(|slot| {
-            let limit = if self.starts[slot].element.is_some() { limit } else { MAX_ELEMENTS };
-            Some(self.bound_with(slot, &self.written)).filter(|group| group.reach.len() > limit)
+        let is_used = |&slot: &usize| {
+            self.starts[slot].item.is_some() || self.axes.iter().any(|axis| axis.strides[slot] != 0)
+        };
+        (0..SLOTS).filter(is_used).find_map(|slot| {
+            let limit = if self.starts[slot].item.is_some() { limit } else { MAX_ELEMENTS };
+            Some(self.bound_with(slot, self.written)).filter(|group| group.reach.len() > limit)
         })
     }
 
@@ -206,12 +283,8 @@ impl Space {
             (0..free).fold(piece.clone(), |one, axis| one.narrowed(axis, 0..1)).check_line(limit)?;
             let span = |&axis: &usize| {
                 let Axis { extent, strides } = piece.axes[axis];
-                let widest = |group: &Group| {
-                    (0..SLOTS)
-                        .filter(|&slot| group.slots[slot])
-                        .map(|slot| strides[slot].unsigned_abs())
-                        .max()
-                };
+                let widest =
+                    |group: &Group| group.slots.iter().map(|slot| strides[slot].unsigned_abs()).max();
                 (extent - 1) * oversized.as_ref().and_then(widest).unwrap_or(1)
             };
             let axis = (0..free).max_by_key(span).expect("one line fits, so there are more");
@@ -272,11 +345,11 @@ mod tests {
             [0, 1800, 900, 4096].map(|offset| Some(at(offset))),
             [widened(&Axis { extent: 1000, strides: [1; 4] })],
         );
-        let chain = space.bound_with(1, &space.written);
-        assert_eq!((&chain.slots[..4], chain.reach.len()), (&[true, true, true, false][..], 2800));
-        assert!(chain.has_neighbours && space.bound_with(3, &space.written).has_neighbours);
-        let read = space.bound_with(1, &[false; SLOTS]);
-        assert_eq!((&read.slots[..4], read.has_neighbours), (&[false, true, false, false][..], false));
+        let chain = space.bound_with(1, space.written);
+        assert_eq!((chain.slots, chain.reach.len()), (Slots::from_iter(0..3), 2800));
+        assert!(chain.has_neighbours && space.bound_with(3, space.written).has_neighbours);
+        let read = space.bound_with(1, Slots::default());
+        assert_eq!((read.slots, read.has_neighbours), (Slots::from_iter([1]), false));
     }
 
     #[test]

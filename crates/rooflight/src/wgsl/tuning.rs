@@ -9,6 +9,10 @@ pub const MAX_GRID: usize = 65_535;
 /// The threads that shuffle among themselves before they use workgroup memory. It fixes the order of sums, so it
 /// is the same whatever the width of a subgroup.
 const RUN: usize = 32;
+/// The most words that a thread of a row program holds, which is half of the registers that it can have.
+const HELD_WORDS: usize = 128;
+/// The most steps that it takes for all its elements. They are unrolled, so this bounds the time to compile it.
+const UNROLLED_STEPS: usize = 4096;
 /// How often a scan polls a slice before it totals that slice itself.
 pub const PATIENCE: u32 = 16;
 /// Some 10 ms of a laptop's GPU. lavapipe ends a thread's loops after 65,535 turns in all, so the steps are few.
@@ -33,15 +37,17 @@ pub struct Abilities {
     pub subgroups: bool,
     pub long_integers: bool,
     pub binding_bytes: usize,
+    /// The most operands with memory that one dispatch can bind.
+    pub bindings: usize,
     pub scan_method: ScanMethod,
 }
 
 impl Abilities {
     /// On a GPU that binds up to so many bytes.
-    pub fn new(subgroups: bool, long_integers: bool, binding_limit: u64) -> Self {
+    pub fn new(subgroups: bool, long_integers: bool, binding_limit: u64, bindings: usize) -> Self {
         // Shaders count in 32 bits, and keep one for the sign.
         let binding_bytes = binding_limit.min(1 << 31) as usize / 16 * 16;
-        Self { subgroups, long_integers, binding_bytes, scan_method: ScanMethod::Best }
+        Self { subgroups, long_integers, binding_bytes, bindings, scan_method: ScanMethod::Best }
     }
 }
 
@@ -52,18 +58,26 @@ pub fn vector_of(sizes: impl IntoIterator<Item = usize>, extent: usize) -> usize
 
 /// What a kernel does with its tiles, which decides how large they should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Work {
+pub enum Workload {
     /// Folds each away, so that a slice can be several.
     Fold,
     /// The same for the values of a program, of this [bulk](crate::plan::Program::bulk) and widest input.
     Fused { bulk: usize, widest: usize },
-    /// Holds a value for each element, and reads a line of several slices twice.
-    Normalise,
+    /// Runs a row program, with vectors for elements of this `size`, and `room` for so many elements in a thread. A line
+    /// of several slices is read again for each stage.
+    Staged { size: usize, room: usize },
+    /// Only stores what it computes of each element.
+    Elementwise { widest: usize },
     /// Holds a state for each element.
     Scan,
 }
 
-impl Work {
+impl Workload {
+    /// For a program that holds so many words of each element, and takes so many `steps` for one.
+    pub fn staged(size: usize, held_words: usize, steps: usize) -> Self {
+        Self::Staged { size, room: (HELD_WORDS / held_words.max(1)).min(UNROLLED_STEPS / steps.max(1)) }
+    }
+
     pub fn widest_vector(self) -> usize {
         if self.folds() { 16 } else { 8 }
     }
@@ -76,15 +90,20 @@ impl Work {
         if let Self::Fused { bulk, .. } = self { bulk } else { 1 }
     }
 
-    /// The most vectors in a thread's tile.
+    /// The most vectors in a thread's tile, unless more would spare a row a second reading.
     fn deepest(self, vector: usize) -> usize {
-        (32 / vector).min(8).div_ceil(self.bulk())
+        let elements = match self {
+            Self::Staged { room, .. } => (room / 2).min(32),
+            Self::Elementwise { .. } => vector,
+            _ => 32,
+        };
+        (elements / vector).clamp(1, 8).div_ceil(self.bulk())
     }
 }
 
 /// The geometry of `lines.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cut {
+pub struct Slicing {
     pub vector: usize,
     pub across: usize,
     pub team: usize,
@@ -94,26 +113,37 @@ pub struct Cut {
     pub slices: usize,
 }
 
-impl Cut {
+impl Slicing {
     /// For rows of `steps` vectors. Nothing else may enter, or a row's bits would depend on its batch.
-    pub fn rows(work: Work, steps: usize, vector: usize) -> Self {
-        let deepest = work.deepest(vector);
-        let (usual, rounds) = (deepest.min(4), if work.folds() { (4 * work.bulk()).min(8) } else { 1 });
+    pub fn rows(workload: Workload, steps: usize, vector: usize) -> Self {
+        let deepest = workload.deepest(vector);
+        let (usual, rounds) =
+            (deepest.min(4), if workload.folds() { (4 * workload.bulk()).min(8) } else { 1 });
         // Two threads cover a 32-byte sector. A fold stays within one run for as long as it can.
         let spread = steps.div_ceil(usual).next_power_of_two().max(steps.min(2));
         let team = spread.min((spread / rounds).max(RUN)).min(THREADS);
-        match work {
+        match workload {
             // Slices of one run need no barrier, and the last of them wastes little.
-            Work::Normalise if steps > 8 * THREADS => Self::of(steps, vector, 1, RUN, 8, rounds),
-            Work::Normalise => Self::of(steps, vector, 1, team, 8, rounds),
+            Workload::Staged { room, .. } => {
+                let deepest = (room / vector).clamp(1, 8);
+                Self::of(
+                    steps,
+                    vector,
+                    1,
+                    if steps > deepest * THREADS { RUN } else { team },
+                    deepest,
+                    rounds,
+                )
+            }
+            Workload::Elementwise { .. } => Self::of(steps, vector, 1, team.min(RUN), deepest, rounds),
             _ => Self::of(steps, vector, 1, team, deepest, rounds),
         }
     }
 
     /// For `width` columns of `height` elements.
-    pub fn columns(work: Work, height: usize, width: usize, vector: usize) -> Self {
-        let (widest, rounds) = if work.folds() { (16, 8) } else { (8, 1) };
-        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), work.deepest(vector));
+    pub fn columns(workload: Workload, height: usize, width: usize, vector: usize) -> Self {
+        let (widest, rounds) = if workload.folds() { (16, 8) } else { (8, 1) };
+        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), workload.deepest(vector));
         let team = height.div_ceil(deepest).next_power_of_two().min(THREADS / across.min(widest));
         // Short columns leave threads over, which go across.
         Self::of(height, vector, across.min(RUN).min(THREADS / team), team, deepest, rounds)
@@ -148,6 +178,12 @@ impl Cut {
     }
 }
 
+/// The rows whose values one team adds up, one after another. There are enough bands to keep a large GPU busy, and few
+/// enough that their sums are little traffic. It depends on the shape alone, and so does the order of the sum.
+pub fn rows_per_band(cut: Slicing, rows: usize) -> usize {
+    ((rows * cut.slices).div_ceil(cut.teams_per_group()).div_ceil(256)).clamp(8, 128)
+}
+
 /// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleCut {
@@ -177,10 +213,10 @@ impl SampleCut {
 #[cfg(feature = "testing")]
 pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
     let mut lengths = Vec::new();
-    for work in [Work::Fold, Work::Normalise, Work::Scan] {
-        let vector = vector_of([dtype.size()], work.widest_vector());
+    for workload in [Workload::Fold, Workload::staged(dtype.size(), 1, 1), Workload::Scan] {
+        let vector = vector_of([dtype.size()], workload.widest_vector());
         let shape = |steps| {
-            let Cut { team, depth, slices, .. } = Cut::rows(work, steps, vector);
+            let Slicing { team, depth, slices, .. } = Slicing::rows(workload, steps, vector);
             (team, depth, slices > 1)
         };
         let full_teams = (1..=8).flat_map(|depth| (0..=10).map(move |doublings| depth << doublings));
@@ -196,12 +232,15 @@ mod tests {
 
     #[test]
     fn every_cut_covers_its_line_and_fills_a_workgroup() {
-        for work in [Work::Fold, Work::Fused { bulk: 8, widest: 4 }, Work::Normalise, Work::Scan] {
+        let staged = [(1, 1), (3, 1), (1, 4096)].map(|(held, steps)| Workload::staged(4, held, steps));
+        let others =
+            [Workload::Fold, Workload::Fused { bulk: 8, widest: 4 }, Workload::Elementwise { widest: 4 }];
+        for workload in staged.into_iter().chain(others).chain([Workload::Scan]) {
             for (steps, vector) in
                 (1..20_000).chain([1 << 27]).flat_map(|steps| [1, 4, 8].map(|vector| (steps, vector)))
             {
-                let cuts = [1, 5, 4096].map(|width| Cut::columns(work, steps, width, vector));
-                for cut in cuts.into_iter().chain([Cut::rows(work, steps, vector)]) {
+                let cuts = [1, 5, 4096].map(|width| Slicing::columns(workload, steps, width, vector));
+                for cut in cuts.into_iter().chain([Slicing::rows(workload, steps, vector)]) {
                     let spare = cut.capacity() - steps;
                     assert!(spare < cut.capacity() / cut.slices, "{cut:?} has an empty slice");
                     assert_eq!(cut.teams_per_group() * cut.team * cut.across, THREADS, "{cut:?}");

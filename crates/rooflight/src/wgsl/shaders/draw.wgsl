@@ -34,7 +34,7 @@ fn operand_picked(candidates: vec4u, element: u32) -> Value {
 fn operand_load(index: Index) -> array<Value, VECTOR> {
     let first = operand_element_offset(index);
     var values: array<Value, VECTOR>;
-    if OPERAND_ACCESS <= SHIFTED {
+    if OPERAND_IS_DENSE {
         // A shifted vector straddles one block more.
         var drawn: array<u32, VECTOR + 7u>;
         for (var n = 0u; n < 5u; n++) {

@@ -1,7 +1,7 @@
 // What every kernel is told, and how a number becomes an index.
 //
-// A kernel works in a space of RANK axes, along each of which every operand has a stride. It declares its own
-// `Settings`, of 4-byte fields that the host writes in order, and `fn run(group: u32)`.
+// A kernel works in a space of RANK axes, along each of which every operand has a stride. It declares
+// `fn run(group: u32)`. The host declares its `Settings`, with the names under which it writes them.
 #include "rooflight.wgsl"
 #include "types.wgsl"
 
@@ -18,9 +18,12 @@ struct Axis {
 // Offsets are in elements from the start of a binding. Negative strides wrap.
 struct Placement {
     origin: u32,
+    // Of a count, which has no binding: the high word of its origin.
     last_unit: u32,
     // Only of a binding that ends within a unit.
     last_cell: u32,
+    // The stride along its entries, if it has any.
+    entry_stride: u32,
     strides: array<vec4u, (RANK + 3u) / 4u>,
 }
 
@@ -41,6 +44,11 @@ struct Params {
 @group(0) @binding(0) var<uniform> params: Params;
 
 var<private> thread: u32;
+
+fn scalar(slot: u32) -> Value {
+    let pair = params.scalars[slot / 2u];
+    return select(pair, pair.zwzw, slot % 2u == 1u);
+}
 
 // A dimension of the grid holds only 65,535 workgroups, so they come in rows, of which the last may overshoot.
 fn run_group(id: vec3u) {

@@ -20,12 +20,9 @@ const TEAMS = THREADS / (TEAM * ACROSS);
 // The elements of a line in one step, which is a vector in rows and an element in columns.
 const PER_STEP = VECTOR / LINES;
 
-const WHOLE = 0u;   // The line is one slice.
-const MEASURE = 1u; // Leaves each slice's state.
-const APPLY = 2u;   // Takes what has been made of those states.
-
 // A state for each of a thread's lines, in the form in which operands hold them.
 alias States = array<Value, LINES>;
+alias Tile = array<array<Value, VECTOR>, DEPTH>;
 
 struct Seat {
     // Of the thread's first line, at its start.
@@ -38,7 +35,7 @@ struct Seat {
 var<private> seat: Seat;
 // The first step of the team's tile.
 var<private> first_step: u32;
-var<private> tile: array<array<Value, VECTOR>, DEPTH>;
+var<private> tile: Tile;
 // How many of its line's elements each vector of the tile has.
 var<private> present: array<u32, DEPTH>;
 
@@ -50,9 +47,12 @@ fn own_run() -> u32 {
     return thread / (ACROSS * LANES) % RUNS;
 }
 
+fn team_in(group: u32) -> u32 {
+    return group * TEAMS + thread / (TEAM * ACROSS);
+}
+
 // Spare teams repeat the last one's work but store nothing, since every thread must reach every barrier.
-fn take_seat(group: u32) {
-    let team = group * TEAMS + thread / (TEAM * ACROSS);
+fn take_seat(team: u32) {
     seat.index = locate(min(team, params.points - 1u));
     seat.slice = select(0u, seat.index[SLICE_AXIS], SLICED);
     seat.lines = Span(0, i32(team < params.points) * i32(LINES));
@@ -108,13 +108,6 @@ fn count_present() {
             present[k] = present_in(k);
         }
     }
-}
-
-fn load_tile() {
-    for (var k = 0u; k < DEPTH; k++) {
-        tile[k] = x_load(index_of(k));
-    }
-    count_present();
 }
 
 // The thread's `j`th element of its `line`th line.

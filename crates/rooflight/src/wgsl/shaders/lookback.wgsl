@@ -20,7 +20,7 @@ fn take_seat_in_turn() {
     if thread == 0u {
         ticket = atomicAdd(&posts_cells[4u * (params.operands[POSTS_SLOT].origin - 1u)], 1u);
     }
-    take_seat(workgroupUniformLoad(&ticket));
+    take_seat(team_in(workgroupUniformLoad(&ticket)));
     first_step = first_step_of(seat.slice);
 }
 
@@ -37,7 +37,7 @@ fn first_piece(slice: u32) -> u32 {
 
 // A prefix outranks a total, whichever comes last.
 fn post(slice: u32, tag: u32, state: State) {
-    if thread < 2u * STATE_WORDS {
+    if thread < 2u * FOLD_WORDS {
         let piece = (select(state.x, state.y, thread >= 2u) >> (thread % 2u * 16u)) & 0xffffu;
         atomicMax(&posts_cells[first_piece(slice) + thread], (tag << 16u) | piece);
     }
@@ -51,7 +51,7 @@ struct Post {
 fn read_post(slice: u32) -> Post {
     var pieces: vec4u;
     for (var n = 0u; n < 4u; n++) {
-        if n < 2u * STATE_WORDS {
+        if n < 2u * FOLD_WORDS {
             pieces[n] = atomicLoad(&posts_cells[first_piece(slice) + n]);
         } else {
             pieces[n] = pieces[0];
@@ -67,12 +67,12 @@ fn read_post(slice: u32) -> Post {
 fn total_of(slice: u32) -> State {
     let own = first_step;
     first_step = first_step_of(slice);
-    var total = identity();
+    var total = fold_identity();
     for (var left = DEPTH + params.zero; left > 0u; left--) {
         let values = x_load(index_of(left - 1u));
         let count = present_in(left - 1u);
         for (var i = 0u; i < VECTOR; i++) {
-            total = combine(total, element_state(values[i], i < count));
+            total = fold_combine(total, element_state(values[i], i < count));
         }
     }
     first_step = own;
@@ -85,7 +85,7 @@ fn look_back(total: State) -> State {
     if (!STALLS | (seat.slice % 5u < 3u)) & (seat.slice > 0u) {
         post(seat.slice, TOTAL, total);
     }
-    var before = identity();
+    var before = fold_identity();
     // The slices before this one are yet to be counted.
     var end = seat.slice;
     while end > 0u {
@@ -93,7 +93,7 @@ fn look_back(total: State) -> State {
             atomicStore(&nearest_stop, 4u * THREADS + TOTAL);
         }
         workgroupBarrier();
-        var seen = Post(PREFIX, identity());
+        var seen = Post(PREFIX, fold_identity());
         if thread < end {
             seen.tag = SILENT;
             for (var polls = params.settings.patience; (polls > 0u) & (seen.tag == SILENT); polls--) {
@@ -105,17 +105,17 @@ fn look_back(total: State) -> State {
         }
         let stop = workgroupUniformLoad(&nearest_stop);
         let counted = stop / 4u + u32(stop % 4u == PREFIX);
-        before = combine(fold_team(select(identity(), seen.state, thread < counted)), before);
+        before = fold_combine(fold_team(select(fold_identity(), seen.state, thread < counted)), before);
         end = select(end - counted, 0u, stop % 4u == PREFIX);
         if stop % 4u == SILENT {
             end--;
             let recounted = total_of(end);
             post(end, TOTAL, recounted);
-            before = combine(recounted, before);
+            before = fold_combine(recounted, before);
         }
     }
     if !STALLS | (seat.slice % (THREADS + 44u) == 0u) {
-        post(seat.slice, PREFIX, combine(before, total));
+        post(seat.slice, PREFIX, fold_combine(before, total));
     }
     return before;
 }

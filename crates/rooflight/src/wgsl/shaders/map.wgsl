@@ -5,10 +5,6 @@
 
 const ALONG = RANK - 1u;
 
-struct Settings {
-    depth: u32,
-}
-
 fn map_vector(point: u32) {
     var index = locate(point);
     index[ALONG] *= VECTOR;

@@ -6,10 +6,6 @@
 const DOWN = RANK - 2u;
 const ALONG = RANK - 1u;
 
-struct Settings {
-    unused: u32,
-}
-
 // Where an operand's `n`th vector of the square starts.
 fn start_of(corner: Index, vector_axis: u32, n: u32) -> Index {
     var index = corner;

@@ -29,8 +29,10 @@ fn are_ordered(a: f32, b: f32) -> bool {
     return max(magnitude(a), magnitude(b)) <= INFINITY;
 }
 
+// It takes one instruction where b is the same for many elements.
 fn float_equal(a: f32, b: f32) -> Integer {
-    return of_truth(are_ordered(a, b) & (rank(a) == rank(b)));
+    let telling = select(~0u, ~SIGN, magnitude(b) == 0u) ^ params.zero;
+    return of_truth((((bitcast<u32>(a) ^ bitcast<u32>(b)) & telling) == 0u) & !is_nan(b));
 }
 
 fn float_not_equal(a: f32, b: f32) -> Integer {

@@ -5,10 +5,6 @@
 // The last axis is that of the sums.
 const ALONG = RANK - 2u;
 
-struct Settings {
-    unused: u32,
-}
-
 fn run(group: u32) {
     var values: array<f32, HELD>;
     var present: array<bool, HELD>;

@@ -17,13 +17,18 @@ fn operand_stride(axis: u32) -> u32 {
 fn operand_offset(index: Index) -> u32 {
     var offset = params.operands[OPERAND_SLOT].origin;
     for (var axis = 0u; axis < RANK; axis++) {
-        if axis == OPERAND_VECTOR_AXIS && OPERAND_ACCESS <= SHIFTED && OPERAND_VECTOR > 1u {
+        if axis == OPERAND_VECTOR_AXIS && OPERAND_IS_DENSE && OPERAND_VECTOR > 1u {
             offset += index[axis];
         } else {
             offset += index[axis] * operand_stride(axis);
         }
     }
     return offset;
+}
+
+// The offset of the `n`th entry at `index`.
+fn operand_entry(index: Index, n: u32) -> u32 {
+    return operand_offset(index) + n * params.operands[OPERAND_SLOT].entry_stride;
 }
 
 fn operand_last_cell() -> u32 {
@@ -77,12 +82,11 @@ fn operand_shifted(words: array<u32, OPERAND_WORDS + 4u>, skipped: u32) -> opera
     return raw;
 }
 
-fn operand_raw(index: Index) -> operand_Raw {
-    let first = operand_offset(index);
+fn operand_raw_at(first: u32) -> operand_Raw {
     // A vector may start just before its binding.
     let first_unit = u32(i32(first) >> countTrailingZeros(OPERAND_PER_UNIT));
     var raw: operand_Raw;
-    if OPERAND_ACCESS <= SHIFTED {
+    if OPERAND_IS_DENSE {
         var words: array<u32, OPERAND_WORDS + 4u>;
         for (var u = 0u; u < OPERAND_UNITS; u++) {
             let unit = operand_unit(first_unit + u);
@@ -115,6 +119,10 @@ fn operand_raw(index: Index) -> operand_Raw {
         }
     }
     return raw;
+}
+
+fn operand_raw(index: Index) -> operand_Raw {
+    return operand_raw_at(operand_offset(index));
 }
 
 fn operand_unpack(raw: operand_Raw) -> array<Value, OPERAND_VECTOR> {

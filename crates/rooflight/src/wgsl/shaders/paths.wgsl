@@ -1,25 +1,9 @@
 // Simulations. A thread owns one path, with the state in its registers. It takes four steps at a time, so that it
 // uses every word of its Philox blocks.
-#include "expression.wgsl"
+#include "listing.wgsl"
 #include "powers.wgsl"
 
-// The axes after that of the paths. Times count from the launch's first step.
-const TIME_AXIS = 1u;
-const RESULT_AXIS = 2u;
-const STATE_AXIS = 3u;
-
-// What it yields.
-const NOTHING = 0u;
-const VALUES = 1u;
-const TRAJECTORIES = 2u;
-const MOMENTS = 3u;
-
-struct Settings {
-    seed: Integer,
-    first: Integer,
-    start: u32,
-    end: u32,
-}
+alias Inputs = array<Value, INPUTS>;
 
 var<private> path: Index;
 // The state, the index, the normals and the uniforms.
@@ -61,7 +45,7 @@ fn take_steps(first: u32, stream: Integer) {
                 current[STATE_SIZE + 1u + NORMALS + n] = of_float(draws[ELEMENT / 4u][ELEMENT % 4u]);
             }
             take_state(next_state(current));
-            if YIELD == TRAJECTORIES {
+            if YIELDS_TRAJECTORIES {
                 store_results(first + k + 1u - params.settings.start);
             }
         }
@@ -72,7 +56,7 @@ fn simulate() {
     var cell = path;
     if params.settings.start == 0u {
         take_state(first_state(current));
-        if YIELD == TRAJECTORIES {
+        if YIELDS_TRAJECTORIES {
             store_results(0u);
         }
     } else {
@@ -89,7 +73,7 @@ fn simulate() {
         cell[STATE_AXIS] = i;
         carried_store(cell, EVERYTHING, array(current[i]));
     }
-    if YIELD == VALUES {
+    if YIELDS_VALUES {
         store_results(0u);
     }
 }
@@ -100,7 +84,7 @@ fn run(group: u32) {
     if exists {
         simulate();
     }
-    if YIELD == MOMENTS {
+    if YIELDS_MOMENTS {
         let results = results_of(current);
         for (var i = 0u; i < RESULTS; i++) {
             post_powers(group * RESULTS + i, array(as_float(results[i])), array(exists));

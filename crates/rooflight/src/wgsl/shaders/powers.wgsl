@@ -21,7 +21,7 @@ fn count_infinities(values: array<f32, HELD>, present: array<bool, HELD>) -> f32
     return f32(found.x + FALLING * found.y);
 }
 
-// The first thread has a value. The sums go to two cells along the last axis, from `2 * place` on.
+// The first thread has a value. The sums go to the `place`th SUM_CELLS cells along the last axis.
 fn post_powers(place: u32, values: array<f32, HELD>, present: array<bool, HELD>) {
     let pivot = rl_block_sum(select(0.0, values[0], thread == 0u), thread, THREADS);
     var rough = vec4f(0.0, 0.0, 0.0, count_infinities(values, present));
@@ -44,7 +44,7 @@ fn post_powers(place: u32, values: array<f32, HELD>, present: array<bool, HELD>)
     powers = rl_block_sum4(powers, thread, THREADS);
     if thread == 0u {
         var index: Index;
-        index[RANK - 1u] = 2u * place;
+        index[RANK - 1u] = SUM_CELLS * place;
         let infinities = u32(rough.w);
         let falls = infinities >= FALLING;
         let limit = select(INFINITY, select(QUIET_NAN, SIGN | INFINITY, infinities % FALLING == 0u), falls);

@@ -1,35 +1,30 @@
 // Reductions, in one pass over x. See lines.wgsl for who owns what; here a slice is several tiles long.
 // A line of several slices leaves their states, which are then the input of this same kernel.
-#include "lines.wgsl"
-
-struct Settings {
-    divisor: f32,
-    rounds: u32,
-}
+#include "tile_load.wgsl" as x
 
 fn state_of_tile(line: u32) -> State {
     if X_TYPE.kind == OPAQUE {
-        var state = select(identity(), held(line, 0u), holds(0u));
+        var state = select(fold_identity(), held(line, 0u), holds(0u));
         for (var j = 1u; j < HELD; j++) {
-            state = combine(state, select(identity(), held(line, j), holds(j)));
+            state = fold_combine(state, select(fold_identity(), held(line, j), holds(j)));
         }
         return state;
     } else {
-        return lift(line);
+        return fold_lift(line);
     }
 }
 
 fn run(group: u32) {
-    take_seat(group);
+    take_seat(team_in(group));
     first_step *= params.settings.rounds;
     var states: States;
     for (var line = 0u; line < LINES; line++) {
-        states[line] = identity();
+        states[line] = fold_identity();
     }
     for (var left = params.settings.rounds; left > 0u; left--) {
-        load_tile();
+        x_load_tile();
         for (var line = 0u; line < LINES; line++) {
-            states[line] = combine(states[line], state_of_tile(line));
+            states[line] = fold_combine(states[line], state_of_tile(line));
         }
         first_step += TEAM * DEPTH;
     }
@@ -39,7 +34,7 @@ fn run(group: u32) {
     if is_leader() {
         if OUT_TYPE.kind != OPAQUE {
             for (var line = 0u; line < LINES; line++) {
-                states[line] = finish(states[line], params.settings.divisor);
+                states[line] = fold_finish(states[line], params.settings.divisor);
             }
         }
         out_store(seat.index, seat.lines, states);

@@ -7,10 +7,6 @@ const HEAD = RANK - 4u;
 const SIDE = RANK - 3u;
 const TABLE_ROW = RANK - 2u;
 
-struct Settings {
-    table_rows: u32,
-}
-
 fn run(group: u32) {
     let point = group * THREADS + thread;
     if point >= params.points {

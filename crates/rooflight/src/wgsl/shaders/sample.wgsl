@@ -5,11 +5,6 @@
 // is one turn: each workgroup reads all the bins of the last, moves the search on, and tallies its slice.
 #include "sample_search.wgsl"
 
-struct Settings {
-    slice_length: u32,
-    turn: u32,
-}
-
 const DIGIT_BITS = countTrailingZeros(THREADS);
 const SIDE = 16u;
 // The low bits that no two logits of a half differ in.

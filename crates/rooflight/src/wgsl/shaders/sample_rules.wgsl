@@ -1,17 +1,6 @@
 // Starts each row's search from its settings, a row to a thread. They would not fit the bindings of sample.wgsl.
 #include "sample_search.wgsl"
 
-// The values of those that are in no operand.
-struct Settings {
-    @align(16) temperature: Integer,
-    top_p: Integer,
-    min_p: Integer,
-    top_k: Integer,
-    seed: Integer,
-    offset: Integer,
-    first_stream: Integer,
-}
-
 // A float in [0, 1), by its bits, as a fraction of 2^64.
 fn fraction_of(bits: u32) -> Integer {
     let digits = (bits << 8u) | SIGN;
@@ -27,6 +16,7 @@ fn run(group: u32) {
         return;
     }
     let row = locate(point);
+    // The values of those that are in no operand.
     let given = params.settings;
     let temperature = select(temperature_load(row)[0].x, given.temperature.x, TEMPERATURE_ACCESS == ABSENT);
     let top_p = select(top_p_load(row)[0].x, given.top_p.x, TOP_P_ACCESS == ABSENT);

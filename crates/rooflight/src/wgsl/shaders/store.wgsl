@@ -53,9 +53,8 @@ fn operand_store_part(first_word: u32, span: Span, raw: operand_Raw) {
 }
 
 // A shifted operand takes stores only at its aligned addresses.
-fn operand_store_raw(index: Index, span: Span, raw: operand_Raw) {
-    let first = operand_offset(index);
-    if OPERAND_ACCESS <= SHIFTED {
+fn operand_store_raw_at(first: u32, span: Span, raw: operand_Raw) {
+    if OPERAND_IS_DENSE {
         if span.start <= 0 && span.end >= i32(OPERAND_VECTOR) {
             for (var u = 0u; u < OPERAND_UNITS; u++) {
                 var unit: vec4u;
@@ -89,6 +88,10 @@ fn operand_store_raw(index: Index, span: Span, raw: operand_Raw) {
             }
         }
     }
+}
+
+fn operand_store_raw(index: Index, span: Span, raw: operand_Raw) {
+    operand_store_raw_at(operand_offset(index), span, raw);
 }
 
 fn operand_store(index: Index, span: Span, values: array<Value, OPERAND_VECTOR>) {

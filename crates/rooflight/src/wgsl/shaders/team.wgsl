@@ -1,11 +1,7 @@
-// How the threads of a team combine their states.
-//
-// The order of combining is fixed by the team's shape. A subgroup's width decides only which exchanges are
-// shuffles and which go through workgroup memory, so it changes no bits.
-//
-// A fold, from folds/, declares STATE_WORDS, `identity`, `combine`, `lift` and `finish`.
+// How the threads of a team exchange words. A subgroup's width decides only which exchanges are shuffles and which
+// go through workgroup memory, so it changes no bits.
 
-// Of which the first STATE_WORDS words count.
+// A fold's partial result, of which the first few words count.
 alias State = vec4u;
 
 var<workgroup> mailboxes: array<vec4u, THREADS>;
@@ -18,14 +14,14 @@ fn through_memory(words: vec4u, source: u32) -> vec4u {
     return received;
 }
 
-// The state of the thread whose number differs from this one's in the bit `distance`.
-fn from_partner(state: State, distance: u32) -> State {
+// The first `count` words of the state of the thread whose number differs from this one's in the bit `distance`.
+fn from_partner(state: State, distance: u32, count: u32) -> State {
     if distance >= subgroup_width {
         return through_memory(state, thread ^ distance);
     }
     var received: State;
     for (var w = 0u; w < 4u; w++) {
-        if w < STATE_WORDS {
+        if w < count {
             received[w] = shuffle_xor(state[w], distance);
         }
     }
@@ -50,14 +46,6 @@ fn from_lane_before(words: vec4u, count: u32) -> vec4u {
     return received;
 }
 
-fn fold_lanes(own: State) -> State {
-    var state = own;
-    for (var bit = 0u; bit < LANE_BITS; bit++) {
-        state = combine(state, from_partner(state, ACROSS << bit));
-    }
-    return state;
-}
-
 // Every run's state, given this one's.
 fn gather_runs(own: State) -> array<State, RUNS> {
     var states: array<State, RUNS>;
@@ -75,20 +63,4 @@ fn gather_runs(own: State) -> array<State, RUNS> {
         workgroupBarrier();
     }
     return states;
-}
-
-fn fold_runs(states: array<State, RUNS>) -> State {
-    var tree: array<State, 2u * RUNS - 1u>;
-    for (var r = 0u; r < RUNS; r++) {
-        tree[r] = states[r];
-    }
-    for (var n = 1u; n < RUNS; n++) {
-        tree[RUNS + n - 1u] = combine(tree[2u * n - 2u], tree[2u * n - 1u]);
-    }
-    return tree[2u * RUNS - 2u];
-}
-
-// In every thread of the team.
-fn fold_team(own: State) -> State {
-    return fold_runs(gather_runs(fold_lanes(own)));
 }

@@ -1,9 +1,9 @@
-// `lift` for the folds in which the order makes no difference. They declare `single`, the state of one element.
+// `fold_lift` for the folds in which the order makes no difference. They declare `fold_single`, the state of one element.
 
-fn lift(line: u32) -> State {
-    var state = identity();
+fn fold_lift(line: u32) -> State {
+    var state = fold_identity();
     for (var j = 0u; j < HELD; j++) {
-        state = combine(state, select(identity(), single(held(line, j)), holds(j)));
+        state = fold_combine(state, select(fold_identity(), fold_single(held(line, j)), holds(j)));
     }
     return state;
 }

@@ -1,46 +1,46 @@
 // Sums and MEANs of floats. Accuracy comes from the tree: compensation would not survive fast maths.
 // A GUARDED sum has a second word, scaled down, for when only a part of it overflows.
 
-const STATE_WORDS = select(1u, 2u, GUARDED);
-const GUARD = 0x1p-40f;
+const FOLD_WORDS = select(1u, 2u, FOLD_GUARDED);
+const FOLD_GUARD = 0x1p-40f;
 
-fn sum_state(sums: vec2f) -> State {
+fn fold_state(sums: vec2f) -> State {
     return State(bitcast<vec2u>(sums), 0u, 0u);
 }
 
-fn identity() -> State {
+fn fold_identity() -> State {
     return State();
 }
 
-fn single(value: Value) -> State {
+fn fold_single(value: Value) -> State {
     return State(value.x, 0u, 0u, 0u);
 }
 
-fn lift(line: u32) -> State {
+fn fold_lift(line: u32) -> State {
     var terms: array<f32, HELD>;
     for (var j = 0u; j < HELD; j++) {
         terms[j] = select(0.0, as_float(held(line, j)), holds(j));
     }
     let sum = sum_of(terms);
-    var guarded = pinned(sum * GUARD);
-    if GUARDED && !is_finite(sum) {
+    var guarded = pinned(sum * FOLD_GUARD);
+    if FOLD_GUARDED && !is_finite(sum) {
         for (var j = 0u; j < HELD; j++) {
-            terms[j] = pinned(terms[j] * GUARD);
+            terms[j] = pinned(terms[j] * FOLD_GUARD);
         }
         guarded = sum_of(terms);
     }
-    return sum_state(vec2f(sum, guarded));
+    return fold_state(vec2f(sum, guarded));
 }
 
-fn combine(a: State, b: State) -> State {
-    return sum_state(bitcast<vec2f>(a.xy) + bitcast<vec2f>(b.xy));
+fn fold_combine(a: State, b: State) -> State {
+    return fold_state(bitcast<vec2f>(a.xy) + bitcast<vec2f>(b.xy));
 }
 
-fn finish(state: State, divisor: f32) -> Value {
-    let overflowed = GUARDED & !is_finite(bitcast<f32>(state.x));
+fn fold_finish(state: State, divisor: f32) -> Value {
+    let overflowed = FOLD_GUARDED & !is_finite(bitcast<f32>(state.x));
     var result = bitcast<f32>(select(state.x, state.y, overflowed));
-    if MEAN {
+    if FOLD_MEAN {
         result = pinned(quotient(result, divisor));
     }
-    return of_float(result * select(1.0, 1.0 / GUARD, overflowed));
+    return of_float(result * select(1.0, 1.0 / FOLD_GUARD, overflowed));
 }

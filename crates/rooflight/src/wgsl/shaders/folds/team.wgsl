@@ -1,0 +1,28 @@
+// How the threads of a team combine their states, in an order that the team's shape fixes.
+//
+// The files of this folder are templates, of which the host makes a copy for each fold that a kernel has. A fold
+// declares FOLD_WORDS, `fold_identity`, `fold_combine`, `fold_lift` for one line of the tile, and `fold_finish`.
+
+fn fold_lanes(own: State) -> State {
+    var state = own;
+    for (var bit = 0u; bit < LANE_BITS; bit++) {
+        state = fold_combine(state, from_partner(state, ACROSS << bit, FOLD_WORDS));
+    }
+    return state;
+}
+
+fn fold_runs(states: array<State, RUNS>) -> State {
+    var tree: array<State, 2u * RUNS - 1u>;
+    for (var r = 0u; r < RUNS; r++) {
+        tree[r] = states[r];
+    }
+    for (var n = 1u; n < RUNS; n++) {
+        tree[RUNS + n - 1u] = fold_combine(tree[2u * n - 2u], tree[2u * n - 1u]);
+    }
+    return tree[2u * RUNS - 2u];
+}
+
+// In every thread of the team.
+fn fold_team(own: State) -> State {
+    return fold_runs(gather_runs(fold_lanes(own)));
+}
