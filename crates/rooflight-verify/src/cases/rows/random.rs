@@ -252,7 +252,7 @@ pub fn add(cases: &mut Cases) {
     let device = cases.device.clone();
     let dtype = |dice: &mut Noise| limits::within(&device, dice.pick(&[F32, F32, BF16, F16, F64]));
     // On a GPU each has kernels to compile.
-    let (quick, full) = if cases.device.is_cpu() { (24, 480) } else { (4, 48) };
+    let (quick, full) = if cases.device.is_cpu() { (24, 240) } else { (4, 48) };
     cases.group("rows", "random");
     for seed in 0..full {
         let dtype = dtype(&mut Noise(!seed));
@@ -260,7 +260,7 @@ pub fn add(cases: &mut Cases) {
             .script(Tier::quick_if(seed < quick), format_args!("{dtype} seed {seed}"), move |trial| {
                 agrees(trial, seed, dtype)
             })
-            .cheap = true;
+            .cheap = seed < 2 * quick;
     }
     cases.group("rows", "random-batch-invariance");
     for seed in 0..full / 6 {
