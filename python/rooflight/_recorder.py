@@ -24,6 +24,8 @@ from ._values import NO_WRITES, VIEWS, is_basic, is_write, refuse
 
 # These give no single array, so they are taken apart into steps that do.
 COMPOUND = ("size", "dim", "numel", "chunk", "min", "max")
+# Some versions of the compiler cannot list an object's attributes, so a dataclass stays itself.
+OPENED = (tuple, list, dict)
 
 
 class Symbol:
@@ -92,10 +94,12 @@ for _name in (*OPERATORS, *IN_PLACE):
     setattr(Symbol, _name, _operator(_name))
 
 
-@torch.compiler.assume_constant_result
 def _at_once(name: str, numbers: tuple[Any, ...]) -> str:
     """An op of numbers alone. The compiler takes its result only as text."""
     return repr(run(_core.call, (name, numbers, None), {}, None).item())
+
+
+torch.compiler.assume_constant_result(_at_once)
 
 
 class Recorder(StandIns):
@@ -107,7 +111,7 @@ class Recorder(StandIns):
     def __init__(self) -> None:
         super().__init__(self)
         self.device: Any = None
-        self._known: list[Tensor] = []
+        self._known: list[Tensor | None] = []
         self._steps: list[Any] = []
         self._tensors: list[Tensor] = []
         self._integers: list[int] = []
@@ -115,24 +119,22 @@ class Recorder(StandIns):
 
     def identity(self, argument: Any) -> int:
         """With `id`, the compiler would start anew for each new tensor."""
-        known = (
-            [place for place, own in enumerate(self._known) if own is argument]
-            if isinstance(argument, Tensor)
-            else []
-        )
-        self._known += [] if known else [argument if isinstance(argument, Tensor) else None]
-        return known[0] if known else len(self._known) - 1
+        tensor = argument if isinstance(argument, Tensor) else None
+        for place, own in enumerate(self._known):
+            if tensor is not None and own is tensor:
+                return place
+        self._known.append(tensor)
+        return len(self._known) - 1
 
     def same(self, a: Any, b: Any) -> bool:
         """The compiler cannot ask whether two containers are one."""
         if type(a) is not type(b):
             return False
-        container = container_of(type(a))
+        container = container_of(type(a)) if isinstance(a, OPENED) else None
         return a is b if container is None else self.agree(container.entries(a), container.entries(b))
 
     def _opened(self, container: Container, argument: Any) -> Any:
-        """Some versions of the compiler cannot list an object's attributes, so a dataclass stays itself."""
-        return super()._opened(container, argument) if isinstance(argument, (tuple, list, dict)) else argument
+        return super()._opened(container, argument) if isinstance(argument, OPENED) else argument
 
     def stand_in(self, argument: Any) -> Any:
         if not isinstance(argument, Tensor):
@@ -221,7 +223,10 @@ class Recorder(StandIns):
         if not name.startswith("random.") and not any(
             [isinstance(own, (Symbol, Tensor, list, tuple)) for own in arguments]
         ):
-            text = _at_once(name, tuple([_traced.fixed(own) for own in arguments]))
+            text = _at_once(
+                name,
+                tuple([operator.index(own) if type(own) is int else _traced.fixed(own) for own in arguments]),
+            )
             return (
                 text == "True"
                 if text[0] in "TF"
@@ -250,7 +255,7 @@ class Recorder(StandIns):
         tensors, holds = self._tensors or [torch.empty(0, device=self.device)], int(len(self._held) > 0)
         arguments = self._program(places), tensors, self._integers, self._held
         # TorchScript would drop an op that only writes to a list of tensors.
-        if all([out is None for out in outs]) or torch.jit.is_tracing():
+        if all([out is None for out in outs]) or torch._C._get_tracing_state():
             return _traced.copied_into(outs, FUSED[0][holds](*arguments))
         if any([out is None for out in outs]):
             pairs = zip(outs, self.unfilled(places), strict=True)
@@ -263,8 +268,10 @@ def record(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict
     # Where the compiler fails within `try`, it runs all of this function as it is.
     try:
         if torch.compiler.is_dynamo_compiling() or _core.is_recorded():
-            recorder, made = Recorder(), []
-            recorder.replace((*arguments, *named.values(), out))
+            recorder = Recorder()
+            made: list[tuple[Any, Any]] = []
+            for own in (*arguments, *named.values(), out):
+                recorder.replace(own)
             # A call with no tensor is none of PyTorch's business.
             if recorder.device is not None:
                 recording.recorder = recorder

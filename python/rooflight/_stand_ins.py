@@ -54,7 +54,8 @@ def _form(kind: Any) -> str:
         return "dict"
     if kind in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "__match_args__")):
         return "named" if "_make" in vars(kind) else "sequence"
-    if not dataclasses.is_dataclass(kind) or kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
+    is_dataclass = bool(dataclasses.is_dataclass(kind))
+    if not is_dataclass or kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
         return "other"
     members = (member for base in kind.__mro__ for member in vars(base).items())
     return " ".join(["dataclass", *(name for name, own in members if isinstance(own, MemberDescriptorType))])

@@ -66,7 +66,7 @@ def holder_of(number: Any) -> Tensor | None:
     return None
 
 
-def fixed(number: float) -> Any:
+def fixed(number: Any) -> Any:
     """Makes it a constant to the compiler even with ``dynamic=True``, so its op stays in a CUDA graph."""
     is_variable = torch.compiler.is_dynamo_compiling() and IS_STATIC is not None
     return symbolic_shapes.guard_scalar(number) if is_variable and isinstance(number, float) else number

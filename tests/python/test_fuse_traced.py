@@ -109,6 +109,11 @@ def test_what_the_function_reads_from_outside_is_current():
     assert ours(x, state, layer)["y"].tolist() == [33] * 2
 
 
+def test_a_function_of_a_length_follows_it():
+    ours, _ = compiled(rl.fuse(lambda x: x * rl.maximum(x.shape[0], 3) / len(x + 1)), dynamic=True)
+    assert [ours(torch.ones(size))[0].item() for size in (2, 4)] == [1.5, 1]
+
+
 def test_an_outside_tensor_is_read_at_its_op():
     buffer = torch.ones(2)
 

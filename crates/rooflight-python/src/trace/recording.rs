@@ -31,7 +31,8 @@ struct State {
 
 impl Recording {
     pub fn new(is_simulation: bool) -> Self {
-        Self(Arc::new(Shared { is_simulation, state: Mutex::default() }))
+        let state = Mutex::new(State { tape: Tape::roomy(), ..State::default() });
+        Self(Arc::new(Shared { is_simulation, state }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
