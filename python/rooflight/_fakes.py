@@ -4,7 +4,7 @@
 itself to refuse.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -22,44 +22,28 @@ def _tensors(given: Given) -> list[Tensor]:
     return [value for value in given.values() if isinstance(value, Tensor)]
 
 
-def _broadcast(_: Sequence[int], given: Given) -> Any:
-    return torch.broadcast_shapes(*(tensor.shape for tensor in _tensors(given)))
-
-
-def _gated(shape: Sequence[int], given: Given) -> Any:
-    return _broadcast(shape, given) if len(_tensors(given)) > 1 else (*shape[:-1], shape[-1] // 2)
-
-
-def _reduced(shape: Sequence[int], given: Given) -> Any:
-    axes, rank = given["axis"], len(shape)
-    is_gone = [axes is None or axis in axes or axis - rank in axes for axis in range(rank)]
-    return [
-        1 if gone else own for own, gone in zip(shape, is_gone, strict=True) if given["keepdims"] or not gone
-    ]
-
-
-def _around(shape: Sequence[int], axis: int, middle: Sequence[int]) -> Any:
-    """With `middle` in place of one axis."""
-    return (*shape[:axis], *middle, *shape[axis:][1:])
-
-
-def _taken(shape: Sequence[int], given: Given) -> Any:
-    return _around(shape, given["axis"], () if given["indices"] is None else given["indices"].shape)
-
-
-def _taken_along(shape: Sequence[int], given: Given) -> Any:
-    return torch.broadcast_shapes(_around(shape, given["axis"], (1,)), given["indices"].shape)
-
-
-SHAPES: dict[str, Callable[[Sequence[int], Given], Any]] = {
-    "Same": lambda shape, _: shape,
-    "Broadcast": _broadcast,
-    "Gated": _gated,
-    "Reduced": _reduced,
-    "Rows": lambda shape, _: shape[:-1],
-    "Taken": _taken,
-    "TakenAlong": _taken_along,
-}
+def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
+    axis, indices = given.get("axis"), given.get("indices")
+    match rule:
+        case "Gated" if len(_tensors(given)) == 1:
+            return (*shape[:-1], shape[-1] // 2)
+        case "Broadcast" | "Gated":
+            return torch.broadcast_shapes(*(tensor.shape for tensor in _tensors(given)))
+        case "Reduced":
+            rank = len(shape)
+            gone = [own for own in range(rank) if axis is None or own in axis or own - rank in axis]
+            return [
+                1 if own in gone else shape[own]
+                for own in range(rank)
+                if given["keepdims"] or own not in gone
+            ]
+        case "Rows":
+            return shape[:-1]
+        case "Taken":
+            return (*shape[:axis], *(() if indices is None else indices.shape), *shape[axis:][1:])
+        case "TakenAlong":
+            return torch.broadcast_shapes((*shape[:axis], 1, *shape[axis:][1:]), given["indices"].shape)
+    return shape
 
 
 def _source(rule: ResultRule, given: Given) -> Tensor:
@@ -84,5 +68,5 @@ def unfilled(signature: Signature, given: Given, wanted: torch.dtype | None) -> 
     for rule in signature.results:
         source = _source(rule, given)
         dtype = dtype_by(rule, given) if wanted is None or given.get("dtype") is not None else wanted
-        results.append(source.new_empty(SHAPES[rule.shape](source.shape, given), dtype=dtype))
+        results.append(source.new_empty(_shape_by(rule.shape, source.shape, given), dtype=dtype))
     return results[0] if len(results) == 1 else tuple(results)

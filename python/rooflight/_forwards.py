@@ -79,6 +79,11 @@ def _attempt(op: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     return None
 
 
+def _norm_options(eps: float, weight_offset: float = 0.0) -> dict[str, float]:
+    """Both are given, since the compiler takes even a default for a variable."""
+    return {"eps": fixed(eps), "weight_offset": fixed(weight_offset)}
+
+
 def _has_hooks(module: nn.Module) -> bool:
     return bool(
         module._forward_hooks
@@ -107,7 +112,9 @@ def layer_norm(kind: Any) -> Forward:
             and all([parameter.dtype == input.dtype for parameter in given])
             and (input.dtype == torch.float32 or not torch.is_autocast_enabled(input.device.type))
         )
-        result = _attempt(_ops.layer_norm, input, weight, bias, eps=fixed(module.eps)) if suits else None
+        result = (
+            _attempt(_ops.layer_norm, input, weight, bias, **_norm_options(module.eps)) if suits else None
+        )
         return original(module, input) if result is None else result
 
     return forward
@@ -119,7 +126,9 @@ def rms_norm(kind: Any) -> Forward:
     def forward(module: Any, hidden_states: Tensor) -> Any:
         x, weight = hidden_states, module.weight
         suits = _are_plain(x, weight) and weight.shape == x.shape[-1:] and _absorbs(x, weight)
-        result = _attempt(_ops.rms_norm, x, weight, eps=fixed(module.variance_epsilon)) if suits else None
+        result = (
+            _attempt(_ops.rms_norm, x, weight, **_norm_options(module.variance_epsilon)) if suits else None
+        )
         return original(module, x) if result is None else result
 
     return forward
@@ -132,9 +141,7 @@ def gemma_norm(kind: Any) -> Forward:
         weight = module.weight
         is_stock = type(module)._norm is norm and "_norm" not in module.__dict__
         suits = is_stock and _are_plain(x, weight) and weight.shape == x.shape[-1:]
-        result = (
-            _attempt(_ops.rms_norm, x, weight, eps=fixed(module.eps), weight_offset=1.0) if suits else None
-        )
+        result = _attempt(_ops.rms_norm, x, weight, **_norm_options(module.eps, 1.0)) if suits else None
         return original(module, x) if result is None else result
 
     return forward

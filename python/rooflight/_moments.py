@@ -1,10 +1,14 @@
 """The first four moments of a sample."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from . import _core
 
 Parts: TypeAlias = tuple[float, float, float, float]
+
+
+def _statistic(number: int, doc: str) -> float:
+    return cast(float, property(lambda moments: _core.statistics(moments._state)[number], doc=doc))
 
 
 class Moments:
@@ -39,38 +43,16 @@ class Moments:
             raise TypeError(f"merge takes Moments, got {type(other).__name__}")
         return self.from_parts(*_core.merge_moments(self._state, other._state))
 
-    def _statistic(self, number: int) -> float:
-        return _core.statistics(self._state)[number]
-
     @property
     def count(self) -> int:
         """The number of values."""
         return self._state[0]
 
-    @property
-    def mean(self) -> float:
-        """Their sum over their count."""
-        return self._statistic(0)
-
-    @property
-    def variance(self) -> float:
-        """The unbiased estimate, which divides by one less than the count."""
-        return self._statistic(1)
-
-    @property
-    def std_error(self) -> float:
-        """The standard error of the mean."""
-        return self._statistic(2)
-
-    @property
-    def skewness(self) -> float:
-        """The mean of the cubed standardised values."""
-        return self._statistic(3)
-
-    @property
-    def kurtosis(self) -> float:
-        """The mean of their fourth powers, which is 3 for a normal distribution."""
-        return self._statistic(4)
+    mean = _statistic(0, "Their sum over their count.")
+    variance = _statistic(1, "The unbiased estimate, which divides by one less than the count.")
+    std_error = _statistic(2, "The standard error of the mean.")
+    skewness = _statistic(3, "The mean of the cubed standardised values.")
+    kurtosis = _statistic(4, "The mean of their fourth powers, which is 3 for a normal distribution.")
 
     def __repr__(self) -> str:
         names = ("count", "mean", "variance", "std_error", "skewness", "kurtosis")

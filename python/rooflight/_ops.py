@@ -1387,6 +1387,67 @@ def interp(x: Array, xp: Array, fp: Array, *, out: Array | None = None) -> Array
     return run("interp", (x, xp, fp), out)
 
 
+def uniform(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    open: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Floats in [0, 1): a word's top bits over a power of two. ``open`` sets the lowest, to avoid 0.
+
+    >>> rl.random.uniform(2, seed=42, stream=7, offset=5)
+    array([0.37523466, 0.5617366 ], dtype=float32)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.uniform", (shape, seed, stream, offset, dtype, device, generator, open), out)
+
+
+def normal(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    out: Array | None = None,
+) -> Array:
+    """Floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine of ``2 pi v``.
+
+    >>> rl.random.normal(2, seed=1, dtype="float64")
+    array([-0.45786964, -0.1136802 ])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.normal", (shape, seed, stream, offset, dtype, device, generator), out)
+
+
+def bits(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    out: Array | None = None,
+) -> Array:
+    """The words themselves, as uint32. Philox's are those of cuRAND's device API.
+
+    >>> rl.random.bits(2, seed=42, stream=7, offset=5)
+    array([1611620758, 2412640497], dtype=uint32)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.bits", (shape, seed, stream, offset, dtype, device, generator), out)
+
+
 def sample(
     logits: Array,
     *,

@@ -1,37 +1,14 @@
 """The ops' declarations, as the crate rooflight-signatures has and explains them."""
 
-from typing import NamedTuple
+from collections import namedtuple
 
 from . import _core
 
-
-class Parameter(NamedTuple):
-    name: str
-    # The variant of its type, such as "Input", and what that holds, such as "Operand".
-    kind: str
-    detail: str
-    default: str | None
-    takes_none: bool
-    takes_scalar: bool
-
-
-class ResultRule(NamedTuple):
-    name: str
-    source: str
-    shape: str
-    # A rule's name, or a dtype's.
-    dtype: str
-
-
-class Signature(NamedTuple):
-    name: str
-    doc: str
-    example: str
-    domain: str
-    positional: int
-    parameters: tuple[Parameter, ...]
-    results: tuple[ResultRule, ...]
-
+# `kind` is the variant of its type, such as "Input", and `detail` what that holds, such as "Operand".
+Parameter = namedtuple("Parameter", "name kind detail default takes_none takes_scalar")
+# `shape` names a rule, and `dtype` a rule or a dtype.
+ResultRule = namedtuple("ResultRule", "name source shape dtype")
+Signature = namedtuple("Signature", "name doc example domain positional parameters results")
 
 SIGNATURES = {
     name: Signature._make(

@@ -81,30 +81,24 @@ def check_arrays(*arrays: Any) -> None:
     refuse_gradients(*arrays)
 
 
-def _check_fit(out: Tensor, result: Tensor) -> None:
-    if out.dtype != result.dtype:
-        raise TypeError(f"out is {out.dtype}, expected {result.dtype}")
-    if out.shape != result.shape or out.device != result.device:
-        raise ValueError(f"out is {out.shape} on {out.device}, expected {result.shape} on {result.device}")
-
-
-def _write(out: Tensor, result: Tensor) -> None:
-    # Outside inference mode, PyTorch would write to an inference tensor and then raise.
-    if not torch.compiler.is_dynamo_compiling() and out.is_inference():
-        with torch.inference_mode():
-            out.copy_(result)
-    else:
-        out.copy_(result)
-
-
 def copied_into(outs: Sequence[Any], results: Sequence[Tensor]) -> list[Tensor]:
     """Each result, or the output that now holds it."""
-    pairs = list(zip(outs, results, strict=True))
-    for step in (_check_fit, _write):
-        for own, result in pairs:
-            if own is not None:
-                step(own, result)
-    return [result if own is None else own for own, result in pairs]
+    pairs = [(out, result) for out, result in zip(outs, results, strict=True) if out is not None]
+    for out, result in pairs:
+        if out.dtype != result.dtype:
+            raise TypeError(f"out is {out.dtype}, expected {result.dtype}")
+        if out.shape != result.shape or out.device != result.device:
+            raise ValueError(
+                f"out is {out.shape} on {out.device}, expected {result.shape} on {result.device}"
+            )
+    for out, result in pairs:
+        # Outside inference mode, PyTorch would write to an inference tensor and then raise.
+        if not torch.compiler.is_dynamo_compiling() and out.is_inference():
+            with torch.inference_mode():
+                out.copy_(result)
+        else:
+            out.copy_(result)
+    return [result if out is None else out for out, result in zip(outs, results, strict=True)]
 
 
 def has_tensor(arguments: Sequence[Any]) -> bool:

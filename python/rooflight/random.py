@@ -8,8 +8,9 @@ The result is a NumPy array on the CPU and a `Tensor` elsewhere. ``dtype`` and `
 ``out``, or else to float32 and the CPU.
 """
 
-from ._random_ops import *  # noqa: F403
-from ._random_ops import __all__ as __all__
+from ._ops import bits, normal, uniform
+
+__all__ = ["bits", "normal", "uniform"]
 
 # A pickle names a function's module, and must outlast the private ones.
 for _name in __all__:

@@ -7,9 +7,6 @@ use rooflight::{Device, ErrorKind};
 
 use crate::print;
 
-#[derive(clap::Args)]
-pub struct Args {}
-
 /// The option with which a command picks a device.
 #[derive(clap::Args)]
 pub struct DeviceChoice {
@@ -44,7 +41,7 @@ fn or_on_cpu<T>(device: &Device, work: impl Fn(&Device) -> Result<T>) -> Result<
     }
 }
 
-pub fn run(Args {}: Args) -> Result<ExitCode> {
+pub fn run() -> Result<ExitCode> {
     for device in Device::all() {
         print::line(format!("{device:<7} {}", device.description()))?;
     }

@@ -1,4 +1,4 @@
-//! The `rooflight` command. Each subcommand is a module with an `Args` and a `run`.
+//! The `rooflight` command. Each subcommand is a module with a `run`, and the `Args` of that.
 
 // These panic where they cannot write.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
@@ -26,7 +26,7 @@ use clap::error::ErrorKind;
 #[command(name = "rooflight", version)]
 enum Command {
     /// List the devices that work, best first
-    Devices(devices::Args),
+    Devices,
     /// Run one op on tensors from files or literals
     Run(Box<run::Args>),
     /// Check every op on a device against f64 references
@@ -45,7 +45,7 @@ impl Command {
             anyhow!("cannot start a thread for each core: {error}; RAYON_NUM_THREADS asks for fewer")
         })?;
         match self {
-            Self::Devices(args) => devices::run(args),
+            Self::Devices => devices::run(),
             Self::Run(args) => run::run(*args),
             Self::Check(args) => check::run(args),
             Self::Bench(args) => bench::run(args),

@@ -68,7 +68,7 @@ pub fn read_option(
         ParameterType::Switch => *slot = Argument::Switch(object.extract().map_err(named)?),
         ParameterType::Float => *slot = Argument::Float(object.extract().map_err(named)?),
         ParameterType::Integer(range) => match integer(object).map_err(named)? {
-            value if range.values().contains(&value) => *slot = Argument::Integer(value),
+            value if (range.0..=range.1).contains(&value) => *slot = Argument::Integer(value),
             value => return Err(unexpected(parameter, value)),
         },
         ParameterType::Axes => *slot = Argument::Axes(integers(parameter, object).map_err(named)?),

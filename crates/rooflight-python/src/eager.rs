@@ -60,13 +60,13 @@ pub fn run<'py>(
     }
 
     let finish = |op: &BoundOp<'_>| {
-        call.finish_reported(
+        let mut results = call.finish_reported(
             |device, report| op(device, Request::Describe(report)),
             |device, outs| op(device, Request::Write(outs)),
-        )
+        )?;
+        Ok(if results.len() == 1 { results.swap_remove(0) } else { PyTuple::new(py, results)?.into_any() })
     };
-    let mut results = signature.with_op(values, finish).or_raise()??;
-    Ok(if results.len() == 1 { results.swap_remove(0) } else { PyTuple::new(py, results)?.into_any() })
+    signature.with_op(values, finish).or_raise()?
 }
 
 /// Whether one of PyTorch's tracers or modes must see a call on these.
@@ -107,8 +107,7 @@ fn read_input<'py>(
             _ => {}
         }
     }
-    *slot = Argument::Input(call.view(parameter.name, object, float)?);
-    call.allow_over_latest(parameter.overwritten_by);
+    *slot = Argument::Input(call.view_under(parameter.name, object, float, parameter.overwritten_by)?);
     Ok(())
 }
 
@@ -162,7 +161,7 @@ fn place_fill<'py>(
     values: &[Argument<'_>],
 ) -> PyResult<()> {
     let home = home_asked_for(signature, objects)?;
-    let Some(out) = call.out() else {
+    let Some(out) = call.out_at(0) else {
         *call = Invocation::on(objects[0].py(), home.unwrap_or(Home::Cpu), DEFAULT_STREAM)?;
         return Ok(());
     };

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
-use rooflight_signatures::{DTypeRule, MAX_PARAMETERS, Parameter, ResultRule, Signature};
+use rooflight_signatures::{DTypeRule, MAX_PARAMETERS, Parameter, ParameterType, ResultRule, Signature};
 
 use crate::array::dtype_name;
 use crate::call::Object;
@@ -34,7 +34,7 @@ pub fn call<'py>(
     // SAFETY: the tuple keeps its items alive, and these copies of its references are never dropped.
     objects.extend(arguments.iter_borrowed().map(|item| unsafe { std::ptr::read::<Object<'py>>(&*item) }));
     match trace::current(py) {
-        Some(trace) => trace.get().record_op(signature, &objects, out),
+        Some(trace) => trace::ops::record(&trace.get().0, signature, &objects, out),
         None => eager::run(signature, &objects, out),
     }
 }
@@ -43,7 +43,10 @@ pub fn call<'py>(
 #[pyfunction]
 pub fn signatures(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyTuple>>> {
     let parameter = |own: &Parameter| {
-        let takes = format!("{:?}", own.takes);
+        let takes = match own.takes {
+            ParameterType::Integer(range) if range.1 > i64::MAX.into() => "Integer(Word)".into(),
+            other => format!("{other:?}"),
+        };
         let (kind, detail) = takes.trim_end_matches(')').split_once('(').unwrap_or((&takes, ""));
         (own.name, kind.to_owned(), detail.to_owned(), own.default, own.takes_none, own.takes_scalar)
     };

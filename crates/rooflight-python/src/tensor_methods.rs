@@ -105,14 +105,17 @@ impl Tensor {
     fn _assign(slf: &Bound<'_, Self>, values: &Object<'_>) -> PyResult<()> {
         let (outs, own) = ([Some(slf.clone().into_any())], slf.get().view());
         let mut call = Invocation::new(slf.py(), &[Some(values)], &outs)?;
-        let described = |_: &Device| Ok((own.dtype(), *own.layout()));
         if let Some(number) = PythonNumber::of(values)? {
-            return call.finish(described, |device, out| Fill::new(number).run_into(device, out)).map(drop);
+            let fill = Fill::new(number);
+            return call
+                .finish_reported(|_, _| Ok(()), |device, outs| fill.run_into(device, outs[0].view_mut()))
+                .map(drop);
         }
         let float = Some(own.dtype()).filter(|dtype| dtype.is_float());
         let values = call.view("the value", values, float)?.broadcast_to(own.shape()).or_raise()?;
-        call.allow_in_place();
-        call.finish(described, |device, out| Cast::to(own.dtype()).run_into(device, values, out)).map(drop)
+        let cast = Cast::to(own.dtype());
+        call.finish_reported(|_, _| Ok(()), |device, outs| cast.run_into(device, values, outs[0].view_mut()))
+            .map(drop)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

@@ -40,15 +40,10 @@ impl<'a, 'memory> Arguments<'a, 'memory> {
         T::from_argument(&self.values[self.parameters.iter().position(|own| own.name == name)?])
     }
 
-    #[inline(always)]
-    pub(crate) fn optional<T: FromArgument<'a, 'memory>>(&self, parameter: Parameter) -> Option<T> {
-        self.named(parameter.name)
-    }
-
     /// For a parameter that is never absent.
     #[inline(always)]
     pub(crate) fn get<T: FromArgument<'a, 'memory>>(&self, parameter: Parameter) -> T {
-        self.optional(parameter).expect("a front end gives each argument as its parameter's type")
+        self.named(parameter.name).expect("a front end gives each argument as its parameter's type")
     }
 
     #[inline(always)]
@@ -69,7 +64,7 @@ impl<'a, 'memory> Arguments<'a, 'memory> {
         parameter: Parameter,
         setter: impl FnOnce(Op, T) -> Op,
     ) -> Op {
-        match self.optional(parameter) {
+        match self.named(parameter.name) {
             Some(value) => setter(op, value),
             None => op,
         }

@@ -1,7 +1,5 @@
 //! An op's inputs and options.
 
-use std::ops::RangeInclusive;
-
 /// An input or an option.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
@@ -31,7 +29,7 @@ pub enum ParameterType {
     /// Any number.
     Float,
     /// A whole number.
-    Integer(IntegerRange),
+    Integer(&'static IntegerRange),
     /// One axis or several.
     Axes,
     /// One extent or several.
@@ -65,31 +63,13 @@ pub enum InputRole {
     Word,
 }
 
-/// The whole numbers that an option takes.
+/// The whole numbers that an option takes: the least, the most, and how an error names them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum IntegerRange {
-    /// Those of an `i32`.
-    Exponent,
-    /// Those of an `isize`.
-    Axis,
-    /// Those of a `usize`.
-    Count,
-    /// Those of a `u64`.
-    Word,
-}
+pub struct IntegerRange(pub i128, pub i128, pub &'static str);
 
-impl IntegerRange {
-    /// The numbers themselves.
-    #[inline]
-    pub fn values(self) -> RangeInclusive<i128> {
-        match self {
-            Self::Exponent => i32::MIN.into()..=i32::MAX.into(),
-            Self::Axis => isize::MIN as i128..=isize::MAX as i128,
-            Self::Count => 0..=usize::MAX as i128,
-            Self::Word => 0..=u64::MAX.into(),
-        }
-    }
-}
+pub(crate) const ANY_AXIS: IntegerRange = IntegerRange(isize::MIN as i128, isize::MAX as i128, "one integer");
+pub(crate) const COUNT: IntegerRange = IntegerRange(0, isize::MAX as i128, "an integer from 0 to 2^63 - 1");
+pub(crate) const WORD: IntegerRange = IntegerRange(0, u64::MAX as i128, "an integer from 0 to 2^64 - 1");
 
 impl ParameterType {
     /// What an error says was expected.
@@ -98,10 +78,7 @@ impl ParameterType {
             Self::Input(_) => "an array",
             Self::Switch => "true or false",
             Self::Float => "a number",
-            Self::Integer(IntegerRange::Exponent) => "an integer from -2^31 to 2^31 - 1",
-            Self::Integer(IntegerRange::Axis) => "one integer",
-            Self::Integer(IntegerRange::Count) => "an integer of 0 or more",
-            Self::Integer(IntegerRange::Word) => "an integer from 0 to 2^64 - 1",
+            Self::Integer(range) => range.2,
             Self::Axes => "integers",
             Self::Shape => "extents of 0 or more",
             Self::DType => "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64",
@@ -114,69 +91,30 @@ impl ParameterType {
 }
 
 impl Parameter {
-    pub(crate) const fn new(name: &'static str, takes: ParameterType) -> Self {
-        Self {
-            name,
-            takes,
-            default: None,
-            takes_none: false,
-            takes_scalar: false,
-            overwritten_by: 0,
-            help: None,
-        }
+    /// It is required, and can only be given by its place.
+    pub(crate) const fn placed(name: &'static str, takes: ParameterType) -> Self {
+        Self { help: None, ..Self::required(name, takes, "") }
     }
 
-    pub(crate) const fn input(name: &'static str, role: InputRole) -> Self {
-        Self::new(name, ParameterType::Input(role))
+    pub(crate) const fn required(name: &'static str, takes: ParameterType, help: &'static str) -> Self {
+        Self { default: None, ..Self::new(name, takes, "", help) }
     }
 
-    pub(crate) const fn operand(name: &'static str) -> Self {
-        Self::input(name, InputRole::Operand)
-    }
-
-    pub(crate) const fn integer(name: &'static str, range: IntegerRange) -> Self {
-        Self::new(name, ParameterType::Integer(range))
-    }
-
-    pub(crate) const fn float(name: &'static str) -> Self {
-        Self::new(name, ParameterType::Float)
-    }
-
-    /// It is off by default.
-    pub(crate) const fn switch(name: &'static str, help: &'static str) -> Self {
-        Self::new(name, ParameterType::Switch).default("False").help(help)
-    }
-
-    /// The first word is the default.
-    pub(crate) const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
-        Self::new(name, ParameterType::Choice(words)).default(words[0])
-    }
-
-    pub(crate) const fn default(self, text: &'static str) -> Self {
-        Self { default: Some(text), ..self }
-    }
-
-    /// It takes `None`, which is its default.
-    pub(crate) const fn optional(self) -> Self {
-        Self { takes_none: true, ..self.default("None") }
-    }
-
-    pub(crate) const fn or_scalar(self) -> Self {
-        Self { takes_scalar: true, ..self }
+    /// It takes `None` if that is its default.
+    pub(crate) const fn new(
+        name: &'static str,
+        takes: ParameterType,
+        default: &'static str,
+        help: &'static str,
+    ) -> Self {
+        let takes_none = matches!(default.as_bytes(), b"None");
+        let (default, help) = (Some(default), Some(help));
+        Self { name, takes, default, takes_none, takes_scalar: false, overwritten_by: 0, help }
     }
 
     /// Any result may be written over it.
     pub(crate) const fn in_place(self) -> Self {
         Self { overwritten_by: u8::MAX, ..self }
-    }
-
-    /// Only the result of this number may be written over it.
-    pub(crate) const fn in_place_of(self, result: u8) -> Self {
-        Self { overwritten_by: 1 << result, ..self }
-    }
-
-    pub(crate) const fn help(self, text: &'static str) -> Self {
-        Self { help: Some(text), ..self }
     }
 
     /// Its role, if it is an input.

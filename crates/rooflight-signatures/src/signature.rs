@@ -115,21 +115,14 @@ impl FusedStep {
 }
 
 impl ResultRule {
-    /// The usual result: it has the shape and dtype of `source`.
-    pub(crate) const fn like(source: Parameter) -> Self {
-        Self { name: "out", source: source.name, shape: ShapeRule::Same, dtype: DTypeRule::Same }
+    /// The only result of an op.
+    pub(crate) const fn of(source: Parameter, shape: ShapeRule, dtype: DTypeRule) -> Self {
+        Self { name: "out", source: source.name, shape, dtype }
     }
 
-    pub(crate) const fn named(self, name: &'static str) -> Self {
-        Self { name, ..self }
-    }
-
-    pub(crate) const fn shape(self, shape: ShapeRule) -> Self {
-        Self { shape, ..self }
-    }
-
-    pub(crate) const fn dtype(self, dtype: DTypeRule) -> Self {
-        Self { dtype, ..self }
+    /// It has the shape and dtype of `source`.
+    pub(crate) const fn like(source: Parameter, name: &'static str) -> Self {
+        Self { name, ..Self::of(source, ShapeRule::Same, DTypeRule::Same) }
     }
 }
 
@@ -148,7 +141,7 @@ impl Signature {
             domain,
             parameters: positional.into(),
             positional: positional.len(),
-            results: vec![ResultRule::like(positional[0])],
+            results: vec![ResultRule::like(positional[0], "out")],
             run: Box::new(run),
             step: None,
         }

@@ -2,22 +2,18 @@
 
 use anyhow::{Result, ensure};
 use rooflight::{Cast, DType, Device, Domain, Layout, Tensor};
-use rooflight_signatures::{Argument, InputRole, Parameter, ParameterType, Request, Signature};
+use rooflight_signatures::{Argument, InputRole, Parameter, ParameterType, Request};
 
 use super::arithmetic::{self, computed};
-use super::input::{GivenInput, OwnedOperand, Precision, shared_dtype};
+use super::input::{GivenInput, Precision, shared_dtype};
 use super::number::PlainNumber;
 use super::texts::Texts;
 
 /// Gives a tensor for each of the op's results.
-pub fn run(
-    signature: &Signature,
-    texts: &Texts,
-    device: &Device,
-    precision: Precision,
-) -> Result<Vec<Tensor>> {
+pub fn run(texts: &Texts, device: &Device, precision: Precision) -> Result<Vec<Tensor>> {
+    let signature = texts.signature;
     // A literal is cast from as wide as it was parsed, so that it is rounded once. Not every GPU has f64.
-    let (cpu, is_typed) = (Device::cpu(), are_operands_typed(signature, texts));
+    let (cpu, is_typed) = (Device::cpu(), are_operands_typed(texts));
     let (device, precision) =
         if is_typed && signature.name == "astype" { (&cpu, Precision::Double) } else { (device, precision) };
     // Nor is a literal rounded to a float dtype that is asked of the result: only the result is.
@@ -26,13 +22,13 @@ pub fn run(
         && dtype.is_float()
         && is_typed
     {
-        let wide = evaluate(signature, texts, device, precision, true)?;
+        let wide = evaluate(texts, device, precision, true)?;
         return wide.iter().map(|result| Ok(Cast::to(dtype).run(device, result)?)).collect();
     }
-    let results = evaluate(signature, texts, device, precision, false)?;
+    let results = evaluate(texts, device, precision, false)?;
     // A file's integers wrap, as its dtype says. Typed ones are just numbers.
     if is_typed && signature.domain == Domain::Numbers && results[0].dtype().is_integer() {
-        let estimates = evaluate(signature, texts, &cpu, Precision::Double, true)?;
+        let estimates = evaluate(texts, &cpu, Precision::Double, true)?;
         arithmetic::check_unwrapped(&results[0], &estimates[0])?;
     }
     Ok(results)
@@ -43,21 +39,15 @@ fn is_operand(parameter: &Parameter) -> bool {
 }
 
 /// Whether it has operands, and all are literals.
-fn are_operands_typed(signature: &Signature, texts: &Texts) -> bool {
+fn are_operands_typed(texts: &Texts) -> bool {
     let operands =
-        || signature.parameters.iter().filter(|own| is_operand(own)).filter_map(|own| texts.of(own));
+        || texts.signature.parameters.iter().filter(|own| is_operand(own)).filter_map(|own| texts.of(own));
     operands().next().is_some() && operands().all(GivenInput::is_literal)
 }
 
 /// With `in_floats`, literal operands and the results are floats, whatever the op and its `dtype`.
-fn evaluate(
-    signature: &Signature,
-    texts: &Texts,
-    device: &Device,
-    precision: Precision,
-    in_floats: bool,
-) -> Result<Vec<Tensor>> {
-    let parameters = &signature.parameters;
+fn evaluate(texts: &Texts, device: &Device, precision: Precision, in_floats: bool) -> Result<Vec<Tensor>> {
+    let (signature, parameters) = (texts.signature, &texts.signature.parameters);
     let option = |own: &Parameter| match own.takes {
         ParameterType::DType if in_floats => Ok(Argument::Absent),
         _ => texts.option(own),
@@ -76,14 +66,13 @@ fn evaluate(
         let (Some(role), Some(input)) = (parameter.role(), input) else { continue };
         let own = literal_dtype(role, &input, dtype)?;
         let is_only_tensor = is_operand(parameter) && std::mem::take(&mut lacks_tensor);
-        held.push(match input {
-            input if parameter.takes_scalar && !is_only_tensor => (place, input.into_operand(device, own)?),
-            input => (place, OwnedOperand::Tensor(input.into_tensor(device, own)?)),
-        });
+        if parameter.takes_scalar && input.is_bare_number() && !is_only_tensor {
+            values[place] = Argument::Scalar(input.numbers()[0].into());
+        } else {
+            held.push((place, input.into_tensor(device, own)?));
+        }
     }
-    for (place, operand) in &held {
-        values[*place] = operand.into();
-    }
+    held.iter().for_each(|(place, tensor)| values[*place] = Argument::Input(tensor.view()));
 
     signature.with_op(&values, |op| {
         let mut results = Vec::new();

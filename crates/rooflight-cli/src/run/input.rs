@@ -1,8 +1,7 @@
 //! An op's inputs, and the dtypes that literals take among them.
 
 use anyhow::{Context, Result, ensure};
-use rooflight::{DType, Device, Domain, Scalar, Tensor};
-use rooflight_signatures::Argument;
+use rooflight::{DType, Device, Domain, Tensor};
 
 use super::files::InputFile;
 use super::literal::Literal;
@@ -74,14 +73,6 @@ impl GivenInput {
             Self::Literal(literal) => literal.to_tensor(device, dtype),
         }
     }
-
-    /// As [`into_tensor`](Self::into_tensor), except that a bare number is a scalar.
-    pub fn into_operand(self, device: &Device, dtype: DType) -> Result<OwnedOperand> {
-        if self.is_bare_number() {
-            return Ok(OwnedOperand::Scalar(self.numbers()[0].into()));
-        }
-        self.into_tensor(device, dtype).map(OwnedOperand::Tensor)
-    }
 }
 
 /// As much of a bad literal as its error repeats.
@@ -93,20 +84,6 @@ fn start_of(text: &str) -> String {
 /// Whether `text` starts as `1,2` or `(1, 2)` does.
 fn lacks_brackets(text: &str) -> bool {
     text.trim_start_matches('(').split_once(',').is_some_and(|(first, _)| PlainNumber::is_spelled(first))
-}
-
-pub enum OwnedOperand {
-    Tensor(Tensor),
-    Scalar(Scalar),
-}
-
-impl<'a> From<&'a OwnedOperand> for Argument<'a> {
-    fn from(operand: &'a OwnedOperand) -> Self {
-        match operand {
-            OwnedOperand::Tensor(tensor) => Self::Input(tensor.view()),
-            OwnedOperand::Scalar(scalar) => Self::Scalar(*scalar),
-        }
-    }
 }
 
 /// The dtype of the first file among `inputs`. With none, it is the first of bool, i64, u64 and f64 that is of the domain

@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let output = args.output.map(|path| OutputFile::check(path, &names)).transpose()?;
 
     let precision = if args.device.names_wgpu() { Precision::Single } else { Precision::Double };
-    let results = args.device.run(|device| call::run(signature, &texts, device, precision))?;
+    let results = args.device.run(|device| call::run(&texts, device, precision))?;
     match output {
         Some(output) => output.write(results)?,
         None => show(&names, results)?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use rooflight_signatures::{IntegerRange, Parameter, ParameterType};
+use rooflight_signatures::{Parameter, ParameterType};
 
 /// The text of each option that was given, by its name in Python.
 pub struct Options(pub BTreeMap<&'static str, String>);
@@ -37,7 +37,6 @@ fn arg(namesakes: Vec<&'static Parameter>) -> Arg {
         ParameterType::Switch => return arg.num_args(0).default_missing_value("true"),
         ParameterType::Input(_) => "INPUT".into(),
         ParameterType::Float => "X".into(),
-        ParameterType::Integer(IntegerRange::Axis) => "AXIS".into(),
         ParameterType::Integer(_) => "N".into(),
         ParameterType::Choice(words) => words.join("|"),
         other => format!("{other:?}").to_uppercase(),

@@ -14,16 +14,28 @@ use super::ops::usage;
 use super::options::{Options, flag};
 
 /// The text that was given for each parameter of one op.
-pub struct Texts(BTreeMap<&'static str, String>);
+pub struct Texts {
+    pub signature: &'static Signature,
+    given: BTreeMap<&'static str, String>,
+}
 
 impl Texts {
     /// Positional parameters may also be given by name, where there is such an option.
-    pub fn bind(op: &str, signature: &Signature, inputs: Vec<String>, options: Options) -> Result<Self> {
+    pub fn bind(
+        op: &str,
+        signature: &'static Signature,
+        inputs: Vec<String>,
+        options: Options,
+    ) -> Result<Self> {
         Self::try_bind(signature, inputs, options)
             .map_err(|problem| anyhow!("{op} {problem}; expected `{op} {}`", usage(signature)))
     }
 
-    fn try_bind(signature: &Signature, inputs: Vec<String>, Options(mut bound): Options) -> Result<Self> {
+    fn try_bind(
+        signature: &'static Signature,
+        inputs: Vec<String>,
+        Options(mut bound): Options,
+    ) -> Result<Self> {
         let takes = |name| signature.parameters.iter().any(|own| own.name == name);
         let foreign = bound.keys().find(|name| !takes(**name)).map(|name| flag(name));
         // An option that no op has arrives among the inputs, since they may start with a hyphen.
@@ -43,13 +55,14 @@ impl Texts {
         {
             bail!("is missing {}", own.name.to_uppercase());
         }
-        Ok(Self(bound))
+        Ok(Self { signature, given: bound })
     }
 
     /// What was typed, or else the default, unless that is Python's `None`. So is a `None` for any optional input.
     pub fn of(&self, parameter: &Parameter) -> Option<&str> {
         let skips = parameter.takes_none || (parameter.role().is_some() && parameter.default.is_some());
-        let typed = self.0.get(parameter.name).filter(|text| !(skips && text.eq_ignore_ascii_case("none")));
+        let typed =
+            self.given.get(parameter.name).filter(|text| !(skips && text.eq_ignore_ascii_case("none")));
         typed.map(String::as_str).or(parameter.default.filter(|&text| text != "None"))
     }
 
@@ -73,7 +86,7 @@ impl Texts {
             ParameterType::Switch => Argument::Switch(text == "true"),
             ParameterType::Float => Argument::Float(parse(parameter, text, Some)?),
             ParameterType::Integer(range) => Argument::Integer(parse(parameter, text, |value| {
-                range.values().contains(&value).then_some(value)
+                (range.0..=range.1).contains(&value).then_some(value)
             })?),
             ParameterType::Axes => Argument::Axes(list(parameter, text)?),
             ParameterType::Shape => Argument::Shape(list(parameter, text)?),

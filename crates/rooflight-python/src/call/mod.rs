@@ -70,8 +70,6 @@ pub struct Invocation<'a, 'py> {
     device: Device,
     /// None for a result that is to be allocated, and empty if all are.
     outs: Vec<Option<GivenOutput<'a, 'py>>>,
-    /// How many inputs have been compared with those.
-    compared: u32,
     /// The elements in the largest input.
     largest: usize,
     /// These keep alive the memory that the caller's own references do not.
@@ -116,18 +114,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
     #[inline(always)]
     pub fn on(py: Python<'py>, home: Home, stream: usize) -> PyResult<Self> {
         let (device, copies, leases) = (home.device(py, stream)?, Vec::new(), Vec::new());
-        Ok(Self {
-            py,
-            leader: None,
-            home,
-            stream,
-            device,
-            outs: Vec::new(),
-            compared: 0,
-            largest: 0,
-            copies,
-            leases,
-        })
+        Ok(Self { py, leader: None, home, stream, device, outs: Vec::new(), largest: 0, copies, leases })
     }
 
     pub fn home(&self) -> Home {
@@ -191,15 +178,26 @@ impl<'a, 'py> Invocation<'a, 'py> {
         self.borrow(name, object, None, |_, array| Ok(*array))
     }
 
-    /// An input. If it is a list or a number, it takes the dtype `float`.
-    ///
-    /// The view is valid while the call and the object live, which the caller sees to.
-    #[inline(always)]
+    /// An input that any result may be written over. If it is a list or a number, it takes the dtype `float`.
     pub fn view(
         &mut self,
         name: &str,
         object: &Object<'py>,
         float: Option<DType>,
+    ) -> PyResult<View<'static>> {
+        self.view_under(name, object, float, u8::MAX)
+    }
+
+    /// As [`view`](Self::view), with a bit in `results` for each that may be written over it.
+    ///
+    /// The view is valid while the call and the object live, which the caller sees to.
+    #[inline(always)]
+    pub fn view_under(
+        &mut self,
+        name: &str,
+        object: &Object<'py>,
+        float: Option<DType>,
+        results: u8,
     ) -> PyResult<View<'static>> {
         self.borrow(
             name,
@@ -207,8 +205,9 @@ impl<'a, 'py> Invocation<'a, 'py> {
             float,
             #[inline(always)]
             |call, array| {
-                call.outs.iter_mut().flatten().for_each(|out| out.note_input(call.compared, array));
-                call.compared = (call.compared + 1).min(u32::BITS - 1);
+                for (number, out) in call.outs.iter_mut().enumerate() {
+                    out.iter_mut().for_each(|out| out.note_input(array, results >> number & 1 == 1));
+                }
                 call.largest = call.largest.max(array.layout.len());
                 let device = if array.home == call.home {
                     &call.device

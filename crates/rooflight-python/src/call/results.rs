@@ -22,26 +22,14 @@ pub type Each<T> = ArrayVec<T, MAX_RESULTS>;
 pub struct GivenOutput<'a, 'py> {
     object: &'a Object<'py>,
     array: Array,
-    /// A bit for each input that is the same memory, element for element, and must not be overwritten.
-    aliased: u32,
-    /// An input shares memory with it in some other way.
-    overlapped: bool,
+    /// Whether its result must go through a temporary.
+    is_staged: bool,
 }
 
 impl GivenOutput<'_, '_> {
-    pub fn note_input(&mut self, number: u32, input: &Array) {
-        if input.may_overlap(&self.array) {
-            if input.coincides(&self.array) { self.aliased |= 1 << number } else { self.overlapped = true }
-        }
-    }
-
-    /// Whether its result must go through a temporary.
-    fn is_staged(&self) -> bool {
-        self.aliased != 0 || self.overlapped
-    }
-
-    fn hand_back(&self) -> PyResult<()> {
-        Torch::owning(self.object)?.map_or(Ok(()), |torch| torch.mark_written(self.object))
+    /// `in_place` says whether the op may write this over that input, element for element.
+    pub fn note_input(&mut self, input: &Array, in_place: bool) {
+        self.is_staged |= input.may_overlap(&self.array) && !(in_place && input.coincides(&self.array));
     }
 }
 
@@ -60,11 +48,7 @@ pub fn outputs<'py>(out: Option<&Object<'py>>, count: usize) -> PyResult<Each<Op
 }
 
 impl<'a, 'py> Invocation<'a, 'py> {
-    /// The memory of the caller's output for the first result.
-    pub fn out(&self) -> Option<&Array> {
-        self.out_at(0)
-    }
-
+    /// The memory of the caller's output for this result.
     pub fn out_at(&self, number: usize) -> Option<&Array> {
         self.outs.get(number)?.as_ref().map(|out| &out.array)
     }
@@ -84,18 +68,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
         if self.outs.iter().flatten().any(|earlier| earlier.array.may_overlap(&array)) {
             raise!(PyValueError, "two arrays of out may overlap, but each result needs memory of its own");
         }
-        Ok(GivenOutput { object, array, aliased: 0, overlapped: false })
-    }
-
-    /// Lets the inputs so far be overwritten by any result.
-    pub fn allow_in_place(&mut self) {
-        self.outs.iter_mut().flatten().for_each(|out| out.aliased = 0);
-    }
-
-    /// Lets the latest input be overwritten by the results whose bits these are.
-    pub fn allow_over_latest(&mut self, results: u8) {
-        let outs = self.outs.iter_mut().enumerate().filter(|(number, _)| results >> number & 1 == 1);
-        outs.flat_map(|(_, out)| out).for_each(|out| out.aliased &= !(1 << (self.compared - 1)));
+        Ok(GivenOutput { object, array, is_staged: false })
     }
 
     /// Runs `work` into the caller's outputs, and for the other results into new arrays as `describe` reports them.
@@ -133,16 +106,16 @@ impl<'a, 'py> Invocation<'a, 'py> {
             self.outs.iter().flatten().try_for_each(|out| add(out.array.dtype, &out.array.layout))?;
         }
         let written = views.iter().map(|view| view.layout().len()).max().unwrap_or(0);
-        if self.outs.iter().flatten().any(GivenOutput::is_staged) {
+        if self.outs.iter().flatten().any(|out| out.is_staged) {
             let staged: Vec<_> =
-                self.outs.iter().map(|out| out.as_ref().is_some_and(GivenOutput::is_staged)).collect();
+                self.outs.iter().map(|out| out.as_ref().is_some_and(|out| out.is_staged)).collect();
             self.run(written, |device| write_staged(device, &mut views, &staged, work))?;
         } else {
             self.run(written, |device| work(device, &mut views))?;
         }
         for (number, result) in results.iter_mut().enumerate() {
             match given(number) {
-                Some(out) => out.hand_back()?,
+                Some(_) => Torch::owning(result)?.map_or(Ok(()), |torch| torch.mark_written(result))?,
                 None => self.deliver(result)?,
             }
         }
@@ -161,19 +134,6 @@ impl<'a, 'py> Invocation<'a, 'py> {
             },
             |device, outs| work(device, outs.drain(..)),
         )
-    }
-
-    /// As [`finish_all`](Self::finish_all), for one result.
-    pub fn finish(
-        &self,
-        result_of: impl FnOnce(&Device) -> rooflight::Result<(DType, Layout)>,
-        work: impl FnOnce(&Device, ViewMut<'_>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<Object<'py>> {
-        let mut results = self.finish_all(
-            |device| Ok([result_of(device)?]),
-            |device, mut outs| work(device, outs.next().expect("there is one")),
-        )?;
-        Ok(results.swap_remove(0))
     }
 
     pub fn fill_tensor(

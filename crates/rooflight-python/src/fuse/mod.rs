@@ -33,7 +33,6 @@ pub fn fused<'py>(
     }
     let (outs, mut needed) = (outputs(out, results.len())?, tape.needed_by(&results, |_, _| true));
     let (mut call, mut inputs) = Inputs::borrow(py, &tape, &needed, &outs)?;
-    call.allow_in_place();
     let has_draws = tape.sources().any(|(id, source)| needed[id] && matches!(source, Source::Fill(_)));
     if !tape.nodes.iter().all(Node::is_elementwise) {
         // Inputs that broadcast, and draws, are more work than their memory shows.

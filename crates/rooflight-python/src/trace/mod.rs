@@ -2,8 +2,8 @@
 //!
 //! The function runs at every call. Only what depends on an array or a draw is recorded, and the rest is Python's.
 
-mod ops;
-mod recording;
+pub mod ops;
+pub mod recording;
 pub mod tape;
 pub mod value;
 mod watch;
@@ -15,7 +15,6 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
-use rooflight_signatures::Signature;
 
 use self::recording::{Recording, stray};
 use self::tape::{Id, Node, Source, Tape};
@@ -68,7 +67,7 @@ pub fn elementwise_names() -> Vec<&'static str> {
 
 /// What a function has done so far, while it is traced.
 #[pyclass(frozen, module = "rooflight._core")]
-pub struct Trace(Recording);
+pub struct Trace(pub Recording);
 
 impl Trace {
     pub fn take_tape(&self) -> Tape {
@@ -77,16 +76,6 @@ impl Trace {
 
     fn record(&self, node: Node) -> PyResult<Value> {
         Value::computed(&self.0, node, false)
-    }
-
-    /// Gives stand-ins for the results of one of the package's ops.
-    pub fn record_op<'py>(
-        &self,
-        signature: &Signature,
-        objects: &[Object<'py>],
-        out: Option<&Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        ops::record(&self.0, signature, objects, out)
     }
 }
 

@@ -1,15 +1,17 @@
 //! Elementwise ops. The library lists its functions, so a new one needs nothing here.
 
-use rooflight::{Binary, Cast, Clip, DType, Domain, Operand, Result, Unary, View, Where};
+use rooflight::{Binary, Cast, Clip, DType, Domain, Result, Unary, View, Where};
 
 use super::common::{DTYPE, X};
 use crate::arguments::Arguments;
-use crate::parameter::{InputRole, IntegerRange, Parameter};
+use crate::parameter::InputRole::{Condition, Operand};
+use crate::parameter::ParameterType::{Choice, Input, Integer};
+use crate::parameter::{IntegerRange, Parameter};
 use crate::request::lend;
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
-const A: Parameter = Parameter::operand("a").or_scalar().in_place();
-const B: Parameter = Parameter::operand("b").or_scalar().in_place();
+const A: Parameter = Parameter { name: "a", takes_scalar: true, ..X.in_place() };
+const B: Parameter = Parameter { name: "b", ..A };
 
 pub fn all() -> Vec<Signature> {
     // The two forms of gelu are one op here.
@@ -18,32 +20,30 @@ pub fn all() -> Vec<Signature> {
     Binary::all().iter().copied().map(binary).chain(unary).chain(others).collect()
 }
 
-/// The library's Markdown, and what the function takes.
-fn docstring(doc: &str, rules: &str, domain: Domain) -> String {
-    let dtypes = match domain {
-        Domain::Floats => "floats",
-        Domain::Numbers => "floats or integers",
-        Domain::Integers => "integers",
-        Domain::IntegersAndBools => "integers or bools",
-        Domain::Bools => "bools",
-        _ => "any dtype",
-    };
+/// What a domain is called, and an example's arguments for one operand and for two.
+fn shown(domain: Domain) -> (&'static str, &'static str, &'static str) {
+    match domain {
+        Domain::Floats => ("floats", "[0.25, 0.5]", "[-7.0, 7.0], 2"),
+        Domain::Numbers => ("floats or integers", "[-1.5, 0.5, 2.0]", "[-7.0, 7.0], 2"),
+        Domain::Integers => ("integers", "[0, 5]", "[4, 7], 2"),
+        Domain::IntegersAndBools => ("integers or bools", "[0, 5]", "[4, 7], 2"),
+        Domain::Bools => ("bools", "[True, False]", "[False, True, True], [False, False, True]"),
+        _ => ("any dtype", "[1.0, np.inf, np.nan]", "[1, 2, 3], 2"),
+    }
+}
+
+/// From the library's Markdown.
+fn docstring(doc: &str, dtypes: &str, rules: &str) -> String {
     format!("{}\n\nIt takes {dtypes}. {rules}", doc.trim().replace('`', "``"))
 }
 
 fn result(source: Parameter, gives_bool: bool) -> ResultRule {
     let dtype = if gives_bool { DTypeRule::Fixed(DType::Bool) } else { DTypeRule::Same };
-    ResultRule::like(source).shape(ShapeRule::Broadcast).dtype(dtype)
+    ResultRule::of(source, ShapeRule::Broadcast, dtype)
 }
 
 fn unary(op: Unary) -> Signature {
-    let example = match op.domain() {
-        Domain::Floats => "[0.25, 0.5]",
-        Domain::Numbers => "[-1.5, 0.5, 2.0]",
-        Domain::Integers | Domain::IntegersAndBools => "[0, 5]",
-        Domain::Bools => "[True, False]",
-        _ => "[1.0, np.inf, np.nan]",
-    };
+    let (dtypes, example, _) = shown(op.domain());
     let rules =
         format!("The result has the shape{} of ``x``.", if op.gives_bool() { "" } else { " and dtype" });
     Signature::new(op.name(), op.domain(), &[X.in_place()], move |given, front| {
@@ -51,16 +51,11 @@ fn unary(op: Unary) -> Signature {
     })
     .gives(&[result(X, op.gives_bool())])
     .fusing(move |_| Ok(FusedStep::Unary(op)))
-    .documented(docstring(op.doc(), &rules, op.domain()), example)
+    .documented(docstring(op.doc(), dtypes, &rules), example)
 }
 
 fn binary(op: Binary) -> Signature {
-    let example = match op.domain() {
-        Domain::Floats | Domain::Numbers => "[-7.0, 7.0], 2",
-        Domain::Integers | Domain::IntegersAndBools => "[4, 7], 2",
-        Domain::Bools => "[False, True, True], [False, False, True]",
-        _ => "[1, 2, 3], 2",
-    };
+    let (dtypes, _, example) = shown(if op.name() == "divide" { Domain::Floats } else { op.domain() });
     let numbers = match op.domain() {
         _ if op.name() == "divide" => "Integers raise: see `floor_divide`.",
         Domain::Numbers => "A float with an array of integers raises: cast the array first.",
@@ -68,18 +63,17 @@ fn binary(op: Binary) -> Signature {
         _ => "A number takes the type that they are computed in.",
     };
     let rules = format!("The operands broadcast, and must agree in dtype. {numbers}");
-    let domain = if op.name() == "divide" { Domain::Floats } else { op.domain() };
     Signature::new(op.name(), op.domain(), &[A, B], move |given, front| {
         lend!(front, op, given.operand(A), given.operand(B))
     })
     .gives(&[result(A, op.gives_bool())])
     .fusing(move |_| Ok(FusedStep::Binary(op)))
-    .documented(docstring(op.doc(), &rules, domain), example)
+    .documented(docstring(op.doc(), dtypes, &rules), example)
 }
 
 fn gelu() -> Signature {
     const APPROXIMATE: Parameter =
-        Parameter::choice("approximate", &["none", "tanh"]).help("The form of gelu");
+        Parameter::new("approximate", Choice(&["none", "tanh"]), "none", "The form of gelu");
     fn op(given: Arguments) -> Unary {
         if given.get::<&str>(APPROXIMATE) == "tanh" { Unary::gelu_tanh() } else { Unary::gelu() }
     }
@@ -96,23 +90,30 @@ fn gelu() -> Signature {
 }
 
 fn glu() -> Signature {
-    const GATE: Parameter = Parameter::operand("gate").in_place();
-    const UP: Parameter = Parameter::operand("up")
-        .optional()
-        .in_place()
-        .help("What glu's gate multiplies, or else the back half of GATE");
-    const ACTIVATION: Parameter = Parameter::choice("activation", &["silu", "gelu", "gelu_tanh", "sigmoid"])
-        .help("What glu applies to its gate");
+    const GATE: Parameter = Parameter::placed("gate", Input(Operand)).in_place();
+    const UP: Parameter = Parameter::new(
+        "up",
+        Input(Operand),
+        "None",
+        "What glu's gate multiplies, or else the back half of GATE",
+    )
+    .in_place();
+    const ACTIVATION: Parameter = Parameter::new(
+        "activation",
+        Choice(&["silu", "gelu", "gelu_tanh", "sigmoid"]),
+        "silu",
+        "What glu applies to its gate",
+    );
     fn op(given: Arguments) -> Result<Binary> {
         given.get::<&str>(ACTIVATION).parse().map(Binary::glu)
     }
     Signature::new("glu", Domain::Floats, &[GATE, UP], |given, front| {
         let gate = given.view(GATE);
-        let (gate, up) = given.optional::<&View>(UP).map_or_else(|| gate.halves(), |up| Ok((*gate, *up)))?;
+        let (gate, up) = given.named::<&View>(UP.name).map_or_else(|| gate.halves(), |up| Ok((*gate, *up)))?;
         lend!(front, op(given)?, gate, up)
     })
     .options(&[ACTIVATION])
-    .gives(&[ResultRule::like(GATE).shape(ShapeRule::Gated)])
+    .gives(&[ResultRule::of(GATE, ShapeRule::Gated, DTypeRule::Same)])
     .fusing(|given| op(given).map(FusedStep::Binary))
     .documented(
         "``activation(gate) * up``, rounded once. With no ``up``, they are the halves of ``gate``'s last axis.",
@@ -121,7 +122,8 @@ fn glu() -> Signature {
 }
 
 fn powi() -> Signature {
-    const N: Parameter = Parameter::integer("n", IntegerRange::Exponent).help("The exponent of powi");
+    const EXPONENT: IntegerRange = IntegerRange(-1 << 31, (1 << 31) - 1, "an integer from -2^31 to 2^31 - 1");
+    const N: Parameter = Parameter::required("n", Integer(&EXPONENT), "The exponent of powi");
     Signature::new("powi", Domain::Numbers, &[X.in_place(), N], |given, front| {
         lend!(front, Unary::powi(given.get(N)), given.view(X))
     })
@@ -133,11 +135,13 @@ fn powi() -> Signature {
 }
 
 fn clip() -> Signature {
-    const LOW: Parameter = Parameter { name: "low", ..A }.optional().help("The lower bound");
-    const HIGH: Parameter = Parameter { name: "high", ..A }.optional().help("The upper bound");
+    const LOW: Parameter =
+        Parameter { takes_scalar: true, ..Parameter::new("low", Input(Operand), "None", "The lower bound") }
+            .in_place();
+    const HIGH: Parameter = Parameter { name: "high", help: Some("The upper bound"), ..LOW };
     Signature::new("clip", Domain::All, &[X.in_place(), LOW, HIGH], |given, front| {
-        let op = given.set::<_, Operand>(Clip::new(), LOW, Clip::low);
-        lend!(front, given.set::<_, Operand>(op, HIGH, Clip::high), given.view(X))
+        let op = given.set::<_, rooflight::Operand>(Clip::new(), LOW, Clip::low);
+        lend!(front, given.set::<_, rooflight::Operand>(op, HIGH, Clip::high), given.view(X))
     })
     .gives(&[result(X, false)])
     .fusing(|_| Ok(FusedStep::Clip))
@@ -148,7 +152,7 @@ fn clip() -> Signature {
 }
 
 fn select() -> Signature {
-    const CONDITION: Parameter = Parameter::input("condition", InputRole::Condition).in_place();
+    const CONDITION: Parameter = Parameter::placed("condition", Input(Condition)).in_place();
     Signature::new("where", Domain::All, &[CONDITION, A, B], |given, front| {
         lend!(front, Where::new(), given.view(CONDITION), given.operand(A), given.operand(B))
     })

@@ -3,11 +3,13 @@
 use rooflight::{Domain, Interp, Take};
 
 use super::common::{AXIS, X};
-use crate::parameter::{InputRole, Parameter};
+use crate::parameter::InputRole::{Indices, Table};
+use crate::parameter::Parameter;
+use crate::parameter::ParameterType::Input;
 use crate::request::lend;
-use crate::signature::{FusedStep, ResultRule, ShapeRule, Signature};
+use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
-const INDICES: Parameter = Parameter::input("indices", InputRole::Indices).help("The places to take from");
+const INDICES: Parameter = Parameter::required("indices", Input(Indices), "The places to take from");
 
 const OUT_OF_RANGE: &str = "Indices have any integer dtype, and a negative one counts from the end. One that is out of \
                             range raises on the CPU. On a GPU it gives NaN, or an integer dtype's highest value.";
@@ -20,8 +22,8 @@ fn take() -> Signature {
     Signature::new("take", Domain::All, &[X, INDICES], |given, front| {
         lend!(front, Take::new(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
     })
-    .options(&[AXIS.default("0")])
-    .gives(&[ResultRule::like(X).shape(ShapeRule::Taken)])
+    .options(&[Parameter { default: Some("0"), ..AXIS }])
+    .gives(&[ResultRule::of(X, ShapeRule::Taken, DTypeRule::Same)])
     .fusing(|given| {
         let axis = given.get(AXIS);
         FusedStep::program(Some(1), move |[x, indices], []| [x.take(indices, axis)])
@@ -37,7 +39,7 @@ fn take_along_axis() -> Signature {
         lend!(front, Take::along(given.view(INDICES)).axis(given.get(AXIS)), given.view(X))
     })
     .options(&[AXIS])
-    .gives(&[ResultRule::like(X).shape(ShapeRule::TakenAlong)])
+    .gives(&[ResultRule::of(X, ShapeRule::TakenAlong, DTypeRule::Same)])
     .fusing(|given| {
         let axis = given.get(AXIS);
         FusedStep::program(None, move |[x, indices], []| [x.take_along_axis(indices, axis)])
@@ -52,9 +54,8 @@ fn take_along_axis() -> Signature {
 }
 
 fn interp() -> Signature {
-    const XP: Parameter =
-        Parameter::input("xp", InputRole::Table).help("The knots of interp, which increase");
-    const FP: Parameter = Parameter::input("fp", InputRole::Table).help("The value at each knot");
+    const XP: Parameter = Parameter::required("xp", Input(Table), "The knots of interp, which increase");
+    const FP: Parameter = Parameter::required("fp", Input(Table), "The value at each knot");
     Signature::new("interp", Domain::Floats, &[X.in_place(), XP, FP], |given, front| {
         lend!(front, Interp::new(given.view(XP), given.view(FP)), given.view(X))
     })

@@ -1,25 +1,26 @@
 //! Random fills, and sampling from logits.
 
-use rooflight::{DType, Domain, Layout, Operand, Random, Result, Sample};
+use rooflight::{DType, Domain, Layout, Random, Result, Sample};
 
 use super::common::DTYPE;
 use crate::arguments::Arguments;
-use crate::parameter::{InputRole, IntegerRange, Parameter, ParameterType};
+use crate::parameter::InputRole::{Level, Limit, Operand, Word};
+use crate::parameter::ParameterType::{Choice, Input, Integer, Shape, Switch};
+use crate::parameter::{Parameter, ParameterType, WORD};
 use crate::request::{Request, lend};
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
-const SHAPE: Parameter = Parameter::new("shape", ParameterType::Shape).help("The shape to fill, as 2,3");
-const SEED: Parameter = Parameter::integer("seed", IntegerRange::Word).help("The seed");
-const STREAM: Parameter = Parameter::integer("stream", IntegerRange::Word)
-    .default("0")
-    .help("Which of the seed's streams to draw from");
-const OFFSET: Parameter = Parameter::integer("offset", IntegerRange::Word)
-    .default("0")
-    .help("How many elements of the stream to skip");
-const DEVICE: Parameter = Parameter::new("device", ParameterType::Device).optional();
+const SHAPE: Parameter = Parameter::required("shape", Shape, "The shape to fill, as 2,3");
+const SEED: Parameter = Parameter::required("seed", Integer(&WORD), "The seed");
+const STREAM: Parameter =
+    Parameter::new("stream", Integer(&WORD), "0", "Which of the seed's streams to draw from");
+const OFFSET: Parameter =
+    Parameter::new("offset", Integer(&WORD), "0", "How many elements of the stream to skip");
+const DEVICE: Parameter =
+    Parameter { help: None, ..Parameter::new("device", ParameterType::Device, "None", "") };
 const GENERATOR: Parameter =
-    Parameter::choice("generator", &["philox", "xorshift32"]).help("The source of random words");
-const OPEN: Parameter = Parameter::switch("open", "Draw from (0, 1) instead of [0, 1)");
+    Parameter::new("generator", Choice(&["philox", "xorshift32"]), "philox", "The source of random words");
+const OPEN: Parameter = Parameter::new("open", Switch, "False", "Draw from (0, 1) instead of [0, 1)");
 
 pub fn all() -> Vec<Signature> {
     let uniform = |given: Arguments, seed| {
@@ -46,7 +47,7 @@ pub fn all() -> Vec<Signature> {
 fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) -> Signature {
     let op = move |given: Arguments| -> Result<(Random, DType)> {
         let op = seeded(given, given.get(SEED)).stream(given.get(STREAM)).offset(given.get(OFFSET));
-        Ok((op.generator(given.get::<&str>(GENERATOR).parse()?), given.optional(DTYPE).unwrap_or(usual)))
+        Ok((op.generator(given.get::<&str>(GENERATOR).parse()?), given.named(DTYPE.name).unwrap_or(usual)))
     };
     Signature::new(name, Domain::All, &[SHAPE], move |given, front| {
         let (op, dtype) = op(given)?;
@@ -59,40 +60,42 @@ fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) 
         Ok(())
     })
     .options(&[SEED, STREAM, OFFSET, DTYPE, DEVICE, GENERATOR])
-    .gives(&[ResultRule::like(SHAPE).dtype(DTypeRule::Fixed(usual))])
+    .gives(&[ResultRule::of(SHAPE, ShapeRule::Same, DTypeRule::Fixed(usual))])
     .fusing(move |given| op(given).map(|(op, dtype)| FusedStep::Random(op, dtype)))
 }
 
 fn sample() -> Signature {
-    const fn setting(name: &'static str, role: InputRole, help: &'static str) -> Parameter {
-        Parameter::input(name, role).or_scalar().help(help)
-    }
-    const LOGITS: Parameter = Parameter::operand("logits");
-    const SEEDS: Parameter = setting("seed", InputRole::Word, "For sample, it may be an INPUT");
-    const STEPS: Parameter =
-        setting("offset", InputRole::Word, "For sample, the step, which may be an INPUT");
+    const LOGITS: Parameter = Parameter::placed("logits", Input(Operand));
+    const SEEDS: Parameter = Parameter::required("seed", Input(Word), "For sample, it may be an INPUT");
+    const STEPS: Parameter = Parameter::required("offset", Input(Word), "For sample, the step, or an INPUT");
     const TEMPERATURE: Parameter =
-        setting("temperature", InputRole::Level, "Divide the logits; 0 gives the argmax").default("1.0");
-    const TOP_K: Parameter =
-        setting("top_k", InputRole::Limit, "Keep this many of the likeliest tokens, or all for 0 or less")
-            .optional()
-            .default("0");
-    const TOP_P: Parameter =
-        setting("top_p", InputRole::Level, "Keep the fewest likeliest tokens whose share reaches this")
-            .default("1.0");
-    const MIN_P: Parameter = setting(
+        Parameter::new("temperature", Input(Level), "1.0", "Divide the logits; 0 gives the argmax");
+    const TOP_K: Parameter = Parameter::new(
+        "top_k",
+        Input(Limit),
+        "0",
+        "Keep this many of the likeliest tokens, or all for 0 or less",
+    );
+    const TOP_P: Parameter = Parameter::new(
+        "top_p",
+        Input(Level),
+        "1.0",
+        "Keep the fewest likeliest tokens whose share reaches this",
+    );
+    const MIN_P: Parameter = Parameter::new(
         "min_p",
-        InputRole::Level,
+        Input(Level),
+        "0.0",
         "Keep the tokens at least this many times as likely as the likeliest",
-    )
-    .default("0.0");
+    );
+    let settings = [SEEDS, STEPS, TEMPERATURE, Parameter { takes_none: true, ..TOP_K }, TOP_P, MIN_P];
     Signature::new("sample", Domain::Floats, &[LOGITS], |given, front| {
         let op = Sample::new(given.operand(SEEDS), given.operand(STEPS)).temperature(given.operand(TEMPERATURE));
-        let op = given.set::<_, Operand>(op, TOP_K, Sample::top_k);
+        let op = given.set::<_, rooflight::Operand>(op, TOP_K, Sample::top_k);
         lend!(front, op.top_p(given.operand(TOP_P)).min_p(given.operand(MIN_P)), given.view(LOGITS))
     })
-    .options(&[SEEDS, STEPS, TEMPERATURE, TOP_K, TOP_P, MIN_P])
-    .gives(&[ResultRule::like(LOGITS).shape(ShapeRule::Rows).dtype(DTypeRule::Fixed(DType::I64))])
+    .options(&settings.map(|own| Parameter { takes_scalar: true, ..own }))
+    .gives(&[ResultRule::of(LOGITS, ShapeRule::Rows, DTypeRule::Fixed(DType::I64))])
     .documented(
         "An int64 index for each row of up to 2^22 logits, drawn after these steps. Ties stay or go together.\n\n\
          - ``temperature``, 0 or more, divides the logits. At 0 the result is the argmax.\n\

@@ -4,29 +4,21 @@ use rooflight::{Domain, LayerNorm, RmsNorm, Rope, Softmax, View};
 
 use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
 use crate::arguments::Arguments;
-use crate::parameter::{InputRole, IntegerRange, Parameter};
+use crate::parameter::InputRole::{Indices, Mask, Operand, Table};
+use crate::parameter::ParameterType::{Float, Input, Integer, Switch};
+use crate::parameter::{ANY_AXIS, COUNT, Parameter};
 use crate::request::lend;
 use crate::signature::{FusedStep, ResultRule, Signature};
 
-pub fn all() -> Vec<Signature> {
-    let softmaxes = [
-        softmax("softmax", false, "``exp(z) / sum(exp(z))``", "zeros"),
-        softmax("log_softmax", true, "``z - log(sum(exp(z)))``", "minus infinity"),
-    ];
-    softmaxes.into_iter().chain(norms()).chain([rope(), rope_qk()]).collect()
-}
-
 fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Signature {
-    const SCALE: Parameter = Parameter::float("scale").default("1.0").help("Multiply the logits first");
-    const MASK: Parameter = Parameter::input("mask", InputRole::Mask)
-        .optional()
-        .help("Bools, where true keeps, or floats, which are added");
-    const CAUSAL: Parameter = Parameter::switch("causal", "Hide the keys after each query");
-    const WINDOW: Parameter = Parameter::integer("window", IntegerRange::Count)
-        .optional()
-        .help("Keep only the last N keys that --causal shows");
+    const SCALE: Parameter = Parameter::new("scale", Float, "1.0", "Multiply the logits first");
+    const MASK: Parameter =
+        Parameter::new("mask", Input(Mask), "None", "Bools, where true keeps, or floats, which are added");
+    const CAUSAL: Parameter = Parameter::new("causal", Switch, "False", "Hide the keys after each query");
+    const WINDOW: Parameter =
+        Parameter::new("window", Integer(&COUNT), "None", "Keep only the last N keys that --causal shows");
     const SOFTCAP: Parameter =
-        Parameter::float("softcap").optional().help("Bound the scaled logits z as X * tanh(z / X)");
+        Parameter::new("softcap", Float, "None", "Bound the scaled logits z as X * tanh(z / X)");
     #[inline(always)]
     fn op<'a>(is_log: bool, given: Arguments<'_, 'a>) -> Softmax<'a> {
         let op = if is_log { Softmax::log() } else { Softmax::new() };
@@ -58,13 +50,14 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
     )
 }
 
-const RESIDUAL: Parameter = Parameter::operand("residual").in_place().help("Added to x before its norm");
+const RESIDUAL: Parameter =
+    Parameter::required("residual", Input(Operand), "Added to x before its norm").in_place();
 const WEIGHT: Parameter =
-    Parameter::input("weight", InputRole::Table).optional().help("One factor per element of the last axis");
+    Parameter::new("weight", Input(Table), "None", "One factor per element of the last axis");
 const BIAS: Parameter =
-    Parameter::input("bias", InputRole::Table).optional().help("One addend per element of the last axis");
-const EPS: Parameter = Parameter::float("eps").default("1e-5").help("Added under a norm's square root");
-const WEIGHT_OFFSET: Parameter = Parameter::float("weight_offset").default("0.0").help("Added to the weight");
+    Parameter::new("bias", Input(Table), "None", "One addend per element of the last axis");
+const EPS: Parameter = Parameter::new("eps", Float, "1e-5", "Added under a norm's square root");
+const WEIGHT_OFFSET: Parameter = Parameter::new("weight_offset", Float, "0.0", "Added to the weight");
 
 /// A norm, and the same norm of a sum. The weight and bias are among its positional parameters or its options.
 macro_rules! norm {
@@ -97,7 +90,7 @@ macro_rules! norm {
             let (x, residual) = (given.view(X), given.view(RESIDUAL));
             lend!(front, op(given), x, residual; results_of_added, run_added_into => out, sum)
         })
-        .gives(&[ResultRule::like(X), ResultRule::like(X).named("sum")])
+        .gives(&[ResultRule::like(X, "out"), ResultRule::like(X, "sum")])
         .fusing(|given| {
             let op = op(given);
             FusedStep::program(None, move |[x, residual], [weight, bias]| {
@@ -116,37 +109,13 @@ macro_rules! norm {
     }};
 }
 
-fn norms() -> impl Iterator<Item = Signature> {
-    let rms = norm!(
-        RmsNorm,
-        rms_norm,
-        rms_norm_with,
-        [WEIGHT],
-        [BIAS],
-        "x / sqrt(mean(x ** 2) + eps)",
-        "No finite input overflows. A row with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``."
-    );
-    let layer = norm!(
-        LayerNorm,
-        layer_norm,
-        layer_norm_with,
-        [WEIGHT, BIAS],
-        [],
-        "(x - mean(x)) / sqrt(var(x) + eps)",
-        "A large mean does not cancel. A row with a NaN or an infinity is all NaN, as is a constant row with \
-         ``eps=0``."
-    );
-    rms.into_iter().chain(layer)
-}
-
-const COS: Parameter = Parameter::input("cos", InputRole::Table).help("The cosines, one per token and pair");
-const SIN: Parameter = Parameter::input("sin", InputRole::Table).help("The sines, one per token and pair");
+const COS: Parameter = Parameter::required("cos", Input(Table), "The cosines, one per token and pair");
+const SIN: Parameter = Parameter::required("sin", Input(Table), "The sines, one per token and pair");
 const INTERLEAVED: Parameter =
-    Parameter::switch("interleaved", "Pair neighbouring features instead of the two halves");
+    Parameter::new("interleaved", Switch, "False", "Pair neighbouring features instead of the two halves");
 const POSITIONS: Parameter =
-    Parameter::input("positions", InputRole::Indices).optional().help("Each token's row in the tables");
-const SEQ_AXIS: Parameter =
-    Parameter::integer("seq_axis", IntegerRange::Axis).default("-2").help("The axis of the tokens");
+    Parameter::new("positions", Input(Indices), "None", "Each token's row in the tables");
+const SEQ_AXIS: Parameter = Parameter::new("seq_axis", Integer(&ANY_AXIS), "-2", "The axis of the tokens");
 
 #[inline(always)]
 fn rotation<'a>(given: Arguments<'_, 'a>) -> Rope<'a> {
@@ -170,16 +139,33 @@ fn rope() -> Signature {
 }
 
 fn rope_qk() -> Signature {
-    const Q: Parameter = Parameter::operand("q").in_place_of(0);
-    const K: Parameter = Parameter::operand("k").in_place_of(1);
+    const Q: Parameter = Parameter { name: "q", overwritten_by: 0b01, ..X };
+    const K: Parameter = Parameter { name: "k", overwritten_by: 0b10, ..X };
     Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, front| {
         lend!(front, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
     })
     .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
-    .gives(&[ResultRule::like(Q).named("q"), ResultRule::like(K).named("k")])
+    .gives(&[ResultRule::like(Q, "q"), ResultRule::like(K, "k")])
     .documented(
         "``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.\n\n\
          ``out=(q, k)`` works in place, also where they are parts of one fused QKV array.",
         "[[1.0, 0.0]], [[2.0, 0.0]], cos=[[0.0]], sin=[[1.0]]",
     )
+}
+
+pub fn all() -> Vec<Signature> {
+    let softmaxes = [
+        softmax("softmax", false, "``exp(z) / sum(exp(z))``", "zeros"),
+        softmax("log_softmax", true, "``z - log(sum(exp(z)))``", "minus infinity"),
+    ];
+    let rms_norms = norm! {
+        RmsNorm, rms_norm, rms_norm_with, [WEIGHT], [BIAS], "x / sqrt(mean(x ** 2) + eps)",
+        "No finite input overflows. A row with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``."
+    };
+    let layer_norms = norm! {
+        LayerNorm, layer_norm, layer_norm_with, [WEIGHT, BIAS], [], "(x - mean(x)) / sqrt(var(x) + eps)",
+        "A large mean does not cancel. A row with a NaN or an infinity is all NaN, as is a constant row with \
+         ``eps=0``."
+    };
+    softmaxes.into_iter().chain(rms_norms).chain(layer_norms).chain([rope(), rope_qk()]).collect()
 }

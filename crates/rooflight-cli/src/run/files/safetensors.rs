@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
-use rooflight::{DType, Device, Tensor};
+use rooflight::{Device, Tensor};
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use safetensors::{SafeTensorError, SafeTensors};
 use serde_json::{Map, json};
 
 use super::select;
@@ -17,22 +17,6 @@ use crate::run::array::HostArray;
 pub const HEADER_START: usize = 8;
 
 const METADATA: &str = "__metadata__";
-
-const DTYPES: [(DType, Dtype); 13] = [
-    (DType::Bool, Dtype::BOOL),
-    (DType::U8, Dtype::U8),
-    (DType::I8, Dtype::I8),
-    (DType::U16, Dtype::U16),
-    (DType::I16, Dtype::I16),
-    (DType::U32, Dtype::U32),
-    (DType::I32, Dtype::I32),
-    (DType::U64, Dtype::U64),
-    (DType::I64, Dtype::I64),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-];
 
 pub fn is_start(file: &[u8]) -> bool {
     file.get(HEADER_START) == Some(&b'{')
@@ -61,9 +45,10 @@ pub fn read(device: &Device, file: &[u8], name: Option<&str>) -> Result<Tensor> 
     let tensor = tensors.tensor(name)?;
     let load = || {
         let stored = tensor.dtype();
-        let known = DTYPES.iter().find(|(_, theirs)| *theirs == stored);
-        let (dtype, _) = known.with_context(|| format!("dtype {stored} is not supported"))?;
-        anyhow::Ok(Tensor::from_bytes(device, tensor.data(), *dtype, tensor.shape())?)
+        // The format's names for dtypes are ours, in capitals.
+        let known = stored.to_string().to_lowercase().parse().ok();
+        let dtype = known.with_context(|| format!("dtype {stored} is not supported"))?;
+        anyhow::Ok(Tensor::from_bytes(device, tensor.data(), dtype, tensor.shape())?)
     };
     load().with_context(|| format!("tensor {name:?}"))
 }
@@ -85,9 +70,8 @@ impl<'a> Contents<'a> {
     }
 
     pub fn insert(&mut self, name: &str, array: &'a HostArray) -> Result<()> {
-        let known = DTYPES.iter().find(|(ours, _)| *ours == array.dtype);
-        let (_, dtype) = known.with_context(|| format!(".safetensors has no {}", array.dtype))?;
-        self.tensors.insert(name.into(), TensorView::new(*dtype, array.shape.clone(), &array.bytes)?);
+        let dtype = serde_json::from_value(json!(array.dtype.to_string().to_uppercase()))?;
+        self.tensors.insert(name.into(), TensorView::new(dtype, array.shape.clone(), &array.bytes)?);
         Ok(())
     }
 
