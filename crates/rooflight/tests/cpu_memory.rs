@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, Layout as Block, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rooflight::{
-    Binary, DType, Device, Expr, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax,
-    Tensor, Unary, View,
+    Binary, DType, Device, Expr, Fused, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan,
+    Softmax, Tensor, Unary, View,
 };
 
 const THREADS: usize = 3;
@@ -54,6 +54,16 @@ fn each_op(dtype: DType, [rows, length]: [usize; 2], mut check: impl FnMut(Op<'_
     check(("layer_norm", &mut || LayerNorm::new(1e-5).bias(&weight).run_into(cpu, &x, &mut out)));
     check(("rope", &mut || Rope::new(&table, &table).run_into(cpu, &x, &mut out)));
     check(("normal", &mut || Random::normal(3).run_into(cpu, &mut out)));
+    if rows > 1 {
+        let unit = Expr::from(&x).exp().rms_norm(RmsNorm::new(1e-5));
+        let centred = &unit - unit.reduce(Reduce::mean().axis(-1).keepdims(true));
+        check(("a row program", &mut || centred.run_into(cpu, &mut out)));
+        let (both, mut sums) = (
+            Fused::new([centred, unit.reduce(Reduce::sum().axis(0))]),
+            Tensor::zeros(cpu, dtype, &[length])?,
+        );
+        check(("a sum over rows", &mut || both.run_into(cpu, [out.view_mut(), sums.view_mut()])));
+    }
     // Sampling allocates its lists, and has a limit on the length. A hot row makes every token a candidate.
     if rows > 1 && length <= 1 << 18 {
         let mut tokens = Tensor::zeros(cpu, DType::I64, &[rows])?;

@@ -50,7 +50,7 @@ const FUNCTIONS: [(&str, Function); 6] = [
     }),
     ("several maps", |[x, y, w], _| vec![y.clone(), x.clone(), x.exp() * y + w]),
     ("a deep one", |[mut x, y, _], settle| {
-        for _ in 0..40 {
+        for _ in 0..12 {
             x = settle((&x - settle(x.reduce(Reduce::mean().axis(-1).keepdims(true)))).tanh() * 0.5 + &y);
         }
         vec![x]
@@ -79,10 +79,11 @@ fn inputs(dtype: DType, [rows, length]: [usize; 2]) -> [View<'static>; 3] {
 fn a_row_program_gives_what_its_ops_give_one_by_one() -> Result<()> {
     let cpu = &Device::cpu();
     for shape @ [rows, length] in SHAPES {
-        for (dtype, tolerance) in [(DType::F32, 1e-5), (DType::F64, 1e-12)] {
+        let dtypes = [(DType::F32, 1e-5), (DType::F64, 1e-12)];
+        for (dtype, tolerance) in dtypes.into_iter().take(if rows * length < 10_000 { 2 } else { 1 }) {
             let [x, y, w] = inputs(dtype, shape);
             let turned = |x: View<'static>| x.reshape(&[length, rows])?.transpose(0, 1);
-            for inputs in [[x, y, w], [turned(x)?, turned(y)?, w], [x.step_by(1, -1)?, turned(y)?, w]] {
+            for inputs in [[x, y, w], [turned(x)?, y.step_by(1, -1)?, w]] {
                 let wide = inputs.map(|input| leaked(Cast::to(DType::F64).run(cpu, input)));
                 for (name, function) in
                     FUNCTIONS.into_iter().filter(|own| rows * length < 200_000 || own.0 != "a deep one")

@@ -12,13 +12,13 @@ use std::time::Instant;
 use super::streaming;
 use super::tuning::{HELPER_PATIENCE, HELPER_STAY};
 
-type Work<'a> = &'a (dyn Fn() + Sync);
+type Errand<'a> = &'a (dyn Fn() + Sync);
 
 /// Where one calling thread posts its work.
 #[derive(Default)]
 struct Board {
     /// Helpers hold the read lock while they work.
-    work: RwLock<Option<Work<'static>>>,
+    work: RwLock<Option<Errand<'static>>>,
     postings: AtomicUsize,
     /// Those that are queued in the pool, working or waiting.
     helpers: AtomicUsize,
@@ -32,11 +32,11 @@ thread_local! {
 
 /// Runs `work` on this thread, and on about `threads - 1` others if they come in time. However many do, it must
 /// leave nothing undone.
-pub fn on_threads(threads: usize, work: Work<'_>) {
+pub fn on_threads(threads: usize, work: Errand<'_>) {
     let board = BOARD.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let posting = Posting(&board);
     // SAFETY: dropping the posting takes the work back, once no helper is in it.
-    board.replace(Some(unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) }));
+    board.replace(Some(unsafe { std::mem::transmute::<Errand<'_>, Errand<'static>>(work) }));
     board.postings.fetch_add(1, SeqCst);
     for _ in board.helpers.load(SeqCst)..threads - 1 {
         let board = Arc::clone(&board);
@@ -58,7 +58,7 @@ impl Drop for Posting<'_> {
 
 impl Board {
     /// The helpers are in their last claims, which take less time than sleeping would.
-    fn replace(&self, work: Option<Work<'static>>) {
+    fn replace(&self, work: Option<Errand<'static>>) {
         loop {
             match self.work.try_write() {
                 Ok(mut posted) => return *posted = work,

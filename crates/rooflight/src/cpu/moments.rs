@@ -18,11 +18,12 @@ pub unsafe fn run(isa: Isa, plan: &MapPlan) -> Moments {
         tiling.traffic(map::cost(program) + 4),
         |numbers, workspace| {
             let mut evaluator = computation.evaluator(TILE);
-            let of_block = |block| {
+            let mut total = Moments::default();
+            tiling.blocks(numbers).for_each(|block| {
                 let values = computation.values(&mut evaluator, &block, workspace.scratch);
-                of_run(isa, values.origin, values.rows * values.columns)
-            };
-            tiling.blocks(numbers).map(of_block).sum::<Moments>()
+                total = total.merge(&of_run(isa, values.origin, values.rows * values.columns));
+            });
+            total
         },
     );
     parts.sum()

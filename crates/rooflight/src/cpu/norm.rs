@@ -9,7 +9,8 @@ use super::folds::factors::LineMoments;
 use super::folds::moments::{MeasuredTiles, measure_row};
 use super::host::Cpu;
 use super::simd::{
-    At, Format, Isa, Real, Shape, each_vector, native_zeros, sweep, vectorize, vectorize_widely, with_format,
+    At, Format, Isa, Real, TileShape, each_vector, native_zeros, sweep, vectorize, vectorize_widely,
+    with_format,
 };
 use super::streaming::Stores;
 use super::summary::{FIELDS, Summary};
@@ -96,7 +97,7 @@ fn line_moments(plan: &NormPlan, moments: Summary) -> LineMoments {
 /// The passes of [`tiled`] as one kernel. Returns false, with nothing written, if the row's moments need f64.
 #[inline(always)]
 unsafe fn lone_row<F: Format<Lane = f32>, S: Simd>(simd: S, plan: &NormPlan, &affine: &AffineRun) -> bool {
-    let shape = Shape::new(Walk::Rows, 1, plan.lines.line.extent);
+    let shape = TileShape::new(Walk::Rows, 1, plan.lines.line.extent);
     let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
     let (mut moments, mut factors) = ([0; FIELDS], [0; FIELDS]);
     let (moments, factors) = (Summary::of_one(&mut moments), Summary::of_one(&mut factors));
@@ -223,7 +224,7 @@ impl NormJob<'_> {
 #[inline(always)]
 unsafe fn add<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element = F::Lane>>(
     zeros: V,
-    shape: Shape,
+    shape: TileShape,
     [a, b]: [Tile; 2],
     to: Tile,
 ) {
@@ -242,7 +243,7 @@ unsafe fn add<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element = F::Lane>
     }
 }
 
-unsafe fn normalize(isa: Isa, shape: Shape, from: Tile, to: Tile, factors: Summary, affine: AffineRun) {
+unsafe fn normalize(isa: Isa, shape: TileShape, from: Tile, to: Tile, factors: Summary, affine: AffineRun) {
     with_format!(to.dtype, |F| if affine.dtype == to.dtype {
         vectorize_widely!(isa, <F as Format>::Lane, |zeros| normalize_as::<F, F, _, _>(
             zeros, shape, from, to, factors, affine
@@ -262,7 +263,7 @@ unsafe fn normalize_as<
     V: SimdFloat<S, Element = F::Lane>,
 >(
     zeros: V,
-    shape: Shape,
+    shape: TileShape,
     from: Tile,
     to: Tile,
     factors: Summary,

@@ -23,7 +23,9 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Vec<Moments> {
         let stored = |(&node, operand)| Destination::new(node, operand, model.dtype);
         let mut destinations: Vec<_> = part.iter().zip(FIRST_RESULT..).map(stored).collect();
         destinations.sort_by_key(|own| own.node);
-        Code::compile(&model.program, &destinations, &|_| None)
+        let mut code = Code::default();
+        code.compile(&model.program, &destinations, &|_| None);
+        code
     });
     codes.iter_mut().for_each(|code| code.prepare_for(isa, plan.count));
     let width = codes.iter().map(Code::strip).min().expect("there are three");

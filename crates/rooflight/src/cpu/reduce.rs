@@ -6,7 +6,7 @@ use super::folds::narrow;
 use super::folds::reducer::Reducer;
 use super::host::Cpu;
 use super::map::{self, Computation};
-use super::simd::{Isa, Shape};
+use super::simd::{Isa, TileShape};
 use super::summary::{FIELDS, Summary};
 use super::tile::{Patch, Tile, convert};
 use super::tiling::{Block, Bundle, Crew, Tiling, is_lone_row};
@@ -46,7 +46,7 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
             };
         }
         let mut fields = [0; FIELDS];
-        let (shape, summary) = (Shape::new(Walk::Rows, 1, length), Summary::of_one(&mut fields));
+        let (shape, summary) = (TileShape::new(Walk::Rows, 1, length), Summary::of_one(&mut fields));
         folder.fold(isa, shape, Tile::packed(x.address, x.dtype, 0), summary);
         folder.finish(isa, summary);
         return convert(isa, summary.origin(0, folder.lane), plan.out, 1);
@@ -56,9 +56,9 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
 
 #[inline(never)]
 unsafe fn tiled(isa: Isa, plan: &ReducePlan, reducer: Reducer) {
-    let (along, mut repeats) = (line_axis(plan), Axes::default());
+    let (along, repeats) = (line_axis(plan), &mut Axes::default());
     let index_step =
-        if plan.reduced.outer.is_empty() { 1 } else { lay_repeats(&mut repeats, &plan.reduced, along) };
+        if plan.reduced.outer.is_empty() { 1 } else { lay_repeats(repeats, &plan.reduced, along) };
     let line = along.map_or(&plan.reduced.line, |axis| &plan.reduced.outer[axis]);
     let tiling = Tiling::of_lines(&plan.kept, line, limits(plan, line, reducer.folder));
     let compile =
@@ -69,15 +69,19 @@ unsafe fn tiled(isa: Isa, plan: &ReducePlan, reducer: Reducer) {
         reducer,
         computation: plan.program.plain().is_none().then(compile),
         tiling: tiling.of_operands(X + plan.program.inputs.len()),
-        repeats: &repeats,
+        repeats,
         index_step: index_step as u64,
     };
-    let repeats = repeats.count();
+    let repeats = job.repeats.count();
     let traffic = job.tiling.traffic(map::cost(plan.program)).saturating_mul(repeats);
     job.tiling.for_each_bundle(job.tiling.runs() * repeats, traffic, &|bundles, crew| {
         Workspace::with(|workspace| {
-            for bundle in bundles.map(|number| job.tiling.bundle(number)) {
-                let Origin { address, dtype } = job.reduce(&bundle, crew, workspace);
+            let bundle = &mut job.tiling.bundle(0);
+            for number in bundles {
+                if number > 0 {
+                    job.tiling.move_bundle(bundle, number);
+                }
+                let Origin { address, dtype } = job.reduce(bundle, crew, workspace);
                 let out = Patch::line(
                     plan.out.offset(bundle.offsets[OUT]),
                     bundle.lines,
@@ -148,9 +152,15 @@ impl ReduceJob<'_> {
     unsafe fn reduce(&self, bundle: &Bundle<OPERANDS>, crew: Crew, workspace: Workspace) -> Origin {
         let Self { isa, plan, reducer, index_step, .. } = *self;
         let tiles = &|tile, scratch| {
-            let ((run, repeat), mut bundle) = (self.locate(tile), *bundle);
-            advance(&mut bundle.offsets[..X + plan.program.inputs.len()], self.repeats, repeat);
-            let block = self.tiling.block(&bundle, self.tiling.span(run));
+            let ((run, repeat), mut moved) = (self.locate(tile), None);
+            if repeat > 0 {
+                advance(
+                    &mut moved.insert(*bundle).offsets[..X + plan.program.inputs.len()],
+                    self.repeats,
+                    repeat,
+                );
+            }
+            let block = self.tiling.block(moved.as_ref().unwrap_or(bundle), self.tiling.span(run));
             let patch = match &self.computation {
                 Some(computation) => computed(computation, &block, scratch),
                 None => block.patch(plan.program.inputs[0], X),

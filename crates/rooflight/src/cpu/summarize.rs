@@ -4,14 +4,14 @@
 use std::ops::Range;
 
 use super::parallel;
-use super::simd::Shape;
+use super::simd::TileShape;
 use super::summary::{FIELDS, Summary};
 use super::tile::Patch;
 use super::tiling::Crew;
 use super::workspace::{Scratch, Workspace};
 
 /// The tiles of one bundle's input, by number. One that is computed is left in [`Scratch::computed`].
-pub type Tiles<'a> = &'a (dyn Fn(usize, Scratch) -> (Shape, Patch) + Sync);
+pub type Tiles<'a> = &'a (dyn Fn(usize, Scratch) -> (TileShape, Patch) + Sync);
 
 /// A way to summarise the tiles of one bundle.
 pub trait Summarize: Sync {

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::parallel;
-use super::simd::Shape;
+use super::simd::TileShape;
 use super::tile::Patch;
 use super::tuning::*;
 use crate::plan::{Axis, Lines, Origin, Walk, X, advance};
@@ -39,9 +39,9 @@ pub struct Bundle<const N: usize> {
 /// The same run of each line in a bundle.
 #[derive(Clone, Copy)]
 pub struct Block<'a, const N: usize> {
-    pub shape: Shape,
+    pub shape: TileShape,
     /// Those of the bundle.
-    offsets: [isize; N],
+    offsets: &'a [isize; N],
     start: isize,
     across: &'a [isize; N],
     along: &'a [isize; N],
@@ -65,7 +65,7 @@ impl<const N: usize> Block<'_, N> {
     /// The same elements, with rows for columns.
     pub fn turned(&self) -> Self {
         let walk = if self.shape.walk == Walk::Rows { Walk::Columns } else { Walk::Rows };
-        Self { shape: Shape::new(walk, self.shape.lines(), self.shape.length()), ..*self }
+        Self { shape: TileShape::new(walk, self.shape.lines(), self.shape.length()), ..*self }
     }
 
     /// An operand's first element in each of its lines.
@@ -192,21 +192,27 @@ impl<'a, const N: usize> Tiling<'a, N> {
 
     #[inline(always)]
     pub fn bundle(&self, number: usize) -> Bundle<N> {
-        if number == 0 { Bundle { offsets: [0; N], lines: self.width } } else { self.later_bundle(number) }
+        let mut bundle = Bundle { offsets: [0; N], lines: self.width };
+        if number > 0 {
+            self.move_bundle(&mut bundle, number);
+        }
+        bundle
     }
 
-    fn later_bundle(&self, number: usize) -> Bundle<N> {
+    /// Makes it the one of this number. With many operands, that costs less than a copy.
+    pub fn move_bundle(&self, bundle: &mut Bundle<N>, number: usize) {
         let per_point = parts(self.across.extent, self.width);
-        let (row, strand) = (number / self.weave, number % self.weave);
+        let (row, strand) =
+            if self.weave == 1 { (number, 0) } else { (number / self.weave, number % self.weave) };
         let (first, point) = (row % per_point * self.width, row / per_point * self.weave + strand);
-        let mut offsets = [0; N];
-        let used = &mut offsets[..self.operands];
-        used.iter_mut()
+        let offsets = &mut bundle.offsets[..self.operands];
+        offsets
+            .iter_mut()
             .zip(&self.across.strides)
             .for_each(|(offset, stride)| *offset = first as isize * stride);
-        let rest = advance(used, self.outer[1], point);
-        advance(used, self.outer[0], rest);
-        Bundle { offsets, lines: self.width.min(self.across.extent - first) }
+        let rest = advance(offsets, self.outer[1], point);
+        advance(offsets, self.outer[0], rest);
+        bundle.lines = self.width.min(self.across.extent - first);
     }
 
     /// The positions in the lines that the tile of this number holds.
@@ -216,10 +222,10 @@ impl<'a, const N: usize> Tiling<'a, N> {
     }
 
     #[inline(always)]
-    pub fn block(&self, bundle: &Bundle<N>, span: Range<usize>) -> Block<'a, N> {
+    pub fn block<'b>(&'b self, bundle: &'b Bundle<N>, span: Range<usize>) -> Block<'b, N> {
         let (across, along) = (&self.across.strides, &self.along.strides);
-        let shape = Shape::new(self.walk, bundle.lines, span.len());
-        Block { shape, offsets: bundle.offsets, start: span.start as isize, across, along }
+        let shape = TileShape::new(self.walk, bundle.lines, span.len());
+        Block { shape, offsets: &bundle.offsets, start: span.start as isize, across, along }
     }
 
     /// The traffic of the whole job, where each element causes `bytes`.
@@ -239,12 +245,7 @@ impl<'a, const N: usize> Tiling<'a, N> {
     /// Those with these numbers, among the tiles of all the bundles.
     #[inline(always)]
     pub fn blocks(&self, numbers: Range<usize>) -> Blocks<'_, 'a, N> {
-        let (number, run) = if numbers.start == 0 {
-            (0, 0)
-        } else {
-            (numbers.start / self.runs(), numbers.start % self.runs())
-        };
-        Blocks { tiling: self, bundle: self.bundle(number), number, run, left: numbers.len() }
+        Blocks { tiling: self, numbers }
     }
 
     /// Shares out bundles of `tiles` tiles each, which are `traffic` bytes in all. With too few to go round, the
@@ -279,25 +280,38 @@ impl<'a, const N: usize> Tiling<'a, N> {
 /// Consecutive blocks, bundle by bundle.
 pub struct Blocks<'t, 'a, const N: usize> {
     tiling: &'t Tiling<'a, N>,
-    bundle: Bundle<N>,
-    /// The bundle's.
-    number: usize,
-    run: usize,
-    left: usize,
+    numbers: Range<usize>,
 }
 
-impl<'a, const N: usize> Iterator for Blocks<'_, 'a, N> {
-    type Item = Block<'a, N>;
-
+impl<const N: usize> Blocks<'_, '_, N> {
     #[inline(always)]
-    fn next(&mut self) -> Option<Block<'a, N>> {
-        self.left = self.left.checked_sub(1)?;
-        if self.run * self.tiling.run >= self.tiling.along.extent {
-            (self.number, self.run) = (self.number + 1, 0);
-            self.bundle = self.tiling.later_bundle(self.number);
+    pub fn for_each(self, mut work: impl FnMut(Block<N>)) {
+        self.for_each_and_next(|block, _| work(block));
+    }
+
+    /// Gives `work` each with the one that follows, unless it is the last.
+    #[inline(always)]
+    pub fn for_each_and_next(self, mut work: impl FnMut(Block<N>, Option<Block<N>>)) {
+        let (Self { tiling, numbers }, runs) = (&self, self.tiling.runs());
+        let (mut number, mut run) =
+            if numbers.start == 0 { (0, 0) } else { (numbers.start / runs, numbers.start % runs) };
+        let (mut bundle, mut later) = (&mut tiling.bundle(0), &mut tiling.bundle(0));
+        if number > 0 {
+            tiling.move_bundle(bundle, number);
         }
-        self.run += 1;
-        Some(self.tiling.block(&self.bundle, self.tiling.span(self.run - 1)))
+        for left in (0..numbers.len()).rev() {
+            let (span, ends_bundle) = (tiling.span(run), run + 1 == runs);
+            (number, run) = if ends_bundle { (number + 1, 0) } else { (number, run + 1) };
+            if ends_bundle && left > 0 {
+                tiling.move_bundle(later, number);
+            }
+            let next =
+                (left > 0).then(|| tiling.block(if ends_bundle { later } else { bundle }, tiling.span(run)));
+            work(tiling.block(bundle, span), next);
+            if ends_bundle {
+                (bundle, later) = (later, bundle);
+            }
+        }
     }
 }
 

@@ -86,10 +86,8 @@ pub const MOMENT_PARTS: usize = 512;
 /// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
 pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12 };
 
-/// The elements in a tile of a row program, whose few buffers should stay in L1.
-pub const ROWS_TILE: usize = 2048;
-/// A program of more nodes has smaller tiles, since each node may need a buffer.
-const ROWS_TILE_NODES: usize = 128;
+/// A row program of more nodes has smaller tiles, since each node may need a buffer.
+const ROWS_TILE_NODES: usize = 64;
 /// The values that a sum over rows adds one after another in their own type.
 pub const COLUMN_DEPTH: usize = 64;
 /// Such a sum takes rows in bands, which have at least so many rows, and whose sums take no more than these bytes.
@@ -151,7 +149,7 @@ impl TileLimits {
 
     /// For a row program of so many nodes.
     pub fn of_rows(nodes: usize) -> Self {
-        let tile = (ROWS_TILE / nodes.div_ceil(ROWS_TILE_NODES).next_power_of_two()).max(ROWS_TILE / 4);
+        let tile = (TILE / nodes.div_ceil(ROWS_TILE_NODES).next_power_of_two()).max(TILE / 8);
         Self { rows: tile, columns: tile, ..Self::EXPONENTIALS }
     }
 }

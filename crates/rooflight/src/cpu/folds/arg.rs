@@ -4,7 +4,9 @@ use fearless_simd::prelude::*;
 
 use super::fold::{Combine, Folder, Min, with_ordered};
 use crate::DType;
-use crate::cpu::simd::{At, Format, Isa, Lane, Shape, Vector, sweep, vectorize, with_format, with_lane};
+use crate::cpu::simd::{
+    At, Format, Isa, Lane, TileShape, VectorOf, sweep, vectorize, with_format, with_lane,
+};
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
@@ -45,18 +47,18 @@ impl Searching<'_> {
     }
 
     #[inline(always)]
-    unsafe fn read(&self, tile: usize, scratch: Scratch) -> (Shape, Tile) {
+    unsafe fn read(&self, tile: usize, scratch: Scratch) -> (TileShape, Tile) {
         let (shape, patch) = (self.tiles)(tile, scratch);
         (shape, patch.read(self.isa, self.folder.input, scratch.input()))
     }
 
-    unsafe fn fold(&self, tile: usize, into: Summary, scratch: Scratch) -> (Shape, Tile) {
+    unsafe fn fold(&self, tile: usize, into: Summary, scratch: Scratch) -> (TileShape, Tile) {
         let (shape, values) = self.read(tile, scratch);
         self.folder.fold(self.isa, shape, values, into);
         (shape, values)
     }
 
-    unsafe fn search(&self, tile: usize, (shape, values): (Shape, Tile), into: Summary) {
+    unsafe fn search(&self, tile: usize, (shape, values): (TileShape, Tile), into: Summary) {
         let (first, step) = ((self.indices.first)(tile), self.indices.step);
         if self.indices.defers {
             return into.field::<u64>(INDEX).write(first);
@@ -116,7 +118,7 @@ pub unsafe fn keep_finite(lane: DType, best: Summary) {
 #[inline(always)]
 unsafe fn search<F: Format, S: Simd>(
     simd: S,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     into: Summary,
     first: u64,
@@ -131,16 +133,16 @@ unsafe fn search<F: Format, S: Simd>(
         return;
     }
     let positions = into.field::<F::Lane>(POSITION);
-    sweep::<S, Vector<F, S>, 1, 1>(
+    sweep::<S, VectorOf<F, S>, 1, 1>(
         shape,
         [into.field(VALUE)],
         [positions],
         (simd, [Min::identity()]),
         #[inline(always)]
         |[found], at, [best]| {
-            let value: Vector<F, S> = tile.load::<F, S, _>(simd, at);
+            let value: VectorOf<F, S> = tile.load::<F, S, _>(simd, at);
             [(value.simd_eq(best) | value.simd_ne(value))
-                .select(found.min(at.position::<S, Vector<F, S>>(simd)), found)]
+                .select(found.min(at.position::<S, VectorOf<F, S>>(simd)), found)]
         },
         #[inline(always)]
         |[a], [b]| [a.min(b)],
@@ -153,11 +155,11 @@ unsafe fn search<F: Format, S: Simd>(
 /// The same for a row of at least a vector, as far as that element.
 #[inline(always)]
 unsafe fn seek<F: Format, S: Simd>(simd: S, tile: Tile, row: usize, length: usize, best: F::Lane) -> usize {
-    let (lanes, best) = (Vector::<F, S>::LEN, Vector::<F, S>::splat(simd, best));
+    let (lanes, best) = (VectorOf::<F, S>::LEN, VectorOf::<F, S>::splat(simd, best));
     let matches = {
         #[inline(always)]
         |column: usize| {
-            let value: Vector<F, S> = tile.load::<F, S, _>(simd, At::row(row, column, lanes));
+            let value: VectorOf<F, S> = tile.load::<F, S, _>(simd, At::row(row, column, lanes));
             value.simd_eq(best) | value.simd_ne(value)
         }
     };

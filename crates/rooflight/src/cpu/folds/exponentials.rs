@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::fold::{Combine, Folder, Max};
 use crate::DType;
 use crate::cpu::simd::math::{self, Reals};
-use crate::cpu::simd::{Isa, Real, Shape, prefetch, sweep, vectorize, vectorize_widely, with_format};
+use crate::cpu::simd::{Isa, Real, TileShape, prefetch, sweep, vectorize, vectorize_widely, with_format};
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::{Patch, Tile, convert};
@@ -34,7 +34,7 @@ pub fn share_of<S: Simd, V: Reals<S>>(x: V, maximum: V, gain: f64) -> V {
 /// This is bound by arithmetic, so meanwhile it prefetches the `wanted` tile.
 pub unsafe fn exponentiate(
     isa: Isa,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     summary: Summary,
     gain: f64,
@@ -52,7 +52,7 @@ pub unsafe fn exponentiate(
 #[inline(always)]
 pub unsafe fn exponentiate_as<T: Real, S: Simd, V: SimdFloat<S, Element = T>>(
     zeros: V,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     summary: Summary,
     gain: f64,

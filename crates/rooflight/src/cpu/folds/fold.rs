@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use super::{narrow, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
-use crate::cpu::simd::{Format, Isa, Lane, Shape, Vector, Wide, sweep, vectorize, with_format};
+use crate::cpu::simd::{Format, Isa, Lane, TileShape, VectorOf, Wide, sweep, vectorize, with_format};
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
@@ -128,7 +128,7 @@ impl Folder {
     }
 
     /// Folds each line of a tile of its input dtype.
-    pub unsafe fn fold(self, isa: Isa, shape: Shape, tile: Tile, into: Summary) {
+    pub unsafe fn fold(self, isa: Isa, shape: TileShape, tile: Tile, into: Summary) {
         if self.is_compensated() {
             return vectorize!(isa, |simd| sum_compensated(simd, shape, tile, into));
         }
@@ -161,10 +161,10 @@ impl Folder {
     }
 }
 
-unsafe fn fold<F: Format, C: Combine>(isa: Isa, shape: Shape, tile: Tile, into: Summary) {
+unsafe fn fold<F: Format, C: Combine>(isa: Isa, shape: TileShape, tile: Tile, into: Summary) {
     #[inline(always)]
-    unsafe fn kernel<F: Format, C: Combine, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
-        sweep::<S, Vector<F, S>, 0, 1>(
+    unsafe fn kernel<F: Format, C: Combine, S: Simd>(simd: S, shape: TileShape, tile: Tile, into: Summary) {
+        sweep::<S, VectorOf<F, S>, 0, 1>(
             shape,
             [],
             into.fields(),
@@ -193,7 +193,7 @@ pub unsafe fn merge<T: Lane, C: Combine>(isa: Isa, into: Summary, later: Summary
 
 /// Within a tile the remainders are small enough to be added plainly.
 #[inline(always)]
-unsafe fn sum_compensated<S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+unsafe fn sum_compensated<S: Simd>(simd: S, shape: TileShape, tile: Tile, into: Summary) {
     sweep::<S, S::f64s, 0, 2>(
         shape,
         [],

@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use super::fold::{Sum, merge};
 use super::narrow;
 use crate::DType;
-use crate::cpu::simd::{At, Format, Isa, Shape, Wide, each_vector, sweep, vectorize, with_format};
+use crate::cpu::simd::{At, Format, Isa, TileShape, Wide, each_vector, sweep, vectorize, with_format};
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
@@ -55,7 +55,7 @@ impl Summarize for MeasuredTiles<'_> {
     }
 }
 
-unsafe fn measure_tile(isa: Isa, centred: bool, shape: Shape, tile: Tile, into: Summary) {
+unsafe fn measure_tile(isa: Isa, centred: bool, shape: TileShape, tile: Tile, into: Summary) {
     if !centred {
         return narrow::sum::<true, 1>(isa, shape, tile, into, |shape, tile, into| {
             with_widened!(tile.dtype, |F| vectorize!(isa, |simd| squares::<F, _>(simd, shape, tile, into)))
@@ -88,7 +88,7 @@ unsafe fn measure_tile(isa: Isa, centred: bool, shape: Shape, tile: Tile, into: 
 pub unsafe fn measure_row<F: Format<Lane = f32>, S: Simd>(
     simd: S,
     centred: bool,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     into: Summary,
 ) -> bool {
@@ -101,7 +101,7 @@ pub unsafe fn measure_row<F: Format<Lane = f32>, S: Simd>(
 }
 
 #[cold]
-unsafe fn scaled(shape: Shape, tile: Tile, scales: &[f64], buffer: *mut u8) -> Tile {
+unsafe fn scaled(shape: TileShape, tile: Tile, scales: &[f64], buffer: *mut u8) -> Tile {
     let scaled = Tile::packed(buffer, DType::F64, shape.columns);
     for row in 0..shape.rows {
         for column in 0..shape.columns {
@@ -113,7 +113,7 @@ unsafe fn scaled(shape: Shape, tile: Tile, scales: &[f64], buffer: *mut u8) -> T
 }
 
 #[inline(always)]
-unsafe fn squares<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+unsafe fn squares<F: Format<Lane = f64>, S: Simd>(simd: S, shape: TileShape, tile: Tile, into: Summary) {
     sweep::<S, S::f64s, 0, 1>(
         shape,
         [],
@@ -133,7 +133,7 @@ unsafe fn squares<F: Format<Lane = f64>, S: Simd>(simd: S, shape: Shape, tile: T
 #[inline(always)]
 unsafe fn deviations<F: Format<Lane = f64>, S: Simd>(
     simd: S,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     from_firsts: bool,
     into: Summary,

@@ -8,7 +8,7 @@ use half::{bf16, f16};
 
 use crate::DType::{BF16, F16, F32};
 use crate::cpu::simd::math::power_of_two;
-use crate::cpu::simd::{Format, Isa, Shape, down_columns, sweep, vectorize, with_format};
+use crate::cpu::simd::{Format, Isa, TileShape, down_columns, sweep, vectorize, with_format};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::{FOLDED_ROW, MAX_LANES, NARROW_VECTORS};
@@ -28,10 +28,10 @@ macro_rules! with_narrow {
 #[inline(always)]
 pub unsafe fn sum<const SQUARES: bool, const N: usize>(
     isa: Isa,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     into: Summary,
-    widely: impl Fn(Shape, Tile, Summary),
+    widely: impl Fn(TileShape, Tile, Summary),
 ) {
     // Short lines lie down columns, and too many of those would fail the tests that squares must pass.
     if !matches!(tile.dtype, F16 | BF16 | F32) || (SQUARES && shape.walk == Walk::Columns) {
@@ -59,7 +59,7 @@ pub unsafe fn sum<const SQUARES: bool, const N: usize>(
         if !holds::<SQUARES, N>(into.fields::<f64, N>().map(|totals| *totals.add(row)), shape.columns) {
             let mut fields = [0; FIELDS];
             let own = Summary::of_one(&mut fields);
-            widely(Shape { rows: 1, ..shape }, Tile { address: tile.row(row), ..tile }, own);
+            widely(TileShape { rows: 1, ..shape }, Tile { address: tile.row(row), ..tile }, own);
             (0..FIELDS - 1).for_each(|field| *into.field::<u64>(field).add(row) = fields[field]);
         }
     }
@@ -72,7 +72,8 @@ pub unsafe fn lone_row(isa: Isa, x: Origin, length: usize) -> Option<f64> {
     unsafe fn kernel<F: Format<Lane = f32>, S: Simd>(simd: S, x: Origin, length: usize) -> Option<f64> {
         let mut fields = [0; FIELDS];
         let (tile, into) = (Tile::packed(x.address, x.dtype, 0), Summary::of_one(&mut fields));
-        rows::<F, false, 1, S>(simd, Shape::new(Walk::Rows, 1, length), tile, into).then(|| *into.field(0))
+        rows::<F, false, 1, S>(simd, TileShape::new(Walk::Rows, 1, length), tile, into)
+            .then(|| *into.field(0))
     }
     if !matches!(x.dtype, F16 | BF16 | F32) {
         return None;
@@ -84,17 +85,17 @@ pub unsafe fn lone_row(isa: Isa, x: Origin, length: usize) -> Option<f64> {
 /// many rows at once.
 #[inline(always)]
 unsafe fn by_pairs(
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     into: Summary,
-    sum_rows: impl Fn(Shape, Tile, Summary) -> bool,
+    sum_rows: impl Fn(TileShape, Tile, Summary) -> bool,
 ) -> bool {
     let (apart, mut fields, mut all_hold) = (shape.rows.div_ceil(2), [0u64; 2 * FIELDS], true);
     for first in 0..apart {
         let rows = if first + apart < shape.rows { 2 } else { 1 };
         let pair = Tile { address: tile.row(first), pitch: tile.pitch * apart as isize, ..tile };
         let own = Summary::new(fields.as_mut_ptr().cast(), rows);
-        all_hold &= sum_rows(Shape { rows, ..shape }, pair, own);
+        all_hold &= sum_rows(TileShape { rows, ..shape }, pair, own);
         (0..rows)
             .for_each(|row| *into.field::<f64>(0).add(first + row * apart) = *own.field::<f64>(0).add(row));
     }
@@ -111,7 +112,12 @@ fn holds<const SQUARES: bool, const N: usize>(totals: [f64; N], count: usize) ->
 
 /// Here a span is a group of rows. Returns whether every total is finite.
 #[inline(always)]
-unsafe fn columns<F: Format<Lane = f32>, S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) -> bool {
+unsafe fn columns<F: Format<Lane = f32>, S: Simd>(
+    simd: S,
+    shape: TileShape,
+    tile: Tile,
+    into: Summary,
+) -> bool {
     let (totals, half) = (into.field::<f64>(0), S::f64s::LEN);
     down_columns::<S, S::f32s, _>(
         shape,
@@ -140,7 +146,7 @@ unsafe fn columns<F: Format<Lane = f32>, S: Simd>(simd: S, shape: Shape, tile: T
 #[inline(always)]
 pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S: Simd>(
     simd: S,
-    shape: Shape,
+    shape: TileShape,
     tile: Tile,
     into: Summary,
 ) -> bool {
@@ -158,7 +164,7 @@ pub unsafe fn rows<F: Format<Lane = f32>, const SQUARES: bool, const N: usize, S
         let spans = if is_single { ((shape.columns - start) / span).clamp(1, MAX_SPANS) } else { 1 };
         let tile = Tile { address: tile.address.add(start * F::SIZE), pitch, ..tile };
         sweep::<S, S::f32s, 0, N>(
-            Shape::new(Walk::Rows, shape.rows * spans, span.min(shape.columns - start)),
+            TileShape::new(Walk::Rows, shape.rows * spans, span.min(shape.columns - start)),
             [],
             parts,
             (simd, [0.0; N]),

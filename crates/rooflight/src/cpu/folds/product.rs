@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::cpu::simd::{Shape, sweep};
+use crate::cpu::simd::{TileShape, sweep};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
 
@@ -54,7 +54,7 @@ fn power_of_two<S: Simd>(exponent: S::f64s) -> S::f64s {
 }
 
 #[inline(always)]
-pub unsafe fn fold<S: Simd>(simd: S, shape: Shape, tile: Tile, into: Summary) {
+pub unsafe fn fold<S: Simd>(simd: S, shape: TileShape, tile: Tile, into: Summary) {
     sweep::<S, S::f64s, 0, 2>(
         shape,
         [],

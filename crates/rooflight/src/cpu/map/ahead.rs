@@ -2,29 +2,29 @@
 
 use arrayvec::ArrayVec;
 
-use super::evaluator::cursor;
-use super::instruction::Cursor;
+use super::evaluator::{cursor, is_stored};
+use super::instruction::{Cursor, Prefetch};
 use super::routine::Routine;
 use crate::cpu::tile::Patch;
 use crate::cpu::tiling::Block;
 use crate::cpu::tuning::Lookahead;
-use crate::plan::{Program, Source, X};
+use crate::plan::Program;
 
 /// `patches` are the block's, for each operand.
 #[inline(always)]
-pub fn prefetches<const N: usize>(
+pub fn add_prefetches<const N: usize>(
     program: &Program,
     routine: &Routine,
     patches: &[Patch],
     block: &Block<N>,
-    next: Option<&Block<N>>,
+    next: Option<Block<N>>,
     streams: bool,
-) -> ArrayVec<(usize, Cursor), N> {
+    all: &mut ArrayVec<Prefetch, N>,
+) {
     let Lookahead { map, streamed_map, .. } = Lookahead::here();
-    let (onward, mut wanted) = (if streams { streamed_map } else { map } as isize, ArrayVec::new());
-    for (operand, &patch) in patches.iter().enumerate() {
-        let is_stored = matches!(program.source(operand.wrapping_sub(X)), Source::Stored);
-        if patch.is_buffered || !is_stored || !routine.takes_as_it_lies(patch) {
+    let onward = if streams { streamed_map } else { map } as isize;
+    for (operand, patch) in patches.iter().enumerate() {
+        if patch.is_buffered || !is_stored(program, operand) || !routine.takes_as_it_lies(patch) {
             continue;
         }
         // Where the memory just ahead does not lead on to the next block, that block is what to prefetch.
@@ -36,11 +36,8 @@ pub fn prefetches<const N: usize>(
                 None => patch.tile().ahead,
             };
         if ahead != 0 {
-            wanted.push((
-                operand,
-                Cursor { address: patch.origin.address.wrapping_offset(ahead), ..cursor(patch) },
-            ));
+            let address = patch.origin.address.wrapping_offset(ahead);
+            all.push(Prefetch { operand, wanted: Cursor { address, ..cursor(patch) }, is_far: false });
         }
     }
-    wanted
 }

@@ -9,11 +9,10 @@ use half::{bf16, f16};
 
 use super::code::Code;
 use super::functions::{exponentials, normal};
-use super::instruction::{Cursor, Cursors};
+use super::instruction::{Cursors, Prefetch};
 use super::links::{LinkOp, has_registers_to_spare};
 use crate::cpu::folds::fold::{Combine, Max, Min};
 use crate::cpu::simd::{Format, math, unrolled};
-use crate::cpu::tile::prefetch_span;
 use crate::cpu::tuning::CHAIN_VECTORS;
 
 /// Evaluates as many of the `columns` of each row as fill the accumulator, and returns the first that is left.
@@ -24,7 +23,7 @@ pub unsafe fn run<S: Simd>(
     cursors: Cursors,
     rows: Range<usize>,
     columns: Range<usize>,
-    prefetches: &[Cursor],
+    prefetches: &[Prefetch],
 ) -> usize {
     let (step, zeros) = (CHAIN_VECTORS * S::f32s::LEN, [S::f32s::splat(simd, 0.0); CHAIN_VECTORS]);
     let (links, instructions) = (&code.links.all[..], &code.varying[..]);
@@ -33,13 +32,8 @@ pub unsafe fn run<S: Simd>(
         if code.links.read_spreads && at == columns.start {
             cursors.execute(&code.spreads, row, 0, step);
         }
-        for wanted in prefetches {
-            // Constant lengths unroll.
-            match wanted.step {
-                2 => prefetch_span(wanted.at(row, at), 2 * step),
-                4 => prefetch_span(wanted.at(row, at), 4 * step),
-                size => prefetch_span(wanted.at(row, at), size * step),
-            }
+        for prefetch in prefetches {
+            prefetch.issue(row, at, step);
         }
         let mut held = zeros;
         for link in links {

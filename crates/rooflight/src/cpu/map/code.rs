@@ -58,6 +58,7 @@ pub struct Port {
     pub usage: PortUse,
 }
 
+#[derive(Default)]
 pub struct Code {
     /// They run once.
     pub(super) uniform: SmallVec<[Instruction; 2]>,
@@ -68,35 +69,30 @@ pub struct Code {
     pub(super) links: Links,
     pub ports: SmallVec<[Port; 8]>,
     pub(super) registers: usize,
-    /// The size of the widest value.
+    /// The size of the widest value in a slot, or of the results.
     widest: usize,
     /// The elements that an instruction takes at a time.
     strip: usize,
 }
 
 impl Code {
-    /// `destinations` are in the order of their nodes.
+    /// Fills it, if it is empty. To move it would cost a small call as much. `destinations` are in the order of their nodes.
     pub fn compile(
+        &mut self,
         program: &Program,
         destinations: &[Destination],
         supplied: &dyn Fn(NodeId) -> Option<Supplied>,
-    ) -> Self {
-        let mut code = Self {
-            uniform: SmallVec::new(),
-            spreads: Vec::new(),
-            varying: SmallVec::new(),
-            links: Links::default(),
-            ports: SmallVec::new(),
-            registers: 0,
-            widest: 1,
-            strip: 0,
-        };
+    ) {
+        self.widest = destinations.iter().map(|own| own.dtype.size()).fold(1, usize::max);
         let unset = Register { number: 0, dtype: DType::Bool, holding: Holding::Uniform };
         let mut values = SmallVec::<[_; 8]>::from_elem(unset, program.nodes.len());
-        let mut compiler = Compiler { program, supplied, code: &mut code, values: &mut values };
-        let results: SmallVec<[NodeId; 8]> = destinations.iter().map(|own| own.node).collect();
+        let mut compiler = Compiler { program, supplied, code: self, values: &mut values };
+        let results: &[NodeId] = match destinations {
+            [only] => &[only.node],
+            _ => &destinations.iter().map(|own| own.node).collect::<Vec<_>>(),
+        };
         let mut pending = destinations.iter().peekable();
-        for (id, node) in needed_after(&program.nodes, &results, |id| supplied(id).is_some()) {
+        for (id, node) in needed_after(&program.nodes, results, |id| supplied(id).is_some()) {
             let before = compiler.code.varying.len();
             let value = compiler.halves(id, node, destinations).unwrap_or_else(|| compiler.value(id, node));
             compiler.values[usize::from(id)] = value;
@@ -117,15 +113,16 @@ impl Code {
             in_place().for_each(|own| compiler.set_aside(own.node, overwritten));
             in_place().for_each(|own| compiler.store(own, false));
         }
-        code.share_slots();
-        let slots = (code.registers - code.ports.len()).max(1);
-        let fitting = size_of::<TileBuffer>() / slots / CACHE_LINE * CACHE_LINE;
-        code.strip = fitting.clamp(STRIP_BYTES / 2, STRIP_BYTES) / code.widest;
-        code
+        self.share_slots();
+        let slots = (self.registers - self.ports.len()).max(1);
+        let fitting = size_of::<TileBuffer>() / CACHE_LINE / slots * CACHE_LINE;
+        self.strip = fitting.clamp(STRIP_BYTES / 2, STRIP_BYTES) >> self.widest.ilog2();
     }
 
     fn register(&mut self, dtype: DType, holding: Holding) -> Register {
-        self.widest = self.widest.max(dtype.size());
+        if holding != Holding::Operand {
+            self.widest = self.widest.max(dtype.size());
+        }
         self.registers += 1;
         Register { number: self.registers as u16 - 1, dtype, holding }
     }
@@ -322,7 +319,7 @@ impl Compiler<'_> {
     fn take(&mut self, input: usize, index: NodeId, dtype: DType) -> Register {
         let TableAxis { extent, stride, missing } = table_axis(self.program, input);
         let code = &mut *self.code;
-        let index = code.converted(self.values[usize::from(index)], DType::I64);
+        let index = self.values[usize::from(index)];
         let addresses = match code.ports.iter().find(|port| usize::from(port.operand) == X + input) {
             Some(port) => Register { number: port.register, dtype: port.dtype, holding: Holding::Operand },
             None => code.port(X + input, DType::U64, PortUse::Read),

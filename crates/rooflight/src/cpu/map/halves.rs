@@ -4,12 +4,12 @@
 use fearless_simd::prelude::*;
 use half::f16;
 
-use super::strip::{Kernel, Strip};
+use super::strip::{Strip, StripKernel};
 use crate::DType::{self, BF16, F16};
 use crate::cpu::simd::{each_vector, read, vectorize, vectorize_widely, write};
 use crate::plan::BinaryOp;
 
-pub fn kernel(op: BinaryOp, dtype: DType) -> Option<Kernel> {
+pub fn kernel(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
     macro_rules! of {
         ($op:tt) => {
             match dtype {

@@ -1,10 +1,11 @@
 //! Instructions, and the registers that they work on.
 
-use super::strip::{Kernel, Strip};
-use super::take::gather;
+use super::strip::{Strip, StripKernel};
+use super::take;
 use crate::DType;
-use crate::cpu::simd::Isa;
-use crate::cpu::tile::{convert, fill, fill_bits};
+use crate::cpu::simd::{Isa, prefetch_far};
+use crate::cpu::tile::{convert, fill, fill_bits, prefetch_span};
+use crate::cpu::tuning::CACHE_LINE;
 use crate::plan::{Origin, Step};
 
 /// What a register holds a strip of.
@@ -33,8 +34,8 @@ pub enum Action {
     Spread,
     Convert,
     /// With its exponent.
-    Apply(Kernel, Step, i32),
-    /// Its arguments are i64 indices, the addresses that they count from, and what one out of range gives.
+    Apply(StripKernel, Step, i32),
+    /// Its arguments are i32 or i64 indices, the addresses that they count from, and what one out of range gives.
     Take {
         extent: usize,
         stride: isize,
@@ -64,6 +65,34 @@ impl Cursor {
     }
 }
 
+/// Memory that will be wanted soon, of which a part is prefetched with each element.
+#[derive(Clone, Copy)]
+pub struct Prefetch {
+    /// The one of a plan that it belongs to.
+    pub operand: usize,
+    pub wanted: Cursor,
+    /// Whether so much comes first that it would only crowd L1.
+    pub is_far: bool,
+}
+
+impl Prefetch {
+    /// The parts of `count` elements from this one on.
+    #[inline(always)]
+    pub fn issue(&self, row: usize, column: usize, count: usize) {
+        let start = self.wanted.at(row, column);
+        // Constant lengths unroll.
+        match (self.is_far, self.wanted.step) {
+            (false, 2) => prefetch_span(start, 2 * count),
+            (false, 4) => prefetch_span(start, 4 * count),
+            (false, step) => prefetch_span(start, step * count),
+            (true, step) => {
+                (0..(step * count).div_ceil(CACHE_LINE))
+                    .for_each(|line| prefetch_far(start.wrapping_add(line * CACHE_LINE)));
+            }
+        }
+    }
+}
+
 /// A cursor for each register.
 #[derive(Clone, Copy)]
 pub struct Cursors {
@@ -83,23 +112,22 @@ impl Cursors {
         for &Instruction { action, ref arguments, result } in instructions {
             let to = Origin { address: self.address(result.number, row, column), dtype: result.dtype };
             let argument = |number: usize| self.address(arguments[number].number, row, column);
-            let strip = |exponent| Strip {
-                to: to.address,
-                a: argument(0),
-                b: argument(1),
-                c: argument(2),
-                count,
-                exponent,
-            };
+            let strip =
+                Strip { to: to.address, a: argument(0), b: argument(1), c: argument(2), count, exponent: 0 };
             match action {
                 Action::Fill(bits) => fill_bits(self.isa, bits, to, count),
-                Action::Spread => fill(self.isa, argument(0), to, count),
+                Action::Spread => fill(self.isa, strip.a, to, count),
                 Action::Convert => {
-                    convert(self.isa, Origin { address: argument(0), dtype: arguments[0].dtype }, to, count);
+                    convert(
+                        self.isa,
+                        Origin { address: strip.a.cast_mut(), dtype: arguments[0].dtype },
+                        to,
+                        count,
+                    );
                 }
-                Action::Apply(kernel, _, exponent) => kernel(self.isa, &strip(exponent)),
+                Action::Apply(kernel, _, exponent) => kernel(self.isa, &Strip { exponent, ..strip }),
                 Action::Take { extent, stride } => {
-                    gather(self.isa, strip(0), to.dtype.size(), extent, stride)
+                    take::gather(arguments[0].dtype, to.dtype)(&strip, extent, stride);
                 }
             }
         }

@@ -1,13 +1,13 @@
 //! One loop over a strip for each step and type. The simple ones are left to the compiler to vectorise.
 
 use super::functions::{self, arithmetic, integers};
-use super::strip::{Kernel, Strip, simple, with_integer, with_real, with_unsigned};
+use super::strip::{Strip, StripKernel, simple, with_integer, with_real, with_unsigned};
 use crate::DType::{self, *};
 use crate::cpu::simd::{Isa, vectorize, vectorize_widely, with_format};
 use crate::plan::{CompareOp, Step};
 
 /// The kernel of a step that computes, where `dtype` is the compute type of its last argument.
-pub fn of(step: Step, dtype: DType) -> Kernel {
+pub fn of(step: Step, dtype: DType) -> StripKernel {
     let dtype = if dtype == Bool { U8 } else { dtype };
     // SAFETY: this only makes the kernels. Whoever calls one answers for its strip.
     unsafe {
@@ -33,7 +33,7 @@ pub fn of(step: Step, dtype: DType) -> Kernel {
     }
 }
 
-unsafe fn compare(op: CompareOp, dtype: DType) -> Kernel {
+unsafe fn compare(op: CompareOp, dtype: DType) -> StripKernel {
     macro_rules! comparison {
         ($with_integer:ident, $op:tt) => {
             if dtype.is_float() {

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use super::chain;
 use super::code::{Code, Port};
-use super::instruction::{Cursor, Cursors};
+use super::instruction::{Cursor, Cursors, Prefetch};
 use crate::cpu::simd::{Isa, vectorize};
-use crate::cpu::tile::prefetch_span;
 
 /// One thread's registers.
 #[derive(Clone, Copy)]
@@ -35,9 +34,9 @@ impl<'a> Machine<'a> {
         self.cursors.first.add(port.register.into()).write(cursor);
     }
 
-    /// All its ports must have been bound. With each element it prefetches that element of `prefetches`.
+    /// All its ports must have been bound.
     #[inline]
-    pub unsafe fn evaluate(self, rows: Range<usize>, mut columns: Range<usize>, prefetches: &[Cursor]) {
+    pub unsafe fn evaluate(self, rows: Range<usize>, mut columns: Range<usize>, prefetches: &[Prefetch]) {
         let Self { code, cursors } = self;
         if !code.links.all.is_empty() {
             let (rows, all) = (rows.clone(), columns.clone());
@@ -54,8 +53,8 @@ impl<'a> Machine<'a> {
             let mut at = columns.start;
             while at < columns.end {
                 let strip = code.strip().min(columns.end - at);
-                for wanted in prefetches {
-                    prefetch_span(wanted.at(row, at), strip * wanted.step);
+                for prefetch in prefetches {
+                    prefetch.issue(row, at, strip);
                 }
                 cursors.execute(&code.varying, row, at, strip);
                 at += strip;

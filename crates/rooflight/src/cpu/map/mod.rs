@@ -17,13 +17,15 @@ mod strip;
 mod take;
 mod values;
 
+use std::slice::from_ref;
+
 use arrayvec::ArrayVec;
 pub use code::{Code, Destination, Supplied};
-pub use evaluator::{Evaluator, TileOperands, cursor};
-pub use instruction::Cursor;
+pub use evaluator::{Evaluator, TileOperands, cursor, is_stored};
+pub use instruction::{Cursor, Prefetch};
 pub use machine::Machine;
 pub use routine::{Routine, TileForm};
-use strip::{Kernel, Strip};
+use strip::{Strip, StripKernel};
 pub use values::Computation;
 
 use super::host::Cpu;
@@ -75,7 +77,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &MapPlan) {
 
 /// A short dense map that is a single kernel as it stands takes less time than compiling it would.
 #[inline(always)]
-fn one_kernel(plan: &MapPlan) -> Option<(Kernel, Strip)> {
+fn one_kernel(plan: &MapPlan) -> Option<(StripKernel, Strip)> {
     let (Program { nodes, inputs, sources, .. }, Lines { outer, line }) = (plan.program, &plan.lines);
     let is_short = outer.is_empty() && line.extent <= TILE && line.strides[OUT] == 1;
     let (last, loads) = nodes.split_last()?;
@@ -108,7 +110,7 @@ fn one_kernel(plan: &MapPlan) -> Option<(Kernel, Strip)> {
 #[inline(never)]
 pub unsafe fn interpret<const N: usize>(cpu: &Cpu, program: &Program, outputs: &[Output], lines: &Lines<N>) {
     let (isa, inputs) = (cpu.isa, &program.inputs);
-    let (mut origins, mut destinations) = (ArrayVec::<Origin, N>::new(), ArrayVec::<_, MAX_OUTPUTS>::new());
+    let (origins, destinations) = (&mut ArrayVec::<Origin, N>::new(), &mut ArrayVec::<_, MAX_OUTPUTS>::new());
     origins.push(outputs[0].origin);
     origins.extend(inputs.iter().copied());
     origins.extend(outputs[1..].iter().map(|output| output.origin));
@@ -123,28 +125,26 @@ pub unsafe fn interpret<const N: usize>(cpu: &Cpu, program: &Program, outputs: &
     let (tiling, elements) = (tiling(program, lines, origins.len(), longest), lines.count());
     let column_stride = &|operand: usize| lines.line.strides[operand];
     let form = TileForm { columns: tiling.run, column_stride, shortest_row: PACKED_ROW, elements };
-    let routine = [Routine::compile(isa, program, &destinations, &|_| None, form)];
+    let mut routine = Routine::default();
+    routine.compile(isa, program, destinations, &|_| None, form);
 
     let written: usize = outputs.iter().map(|output| output.origin.dtype.size()).sum();
     let fresh = destinations.iter().filter(|own| own.overwrites == 0).map(|own| 1 << own.operand);
     let streamed = if cpu.streams(Stores::InBursts, elements * written) { fresh.sum() } else { 0 };
     tiling.for_each_block(written + cost(program), |blocks| {
         let (tile, bytes) = (tiling.width * tiling.run, size_of::<TileBuffer>());
-        let (mut evaluator, mut blocks) =
-            (Evaluator::new(isa, program, &routine, origins.len(), tile, bytes), blocks.peekable());
-        while let Some(block) = blocks.next() {
+        let mut evaluator = Evaluator::new(isa, program, from_ref(&routine), origins.len(), tile, bytes);
+        blocks.for_each_and_next(|block, next| {
+            let (patches, prefetches) = (&mut ArrayVec::<_, N>::new(), &mut ArrayVec::new());
+            for (operand, &origin) in origins.iter().enumerate() {
+                patches.push(block.patch(origin, operand));
+            }
+            if elements * widest > PREFETCH_BYTES {
+                ahead::add_prefetches(program, &routine, patches, &block, next, streamed != 0, prefetches);
+            }
             let (rows, columns) = (block.shape.rows, block.shape.columns);
-            let mut patches = ArrayVec::<_, N>::new();
-            patches.extend(origins.iter().enumerate().map(|(operand, &origin)| block.patch(origin, operand)));
-            let prefetches: &[_] = match elements * widest > PREFETCH_BYTES {
-                true => {
-                    &ahead::prefetches(program, &routine[0], &patches, &block, blocks.peek(), streamed != 0)
-                }
-                false => &[],
-            };
-            let patch = &|operand: usize, _| patches[operand];
-            evaluator.evaluate(0, &TileOperands { rows, columns, patch, prefetches, streamed });
-        }
+            evaluator.evaluate(0, &TileOperands { rows, columns, patches, prefetches, streamed });
+        });
     });
     if streamed != 0 {
         streaming::fence();

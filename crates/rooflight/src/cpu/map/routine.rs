@@ -29,8 +29,11 @@ pub struct Lookups {
     pub indices: Code,
     /// Each one's operand, and its axis.
     pub tables: Vec<(usize, TableAxis)>,
+    /// The output, if all that the routine does is to copy one to it.
+    pub copied_to: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Routine {
     pub code: Code,
     pub(super) lookups: Option<Box<Lookups>>,
@@ -41,36 +44,38 @@ impl Routine {
     /// As [`Code::compile`].
     #[inline(always)]
     pub fn compile(
+        &mut self,
         isa: Isa,
         program: &Program,
         destinations: &[Destination],
         supplied: &dyn Fn(NodeId) -> Option<Supplied>,
         form: TileForm,
-    ) -> Self {
+    ) {
         let has_tables = program.sources.iter().any(|(_, source)| matches!(source, Source::Table { .. }));
-        let (mut code, lookups) = if has_tables && form.columns >= LOOKED_UP_ROW {
-            with_lookups(program, destinations, supplied, &form)
+        if has_tables && form.columns >= LOOKED_UP_ROW {
+            self.lookups = compile_with_lookups(&mut self.code, program, destinations, supplied, &form);
         } else {
-            (Code::compile(program, destinations, supplied), None)
-        };
-        code.prepare_for(isa, form.elements);
-        Self { code, lookups, shortest_row: form.shortest_row }
+            self.code.compile(program, destinations, supplied);
+        }
+        self.code.prepare_for(isa, form.elements);
+        self.shortest_row = form.shortest_row;
     }
 
     /// Whether it uses a stored operand where that lies.
     #[inline(always)]
-    pub fn takes_as_it_lies(&self, patch: Patch) -> bool {
+    pub fn takes_as_it_lies(&self, patch: &Patch) -> bool {
         patch.is_packed() || (patch.column_stride == 1 && patch.columns >= self.shortest_row)
     }
 }
 
 #[inline(never)]
-fn with_lookups(
+fn compile_with_lookups(
+    code: &mut Code,
     program: &Program,
     destinations: &[Destination],
     supplied: &dyn Fn(NodeId) -> Option<Supplied>,
     &TileForm { column_stride, .. }: &TileForm,
-) -> (Code, Option<Box<Lookups>>) {
+) -> Option<Box<Lookups>> {
     let results: Vec<_> = destinations.iter().map(|own| own.node).collect();
     let (mut is_steady, mut takes) = (vec![false; program.nodes.len()], Vec::new());
     for (id, node) in needed_after(&program.nodes, &results, |id| supplied(id).is_some()) {
@@ -87,22 +92,30 @@ fn with_lookups(
         };
     }
     takes.sort_unstable();
-    let code = Code::compile(program, destinations, &|id| match takes.iter().position(|take| take.1 == id) {
+    code.compile(program, destinations, &|id| match takes.iter().position(|take| take.1 == id) {
         Some(number) => {
             Some(Supplied { operand: LOOKED_UP + number, dtype: program.dtype_of(id), per_row: false })
         }
         None => supplied(id),
     });
-    let lookups = (!takes.is_empty()).then(|| {
+    (!takes.is_empty()).then(|| {
         let indices = takes
             .iter()
             .zip(LOOKED_UP..)
             .map(|(take, operand)| Destination::new(take.0, operand, DType::I64));
         let as_lines = |id| supplied(id).map(|own| Supplied { per_row: false, ..own });
+        let mut code = Code::default();
+        code.compile(program, &indices.collect::<Vec<_>>(), &as_lines);
+        let is_copy = |own: &Destination| {
+            own.node == takes[0].1
+                && own.dtype == program.dtype_of(own.node)
+                && own.dtype != DType::Bool
+                && !own.adds
+        };
         Box::new(Lookups {
-            indices: Code::compile(program, &indices.collect::<Vec<_>>(), &as_lines),
+            copied_to: if let [only] = destinations { is_copy(only).then_some(only.operand) } else { None },
+            indices: code,
             tables: takes.iter().map(|&(.., input)| (X + input, table_axis(program, input))).collect(),
         })
-    });
-    (code, lookups)
+    })
 }

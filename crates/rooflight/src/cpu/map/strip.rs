@@ -15,7 +15,7 @@ pub struct Strip {
     pub exponent: i32,
 }
 
-pub type Kernel = unsafe fn(Isa, &Strip);
+pub type StripKernel = unsafe fn(Isa, &Strip);
 
 impl Strip {
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! Values that follow from a place: positions, and the entries of tables.
 
 use super::strip::Strip;
-use crate::cpu::simd::{Isa, prefetch, vectorize};
-use crate::cpu::tile::{Patch, fill_bits};
-use crate::cpu::tuning::CACHE_LINE;
-use crate::plan::Origin;
+use crate::DType;
+use crate::cpu::simd::{Isa, vectorize, with_format};
+use crate::cpu::streaming;
+use crate::cpu::tile::{Patch, fill_bits, prefetch_span};
+use crate::cpu::tuning::PREFETCH_BYTES;
 
 /// Packs at `to` the offset of each element of a patch that has no memory.
 pub unsafe fn count(isa: Isa, patch: Patch, to: *mut u8) {
@@ -44,27 +45,27 @@ unsafe fn numbers<T>(
 
 /// The entry that an index means, if it is in range.
 #[inline(always)]
-fn entry(index: i64, extent: usize) -> Option<isize> {
-    let entry = if index < 0 { index.wrapping_add(extent as i64) } else { index };
-    ((entry as u64) < extent as u64).then_some(entry as isize)
+fn place_of(index: i64, extent: usize) -> Option<isize> {
+    let place = index.wrapping_add(index >> 63 & extent as i64);
+    ((place as u64) < extent as u64).then_some(place as isize)
 }
 
-/// [`Action::Take`](super::instruction::Action::Take), of elements of this size.
-pub unsafe fn gather(isa: Isa, strip: Strip, size: usize, extent: usize, stride: isize) {
-    unsafe fn of<T: Copy>(isa: Isa, strip: Strip, extent: usize, stride: isize) {
-        vectorize!(isa, |simd| for i in 0..strip.count {
+/// The kernel of [`Action::Take`](super::instruction::Action::Take). A vector's gather would be no faster.
+pub fn gather(index: DType, entry: DType) -> unsafe fn(&Strip, usize, isize) {
+    unsafe fn of<Index: Copy + Into<i64>, T: Copy>(&strip: &Strip, extent: usize, stride: isize) {
+        for i in 0..strip.count {
             let table = std::ptr::with_exposed_provenance::<T>(*strip.b.cast::<u64>().add(i) as usize);
-            let entry = entry(*strip.a.cast::<i64>().add(i), extent);
-            let from = entry.map_or(strip.c.cast(), |entry| table.wrapping_offset(entry * stride));
+            let place = place_of((*strip.a.cast::<Index>().add(i)).into(), extent);
+            let from = place.map_or(strip.c.cast(), |place| table.wrapping_offset(place * stride));
             strip.to.cast::<T>().add(i).write(*from);
-        })
+        }
     }
-    match size {
-        1 => of::<u8>(isa, strip, extent, stride),
-        2 => of::<u16>(isa, strip, extent, stride),
-        4 => of::<u32>(isa, strip, extent, stride),
-        _ => of::<u64>(isa, strip, extent, stride),
-    }
+    with_format!(index, [I32: i32, I64: i64], |Index| match entry.size() {
+        1 => of::<Index, u8>,
+        2 => of::<Index, u16>,
+        4 => of::<Index, u32>,
+        _ => of::<Index, u64>,
+    })
 }
 
 /// A table's axis, and the bits that an index out of range gives.
@@ -76,28 +77,27 @@ pub struct TableAxis {
 }
 
 impl TableAxis {
-    /// The dense rows of `table`, each moved along the axis by its index. Several are packed in `buffer`.
-    pub unsafe fn rows(self, isa: Isa, table: Patch, indices: *const i64, buffer: *mut u8) -> *mut u8 {
-        let (dtype, bytes) = (table.origin.dtype, table.columns * table.origin.dtype.size());
+    /// Copies the dense rows of `table`, each moved along the axis by its index, to those of `to`.
+    pub unsafe fn copy_rows(self, isa: Isa, table: Patch, indices: *const i64, to: Patch, streams: bool) {
+        let bytes = table.columns * table.origin.dtype.size();
         let source = |row: usize| {
-            let entry = entry(*indices.add(row), self.extent)?;
-            Some(table.origin.offset(row as isize * table.row_stride + entry * self.stride).address)
+            let place = place_of(*indices.add(row), self.extent)?;
+            Some(table.origin.offset(row as isize * table.row_stride + place * self.stride).address)
         };
-        if let (1, Some(from)) = (table.rows, source(0)) {
-            return from;
-        }
         // No prefetcher can guess where a row starts.
-        for from in (0..table.rows).filter_map(source) {
-            prefetch(from);
-            prefetch(from.wrapping_add(CACHE_LINE.min(bytes - 1)));
-        }
+        let lead = PREFETCH_BYTES.div_ceil(bytes);
+        let prefetch_row = |row| source(row).inspect(|&from| prefetch_span(from, bytes.min(PREFETCH_BYTES)));
+        (0..lead.min(table.rows)).for_each(|row| _ = prefetch_row(row));
         for row in 0..table.rows {
-            let to = Origin { address: buffer.add(row * bytes), dtype };
+            if row + lead < table.rows {
+                prefetch_row(row + lead);
+            }
+            let to = to.origin.offset(row as isize * to.row_stride);
             match source(row) {
+                Some(from) if streams => streaming::copy(isa, from, to.address, bytes),
                 Some(from) => to.address.copy_from_nonoverlapping(from, bytes),
                 None => fill_bits(isa, self.missing, to, table.columns),
             }
         }
-        buffer
     }
 }

@@ -1,8 +1,10 @@
 //! A program's values, a tile at a time, for a fold to read.
 
+use std::slice::from_ref;
+
 use arrayvec::ArrayVec;
 
-use super::ahead::prefetches;
+use super::ahead::add_prefetches;
 use super::code::Destination;
 use super::evaluator::{Evaluator, TileOperands};
 use super::routine::{Routine, TileForm};
@@ -17,7 +19,7 @@ use crate::plan::{OPERANDS, OUT, Program, Walk, X};
 pub struct Computation<'a> {
     isa: Isa,
     program: &'a Program,
-    routine: [Routine; 1],
+    routine: Routine,
     /// They lie as the first input does, which saves turning all the inputs.
     turned: bool,
 }
@@ -38,14 +40,23 @@ impl<'a> Computation<'a> {
             elements,
         };
         let last = Destination::new(program.last(), OUT, program.dtype().compute());
-        Self { isa, program, routine: [Routine::compile(isa, program, &[last], &|_| None, form)], turned }
+        let mut computation = Self { isa, program, routine: Routine::default(), turned };
+        computation.routine.compile(isa, program, &[last], &|_| None, form);
+        computation
     }
 
     /// For blocks of up to `elements`.
     #[inline(always)]
     pub unsafe fn evaluator(&self, elements: usize) -> Evaluator<'_> {
         let operands = X + self.program.inputs.len();
-        Evaluator::new(self.isa, self.program, &self.routine, operands, elements, size_of::<TileBuffer>())
+        Evaluator::new(
+            self.isa,
+            self.program,
+            from_ref(&self.routine),
+            operands,
+            elements,
+            size_of::<TileBuffer>(),
+        )
     }
 
     /// Leaves a block's in [`Scratch::computed`].
@@ -58,11 +69,13 @@ impl<'a> Computation<'a> {
         let block = if self.turned { &block.turned() } else { block };
         let (rows, columns) = (block.shape.rows, block.shape.columns);
         let values = Patch::buffered(scratch.computed(), self.program.dtype().compute(), [rows, columns]);
-        let inputs = (X..).zip(&self.program.inputs).map(|(operand, &origin)| block.patch(origin, operand));
-        let patches: ArrayVec<_, OPERANDS> = [values].into_iter().chain(inputs).collect();
-        let prefetches = &prefetches(self.program, &self.routine[0], &patches, block, None, false);
-        let patch = &|operand: usize, _| patches[operand];
-        evaluator.evaluate(0, &TileOperands { rows, columns, patch, prefetches, streamed: 0 });
+        let (patches, prefetches) = (&mut ArrayVec::<_, OPERANDS>::new(), &mut ArrayVec::new());
+        patches.push(values);
+        for (operand, &origin) in (X..).zip(&self.program.inputs) {
+            patches.push(block.patch(origin, operand));
+        }
+        add_prefetches(self.program, &self.routine, patches, block, None, false, prefetches);
+        evaluator.evaluate(0, &TileOperands { rows, columns, patches, prefetches, streamed: 0 });
         if self.turned { values.transposed() } else { values }
     }
 }

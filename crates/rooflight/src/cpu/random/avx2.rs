@@ -13,7 +13,7 @@ const LANES: usize = 8;
 pub const BLOCKS: usize = CHAINS * LANES;
 
 /// The four words of eight blocks.
-type State = [__m256i; 4];
+type PhiloxLanes = [__m256i; 4];
 
 /// Writes the words of [`BLOCKS`] blocks of one stream, in order.
 #[inline(always)]
@@ -22,7 +22,7 @@ pub unsafe fn of_one_stream(seed: u64, stream: u64, first: u64, to: *mut u32) {
     let states = generate::<0>(seed, stream, first, [0, 2, 4, 6, 1, 3, 5, 7]);
     for (chain, [a, b, c, d]) in states.into_iter().enumerate() {
         let (front, back) = (zipped(a, b), zipped(c, d));
-        to.cast::<State>().add(chain).write_unaligned([
+        to.cast::<PhiloxLanes>().add(chain).write_unaligned([
             _mm256_unpacklo_epi64(front[0], back[0]),
             _mm256_unpackhi_epi64(front[0], back[0]),
             _mm256_unpacklo_epi64(front[1], back[1]),
@@ -56,7 +56,7 @@ unsafe fn generate<const VARIED: usize>(
     fixed: u64,
     first: u64,
     offsets: [u32; LANES],
-) -> [State; CHAINS] {
+) -> [PhiloxLanes; CHAINS] {
     let (offsets, all) = (transmute::<[u32; LANES], __m256i>(offsets), |word: u64| word as i32);
     let (low, high) = (_mm256_set1_epi32(all(fixed)), _mm256_set1_epi32(all(fixed >> 32)));
     let mut states = [[low, high, low, high]; CHAINS];

@@ -31,7 +31,7 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
     // Making an element takes about as long as moving 16 bytes.
     tiling.for_each_block(16, |blocks| {
         Workspace::with(|Workspace { scratch, .. }| {
-            for block in blocks {
+            blocks.for_each(|block| {
                 let out = block.patch(plan.out, OUT);
                 let tile = if out.is_packed() {
                     out.tile()
@@ -41,7 +41,7 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
                 let first = plan.draw.first + block.offset(RandomPlan::INDEX) as u64;
                 fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch.words());
                 out.write(isa, tile);
-            }
+            })
         });
     });
 }

@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use crate::cpu::folds::fold::Folder;
 use crate::cpu::folds::reducer::Reducer;
 use crate::cpu::room::Room;
-use crate::cpu::simd::{Isa, Shape};
+use crate::cpu::simd::{Isa, TileShape};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::{Patch, Tile};
 use crate::cpu::tiling::Tiling;
@@ -142,7 +142,7 @@ impl<'a> Adder<'a> {
     unsafe fn fold(&self, run: usize) {
         let columns @ &ColumnOutputs { isa, tiling, .. } = self.columns;
         let across = if tiling.walk == Walk::Rows { Walk::Columns } else { Walk::Rows };
-        let shape = Shape::new(across, tiling.span(run).len(), self.lines);
+        let shape = TileShape::new(across, tiling.span(run).len(), self.lines);
         let own = Summary::new(self.tile(columns.outputs.len(), self.runs.start), shape.lines());
         let sums = self.band.add(columns.band_bytes(run - self.runs.start));
         for (number, output) in columns.outputs.iter().enumerate() {

@@ -4,20 +4,23 @@
 //! for the whole bundle at once, and then the elements tile by tile. The folds summarise each tile for the statistics.
 
 mod columns;
+mod job;
+mod places;
 mod script;
 mod statistic;
 mod uses;
 mod worker;
 
 use columns::{Adder, ColumnOutputs};
+use job::{RowBundle, RowsJob};
 use script::Script;
-use worker::{RowBundle, RowsJob};
+use worker::Worker;
 
 use super::host::Cpu;
 use super::room::Room;
 use super::streaming::{self, Stores};
 use super::tiling::{Crew, Tiling};
-use super::tuning::{BAND_ROWS, BANDS, BANDS_BYTES, CLAIM_BYTES, TileLimits};
+use super::tuning::{BAND_ROWS, BANDS, BANDS_BYTES, CLAIM_BYTES, PARALLEL_BYTES, TileLimits};
 use super::{map, parallel};
 use crate::DType;
 use crate::plan::{Origin, Per, RowsPlan};
@@ -43,7 +46,8 @@ pub unsafe fn run(cpu: &Cpu, plan: &RowsPlan) {
     let columns = ColumnOutputs::of(isa, plan, tiling);
     let most_bands =
         columns.as_ref().map_or(usize::MAX, |columns| BANDS_BYTES / columns.band_bytes(tiling.runs()));
-    let has_bands = most_bands >= *BANDS.start();
+    let is_flat = plan.lines.outer.count() < 2 * BAND_ROWS && traffic >= PARALLEL_BYTES && tiling.runs() > 1;
+    let has_bands = columns.is_none() || (most_bands >= *BANDS.start() && !is_flat);
     let job = RowsJob {
         isa,
         plan,
@@ -53,7 +57,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &RowsPlan) {
     };
     match &columns {
         None => tiling.for_each_bundle(tiling.runs(), traffic, &|numbers, crew| {
-            job.with_worker(|worker| job.each_bundle(numbers, |rows| worker.complete(rows, crew)))
+            Worker::with(&job, |worker| job.each_bundle(numbers, |rows| worker.complete(rows, crew)))
         }),
         Some(columns) if has_bands => by_bands(&job, columns, most_bands, traffic),
         Some(columns) => by_runs(&job, columns, traffic),
@@ -81,7 +85,7 @@ unsafe fn by_bands(job: &RowsJob, columns: &ColumnOutputs, most_bands: usize, tr
         move |band: usize, run| memory.offset((band * band_bytes + columns.band_bytes(run)) as isize).address;
     let crew = Crew { shared: false, ..tiling.crew(runs, traffic) };
     parallel::for_each(bands, traffic, &|bands| {
-        job.with_worker(|worker| {
+        Worker::with(job, |worker| {
             for band in bands {
                 let mut adder = Adder::new(columns, 0..runs, sums(band, 0));
                 job.each_bundle(band * height..bundles.min((band + 1) * height), |rows| {
@@ -97,8 +101,7 @@ unsafe fn by_bands(job: &RowsJob, columns: &ColumnOutputs, most_bands: usize, tr
     });
 }
 
-/// For rows so long that their sums would take more memory than their statistics do. Once all of those are known,
-/// threads share out the runs.
+/// For rows that are too long or too few for bands. Once all their statistics are known, threads share out the runs.
 unsafe fn by_runs(job: &RowsJob, columns: &ColumnOutputs, traffic: usize) {
     let tiling = job.tiling;
     let room = Room::new(tiling.bundles() * job.kept_bytes());
@@ -108,18 +111,18 @@ unsafe fn by_runs(job: &RowsJob, columns: &ColumnOutputs, traffic: usize) {
         work(&RowBundle { bundle: &tiling.bundle(number), next: None, kept, held: std::ptr::null_mut() })
     };
     tiling.for_each_bundle(tiling.runs(), traffic, &|numbers, crew| {
-        job.with_worker(|worker| {
+        Worker::with(job, |worker| {
             numbers.for_each(|number| with_bundle(number, &mut |rows| worker.find_statistics(rows, crew)))
         })
     });
     parallel::for_each(tiling.runs(), traffic, &|runs| {
-        job.with_worker(|worker| {
+        Worker::with(job, |worker| {
             let sums = Room::new(columns.band_bytes(1));
             for run in runs {
                 let mut adder = Adder::new(columns, run..run + 1, sums.address);
                 for number in 0..tiling.bundles() {
-                    worker.forget_rows();
                     with_bundle(number, &mut |rows| {
+                        worker.move_to(rows);
                         adder
                             .add_bundle(rows.bundle.lines, |adder, run| worker.finish(rows, run, Some(adder)))
                     });

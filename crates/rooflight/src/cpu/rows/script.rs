@@ -1,12 +1,15 @@
 //! A row program, compiled for its tiling: two routines for each stage, and the operands that join them.
 
+use std::ops::Range;
+
 use super::statistic::Statistic;
 use super::uses::Uses;
-use crate::cpu::map::{Destination, Routine, Supplied, TileForm, overwritten_by};
+use crate::DType;
+use crate::cpu::map::{Destination, Routine, Supplied, TileForm, is_stored, overwritten_by};
 use crate::cpu::simd::Isa;
 use crate::cpu::tiling::Tiling;
 use crate::cpu::tuning::{CACHE_LINE, CHAIN_VECTORS, HELD_BYTES, MAX_LANES, PACKED_ROW};
-use crate::plan::{NodeId, Origin, Output, Per, ROW_OPERANDS, RowsPlan, Source, Step, Walk, X};
+use crate::plan::{NodeId, Origin, Output, Per, ROW_OPERANDS, RowsPlan, Step, Walk, X};
 
 /// Where an operand is. The plan's come first, then the kept, the held and the fed.
 #[derive(Clone, Copy)]
@@ -15,7 +18,7 @@ pub enum Storage {
     /// In place of an output per column, the sums that it is being given, with their number among such.
     Sums(usize),
     /// A bundle's array of this number, with a value for each row.
-    Kept(usize),
+    Kept(usize, DType),
     /// A bundle's tiles of this number, which one stage leaves for later ones.
     Held(usize),
     /// A tile on its way to a statistic.
@@ -24,8 +27,9 @@ pub enum Storage {
 
 pub struct StageScript {
     pub statistics: Vec<Statistic>,
-    /// A bit for each operand of which it prefetches the next bundle's tile.
-    pub prefetched: u32,
+    /// The operands of which it prefetches the next bundle's tile. Each is cut into a part for each byte of an element,
+    /// and these are the stage's.
+    pub prefetched: Vec<(usize, Range<usize>)>,
 }
 
 pub struct Script {
@@ -56,7 +60,9 @@ impl Script {
             writer.add_rows(stage);
             writer.add_elements(stage);
         }
-        writer.share_prefetches(streamed);
+        if tiling.bundles() > 1 {
+            writer.share_prefetches(streamed);
+        }
         writer.script
     }
 
@@ -106,7 +112,8 @@ impl<'a> ScriptWriter<'a> {
         for id in (0..nodes.len()).filter(|&id| uses.nodes[id].is_kept) {
             let count = Statistic::values_of(nodes[id]);
             places[id] = operands.len();
-            operands.extend((kept..kept + count).map(Storage::Kept));
+            operands
+                .extend((kept..kept + count).map(|number| Storage::Kept(number, nodes[id].dtype.compute())));
             kept += count;
         }
         // Tiles that no later stage reads are used again.
@@ -164,7 +171,8 @@ impl<'a> ScriptWriter<'a> {
             &|operand| if operand < plan.operands() { tiling.across.strides[operand] } else { 1 };
         let elements = if tiling.width < CHAIN_VECTORS * MAX_LANES { 0 } else { plan.lines.outer.count() };
         let form = TileForm { columns: tiling.width, column_stride, shortest_row: PACKED_ROW, elements };
-        let routine = Routine::compile(isa, plan.program, &destinations, &supplied, form);
+        let mut routine = Routine::default();
+        routine.compile(isa, plan.program, &destinations, &supplied, form);
         self.script.routines.push(routine);
     }
 
@@ -200,7 +208,7 @@ impl<'a> ScriptWriter<'a> {
             ));
         }
         self.script.operands.resize(self.script.operands.len().max(next_fed), Storage::Fed);
-        self.script.stages.push(StageScript { statistics, prefetched: 0 });
+        self.script.stages.push(StageScript { statistics, prefetched: Vec::new() });
         destinations.sort_by_key(|own| own.node);
 
         // Rows that a chain would leave ragged are packed into one, for which each row's values are spread over a tile.
@@ -216,36 +224,43 @@ impl<'a> ScriptWriter<'a> {
         };
         let column_stride = &|operand: usize| match self.script.operands[operand] {
             Storage::Plan(_) => axis.strides[operand],
-            Storage::Kept(_) if along_rows => 0,
+            Storage::Kept(..) if along_rows => 0,
             _ => 1,
         };
         let shortest_row = if goes_by_rows { PACKED_ROW } else { usize::MAX };
         let form = TileForm { columns, column_stride, shortest_row, elements: plan.lines.count() };
-        let routine = Routine::compile(isa, plan.program, &destinations, &supplied, form);
+        let mut routine = Routine::default();
+        routine.compile(isa, plan.program, &destinations, &supplied, form);
         self.script.routines.push(routine);
     }
 
     /// Memory is busy all the time if each stage prefetches in proportion to its work.
     fn share_prefetches(&mut self, streamed: u32) {
-        let (Self { plan, tiling, .. }, script) = (&*self, &self.script);
-        let mut shares = vec![(0, 0); script.stages.len()];
-        for (operand, &storage) in script.operands[..plan.operands()].iter().enumerate() {
-            let Storage::Plan(origin) = storage else { continue };
-            let is_stored = matches!(plan.program.source(operand.wrapping_sub(X)), Source::Stored);
-            let is_input = (X..X + plan.program.inputs.len()).contains(&operand);
-            let is_fresh =
-                is_input || (overwritten_by(plan.program, origin) == 0 && streamed >> operand & 1 == 0);
-            let moves = tiling.along.strides[operand] != 0 && (tiling.across.strides[operand] != 0);
-            let work = |stage| script.routines[Script::per_element(stage)].code.length();
-            let load = |&stage: &usize| ((shares[stage].0 + origin.dtype.size()) << 16) / work(stage);
-            if is_stored
-                && is_fresh
-                && moves
-                && let Some(stage) = (0..shares.len()).filter(|&stage| work(stage) > 0).min_by_key(load)
-            {
-                shares[stage] = (shares[stage].0 + origin.dtype.size(), shares[stage].1 | 1 << operand);
+        let (plan, tiling, script) = (self.plan, self.tiling, &mut self.script);
+        let wanted =
+            script.operands[..plan.operands()].iter().enumerate().filter_map(|(operand, &storage)| {
+                let Storage::Plan(origin) = storage else { return None };
+                let is_input = (X..X + plan.program.inputs.len()).contains(&operand);
+                let is_fresh =
+                    is_input || (overwritten_by(plan.program, origin) == 0 && streamed >> operand & 1 == 0);
+                let moves = tiling.along.strides[operand] != 0 && tiling.across.strides[operand] != 0;
+                (is_stored(plan.program, operand) && is_fresh && moves)
+                    .then_some((operand, origin.dtype.size()))
+            });
+        let work = |stage| script.routines[Script::per_element(stage)].code.length();
+        let (parts, all_work): (usize, usize) =
+            (wanted.clone().map(|(_, size)| size).sum(), (0..script.stages.len()).map(work).sum());
+        let mut done = 0;
+        for (stage, own) in script.stages.iter_mut().enumerate().filter(|&(stage, _)| work(stage) > 0) {
+            let [start, end] =
+                [done, done + work(stage)].map(|done| (done * parts + all_work / 2) / all_work);
+            let mut first = 0;
+            for (operand, size) in wanted.clone() {
+                let share = start.saturating_sub(first)..end.saturating_sub(first).min(size);
+                own.prefetched.extend((!share.is_empty()).then_some((operand, share)));
+                first += size;
             }
+            done += work(stage);
         }
-        self.script.stages.iter_mut().zip(shares).for_each(|(stage, (_, bits))| stage.prefetched = bits);
     }
 }

@@ -6,16 +6,16 @@ use fearless_simd::prelude::*;
 
 use super::tile_scan::{TileScan, shifted};
 use crate::cpu::folds::fold::Combine;
-use crate::cpu::simd::{At, Format, Lane, Vector, each_vector};
+use crate::cpu::simd::{At, Format, Lane, VectorOf, each_vector};
 use crate::cpu::tuning::SHORT_SCAN_VECTORS;
 
 /// The tiles are packed, and their rows are whole lines of no more than [`SHORT_SCAN_VECTORS`] vectors.
 #[inline(always)]
 pub unsafe fn scan<F: Format, C: Combine, S: Simd>(simd: S, pass: TileScan) {
     const { assert!(SHORT_SCAN_VECTORS == 4) };
-    let (lanes, length) = (Vector::<F, S>::LEN, pass.shape.columns);
+    let (lanes, length) = (VectorOf::<F, S>::LEN, pass.shape.columns);
     let all = |position: usize| F::Lane::from_position(position);
-    let identity = Vector::<F, S>::splat(simd, *pass.carries.near.cast());
+    let identity = VectorOf::<F, S>::splat(simd, *pass.carries.near.cast());
     let (mut positions, advance) = (identity, all(lanes % length));
     let mut numbers = (0..length).cycle().map(all);
     positions.as_mut_slice().fill_with(|| numbers.next().unwrap_or_default());
@@ -27,7 +27,7 @@ pub unsafe fn scan<F: Format, C: Combine, S: Simd>(simd: S, pass: TileScan) {
         #[inline(always)]
         |start, count| {
             let at = At::row(0, start, count);
-            let mut x: Vector<F, S> = pass.from.stream_in::<F, S, _>(simd, at);
+            let mut x: VectorOf<F, S> = pass.from.stream_in::<F, S, _>(simd, at);
             macro_rules! step {
                 ($number:literal, $distance:expr, |$before:ident| $source:expr) => {
                     if $distance < length {
@@ -36,7 +36,7 @@ pub unsafe fn scan<F: Format, C: Combine, S: Simd>(simd: S, pass: TileScan) {
                     }
                 };
                 ($number:literal within a vector) => {
-                    if const { 1 << $number < Vector::<F, S>::LEN } {
+                    if const { 1 << $number < VectorOf::<F, S>::LEN } {
                         step!($number, 1 << $number, |before| shifted::<S, _, { 1 << $number }>(x, before));
                     }
                 };

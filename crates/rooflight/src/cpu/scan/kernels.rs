@@ -12,7 +12,7 @@ use crate::DType::{self, *};
 use crate::Element;
 use crate::cpu::folds::fold::{Combine, Folder, Max, Min, Prod, Sum, two_sum};
 use crate::cpu::simd::{
-    At, Format, Isa, Lane, Shape, Vector, down_columns, each_vector, vectorize, with_format, with_lane,
+    At, Format, Isa, Lane, TileShape, VectorOf, down_columns, each_vector, vectorize, with_format, with_lane,
 };
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP, SHORT_SCAN_VECTORS};
@@ -68,7 +68,7 @@ impl Scanner {
     }
 
     /// The two tiles may be one.
-    pub unsafe fn scan(self, isa: Isa, shape: Shape, from: Tile, to: Tile, carries: Carries) {
+    pub unsafe fn scan(self, isa: Isa, shape: TileShape, from: Tile, to: Tile, carries: Carries) {
         let pass = TileScan { shape, from, to, carries, exclusive: self.exclusive, is_short: self.is_short };
         match self.fold {
             Fold::Sum => {
@@ -99,14 +99,14 @@ impl TileScan {
 
     #[inline(always)]
     unsafe fn along_rows<F: Format, C: Combine, const FAR: bool, S: Simd>(self, simd: S) {
-        let lanes = Vector::<F, S>::LEN;
+        let lanes = VectorOf::<F, S>::LEN;
         // Seeing that it is zero, the compiler would shift with `vexpandps`, which is slower than `valignd`.
-        let identity = Vector::<F, S>::splat(simd, std::hint::black_box(C::identity()));
+        let identity = VectorOf::<F, S>::splat(simd, std::hint::black_box(C::identity()));
         for row in 0..self.shape.rows {
             let carries =
                 [self.carries.far, self.carries.near].map(|carries| carries.cast::<F::Lane>().add(row));
             let (mut far, mut near) =
-                (Vector::<F, S>::splat(simd, *carries[0]), Vector::<F, S>::splat(simd, *carries[1]));
+                (VectorOf::<F, S>::splat(simd, *carries[0]), VectorOf::<F, S>::splat(simd, *carries[1]));
             each_vector(
                 self.shape.columns,
                 lanes,
@@ -121,7 +121,7 @@ impl TileScan {
                         if self.exclusive { shifted::<S, _, 1>(inclusive, identity) } else { inclusive };
                     let result = C::combine(near, own);
                     self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
-                    near = C::combine(near, Vector::<F, S>::splat(simd, inclusive[lanes - 1]));
+                    near = C::combine(near, VectorOf::<F, S>::splat(simd, inclusive[lanes - 1]));
                 },
             );
             (*carries[0], *carries[1]) = (far[0], near[0]);
@@ -144,7 +144,7 @@ impl TileScan {
         };
         let step = {
             #[inline(always)]
-            |[far, before]: [Vector<F, S>; 2], at: At| {
+            |[far, before]: [VectorOf<F, S>; 2], at: At| {
                 let near = C::combine(before, self.from.stream_in::<F, S, _>(simd, at));
                 let result = if self.exclusive { before } else { near };
                 self.to.stream_out::<F, S, _>(at, if FAR { far + result } else { result });
@@ -153,7 +153,7 @@ impl TileScan {
         };
         let end = {
             #[inline(always)]
-            |[far, near]: [Vector<F, S>; 2], at: At| {
+            |[far, near]: [VectorOf<F, S>; 2], at: At| {
                 if FAR && at.row.is_multiple_of(ROW_GROUP) {
                     F::Lane::store(carry(self.carries.far, at), at.count, far);
                 }
@@ -161,13 +161,13 @@ impl TileScan {
             }
         };
         if !self.to.streams {
-            return down_columns::<S, Vector<F, S>, _>(self.shape, begin, step, end);
+            return down_columns::<S, VectorOf<F, S>, _>(self.shape, begin, step, end);
         }
         // Streamed stores gain only in the order of memory, so the carries pass through L1 at every row. The bits are the same.
         for row in 0..self.shape.rows {
             each_vector(
                 self.shape.columns,
-                Vector::<F, S>::LEN,
+                VectorOf::<F, S>::LEN,
                 #[inline(always)]
                 |column, count| {
                     let at = At::row(row, column, count);

@@ -3,7 +3,7 @@
 use super::kernels::Scanner;
 use super::tile_scan::Carries;
 use crate::cpu::host::Cpu;
-use crate::cpu::simd::{Isa, Shape};
+use crate::cpu::simd::{Isa, TileShape};
 use crate::cpu::streaming::Stores;
 use crate::cpu::tile::{Patch, Tile};
 use crate::cpu::tiling::{Tiling, bundling_axis};
@@ -35,7 +35,7 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, scanner: Scanner, streams: bool) {
     }
     tiling.for_each_block(plan.x.dtype.size() + plan.out.dtype.size(), |blocks| {
         Workspace::with(|Workspace { scratch }| {
-            for block in blocks {
+            blocks.for_each(|block| {
                 scan_patch(
                     isa,
                     scanner,
@@ -44,7 +44,7 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, scanner: Scanner, streams: bool) {
                     streams,
                     scratch,
                 );
-            }
+            })
         })
     });
 }
@@ -63,6 +63,6 @@ unsafe fn scan_patch(isa: Isa, scanner: Scanner, x: Patch, out: Patch, streams: 
     let to =
         out.as_one_row().map_or(staged(scratch.output()), |out| out.room(dtype, scratch.output(), streams));
     scanner.start(isa, carries, 1);
-    scanner.scan(isa, Shape::new(Walk::Rows, x.rows, x.columns), from, to, carries);
+    scanner.scan(isa, TileShape::new(Walk::Rows, x.rows, x.columns), from, to, carries);
     out.write(isa, to);
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::cpu::simd::Shape;
+use crate::cpu::simd::TileShape;
 use crate::cpu::tile::Tile;
 use crate::cpu::workspace::Scratch;
 
@@ -21,7 +21,7 @@ impl Carries {
 
 #[derive(Clone, Copy)]
 pub struct TileScan {
-    pub shape: Shape,
+    pub shape: TileShape,
     pub from: Tile,
     pub to: Tile,
     pub carries: Carries,

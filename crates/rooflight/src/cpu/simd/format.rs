@@ -9,80 +9,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f64x2, u16x8, u32x4};
 use half::{bf16, f16};
 
-use super::{Lane, read, write};
-
-/// A type in memory. Loads and stores take from 1 to `V::LEN` elements, and a load leaves the other lanes zero.
-pub trait Format: Sized + 'static {
-    type Lane: Lane;
-    const SIZE: usize;
-
-    /// `V` is no wider than a register of `S`.
-    unsafe fn load_register<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
-        simd: S,
-        from: *const u8,
-        count: usize,
-    ) -> V;
-    unsafe fn store_register<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
-        to: *mut u8,
-        count: usize,
-        lanes: V,
-    );
-
-    /// Two whole registers.
-    #[inline(always)]
-    unsafe fn store_pair<S: Simd>(to: *mut u8, pair: [Vector<Self, S>; 2]) {
-        store_in_turn::<Self, S>(to, pair, Vector::<Self, S>::LEN)
-    }
-
-    /// `V` may be a pair of registers too.
-    #[inline(always)]
-    unsafe fn load<S: Simd, V: SimdBase<S, Element = Self::Lane>>(
-        simd: S,
-        from: *const u8,
-        count: usize,
-    ) -> V {
-        if const { size_of::<V>() <= S::u8s::LEN } {
-            return Self::load_register(simd, from, count);
-        }
-        let half = V::LEN / 2;
-        let pair: [Vector<Self, S>; 2] = if count > half {
-            [
-                Self::load_register(simd, from, half),
-                Self::load_register(simd, from.add(half * Self::SIZE), count - half),
-            ]
-        } else {
-            [Self::load_register(simd, from, count), Vector::<Self, S>::splat(simd, Default::default())]
-        };
-        transmute_copy(&pair)
-    }
-
-    #[inline(always)]
-    unsafe fn store<S: Simd, V: SimdBase<S, Element = Self::Lane>>(to: *mut u8, count: usize, lanes: V) {
-        if const { size_of::<V>() <= S::u8s::LEN } {
-            return Self::store_register(to, count, lanes);
-        }
-        let (half, [low, high]): (_, [Vector<Self, S>; 2]) = (V::LEN / 2, transmute_copy(&lanes));
-        if count == V::LEN {
-            Self::store_pair(to, [low, high]);
-        } else if count > half {
-            store_in_turn::<Self, S>(to, [low, high], count - half);
-        } else {
-            Self::store_register(to, count, low);
-        }
-    }
-}
-
-/// A whole register, and then `count` elements of another.
-#[inline(always)]
-unsafe fn store_in_turn<F: Format, S: Simd>(to: *mut u8, [low, high]: [Vector<F, S>; 2], count: usize) {
-    F::store_register(to, Vector::<F, S>::LEN, low);
-    F::store_register(to.add(Vector::<F, S>::LEN * F::SIZE), count, high);
-}
-
-/// The vector that a format loads into.
-pub type Vector<F, S> = <<F as Format>::Lane as Lane>::Vector<S>;
-/// The same for a float format, with the methods of floats.
-pub type Floats<F, S> = <<F as Format>::Lane as SimdFloatElement>::Native<S>;
+#[cfg(target_arch = "x86_64")]
+use super::lane::store_in_turn;
+use super::{Format, read, write};
 
 /// Evaluates `$body` with `$format` as the type of `$dtype`, which is among those listed, or else is a float.
 macro_rules! with_format {

@@ -105,3 +105,15 @@ pub fn prefetch(address: *const u8) {
     }
     let _ = address;
 }
+
+/// As [`prefetch`], for a line that need come no nearer than L2.
+#[inline(always)]
+pub fn prefetch_far(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and x86-64 has SSE.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
+}

@@ -9,10 +9,10 @@ pub mod math;
 mod memory;
 mod sweep;
 
-pub use format::{Floats, Format, Vector, Wide};
-pub use lane::{Lane, Real};
-pub use memory::{prefetch, read, write};
-pub use sweep::{At, Shape, down_columns, each_vector, inside, sweep};
+pub use format::Wide;
+pub use lane::{Floats, Format, Lane, Real, VectorOf};
+pub use memory::{prefetch, prefetch_far, read, write};
+pub use sweep::{At, TileShape, down_columns, each_vector, inside, sweep};
 
 pub(super) use format::with_format;
 pub(super) use lane::with_lane;

@@ -38,13 +38,13 @@ pub(in crate::cpu) use unrolled;
 
 /// The size of a tile. Vectors lie along its rows, and its lines are its rows or its columns.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct TileShape {
     pub walk: Walk,
     pub rows: usize,
     pub columns: usize,
 }
 
-impl Shape {
+impl TileShape {
     pub fn new(walk: Walk, lines: usize, length: usize) -> Self {
         let (rows, columns) = if walk == Walk::Rows { (lines, length) } else { (length, lines) };
         Self { walk, rows, columns }
@@ -115,7 +115,7 @@ impl At {
 /// from which a line that was left half read would be gone before its next turn.
 #[inline(always)]
 pub fn down_columns<S: Simd, V: SimdBase<S>, State>(
-    Shape { rows, columns, .. }: Shape,
+    TileShape { rows, columns, .. }: TileShape,
     begin: impl Fn(At) -> State,
     step: impl Fn(State, At) -> State,
     end: impl Fn(State, At),
@@ -160,14 +160,14 @@ pub fn down_columns<S: Simd, V: SimdBase<S>, State>(
 /// a fixed tree. Either way a line's result does not depend on the other lines.
 #[inline(always)]
 pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, const N: usize>(
-    shape: Shape,
+    shape: TileShape,
     known: [*const V::Element; K],
     found: [*mut V::Element; N],
     start: (S, [V::Element; N]),
     step: impl Fn([V; N], At, [V; K]) -> [V; N],
     merge: impl Fn([V; N], [V; N]) -> [V; N],
 ) {
-    let (simd, Shape { walk, rows, columns }) = (start.0, shape);
+    let (simd, TileShape { walk, rows, columns }) = (start.0, shape);
     let zero = V::splat(simd, Default::default());
     let mut identity = [zero; N];
     for (vector, value) in identity.iter_mut().zip(start.1) {

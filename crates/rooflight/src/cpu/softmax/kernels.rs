@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use crate::cpu::folds::exponentials::{MAXIMUM, TOTAL, exponentiate_as, pivot, share_of};
 use crate::cpu::simd::math::{self, Reals};
 use crate::cpu::simd::{
-    Floats, Format, Isa, Lane, Real, Shape, sweep, vectorize, vectorize_widely, with_format,
+    Floats, Format, Isa, Lane, Real, TileShape, sweep, vectorize, vectorize_widely, with_format,
 };
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::Tile;
@@ -17,7 +17,7 @@ use crate::{DType, Element};
 /// The scaled elements of `from`, on their way to `to`, which is of the compute type.
 #[derive(Clone, Copy)]
 pub struct LogitTile {
-    pub shape: Shape,
+    pub shape: TileShape,
     pub from: Tile,
     pub to: Tile,
     pub scale: f64,
@@ -127,7 +127,7 @@ pub unsafe fn lone_row<F: Format<Lane: Real>, S: Simd, V: SimdFloat<S, Element =
     scratch: Scratch,
 ) {
     let simd = zeros.token();
-    let (shape, mut fields) = (Shape::new(Walk::Rows, 1, plan.lines.line.extent), [0; FIELDS]);
+    let (shape, mut fields) = (TileShape::new(Walk::Rows, 1, plan.lines.line.extent), [0; FIELDS]);
     let own = Summary::of_one(&mut fields);
     let [from, to] = [plan.x, plan.out].map(|origin| Tile::packed(origin.address, origin.dtype, 0));
     let [values, discarded] =
@@ -174,7 +174,7 @@ unsafe fn factors_as<T: Real, S: Simd>(
 /// Writes the results for a tile of values or, with none, for hidden elements.
 pub unsafe fn rescale(
     isa: Isa,
-    shape: Shape,
+    shape: TileShape,
     from: Option<Tile>,
     to: Tile,
     outcome: FromGaps,
@@ -199,7 +199,7 @@ unsafe fn rescale_as<
     V: SimdFloat<S, Element = F::Lane>,
 >(
     zeros: V,
-    shape: Shape,
+    shape: TileShape,
     from: Tile,
     to: Tile,
     FromGaps { log, gain }: FromGaps,

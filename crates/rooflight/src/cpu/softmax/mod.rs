@@ -12,7 +12,7 @@ use kernels::{Filter, FromGaps, LogitTile};
 
 use super::folds::exponentials::{self, MAXIMUM, TOTAL, convert_pair, exponentiate};
 use super::host::Cpu;
-use super::simd::{Format, Isa, Real, Shape, vectorize, vectorize_widely, with_format};
+use super::simd::{Format, Isa, Real, TileShape, vectorize, vectorize_widely, with_format};
 use super::streaming::Stores;
 use super::summarize::Summarize;
 use super::summary::Summary;
@@ -131,7 +131,7 @@ impl SoftmaxJob<'_> {
         if self.in_output {
             return block.patch(self.plan.out, OUT).tile();
         }
-        let (Shape { rows, columns, .. }, size) = (block.shape, self.dtype.size());
+        let (TileShape { rows, columns, .. }, size) = (block.shape, self.dtype.size());
         if let Some(held) = self.held {
             return Tile::packed(held.row(run), self.dtype, columns);
         }

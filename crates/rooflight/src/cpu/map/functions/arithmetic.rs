@@ -4,12 +4,12 @@ use fearless_simd::prelude::*;
 
 use super::rare::except;
 use crate::DType;
-use crate::cpu::map::strip::{Kernel, simple, vector, with_real};
+use crate::cpu::map::strip::{StripKernel, simple, vector, with_real};
 use crate::cpu::simd::math::{Reals, power_of_two};
 use crate::cpu::simd::{Real, vectorize, vectorize_widely, with_format};
 use crate::plan::{BinaryOp, UnaryOp};
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match op {
         UnaryOp::Negative => with_real!(dtype, vector!(T, |x| -x)),
         UnaryOp::Abs => with_real!(dtype, vector!(T, |x| x.abs())),
@@ -23,7 +23,7 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     })
 }
 
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match op {
         BinaryOp::Add => with_real!(dtype, simple!(each_pair, |a: T, b| a + b)),
         BinaryOp::Subtract => with_real!(dtype, simple!(each_pair, |a: T, b| a - b)),

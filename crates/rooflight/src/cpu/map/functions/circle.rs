@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::rare::except;
 use crate::DType::{self, F32};
-use crate::cpu::map::strip::{Kernel, scalar, vector};
+use crate::cpu::map::strip::{StripKernel, scalar, vector};
 use crate::cpu::simd::math::{Reals, acute_radians, acute_sin, power_of_two, rounder};
 use crate::cpu::simd::{native_zeros, vectorize, vectorize_widely};
 use crate::plan::{BinaryOp, UnaryOp};
@@ -49,7 +49,7 @@ macro_rules! reducing {
     };
 }
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype) {
         (UnaryOp::Sin, F32) => reducing!(sin::<false, _>),
         (UnaryOp::Cos, F32) => reducing!(sin::<true, _>),
@@ -61,7 +61,7 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     })
 }
 
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype) {
         (BinaryOp::Atan2, F32) => vector!(f32, |y, x| atan2(y, x)),
         (BinaryOp::Atan2, _) => scalar!(each_pair, f64::atan2),

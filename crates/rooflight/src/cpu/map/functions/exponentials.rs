@@ -5,12 +5,12 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 use fearless_simd::prelude::*;
 
 use crate::DType;
-use crate::cpu::map::strip::{Kernel, scalar, vector, with_real};
+use crate::cpu::map::strip::{StripKernel, scalar, vector, with_real};
 use crate::cpu::simd::math::{Reals, exp, exp_falling, exp_parts, exp2, log, logarithm, power_of_two, tanh};
 use crate::cpu::simd::{Real, Wide, vectorize, vectorize_widely, with_format};
 use crate::plan::{BinaryOp, UnaryOp};
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match op {
         UnaryOp::Exp => with_real!(dtype, vector!(T, |x| exp(x))),
         UnaryOp::Exp2 => with_real!(dtype, vector!(T, |x| exp2(x))),
@@ -27,7 +27,7 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     })
 }
 
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype) {
         (BinaryOp::Pow, DType::F32) => vector!(Wide<f32>, |x, y| pow(x, y)),
         // The C library gives NaN in these two cases when the other operand is a signalling one.

@@ -1,11 +1,11 @@
 //! Arithmetic of integers, and their bits.
 
 use crate::DType;
-use crate::cpu::map::strip::{Kernel, Strip, scalar, simple, with_integer, with_signed, with_unsigned};
+use crate::cpu::map::strip::{Strip, StripKernel, scalar, simple, with_integer, with_signed, with_unsigned};
 use crate::cpu::simd::{vectorize, with_format};
 use crate::plan::{BinaryOp, UnaryOp};
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype.is_signed()) {
         (UnaryOp::Negative, _) => with_unsigned!(dtype, simple!(each, T::wrapping_neg)),
         (UnaryOp::Abs, true) => with_signed!(dtype, simple!(each, T::wrapping_abs)),
@@ -37,7 +37,7 @@ macro_rules! bitwise {
     };
 }
 
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match op {
         BinaryOp::Add => with_unsigned!(dtype, simple!(each_pair, T::wrapping_add)),
         BinaryOp::Subtract => with_unsigned!(dtype, simple!(each_pair, T::wrapping_sub)),

@@ -9,28 +9,28 @@ pub mod integers;
 pub mod normal;
 mod rare;
 
-use super::strip::Kernel;
+use super::strip::StripKernel;
 use crate::DType;
 use crate::plan::{BinaryOp, UnaryOp};
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Kernel {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> StripKernel {
     let of_floats = [arithmetic::unary, exponentials::unary, circle::unary, normal::unary];
     first_of(if dtype.is_float() { &of_floats } else { &[integers::unary] }, op, dtype)
 }
 
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Kernel {
+pub unsafe fn binary(op: BinaryOp, dtype: DType) -> StripKernel {
     let of_floats = [arithmetic::binary, exponentials::binary, circle::binary];
     first_of(if dtype.is_float() { &of_floats } else { &[integers::binary] }, op, dtype)
 }
 
 /// Gives none for a function of another family.
-type KernelsOfFamily<Op> = unsafe fn(Op, DType) -> Option<Kernel>;
+type KernelsOfFamily<Op> = unsafe fn(Op, DType) -> Option<StripKernel>;
 
 unsafe fn first_of<Op: Copy + std::fmt::Debug>(
     families: &[KernelsOfFamily<Op>],
     op: Op,
     dtype: DType,
-) -> Kernel {
+) -> StripKernel {
     let kernel = families.iter().find_map(|family| family(op, dtype));
     kernel.unwrap_or_else(|| unreachable!("no family has {op:?} of {dtype}"))
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 use fearless_simd::prelude::*;
 
 use crate::DType::{self, F32};
-use crate::cpu::map::strip::{Kernel, scalar, vector, with_real};
+use crate::cpu::map::strip::{StripKernel, scalar, vector, with_real};
 use crate::cpu::simd::math::{Reals, exp_falling, expm1_falling, log};
 use crate::cpu::simd::{vectorize, vectorize_widely, with_format};
 use crate::plan::UnaryOp;
@@ -97,7 +97,7 @@ const QUANTILE_DOUBLE: Quantile = Quantile {
     ],
 };
 
-pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype) {
         (UnaryOp::Erf, F32) => vector!(f32, |x| erf(x)),
         (UnaryOp::Erfc, F32) => vector!(f32, |x| upper_tail(x, SQRT_2, 1.0) * 2.0),
