@@ -218,7 +218,16 @@ impl Reduce {
             .then_some(self.reduction == Reduction::Mean)
     }
 
-    fn divisor(&self, count: usize) -> f64 {
+    pub(super) fn reduction(&self) -> Reduction {
+        self.reduction
+    }
+
+    /// Another reduction over the same axes, which keeps them.
+    pub(super) fn keeping(&self, reduction: Reduction) -> Self {
+        Self { reduction, keepdims: true, ddof: 0, ..self.clone() }
+    }
+
+    pub(super) fn divisor(&self, count: usize) -> f64 {
         count.saturating_sub(self.ddof) as f64
     }
 

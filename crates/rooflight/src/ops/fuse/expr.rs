@@ -1,10 +1,12 @@
 //! An expression, and the ways to run one or several.
 
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 
+use super::pieces::Watcher;
 use super::schedule::Schedule;
 use super::survey::{Scope, Survey, within_limit};
 use super::term::{Argument, Op, Term, Typing};
@@ -93,36 +95,34 @@ impl<'a> Expr<'a> {
 
     /// Runs it into a new row-major tensor.
     pub fn run(&self, device: &Device) -> Result<Tensor> {
-        Call::allocating(NAME, device, |call| apply(call, &[&self.0], false))
+        Call::allocating(NAME, device, |call| apply(call, &[&self.0], false, None))
     }
 
     /// Checks it, and gives the dtype and layout of what [`run`](Self::run) would return, for callers that allocate
     /// it themselves.
     pub fn result_of(&self, device: &Device) -> Result<(DType, Layout)> {
-        Call::describing(NAME, device, |call| apply(call, &[&self.0], false))
+        Call::describing(NAME, device, |call| apply(call, &[&self.0], false, None))
     }
 
     /// Runs it into `out`, which must have the result's shape. An error leaves `out` untouched.
     pub fn run_into<'out>(&self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
-        Call::writing(NAME, device, &out.into(), |call| apply(call, &[&self.0], false))
+        Call::writing(NAME, device, &out.into(), |call| apply(call, &[&self.0], false, None))
     }
 
     /// The moments of all its values, which must be floats, with none of them stored. It waits for the device.
     pub fn moments(&self, device: &Device) -> Result<Moments> {
-        Call::querying("moments", device, |call| {
-            Schedule::new(call, &Survey::of(&[&self.0], Scope::Tensors(call), false)?)?.moments()
-        })
+        Ok(Fused::new([self]).moments(device)?[0])
     }
 
     /// Computes it as the op that was called, whose name its errors already have.
     pub(in crate::ops) fn apply_as_op(&self, call: &mut Call<'_>) -> Result<()> {
-        apply(call, &[&self.0], true)
+        apply(call, &[&self.0], true, None)
     }
 }
 
-fn apply(call: &mut Call<'_>, roots: &[&Arc<Term>], is_op: bool) -> Result<()> {
+fn apply(call: &mut Call<'_>, roots: &[&Arc<Term>], is_op: bool, watcher: Option<Watcher<'_>>) -> Result<()> {
     let survey = Survey::of(roots, Scope::Tensors(call), is_op)?;
-    Schedule::new(call, &survey)?.store(call)
+    Schedule::new(call, &survey, watcher)?.store(call)
 }
 
 impl std::fmt::Debug for Expr<'_> {
@@ -165,26 +165,41 @@ impl<'a> From<&Expr<'a>> for Expr<'a> {
 /// assert_eq!(results[2].to_vec::<f32>()?, [0.75, 1.25]);
 /// # Ok::<(), rooflight::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
-pub struct Fused<'a>(Vec<Expr<'a>>);
+pub struct Fused<'a> {
+    results: Vec<Expr<'a>>,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl std::fmt::Debug for Fused<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Fused").field("results", &self.results).finish_non_exhaustive()
+    }
+}
 
 impl<'a> Fused<'a> {
     /// With these results, in order.
     pub fn new(results: impl IntoIterator<Item: Into<Expr<'a>>>) -> Self {
-        Self(results.into_iter().map(Into::into).collect())
+        Self { results: results.into_iter().map(Into::into).collect(), watcher: None }
+    }
+
+    /// A long reduction of draws runs in pieces of a fraction of a second. With this it waits for each, and then asks
+    /// `watcher`. If that breaks, the run ends with an error of the kind [`Interrupted`](crate::ErrorKind::Interrupted).
+    pub fn watched(self, watcher: &'a (dyn Fn() -> ControlFlow<()> + Sync)) -> Self {
+        Self { watcher: Some(watcher), ..self }
     }
 
     /// Runs it into new row-major tensors.
     pub fn run(&self, device: &Device) -> Result<Vec<Tensor>> {
-        let mut tensors: Vec<_> = self.0.iter().map(|_| None).collect();
+        let mut tensors: Vec<_> = self.results.iter().map(|_| None).collect();
         Call::run(NAME, device, Outputs::Allocated(&mut tensors), |call| self.apply(call))?;
         Ok(tensors.into_iter().map(|tensor| tensor.expect(ASKED)).collect())
     }
 
     /// As [`Expr::result_of`], for each.
     pub fn results_of(&self, device: &Device) -> Result<Vec<(DType, Layout)>> {
-        let mut results = vec![None; self.0.len()];
+        let mut results = vec![None; self.results.len()];
         Call::run(NAME, device, Outputs::Described(&mut results), |call| self.apply(call))?;
         Ok(results.into_iter().map(|result| result.expect(ASKED)).collect())
     }
@@ -198,15 +213,27 @@ impl<'a> Fused<'a> {
         let outs: Vec<ViewMut<'_>> = outs.into_iter().map(Into::into).collect();
         let outs: Vec<_> = outs.iter().map(|out| &out.0).collect();
         Call::run(NAME, device, Outputs::Given(&outs), |call| {
-            let (results, found) = (self.0.len(), outs.len());
+            let (results, found) = (self.results.len(), outs.len());
             ensure!(found == results, Argument, "it has {results} results, but was given {found} outputs");
             self.apply(call)
         })
     }
 
+    /// As [`Expr::moments`], for each. Each takes a pass.
+    pub fn moments(&self, device: &Device) -> Result<Vec<Moments>> {
+        Call::querying("moments", device, |call| {
+            Schedule::new(call, &Survey::of(&self.roots()?, Scope::Tensors(call), false)?, self.watcher)?
+                .moments()
+        })
+    }
+
+    fn roots(&self) -> Result<ArrayVec<&Arc<Term>, MAX_OUTPUTS>> {
+        ensure!(!self.results.is_empty(), Argument, "it needs a result");
+        within_limit(self.results.len(), MAX_OUTPUTS, "results")?;
+        Ok(self.results.iter().map(Expr::term).collect())
+    }
+
     fn apply(&self, call: &mut Call<'_>) -> Result<()> {
-        ensure!(!self.0.is_empty(), Argument, "it needs a result");
-        within_limit(self.0.len(), MAX_OUTPUTS, "results")?;
-        apply(call, &self.0.iter().map(Expr::term).collect::<ArrayVec<_, MAX_OUTPUTS>>(), false)
+        apply(call, &self.roots()?, false, self.watcher)
     }
 }

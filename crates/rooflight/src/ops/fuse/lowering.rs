@@ -236,7 +236,10 @@ impl<'s> Lowering<'s> {
                 let x = &survey[arguments[0]].shape;
                 let length = *x
                     .last()
-                    .filter(|_| op.checked(x).is_ok_and(|own| own.is_of_rows(x.len())))
+                    .filter(|_| {
+                        !survey[arguments[0]].is_long
+                            && op.checked(x).is_ok_and(|own| own.is_of_rows(x.len()))
+                    })
                     .ok_or_else(unstored)?;
                 let row = self.extents.row_across(frame, length).ok_or_else(unstored)?;
                 let x = self.node(arguments[0], None, rows_in(frame, x, row))?;

@@ -8,6 +8,7 @@ mod frame;
 mod functions;
 mod lowering;
 mod pass;
+mod pieces;
 mod planner;
 mod rows;
 mod schedule;

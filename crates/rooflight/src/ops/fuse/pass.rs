@@ -3,8 +3,8 @@
 use arrayvec::ArrayVec;
 
 use super::frame::Frame;
+use super::pieces::Pieces;
 use crate::MAX_RANK;
-use crate::backend::Backend;
 use crate::error::Result;
 use crate::ops::map::{Expression, Spacing};
 use crate::ops::reduce::Reduce;
@@ -54,12 +54,10 @@ impl Pass {
     }
 
     /// `outs` are outputs of the call or temporaries, which are not empty and which it cannot spoil.
-    pub fn run(&mut self, backend: &dyn Backend, outs: &[Region]) -> Result<()> {
+    pub fn run(&mut self, pieces: Pieces<'_>, outs: &[Region]) -> Result<()> {
+        let backend = pieces.device.backend();
         let (written, row, per_row) = match &self.ending {
-            Ending::Reduce(op) => {
-                let reducing = op.checked(self.values.shape())?;
-                return op.store(backend, &mut self.values, &reducing, &outs[0]);
-            }
+            Ending::Reduce(op) => return pieces.reduce(op, &mut self.values, &outs[0]),
             Ending::Stores { written, row, per_row } => (written, *row, *per_row),
         };
         let has_statistics = self.values.program.nodes.iter().any(|node| node.step.is_statistic());

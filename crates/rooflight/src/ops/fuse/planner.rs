@@ -45,7 +45,10 @@ impl Planner<'_> {
         let Op::Reduce(op) = self.survey[id].op else { return None };
         let x = self.survey[id].arguments[0];
         let shape = &self.survey[x].shape;
-        let fits = dtype.is_float() && !shape.contains(&0) && !self.stored.contains_key(&typed);
+        let fits = dtype.is_float()
+            && !shape.contains(&0)
+            && !self.survey[x].is_long
+            && !self.stored.contains_key(&typed);
         Some((
             x,
             op.sums()

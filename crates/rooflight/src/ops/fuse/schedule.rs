@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::lowering::{Obstacle, Typed};
 use super::pass::{Ending, Pass};
+use super::pieces::{Pieces, Watcher};
 use super::planner::Planner;
 use super::survey::{Survey, TermId};
 use super::term::Op;
@@ -21,7 +22,7 @@ use crate::ops::reduce::Reduce;
 use crate::ops::{Call, check_floats};
 use crate::plan::{MAX_OUTPUTS, Origin};
 use crate::view::Region;
-use crate::{DType, Device, Layout, Moments, Tensor};
+use crate::{DType, Layout, Moments, Tensor};
 
 const OUTS: [&str; MAX_OUTPUTS] =
     ["out[0]", "out[1]", "out[2]", "out[3]", "out[4]", "out[5]", "out[6]", "out[7]"];
@@ -35,20 +36,25 @@ enum Preparation {
 
 pub struct Schedule<'s> {
     planner: Planner<'s>,
-    device: &'s Device,
+    pieces: Pieces<'s>,
     only_checks: bool,
     preparations: Vec<Preparation>,
     temporaries: Vec<Tensor>,
 }
 
 impl<'s> Schedule<'s> {
-    pub fn new(call: &Call<'s>, survey: &'s Survey<'s>) -> Result<Self> {
+    pub fn new(call: &Call<'s>, survey: &'s Survey<'s>, watcher: Option<Watcher<'s>>) -> Result<Self> {
         survey.roots.iter().try_for_each(|&root| survey.check_has_array(root))?;
         let planner =
             Planner { survey, stored: Default::default(), most_operands: call.backend().most_operands() };
         let (device, only_checks) = (call.device, call.only_checks());
-        let mut schedule =
-            Self { planner, device, only_checks, preparations: Vec::new(), temporaries: Vec::new() };
+        let mut schedule = Self {
+            planner,
+            pieces: Pieces { device, watcher },
+            only_checks,
+            preparations: Vec::new(),
+            temporaries: Vec::new(),
+        };
         if device.place() == Place::Host && !only_checks {
             let takes = (0..survey.terms.len()).filter(|&id| matches!(survey[id].op, Op::Take { .. }));
             takes.into_iter().try_for_each(|take| schedule.check_indices(take))?;
@@ -71,13 +77,14 @@ impl<'s> Schedule<'s> {
             })?;
         }
 
+        let may_stop = matches!(main.ending, Ending::Reduce(_)) && self.pieces.are_several(&main.values);
         let (mut outs, mut copies) = (SmallVec::<[_; 2]>::new(), Vec::new());
         outs.resize(members.len(), None);
         for (number, typed @ &(id, dtype)) in results.iter().enumerate() {
             let name = if results.len() == 1 { "out" } else { OUTS[number] };
             let Some(out) = call.named_output(name, dtype, &survey[id].shape)? else { continue };
             match members.iter().position(|&member| member == number) {
-                Some(place) if !main.could_spoil(place, out) => outs[place] = Some(*out),
+                Some(place) if !may_stop && !main.could_spoil(place, out) => outs[place] = Some(*out),
                 Some(place) => copies.push((*outs[place].insert(self.temporary(dtype, out.shape())?), out)),
                 None => copies.push((self.planner.stored[typed], out)),
             }
@@ -87,22 +94,25 @@ impl<'s> Schedule<'s> {
         }
         self.prepare()?;
         if let Some(outs) = outs.into_iter().collect::<Option<SmallVec<[_; 2]>>>() {
-            main.run(call.backend(), &outs)?;
+            main.run(self.pieces, &outs)?;
         }
         copies.iter().try_for_each(|(from, to)| {
             let mut copy = Expression::default();
-            copy.input(call, "a temporary", from)?;
+            copy.load("a temporary", from)?;
             copy.store(call.backend(), to)
         })
     }
 
-    /// Of the only root.
-    pub fn moments(mut self) -> Result<Moments> {
-        let root = self.planner.survey.roots[0];
-        let mut values = self.settle(|planner| planner.values(root))?;
-        check_floats("x", values.program.dtype())?;
+    /// Of each root.
+    pub fn moments(mut self) -> Result<Vec<Moments>> {
+        let roots = &self.planner.survey.roots;
+        let lowered = |&root: &TermId| {
+            let values = self.settle(|planner| planner.values(root))?;
+            check_floats("x", values.program.dtype()).map(|()| values)
+        };
+        let mut all = roots.iter().map(lowered).collect::<Result<Vec<_>>>()?;
         self.prepare()?;
-        values.moments(self.device.backend())
+        all.iter_mut().map(|values| self.pieces.moments(values)).collect()
     }
 
     /// The pass of the largest result and of all that can join it, with their numbers.
@@ -155,7 +165,7 @@ impl<'s> Schedule<'s> {
             match obstacle {
                 Obstacle::Unstored(typed) | Obstacle::Crowded(Some(typed)) => unstored.push(typed),
                 Obstacle::Crowded(None) => {
-                    let (device, most) = (self.device, self.planner.most_operands);
+                    let (device, most) = (self.pieces.device, self.planner.most_operands);
                     return Err(error!(
                         Unsupported,
                         "one op needs more than the {most} arrays that {device} can bind"
@@ -178,10 +188,14 @@ impl<'s> Schedule<'s> {
     fn temporary(&mut self, dtype: DType, shape: &[usize]) -> Result<Region> {
         if self.only_checks {
             let origin = Origin::nowhere(dtype.compute());
-            return Ok(Region { place: self.device.place(), origin, layout: Layout::contiguous(shape)? });
+            return Ok(Region {
+                place: self.pieces.device.place(),
+                origin,
+                layout: Layout::contiguous(shape)?,
+            });
         }
         // SAFETY: a pass fills it before any reads it.
-        self.temporaries.push(unsafe { Tensor::uninit(self.device, dtype.compute(), shape)? });
+        self.temporaries.push(unsafe { Tensor::uninit(self.pieces.device, dtype.compute(), shape)? });
         Ok(*self.temporaries[self.temporaries.len() - 1].region())
     }
 
@@ -207,7 +221,7 @@ impl<'s> Schedule<'s> {
     fn prepare(&mut self) -> Result<()> {
         let survey = self.planner.survey;
         self.preparations.iter_mut().try_for_each(|preparation| match preparation {
-            Preparation::Store(pass, out) => pass.run(self.device.backend(), &[*out]),
+            Preparation::Store(pass, out) => pass.run(self.pieces, &[*out]),
             Preparation::CheckIndices(take, ends) => {
                 let Op::Take { axis, .. } = *survey[*take].op else { unreachable!("it is a take") };
                 let x = &survey[survey[*take].arguments[0]].shape;

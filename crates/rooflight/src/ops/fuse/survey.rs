@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrayvec::ArrayVec;
 use foldhash::{HashMap, HashMapExt, HashSet};
 
+use super::pieces;
 use super::shapes::{self, Described, RowUse};
 use super::term::{Op, Term, Typing};
 use crate::DType;
@@ -23,6 +24,15 @@ const UNSHARED_NUMBERS: usize = 64;
 /// The place of a term in its survey.
 pub type TermId = usize;
 
+/// Whether draws give a term's elements.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Draws {
+    None,
+    Plain,
+    /// By way of whole rows, which no piece could hold.
+    Normalised,
+}
+
 pub struct Surveyed<'t> {
     pub op: &'t Op,
     pub arguments: ArrayVec<TermId, 3>,
@@ -31,6 +41,9 @@ pub struct Surveyed<'t> {
     /// Whether more than numbers decide it.
     pub has_array: bool,
     pub row_use: Option<RowUse>,
+    draws: Draws,
+    /// Whether a reduction of it must be a pass of its own, which can be cut into pieces.
+    pub is_long: bool,
     /// Its memory, if it is a tensor or a target.
     pub region: Option<&'t Region>,
 }
@@ -50,6 +63,7 @@ pub struct Survey<'t> {
     pub shares_numbers: bool,
     /// Whether its roots are the op that was called, which needs no second name in an error.
     is_op: bool,
+    count: usize,
 }
 
 impl<'t> Index<TermId> for Survey<'t> {
@@ -67,7 +81,8 @@ impl<'t> Survey<'t> {
         let numbers = order.iter().filter(|(term, _)| matches!(term.op, Op::Number(_))).count();
         let shares_numbers = numbers > UNSHARED_NUMBERS || order.len() > MAX_OPS;
         let outs = if let Scope::Tensors(call) = scope { call.given() } else { &[] };
-        let mut survey = Self { terms: Vec::with_capacity(order.len()), roots, shares_numbers, is_op };
+        let mut survey =
+            Self { terms: Vec::with_capacity(order.len()), roots, shares_numbers, is_op, count: order.len() };
         let mut places = Vec::with_capacity(order.len());
         for (id, (term, arguments)) in order.iter().enumerate() {
             let mut arguments: ArrayVec<_, 3> = arguments.iter().map(|&argument| places[argument]).collect();
@@ -94,7 +109,9 @@ impl<'t> Survey<'t> {
                 .map(|op| Op::Reduce(Box::new(op.axis(-1).keepdims(true))))
         });
         let (Op::Reduce(reduce), &[x]) = (op, arguments) else { return None };
-        let Surveyed { shape, row_use: Some(RowUse::Whole), .. } = &self[x] else { return None };
+        let Surveyed { shape, row_use: Some(RowUse::Whole), is_long: false, .. } = &self[x] else {
+            return None;
+        };
         let reducing = reduce.checked(shape).ok()?;
         let goes_further = reducing.reduced[shape.len().checked_sub(1)?] && !reducing.is_of_rows(shape.len());
         OF_ROWS.iter().find(|own| goes_further && own.name() == op.name())
@@ -160,8 +177,27 @@ impl<'t> Survey<'t> {
         let typing = op.typing(&typings, requested)?.or(outside.map(Typing::Fixed)).expect("a run knows all");
         let is_computed = arguments.first().is_some_and(|&id| self[id].region.is_none());
         let uses = arguments.iter().filter_map(|&id| self[id].row_use);
-        let row_use = RowUse::of(op, &described, is_computed, uses, &shape);
-        Ok(Surveyed { op, arguments: arguments.clone(), typing, shape, has_array, row_use, region })
+        let takes_pieces = matches!(op, Op::Reduce(_)) && self[arguments[0]].is_long;
+        let row_use = RowUse::of(op, &described, is_computed, uses, &shape).filter(|_| !takes_pieces);
+        let draws = match (op, arguments.iter().map(|&id| self[id].draws).max().unwrap_or(Draws::None)) {
+            (Op::Random(..), _) => Draws::Plain,
+            (Op::Reduce(_), _) => Draws::None,
+            (Op::Softmax(_) | Op::Norm { .. }, Draws::Plain) => Draws::Normalised,
+            (_, draws) => draws,
+        };
+        let is_long = draws == Draws::Plain
+            && matches!(scope, Scope::Tensors(call) if pieces::is_long(call.device, &shape, self.count));
+        Ok(Surveyed {
+            op,
+            arguments: arguments.clone(),
+            typing,
+            shape,
+            has_array,
+            row_use,
+            draws,
+            is_long,
+            region,
+        })
     }
 
     pub fn check_has_array(&self, id: TermId) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Builds a map's program while it checks and broadcasts the operands.
 
+use std::ops::Range;
+
 use arrayvec::ArrayVec;
 
 use super::{Operand, OperandKind};
@@ -16,7 +18,7 @@ use crate::{DType, Layout, MAX_RANK, Moments, Scalar};
 /// A stride along each of the last axes, which is 0 where the operand broadcasts.
 pub type Spacing = [isize; MAX_RANK];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Expression {
     pub program: Program,
     /// Of each input.
@@ -32,8 +34,24 @@ impl Expression {
     #[inline(always)]
     pub(in crate::ops) fn input(&mut self, call: &Call<'_>, name: &str, input: &Region) -> Result<NodeId> {
         call.input(name, input)?;
+        self.load(name, input)
+    }
+
+    /// As [`input`](Self::input), for memory that is known to be the device's.
+    #[inline(always)]
+    pub(in crate::ops) fn load(&mut self, name: &str, input: &Region) -> Result<NodeId> {
         self.broadcast_with(name, &input.layout)?;
         Ok(self.program.push_input(input.origin))
+    }
+
+    /// The same values for a part of one axis. None of its inputs may be a count.
+    pub fn narrowed(&self, axis: usize, part: Range<usize>) -> Box<Self> {
+        let (mut own, axis) = (Box::new(self.clone()), MAX_RANK - self.rank + axis);
+        own.extents[axis] = part.len();
+        for (input, spacing) in own.program.inputs.iter_mut().zip(&self.spacings) {
+            *input = input.offset(spacing[axis] * part.start as isize);
+        }
+        own
     }
 
     pub fn set_shape(&mut self, shape: &[usize]) {
