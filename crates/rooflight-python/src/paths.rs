@@ -44,9 +44,8 @@ fn part(
     }
     // A draw that goes unused still takes its element of the stream. The casts change nothing, but make the dtype known.
     let needed = vec![true; tape.nodes.len()];
-    let built = tape.build(&needed, Some(dtype), |_, node| {
-        let Node::Source(source) = node else { return Ok(None) };
-        Ok(Some(match (source, &mut draw) {
+    let built = tape.build(&needed, Some(dtype), |source| {
+        Ok(match (source, &mut draw) {
             (Source::State(number), _) => state[*number].cast(dtype),
             (Source::Normal, Some(draw)) => draw.normal().cast(dtype),
             (Source::Uniform, Some(draw)) => draw.uniform().cast(dtype),
@@ -55,7 +54,7 @@ fn part(
                 PyTypeError,
                 "a simulation takes only numbers and what it is given, not arrays or fills"
             ),
-        }))
+        })
     })?;
     Ok(results.iter().map(|&id| built.expr(id).clone()).collect())
 }
@@ -138,11 +137,11 @@ impl Paths {
             (bounded("seed", seed)?, bounded("first", first)?, bounded("count", count)?);
         let py = device.py();
         let device = &home_of(device)?.device(py, DEFAULT_STREAM)?;
-        threads::run_interruptibly(py, device, |signals| {
+        threads::run(py, device, usize::MAX, || {
             let mut raised = Ok(());
             let report = |share: f64| {
                 let tell = |progress: &Py<PyAny>| Python::attach(|py| progress.call1(py, (share,)).map(drop));
-                raised = signals().and_then(|()| progress.iter().try_for_each(tell));
+                raised = threads::check_signals().and_then(|()| progress.iter().try_for_each(tell));
                 if raised.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
             let outcome = work(self.0.simulate(seed, count).first(first).progress(report), device);

@@ -1,9 +1,10 @@
 //! Where a call runs: without the GIL if it may take long, and on threads that exist even after a fork.
 
+use std::cell::RefCell;
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
@@ -18,6 +19,11 @@ const BRIEF_ELEMENTS: usize = 1 << 14;
 const SIGNAL_PERIOD: Duration = Duration::from_millis(20);
 
 static IMPORTER: OnceLock<u32> = OnceLock::new();
+
+thread_local! {
+    /// On a pool's thread: whether the caller of the work in hand has heard a signal.
+    static IS_STOPPED: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
+}
 
 pub fn remember_process() {
     IMPORTER.get_or_init(process::id);
@@ -39,38 +45,37 @@ pub fn run<T: Send>(
     elements: usize,
     work: impl FnOnce() -> T + Send,
 ) -> PyResult<T> {
-    Ok(match device.is_cpu() {
-        true if elements < BRIEF_ELEMENTS => work(),
-        true if is_forked() => {
-            let pool = forked_pool(py)?;
-            py.detach(|| pool.install(work))
-        }
-        _ => py.detach(work),
-    })
+    match device.is_cpu() {
+        true if elements < BRIEF_ELEMENTS => Ok(work()),
+        true if is_forked() => run_listening(py, work),
+        _ => Ok(py.detach(work)),
+    }
 }
 
-/// Runs long `work`, which now and then asks its argument whether a signal such as Ctrl-C has raised an error.
-pub fn run_interruptibly<T: Send>(
-    py: Python<'_>,
-    device: &Device,
-    work: impl FnOnce(&dyn Fn() -> PyResult<()>) -> T + Send,
-) -> PyResult<T> {
-    let signals = || Python::attach(|py| py.check_signals());
-    if !(device.is_cpu() && is_forked()) {
-        return Ok(py.detach(|| work(&signals)));
+/// For long work to ask now and then: whether a signal such as Ctrl-C has raised an error.
+pub fn check_signals() -> PyResult<()> {
+    match IS_STOPPED.with_borrow(|flag| flag.as_ref().map(|flag| flag.load(Ordering::Relaxed))) {
+        None => Python::attach(|py| py.check_signals()),
+        Some(false) => Ok(()),
+        Some(true) => Err(PyKeyboardInterrupt::new_err(())),
     }
-    // Only the main thread hears of signals, so it listens while the pool works.
-    let (pool, is_stopped) = (forked_pool(py)?, AtomicBool::new(false));
-    let ask =
-        || if is_stopped.load(Ordering::Relaxed) { Err(PyKeyboardInterrupt::new_err(())) } else { Ok(()) };
+}
+
+/// Only the main thread hears of signals, so it listens while a forked child's pool works.
+fn run_listening<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    let (pool, is_stopped) = (forked_pool(py)?, Arc::new(AtomicBool::new(false)));
     py.detach(|| {
-        let (sender, receiver) = mpsc::channel();
+        let ((sender, receiver), flag) = (mpsc::channel(), is_stopped.clone());
         pool.in_place_scope(|scope| {
-            scope.spawn(move |_| _ = sender.send(work(&ask)));
+            scope.spawn(move |_| {
+                let outer = IS_STOPPED.replace(Some(flag));
+                _ = sender.send(work());
+                IS_STOPPED.set(outer);
+            });
             loop {
                 match receiver.recv_timeout(SIGNAL_PERIOD) {
                     Err(RecvTimeoutError::Timeout) => {
-                        signals().inspect_err(|_| is_stopped.store(true, Ordering::Relaxed))?
+                        check_signals().inspect_err(|_| is_stopped.store(true, Ordering::Relaxed))?
                     }
                     done => return done.map_err(|error| PyRuntimeError::new_err(error.to_string())),
                 }

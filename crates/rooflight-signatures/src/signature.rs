@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use rooflight::{Binary, DType, Domain, Expr, Random, Reduce, Result, Unary};
+use rooflight::{Binary, DType, Domain, Expr, Result, Unary};
 
 use crate::arguments::{Argument, Arguments, MAX_PARAMETERS};
 use crate::parameter::Parameter;
@@ -87,20 +87,14 @@ pub enum FusedStep {
     Clip,
     Where,
     Cast(DType),
-    Reduce(Reduce),
-    Random(Random, DType),
+    Random(Expr<'static>),
     /// Any other.
-    Program {
-        body: Arc<ExprBody>,
-        /// The input that its results follow element by element, if the others are only tables to it.
-        follows: Option<usize>,
-    },
+    Program(Arc<ExprBody>),
 }
 
 impl FusedStep {
     /// `body` gets the required inputs, and then the optional ones.
     pub(crate) fn program<const REQUIRED: usize, const OPTIONAL: usize, const RESULTS: usize>(
-        follows: Option<usize>,
         body: impl Fn([Expr<'static>; REQUIRED], [Option<Expr<'static>>; OPTIONAL]) -> [Expr<'static>; RESULTS]
         + Send
         + Sync
@@ -110,7 +104,7 @@ impl FusedStep {
             let required = from_fn(|place| inputs[place].clone().expect("a required input is never absent"));
             body(required, from_fn(|place| inputs[REQUIRED + place].clone())).into()
         };
-        Ok(Self::Program { body: Arc::new(body), follows })
+        Ok(Self::Program(Arc::new(body)))
     }
 }
 

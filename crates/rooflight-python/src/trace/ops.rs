@@ -6,7 +6,7 @@ use rooflight::{Binary, DType};
 use rooflight_signatures::{Argument, FusedStep, InputRole, MAX_PARAMETERS, Signature};
 
 use super::recording::Recording;
-use super::tape::{Fill, Id, Node, Reduction, Rows, Source};
+use super::tape::{Id, Node, Rows, Source};
 use super::value::Value;
 use crate::arguments::{home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
@@ -50,7 +50,6 @@ pub fn record<'py>(
         ids.push(is_given(parameter, object).then(|| Value::place(recording, object)).transpose()?);
     }
 
-    let given = signature.bind(&options);
     let stand_in = |node| Ok(Bound::new(py, Value::computed(recording, node, false)?)?.into_any());
     stand_in(match (step, &ids[..]) {
         (FusedStep::Unary(op), &[Some(x)]) => Node::Unary(op, x),
@@ -64,27 +63,12 @@ pub fn record<'py>(
         }
         (FusedStep::Where, &[Some(condition), Some(a), Some(b)]) => Node::Select([condition, a, b]),
         (FusedStep::Cast(dtype), &[Some(x)]) => Node::Cast(dtype, x),
-        (FusedStep::Reduce(op), &[Some(x)]) => {
-            let (ddof, names_dtype) =
-                (given.named("ddof").unwrap_or(0), given.named::<DType>("dtype").is_some());
-            Node::Reduce(Box::new(Reduction { name: name.into(), op, ddof, names_dtype }), x)
+        (FusedStep::Random(draws), _) => {
+            Node::Source(Source::Fill(draws, home_asked_for(signature, objects)?))
         }
-        (FusedStep::Random(op, dtype), _) => Node::Source(Source::Fill(Box::new(Fill {
-            op,
-            offset: given.named("offset").unwrap_or(0),
-            dtype,
-            shape: given.named::<&[usize]>("shape").unwrap_or_default().into(),
-            home: home_asked_for(signature, objects)?,
-        }))),
-        (FusedStep::Program { body, follows }, _) => {
-            let node = |result| {
-                Node::Rows(Box::new(Rows {
-                    build: body.clone(),
-                    result,
-                    operands: ids.clone(),
-                    each: follows,
-                }))
-            };
+        (FusedStep::Program(body), _) => {
+            let node =
+                |result| Node::Rows(Box::new(Rows { build: body.clone(), result, operands: ids.clone() }));
             if signature.results.len() > 1 {
                 let results = (0..signature.results.len()).map(|result| stand_in(node(result)));
                 return Ok(PyTuple::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any());

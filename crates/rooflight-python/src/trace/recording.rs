@@ -87,7 +87,7 @@ impl Recording {
     /// An array of the kind that a node would be, unless that is NumPy's.
     pub fn leader<'py>(&self, py: Python<'py>, id: Id) -> Option<Object<'py>> {
         let state = Some(self.state()).filter(|state| !state.has_ended)?;
-        let needed = state.tape.needed_by(&[id], |_, _| true);
+        let needed = state.tape.needed_by(&[id]);
         state.tape.sources().find_map(|(id, source)| match source {
             Source::Array(array) if needed[id] && array.bind(py).cast::<PyUntypedArray>().is_err() => {
                 Some(array.bind(py).clone())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use rooflight::{Binary, DType, Expr, Random, Reduce, Scalar, Unary};
+use rooflight::{Binary, DType, Expr, Scalar, Unary};
 use rooflight_signatures::ExprBody;
 
 use crate::devices::Home;
@@ -26,7 +26,6 @@ pub enum Node {
     Select([Id; 3]),
     Cast(DType, Id),
     Copy(Id),
-    Reduce(Box<Reduction>, Id),
     Rows(Box<Rows>),
     Moments(Id),
 }
@@ -36,28 +35,12 @@ pub enum Source {
     Array(Py<PyAny>),
     /// A list's values, which take the float dtype of the operand beside them.
     List(Py<PyAny>),
-    Fill(Box<Fill>),
+    /// Draws, and the device that they ask for.
+    Fill(Expr<'static>, Option<Home>),
     State(usize),
     Normal,
     Uniform,
     Index,
-}
-
-pub struct Fill {
-    pub op: Random,
-    /// As in `op`, which does not tell it.
-    pub offset: u64,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub home: Option<Home>,
-}
-
-pub struct Reduction {
-    pub op: Reduce,
-    /// These are in `op` too, which does not tell them.
-    pub name: String,
-    pub ddof: usize,
-    pub names_dtype: bool,
 }
 
 /// One result of any other op.
@@ -65,20 +48,15 @@ pub struct Rows {
     pub build: Arc<ExprBody>,
     pub result: usize,
     pub operands: Vec<Option<Id>>,
-    /// The operand that it follows element by element, if the others are tables.
-    pub each: Option<usize>,
 }
 
 impl Node {
     pub fn operands(&self) -> impl Iterator<Item = Id> {
         let (given, optional): (&[Id], &[Option<Id>]) = match self {
             Self::Source(_) | Self::Number(..) => (&[], &[]),
-            Self::Unary(_, x)
-            | Self::Powi(_, x)
-            | Self::Cast(_, x)
-            | Self::Copy(x)
-            | Self::Reduce(_, x)
-            | Self::Moments(x) => (std::slice::from_ref(x), &[]),
+            Self::Unary(_, x) | Self::Powi(_, x) | Self::Cast(_, x) | Self::Copy(x) | Self::Moments(x) => {
+                (std::slice::from_ref(x), &[])
+            }
             Self::Binary(_, both) => (both, &[]),
             Self::Select(all) => (all, &[]),
             Self::Rows(rows) => (&[], &rows.operands),
@@ -87,7 +65,7 @@ impl Node {
     }
 
     pub fn is_elementwise(&self) -> bool {
-        !matches!(self, Self::Reduce(..) | Self::Rows(_) | Self::Moments(_))
+        !matches!(self, Self::Rows(_) | Self::Moments(_))
     }
 }
 
@@ -119,42 +97,36 @@ impl Tape {
         Ok(self.nodes.len() - 1)
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = (Id, &Source)> {
-        self.nodes.iter().enumerate().filter_map(|(id, node)| match node {
-            Node::Source(source) => Some((id, source)),
-            _ => None,
-        })
-    }
-
-    /// For each node, whether `results` depend on it. An operand counts if it `follows` from its user.
-    pub fn needed_by(&self, results: &[Id], follows: impl Fn(Id, Id) -> bool) -> Vec<bool> {
+    /// For each node, whether `results` depend on it.
+    pub fn needed_by(&self, results: &[Id]) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
         results.iter().for_each(|&result| needed[result] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if needed[id] {
-                node.operands().for_each(|operand| needed[operand] |= follows(id, operand));
+                node.operands().for_each(|operand| needed[operand] = true);
             }
         }
         needed
     }
 
     /// Whether nothing that is `needed` is computed from a node, which may then take the dtype of its `out`.
-    pub fn is_final(&self, id: Id, needed: &[bool]) -> bool {
+    fn is_final(&self, id: Id, needed: &[bool]) -> bool {
         let mut later = self.nodes.iter().zip(needed).skip(id);
         !later.any(|(node, &needed)| needed && node.operands().any(|operand| operand == id))
     }
 
-    /// Makes an expression of each node that is `needed`. `known` is asked first, in order, and must know the sources.
+    /// Makes an expression of each node that is `needed`. `known` is asked for the sources, in order.
     /// A simulation has the dtype `floats`.
     pub fn build<'a>(
         &'a self,
         needed: &'a [bool],
         floats: Option<DType>,
-        mut known: impl FnMut(Id, &Node) -> PyResult<Option<Expr<'static>>>,
+        mut known: impl FnMut(&'a Source) -> PyResult<Expr<'static>>,
     ) -> PyResult<Built<'a>> {
         let mut built = Built { tape: self, needed, values: Vec::with_capacity(self.nodes.len()), floats };
         for (id, node) in self.nodes.iter().enumerate() {
-            let value = needed[id].then(|| known(id, node)?.map_or_else(|| built.value_of(id), Ok));
+            let value = needed[id]
+                .then(|| if let Node::Source(own) = node { known(own) } else { built.value_of(id) });
             built.values.push(value.transpose()?);
         }
         Ok(built)
@@ -204,7 +176,6 @@ impl Built<'_> {
             Node::Cast(dtype, x) => self.expr(x).cast(dtype),
             // The values whose moments are wanted stand in for them.
             Node::Copy(x) | Node::Moments(x) => self.expr(x).clone(),
-            Node::Reduce(ref reduction, x) => self.expr(x).reduce(reduction.op.clone()),
             Node::Rows(ref rows) => {
                 let inputs: Vec<_> =
                     rows.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();

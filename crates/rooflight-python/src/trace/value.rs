@@ -92,7 +92,7 @@ impl Value {
         let promotes = !selection.has_ellipsis;
         let build =
             Arc::new(move |x: &[Option<_>]| x.iter().flatten().map(|x| selection.of_expr(x)).collect());
-        let node = Node::Rows(Box::new(Rows { build, result: 0, operands, each: None }));
+        let node = Node::Rows(Box::new(Rows { build, result: 0, operands }));
         let mut part = Self::computed(&self.recording, node, promotes)?;
         if let (Origin::Computed(_, own), Origin::Computed(_, whole)) = (&mut part.origin, &self.origin) {
             own.clone_from(whole);

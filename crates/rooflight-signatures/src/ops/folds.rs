@@ -82,7 +82,10 @@ fn reduction(
     })
     .options(&[&[AXES, KEEPDIMS], own].concat())
     .gives(&[ResultRule::of(X, ShapeRule::Reduced, dtype)])
-    .fusing(move |given| Ok(FusedStep::Reduce(with_options(&fused, given))))
+    .fusing(move |given| {
+        let op = with_options(&fused, given);
+        FusedStep::program(move |[x], []| [x.reduce(op.clone())])
+    })
     .documented(format!("{doc}\n\n{dtypes}{axes}"), EXAMPLE)
 }
 

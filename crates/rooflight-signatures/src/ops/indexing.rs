@@ -26,7 +26,7 @@ fn take() -> Signature {
     .gives(&[ResultRule::of(X, ShapeRule::Taken, DTypeRule::Same)])
     .fusing(|given| {
         let axis = given.get(AXIS);
-        FusedStep::program(Some(1), move |[x, indices], []| [x.take(indices, axis)])
+        FusedStep::program(move |[x, indices], []| [x.take(indices, axis)])
     })
     .documented(
         format!("Whole slices of ``x`` along one axis, whose place the axes of ``indices`` take.\n\n{OUT_OF_RANGE}"),
@@ -42,7 +42,7 @@ fn take_along_axis() -> Signature {
     .gives(&[ResultRule::of(X, ShapeRule::TakenAlong, DTypeRule::Same)])
     .fusing(|given| {
         let axis = given.get(AXIS);
-        FusedStep::program(None, move |[x, indices], []| [x.take_along_axis(indices, axis)])
+        FusedStep::program(move |[x, indices], []| [x.take_along_axis(indices, axis)])
     })
     .documented(
         format!(
@@ -59,7 +59,7 @@ fn interp() -> Signature {
     Signature::new("interp", Domain::Floats, &[X.in_place(), XP, FP], |given, front| {
         lend!(front, Interp::new(given.view(XP), given.view(FP)), given.view(X))
     })
-    .fusing(|_| FusedStep::program(Some(0), |[x, xp, fp], []| [x.interp(xp, fp)]))
+    .fusing(|_| FusedStep::program(|[x, xp, fp], []| [x.interp(xp, fp)]))
     .documented(
         "Linear between the increasing knots ``xp``, where it has the values ``fp``, and flat beyond them.\n\n\
          Those two have one axis of the same length, in any float dtype. The result has the shape and dtype of ``x``.",

@@ -1,6 +1,6 @@
 //! Random fills, and sampling from logits.
 
-use rooflight::{DType, Domain, Layout, Random, Result, Sample};
+use rooflight::{DType, Domain, Expr, Layout, Random, Result, Sample};
 
 use super::common::DTYPE;
 use crate::arguments::Arguments;
@@ -61,7 +61,9 @@ fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) 
     })
     .options(&[SEED, STREAM, OFFSET, DTYPE, DEVICE, GENERATOR])
     .gives(&[ResultRule::of(SHAPE, ShapeRule::Same, DTypeRule::Fixed(usual))])
-    .fusing(move |given| op(given).map(|(op, dtype)| FusedStep::Random(op, dtype)))
+    .fusing(move |given| {
+        op(given).map(|(op, dtype)| FusedStep::Random(Expr::random(op, dtype, given.get(SHAPE))))
+    })
 }
 
 fn sample() -> Signature {

@@ -32,7 +32,7 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
     .options(&[AXIS, SCALE, MASK, CAUSAL, WINDOW, SOFTCAP, DTYPE])
     .fusing(move |given| {
         let op = op(is_log, given);
-        FusedStep::program(None, move |[x], [mask]| [mask.map_or(x.softmax(op), |mask| x.softmax_with(op, mask))])
+        FusedStep::program(move |[x], [mask]| [mask.map_or(x.softmax(op), |mask| x.softmax_with(op, mask))])
     })
     .documented(
         format!(
@@ -76,7 +76,7 @@ macro_rules! norm {
         })
         .fusing(|given| {
             let op = op(given);
-            FusedStep::program(None, move |[x], [weight, bias]| [x.$step(op, weight, bias)])
+            FusedStep::program(move |[x], [weight, bias]| [x.$step(op, weight, bias)])
         })
         .documented(
             concat!(
@@ -93,7 +93,7 @@ macro_rules! norm {
         .gives(&[ResultRule::like(X, "out"), ResultRule::like(X, "sum")])
         .fusing(|given| {
             let op = op(given);
-            FusedStep::program(None, move |[x, residual], [weight, bias]| {
+            FusedStep::program(move |[x, residual], [weight, bias]| {
                 let sum = x + residual;
                 [sum.$step(op, weight, bias), sum]
             })

@@ -38,7 +38,7 @@ pub use random::{
     Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,
 };
 pub use reciprocal::reciprocal;
-pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, Visible, operand_of_output};
+pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand_of_output};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 pub use softmax::{Logits, SoftmaxPlan};
 pub use stages::{Life, Stages};

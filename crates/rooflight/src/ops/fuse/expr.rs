@@ -197,11 +197,14 @@ impl<'a> Fused<'a> {
         Ok(tensors.into_iter().map(|tensor| tensor.expect(ASKED)).collect())
     }
 
-    /// As [`Expr::result_of`], for each.
+    /// The dtype and layout of each result, for callers that allocate them. It plans no pass, so the run may still
+    /// refuse it.
     pub fn results_of(&self, device: &Device) -> Result<Vec<(DType, Layout)>> {
-        let mut results = vec![None; self.results.len()];
-        Call::run(NAME, device, Outputs::Described(&mut results), |call| self.apply(call))?;
-        Ok(results.into_iter().map(|result| result.expect(ASKED)).collect())
+        Call::querying(NAME, device, |call| {
+            let survey = Survey::of(&self.roots()?, Scope::Tensors(call), false)?;
+            let described = survey.roots.iter().map(|&root| survey.described(root));
+            described.map(|(dtype, shape)| Ok((dtype, Layout::contiguous(shape)?))).collect()
+        })
     }
 
     /// Runs it into an output for each result. An error leaves them all untouched.

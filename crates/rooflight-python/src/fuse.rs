@@ -1,0 +1,122 @@
+//! Runs the trace of a fused function.
+
+use std::ops::ControlFlow;
+use std::sync::OnceLock;
+
+use numpy::PyUntypedArrayMethods;
+use pyo3::prelude::*;
+use rooflight::Fused;
+
+use crate::array::dtype_name;
+use crate::call::{Invocation, Object, outputs};
+use crate::devices::DEFAULT_STREAM;
+use crate::errors::{OrRaise, raise};
+use crate::moments::parts;
+use crate::trace::Trace;
+use crate::trace::tape::{Built, Id, Node, Source, Tape};
+use crate::trace::value::Value;
+use crate::{ndarray, threads};
+
+/// For each of `results` an array, or for moments their parts. `out` is None, or has an entry for each.
+#[pyfunction]
+pub fn fused<'py>(
+    trace: &Bound<'py, Trace>,
+    results: Vec<Id>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Vec<Object<'py>>> {
+    let (py, tape) = (trace.py(), trace.get().take_tape());
+    let is_moments = |id: Id| matches!(tape.nodes[id], Node::Moments(_));
+    let moments_count = results.iter().filter(|&&id| is_moments(id)).count();
+    if out.is_some() && moments_count > 0 {
+        raise!(PyTypeError, "moments are no array, so a function that gives them takes no out");
+    }
+    let (outs, needed) = (outputs(out, results.len())?, tape.needed_by(&results));
+    let (mut call, built) = borrowed(py, &tape, &needed, &outs)?;
+    call.allow_in_place();
+    if !tape.nodes.iter().all(Node::is_elementwise) {
+        // Inputs that broadcast, and draws, are more work than their memory shows.
+        call.expect_work(usize::MAX);
+    }
+
+    let raised = OnceLock::new();
+    let watcher = || match threads::check_signals() {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(error) => ControlFlow::Break(_ = raised.set(error)),
+    };
+    let cause = |error| raised.get().map_or(error, |own: &PyErr| own.clone_ref(py));
+    let those = |are_moments: bool| {
+        let ids = results.iter().filter(|&&id| is_moments(id) == are_moments);
+        Fused::new(ids.map(|&id| built.expr(id))).watched(&watcher)
+    };
+    let (mut moments, mut made) = Default::default();
+    if moments_count > 0 {
+        let values = those(true);
+        moments = call.run(0, |device| values.moments(device)).map_err(cause)?;
+    }
+    if moments_count < results.len() {
+        let pass = those(false);
+        made = call
+            .finish_all(|device| pass.results_of(device), |device, outs| pass.run_into(device, outs))
+            .map_err(cause)?;
+    }
+
+    let (mut made, mut moments) = (made.into_iter().enumerate(), moments.iter());
+    let result = |&id: &Id| {
+        if let Some(moments) = is_moments(id).then(|| moments.next()).flatten() {
+            return Ok(parts(moments).into_pyobject(py)?.into_any());
+        }
+        let (number, array) = made.next().expect("the others are arrays");
+        // NumPy's operators and reductions give a number in place of an array with no axes.
+        let is_number = ndarray::plain(&array).is_some_and(|array| array.ndim() == 0)
+            && tape.promotes[id]
+            && !matches!(tape.nodes[id], Node::Select(_))
+            && call.out_at(number).is_none();
+        if is_number { array.get_item(()) } else { Ok(array) }
+    };
+    results.iter().map(result).collect()
+}
+
+/// The shape and the name of the dtype that a stand-in's array would have.
+#[pyfunction]
+pub fn described(value: &Bound<'_, Value>) -> PyResult<(Vec<usize>, String)> {
+    let (py, id) = (value.py(), value.get().id(value.py())?);
+    value.get().recording.paused(|tape| {
+        let needed = tape.needed_by(&[id]);
+        let (call, built) = borrowed(py, tape, &needed, &[])?;
+        let (dtype, layout) = built.expr(id).result_of(call.device()).or_raise()?;
+        Ok((layout.shape().to_vec(), dtype_name(dtype)))
+    })
+}
+
+/// The expressions of what is `needed`, whose arrays are borrowed for as long as the call lives.
+#[inline(always)]
+fn borrowed<'a, 'py>(
+    py: Python<'py>,
+    tape: &'a Tape,
+    needed: &'a [bool],
+    outs: &'a [Option<Object<'py>>],
+) -> PyResult<(Invocation<'a, 'py>, Built<'a>)> {
+    let (mut arrays, mut homes) = (Vec::new(), Vec::new());
+    for (node, _) in tape.nodes.iter().zip(needed).filter(|&(_, &needed)| needed) {
+        match node {
+            Node::Source(Source::Array(array) | Source::List(array)) => arrays.push(Some(array.bind(py))),
+            Node::Source(Source::Fill(_, home)) => homes.extend(*home),
+            _ => {}
+        }
+    }
+    let mut call = Invocation::new(py, &arrays, outs)?;
+    if let Some(&home) = homes.first().filter(|_| !call.has_arrays()) {
+        call = Invocation::on(py, home, DEFAULT_STREAM)?;
+    }
+    if homes.iter().any(|&home| home != call.home()) {
+        raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");
+    }
+    let built = tape.build(needed, None, |source| match source {
+        Source::Array(array) | Source::List(array) => {
+            Ok(call.view("an operand", array.bind(py), None)?.into())
+        }
+        Source::Fill(draws, _) => Ok(draws.clone()),
+        _ => raise!(PyValueError, "a simulation's state and draws have no meaning in a fused function"),
+    })?;
+    Ok((call, built))
+}
