@@ -32,7 +32,6 @@ pub fn fused<'py>(
     }
     let (outs, needed) = (outputs(out, results.len())?, tape.needed_by(&results));
     let (mut call, built) = borrowed(py, &tape, &needed, &outs)?;
-    call.allow_in_place();
     if !tape.nodes.iter().all(Node::is_elementwise) {
         // Inputs that broadcast, and draws, are more work than their memory shows.
         call.expect_work(usize::MAX);

@@ -88,12 +88,8 @@ impl Recording {
     pub fn leader<'py>(&self, py: Python<'py>, id: Id) -> Option<Object<'py>> {
         let state = Some(self.state()).filter(|state| !state.has_ended)?;
         let needed = state.tape.needed_by(&[id]);
-        state.tape.sources().find_map(|(id, source)| match source {
-            Source::Array(array) if needed[id] && array.bind(py).cast::<PyUntypedArray>().is_err() => {
-                Some(array.bind(py).clone())
-            }
-            _ => None,
-        })
+        let mut arrays = state.tape.arrays().filter(|&(id, _)| needed[id]).map(|(_, array)| array.bind(py));
+        arrays.find(|array| array.cast::<PyUntypedArray>().is_err()).cloned()
     }
 
     /// The node of a number, an array, or anything else that NumPy makes an array of.
@@ -111,8 +107,7 @@ impl Recording {
     }
 
     pub fn array(&self, array: &Object<'_>, is_argument: bool) -> PyResult<Id> {
-        let is_it = |(_, source): &(Id, &Source)| matches!(source, Source::Array(known) if known.is(array));
-        if let Some((id, _)) = self.open()?.tape.sources().find(is_it) {
+        if let Some((id, _)) = self.open()?.tape.arrays().find(|(_, known)| known.is(array)) {
             return Ok(id);
         }
         check_operators(array)?;

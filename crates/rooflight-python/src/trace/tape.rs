@@ -97,6 +97,14 @@ impl Tape {
         Ok(self.nodes.len() - 1)
     }
 
+    /// The arrays that it has read, with their nodes.
+    pub fn arrays(&self) -> impl Iterator<Item = (Id, &Py<PyAny>)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| match node {
+            Node::Source(Source::Array(array)) => Some((id, array)),
+            _ => None,
+        })
+    }
+
     /// For each node, whether `results` depend on it.
     pub fn needed_by(&self, results: &[Id]) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
