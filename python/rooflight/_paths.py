@@ -29,16 +29,16 @@ class Draw:
 
     def normal(self) -> Any:
         """A fresh number of mean 0 and variance 1."""
-        return self._trace.normal()
+        return self._trace.simulated("normal")
 
     def uniform(self) -> Any:
         """A fresh number in (0, 1)."""
-        return self._trace.uniform()
+        return self._trace.simulated("uniform")
 
     @property
     def step(self) -> Any:
         """The index of the step, from 0, as a float."""
-        return self._trace.index()
+        return self._trace.simulated("step")
 
 
 def _is_number(value: object) -> bool:
@@ -49,7 +49,7 @@ def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) ->
     """The trace of a function of the state with the places of its values, and whether it gave a sequence."""
     trace = Trace(True)
     try:
-        state = tuple(map(trace.state, range(size)))
+        state = tuple(trace.simulated("state", number) for number in range(size))
         given = trace.run(function, (state, Draw(trace)) if draws else (state,), None)
         several = isinstance(given, (tuple, list))
         values = given if several else [given]
@@ -59,6 +59,12 @@ def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) ->
         return (trace, [trace.place(value) for value in values]), several
     finally:
         trace.end()
+
+
+def _apart(stored: _core.Tensor) -> list[Any]:
+    """A row-major array for each result."""
+    views = [stored[..., result] for result in range(stored.shape[-1])]
+    return [own.numpy() if own.device == "cpu" else own.copy() if len(views) > 1 else own for own in views]
 
 
 class Paths:
@@ -118,7 +124,7 @@ class Paths:
         >>> doubling.values(count=2, seed=0)
         array([8., 8.])
         """
-        return self._each(lambda paths: paths.stored((seed, first, count), device, progress, False))
+        return self._each(lambda paths: _apart(paths.stored((seed, first, count), device, progress, False)))
 
     def trajectories(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
@@ -130,7 +136,7 @@ class Paths:
         array([[1., 2., 4., 8.],
                [1., 2., 4., 8.]])
         """
-        return self._each(lambda paths: paths.stored((seed, first, count), device, progress, True))
+        return self._each(lambda paths: _apart(paths.stored((seed, first, count), device, progress, True)))
 
     def moments(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None

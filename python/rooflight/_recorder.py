@@ -15,91 +15,54 @@ from torch import Tensor
 
 from . import _core, _traced
 from ._dispatch import recording
-from ._replay import FUSED, STEPS
+from ._replay import FUSED, ON_STAND_INS
 from ._signatures import SIGNATURES
-from ._spellings import IN_PLACE, OPERATORS, TORCH, length, rows
+from ._spellings import ARITHMETIC, SIZES, TORCH, Table
 from ._stand_ins import Container, StandIns, container_of
 from ._tracing import run, uncompiled
-from ._values import NO_WRITES, VIEWS, is_basic, is_write, refuse
+from ._values import StandIn, extend
 
-# These give no single array, so they are taken apart into steps that do.
-COMPOUND = ("size", "dim", "numel", "chunk", "min", "max")
 # Some versions of the compiler cannot list an object's attributes, so a dataclass stays itself.
 OPENED = (tuple, list, dict)
 
 
-class Symbol:
+def _recorded(name: str, order: int = 1) -> Callable[..., Any]:
+    def step(*arguments: Any, **named: Any) -> Any:
+        # A step cannot name a device, so only a plain cast is one.
+        if name in ("to", "type_as") and not isinstance([*arguments, *named.values()][1], torch.dtype):
+            return TORCH[name](*arguments, **named)
+        if recording.recorder is None:
+            raise ValueError(STRAY)
+        return recording.recorder.step(False, name, arguments[::order], named)
+
+    return step
+
+
+STRAY = "a traced value is used outside the function that was given it"
+RECORDED: Table = {name: _recorded(name) for name in ON_STAND_INS} | SIZES
+RECORDED |= {f"__r{own}__": _recorded(f"__{own}__", -1) for own in ARITHMETIC}
+RECORDED |= {f"__{side}div__": RECORDED[f"__{side}truediv__"] for side in ("", "r", "i")}
+
+
+class Symbol(StandIn):
     """Stands for an argument's `array`, or for the value of the step at `place`."""
+
+    _table = _torch = RECORDED
+    _like = property(lambda self: self._recorder.like if self._array is None else self._array)
+    _part = RECORDED["__getitem__"]
 
     def __init__(self, recorder: "Recorder", array: Any, place: int | None) -> None:
         self._recorder, self._array, self._place = recorder, array, place
 
-    def _described(self) -> Any:
-        return (
-            self._recorder.unfilled([self._recorder.place(self)])[0] if self._array is None else self._array
-        )
+    def _viewed(self, view: Tensor) -> "Symbol":
+        return Symbol(self._recorder, view, None)
 
-    shape = property(lambda self: self._described().shape)
-    dtype = property(lambda self: self._described().dtype)
-    ndim = property(lambda self: self._described().ndim)
-    device = property(lambda self: (self._recorder if self._array is None else self._array).device)
-    __len__ = length
-    __iter__ = rows
-
-    def astype(self, dtype: Any) -> Any:
-        return self._recorder.call("astype", (self, dtype), None)
-
-    def __getattr__(self, name: str) -> Any:
-        if not hasattr(Tensor, name):
-            raise AttributeError(name)
-        if self._array is not None and name in VIEWS:
-            own = getattr(self._array, name)
-            if not callable(getattr(Tensor, name)):
-                return self._recorder.viewed(own)
-            return lambda *arguments, **named: self._recorder.viewed(own(*arguments, **named))
-        if name not in TORCH:
-            refuse(name)
-        return lambda *arguments, **named: self._recorder.spelled("method", name, (self, *arguments), named)
-
-    def __getitem__(self, index: Any) -> Any:
-        if self._array is not None and is_basic(index):
-            return self._recorder.viewed(self._array[index])
-        return self._recorder.step("method", "__getitem__", (self, index), {})
-
-    def __bool__(self) -> bool:
-        refuse("truth")
-
-    @classmethod
-    def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
-        name, named, recorder = function.__name__, dict(named or {}), recording.recorder
-        name = name.replace("div", "truediv") if name in ("__div__", "__rdiv__", "__idiv__") else name
-        if (is_write(name) and not (name in IN_PLACE and type(arguments[0]) is Symbol)) or named.pop(
-            "inplace", False
-        ):
-            raise ValueError(NO_WRITES)
-        if name in VIEWS and type(arguments[0]) is Symbol and arguments[0]._array is not None:
-            return recorder.viewed(function(arguments[0]._array, *arguments[1:], **named))
-        if name not in STEPS:
-            raise TypeError(f"PyTorch's {name} cannot be traced; use the ops of rooflight")
-        named.pop("_stacklevel", None)
-        is_method = name.startswith("__") or function is getattr(Tensor, name, None)
-        return recorder.spelled("method" if is_method else "function", name, arguments, named)
+    def _described(self) -> tuple[Any, Any]:
+        like = self._recorder.unfilled([self._recorder.place(self)])[0]
+        return like.shape, like.dtype
 
 
-def _operator(name: str) -> Callable[..., Any]:
-    return lambda x, *other: x._recorder.step("method", name, (x, *other), {})
-
-
-for _name in (*OPERATORS, *IN_PLACE):
-    setattr(Symbol, _name, _operator(_name))
-
-
-def _at_once(name: str, numbers: tuple[Any, ...]) -> str:
-    """An op of numbers alone. The compiler takes its result only as text."""
-    return repr(run(_core.call, (name, numbers, None), {}, None).item())
-
-
-torch.compiler.assume_constant_result(_at_once)
+extend(Symbol, {name: own for name, own in RECORDED.items() if name[0] == "_" and name != "__getitem__"})
 
 
 class Recorder(StandIns):
@@ -110,7 +73,8 @@ class Recorder(StandIns):
 
     def __init__(self) -> None:
         super().__init__(self)
-        self.device: Any = None
+        # A tensor on the device of the pass.
+        self.like: Any = None
         self._known: list[Tensor | None] = []
         self._steps: list[Any] = []
         self._tensors: list[Tensor] = []
@@ -139,13 +103,8 @@ class Recorder(StandIns):
     def stand_in(self, argument: Any) -> Any:
         if not isinstance(argument, Tensor):
             return argument
-        self.device = argument.device if self.device is None else self.device
+        self.like = argument if self.like is None else self.like
         return Symbol(self, argument, None)
-
-    def viewed(self, result: Any) -> Any:
-        return (
-            tuple([self.stand_in(own) for own in result]) if type(result) is tuple else self.stand_in(result)
-        )
 
     def run(self, function: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
         # The compiler would take a symbol for no tensor, and has no way to ask it.
@@ -157,7 +116,7 @@ class Recorder(StandIns):
     def place(self, own: Any) -> Any:
         if type(own) is Symbol:
             if own._recorder is not self:
-                raise ValueError("a traced value is used outside the function that was given it")
+                raise ValueError(STRAY)
             return ("values", own._place) if own._array is None else self._tensor(own._array)
         if isinstance(own, Tensor):
             # The function may write to it before the pass reads it. If not, the compiler drops the copy.
@@ -186,7 +145,7 @@ class Recorder(StandIns):
         if not known:
             _traced.refuse_gradients(tensor)
             self._tensors.append(tensor)
-            self.device = tensor.device
+            self.like = tensor
         return ("tensors", known[0] if known else len(self._tensors) - 1)
 
     def _number(self, number: Any) -> Any:
@@ -205,36 +164,16 @@ class Recorder(StandIns):
         self._integers.append(number)
         return ("integers", len(self._integers) - 1)
 
-    def step(self, kind: str, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Symbol:
+    def step(self, is_op: bool, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Symbol:
         options = [(key, self.place(own)) for key, own in named.items()]
-        self._steps.append((kind, name, [self.place(own) for own in arguments], options))
+        self._steps.append((is_op, name, [self.place(own) for own in arguments], options))
         return Symbol(self, None, len(self._steps) - 1)
-
-    def spelled(self, kind: str, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
-        may_move = name in ("to", "type_as") and not isinstance([*arguments, *named.values()][1], torch.dtype)
-        if name in COMPOUND or may_move:
-            return TORCH[name](*arguments, **named)
-        return self.step(kind, name, arguments, named)
 
     def call(self, name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         """Takes the place of the native `call`."""
         if out is not None:
             raise TypeError("an op that is traced takes no out; give it to the fused function")
-        if not name.startswith("random.") and not any(
-            [isinstance(own, (Symbol, Tensor, list, tuple)) for own in arguments]
-        ):
-            text = _at_once(
-                name,
-                tuple([operator.index(own) if type(own) is int else _traced.fixed(own) for own in arguments]),
-            )
-            return (
-                text == "True"
-                if text[0] in "TF"
-                else int(text)
-                if text.lstrip("-").isdigit()
-                else float(text)
-            )
-        result, count = self.step("op", name, arguments, {}), len(SIGNATURES[name].results)
+        result, count = self.step(True, name, arguments, {}), len(SIGNATURES[name].results)
         return result if count == 1 else tuple([result[number] for number in range(count)])
 
     def moments(self, x: Any) -> Any:
@@ -252,14 +191,16 @@ class Recorder(StandIns):
         """Calls the op, for the place and the output of each result."""
         places, outs = [place for place, _ in made], [out for _, out in made]
         _traced.check_arrays(*outs)
-        tensors, holds = self._tensors or [torch.empty(0, device=self.device)], int(len(self._held) > 0)
+        tensors, holds = self._tensors or [torch.empty(0, device=self.like.device)], int(len(self._held) > 0)
         arguments = self._program(places), tensors, self._integers, self._held
         # TorchScript would drop an op that only writes to a list of tensors.
         if all([out is None for out in outs]) or torch._C._get_tracing_state():
             return _traced.copied_into(outs, FUSED[0][holds](*arguments))
         if any([out is None for out in outs]):
             pairs = zip(outs, self.unfilled(places), strict=True)
-            outs = [torch.empty_like(like, device=self.device) if out is None else out for out, like in pairs]
+            outs = [
+                torch.empty_like(like, device=self.like.device) if out is None else out for out, like in pairs
+            ]
         FUSED[1][holds](*arguments, outs)
         return outs
 
@@ -273,7 +214,7 @@ def record(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict
             for own in (*arguments, *named.values(), out):
                 recorder.replace(own)
             # A call with no tensor is none of PyTorch's business.
-            if recorder.device is not None:
+            if recorder.like is not None:
                 recording.recorder = recorder
                 result = recorder.call_on_stand_ins(function, arguments, named)
                 assemble = recorder.gather(result, out, made)

@@ -5,6 +5,7 @@ PyTorch's. On stand-ins the steps record the pass, and on fake tensors they give
 """
 
 import ast
+import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -19,11 +20,18 @@ from ._signatures import SIGNATURES
 from ._spellings import IN_PLACE, OPERATORS, TORCH, Table
 from ._tracing import run
 
-# A saved program can ask for nothing else.
-STEPS = frozenset([*OPERATORS, *IN_PLACE, *TORCH, "__getitem__"])
-
-FUNCTIONS: Table = vars(torch.nn.functional) | {
-    name: getattr(torch, name) for name in TORCH if hasattr(torch, name)
+# The steps, and so all that a saved program can ask for, beside rooflight's ops.
+OPERATIONS: Table = {
+    name: getattr(operator, name)
+    for name in (*OPERATORS, *IN_PLACE, "__getitem__")
+    if hasattr(operator, name)
+}
+ON_STAND_INS = OPERATIONS | TORCH
+ON_FAKES = OPERATIONS | {
+    name: getattr(library, name)
+    for library in (torch.nn.functional, Tensor, torch)
+    for name in TORCH
+    if callable(getattr(library, name, None))
 }
 
 BUILDERS: Table = {
@@ -50,16 +58,9 @@ def _replay(program: str, call: Callable[..., Any], functions: Table, **lists: S
         return lists[own[0]][own[1]] if own[0] in lists else BUILDERS[own[0]](*map(decoded, own[1:]))
 
     steps, results = _parsed(program)
-    for kind, name, arguments, options in steps:
+    for is_op, name, arguments, options in steps:
         arguments, named = tuple(map(decoded, arguments)), {key: decoded(own) for key, own in options}
-        if kind == "op":
-            values.append(call(name, arguments, None))
-        elif name not in STEPS:
-            raise ValueError(f"a fused program has no step {name!r}")
-        elif kind == "method":
-            values.append(getattr(arguments[0], name)(*arguments[1:], **named))
-        else:
-            values.append(functions[name](*arguments, **named))
+        values.append(call(name, arguments, None) if is_op else functions[name](*arguments, **named))
     return list(map(decoded, results))
 
 
@@ -68,7 +69,9 @@ def _run(program: str, tensors: Any, integers: Any, held: Any, outs: Any = None)
     floats = [holder.item() for holder in held]
 
     def function(*stand_ins: Any) -> Any:
-        results = _replay(program, _core.call, TORCH, tensors=stand_ins, integers=integers, floats=floats)
+        results = _replay(
+            program, _core.call, ON_STAND_INS, tensors=stand_ins, integers=integers, floats=floats
+        )
         # A custom op's results must have memory of their own.
         return results if outs else [_core.operate("copy", result) for result in results]
 
@@ -80,12 +83,20 @@ def _unfilled(program: str, tensors: Any, integers: Any, held: Any) -> list[Tens
     def call(name: str, arguments: tuple[Any, ...], _: None) -> Any:
         signature = SIGNATURES[name]
         given = {own.name: value for own, value in zip(signature.parameters, arguments, strict=True)}
-        if "shape" not in given:
-            return _traced.call(name, arguments, None)
-        dtype = given["dtype"] or getattr(torch, signature.results[0].dtype)
-        return tensors[0].new_empty(given["shape"], dtype=dtype)
+        if "shape" in given:
+            return tensors[0].new_empty(
+                given["shape"], dtype=given["dtype"] or getattr(torch, signature.results[0].dtype)
+            )
+        # An op of numbers gives a number, of which only the type matters here.
+        return (
+            _traced.call(name, arguments, None)
+            if _traced.has_tensor(arguments)
+            else 1.0
+            if float in map(type, arguments)
+            else 1
+        )
 
-    results = _replay(program, call, FUNCTIONS, tensors=tensors, integers=integers, floats=[1.0] * len(held))
+    results = _replay(program, call, ON_FAKES, tensors=tensors, integers=integers, floats=[1.0] * len(held))
     return [result.new_empty(result.shape) for result in results]
 
 

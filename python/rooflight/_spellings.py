@@ -3,7 +3,6 @@
 Each computes what its own library does, which is not always what rooflight's function of that name does.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _ops as rl
-from ._core import elementwise_names, operate
+from ._core import operate
+from ._signatures import SIGNATURES
 
 Table: TypeAlias = dict[str, Callable[..., Any]]
 
@@ -24,16 +24,16 @@ COMPARISONS = dict(eq="equal", ne="not_equal", lt="less", le="less_equal", gt="g
 SIGNS = {"neg": "negative", "pos": "copy", "abs": "abs", "invert": "bitwise_not"}
 
 
+def _alone(name: str) -> Callable[[Any], Any]:
+    return lambda x: operate(name, x)
+
+
 def _left(name: str) -> Callable[[Any, Any], Any]:
     return lambda a, b: operate(name, a, b)
 
 
 def _right(name: str) -> Callable[[Any, Any], Any]:
     return lambda b, a: operate(name, a, b)
-
-
-def _alone(name: str) -> Callable[[Any], Any]:
-    return lambda x: operate(name, x)
 
 
 OPERATORS: Table = {
@@ -63,12 +63,8 @@ def rows(x: Any) -> Iterator[Any]:
     return (x[row] for row in range(len(x)))
 
 
-def _at(x: Any, axis: int, entry: Any, added: int = 0) -> Any:
-    """`x` with an index on one axis, which is counted among its own and `added` more."""
-    rank = x.ndim + added
-    if not -rank <= axis < rank:
-        raise ValueError(f"axis {axis} is out of range for shape {tuple(x.shape)}")
-    return x[(*[slice(None)] * (axis % rank), entry, ...)]
+def _unsqueeze(x: Any, axis: int) -> Any:
+    return x[(*[slice(None)] * range(x.ndim + 1)[axis], None, ...)]
 
 
 def _squeeze(x: Any, axes: Any, *, insists: bool) -> Any:
@@ -86,10 +82,6 @@ def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
     return x if max is None else operate("minimum", x, max)
 
 
-def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return rl.where(True, fill_value, x if dtype is None else rl.astype(x, dtype))
-
-
 def _reduce(name: str, x: Any, dtype: Any, **options: Any) -> Any:
     if name == "std":
         return operate("sqrt", _reduce("var", x, dtype, **options))
@@ -103,15 +95,15 @@ def _reduce(name: str, x: Any, dtype: Any, **options: Any) -> Any:
 FOLDS = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all")
 REDUCTIONS = {name: name for name in FOLDS} | {"amin": "min", "amax": "max"}
 
-BOTH: Table = {name: partial(operate, name) for name in elementwise_names()} | {
+_OPERANDS = {name: [own.name for own in signature.parameters] for name, signature in SIGNATURES.items()}
+
+BOTH: Table = {
+    **{name: partial(operate, name) for name, own in _OPERANDS.items() if own in (["x"], ["a", "b"])},
     "absolute": partial(operate, "abs"),
     "arctan2": partial(operate, "atan2"),
     "true_divide": partial(operate, "divide"),
     "positive": partial(operate, "copy"),
     "reciprocal": partial(operate, "divide", 1),
-    "full_like": _full_like,
-    "zeros_like": lambda x, dtype=None: _full_like(x, False, dtype),
-    "ones_like": lambda x, dtype=None: _full_like(x, True, dtype),
 }
 
 
@@ -125,20 +117,12 @@ def _numpy_reduction(name: str) -> Callable[..., Any]:
 def _numpy_where(condition: Any, a: Any, b: Any) -> Any:
     condition = rl.astype(condition, "bool")
     if all(issubclass(type(own), (int, float, np.generic)) for own in (a, b)):
-        return rl.where(condition, _full_like(condition, a, np.result_type(a, b)), b)
+        return rl.where(condition, rl.where(True, a, rl.astype(condition, np.result_type(a, b))), b)
     return operate("where", condition, a, b)
 
 
 def _numpy_take(x: Any, indices: Any, axis: int | None = None) -> Any:
     return rl.take(x if axis is not None or np.ndim(x) == 1 else np.ravel(x), indices, axis=axis or 0)
-
-
-def _expand_dims(x: Any, axis: Any) -> Any:
-    added = np.atleast_1d(axis).tolist()
-    rank = x.ndim + len(added)
-    for own in sorted(range(rank)[own] for own in added):
-        x = _at(x, own, None, 1)
-    return x
 
 
 NUMPY: Table = BOTH | {
@@ -153,7 +137,7 @@ NUMPY: Table = BOTH | {
     "take": _numpy_take,
     "take_along_axis": lambda x, indices, axis=-1: rl.take_along_axis(x, indices, axis=axis),
     "interp": lambda x, xp, fp: rl.interp(*(rl.astype(own, "float64") for own in (x, xp, fp))),
-    "expand_dims": _expand_dims,
+    "expand_dims": _unsqueeze,
     "squeeze": lambda x, axis=None: _squeeze(x, axis, insists=True),
     "shape": lambda x: x.shape,
     "ndim": lambda x: x.ndim,
@@ -184,18 +168,6 @@ def _torch_spread(name: str) -> Callable[..., Any]:
     return spread
 
 
-def _torch_extreme(name: str) -> Callable[..., Any]:
-    def extreme(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-        if dim is None:
-            return getattr(x, f"a{name}")()
-        if type(dim) is not int:
-            return x.maximum(dim) if name == "max" else x.minimum(dim)
-        both = getattr(x, f"a{name}")(dim, keepdim), getattr(x, f"arg{name}")(dim, keepdim)
-        return getattr(imported_torch().return_types, name)(both)
-
-    return extreme
-
-
 def _to(x: Any, dtype: Any = None, device: Any = None) -> Any:
     if hasattr(dtype, "device"):
         dtype, device = dtype.dtype, dtype.device
@@ -210,7 +182,7 @@ def _cast_to(name: str) -> Callable[[Any], Any]:
     return lambda x: _to(x, getattr(imported_torch(), name))
 
 
-def _torch_softmax(x: Any, dim: int, dtype: Any = None, *, log: bool, _stacklevel: int = 0) -> Any:
+def _torch_softmax(x: Any, dim: int, dtype: Any = None, *, log: bool) -> Any:
     """A row with nothing left is NaN in PyTorch, where rooflight's gives zeros."""
     x = _to(x, dtype)
     shifted = x - rl.max(x, axis=int(dim), keepdims=True)
@@ -218,48 +190,39 @@ def _torch_softmax(x: Any, dim: int, dtype: Any = None, *, log: bool, _stackleve
     return shifted - rl.log(total) if log else rl.exp(shifted) / total
 
 
-def _gather(x: Any, dim: int, index: Any) -> Any:
-    along = range(x.ndim)[dim]
-    x = x[tuple(slice(None if axis == along else extent) for axis, extent in enumerate(index.shape))]
-    return rl.take_along_axis(x, index, axis=dim)
+def _size(x: Any, dim: int | None = None) -> Any:
+    return x.shape if dim is None else x.shape[dim]
 
 
-def _chunk(x: Any, chunks: int, dim: int = 0) -> tuple[Any, ...]:
-    extent = x.shape[dim]
-    step = -(-extent // chunks)
-    return tuple([_at(x, dim, slice(part * step, part * step + step)) for part in range(-(-extent // step))])
-
+SIZES: Table = {"size": _size, "dim": lambda x: x.ndim}
 
 TORCH: Table = {name: own for name, own in BOTH.items() if name != "equal"} | {
     **{own: _torch_reduction(name) for own, name in (REDUCTIONS | {"logsumexp": "logsumexp"}).items()},
     **{name: _torch_spread(name) for name in ("var", "std")},
-    **{name: _torch_extreme(name) for name in ("min", "max")},
+    # Along an axis these would give indices too.
+    "min": lambda x: x.amin(),
+    "max": lambda x: x.amax(),
     **{own: OPERATORS[f"__{own}__"] for own in ("sub", "mul", "neg", *COMPARISONS)},
     **{name: _cast_to(name) for name in ("float", "double", "half", "bfloat16", "int", "long", "bool")},
     "div": BOTH["divide"],
     "sign": lambda x: rl.where(x == x, operate("sign", x), 0),
-    "relu": lambda x: _clip(x, 0),
-    "gelu": lambda x, approximate="none": rl.gelu(x, approximate=approximate),
+    "relu": partial(_clip, min=0),
+    "gelu": rl.gelu,
     "softmax": partial(_torch_softmax, log=False),
     "log_softmax": partial(_torch_softmax, log=True),
     "clamp": _clip,
     "clip": _clip,
-    "clamp_min": lambda x, min: _clip(x, min),
+    "clamp_min": _clip,
     "clamp_max": lambda x, max: _clip(x, None, max),
     "where": partial(operate, "where"),
     "masked_fill": lambda x, mask, value: rl.where(mask, value, x),
-    "gather": _gather,
     "take_along_dim": lambda x, indices, dim: rl.take_along_axis(x, indices, axis=dim),
-    "index_select": lambda x, dim, index: rl.take(x, index, axis=dim),
     "to": _to,
     "type_as": _to,
     "clone": partial(operate, "copy"),
     "contiguous": lambda x: x,
     "detach": lambda x: x,
-    "unsqueeze": lambda x, dim: _at(x, dim, None, 1),
+    "unsqueeze": lambda x, dim: _unsqueeze(x, dim),
     "squeeze": lambda x, dim=None: _squeeze(x, dim, insists=False),
-    "chunk": _chunk,
-    "size": lambda x, dim=None: x.shape if dim is None else x.shape[dim],
-    "dim": lambda x: x.ndim,
-    "numel": lambda x: math.prod(x.shape),
+    **SIZES,
 }

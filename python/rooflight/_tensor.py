@@ -1,7 +1,6 @@
 """Makes `Tensor` an array. Its operators and methods are a stand-in's, each as a fused function."""
 
 import math
-import operator
 from collections.abc import Callable
 from numbers import Number
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from ._core import Tensor, Value, current_trace
 from ._fuse import fuse
 from ._spellings import FOLDS, IN_PLACE, NUMPY, OPERATORS, length, rows
-from ._values import NO_WRITES, is_basic, members
+from ._values import NO_WRITES, extend, is_basic
 
 METHODS = (*FOLDS, "astype", "copy", "clip", "round", "take")
 
@@ -38,17 +37,14 @@ def _operator(op: Callable[..., Any], *, in_place: bool = False) -> Callable[...
     return apply
 
 
-def _integers(given: tuple[Any, ...]) -> list[int]:
-    """They may come one by one, or as one sequence."""
-    return list(map(operator.index, given[0] if len(given) == 1 and np.iterable(given[0]) else given))
-
-
 class Ways:
     """The members that `Tensor` gets, beside its operators and NumPy's methods."""
 
     ndim = property(lambda self: len(self.shape), doc="The number of axes.")
     size = property(lambda self: math.prod(self.shape), doc="The number of elements.")
     T = property(lambda self: self.transpose(), doc="A view with the axes in reverse order.")
+    # NumPy's numbers then leave their operators to it, and NumPy's arrays do not.
+    __array_priority__ = -1.0
     squeeze = NUMPY["squeeze"]
     __len__ = length
     __iter__ = rows
@@ -62,11 +58,9 @@ class Ways:
 
     def reshape(self: Any, *shape: Any, order: str = "C") -> Any:
         """The same elements in row-major order, as a view where the strides allow. One extent may be -1."""
-        extents = _integers(shape)
-        if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0:
-            extents[extents.index(-1)] = self.size // rest
-        if order != "C" or min(extents, default=0) < 0 or math.prod(extents) != self.size:
-            raise ValueError(f"cannot reshape {self.shape} to {tuple(_integers(shape))} in order {order!r}")
+        if order != "C":
+            raise ValueError(f"cannot reshape in order {order!r}")
+        extents = np.broadcast_to(0, self.shape).reshape(*shape).shape
         try:
             return self._reshaped(extents)
         except ValueError:
@@ -74,7 +68,8 @@ class Ways:
 
     def transpose(self: Any, *axes: Any) -> Any:
         """A view with the axes in this order, as in NumPy, or by default reversed."""
-        return self._permuted(list(range(self.ndim))[::-1] if axes in ((), (None,)) else _integers(axes))
+        order = axes[0] if len(axes) == 1 and np.ndim(axes[0]) == 1 else axes
+        return self._permuted(range(self.ndim)[::-1] if not axes or axes[0] is None else order)
 
     def item(self: Any) -> Any:
         """Waits for its device, and gives its one element as a number of Python's."""
@@ -94,13 +89,6 @@ class Ways:
         return float(self.item())
 
 
-_MEMBERS: dict[str, Any] = {
-    **{name: _operator(op) for name, op in OPERATORS.items()},
-    **{name: _operator(op, in_place=True) for name, op in IN_PLACE.items()},
-    **{name: fuse(NUMPY[name]) for name in METHODS},
-    **members(Ways),
-    # NumPy's numbers then leave their operators to it, and NumPy's arrays do not.
-    "__array_priority__": -1.0,
-}
-for _name, _member in _MEMBERS.items():
-    setattr(Tensor, _name, _member)
+extend(Tensor, {name: _operator(op) for name, op in OPERATORS.items()}, vars(Ways))
+extend(Tensor, {name: _operator(op, in_place=True) for name, op in IN_PLACE.items()})
+extend(Tensor, {name: fuse(NUMPY[name]) for name in METHODS})

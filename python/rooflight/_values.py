@@ -1,14 +1,12 @@
 """Gives a stand-in the ways of the array that it stands for. What it cannot do as that would, it refuses."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ._core import Tensor, Value, described
-from ._spellings import IN_PLACE, NUMPY, OPERATORS, TORCH, imported_torch, length, rows
+from ._spellings import IN_PLACE, NUMPY, OPERATORS, TORCH, Table, imported_torch, length, rows
 
 NO_WRITES = "a fused function cannot update an array in place; return the new values, and pass it as out"
 
@@ -25,11 +23,6 @@ def is_basic(index: Any) -> bool:
     return all([issubclass(type(entry), kinds) and type(entry) is not bool for entry in entries])
 
 
-def is_write(name: str) -> bool:
-    """Of one of PyTorch's methods."""
-    return name in IN_PLACE or name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-
-
 def refuse(wanted: str) -> NoReturn:
     raise TypeError(
         f"a traced value has no {wanted} yet: Python's control flow and other libraries cannot depend on it. "
@@ -37,32 +30,21 @@ def refuse(wanted: str) -> NoReturn:
     )
 
 
-def _is_torch(like: object) -> bool:
-    return hasattr(type(like), "__torch_function__")
-
-
-def _viewed(x: Value, result: Any) -> Any:
+def _viewed(x: Any, result: Any) -> Any:
     """Puts stand-ins in place of the views that its array gave."""
     if type(result) in (tuple, list):
-        return type(result)(_viewed(x, own) for own in result)
-    return x._viewed(result) if hasattr(type(result), "__dlpack__") else result
+        return type(result)([_viewed(x, own) for own in result])
+    return x._viewed(result) if hasattr(result, "__dlpack__") else result
 
 
-def _apply(library: str, function: Any, arguments: Any, named: dict[str, Any]) -> Any:
+def _apply(kind: Any, table: Table, function: Any, arguments: Any, named: dict[str, Any]) -> Any:
     """Does what one of NumPy's or PyTorch's functions would."""
-    name, table = function.__name__, NUMPY if library == "NumPy" else TORCH
-    if name in VIEWS and arguments and type(x := arguments[0]) is Value and x._array is not None:
+    name = function.__name__
+    if name in VIEWS and arguments and type(x := arguments[0]) is kind and x._array is not None:
         return _viewed(x, function(x._array, *arguments[1:], **named))
     if name not in table:
-        raise TypeError(f"{library}'s {name} cannot be traced; use the ops of rooflight")
+        raise TypeError(f"{name} cannot be traced; use the ops of rooflight")
     return table[name](*arguments, **named)
-
-
-def _method(function: Callable[..., Any], x: Any, *arguments: Any, **named: Any) -> Any:
-    """PyTorch's ``x.where(condition, y)`` is the one method whose function does not take ``x`` first."""
-    if function is TORCH["where"]:
-        return function(arguments[0], x, *arguments[1:], **named)
-    return function(x, *arguments, **named)
 
 
 def _in_place(op: Callable[[Any, Any], Any]) -> Callable[[Value, Any], Any]:
@@ -76,24 +58,14 @@ def _in_place(op: Callable[[Any, Any], Any]) -> Callable[[Value, Any], Any]:
     return update
 
 
-class Ways:
-    """The members that `Value` gets, beside its operators."""
+class StandIn:
+    """What a `Value` shares with the stand-ins of PyTorch's tracers.
 
-    @property
-    def shape(self: Any) -> Any:
-        if self._array is not None:
-            return self._array.shape
-        return (imported_torch().Size if _is_torch(self._like) else tuple)(described(self)[0])
+    Each has the `_array` of an argument or None, an array that it is `_like`, and a `_table` of spellings.
+    """
 
-    @property
-    def dtype(self: Any) -> Any:
-        if self._array is not None:
-            return self._array.dtype
-        like, name = self._like, described(self)[1]
-        if _is_torch(like):
-            return getattr(imported_torch(), name)
-        return name if type(like) is Tensor else np.dtype(name)
-
+    shape = property(lambda self: self._described()[0] if self._array is None else self._array.shape)
+    dtype = property(lambda self: self._described()[1] if self._array is None else self._array.dtype)
     ndim = property(lambda self: len(self.shape))
     device = property(lambda self: "cpu" if self._like is None else self._like.device)
     astype = NUMPY["astype"]
@@ -102,30 +74,26 @@ class Ways:
 
     def __getattr__(self: Any, name: str) -> Any:
         """What the array has is never missing, since `hasattr` would then take the other branch."""
-        array, like = self._array, self._like
-        own = getattr(array if array is not None else np.ndarray if like is None else type(like), name)
+        array, table = self._array, self._table
+        member = getattr(np.ndarray if self._like is None else type(self._like), name)
         if array is not None and name in VIEWS:
-            return (
-                (lambda *a, **named: _viewed(self, own(*a, **named))) if callable(own) else _viewed(self, own)
-            )
-        if name in (table := TORCH if _is_torch(like) else NUMPY):
-            return partial(_method, table[name], self)
-        if name == "size":
-            return math.prod(self.shape)
+            if not callable(member):
+                return _viewed(self, getattr(array, name))
+            return lambda *arguments, **named: _viewed(self, getattr(array, name)(*arguments, **named))
+        if name == "where":
+            return lambda condition, other: table[name](condition, self, other)
+        if name in table:
+            return lambda *arguments, **named: table[name](self, *arguments, **named)
         if name in VIEWS:
             raise TypeError(f"in a fused function only an argument has {name}, not a value computed from one")
         refuse(name)
 
     def __getitem__(self: Any, index: Any) -> Any:
         if is_basic(index):
-            return (
-                self._picked(index, self.shape) if self._array is None else _viewed(self, self._array[index])
-            )
+            return self._part(index) if self._array is None else _viewed(self, self._array[index])
         # PyTorch takes bytes for a mask.
         if not hasattr(index, "dtype") or str(index.dtype) in ("bool", "torch.bool", "torch.uint8"):
-            raise TypeError(
-                "a traced value takes a basic index or one array of integers; see rl.where and rl.take"
-            )
+            raise TypeError("a traced value takes a basic index or one array of integers; see rl.where")
         return NUMPY["take"](self, index, 0)
 
     def __setitem__(self, index: Any, values: Any) -> None:
@@ -137,24 +105,33 @@ class Ways:
             raise TypeError(NO_WRITES)
         if method != "__call__" or options:
             raise TypeError(f"NumPy's {ufunc.__name__} can be traced only in a call with no options")
-        return _apply("NumPy", ufunc, operands, {})
+        return _apply(Value, NUMPY, ufunc, operands, {})
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, named: dict[str, Any]) -> Any:
         if function.__module__ != "numpy":
             raise TypeError(f"{function.__module__}.{function.__name__} cannot be traced")
-        return _apply("NumPy", function, arguments, named)
+        return _apply(Value, NUMPY, function, arguments, named)
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+    def __torch_function__(
+        cls: Any, function: Any, types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
         # After a TypeError a tensor's operator leaves the work to this one's, and `+=` would not update it.
-        name, named = function.__name__, dict(named or {})
-        if is_write(name) or named.pop("inplace", False):
+        name, named = (
+            function.__name__,
+            {key: own for key, own in (named or {}).items() if key != "_stacklevel"},
+        )
+        is_update = name in IN_PLACE and type(arguments[0]) is not cls
+        if (
+            is_update
+            or name == "__setitem__"
+            or (name[-1] == "_" and name[0] != "_")
+            or named.pop("inplace", False)
+        ):
             raise ValueError(NO_WRITES)
-        if name == "__getitem__":
-            return Ways.__getitem__(*arguments)
         if function is imported_torch().Tensor.where:
-            return _method(TORCH[name], *arguments, **named)
-        return _apply("PyTorch", function, arguments, named)
+            arguments = arguments[1], arguments[0], *arguments[2:]
+        return _apply(cls, cls._torch, function, arguments, named)
 
     def __bool__(self) -> bool:
         refuse("truth")
@@ -166,14 +143,27 @@ class Ways:
         refuse("elements")
 
 
-def members(ways: type) -> dict[str, Any]:
-    return {
-        name: own
-        for name, own in vars(ways).items()
-        if callable(own) or isinstance(own, (property, classmethod))
-    }
+class Native:
+    """What `Value` alone gets."""
+
+    _torch = TORCH
+    _table = property(lambda self: TORCH if hasattr(self._like, "__torch_function__") else NUMPY)
+
+    def _described(self: Any) -> tuple[Any, Any]:
+        shape, name = described(self)
+        if self._table is TORCH:
+            return imported_torch().Size(shape), getattr(imported_torch(), name)
+        return tuple(shape), name if type(self._like) is Tensor else np.dtype(name)
+
+    def _part(self: Any, index: Any) -> Any:
+        return self._picked(index, self.shape)
 
 
-_IN_PLACE = {name: _in_place(op) for name, op in IN_PLACE.items()}
-for _name, _member in (OPERATORS | _IN_PLACE | members(Ways)).items():
-    setattr(Value, _name, _member)
+def extend(kind: type, *others: Any) -> None:
+    """Gives a class the members of these dicts, but for those that every class has."""
+    for members in others:
+        for name in members.keys() - {"__dict__", "__doc__", "__module__", "__weakref__"}:
+            setattr(kind, name, members[name])
+
+
+extend(Value, OPERATORS, {name: _in_place(op) for name, op in IN_PLACE.items()}, vars(StandIn), vars(Native))

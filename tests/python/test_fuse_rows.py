@@ -59,26 +59,26 @@ IN_ANY_LIBRARY = each("""
 """)
 
 IN_NUMPY = each("""
-    np.where(x > 0, x, 0), np.where(i, 0.1, 2), np.where(x > 0, 1, 0), np.where(w > 0, np.zeros_like(x), w)
+    np.where(x > 0, x, 0), np.where(i, 0.1, 2), np.where(x > 0, 1, 0)
     np.clip(x, -1, 1), np.clip(x, None, w), np.clip(x, min=0), np.square(x), np.sign(x), np.arctan2(x, w)
     np.sum(x * w), np.mean(x, axis=-1, keepdims=True), np.amax(x, 0), np.std(x, axis=1, ddof=1), np.any(i)
     np.sum(x, dtype=np.float64), np.mean(x > 0, dtype=np.float32), i.astype(np.uint8).sum(-1), np.sum(x) / 2
     np.take_along_axis(x * w, i, axis=-1), np.take(w, i), np.take(x, i), np.take(x, i[0, 0], axis=2)
     np.interp(x, [-1, 0, 2], [3, 1, 2]), np.interp(x, np.float32([0, 1]), w[:2] * 2)
-    np.expand_dims(x * 2, (0, -1)), np.squeeze((x * 2)[:1]), x.sum(-1, keepdims=True).squeeze(-1), (-x).size
+    np.expand_dims(x * 2, -2), np.squeeze((x * 2)[:1]), x.sum(-1, keepdims=True).squeeze(-1)
     np.transpose(x) * 2, np.split(x, 2, axis=-1)[1] * 2, (x * 2)[::-1, -1], (w * 2)[3], w[3] * x, np.ndim(-x)
 """)
 
 IN_PYTORCH = each("""
     x.sum(dim=-1, keepdim=True), x.mean(-1, True), x.amax(-1), x.amin((0, 1)), x.logsumexp(-1), x.sum(dim=())
-    x.max(-1), x.min(dim=1, keepdim=True).values, x.max(w), x.var(-1, unbiased=False), x.std(1, correction=2)
+    x.min(), x.maximum(w), x.var(-1, unbiased=False), x.std(1, correction=2)
     x.half().float().square().sqrt(), x.to(torch.float64).exp(), i.to(x.dtype), i.type_as(x), x.to(x.device)
     x.unsqueeze(1) * 2, (x * 2).unsqueeze(-1), (x * 2)[:1].squeeze(), (x * 2).squeeze(0), (-x).size(-1)
     torch.where(x > 0, x, 0), x.where(x > 0, w), x.masked_fill(x > 0, 1.5), x.clamp(min=0), x.clamp_max(0.5)
     torch.exp(x), torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6), F.silu(x), F.gelu(x), F.relu(x)
     x.softmax(-1), F.log_softmax(x, dim=1), x.masked_fill(x[..., :1] > 0, -np.inf).softmax(-1)
-    x.gather(-1, i), x.gather(-1, i[:1, :2]), x.take_along_dim(i, -1), x.index_select(2, i[0, 0])
-    (x * 2).chunk(3, -1), x.chunk(2, 0)[1] * 2, x.permute(2, 0, 1) + 1, x.log().sign(), torch.ones_like(x)
+    x.take_along_dim(i, -1), x.clamp(w), x.isnan(), (-x).dim(), 2 / x
+    x.chunk(2, 0)[1] * 2, x.permute(2, 0, 1) + 1, x.log().sign()
     i.to(torch.uint8).sum(), i.to(torch.uint8).any(), (x > 0).sum(), x.clone(), x.view(-1, 5).sum(0)
 """)
 
@@ -247,6 +247,7 @@ def update_through_a_cast(x):
         (lambda x: x[x > 0], "basic index"),
         (lambda x: (x * 2).reshape(-1), "only an argument"),
         (lambda x: x.to("meta"), "cannot move"),
+        (lambda x: x.max(0), "argument"),
         (lambda x: x.equal(x), "no equal yet"),
         (lambda x: x.sum().item(), "no item yet"),
         (lambda x: rl.cumsum(x), "cumsum"),

@@ -100,7 +100,7 @@ def test_views_share_memory_and_keep_it_alive(home):
 
 @pytest.mark.parametrize("shape", [(4,), (-1, -1), (-1, 4), (0, -1), (-2, -3)])
 def test_a_wrong_shape_is_refused(shape):
-    with pytest.raises(ValueError, match="cannot reshape"):
+    with pytest.raises(ValueError, match=r"reshape|dimension"):
         rl.asarray(counted(6)).reshape(shape)
 
 

@@ -32,7 +32,7 @@ mod _core {
         tensor::Tensor,
         tensor_methods::asarray,
         torch::is_recorded,
-        trace::{Trace, current, elementwise_names, operate, value::Value},
+        trace::{Trace, current, operate, value::Value},
     };
 
     #[pymodule_export]

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use pyo3::prelude::*;
-use rooflight::{Cast, DType, Device, Draw, Expr, Simulation};
+use rooflight::{DType, Device, Draw, Expr, Simulation};
 
 use crate::arguments::{DTypeArgument, bounded};
 use crate::call::Object;
@@ -96,31 +96,18 @@ impl Paths {
         Ok(moments.iter().map(parts).collect())
     }
 
-    /// An array for each result.
-    fn stored<'py>(
+    /// The results lie on its last axis.
+    fn stored(
         &self,
         range: Range,
-        device: &Object<'py>,
+        device: &Object<'_>,
         progress: Option<Py<PyAny>>,
         traced: bool,
-    ) -> PyResult<Vec<Object<'py>>> {
-        let apart = self.run(range, device, progress, |run, device| {
-            let mut all = if traced { run.trajectories(device) } else { run.values(device) }?;
-            let mut shape = all.shape().to_vec();
-            let (results, shape) = (shape.pop().expect("the results are an axis"), &shape);
-            if results == 1 {
-                return all.reshape(shape).map(|()| vec![all]);
-            }
-            let one =
-                |result| Cast::to(all.dtype()).run(device, all.view().narrow(-1, result, 1)?.reshape(shape)?);
-            (0..results).map(one).collect()
-        })?;
-        let (py, home) = (device.py(), home_of(device)?);
-        let array = |memory| {
-            let tensor = Bound::new(py, Tensor::new(home, memory))?.into_any();
-            if home == Home::Cpu { tensor.call_method0("numpy") } else { Ok(tensor) }
+    ) -> PyResult<Tensor> {
+        let work = |run: Simulation<'_>, device: &Device| {
+            if traced { run.trajectories(device) } else { run.values(device) }
         };
-        apart.into_iter().map(array).collect()
+        Ok(Tensor::new(home_of(device)?, self.run(range, device, progress, work)?))
     }
 }
 

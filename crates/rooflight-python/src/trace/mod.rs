@@ -59,12 +59,6 @@ fn small_integer(object: &Object<'_>) -> Option<i32> {
     whole.filter(|n| n.unsigned_abs() <= MULTIPLIED_POWER)
 }
 
-/// The names of the functions that `operate` knows.
-#[pyfunction]
-pub fn elementwise_names() -> Vec<&'static str> {
-    Unary::all().iter().map(Unary::name).chain(Binary::all().iter().map(Binary::name)).collect()
-}
-
 /// What a function has done so far, while it is traced.
 #[pyclass(frozen, module = "rooflight._core")]
 pub struct Trace(pub Recording);
@@ -139,20 +133,15 @@ impl Trace {
         self.0.end().iter().try_for_each(|watch| watch.check(py))
     }
 
-    fn state(&self, number: usize) -> PyResult<Value> {
-        self.record(Node::Source(Source::State(number)))
-    }
-
-    fn normal(&self) -> PyResult<Value> {
-        self.record(Node::Source(Source::Normal))
-    }
-
-    fn uniform(&self) -> PyResult<Value> {
-        self.record(Node::Source(Source::Uniform))
-    }
-
-    fn index(&self) -> PyResult<Value> {
-        self.record(Node::Source(Source::Index))
+    /// What a simulation gives its functions: a draw, the step's index, or else this value of its state.
+    #[pyo3(signature = (name, number = 0))]
+    fn simulated(&self, name: &str, number: usize) -> PyResult<Value> {
+        self.record(Node::Source(match name {
+            "normal" => Source::Normal,
+            "uniform" => Source::Uniform,
+            "step" => Source::Index,
+            _ => Source::State(number),
+        }))
     }
 
     fn moments(&self, x: &Object<'_>) -> PyResult<Value> {

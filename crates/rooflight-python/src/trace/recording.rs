@@ -31,8 +31,7 @@ struct State {
 
 impl Recording {
     pub fn new(is_simulation: bool) -> Self {
-        let state = Mutex::new(State { tape: Tape::roomy(), ..State::default() });
-        Self(Arc::new(Shared { is_simulation, state }))
+        Self(Arc::new(Shared { is_simulation, state: Mutex::default() }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

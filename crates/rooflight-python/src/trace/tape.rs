@@ -77,11 +77,6 @@ pub struct Tape {
 }
 
 impl Tape {
-    /// With room for a usual function.
-    pub fn roomy() -> Self {
-        Self { nodes: Vec::with_capacity(16), promotes: Vec::with_capacity(16) }
-    }
-
     pub fn push(&mut self, node: Node, promotes: bool) -> PyResult<Id> {
         if self.nodes.len() >= MAX_NODES {
             raise!(

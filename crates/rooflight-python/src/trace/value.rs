@@ -117,7 +117,7 @@ impl Value {
         if class.is_subclass_of::<PyUntypedArray>()? || class.is_subclass_of::<Tensor>()? {
             return Ok(class);
         }
-        // PyTorch's functions ask before they look for `__torch_function__`, and must be told the truth.
+        // `torch.where` asks while it looks for its overload, and must be told the truth.
         let names = py.import("sys")?.call_method0("_getframe")?.getattr("f_code")?.getattr("co_names")?;
         if names.contains("__class__")? || names.contains("isinstance")? || names.contains(class.name()?)? {
             raise!(
