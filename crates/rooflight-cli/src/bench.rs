@@ -6,9 +6,7 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
-use rooflight_verify::Failure;
-use rooflight_verify::bench::{Bench, CellProgress, Measurement, Workloads};
-use serde_json::{Value, json};
+use rooflight_verify::bench::{Bench, CellProgress, Report, Workloads};
 
 use crate::devices::DeviceChoice;
 use crate::draft::Draft;
@@ -33,8 +31,6 @@ pub struct Args {
     /// Only the cells whose names contain this, such as softmax or bf16
     filter: Option<String>,
 }
-
-type Row<'a> = (&'a str, Result<Measurement, Failure>);
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut device = args.device.open()?;
@@ -65,48 +61,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "This GPU has no timestamps between passes, so each sample includes a submission and a wait.",
         )?;
     }
-    print::line(format!("\n{:width$} {:>10} {:>8} {:>8}", "cell", "time, us", "GB/s", "of copy"))?;
+    print::line(format!("\n{:width$} {}", "cell", Report::HEADINGS))?;
     // The timings still go to their file if they cannot be printed.
     let unprinted = OnceLock::new();
     let show = |text: String| _ = print::line(text).map_err(|error| unprinted.set(error));
     let bar = progress::bar(2 * bench.names().len());
-    let results = bench.run(|progress| {
+    let report = bench.run(|progress| {
         match progress {
             CellProgress::Checked(name) => bar.set_message(format!("checked {name}")),
             CellProgress::Finished(name, result) => {
                 bar.set_message("timing");
-                bar.suspend(|| show(format!("{name:width$} {}", columns(result))));
+                bar.suspend(|| show(format!("{name:width$} {}", Report::columns(result))));
             }
         }
         bar.inc(1);
     })?;
     bar.finish_and_clear();
 
-    let rows: Vec<Row<'_>> = bench.names().zip(results).collect();
-    let shares = Shares::of(&rows);
-    if let Some(Shares { cells, mean, least: (name, least), copy_rate }) = shares {
-        show(format!("\ncopy: {copy_rate:.1} GB/s"));
-        show(format!(
-            "{cells} large cells: geometric mean {:.1}% of copy, minimum {:.1}% ({name})",
-            100.0 * mean,
-            100.0 * least
-        ));
-    }
+    report.summary().into_iter().for_each(|summary| show(format!("\n{summary}")));
     if let Some(path) = &args.json {
-        let report = json!({
-            "device": device.to_string(),
-            "description": device.description(),
-            "shrink": bench.shrink(),
-            "copy_gigabytes_per_second": shares.map(|shares| shares.copy_rate),
-            "geometric_mean_share_of_copy": shares.map(|shares| shares.mean),
-            "minimum_share_of_copy": shares.map(|shares| shares.least.1),
-            "cells": rows.iter().map(row_as_json).collect::<Vec<_>>(),
-        });
-        save(path, &format!("{report:#}\n")).with_context(|| format!("cannot write {}", path.display()))?;
+        save(path, &report.to_json()).with_context(|| format!("cannot write {}", path.display()))?;
     }
     unprinted.into_inner().map_or(Ok(()), Err)?;
-    let failed = rows.iter().filter(|(_, result)| result.is_err()).count();
-    ensure!(failed == 0, "{failed} of {} cells failed, and were not timed", rows.len());
+    let failed = report.rows().iter().filter(|(_, result)| result.is_err()).count();
+    ensure!(failed == 0, "{failed} of {} cells failed, and were not timed", report.rows().len());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -122,56 +100,4 @@ fn save(path: &Path, text: &str) -> Result<()> {
     let mut draft = Draft::of(path)?;
     draft.write_all(text.as_bytes())?;
     draft.finish()
-}
-
-fn columns(result: &Result<Measurement, Failure>) -> String {
-    match result {
-        Ok(measured) => {
-            let share = measured.share_of_copy().map_or("-".into(), |share| format!("{:.0}%", 100.0 * share));
-            format!("{:>10.1} {:>8.1} {share:>8}", 1e6 * measured.seconds, measured.gigabytes_per_second())
-        }
-        Err(failure) => format!("FAILED: {failure}"),
-    }
-}
-
-fn row_as_json((name, result): &Row<'_>) -> Value {
-    match result {
-        Ok(measured) => json!({
-            "name": name,
-            "microseconds": 1e6 * measured.seconds,
-            "bytes": measured.bytes,
-            "gigabytes_per_second": measured.gigabytes_per_second(),
-            "share_of_copy": measured.share_of_copy(),
-        }),
-        Err(failure) => json!({ "name": name, "failure": failure.to_string() }),
-    }
-}
-
-/// The shares of copy of the large cells that were timed.
-#[derive(Clone, Copy)]
-struct Shares<'a> {
-    cells: usize,
-    /// Geometric.
-    mean: f64,
-    least: (&'a str, f64),
-    /// The median of the copies that they were compared with, in GB/s.
-    copy_rate: f64,
-}
-
-impl<'a> Shares<'a> {
-    fn of(rows: &[Row<'a>]) -> Option<Self> {
-        let timed = || {
-            let measured = rows.iter().filter_map(|(name, result)| Some((*name, result.as_ref().ok()?)));
-            measured.filter(|(_, measured)| !measured.baseline)
-        };
-        let shares: Vec<_> =
-            timed().filter_map(|(name, measured)| Some((name, measured.share_of_copy()?))).collect();
-        let least = shares.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1))?;
-        let mean = (shares.iter().map(|(_, share)| share.ln()).sum::<f64>() / shares.len() as f64).exp();
-        let mut rates: Vec<_> = timed()
-            .filter_map(|(_, measured)| Some(measured.bytes as f64 / measured.copy_seconds? / 1e9))
-            .collect();
-        rates.sort_by(f64::total_cmp);
-        Some(Self { cells: shares.len(), mean, least, copy_rate: rates[rates.len() / 2] })
-    }
 }

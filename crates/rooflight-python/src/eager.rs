@@ -13,7 +13,7 @@ use crate::call::{Invocation, Object, is_list, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 use crate::ndarray;
-use crate::number::{PythonNumber, check_integers};
+use crate::number::{check_integers, number_of};
 use crate::torch::{Torch, is_recorded};
 
 /// `objects` has one for each parameter. The result is a tuple if there are several.
@@ -91,9 +91,9 @@ fn read_input<'py>(
     let (mut object, mut float, limits) = (object, None, OnceCell::new());
     if ndarray::plain(object).is_none() && Torch::owning(object)?.is_none() {
         if parameter.takes_scalar
-            && let Some(number) = PythonNumber::of(object)?
+            && let Some(number) = number_of(object)?
         {
-            *slot = Argument::Scalar(number.into());
+            *slot = Argument::Scalar(number);
             return Ok(());
         }
         match parameter.role() {
@@ -124,7 +124,7 @@ fn operands_float<'py>(
     let mut float = (signature.domain == Domain::Floats).then_some(DType::F64);
     for (parameter, other) in signature.parameters.iter().zip(objects) {
         let is_operand = parameter.role() == Some(InputRole::Operand) && is_given(parameter, other);
-        if is_operand && !other.is(own) && PythonNumber::of(other)?.is_none() {
+        if is_operand && !other.is(own) && number_of(other)?.is_none() {
             match call.array(parameter.name, other)?.dtype {
                 dtype if !dtype.is_float() => {}
                 dtype if is_list(other) => float = Some(dtype),
@@ -148,7 +148,7 @@ fn check_arithmetic(signature: &Signature, objects: &[Object<'_>], values: &[Arg
     if let ([a, b], [Argument::Input(array), _] | [_, Argument::Input(array)]) = (objects, values)
         && array.dtype().is_integer()
     {
-        check_integers(signature.name, array.dtype(), [PythonNumber::of(a)?, PythonNumber::of(b)?])?;
+        check_integers(signature.name, array.dtype(), [number_of(a)?, number_of(b)?])?;
     }
     Ok(())
 }

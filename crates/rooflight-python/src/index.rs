@@ -2,10 +2,10 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PySlice, PyTuple};
-use rooflight::{Expr, View};
+use rooflight::{Expr, Scalar, View};
 
 use crate::errors::raise;
-use crate::number::PythonNumber;
+use crate::number::number_of;
 
 /// What an index keeps of an array.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Selection {
             let kept = slice.indices(signed)?;
             self.shape.push(kept.slicelength);
             (kept.start.max(0), kept.slicelength, if kept.slicelength > 1 { kept.step } else { 1 })
-        } else if let Some(PythonNumber::Signed(_) | PythonNumber::Unsigned(_)) = PythonNumber::of(entry)? {
+        } else if let Some(Scalar::Integer(_)) = number_of(entry)? {
             let Some(at) = entry.extract::<isize>().ok().filter(|at| (-signed..signed).contains(at)) else {
                 raise!(PyIndexError, "index {entry} is out of range for axis {axis}, of extent {extent}");
             };

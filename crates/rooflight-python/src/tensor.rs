@@ -29,7 +29,7 @@ use crate::threads;
 pub struct Tensor {
     pub home: Home,
     /// Shared with its other views, and with the DLPack capsules that have been given out.
-    memory: Arc<rooflight::Tensor>,
+    pub memory: Arc<rooflight::Tensor>,
     /// Its elements, which lie in that memory.
     elements: Array,
 }

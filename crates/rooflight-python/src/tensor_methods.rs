@@ -13,7 +13,7 @@ use crate::dlpack::encode_home;
 use crate::errors::{OrRaise, raise};
 use crate::index::Selection;
 use crate::ndarray;
-use crate::number::PythonNumber;
+use crate::number::number_of;
 use crate::tensor::{Export, Tensor};
 
 #[pymethods]
@@ -105,7 +105,7 @@ impl Tensor {
     fn _assign(slf: &Bound<'_, Self>, values: &Object<'_>) -> PyResult<()> {
         let (outs, own) = ([Some(slf.clone().into_any())], slf.get().view());
         let mut call = Invocation::new(slf.py(), &[Some(values)], &outs)?;
-        if let Some(number) = PythonNumber::of(values)? {
+        if let Some(number) = number_of(values)? {
             let fill = Fill::new(number);
             return call
                 .finish_reported(|_, _| Ok(()), |device, outs| fill.run_into(device, outs[0].view_mut()))
@@ -116,6 +116,10 @@ impl Tensor {
         let cast = Cast::to(own.dtype());
         call.finish_reported(|_, _| Ok(()), |device, outs| cast.run_into(device, values, outs[0].view_mut()))
             .map(drop)
+    }
+
+    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
+        self.moved_to(py, Home::Cpu)?.memory.preview().or_raise()
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

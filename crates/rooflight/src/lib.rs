@@ -48,6 +48,7 @@ mod ops;
 #[cfg(feature = "rand_core-0_10")]
 mod philox;
 mod plan;
+mod preview;
 #[cfg(feature = "testing")]
 mod probes;
 mod scalar;

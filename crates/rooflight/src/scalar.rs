@@ -9,10 +9,8 @@ use crate::error::{Result, ensure, error};
 
 /// A number that takes the type its op computes in. Make one with `From`, from any element type or `usize`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Scalar(Number);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Number {
+#[expect(missing_docs, reason = "each is named for its kind")]
+pub enum Scalar {
     Bool(bool),
     Integer(i128),
     Float(f64),
@@ -21,10 +19,10 @@ enum Number {
 impl Scalar {
     /// The dtype it takes where no tensor decides.
     pub(crate) fn default_dtype(self) -> DType {
-        match self.0 {
-            Number::Bool(_) => DType::Bool,
-            Number::Integer(_) => DType::I64,
-            Number::Float(_) => DType::F32,
+        match self {
+            Self::Bool(_) => DType::Bool,
+            Self::Integer(_) => DType::I64,
+            Self::Float(_) => DType::F32,
         }
     }
 
@@ -33,21 +31,49 @@ impl Scalar {
         if dtype.is_float() {
             return [f64::NEG_INFINITY, f64::NAN].map(Self::from);
         }
-        integer_range(dtype).map(|end| Self(Number::Integer(end)))
+        integer_range(dtype).map(Self::Integer)
     }
 
-    pub(crate) fn to_f64(self) -> f64 {
-        match self.0 {
-            Number::Bool(value) => u8::from(value).into(),
-            Number::Integer(value) => value as f64,
-            Number::Float(value) => value,
+    /// Whether it is a float, even a whole one.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float(_))
+    }
+
+    /// Its value, if that is a whole number.
+    pub fn to_integer(self) -> Option<i128> {
+        match self {
+            Self::Bool(value) => Some(value.into()),
+            Self::Integer(value) => Some(value),
+            Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+        }
+    }
+
+    /// An element, from its bytes in native order.
+    pub(crate) fn from_bytes(bytes: &[u8], dtype: DType) -> Self {
+        macro_rules! read {
+            ($($dtype:ident $type:ty),*) => {
+                match dtype {
+                    DType::Bool => Self::Bool(bytes[0] != 0),
+                    $(DType::$dtype => bytemuck::pod_read_unaligned::<$type>(bytes).into(),)*
+                }
+            };
+        }
+        read!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F16 f16, BF16 bf16, F32 f32, F64 f64)
+    }
+
+    /// The nearest f64.
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Bool(value) => u8::from(value).into(),
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
         }
     }
 
     /// The nearest f16, bf16 or f32, after one rounding.
     pub(crate) fn nearest(self, dtype: DType) -> f32 {
         let exact = self.to_f64();
-        let single = if let Number::Integer(value) = self.0 { value as f32 } else { exact as f32 };
+        let single = if let Self::Integer(value) = self { value as f32 } else { exact as f32 };
         // An inexact f32 must not pass for a tie between two halves, which an odd one never is.
         let odd = match f64::from(single) {
             near if near < exact && single.to_bits() & 1 == 0 => single.next_up(),
@@ -63,14 +89,14 @@ impl Scalar {
 
     /// The bits of its value in `dtype`'s compute type, which are the low ones of the result.
     pub(crate) fn bits(self, dtype: DType) -> Result<u64> {
-        let integer = match (self.0, dtype.compute()) {
-            (Number::Bool(value), _) => return Self::from(u8::from(value)).bits(dtype),
-            (Number::Float(value), DType::F32) => return Ok((value as f32).to_bits().into()),
-            (Number::Float(value), DType::F64) => return Ok(value.to_bits()),
-            (Number::Integer(value), DType::F32) => return Ok((value as f32).to_bits().into()),
-            (Number::Integer(value), DType::F64) => return Ok((value as f64).to_bits()),
-            (Number::Integer(value), _) => value,
-            (Number::Float(value), _) if value.fract() == 0.0 => value as i128,
+        let integer = match (self, dtype.compute()) {
+            (Self::Bool(value), _) => return Self::from(u8::from(value)).bits(dtype),
+            (Self::Float(value), DType::F32) => return Ok((value as f32).to_bits().into()),
+            (Self::Float(value), DType::F64) => return Ok(value.to_bits()),
+            (Self::Integer(value), DType::F32) => return Ok((value as f32).to_bits().into()),
+            (Self::Integer(value), DType::F64) => return Ok((value as f64).to_bits()),
+            (Self::Integer(value), _) => value,
+            (Self::Float(value), _) if value.fract() == 0.0 => value as i128,
             _ => {
                 return Err(error!(
                     DType,
@@ -96,10 +122,11 @@ fn integer_range(dtype: DType) -> [i128; 2] {
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Number::Bool(value) => value.fmt(f),
-            Number::Integer(value) => value.fmt(f),
-            Number::Float(value) => write!(f, "{value:?}"),
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Integer(value) => value.fmt(f),
+            Self::Float(value) if value.is_nan() => f.write_str("nan"),
+            Self::Float(value) => write!(f, "{value:?}"),
         }
     }
 }
@@ -108,7 +135,7 @@ macro_rules! scalars {
     ($variant:ident: $($type:ty),*) => {$(
         impl From<$type> for Scalar {
             fn from(value: $type) -> Self {
-                Self(Number::$variant(value.into()))
+                Self::$variant(value.into())
             }
         }
     )*};

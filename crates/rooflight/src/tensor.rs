@@ -5,7 +5,7 @@ use std::fmt;
 use crate::error::{Result, ensure, error};
 use crate::plan::Origin;
 use crate::view::Region;
-use crate::{DType, Device, Element, Layout, View, ViewMut};
+use crate::{DType, Device, Element, Layout, Scalar, View, ViewMut};
 
 /// A row-major tensor that owns its memory on a device. It is used and freed in the order of that device's stream.
 pub struct Tensor {
@@ -132,6 +132,12 @@ impl Tensor {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         // SAFETY: any element can be read as bytes.
         unsafe { self.download() }
+    }
+
+    /// As [`to_vec`](Self::to_vec), whatever its dtype.
+    pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
+        let dtype = self.dtype();
+        Ok(self.to_bytes()?.chunks(dtype.size()).map(|bytes| Scalar::from_bytes(bytes, dtype)).collect())
     }
 
     /// Waits for its own device, and copies it through the host to `device`.

@@ -4,9 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rooflight::{DType, Device, Domain, Reduce, Tensor};
 use rooflight_signatures::Signature;
 
-use super::array::HostArray;
 use super::input::GivenInput;
-use super::number::PlainNumber;
 
 const CAST: &str = "cast the file first, as `rooflight run astype FILE f32 -o CAST.npy` does";
 
@@ -44,7 +42,7 @@ fn check_literal(file: &GivenInput, literal: &GivenInput) -> Result<()> {
     if dtype.is_float() {
         return literal.to_tensor(&Device::cpu(), computed(dtype)).map(drop);
     }
-    match literal.numbers.iter().find(|number| matches!(number, PlainNumber::Float(_))) {
+    match literal.numbers.iter().find(|number| number.is_float()) {
         Some(float) => bail!("a file is {dtype}, and {float} is a float; write an integer, or {CAST}"),
         None => Ok(()),
     }
@@ -54,7 +52,7 @@ fn check_literal(file: &GivenInput, literal: &GivenInput) -> Result<()> {
 fn has_negative(exponent: &GivenInput) -> Result<bool> {
     match exponent {
         GivenInput::Tensor(tensor) if tensor.dtype().is_integer() && !tensor.shape().contains(&0) => {
-            Ok(HostArray::download(&Reduce::min().run(tensor.device(), tensor)?)?.get(0).to_f64() < 0.0)
+            Ok(Reduce::min().run(tensor.device(), tensor)?.to_scalars()?[0].to_f64() < 0.0)
         }
         other => Ok(other.numbers().iter().any(|number| number.to_f64() < 0.0)),
     }
@@ -63,13 +61,11 @@ fn has_negative(exponent: &GivenInput) -> Result<bool> {
 /// Compares integers with the same call's result in f64. One that wrapped is off by its dtype's whole range or more,
 /// which is far more than f64 rounds by.
 pub fn check_unwrapped(result: &Tensor, estimate: &Tensor) -> Result<()> {
-    let (result, estimate) = (HostArray::download(result)?, HostArray::download(estimate)?);
-    let dtype = result.dtype;
+    let dtype = result.dtype();
     let half_range = 2f64.powi(8 * dtype.size() as i32 - 1);
-    for index in 0..result.shape.iter().product() {
-        let estimate = estimate.get(index);
+    for (result, estimate) in result.to_scalars()?.into_iter().zip(estimate.to_scalars()?) {
         ensure!(
-            (result.get(index).to_f64() - estimate.to_f64()).abs() < half_range,
+            (result.to_f64() - estimate.to_f64()).abs() < half_range,
             "the result has {estimate}, which {dtype} cannot hold; write a number as a float, such as 2.0, to get floats"
         );
     }

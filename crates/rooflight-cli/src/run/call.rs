@@ -1,12 +1,11 @@
 //! Runs an op on what was typed for its parameters.
 
 use anyhow::{Result, ensure};
-use rooflight::{Cast, DType, Device, Domain, Layout, Tensor};
+use rooflight::{Cast, DType, Device, Domain, Layout, Scalar, Tensor};
 use rooflight_signatures::{Argument, InputRole, Parameter, ParameterType, Request};
 
 use super::arithmetic::{self, computed};
 use super::input::{GivenInput, Precision, shared_dtype};
-use super::number::PlainNumber;
 use super::texts::Texts;
 
 /// Gives a tensor for each of the op's results.
@@ -67,7 +66,7 @@ fn evaluate(texts: &Texts, device: &Device, precision: Precision, in_floats: boo
         let own = literal_dtype(role, &input, dtype)?;
         let is_only_tensor = is_operand(parameter) && std::mem::take(&mut lacks_tensor);
         if parameter.takes_scalar && input.is_bare_number() && !is_only_tensor {
-            values[place] = Argument::Scalar(input.numbers()[0].into());
+            values[place] = Argument::Scalar(input.numbers()[0]);
         } else {
             held.push((place, input.into_tensor(device, own)?));
         }
@@ -96,8 +95,7 @@ fn literal_dtype(role: InputRole, input: &GivenInput, operands: DType) -> Result
         InputRole::Mask => {
             let numbers = input.numbers();
             ensure!(
-                numbers.is_empty()
-                    || !numbers.iter().all(|number| matches!(number, PlainNumber::Integer(0 | 1))),
+                numbers.is_empty() || !numbers.iter().all(|number| matches!(number, Scalar::Integer(0 | 1))),
                 "a mask of 0 and 1 is ambiguous: write true and false to keep and hide, or 0.0 and 1.0 to add"
             );
             if own(Domain::All) == DType::Bool { DType::Bool } else { computed(operands) }

@@ -1,11 +1,11 @@
 //! An op's inputs, and the dtypes that literals take among them.
 
 use anyhow::{Context, Result, ensure};
-use rooflight::{DType, Device, Domain, Tensor};
+use rooflight::{DType, Device, Domain, Scalar, Tensor};
 
 use super::files::InputFile;
 use super::literal::Literal;
-use super::number::PlainNumber;
+use super::number::is_number;
 
 pub enum GivenInput {
     /// From a file, so its dtype never changes.
@@ -23,8 +23,7 @@ pub enum Precision {
 
 impl GivenInput {
     pub fn is_literal(text: &str) -> bool {
-        PlainNumber::is_spelled(text)
-            || (text.trim_start().starts_with('[') && !InputFile::parse(text).exists())
+        is_number(text) || (text.trim_start().starts_with('[') && !InputFile::parse(text).exists())
     }
 
     pub fn read(device: &Device, text: &str) -> Result<Self> {
@@ -55,7 +54,7 @@ impl GivenInput {
     }
 
     /// A literal's numbers, and none for a file.
-    pub fn numbers(&self) -> &[PlainNumber] {
+    pub fn numbers(&self) -> &[Scalar] {
         match self {
             Self::Tensor(_) => &[],
             Self::Literal(literal) => &literal.numbers,
@@ -83,22 +82,21 @@ fn start_of(text: &str) -> String {
 
 /// Whether `text` starts as `1,2` or `(1, 2)` does.
 fn lacks_brackets(text: &str) -> bool {
-    text.trim_start_matches('(').split_once(',').is_some_and(|(first, _)| PlainNumber::is_spelled(first))
+    text.trim_start_matches('(').split_once(',').is_some_and(|(first, _)| is_number(first))
 }
 
 /// The dtype of the first file among `inputs`. With none, it is the first of bool, i64, u64 and f64 that is of the domain
 /// and suits every number.
 pub fn shared_dtype(inputs: &[&GivenInput], domain: Domain) -> DType {
-    let all =
-        |test: fn(PlainNumber) -> bool| inputs.iter().flat_map(|input| input.numbers()).copied().all(test);
+    let all = |test: fn(Scalar) -> bool| inputs.iter().flat_map(|input| input.numbers()).copied().all(test);
     let is_empty = inputs.iter().all(|input| input.numbers().is_empty());
     if let Some(dtype) = inputs.iter().find_map(|input| input.dtype()) {
         dtype
     } else if domain == Domain::Bools {
         DType::Bool
-    } else if domain == Domain::Floats || is_empty || !all(|n| !matches!(n, PlainNumber::Float(_))) {
+    } else if domain == Domain::Floats || is_empty || !all(|n| !n.is_float()) {
         DType::F64
-    } else if domain.contains(DType::Bool) && all(|n| matches!(n, PlainNumber::Bool(_))) {
+    } else if domain.contains(DType::Bool) && all(|n| matches!(n, Scalar::Bool(_))) {
         DType::Bool
     } else if all(|n| n.to_integer() <= Some(i64::MAX.into())) {
         DType::I64

@@ -1,15 +1,14 @@
 //! Numbers and nested lists typed on the command line.
 
 use anyhow::{Result, bail, ensure};
-use rooflight::{Cast, DType, Device, MAX_RANK, Tensor};
+use rooflight::{Cast, DType, Device, MAX_RANK, Scalar, Tensor};
 
-use super::array::HostArray;
-use super::number::PlainNumber;
+use super::number::parse_number;
 
 /// Row-major numbers that have no dtype yet.
 pub struct Literal {
     pub shape: Vec<usize>,
-    pub numbers: Vec<PlainNumber>,
+    pub numbers: Vec<Scalar>,
 }
 
 impl Literal {
@@ -32,10 +31,10 @@ impl Literal {
             let wrapped: Vec<_> = numbers.map(|number| number.to_integer().unwrap_or(0) as u64).collect();
             Tensor::from_slice(&cpu, &wrapped, shape)?
         };
-        let array = HostArray::download(&Cast::to(dtype).run(&cpu, &wide)?)?;
-        for (index, number) in self.numbers.iter().enumerate() {
-            let holds = match array.get(index) {
-                PlainNumber::Float(stored) => {
+        let rounded = Cast::to(dtype).run(&cpu, &wide)?;
+        for (number, stored) in self.numbers.iter().zip(rounded.to_scalars()?) {
+            let holds = match stored {
+                Scalar::Float(stored) => {
                     let typed = number.to_f64();
                     stored.is_finite() == typed.is_finite() && (stored == 0.0) == (typed == 0.0)
                 }
@@ -43,7 +42,7 @@ impl Literal {
             };
             ensure!(holds, "a literal has {number}, which {dtype}, the dtype it takes here, cannot hold");
         }
-        Ok(Tensor::from_bytes(device, &array.bytes, dtype, shape)?)
+        Ok(rounded.to_device(device)?)
     }
 }
 
@@ -59,7 +58,7 @@ pub fn refuse_grouping(list: &str) -> Result<()> {
 struct Parser<'a> {
     /// Never starts with white space.
     rest: &'a str,
-    numbers: Vec<PlainNumber>,
+    numbers: Vec<Scalar>,
 }
 
 impl<'a> Parser<'a> {
@@ -67,7 +66,7 @@ impl<'a> Parser<'a> {
     fn value(&mut self, depth: usize) -> Result<Vec<usize>> {
         if !self.eat("[") {
             let token = self.token();
-            self.numbers.push(PlainNumber::parse(token)?);
+            self.numbers.push(parse_number(token)?);
             self.eat(token);
             return Ok(Vec::new());
         }

@@ -1,7 +1,6 @@
 //! `rooflight run`: one op on tensors from files or literals.
 
 mod arithmetic;
-mod array;
 mod call;
 mod files;
 mod input;
@@ -10,7 +9,6 @@ mod names;
 mod number;
 mod ops;
 mod options;
-mod preview;
 mod texts;
 
 use std::path::PathBuf;
@@ -21,7 +19,6 @@ use rooflight::Tensor;
 
 use crate::devices::DeviceChoice;
 use crate::print;
-use array::HostArray;
 use files::OutputFile;
 use input::Precision;
 use options::Options;
@@ -81,7 +78,7 @@ fn show(names: &[&str], results: Vec<Tensor>) -> Result<()> {
     let mut previews = Vec::new();
     for (name, result) in names.iter().zip(results) {
         let label = if names.len() > 1 { format!("{name}: ") } else { String::new() };
-        previews.push(label + &preview::preview(&HostArray::download(&result)?));
+        previews.push(format!("{label}{} {:?}\n{}", result.dtype(), result.shape(), result.preview()?));
     }
     print::line(previews.join("\n"))
 }

@@ -9,7 +9,7 @@ use rooflight_signatures::{Argument, Integers, Parameter, ParameterType, Signatu
 
 use super::input::GivenInput;
 use super::literal::refuse_grouping;
-use super::number::PlainNumber;
+use super::number::is_number;
 use super::ops::usage;
 use super::options::{Options, flag};
 
@@ -39,7 +39,7 @@ impl Texts {
         let takes = |name| signature.parameters.iter().any(|own| own.name == name);
         let foreign = bound.keys().find(|name| !takes(**name)).map(|name| flag(name));
         // An option that no op has arrives among the inputs, since they may start with a hyphen.
-        let is_option = |text: &&String| text.starts_with('-') && !PlainNumber::is_spelled(text);
+        let is_option = |text: &&String| text.starts_with('-') && !is_number(text);
         if let Some(option) = foreign.as_ref().or(inputs.iter().find(is_option)) {
             bail!("has no option {option}");
         }

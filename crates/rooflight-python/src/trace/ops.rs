@@ -11,7 +11,7 @@ use super::value::Value;
 use crate::arguments::{home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
 use crate::errors::{OrRaise, raise};
-use crate::number::PythonNumber;
+use crate::number::number_of;
 use crate::{eager, ndarray};
 
 /// Gives stand-ins for an op's results. If its inputs are all numbers and lists, it runs at once.
@@ -97,7 +97,7 @@ fn at_once<'py>(signature: &Signature, objects: &[Object<'py>]) -> PyResult<Obje
     if let ([.., a, b], [.., first, second]) = (&mut objects[..], &signature.parameters[..])
         && first.takes_scalar
         && second.takes_scalar
-        && let (Some(first), Some(second)) = (PythonNumber::of(a)?, PythonNumber::of(b)?)
+        && let (Some(first), Some(second)) = (number_of(a)?, number_of(b)?)
     {
         let is_float = first.is_float() || second.is_float();
         *a = ndarray::convert(

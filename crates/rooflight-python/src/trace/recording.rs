@@ -11,7 +11,7 @@ use super::watch::Watch;
 use crate::call::{Object, is_array, is_list};
 use crate::errors::raise;
 use crate::ndarray;
-use crate::number::PythonNumber;
+use crate::number::number_of;
 
 #[derive(Clone)]
 pub struct Recording(Arc<Shared>);
@@ -93,7 +93,7 @@ impl Recording {
 
     /// The node of a number, an array, or anything else that NumPy makes an array of.
     pub fn constant(&self, object: &Object<'_>) -> PyResult<Id> {
-        if let Some(number) = PythonNumber::of(object)? {
+        if let Some(number) = number_of(object)? {
             let typed = !number.is_float() && ndarray::is_scalar(object)?;
             let dtype = if typed { ndarray::dtype_of(object.getattr("dtype")?.cast()?)? } else { None };
             return self.push(Node::Number(number, dtype), false);

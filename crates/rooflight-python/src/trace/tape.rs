@@ -8,7 +8,7 @@ use rooflight_signatures::ExprBody;
 
 use crate::devices::Home;
 use crate::errors::raise;
-use crate::number::{PythonNumber, check_integers};
+use crate::number::check_integers;
 
 /// Equal ops are merged later, so this is well above the limit of an expression.
 const MAX_NODES: usize = 16 * 1024;
@@ -19,7 +19,7 @@ pub type Id = usize;
 pub enum Node {
     Source(Source),
     /// With its dtype, if it is one of NumPy's integers.
-    Number(PythonNumber, Option<DType>),
+    Number(Scalar, Option<DType>),
     Unary(Unary, Id),
     Powi(i32, Id),
     Binary(Binary, [Id; 2]),
@@ -148,18 +148,18 @@ impl Built<'_> {
         self.values[id].as_ref().expect("the operands of what is needed are needed")
     }
 
-    fn number(&self, id: Id) -> Option<PythonNumber> {
+    fn number(&self, id: Id) -> Option<Scalar> {
         if let Node::Number(number, _) = self.tape.nodes[id] { Some(number) } else { None }
     }
 
     fn value_of(&self, id: Id) -> PyResult<Expr<'static>> {
         let promotes = self.tape.promotes[id];
         Ok(match self.tape.nodes[id] {
-            Node::Number(number, _) => Scalar::from(number).into(),
+            Node::Number(number, _) => number.into(),
             Node::Unary(op, x) => self.expr(x).unary(op),
             Node::Powi(n, x) => {
                 if let Some(dtype) = self.expr(x).dtype() {
-                    check_integers("powi", dtype, [None, Some(PythonNumber::Signed(n.into()))])?;
+                    check_integers("powi", dtype, [None, Some(n.into())])?;
                 }
                 self.expr(x).powi(n)
             }
@@ -224,8 +224,7 @@ impl Built<'_> {
             {
                 raise!(
                     PyTypeError,
-                    "{name}: NumPy would widen the array of {dtype} to the type of the number {}; cast one of them first",
-                    Scalar::from(number)
+                    "{name}: NumPy would widen the array of {dtype} to the type of the number {number}; cast one of them first"
                 );
             }
         }
@@ -233,27 +232,26 @@ impl Built<'_> {
     }
 
     /// A choice between two numbers, in a dtype that nothing it meets can change.
-    fn choice(&self, condition: Id, numbers: [PythonNumber; 2]) -> Expr<'static> {
+    fn choice(&self, condition: Id, numbers: [Scalar; 2]) -> Expr<'static> {
         let dtype = match numbers {
-            [PythonNumber::Bool(_), PythonNumber::Bool(_)] => DType::Bool,
+            [Scalar::Bool(_), Scalar::Bool(_)] => DType::Bool,
             [a, b] => {
                 self.floats.unwrap_or(if a.is_float() || b.is_float() { DType::F32 } else { DType::I64 })
             }
         };
-        let [a, b] =
-            numbers.map(|own| if dtype.is_float() { own.to_f64().into() } else { Scalar::from(own) });
+        let [a, b] = numbers.map(|own| if dtype.is_float() { own.to_f64().into() } else { own });
         self.expr(condition).select(a, b).cast(dtype)
     }
 }
 
 /// Whether NumPy gives another dtype than the array's. A number takes that of floats.
-fn widens(number: PythonNumber, own: Option<DType>, array: DType) -> bool {
+fn widens(number: Scalar, own: Option<DType>, array: DType) -> bool {
     let fits =
         |own: DType| own == array || (own.size() < array.size() && (array.is_signed() || !own.is_signed()));
     match number {
         _ if array.is_float() => false,
-        PythonNumber::Bool(_) => false,
-        PythonNumber::Float(_) => true,
+        Scalar::Bool(_) => false,
+        Scalar::Float(_) => true,
         _ => array == DType::Bool || !own.is_none_or(fits),
     }
 }

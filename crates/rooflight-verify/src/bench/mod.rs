@@ -3,6 +3,8 @@
 mod cell;
 mod copy;
 mod grid;
+mod measurement;
+mod report;
 mod wide;
 
 use std::sync::OnceLock;
@@ -12,6 +14,8 @@ use rooflight::{Device, Result};
 
 use self::cell::Cell;
 use self::copy::Yardstick;
+pub use self::measurement::Measurement;
+pub use self::report::Report;
 use crate::failure::{Failure, Verdict, contained};
 use crate::limits;
 use crate::resident::Resident;
@@ -43,31 +47,6 @@ pub struct Bench {
     /// Bytes that are well past the last cache.
     uncached: usize,
     verifiers: usize,
-}
-
-/// What one cell measured.
-#[derive(Clone, Debug)]
-pub struct Measurement {
-    /// The median for one call.
-    pub seconds: f64,
-    /// The least traffic: each input read once and each output written once.
-    pub bytes: usize,
-    /// The time of a copy with that traffic. A cell that is bound by latency has none.
-    pub copy_seconds: Option<f64>,
-    /// Whether it timed an algorithm that rooflight does not use, which counts in no mean.
-    pub baseline: bool,
-}
-
-impl Measurement {
-    /// The least traffic over the time, in GB/s.
-    pub fn gigabytes_per_second(&self) -> f64 {
-        self.bytes as f64 / self.seconds / 1e9
-    }
-
-    /// The copy's time over the cell's.
-    pub fn share_of_copy(&self) -> Option<f64> {
-        self.copy_seconds.map(|copy| copy / self.seconds)
-    }
 }
 
 /// A step of a run. There are two for each cell.
@@ -106,8 +85,8 @@ impl Bench {
         self.shrink
     }
 
-    /// Gives a result for each cell, in order. Nothing else may use the device meanwhile.
-    pub fn run(&self, report: impl Fn(CellProgress<'_>) + Sync) -> Result<Vec<Result<Measurement, Failure>>> {
+    /// Nothing else may use the device meanwhile.
+    pub fn run(&self, report: impl Fn(CellProgress<'_>) + Sync) -> Result<Report<'_>> {
         // Verifying also compiles the kernels, and both are slow enough to be worth spreading over the cores.
         let verdicts: Vec<_> = self.cells.iter().map(|_| OnceLock::new()).collect();
         workers::for_each(self.verifiers, self.cells.iter().zip(&verdicts), |(cell, verdict)| {
@@ -122,7 +101,8 @@ impl Bench {
             report(CellProgress::Finished(&cell.name, &result));
             result
         };
-        Ok(self.cells.iter().zip(verdicts).map(measure).collect())
+        let rows = self.names().zip(self.cells.iter().zip(verdicts).map(measure)).collect();
+        Ok(Report { device: &self.device, shrink: self.shrink, rows })
     }
 
     fn verify(&self, cell: &Cell) -> Verdict {

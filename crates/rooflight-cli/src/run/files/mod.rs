@@ -15,6 +15,8 @@ use rooflight::{Device, Tensor};
 use super::names::choices;
 pub use output::OutputFile;
 
+const _: () = assert!(cfg!(target_endian = "little"), "elements are read and written as little-endian");
+
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 
 /// A file, and the name of a tensor in it.

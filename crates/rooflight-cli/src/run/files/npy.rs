@@ -8,8 +8,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 use rooflight::{Cast, DType, Device, Layout, Tensor};
 
-use crate::run::array::HostArray;
-
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The longest header that format version 1 can hold. Only structured dtypes need more.
@@ -98,14 +96,14 @@ pub fn read(device: &Device, file: &[u8]) -> Result<Tensor> {
     header.tensor(device, data)
 }
 
-pub fn write(mut file: impl Write, array: &HostArray) -> Result<()> {
-    let kind = type_char(array.dtype).with_context(|| format!(".npy has no {}", array.dtype))?;
-    let size = array.dtype.size();
+pub fn write(mut file: impl Write, tensor: &Tensor, bytes: &[u8]) -> Result<()> {
+    let kind = type_char(tensor.dtype()).with_context(|| format!(".npy has no {}", tensor.dtype()))?;
+    let size = tensor.dtype().size();
     let order = if size == 1 { Endianness::Irrelevant } else { Endianness::Little };
     let dtype = npyz::DType::Plain(format!("{order}{kind}{size}").parse()?);
-    let shape: Vec<_> = array.shape.iter().map(|&extent| extent as u64).collect();
+    let shape: Vec<_> = tensor.shape().iter().map(|&extent| extent as u64).collect();
     WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut file).write_header_only()?;
-    Ok(file.write_all(&array.bytes)?)
+    Ok(file.write_all(bytes)?)
 }
 
 fn type_char(dtype: DType) -> Option<TypeChar> {

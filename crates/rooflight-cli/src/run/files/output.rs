@@ -10,7 +10,6 @@ use rooflight::{Cast, DType, Tensor};
 use super::{FileFormat, has_extension, map, npy, safetensors};
 use crate::draft::{self, Draft};
 use crate::print;
-use crate::run::array::HostArray;
 
 pub struct OutputFile {
     path: PathBuf,
@@ -56,9 +55,8 @@ impl OutputFile {
         if widens {
             results[0] = Cast::to(DType::F32).run(results[0].device(), &results[0])?;
         }
-        let arrays =
-            results.into_iter().map(|result| HostArray::download(&result)).collect::<Result<Vec<_>>>()?;
-        self.replace(&arrays).with_context(|| self.failure())?;
+        let bytes = results.iter().map(Tensor::to_bytes).collect::<Result<Vec<_>, _>>()?;
+        self.replace(&results, &bytes).with_context(|| self.failure())?;
         if widens {
             let path = self.path.display();
             print::aside(format!("note: .npy has no bf16, so {path} holds f32; .safetensors keeps bf16"));
@@ -66,15 +64,16 @@ impl OutputFile {
         Ok(())
     }
 
-    fn replace(&self, arrays: &[HostArray]) -> Result<()> {
+    fn replace(&self, results: &[Tensor], bytes: &[Vec<u8>]) -> Result<()> {
         if self.format == FileFormat::Npy {
             let mut draft = Draft::of(&self.path)?;
-            return npy::write(&mut draft, &arrays[0]).and_then(|()| draft.finish());
+            return npy::write(&mut draft, &results[0], &bytes[0]).and_then(|()| draft.finish());
         }
         let _turn = draft::take_turn(&self.path);
         let kept = self.kept()?;
         let mut contents = safetensors::Contents::of(kept.as_deref())?;
-        self.names.iter().zip(arrays).try_for_each(|(name, array)| contents.insert(name, array))?;
+        let mut named = self.names.iter().zip(results).zip(bytes);
+        named.try_for_each(|((name, result), bytes)| contents.insert(name, result, bytes))?;
         // All the memory is taken before there is a draft, which running out would leave behind.
         let pieces = contents.pieces()?;
         let mut draft = Draft::of(&self.path)?;

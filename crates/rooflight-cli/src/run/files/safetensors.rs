@@ -11,7 +11,6 @@ use safetensors::{SafeTensorError, SafeTensors};
 use serde_json::{Map, json};
 
 use super::select;
-use crate::run::array::HostArray;
 
 /// The format has no magic number: a file is the length of a JSON object, that object, and the data.
 pub const HEADER_START: usize = 8;
@@ -69,9 +68,9 @@ impl<'a> Contents<'a> {
         Ok(Self { tensors: BTreeMap::from_iter(tensors), metadata: metadata.map(BTreeMap::from_iter) })
     }
 
-    pub fn insert(&mut self, name: &str, array: &'a HostArray) -> Result<()> {
-        let dtype = serde_json::from_value(json!(array.dtype.to_string().to_uppercase()))?;
-        self.tensors.insert(name.into(), TensorView::new(dtype, array.shape.clone(), &array.bytes)?);
+    pub fn insert(&mut self, name: &str, tensor: &Tensor, bytes: &'a [u8]) -> Result<()> {
+        let dtype = serde_json::from_value(json!(tensor.dtype().to_string().to_uppercase()))?;
+        self.tensors.insert(name.into(), TensorView::new(dtype, tensor.shape().into(), bytes)?);
         Ok(())
     }
 

@@ -22,7 +22,7 @@ use crate::ops::reduce::Reduce;
 use crate::ops::{Call, check_floats};
 use crate::plan::{MAX_OUTPUTS, Origin};
 use crate::view::Region;
-use crate::{DType, Layout, Moments, Tensor};
+use crate::{DType, Layout, Moments, Scalar, Tensor};
 
 const OUTS: [&str; MAX_OUTPUTS] =
     ["out[0]", "out[1]", "out[2]", "out[3]", "out[4]", "out[5]", "out[6]", "out[7]"];
@@ -249,14 +249,7 @@ fn check_index(index: i128, x: &[usize], axis: isize) -> Result<()> {
 /// # Safety
 /// It is one, in the host's memory.
 unsafe fn integer_at(Origin { address, dtype }: Origin) -> i128 {
-    macro_rules! read {
-        ($($dtype:ident $type:ty),*) => {
-            match dtype {
-                // SAFETY: the caller's condition.
-                $(DType::$dtype => unsafe { address.cast::<$type>().read().into() },)*
-                _ => unreachable!("an index is an integer"),
-            }
-        };
-    }
-    read!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64)
+    // SAFETY: the caller's condition.
+    let bytes = unsafe { std::slice::from_raw_parts(address.cast(), dtype.size()) };
+    Scalar::from_bytes(bytes, dtype).to_integer().expect("an index is an integer")
 }

@@ -1,9 +1,6 @@
-//! Prints an array as NumPy does, under a line with its dtype and shape.
+//! A tensor as text.
 
-use rooflight::DType;
-
-use super::array::HostArray;
-use super::number::PlainNumber;
+use crate::{DType, Result, Scalar, Tensor};
 
 /// A larger array shows only the edges of each axis.
 const MOST_SHOWN: usize = 1000;
@@ -11,21 +8,29 @@ const WIDEST_EDGE: usize = 3;
 const LINE_WIDTH: usize = 100;
 const GAP: &str = "...";
 
-pub fn preview(array: &HostArray) -> String {
-    let HostArray { dtype, shape, .. } = array;
-    let heading = format!("{dtype} {shape:?}\n");
-    if array.bytes.is_empty() {
-        return heading + "[]";
+impl Tensor {
+    /// Waits for its device, and lays its elements out as NumPy prints them. Of over 1,000, it shows the edges.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Tensor};
+    /// let x = Tensor::from_slice(&Device::best(), &[0.5f32, 10.0, -2.0, 0.25], &[2, 2])?;
+    /// assert_eq!(x.preview()?, "[[ 0.5 , 10.0 ],\n [-2.0 ,  0.25]]");
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub fn preview(&self) -> Result<String> {
+        let (dtype, bytes, axes) = (self.dtype(), self.to_bytes()?, shown_indices(self.shape()));
+        if bytes.is_empty() {
+            return Ok("[]".into());
+        }
+        let flat = axes.iter().zip(self.shape()).fold(vec![0], |outer: Vec<usize>, (shown, extent)| {
+            let within = |outer: usize| shown.iter().flatten().map(move |index| outer * extent + index);
+            outer.into_iter().flat_map(within).collect()
+        });
+        let element =
+            |index: usize| Scalar::from_bytes(&bytes[index * dtype.size()..][..dtype.size()], dtype);
+        let cells = aligned(flat.into_iter().map(|index| format_number(element(index), dtype)).collect());
+        Ok(nested(&axes, 0, &mut cells.into_iter()))
     }
-    let axes = shown_indices(shape);
-    let flat = axes.iter().zip(shape).fold(vec![0], |outer: Vec<usize>, (shown, extent)| {
-        outer
-            .iter()
-            .flat_map(|outer| shown.iter().flatten().map(move |index| outer * extent + index))
-            .collect()
-    });
-    let cells = aligned(flat.into_iter().map(|index| format_number(array.get(index), *dtype)).collect());
-    heading + &nested(&axes, 0, &mut cells.into_iter())
 }
 
 /// For each axis, the indices to print, with `None` for the gap between its edges.
@@ -43,9 +48,9 @@ fn shown_indices(shape: &[usize]) -> Vec<Vec<Option<usize>>> {
 }
 
 /// Floats get the fewest digits that identify them: halves as an f32, since 8192 in bf16 would be 8200.
-fn format_number(number: PlainNumber, dtype: DType) -> String {
+fn format_number(number: Scalar, dtype: DType) -> String {
     match number {
-        PlainNumber::Float(value) if value.is_finite() && dtype != DType::F64 => {
+        Scalar::Float(value) if value.is_finite() && dtype != DType::F64 => {
             format!("{:?}", value as f32)
         }
         number => number.to_string(),
