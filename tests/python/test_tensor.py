@@ -141,3 +141,7 @@ def test_a_fused_function_cannot_write_to_a_tensor():
         with pytest.raises(TypeError, match="in place"):
             rl.fuse(lambda x: (x * outside, write()))(rl.asarray([3.0]))  # noqa: B023
     assert outside.item() == 1
+
+
+def test_it_prints_its_elements():
+    assert str(rl.asarray([[1, 20], [3, 4]]).T) == "[[ 1,  3],\n [20,  4]]"

@@ -10,7 +10,7 @@ use rooflight_verify::bench::{Bench, CellProgress, Report, Workloads};
 
 use crate::devices::DeviceChoice;
 use crate::draft::Draft;
-use crate::{print, progress};
+use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // The timings still go to their file if they cannot be printed.
     let unprinted = OnceLock::new();
     let show = |text: String| _ = print::line(text).map_err(|error| unprinted.set(error));
-    let bar = progress::bar(2 * bench.names().len());
+    let bar = print::progress_bar(2 * bench.names().len());
     let report = bench.run(|progress| {
         match progress {
             CellProgress::Checked(name) => bar.set_message(format!("checked {name}")),

@@ -7,7 +7,7 @@ use rooflight_verify::accuracy::Accuracy;
 use rooflight_verify::check::{Depth, Outcome, Suite};
 
 use crate::devices::DeviceChoice;
-use crate::{print, progress};
+use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     print::line(format!("{count} cases on {device}: {}", device.description()))?;
     #[cfg(feature = "cuda")]
     crate::precompile::in_parallel(&device, args.quick, &filter)?;
-    let bar = progress::bar(count);
+    let bar = print::progress_bar(count);
     let summary = suite.run(|name, outcome| {
         if !matches!(outcome, Outcome::Passed) {
             bar.suspend(|| outcome.report(name));

@@ -11,7 +11,6 @@ mod memory;
 #[cfg(feature = "cuda")]
 mod precompile;
 mod print;
-mod progress;
 mod run;
 mod signals;
 

@@ -60,7 +60,7 @@ pub fn run<'py>(
     }
 
     let finish = |op: &BoundOp<'_>| {
-        let mut results = call.finish_reported(
+        let mut results = call.finish(
             |device, report| op(device, Request::Describe(report)),
             |device, outs| op(device, Request::Write(outs)),
         )?;

@@ -24,7 +24,7 @@ pub fn fused<'py>(
     results: Vec<Id>,
     out: Option<&Object<'py>>,
 ) -> PyResult<Vec<Object<'py>>> {
-    let (py, tape) = (trace.py(), trace.get().take_tape());
+    let (py, tape) = (trace.py(), trace.get().0.take_tape());
     let is_moments = |id: Id| matches!(tape.nodes[id], Node::Moments(_));
     let moments_count = results.iter().filter(|&&id| is_moments(id)).count();
     if out.is_some() && moments_count > 0 {
@@ -55,7 +55,12 @@ pub fn fused<'py>(
     if moments_count < results.len() {
         let pass = those(false);
         made = call
-            .finish_all(|device| pass.results_of(device), |device, outs| pass.run_into(device, outs))
+            .finish(
+                |device, report| {
+                    pass.results_of(device).map(|all| all.iter().for_each(|own| report(own.0, &own.1)))
+                },
+                |device, outs| pass.run_into(device, outs.drain(..)),
+            )
             .map_err(cause)?;
     }
 
@@ -82,7 +87,7 @@ pub fn described(value: &Bound<'_, Value>) -> PyResult<(Vec<usize>, String)> {
     value.get().recording.paused(|tape| {
         let needed = tape.needed_by(&[id]);
         let (call, built) = borrowed(py, tape, &needed, &[])?;
-        let (dtype, layout) = built.expr(id).result_of(call.device()).or_raise()?;
+        let (dtype, layout) = built.expr(id).result_of(&call.device).or_raise()?;
         Ok((layout.shape().to_vec(), dtype_name(dtype)))
     })
 }
@@ -107,7 +112,7 @@ fn borrowed<'a, 'py>(
     if let Some(&home) = homes.first().filter(|_| !call.has_arrays()) {
         call = Invocation::on(py, home, DEFAULT_STREAM)?;
     }
-    if homes.iter().any(|&home| home != call.home()) {
+    if homes.iter().any(|&home| home != call.home) {
         raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");
     }
     let built = tape.build(needed, None, |source| match source {

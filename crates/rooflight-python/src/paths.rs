@@ -35,7 +35,7 @@ fn part(
     state: &[Expr<'static>],
     mut draw: Option<&mut Draw>,
 ) -> PyResult<Vec<Expr<'static>>> {
-    let tape = trace.get().take_tape();
+    let tape = trace.get().0.take_tape();
     if !tape.nodes.iter().all(Node::is_elementwise) {
         raise!(
             PyTypeError,

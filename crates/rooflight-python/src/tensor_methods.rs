@@ -108,14 +108,13 @@ impl Tensor {
         if let Some(number) = number_of(values)? {
             let fill = Fill::new(number);
             return call
-                .finish_reported(|_, _| Ok(()), |device, outs| fill.run_into(device, outs[0].view_mut()))
+                .finish(|_, _| Ok(()), |device, outs| fill.run_into(device, outs[0].view_mut()))
                 .map(drop);
         }
         let float = Some(own.dtype()).filter(|dtype| dtype.is_float());
         let values = call.view("the value", values, float)?.broadcast_to(own.shape()).or_raise()?;
         let cast = Cast::to(own.dtype());
-        call.finish_reported(|_, _| Ok(()), |device, outs| cast.run_into(device, values, outs[0].view_mut()))
-            .map(drop)
+        call.finish(|_, _| Ok(()), |device, outs| cast.run_into(device, values, outs[0].view_mut())).map(drop)
     }
 
     fn __str__(&self, py: Python<'_>) -> PyResult<String> {

@@ -39,9 +39,9 @@ fn without_features(name: &str) -> Device {
 fn the_benchmark_times_an_adapter_that_has_no_timestamps() {
     let Some(device) = adapters().next().map(|_| without_features("")) else { return };
     assert!(testing::is_timed_by_host(&device));
-    let results =
-        Bench::new(&device, Workloads::Ops, true, "rms_norm bf16 [1,4096]").unwrap().run(|_| {}).unwrap();
-    assert!(matches!(&results[..], [Ok(measured)] if measured.seconds > 0.0), "{results:?}");
+    let bench = Bench::new(&device, Workloads::Ops, true, "rms_norm bf16 [1,4096]").unwrap();
+    let report = bench.run(|_| {}).unwrap();
+    assert!(matches!(report.rows(), [(_, Ok(measured))] if measured.seconds > 0.0), "{:?}", report.rows());
 }
 
 #[test]

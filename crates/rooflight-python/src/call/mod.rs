@@ -65,9 +65,9 @@ impl Kind {
 pub struct Invocation<'a, 'py> {
     py: Python<'py>,
     leader: Option<(Kind, &'a Object<'py>)>,
-    home: Home,
+    pub home: Home,
     stream: usize,
-    device: Device,
+    pub device: Device,
     /// None for a result that is to be allocated, and empty if all are.
     outs: Vec<Option<GivenOutput<'a, 'py>>>,
     /// The elements in the largest input.
@@ -115,14 +115,6 @@ impl<'a, 'py> Invocation<'a, 'py> {
     pub fn on(py: Python<'py>, home: Home, stream: usize) -> PyResult<Self> {
         let (device, copies, leases) = (home.device(py, stream)?, Vec::new(), Vec::new());
         Ok(Self { py, leader: None, home, stream, device, outs: Vec::new(), largest: 0, copies, leases })
-    }
-
-    pub fn home(&self) -> Home {
-        self.home
-    }
-
-    pub fn device(&self) -> &Device {
-        &self.device
     }
 
     /// Whether an argument that is no number, list or NumPy array has decided the device, or an output has.

@@ -1,6 +1,6 @@
 //! Where a call's results go: into the caller's `out`, or into new arrays of the kind that came in.
 
-use arrayvec::{ArrayVec, Drain};
+use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rooflight::{Cast, DType, Device, Layout, ViewMut};
@@ -73,7 +73,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
 
     /// Runs `work` into the caller's outputs, and for the other results into new arrays as `describe` reports them.
     #[inline(always)]
-    pub fn finish_reported(
+    pub fn finish(
         &self,
         describe: impl FnOnce(&Device, &mut dyn FnMut(DType, &Layout)) -> rooflight::Result<()>,
         work: impl FnOnce(&Device, &mut Each<ViewMut<'_>>) -> rooflight::Result<()> + Send,
@@ -120,20 +120,6 @@ impl<'a, 'py> Invocation<'a, 'py> {
             }
         }
         Ok(results)
-    }
-
-    /// As [`finish_reported`](Self::finish_reported), in the form of the library's methods.
-    pub fn finish_all<Results: IntoIterator<Item = (DType, Layout)>>(
-        &self,
-        results_of: impl FnOnce(&Device) -> rooflight::Result<Results>,
-        work: impl FnOnce(&Device, Drain<'_, ViewMut<'_>, MAX_RESULTS>) -> rooflight::Result<()> + Send,
-    ) -> PyResult<Each<Object<'py>>> {
-        self.finish_reported(
-            |device, report| {
-                results_of(device).map(|all| all.into_iter().for_each(|own| report(own.0, &own.1)))
-            },
-            |device, outs| work(device, outs.drain(..)),
-        )
     }
 
     pub fn fill_tensor(

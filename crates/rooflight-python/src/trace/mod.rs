@@ -17,7 +17,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
 
 use self::recording::{Recording, stray};
-use self::tape::{Id, Node, Source, Tape};
+use self::tape::{Id, Node, Source};
 use self::value::Value;
 use crate::call::Object;
 
@@ -62,16 +62,6 @@ fn small_integer(object: &Object<'_>) -> Option<i32> {
 /// What a function has done so far, while it is traced.
 #[pyclass(frozen, module = "rooflight._core")]
 pub struct Trace(pub Recording);
-
-impl Trace {
-    pub fn take_tape(&self) -> Tape {
-        self.0.take_tape()
-    }
-
-    fn record(&self, node: Node) -> PyResult<Value> {
-        Value::computed(&self.0, node, false)
-    }
-}
 
 #[pymethods]
 impl Trace {
@@ -136,15 +126,16 @@ impl Trace {
     /// What a simulation gives its functions: a draw, the step's index, or else this value of its state.
     #[pyo3(signature = (name, number = 0))]
     fn simulated(&self, name: &str, number: usize) -> PyResult<Value> {
-        self.record(Node::Source(match name {
+        let source = match name {
             "normal" => Source::Normal,
             "uniform" => Source::Uniform,
             "step" => Source::Index,
             _ => Source::State(number),
-        }))
+        };
+        Value::computed(&self.0, Node::Source(source), false)
     }
 
     fn moments(&self, x: &Object<'_>) -> PyResult<Value> {
-        self.record(Node::Moments(self.place(x)?))
+        Value::computed(&self.0, Node::Moments(self.place(x)?), false)
     }
 }
