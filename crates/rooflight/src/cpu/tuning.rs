@@ -171,6 +171,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         TRANSPOSED_RUN,
         SOUGHT_ROW,
         CHAIN_VECTORS * MAX_LANES,
+        LOOKED_UP_ROW,
     ];
     lengths.extend(
         limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),

@@ -29,15 +29,18 @@ pub unsafe fn run<S: Simd>(
     let (links, instructions) = (&code.links.all[..], &code.varying[..]);
     let (end, mut row, mut at) = (columns.end - columns.len() % step, rows.start, columns.start);
     while row < rows.end && at < end {
-        if code.links.read_spreads && at == columns.start {
-            cursors.execute(&code.spreads, row, 0, step);
+        if at == columns.start {
+            code.move_to_row(cursors, row);
+            if code.links.read_spreads {
+                cursors.execute(&code.spreads, 0, step);
+            }
         }
         for prefetch in prefetches {
             prefetch.issue(row, at, step);
         }
         let mut held = zeros;
         for link in links {
-            let address = cursors.address(link.register, row, at);
+            let address = cursors.address(link.register, at);
             macro_rules! each {
                 (|$own:ident, $other:ident| $body:expr) => {
                     if link.splats {
@@ -62,6 +65,10 @@ pub unsafe fn run<S: Simd>(
                         unrolled!(vector < CHAIN_VECTORS, {
                             let own = &mut held[vector % CHAIN_VECTORS];
                             *own = $function(*own);
+                            // With all of them interleaved, the accumulator could lose its registers in every link.
+                            if vector % 2 == 1 {
+                                std::hint::black_box(());
+                            }
                         });
                     }
                 };
@@ -100,7 +107,7 @@ pub unsafe fn run<S: Simd>(
                 LinkOp::Gelu => each!(normal::gelu),
                 LinkOp::GeluTanh => each!(exponentials::gelu_tanh),
                 LinkOp::Call => {
-                    cursors.execute(&instructions[usize::from(link.source)..][..1], row, at, step);
+                    cursors.execute(&instructions[usize::from(link.source)..][..1], at, step);
                     held = zeros;
                 }
             }

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::halves;
-use super::instruction::{Action, Cursor, Holding, Instruction, Register};
+use super::instruction::{Action, Cursors, Holding, Instruction, Register, RowCursor};
 use super::kernels;
 use super::links::{self, Links};
 use super::take::TableAxis;
@@ -76,7 +76,8 @@ pub struct Code {
 }
 
 impl Code {
-    /// Fills it, if it is empty. To move it would cost a small call as much. `destinations` are in the order of their nodes.
+    /// Fills an empty one where it stays, since a move would slow a small call. `destinations` are in the order of
+    /// their nodes.
     pub fn compile(
         &mut self,
         program: &Program,
@@ -237,7 +238,16 @@ impl Code {
 
     /// The bytes that a machine needs for it, in whole cache lines.
     pub fn room(&self) -> usize {
-        (self.registers * (self.slot_bytes() + size_of::<Cursor>())).next_multiple_of(CACHE_LINE)
+        (self.registers * (self.slot_bytes() + size_of::<RowCursor>())).next_multiple_of(CACHE_LINE)
+    }
+
+    /// Moves each operand's cursor.
+    #[inline(always)]
+    pub(super) unsafe fn move_to_row(&self, cursors: Cursors, row: usize) {
+        for port in &self.ports {
+            let cursor = cursors.of(port.register);
+            cursor.row = cursor.tile.at(row, 0);
+        }
     }
 
     /// Links it into a chain too, if that many elements repay the work.

@@ -93,25 +93,38 @@ impl Prefetch {
     }
 }
 
-/// A cursor for each register.
+/// Where a register is, with the start of the row at hand.
+#[derive(Clone, Copy)]
+pub struct RowCursor {
+    pub tile: Cursor,
+    pub row: *mut u8,
+}
+
+/// One for each register.
 #[derive(Clone, Copy)]
 pub struct Cursors {
     pub isa: Isa,
-    pub first: *mut Cursor,
+    pub first: *mut RowCursor,
 }
 
 impl Cursors {
     #[inline(always)]
-    pub unsafe fn address(self, register: u16, row: usize, column: usize) -> *mut u8 {
-        (*self.first.add(register.into())).at(row, column)
+    pub unsafe fn of<'a>(self, register: u16) -> &'a mut RowCursor {
+        &mut *self.first.add(register.into())
+    }
+
+    #[inline(always)]
+    pub unsafe fn address(self, register: u16, column: usize) -> *mut u8 {
+        let RowCursor { tile, row } = self.of(register);
+        row.wrapping_add(column * tile.step)
     }
 
     /// Runs instructions over the strip of `count` elements that starts there.
     #[inline(never)]
-    pub unsafe fn execute(self, instructions: &[Instruction], row: usize, column: usize, count: usize) {
+    pub unsafe fn execute(self, instructions: &[Instruction], column: usize, count: usize) {
         for &Instruction { action, ref arguments, result } in instructions {
-            let to = Origin { address: self.address(result.number, row, column), dtype: result.dtype };
-            let argument = |number: usize| self.address(arguments[number].number, row, column);
+            let to = Origin { address: self.address(result.number, column), dtype: result.dtype };
+            let argument = |number: usize| self.address(arguments[number].number, column);
             let strip =
                 Strip { to: to.address, a: argument(0), b: argument(1), c: argument(2), count, exponent: 0 };
             match action {

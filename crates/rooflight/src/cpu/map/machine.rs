@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::chain;
 use super::code::{Code, Port};
-use super::instruction::{Cursor, Cursors, Prefetch};
+use super::instruction::{Cursor, Cursors, Prefetch, RowCursor};
 use crate::cpu::simd::{Isa, vectorize};
 
 /// One thread's registers.
@@ -21,17 +21,18 @@ impl<'a> Machine<'a> {
         let slot = |register: usize| room.add(register * code.slot_bytes());
         let cursors = Cursors { isa, first: slot(code.registers).cast() };
         for register in 0..code.registers {
-            cursors.first.add(register).write(Cursor { address: slot(register), pitch: 0, step: 0 });
+            let tile = Cursor { address: slot(register), pitch: 0, step: 0 };
+            cursors.first.add(register).write(RowCursor { tile, row: tile.address });
         }
         if !code.uniform.is_empty() {
-            cursors.execute(&code.uniform, 0, 0, code.strip().min(longest));
+            cursors.execute(&code.uniform, 0, code.strip().min(longest));
         }
         Self { code, cursors }
     }
 
     #[inline(always)]
     pub unsafe fn bind(self, port: Port, cursor: Cursor) {
-        self.cursors.first.add(port.register.into()).write(cursor);
+        self.cursors.of(port.register).tile = cursor;
     }
 
     /// All its ports must have been bound.
@@ -47,8 +48,9 @@ impl<'a> Machine<'a> {
             }
         }
         for row in rows {
+            code.move_to_row(cursors, row);
             if !code.spreads.is_empty() {
-                cursors.execute(&code.spreads, row, 0, code.strip().min(columns.len()));
+                cursors.execute(&code.spreads, 0, code.strip().min(columns.len()));
             }
             let mut at = columns.start;
             while at < columns.end {
@@ -56,7 +58,7 @@ impl<'a> Machine<'a> {
                 for prefetch in prefetches {
                     prefetch.issue(row, at, strip);
                 }
-                cursors.execute(&code.varying, row, at, strip);
+                cursors.execute(&code.varying, at, strip);
                 at += strip;
             }
         }
