@@ -10,7 +10,7 @@ use crate::caller::with_caller;
 use crate::clang::{Clang, Maths};
 use crate::memory::EmulatedBuffer;
 use crate::rules::{BoundBuffer, RecordedDispatch};
-use crate::threadgroups::LoadedKernel;
+use crate::threadgroups::EmulatedKernel;
 
 /// The dispatches in one command buffer.
 const COMMITTED_AT: usize = 50;
@@ -30,7 +30,7 @@ pub struct Emulator {
     encoder: Encoder,
     maths: Maths,
     clang: Clang,
-    queued: Mutex<Vec<(Arc<LoadedKernel>, RecordedDispatch)>>,
+    queued: Mutex<Vec<(Arc<EmulatedKernel>, RecordedDispatch)>>,
     compiled: AtomicUsize,
     waits: AtomicUsize,
 }
@@ -53,7 +53,7 @@ impl Emulator {
     }
 
     /// Between two barriers, the last dispatch runs first.
-    fn commit(&self, queued: &mut Vec<(Arc<LoadedKernel>, RecordedDispatch)>) -> Result<()> {
+    fn commit(&self, queued: &mut Vec<(Arc<EmulatedKernel>, RecordedDispatch)>) -> Result<()> {
         let concurrent = self.encoder == Encoder::Engine;
         let all = std::mem::take(queued);
         let mut rest = &all[..];
@@ -69,8 +69,8 @@ impl Emulator {
 
     fn checked(
         &self,
-        dispatch: &Dispatch<'_, EmulatedBuffer, Arc<LoadedKernel>>,
-    ) -> Result<(Arc<LoadedKernel>, RecordedDispatch)> {
+        dispatch: &Dispatch<'_, EmulatedBuffer, Arc<EmulatedKernel>>,
+    ) -> Result<(Arc<EmulatedKernel>, RecordedDispatch)> {
         let bound = |own: &rooflight::metal::Binding<EmulatedBuffer>| BoundBuffer {
             slot: own.slot,
             buffer: own.buffer.clone(),
@@ -101,7 +101,7 @@ impl Emulator {
 // SAFETY: `commit` keeps the order that the marks ask for, and a command holds its kernel and its buffers.
 unsafe impl Engine for Emulator {
     type Buffer = EmulatedBuffer;
-    type Pipeline = Arc<LoadedKernel>;
+    type Pipeline = Arc<EmulatedKernel>;
 
     fn name(&self) -> String {
         let whose = if self.encoder == Encoder::Wgpu { "wgpu" } else { "an engine" };
@@ -109,18 +109,21 @@ unsafe impl Engine for Emulator {
         format!("MSL by clang, as {whose} binds it, with {maths} maths")
     }
 
-    fn compile(&self, source: &str, function: &str) -> Result<Arc<LoadedKernel>, Failure> {
+    fn compile(&self, source: &str, function: &str) -> Result<Arc<EmulatedKernel>, Failure> {
         self.compiled.fetch_add(1, Ordering::Relaxed);
         let (text, signature) = with_caller(source, function)?;
         // SAFETY: it is the library of that text.
-        Ok(Arc::new(unsafe { LoadedKernel::load(&self.clang.library(&text)?, signature) }?))
+        Ok(Arc::new(unsafe { EmulatedKernel::load(&self.clang.library(&text)?, signature) }?))
     }
 
     fn allocate(&self, bytes: usize) -> Result<EmulatedBuffer, Failure> {
         Ok(EmulatedBuffer::poisoned(bytes)?)
     }
 
-    fn encode(&self, dispatches: &[Dispatch<'_, EmulatedBuffer, Arc<LoadedKernel>>]) -> Result<(), Failure> {
+    fn encode(
+        &self,
+        dispatches: &[Dispatch<'_, EmulatedBuffer, Arc<EmulatedKernel>>],
+    ) -> Result<(), Failure> {
         let commands =
             dispatches.iter().map(|dispatch| self.checked(dispatch)).collect::<Result<Vec<_>>>()?;
         let mut queued = self.queued.lock().expect("running does not panic");

@@ -56,7 +56,7 @@ unsafe extern "C" fn wait(fiber: *const Yielder<u32, Wait>, line: u32, word: u32
 type FiberBody = unsafe extern "C" fn(*mut c_void);
 
 /// A compiled kernel.
-pub struct LoadedKernel {
+pub struct EmulatedKernel {
     pub(crate) signature: SlotNeeds,
     run_thread: unsafe extern "C" fn(*const Thread),
     with_metals_floats: unsafe extern "C" fn(FiberBody, *mut c_void),
@@ -67,7 +67,7 @@ thread_local! {
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
 
-impl LoadedKernel {
+impl EmulatedKernel {
     /// # Safety
     /// The library was compiled from what `caller.rs` wrote for that signature.
     pub(crate) unsafe fn load(path: &Path, signature: SlotNeeds) -> Result<Self> {

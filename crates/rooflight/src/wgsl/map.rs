@@ -57,7 +57,8 @@ pub fn lines(job: &mut Job<'_>, program: &Program, space: &Space, deepest: usize
     })
 }
 
-/// An output with ragged ends is stored a word at a time throughout, so a long line gives its ends dispatches of their own.
+/// An output with ragged ends is stored a word at a time throughout, so a long line gives its ends dispatches of
+/// their own.
 pub fn line_parts(space: &Space) -> impl Iterator<Item = Range<usize>> + use<> {
     let (Axis { extent, strides }, out) = (&space.axes[space.rank() - 1], space.starts[OUT]);
     let (mut start, mut end) = (0, *extent);

@@ -13,8 +13,8 @@ use super::space::{Item, Space};
 use super::staging::{OUTPUT_NAMES, Portion, Staging, statistics};
 use super::tuning::Workload;
 use super::variant::Printout;
-use crate::Result;
 use crate::plan::{Measure, NodeId, OUT, Per, RowsPlan, Source, Stages, Step, Walk, X};
+use crate::{DType, Result};
 
 /// The most inputs that are loaded ahead of their stage.
 const MOST_EARLY: usize = 2;
@@ -41,8 +41,7 @@ pub fn run(job: &mut Job<'_>, plan: &RowsPlan) -> Result<()> {
     let (length, cut) =
         (plan.lines.line.extent, SlicedLines::cut_of(&space, outer, rows.walk, rows.workload));
     let mut bands = Bands::of(plan, cut);
-    let states =
-        if cut.slices > 1 { statistics(&plan.program.nodes, &rows.stages).count() * cut.slices } else { 0 };
+    let states = if cut.slices > 1 { rows.stages.statistics * cut.slices } else { 0 };
     let bytes_per_row = (states * Item::State.size()).max(bands.as_ref().map_or(1, Bands::bytes_per_row));
     let most = (job.abilities.binding_bytes / bytes_per_row).max(1).saturating_mul(length);
     let pieces = job.pieces_of_at_most(most, space, outer)?;
@@ -209,7 +208,7 @@ fn workload_of(plan: &RowsPlan, stages: &Stages) -> Workload {
     for (_, node) in (0..).zip(&program.nodes).filter(|&(id, _)| stages.life(id).per_element) {
         steps += 1;
         // A mask is seldom the bulk of what is read.
-        if matches!(node.step, Step::Input(_) | Step::Take(..)) && node.dtype != crate::DType::Bool {
+        if matches!(node.step, Step::Input(_) | Step::Take(..)) && node.dtype != DType::Bool {
             narrowest_input = Some(node.dtype.size().min(narrowest_input.unwrap_or(usize::MAX)));
         }
     }

@@ -40,7 +40,7 @@ pub struct Staging {
 }
 
 /// The statistics that some output needs. Merged states have an entry for each.
-pub fn statistics<'a>(nodes: &'a [Node], stages: &'a Stages) -> impl Iterator<Item = NodeId> + Clone {
+pub fn statistics<'a>(nodes: &'a [Node], stages: &'a Stages) -> impl Iterator<Item = NodeId> {
     (0..nodes.len() as NodeId)
         .filter(|&id| nodes[usize::from(id)].step.is_statistic() && is_used(stages.life(id)))
 }

@@ -63,8 +63,8 @@ pub enum Workload {
     Fold,
     /// The same for the values of a program, of this [bulk](crate::plan::Program::bulk) and widest input.
     Fused { bulk: usize, widest: usize },
-    /// Runs a row program, with vectors for elements of this `size`, and `room` for so many elements in a thread. A line
-    /// of several slices is read again for each stage.
+    /// Runs a row program, with vectors for elements of this `size`, and `room` for so many elements in a thread.
+    /// A line of several slices is read again for each stage.
     Staged { size: usize, room: usize },
     /// Only stores what it computes of each element.
     Elementwise { widest: usize },

@@ -6,7 +6,7 @@ const OPERAND_VECTOR_AXIS = OPERAND_ELEMENT_VECTOR_AXIS;
 fn operand_load(index: Index) -> array<Value, VECTOR> {
     let origin = Integer(params.operands[OPERAND_ELEMENT_SLOT].origin, params.operands[OPERAND_ELEMENT_SLOT].last_unit);
     let first = operand_element_offset(index);
-    let step = select(select(operand_element_stride(OPERAND_VECTOR_AXIS), 1u, OPERAND_IS_DENSE), 0u, OPERAND_ACCESS == BROADCAST);
+    let step = select(u32(OPERAND_IS_DENSE), operand_element_stride(OPERAND_VECTOR_AXIS), OPERAND_ACCESS == STRIDED);
     var values: array<Value, VECTOR>;
     for (var i = 0u; i < VECTOR; i++) {
         let low = first + i * step;

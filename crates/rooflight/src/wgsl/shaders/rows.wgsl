@@ -1,8 +1,9 @@
 // Row programs. See lines.wgsl for who owns what.
 //
-// The host prints `run_stages`. A team that holds its whole row computes a tile of each value that a stage needs, folds
-// some, and keeps others for later stages. A row of several slices takes a dispatch for each stage instead, which leaves
-// the slices' states, and a last one that alone writes. Each starts from the inputs and the states that have been merged.
+// The host prints `run_stages`. A team that holds its whole row computes a tile of each value that a stage needs,
+// folds some, and keeps others for later stages. A row of several slices takes a dispatch for each stage instead,
+// which leaves the slices' states, and a last one that alone writes. Each starts from the inputs and from the states
+// that have been merged.
 #include "lines.wgsl"
 #include "listing.wgsl"
 

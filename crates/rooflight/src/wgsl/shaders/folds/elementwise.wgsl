@@ -1,4 +1,5 @@
-// `fold_lift` for the folds in which the order makes no difference. They declare `fold_single`, the state of one element.
+// `fold_lift` for the folds in which the order makes no difference.
+// They declare `fold_single`, the state of one element.
 
 fn fold_lift(line: u32) -> State {
     var state = fold_identity();

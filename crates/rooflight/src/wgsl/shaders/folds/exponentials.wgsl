@@ -62,7 +62,8 @@ fn fold_measure(state: State) -> Value {
     // A line with nothing left has a sum of 0.
     let sum = select(bitcast<f32>(state.y), 1.0, state.x == 0u);
     let spoiled = select(0u, QUIET_NAN ^ params.zero, state.x >= HEIGHT_OF_INFINITY);
-    return Value(bitcast<u32>(fold_top_of(state.x)), bitcast<u32>(reciprocal(sum)), bitcast<u32>(float_log(sum)), spoiled);
+    let top = fold_top_of(state.x);
+    return Value(bitcast<u32>(top), bitcast<u32>(reciprocal(sum)), bitcast<u32>(float_log(sum)), spoiled);
 }
 
 fn fold_normalise(x: f32, measure: Value) -> f32 {
