@@ -95,6 +95,31 @@ fn an_expression_of_more_arrays_than_the_device_binds_runs_in_passes() -> Result
 }
 
 #[test]
+fn rows_past_one_binding_are_summed_both_ways_in_pieces() -> Result<()> {
+    let limits = wgpu::Limits { max_storage_buffer_binding_size: 1 << 17, ..Default::default() };
+    let Some(application) = Application::with_limits(limits) else { return Ok(()) };
+    let device = Device::from_wgpu_31(&application.device, &application.queue)?;
+    // A team holds a row of the first kind, and not of the second.
+    for (rows, length) in [(1000, 101), (11, 9001)] {
+        // Small whole numbers have exact sums in any order.
+        let values: Vec<f32> = (0..rows * length).map(|at| (at * at % 13) as f32).collect();
+        let tensor = Tensor::from_slice(&device, &values, &[rows, length])?;
+        let x = Expr::from(&tensor);
+        let sums = x.reduce(Reduce::sum().axis(-1).keepdims(true));
+        let rests = &sums - &x;
+        let results = Fused::new([rests, sums, x.reduce(Reduce::sum().axis(0))]).run(&device)?;
+
+        let of_rows: Vec<f32> = values.chunks(length).map(|row| row.iter().sum()).collect();
+        let rests: Vec<_> = values.iter().enumerate().map(|(at, x)| of_rows[at / length] - x).collect();
+        let of_columns: Vec<f32> = (0..length).map(|at| values[at..].iter().step_by(length).sum()).collect();
+        for (result, expected) in results.iter().zip([rests, of_rows, of_columns]) {
+            assert!(result.to_vec::<f32>()? == expected, "{result:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_buffer_that_was_handed_out_is_never_reused() -> Result<()> {
     let Some((application, device)) = Application::start() else { return Ok(()) };
     let (buffer, offset) = Fill::new(3).run(&device, F32, &[4])?.wgpu_31_buffer().unwrap();
