@@ -44,15 +44,17 @@ pub fn run<'py>(
         Err(error) => return Err(error.clone_ref(py)),
     };
 
-    let mut slots = [const { Argument::Absent }; MAX_PARAMETERS];
-    for ((parameter, object), slot) in signature.parameters.iter().zip(objects).zip(&mut slots) {
+    let mut slots = ArrayVec::<_, MAX_PARAMETERS>::new();
+    for (parameter, object) in signature.parameters.iter().zip(objects) {
+        slots.push(Argument::Absent);
+        let slot = slots.last_mut().expect("it has one");
         match parameter.role() {
             _ if !is_given(parameter, object) => {}
             Some(_) => read_input(call, signature, objects, parameter, object, slot)?,
             None => read_option(parameter, object, slot)?,
         }
     }
-    let values = &slots[..objects.len()];
+    let values = &slots[..];
     if inputs.is_empty() {
         place_fill(call, signature, objects, values)?;
     } else if signature.domain == Domain::Numbers {

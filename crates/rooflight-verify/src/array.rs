@@ -208,7 +208,7 @@ mod tests {
     fn integers_round_once() {
         assert_eq!(float_of(BF16, bits_of_integer(BF16, (1 << 24) + (1 << 16) + 1)), 16908288.0);
         for value in [(1i64 << 60) + (1 << 36) + 1, -(1 << 60) - (1 << 36), i64::MAX, 0, -3] {
-            assert_eq!(bits_of_integer(F32, value.into()), (value as f32).to_bits().into());
+            assert_eq!(bits_of_integer(F32, value.into()), u64::from((value as f32).to_bits()));
         }
     }
 }

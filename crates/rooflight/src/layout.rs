@@ -22,6 +22,7 @@ pub struct Layout {
 
 impl Layout {
     /// Row-major with no gaps: the last axis has stride 1.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         let mut layout = Self::of_shape(shape)?;
         let mut stride = 1;
@@ -33,7 +34,7 @@ impl Layout {
     }
 
     /// Any strides, in elements. They may be zero or negative.
-    #[inline]
+    #[inline(always)]
     pub fn strided(shape: &[usize], strides: &[isize]) -> Result<Self> {
         let mut layout = Self::of_shape(shape)?;
         ensure!(
@@ -55,14 +56,14 @@ impl Layout {
         Ok(layout)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_shape(shape: &[usize]) -> Result<Self> {
         let rank = shape.len();
         ensure!(rank <= MAX_RANK, Unsupported, "a shape of rank {rank} is past the limit of {MAX_RANK} axes");
-        let mut layout = Self { rank, shape: [0; MAX_RANK], strides: [0; MAX_RANK] };
         check_size(shape)?;
-        layout.shape[..rank].copy_from_slice(shape);
-        Ok(layout)
+        // A copy of a slice would be a call, whose stores the loads that follow must wait for.
+        let shape = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+        Ok(Self { rank, shape, strides: [0; MAX_RANK] })
     }
 
     /// The number of axes.
@@ -84,6 +85,7 @@ impl Layout {
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape().iter().product()
     }
@@ -122,16 +124,18 @@ impl Layout {
 
     /// Whether each axis steps past all that the finer ones span, which proves that no two elements coincide.
     pub(crate) fn is_nested(&self) -> bool {
+        if self.is_contiguous() {
+            return true;
+        }
         let mut axes: arrayvec::ArrayVec<_, MAX_RANK> =
             self.axes().filter(|&(extent, _)| extent > 1).collect();
         axes.sort_unstable_by_key(|(_, stride)| stride.unsigned_abs());
         let mut span = 0;
-        self.is_empty()
-            || axes.iter().all(|&(extent, stride)| {
-                let clear = stride.unsigned_abs() > span;
-                span += (extent - 1) * stride.unsigned_abs();
-                clear
-            })
+        axes.iter().all(|&(extent, stride)| {
+            let clear = stride.unsigned_abs() > span;
+            span += (extent - 1) * stride.unsigned_abs();
+            clear
+        })
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::backend::Place;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::layout::Part;
 use crate::plan::Origin;
 use crate::{DType, Device, Element, Layout};
@@ -24,16 +24,10 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    #[inline]
+    #[inline(always)]
     fn new(place: Place, first: *mut u8, dtype: DType, layout: Layout) -> Result<Self> {
-        if !layout.is_empty() {
-            ensure!(!first.is_null(), Argument, "a view of {dtype} {:?} has a null address", layout.shape());
-            let size = dtype.size();
-            ensure!(
-                first.addr().is_multiple_of(size),
-                Argument,
-                "{dtype} data at {first:p} is not aligned to {size} bytes"
-            );
+        if (first.is_null() || first.addr() & (dtype.size() - 1) != 0) && !layout.is_empty() {
+            return Err(misplaced(first, dtype, layout.shape().to_vec()));
         }
         Ok(Self { place, origin: Origin { address: first, dtype }, layout })
     }
@@ -61,6 +55,14 @@ impl Region {
 
     fn part(self, (layout, offset): Part) -> Self {
         Self { origin: self.origin.offset(offset), layout, ..self }
+    }
+}
+
+#[cold]
+fn misplaced(first: *mut u8, dtype: DType, shape: Vec<usize>) -> Error {
+    match first.is_null() {
+        true => error!(Argument, "a view of {dtype} {shape:?} has a null address"),
+        false => error!(Argument, "{dtype} data at {first:p} is not aligned to {} bytes", dtype.size()),
     }
 }
 
@@ -104,7 +106,7 @@ impl<'a> View<'a> {
     /// - Every element of `layout` is initialised and lies in one allocation of that device.
     /// - The allocation lives for `'a`, and until the device has finished the ops that use the view.
     /// - Nothing writes to the elements meanwhile, save as [`ViewMut::from_ptr`] allows.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_ptr(device: &Device, first: *const u8, dtype: DType, layout: Layout) -> Result<Self> {
         Region::new(device.place(), first.cast_mut(), dtype, layout).map(Self::of)
     }
@@ -122,7 +124,7 @@ impl<'a> ViewMut<'a> {
         Self(region, PhantomData)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn checked(region: Region) -> Result<Self> {
         ensure!(
             region.layout.is_nested(),
@@ -154,7 +156,7 @@ impl<'a> ViewMut<'a> {
     ///   - any input of an elementwise op;
     ///   - the `x` of a scan, a softmax, a norm or a rope, and a norm's `residual`;
     ///   - the `q` or the `k` whose result this is.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_ptr(device: &Device, first: *mut u8, dtype: DType, layout: Layout) -> Result<Self> {
         Self::checked(Region::new(device.place(), first, dtype, layout)?)
     }

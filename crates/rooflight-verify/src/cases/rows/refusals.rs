@@ -1,4 +1,4 @@
-//! SeededProgram programs with one fault each, which must be refused with its cause named and the outputs untouched.
+//! Seeded programs with one fault each, which must be refused with its cause named and the outputs untouched.
 
 use rooflight::DType::{Bool, F32, I32};
 use rooflight::ErrorKind::{self, Argument, DType, Unsupported};
@@ -59,8 +59,10 @@ const FAULTS: &[(&str, ErrorKind, Spoil)] = &[
     ("limit of 1024", Unsupported, |x| (0..1025).fold(x.clone(), |x, _| x.sin())),
 ];
 
+type Misfit = fn(&mut Recipe);
+
 /// As [`FAULTS`], for the last output.
-const MISFITS: [(&str, ErrorKind, fn(&mut Recipe)); 4] = [
+const MISFITS: [(&str, ErrorKind, Misfit); 4] = [
     ("is bool, expected f32", DType, |call| call.outputs.last_mut().expect("it has results").dtype = Bool),
     ("has shape", Argument, |call| call.outputs.last_mut().expect("it has results").shape.insert(0, 2)),
     ("results", Argument, |call| drop(call.outputs.pop())),

@@ -132,7 +132,8 @@ fn passes(cases: &mut Cases) {
 /// Each result overwrites an input that another result, or another row, still needs.
 fn in_place(cases: &mut Cases) {
     cases.group("rows", "in-place");
-    let table: [(&str, fn(Input) -> Vec<Input>, ProgramBody); _] = [
+    type Inputs = fn(Input) -> Vec<Input>;
+    let table: [(&str, Inputs, ProgramBody); _] = [
         ("swapped", |x| vec![x.clone(), x], |x| vec![x[1].clone(), x[0].clone()]),
         (
             "swapped and centred",

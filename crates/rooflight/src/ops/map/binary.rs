@@ -157,6 +157,7 @@ impl Binary {
     }
 
     /// Adds it to an expression, as a function of two nodes of one dtype.
+    #[inline(always)]
     pub(in crate::ops) fn push(&self, expression: &mut Expression, a: NodeId, b: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(a);
         match self.definition {

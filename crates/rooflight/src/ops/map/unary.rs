@@ -58,6 +58,7 @@ impl Unary {
     }
 
     /// Adds it to an expression, as a function of the node `x`.
+    #[inline(always)]
     pub(in crate::ops) fn push(&self, expression: &mut Expression, x: NodeId) -> Result<NodeId> {
         let dtype = expression.program.dtype_of(x);
         self.domain().check(dtype, "x is", "it")?;
