@@ -13,7 +13,7 @@ use crate::devices::DEFAULT_STREAM;
 use crate::errors::{OrRaise, raise};
 use crate::moments::parts;
 use crate::trace::Trace;
-use crate::trace::tape::{Built, Id, Node, Source, Tape};
+use crate::trace::tape::{Built, Id, Leaf, Node, Tape};
 use crate::trace::value::Value;
 use crate::{ndarray, threads};
 
@@ -103,8 +103,8 @@ fn borrowed<'a, 'py>(
     let (mut arrays, mut homes) = (Vec::new(), Vec::new());
     for (node, _) in tape.nodes.iter().zip(needed).filter(|&(_, &needed)| needed) {
         match node {
-            Node::Source(Source::Array(array) | Source::List(array)) => arrays.push(Some(array.bind(py))),
-            Node::Source(Source::Fill(_, home)) => homes.extend(*home),
+            Node::Leaf(Leaf::Array(array) | Leaf::List(array)) => arrays.push(Some(array.bind(py))),
+            Node::Leaf(Leaf::Fill(_, home)) => homes.extend(*home),
             _ => {}
         }
     }
@@ -116,10 +116,8 @@ fn borrowed<'a, 'py>(
         raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");
     }
     let built = tape.build(needed, None, |source| match source {
-        Source::Array(array) | Source::List(array) => {
-            Ok(call.view("an operand", array.bind(py), None)?.into())
-        }
-        Source::Fill(draws, _) => Ok(draws.clone()),
+        Leaf::Array(array) | Leaf::List(array) => Ok(call.view("an operand", array.bind(py), None)?.into()),
+        Leaf::Fill(draws, _) => Ok(draws.clone()),
         _ => raise!(PyValueError, "a simulation's state and draws have no meaning in a fused function"),
     })?;
     Ok((call, built))

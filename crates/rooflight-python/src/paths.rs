@@ -13,10 +13,10 @@ use crate::moments::{Parts, parts};
 use crate::tensor::Tensor;
 use crate::threads;
 use crate::trace::Trace;
-use crate::trace::tape::{Id, Node, Source};
+use crate::trace::tape::{Id, Leaf, Node};
 
 /// The trace of a function, and the places of what it gave.
-type Part<'py> = (Bound<'py, Trace>, Vec<Id>);
+type Body<'py> = (Bound<'py, Trace>, Vec<Id>);
 /// The seed, the first path and the number of paths.
 type Range = [i128; 3];
 
@@ -30,7 +30,7 @@ fn home_of(device: &Object<'_>) -> PyResult<Home> {
 }
 
 fn part(
-    (trace, results): &Part<'_>,
+    (trace, results): &Body<'_>,
     dtype: DType,
     state: &[Expr<'static>],
     mut draw: Option<&mut Draw>,
@@ -46,10 +46,10 @@ fn part(
     let needed = vec![true; tape.nodes.len()];
     let built = tape.build(&needed, Some(dtype), |source| {
         Ok(match (source, &mut draw) {
-            (Source::State(number), _) => state[*number].cast(dtype),
-            (Source::Normal, Some(draw)) => draw.normal().cast(dtype),
-            (Source::Uniform, Some(draw)) => draw.uniform().cast(dtype),
-            (Source::Index, Some(draw)) => draw.step().cast(dtype),
+            (Leaf::State(number), _) => state[*number].cast(dtype),
+            (Leaf::Normal, Some(draw)) => draw.normal().cast(dtype),
+            (Leaf::Uniform, Some(draw)) => draw.uniform().cast(dtype),
+            (Leaf::Index, Some(draw)) => draw.step().cast(dtype),
             _ => raise!(
                 PyTypeError,
                 "a simulation takes only numbers and what it is given, not arrays or fills"
@@ -65,8 +65,8 @@ impl Paths {
     fn new(
         init: Vec<f64>,
         steps: i128,
-        step: Part<'_>,
-        results: Part<'_>,
+        step: Body<'_>,
+        results: Body<'_>,
         dtype: DTypeArgument,
     ) -> PyResult<Self> {
         let (mut first_failure, mut second_failure) = (Ok(()), Ok(()));

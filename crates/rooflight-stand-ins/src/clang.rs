@@ -41,7 +41,7 @@ impl Clang {
             .with_context(|| format!("cannot run {program:?}; install clang, or set ROOFLIGHT_CLANG"))?;
         let own = if maths == Maths::Safe { ["-O0", "-ffp-contract=on"] } else { ["-O1", "-ffast-math"] };
         let flags: Vec<_> = FLAGS.split_whitespace().chain(own).collect();
-        let folder = cache_folder().join(name_by_hash((version.stdout, &flags, HEADERS)));
+        let folder = cache_folder().join(name_by_hash((version.stdout, &flags, INCLUDE, HEADERS)));
         std::fs::create_dir_all(&folder)?;
         let clang = Self { program, flags, folder };
         // By their text, since their times change with every checkout.

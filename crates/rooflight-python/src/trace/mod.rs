@@ -17,7 +17,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
 
 use self::recording::{Recording, stray};
-use self::tape::{Id, Node, Source};
+use self::tape::{Id, Leaf, Node};
 use self::value::Value;
 use crate::call::Object;
 
@@ -127,12 +127,12 @@ impl Trace {
     #[pyo3(signature = (name, number = 0))]
     fn simulated(&self, name: &str, number: usize) -> PyResult<Value> {
         let source = match name {
-            "normal" => Source::Normal,
-            "uniform" => Source::Uniform,
-            "step" => Source::Index,
-            _ => Source::State(number),
+            "normal" => Leaf::Normal,
+            "uniform" => Leaf::Uniform,
+            "step" => Leaf::Index,
+            _ => Leaf::State(number),
         };
-        Value::computed(&self.0, Node::Source(source), false)
+        Value::computed(&self.0, Node::Leaf(source), false)
     }
 
     fn moments(&self, x: &Object<'_>) -> PyResult<Value> {

@@ -6,7 +6,7 @@ use rooflight::{Binary, DType};
 use rooflight_signatures::{Argument, FusedStep, InputRole, MAX_PARAMETERS, Signature};
 
 use super::recording::Recording;
-use super::tape::{Id, Node, Rows, Source};
+use super::tape::{Id, Leaf, Node, OpResult};
 use super::value::Value;
 use crate::arguments::{home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
@@ -63,12 +63,11 @@ pub fn record<'py>(
         }
         (FusedStep::Where, &[Some(condition), Some(a), Some(b)]) => Node::Select([condition, a, b]),
         (FusedStep::Cast(dtype), &[Some(x)]) => Node::Cast(dtype, x),
-        (FusedStep::Random(draws), _) => {
-            Node::Source(Source::Fill(draws, home_asked_for(signature, objects)?))
-        }
+        (FusedStep::Random(draws), _) => Node::Leaf(Leaf::Fill(draws, home_asked_for(signature, objects)?)),
         (FusedStep::Program(body), _) => {
-            let node =
-                |result| Node::Rows(Box::new(Rows { build: body.clone(), result, operands: ids.clone() }));
+            let node = |result| {
+                Node::Other(Box::new(OpResult { build: body.clone(), result, operands: ids.clone() }))
+            };
             if signature.results.len() > 1 {
                 let results = (0..signature.results.len()).map(|result| stand_in(node(result)));
                 return Ok(PyTuple::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any());

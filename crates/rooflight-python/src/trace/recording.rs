@@ -6,7 +6,7 @@ use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, intern};
 
-use super::tape::{Id, Node, Source, Tape};
+use super::tape::{Id, Leaf, Node, Tape};
 use super::watch::Watch;
 use crate::call::{Object, is_array, is_list};
 use crate::errors::raise;
@@ -102,7 +102,7 @@ impl Recording {
             return self.array(object, false);
         }
         let copy = ndarray::convert(object, None)?.unbind();
-        self.push(Node::Source(if is_list(object) { Source::List(copy) } else { Source::Array(copy) }), false)
+        self.push(Node::Leaf(if is_list(object) { Leaf::List(copy) } else { Leaf::Array(copy) }), false)
     }
 
     pub fn array(&self, array: &Object<'_>, is_argument: bool) -> PyResult<Id> {
@@ -114,7 +114,7 @@ impl Recording {
         let read = Watch::start(array, is_argument, &mut watches)?;
         let mut state = self.open()?;
         state.watches.append(&mut watches);
-        state.tape.push(Node::Source(Source::Array(read.unbind())), false)
+        state.tape.push(Node::Leaf(Leaf::Array(read.unbind())), false)
     }
 
     /// Watches a view of an argument along with it. The function may reach the argument by another name.

@@ -17,7 +17,7 @@ const MAX_NODES: usize = 16 * 1024;
 pub type Id = usize;
 
 pub enum Node {
-    Source(Source),
+    Leaf(Leaf),
     /// With its dtype, if it is one of NumPy's integers.
     Number(Scalar, Option<DType>),
     Unary(Unary, Id),
@@ -26,12 +26,12 @@ pub enum Node {
     Select([Id; 3]),
     Cast(DType, Id),
     Copy(Id),
-    Rows(Box<Rows>),
+    Other(Box<OpResult>),
     Moments(Id),
 }
 
 /// What has no operands, and means something only to a fused function or only to a simulation.
-pub enum Source {
+pub enum Leaf {
     Array(Py<PyAny>),
     /// A list's values, which take the float dtype of the operand beside them.
     List(Py<PyAny>),
@@ -44,7 +44,7 @@ pub enum Source {
 }
 
 /// One result of any other op.
-pub struct Rows {
+pub struct OpResult {
     pub build: Arc<ExprBody>,
     pub result: usize,
     pub operands: Vec<Option<Id>>,
@@ -53,19 +53,19 @@ pub struct Rows {
 impl Node {
     pub fn operands(&self) -> impl Iterator<Item = Id> {
         let (given, optional): (&[Id], &[Option<Id>]) = match self {
-            Self::Source(_) | Self::Number(..) => (&[], &[]),
+            Self::Leaf(_) | Self::Number(..) => (&[], &[]),
             Self::Unary(_, x) | Self::Powi(_, x) | Self::Cast(_, x) | Self::Copy(x) | Self::Moments(x) => {
                 (std::slice::from_ref(x), &[])
             }
             Self::Binary(_, both) => (both, &[]),
             Self::Select(all) => (all, &[]),
-            Self::Rows(rows) => (&[], &rows.operands),
+            Self::Other(rows) => (&[], &rows.operands),
         };
         given.iter().chain(optional.iter().flatten()).copied()
     }
 
     pub fn is_elementwise(&self) -> bool {
-        !matches!(self, Self::Rows(_) | Self::Moments(_))
+        !matches!(self, Self::Other(_) | Self::Moments(_))
     }
 }
 
@@ -95,7 +95,7 @@ impl Tape {
     /// The arrays that it has read, with their nodes.
     pub fn arrays(&self) -> impl Iterator<Item = (Id, &Py<PyAny>)> {
         self.nodes.iter().enumerate().filter_map(|(id, node)| match node {
-            Node::Source(Source::Array(array)) => Some((id, array)),
+            Node::Leaf(Leaf::Array(array)) => Some((id, array)),
             _ => None,
         })
     }
@@ -124,12 +124,12 @@ impl Tape {
         &'a self,
         needed: &'a [bool],
         floats: Option<DType>,
-        mut known: impl FnMut(&'a Source) -> PyResult<Expr<'static>>,
+        mut known: impl FnMut(&'a Leaf) -> PyResult<Expr<'static>>,
     ) -> PyResult<Built<'a>> {
         let mut built = Built { tape: self, needed, values: Vec::with_capacity(self.nodes.len()), floats };
         for (id, node) in self.nodes.iter().enumerate() {
-            let value = needed[id]
-                .then(|| if let Node::Source(own) = node { known(own) } else { built.value_of(id) });
+            let value =
+                needed[id].then(|| if let Node::Leaf(own) = node { known(own) } else { built.value_of(id) });
             built.values.push(value.transpose()?);
         }
         Ok(built)
@@ -179,20 +179,19 @@ impl Built<'_> {
             Node::Cast(dtype, x) => self.expr(x).cast(dtype),
             // The values whose moments are wanted stand in for them.
             Node::Copy(x) | Node::Moments(x) => self.expr(x).clone(),
-            Node::Rows(ref rows) => {
+            Node::Other(ref rows) => {
                 let inputs: Vec<_> =
                     rows.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();
                 (rows.build)(&inputs).swap_remove(rows.result)
             }
-            Node::Source(_) => unreachable!("the caller knows the sources"),
+            Node::Leaf(_) => unreachable!("the caller knows the sources"),
         })
     }
 
     /// Two operands that must agree. A list takes the other's floats, and a mask that is promoted the other's dtype.
     fn pair(&self, [a, b]: [Id; 2], promotes: bool) -> [Expr<'static>; 2] {
         [(a, b), (b, a)].map(|(own, other)| {
-            let (expr, is_list) =
-                (self.expr(own), matches!(self.tape.nodes[own], Node::Source(Source::List(_))));
+            let (expr, is_list) = (self.expr(own), matches!(self.tape.nodes[own], Node::Leaf(Leaf::List(_))));
             let yields = |dtype: &DType| match expr.dtype() {
                 Some(DType::Bool) => promotes && *dtype != DType::Bool,
                 _ => is_list && dtype.is_float(),

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::recording::{Recording, stray};
-use super::tape::{Id, Node, Rows};
+use super::tape::{Id, Node, OpResult};
 use crate::call::Object;
 use crate::errors::raise;
 use crate::index::Selection;
@@ -18,10 +18,10 @@ use crate::tensor::Tensor;
 #[pyclass(frozen, module = "rooflight._core")]
 pub struct Value {
     pub recording: Recording,
-    origin: Origin,
+    origin: Basis,
 }
 
-enum Origin {
+enum Basis {
     /// It joins the tape when it is first used.
     Argument(Py<PyAny>),
     /// With whether an array would have been updated in place since, which its views share.
@@ -30,11 +30,11 @@ enum Origin {
 
 impl Value {
     pub(super) fn argument(recording: &Recording, array: Py<PyAny>) -> Self {
-        Self { recording: recording.clone(), origin: Origin::Argument(array) }
+        Self { recording: recording.clone(), origin: Basis::Argument(array) }
     }
 
     pub(super) fn computed(recording: &Recording, node: Node, promotes: bool) -> PyResult<Self> {
-        let origin = Origin::Computed(recording.push(node, promotes)?, Arc::default());
+        let origin = Basis::Computed(recording.push(node, promotes)?, Arc::default());
         Ok(Self { recording: recording.clone(), origin })
     }
 
@@ -49,12 +49,12 @@ impl Value {
 
     pub fn id(&self, py: Python<'_>) -> PyResult<Id> {
         match &self.origin {
-            Origin::Argument(array) => self.recording.array(array.bind(py), true),
-            Origin::Computed(_, is_stale) if is_stale.load(Ordering::Relaxed) => raise!(
+            Basis::Argument(array) => self.recording.array(array.bind(py), true),
+            Basis::Computed(_, is_stale) if is_stale.load(Ordering::Relaxed) => raise!(
                 PyTypeError,
                 "a traced value was updated in place under another name; write y = y + z, not y += z"
             ),
-            Origin::Computed(id, _) => Ok(*id),
+            Basis::Computed(id, _) => Ok(*id),
         }
     }
 }
@@ -64,18 +64,18 @@ impl Value {
     /// The array that it stands for, if it is an argument or a view of one.
     #[getter]
     fn _array<'py>(&self, py: Python<'py>) -> Option<&Object<'py>> {
-        if let Origin::Argument(array) = &self.origin { Some(array.bind(py)) } else { None }
+        if let Basis::Argument(array) = &self.origin { Some(array.bind(py)) } else { None }
     }
 
     /// An array of its kind. A computed value of NumPy's kind has none.
     #[getter]
     fn _like<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         match self.origin {
-            Origin::Argument(_) => Ok(self._array(py).cloned()),
-            Origin::Computed(id, _) if self.recording.is_moments(id) => {
+            Basis::Argument(_) => Ok(self._array(py).cloned()),
+            Basis::Computed(id, _) if self.recording.is_moments(id) => {
                 raise!(PyTypeError, "moments must be the last op of a fused function")
             }
-            Origin::Computed(id, _) => Ok(self.recording.leader(py, id)),
+            Basis::Computed(id, _) => Ok(self.recording.leader(py, id)),
         }
     }
 
@@ -92,9 +92,9 @@ impl Value {
         let promotes = !selection.has_ellipsis;
         let build =
             Arc::new(move |x: &[Option<_>]| x.iter().flatten().map(|x| selection.of_expr(x)).collect());
-        let node = Node::Rows(Box::new(Rows { build, result: 0, operands }));
+        let node = Node::Other(Box::new(OpResult { build, result: 0, operands }));
         let mut part = Self::computed(&self.recording, node, promotes)?;
-        if let (Origin::Computed(_, own), Origin::Computed(_, whole)) = (&mut part.origin, &self.origin) {
+        if let (Basis::Computed(_, own), Basis::Computed(_, whole)) = (&mut part.origin, &self.origin) {
             own.clone_from(whole);
         }
         Ok(part)
@@ -102,7 +102,7 @@ impl Value {
 
     /// Notes that `+=` or its kind has replaced a computed value. A simulation's are numbers, which stay as they were.
     fn _outdate(&self) {
-        if let Origin::Computed(_, is_stale) = &self.origin {
+        if let Basis::Computed(_, is_stale) = &self.origin {
             is_stale.store(!self.recording.is_simulation(), Ordering::Relaxed);
         }
     }

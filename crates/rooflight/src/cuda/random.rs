@@ -7,7 +7,7 @@ use super::params::{Fields, fields};
 use super::program::generator;
 use super::space;
 use super::tuning::{THREADS, vector_of};
-use crate::plan::{Draw, OUT, RandomPlan, Words};
+use crate::plan::{OUT, RandomInput, RandomPlan, Words};
 use crate::{DType, Result};
 
 /// The vectors over which a thread spreads the cost of the round keys.
@@ -32,7 +32,7 @@ kernel!(
 
 pub unsafe fn run(cuda: &Cuda, plan: &RandomPlan) -> Result<()> {
     let (outer, line, out) = (&plan.lines.outer, plan.lines.line, plan.out);
-    let (Draw { words, distribution, first, .. }, vector) = (plan.draw, vector_of([out.dtype]));
+    let (RandomInput { words, distribution, first, .. }, vector) = (plan.draw, vector_of([out.dtype]));
     // Vectors are cut where blocks are, which is `lead` before the first line, and may be elsewhere on the others.
     let per_block = vector.min(4);
     let lead = first as usize % per_block;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::Call;
-use super::fuse::{Argument, lower_simulated};
+use super::fuse::{PathValue, lower_simulated};
 use crate::error::{Result, ensure};
 use crate::plan::{MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, Origin, PathsPlan, Program, Step, Yield};
 use crate::{DType, Device, Expr, Moments, Tensor, ViewMut};
@@ -50,18 +50,18 @@ impl Draw {
     /// A fresh number of mean 0 and variance 1.
     pub fn normal(&mut self) -> Expr<'static> {
         self.normals += 1;
-        Expr::argument(Argument::Normal(self.normals - 1))
+        Expr::argument(PathValue::Normal(self.normals - 1))
     }
 
     /// A fresh number in (0, 1).
     pub fn uniform(&mut self) -> Expr<'static> {
         self.uniforms += 1;
-        Expr::argument(Argument::Uniform(self.uniforms - 1))
+        Expr::argument(PathValue::Uniform(self.uniforms - 1))
     }
 
     /// The index of the step, from 0, as a float.
     pub fn step(&self) -> Expr<'static> {
-        Expr::argument(Argument::Index)
+        Expr::argument(PathValue::Index)
     }
 }
 
@@ -79,7 +79,7 @@ impl Paths {
         Yielded: IntoIterator<Item = Expr<'static>>,
     {
         let init: Vec<_> = init.into_iter().map(Into::into).collect();
-        let state: Vec<_> = (0..init.len()).map(|number| Expr::argument(Argument::State(number))).collect();
+        let state: Vec<_> = (0..init.len()).map(|number| Expr::argument(PathValue::State(number))).collect();
         let mut draw = Draw { normals: 0, uniforms: 0 };
         let step = step(&state, &mut draw).into_iter().collect();
         Self { init, step, results: results(&state).into_iter().collect(), draw, steps, dtype: DType::F64 }
@@ -119,10 +119,10 @@ impl Paths {
         );
 
         let input = |argument| match argument {
-            Argument::State(number) => (number < state).then_some(number),
-            Argument::Index => Some(state),
-            Argument::Normal(number) => (number < normals).then_some(state + 1 + number),
-            Argument::Uniform(number) => (number < uniforms).then_some(state + 1 + normals + number),
+            PathValue::State(number) => (number < state).then_some(number),
+            PathValue::Index => Some(state),
+            PathValue::Normal(number) => (number < normals).then_some(state + 1 + number),
+            PathValue::Uniform(number) => (number < uniforms).then_some(state + 1 + normals + number),
         };
         let mut program = Program::default();
         let mut part = |name: &str, values: &[Expr<'static>], inputs: usize| {

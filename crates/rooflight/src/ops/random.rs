@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::Call;
 use crate::error::{Error, Result, ensure, error};
-use crate::plan::{Distribution, Draw, Lines, RandomPlan, Strides, Words};
+use crate::plan::{Distribution, Lines, RandomInput, RandomPlan, Strides, Words};
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
 /// A source of random words.
@@ -138,7 +138,7 @@ impl Random {
     }
 
     /// Checks that it can give an element of `dtype` for each of `indices`.
-    pub(super) fn draw(&self, dtype: DType, indices: &Layout) -> Result<Draw> {
+    pub(super) fn draw(&self, dtype: DType, indices: &Layout) -> Result<RandomInput> {
         let Self { distribution, seed, stream, offset, .. } = *self;
         if distribution == Distribution::Bits {
             ensure!(dtype == DType::U32, DType, "the dtype is {dtype}, expected u32");
@@ -155,7 +155,7 @@ impl Random {
             Generator::Philox => Words::Philox { seed, stream },
             Generator::Xorshift32 => Words::xorshift32(seed, stream),
         };
-        Ok(Draw { words, distribution, dtype, first: offset })
+        Ok(RandomInput { words, distribution, dtype, first: offset })
     }
 
     fn apply(&self, call: &mut Call<'_>, dtype: DType, shape: &[usize]) -> Result<()> {

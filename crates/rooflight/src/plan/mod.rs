@@ -32,7 +32,7 @@ pub use paths::{
     FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Results, Yield,
 };
 pub use program::{
-    Draw, Drawn, MAX_INPUTS, MAX_NODES, MAX_WORDS, OPERANDS, Program, SPARE_INPUTS, Source, SourceKey,
+    Drawn, MAX_INPUTS, MAX_NODES, MAX_WORDS, OPERANDS, Program, RandomInput, SPARE_INPUTS, Source, SourceKey,
 };
 pub use random::{
     Distribution, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Words, per_block, philox,
@@ -166,7 +166,7 @@ pub struct Positions {
 pub struct RandomPlan {
     pub out: Origin,
     /// The output takes the stream from its first element on. The last one's number fits too.
-    pub draw: Draw,
+    pub draw: RandomInput,
     /// Strides: out, and the row-major index as if it were an offset, whose stride along a line is 1.
     pub lines: Lines<2>,
 }

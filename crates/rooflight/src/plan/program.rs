@@ -21,7 +21,7 @@ pub const SPARE_INPUTS: usize = 3;
 
 /// An input that is a random fill, made as it is needed.
 #[derive(Clone, Copy, Debug)]
-pub struct Draw {
+pub struct RandomInput {
     pub words: Words,
     pub distribution: Distribution,
     pub dtype: DType,
@@ -34,7 +34,7 @@ pub struct Draw {
 pub enum Source {
     Stored,
     /// It has no memory. Its address counts bytes as if the stream were stored from element `first` on.
-    Drawn(Draw),
+    Drawn(RandomInput),
     /// It has no memory, and its address is 0. Each value is its own offset, as a u32, u64, i32 or i64 that holds it.
     Counted,
     /// Stored, with one more axis, which is not empty and which only [`Step::Take`] moves along.
@@ -108,9 +108,10 @@ impl Program {
         self.push_new(Node { step: Step::Input(self.inputs.len() as u8 - 1), dtype: input.dtype })
     }
 
-    pub fn push_draw(&mut self, draw: Draw) -> NodeId {
+    pub fn push_draw(&mut self, draw: RandomInput) -> NodeId {
         let lead = draw.first % 16;
-        self.sources.push((self.inputs.len(), Source::Drawn(Draw { first: draw.first - lead, ..draw })));
+        self.sources
+            .push((self.inputs.len(), Source::Drawn(RandomInput { first: draw.first - lead, ..draw })));
         self.push_input(Origin::nowhere(draw.dtype).offset(lead as isize))
     }
 
@@ -232,7 +233,7 @@ impl Program {
         self.sources.iter().find(|(number, _)| *number == input).map_or(Source::Stored, |&(_, source)| source)
     }
 
-    pub fn draw(&self, input: usize) -> Option<Draw> {
+    pub fn draw(&self, input: usize) -> Option<RandomInput> {
         if let Source::Drawn(draw) = self.source(input) { Some(draw) } else { None }
     }
 
@@ -241,7 +242,7 @@ impl Program {
         let slot = self.scalars.len() + earlier.map(|(_, source)| source.words().len()).sum::<usize>();
         match self.source(input) {
             Source::Stored => SourceKey::Stored,
-            Source::Drawn(Draw { words, distribution, .. }) => {
+            Source::Drawn(RandomInput { words, distribution, .. }) => {
                 SourceKey::Drawn(Drawn { philox: matches!(words, Words::Philox { .. }), distribution, slot })
             }
             Source::Counted => SourceKey::Counted,

@@ -18,7 +18,7 @@ use super::tiling::Tiling;
 use super::tuning::{MAX_LANES, TILE};
 use super::workspace::Workspace;
 use crate::DType;
-use crate::plan::{Distribution, Draw, OUT, Origin, RandomPlan, Words, per_block};
+use crate::plan::{Distribution, OUT, Origin, RandomInput, RandomPlan, Words, per_block};
 
 /// The elements made at a time: few enough that the stores of one batch drain while the next is computed.
 const BATCH: usize = 512;
@@ -39,7 +39,13 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
                     Tile::packed(scratch.output(), dtype, out.columns)
                 };
                 let first = plan.draw.first + block.offset(RandomPlan::INDEX) as u64;
-                fill(isa, Draw { first, ..plan.draw }, out.rows * out.columns, tile.address, scratch.words());
+                fill(
+                    isa,
+                    RandomInput { first, ..plan.draw },
+                    out.rows * out.columns,
+                    tile.address,
+                    scratch.words(),
+                );
                 out.write(isa, tile);
             })
         });
@@ -47,13 +53,13 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
 }
 
 /// Packs at `to` the elements that a patch of a program's draw stands for.
-pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8) {
+pub unsafe fn draw_patch(isa: Isa, draw: RandomInput, patch: Patch, to: *mut u8) {
     let room = Room::new(2 * size_of::<TileBuffer>());
     let (words, runs) = (room.address, room.address.add(size_of::<TileBuffer>()));
     let (size, first) =
         (draw.dtype.size(), draw.first + (patch.origin.address.addr() / draw.dtype.size()) as u64);
     if patch.is_packed() {
-        return fill(isa, Draw { first, ..draw }, patch.rows * patch.columns, to, words);
+        return fill(isa, RandomInput { first, ..draw }, patch.rows * patch.columns, to, words);
     }
     // Each different element is drawn once, in runs along the axis that the stream lies on, and then put in place.
     let own = |extent: usize, stride: isize| (if stride == 0 { 1 } else { extent }, stride as usize);
@@ -69,7 +75,7 @@ pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8) {
     };
     for at in (0..lines * length).step_by(run) {
         let first = first + (at / length * between + at % length * step) as u64;
-        fill(isa, Draw { first, ..draw }, run, runs.add(at * size), words);
+        fill(isa, RandomInput { first, ..draw }, run, runs.add(at * size), words);
     }
     let [between, step] = [if lines > 1 { length as isize } else { 0 }, isize::from(length > 1)];
     let drawn = Origin { address: runs, dtype: draw.dtype };
@@ -78,15 +84,15 @@ pub unsafe fn draw_patch(isa: Isa, draw: Draw, patch: Patch, to: *mut u8) {
 }
 
 /// Writes `count` elements of the stream. `words` is a buffer to work in.
-unsafe fn fill(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mut u8) {
+unsafe fn fill(isa: Isa, draw: RandomInput, count: usize, to: *mut u8, words: *mut u8) {
     for start in (0..count).step_by(BATCH) {
-        let batch = Draw { first: draw.first + start as u64, ..draw };
+        let batch = RandomInput { first: draw.first + start as u64, ..draw };
         fill_batch(isa, batch, BATCH.min(count - start), to.add(start * draw.dtype.size()), words.cast());
     }
 }
 
-unsafe fn fill_batch(isa: Isa, draw: Draw, count: usize, to: *mut u8, words: *mut u32) {
-    let Draw { dtype, first, .. } = draw;
+unsafe fn fill_batch(isa: Isa, draw: RandomInput, count: usize, to: *mut u8, words: *mut u32) {
+    let RandomInput { dtype, first, .. } = draw;
     let per_block = per_block(dtype);
     let skipped = (first % per_block as u64) as usize;
     let (block, blocks) = (first / per_block as u64, (skipped + count).div_ceil(per_block));

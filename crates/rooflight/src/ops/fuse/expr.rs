@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use super::pieces::Watcher;
 use super::schedule::Schedule;
 use super::survey::{Scope, Survey, within_limit};
-use super::term::{Argument, Op, Term, Typing};
+use super::term::{Op, PathValue, Term, Typing};
 use crate::error::{Result, ensure};
 use crate::ops::call::{ASKED, Call, Outputs};
 use crate::ops::map::{Operand, OperandKind};
@@ -59,7 +59,7 @@ impl<'a> Expr<'a> {
         &self.0
     }
 
-    pub(in crate::ops) fn argument(argument: Argument) -> Self {
+    pub(in crate::ops) fn argument(argument: PathValue) -> Self {
         Self::of(Op::Argument(argument), [])
     }
 

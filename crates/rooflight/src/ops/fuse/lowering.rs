@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::frame::{Extents, Frame};
 use super::shapes::new_axis;
 use super::survey::{Survey, TermId, stray_argument};
-use super::term::{Argument, Op, Typing};
+use super::term::{Op, PathValue, Typing};
 use crate::error::{Error, ensure};
 use crate::layout::axis_of;
 use crate::ops::check_floats;
@@ -59,7 +59,7 @@ impl From<Error> for Pause {
 type Pushed = Result<NodeId, Pause>;
 
 /// The input that stands for an argument of a simulation, if this part of it has that argument.
-pub type Arguments<'c> = &'c dyn Fn(Argument) -> Option<usize>;
+pub type InputOf<'c> = &'c dyn Fn(PathValue) -> Option<usize>;
 
 pub struct Lowering<'s> {
     survey: &'s Survey<'s>,
@@ -67,7 +67,7 @@ pub struct Lowering<'s> {
     extents: &'s Extents,
     most_inputs: usize,
     /// A simulation's dtype, and its arguments.
-    pub simulation: Option<(DType, Arguments<'s>)>,
+    pub simulation: Option<(DType, InputOf<'s>)>,
     pub expression: Box<Expression>,
     /// As in a [`RowsPlan`](crate::plan::RowsPlan).
     pub per_row: u32,

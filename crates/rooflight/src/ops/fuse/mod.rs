@@ -19,4 +19,4 @@ mod term;
 
 pub use expr::{Expr, Fused};
 pub(super) use simulated::lower_simulated;
-pub(super) use term::Argument;
+pub(super) use term::PathValue;

@@ -2,7 +2,7 @@
 
 use super::expr::Expr;
 use super::frame::{Extents, Frame};
-use super::lowering::{Arguments, Lowering, Obstacle};
+use super::lowering::{InputOf, Lowering, Obstacle};
 use super::survey::{Scope, Survey};
 use crate::DType;
 use crate::error::{Result, ensure, error};
@@ -14,7 +14,7 @@ pub fn lower_simulated(
     program: &mut Program,
     values: &[Expr<'static>],
     dtype: DType,
-    arguments: Arguments<'_>,
+    arguments: InputOf<'_>,
 ) -> Result<Results> {
     let roots: Vec<_> = values.iter().map(Expr::term).collect();
     let survey = Survey::of(&roots, Scope::Simulation(dtype), false).map_err(|error| error.in_op(name))?;

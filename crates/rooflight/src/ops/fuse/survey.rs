@@ -210,11 +210,11 @@ impl<'t> Survey<'t> {
     }
 }
 
-type Order<'t> = Vec<(&'t Term, ArrayVec<TermId, 3>)>;
+type Sorted<'t> = Vec<(&'t Term, ArrayVec<TermId, 3>)>;
 
 /// Each term once, with the places of its arguments, and the places of the roots.
-fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Order<'t>, Vec<TermId>) {
-    let (mut order, mut shared) = (Order::with_capacity(16), HashMap::new());
+fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Sorted<'t>, Vec<TermId>) {
+    let (mut order, mut shared) = (Sorted::with_capacity(16), HashMap::new());
     let mut pending: Vec<(&'t Arc<Term>, ArrayVec<TermId, 3>)> = Vec::with_capacity(16);
     let mut place = |root| {
         let mut next: &'t Arc<Term> = root;
@@ -244,7 +244,7 @@ fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Order<'t>, Vec<TermId>) {
     (order, roots)
 }
 
-fn check_limits(order: &Order<'_>) -> Result<()> {
+fn check_limits(order: &Sorted<'_>) -> Result<()> {
     if order.len() <= MAX_INPUTS {
         return Ok(());
     }
@@ -264,7 +264,7 @@ fn check_limits(order: &Order<'_>) -> Result<()> {
 }
 
 /// Counts equal numbers once, and equal ops on the same values. Tensors and draws are no ops.
-fn distinct_ops(order: &Order<'_>) -> usize {
+fn distinct_ops(order: &Sorted<'_>) -> usize {
     let (mut known, mut firsts, mut ops) = (HashMap::new(), Vec::with_capacity(order.len()), 0);
     for (id, (term, arguments)) in order.iter().enumerate() {
         let description = match &term.op {

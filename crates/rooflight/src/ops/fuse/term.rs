@@ -31,7 +31,7 @@ pub enum Op {
     Positions(usize),
     /// What the output of this number holds beforehand.
     Target(usize),
-    Argument(Argument),
+    Argument(PathValue),
     Unary(Unary),
     Binary(Binary),
     Select,
@@ -57,7 +57,7 @@ pub enum Op {
 
 /// What a simulation gives its functions.
 #[derive(Clone, Copy, Debug)]
-pub enum Argument {
+pub enum PathValue {
     State(usize),
     Index,
     Normal(usize),
