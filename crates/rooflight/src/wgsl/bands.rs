@@ -8,7 +8,7 @@ use super::job::Job;
 use super::lines::SlicedLines;
 use super::reduce::LineFolder;
 use super::space::{Item, Space, Start, widened};
-use super::tuning::{Slicing, Workload, rows_per_band};
+use super::tuning::{MOST_BAND_ROWS, Slicing, Workload, rows_per_band};
 use crate::plan::{Axis, OUT, Per, RowsPlan, Walk, X};
 use crate::{DType, Result};
 
@@ -20,7 +20,7 @@ type PerColumn = (Start, isize);
 struct ColumnSum {
     slot: usize,
     out: PerColumn,
-    divisor: Option<f32>,
+    divisor: f32,
     /// With an entry for each band of the latest piece.
     bands: Start,
     /// With an entry for each piece, if there are several.
@@ -39,7 +39,10 @@ impl Bands {
         let (rows, line) = (plan.lines.outer.count(), &plan.lines.line);
         let sums = plan.outputs.iter().enumerate().filter_map(|(number, output)| {
             let (Per::Column { mean }, slot) = (output.per, plan.operand_of(number)) else { return None };
-            let (out, divisor) = ((output.origin.into(), line.strides[slot]), mean.then_some(rows as f32));
+            let (out, divisor) = (
+                (output.origin.into(), line.strides[slot]),
+                if mean { rows as f32 } else { 1.0 } / MOST_BAND_ROWS as f32,
+            );
             Some(ColumnSum { slot, out, divisor, bands: Start::default(), totals: None })
         });
         let sums: Vec<_> = sums.collect();
@@ -91,13 +94,13 @@ impl Bands {
             Some((totals, stride)) => {
                 self.sum_entries(job, (sum.bands, 1), (totals.entry(piece), stride), None)
             }
-            None => self.sum_entries(job, (sum.bands, 1), sum.out, sum.divisor),
+            None => self.sum_entries(job, (sum.bands, 1), sum.out, Some(sum.divisor)),
         })
     }
 
     pub fn sum_pieces(&self, job: &mut Job<'_>) -> Result<()> {
         let mut in_pieces = self.sums.iter().filter_map(|sum| Some((sum, sum.totals?)));
-        in_pieces.try_for_each(|(sum, totals)| self.sum_entries(job, totals, sum.out, sum.divisor))
+        in_pieces.try_for_each(|(sum, totals)| self.sum_entries(job, totals, sum.out, Some(sum.divisor)))
     }
 
     fn sum_entries(

@@ -12,6 +12,7 @@ use super::listing::{Evaluation, INPUT_NAMES, Printer, fold_of, indented, unroll
 use super::operand::ShaderOperand;
 use super::prelude::capitals;
 use super::space::Access;
+use super::tuning::MOST_BAND_ROWS;
 use crate::plan::{Life, MAX_OUTPUTS, Measure, Node, NodeId, Per, SourceKey, Stages, Step, needed};
 
 pub const OUTPUT_NAMES: [&str; MAX_OUTPUTS] =
@@ -72,6 +73,7 @@ impl Staging {
                 }
             }
         }
+        prelude.declare("MOST_BAND_ROWS", MOST_BAND_ROWS.into());
         prelude.line(format_args!("fn store_sums(band: u32) {{\n{sums}}}"));
     }
 

@@ -178,10 +178,13 @@ impl Slicing {
     }
 }
 
+/// A band's terms are divided by this, so that its sums cannot overflow.
+pub const MOST_BAND_ROWS: usize = 128;
+
 /// The rows whose values one team adds up, one after another. There are enough bands to keep a large GPU busy, and few
 /// enough that their sums are little traffic. It depends on the shape alone, and so does the order of the sum.
 pub fn rows_per_band(cut: Slicing, rows: usize) -> usize {
-    ((rows * cut.slices).div_ceil(cut.teams_per_group()).div_ceil(256)).clamp(8, 128)
+    ((rows * cut.slices).div_ceil(cut.teams_per_group()).div_ceil(256)).clamp(8, MOST_BAND_ROWS)
 }
 
 /// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.wgsl`.

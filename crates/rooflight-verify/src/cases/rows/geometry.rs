@@ -8,6 +8,7 @@ use crate::call::{Form, Input, Recipe, tensor};
 use crate::cases::lines::PATHS;
 use crate::cases::repeatable::{batch_invariance, run_to_run};
 use crate::cases::{Cases, FLOATS, FORMS, RANK_8, Tier, layouts, nth};
+use crate::data::Data;
 use crate::limits;
 use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backward, normalise};
 use crate::ops::program::program;
@@ -117,6 +118,13 @@ fn many_rows(cases: &mut Cases) {
         let call = program(tensor(nth(&[F32, F32, BF16], turn), shape));
         cases.add(Tier::quick_if(turn == 0), call.in_form(nth(&FORMS, turn / 2)));
     }
+    let beside_a_map = |x, reduction| {
+        program(format!("{reduction:?} over rows"), [x], move |x| vec![-&x[0], x[0].over_rows(reduction)])
+    };
+    let huge = tensor(F32, &[3001, 72]).holding(Data::Between(2e38, 3e38));
+    cases.add_as(Tier::Quick, "terms whose sum overflows", beside_a_map(huge, Mean));
+    let cancelling = tensor(F32, &[6, 1]).holding(Data::Given(vec![3e38, 3e38, 3e38, -3e38, -3e38, -2e38]));
+    cases.add_as(Tier::Full, "a sum that overflows on the way", beside_a_map(cancelling, SUM));
 }
 
 fn strides(cases: &mut Cases) {

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
+use crate::DType;
 use crate::cpu::folds::fold::Folder;
 use crate::cpu::folds::reducer::Reducer;
 use crate::cpu::room::Room;
@@ -15,7 +16,22 @@ use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::{Patch, Tile};
 use crate::cpu::tiling::Tiling;
 use crate::cpu::tuning::{CACHE_LINE, COLUMN_DEPTH};
-use crate::plan::{Fold, MAX_OUTPUTS, Origin, Per, ROW_OPERANDS, Reduction, RowsPlan, Walk};
+use crate::plan::{BinaryOp, MAX_OUTPUTS, Origin, Output, Per, ROW_OPERANDS, Reduction, RowsPlan, Walk};
+
+/// Whether its terms are divided by [`COLUMN_DEPTH`], so that a tile's sums cannot overflow.
+pub fn is_scaled(output: &Output) -> bool {
+    matches!(output.per, Per::Column { .. }) && output.origin.dtype.compute() == DType::F32
+}
+
+pub fn with_scaled_terms(plan: &RowsPlan, run: impl FnOnce(&RowsPlan)) {
+    let (mut program, mut outputs) = (plan.program.clone(), plan.outputs.clone());
+    let scale = program.push_constant(1.0 / COLUMN_DEPTH as f64, DType::F32);
+    for output in outputs.iter_mut().filter(|output| is_scaled(output)) {
+        let term = program.push_converted(output.node, DType::F32);
+        output.node = program.push_binary(BinaryOp::Multiply, term, scale);
+    }
+    run(&RowsPlan { program: &program, outputs, lines: plan.lines.clone(), ..*plan })
+}
 
 #[derive(Clone, Copy)]
 struct ColumnOutput {
@@ -48,8 +64,9 @@ impl<'a> ColumnOutputs<'a> {
         for (number, output) in plan.outputs.iter().enumerate() {
             let Per::Column { mean } = output.per else { continue };
             let (origin, dtype) = (output.origin, output.origin.dtype.compute());
-            let reduction = if mean { Reduction::Mean } else { Reduction::Fold(Fold::Sum) };
-            let reducer = Reducer::new(reduction, dtype, dtype, plan.lines.outer.count() as f64);
+            let rows = if mean { plan.lines.outer.count() as f64 } else { 1.0 };
+            let divisor = if is_scaled(output) { rows / COLUMN_DEPTH as f64 } else { rows };
+            let reducer = Reducer::new(Reduction::Mean, dtype, dtype, divisor);
             let stride = tiling.along.strides[plan.operand_of(number)];
             outputs.push(ColumnOutput { origin, stride, reducer, before: bytes });
             // A sum of f64 has its compensation too.

@@ -26,6 +26,13 @@ use crate::DType;
 use crate::plan::{Origin, Per, RowsPlan};
 
 pub unsafe fn run(cpu: &Cpu, plan: &RowsPlan) {
+    if plan.outputs.iter().any(columns::is_scaled) {
+        return columns::with_scaled_terms(plan, |plan| run_as_it_is(cpu, plan));
+    }
+    run_as_it_is(cpu, plan)
+}
+
+unsafe fn run_as_it_is(cpu: &Cpu, plan: &RowsPlan) {
     let (isa, program) = (cpu.isa, plan.program);
     let per_element = || plan.outputs.iter().enumerate().filter(|(_, output)| output.per == Per::Element);
     if per_element().count() == plan.outputs.len()

@@ -6,7 +6,8 @@ fn operand_add_tile() {
     if seat.lines.end > 0 {
         for (var k = 0u; k < DEPTH; k++) {
             for (var i = 0u; i < VECTOR; i++) {
-                operand_sums[k][i] = of_float(as_float(operand_sums[k][i]) + as_float(tile[k][i]));
+                let term = pinned(as_float(tile[k][i]) * (1.0f / f32(MOST_BAND_ROWS)));
+                operand_sums[k][i] = of_float(as_float(operand_sums[k][i]) + term);
             }
         }
     }
