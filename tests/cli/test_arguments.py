@@ -113,7 +113,7 @@ def test_literals(cli: Cli, command: str, dtype: Any, expected: Any) -> None:
         ("add u1.npy [256]", "256, which u8"),
         ("add u1.npy [-1]", "-1, which u8"),
         ("maximum u1.npy [0.5]", "0.5, which u8"),
-        ("maximum u1.npy [nan]", "nan, which u8"),
+        ("maximum u1.npy [nan]", "NaN, which u8"),
         ("maximum u1.npy 0.5", "u8 cannot hold the scalar 0.5"),
         ("add f2.npy [1e-10]", "1e-10, which f16"),
         ("multiply f4.npy 1e-50", "1e-50, which f32"),

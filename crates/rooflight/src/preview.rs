@@ -50,6 +50,7 @@ fn shown_indices(shape: &[usize]) -> Vec<Vec<Option<usize>>> {
 /// Floats get the fewest digits that identify them: halves as an f32, since 8192 in bf16 would be 8200.
 fn format_number(number: Scalar, dtype: DType) -> String {
     match number {
+        Scalar::Float(value) if value.is_nan() => "nan".into(),
         Scalar::Float(value) if value.is_finite() && dtype != DType::F64 => {
             format!("{:?}", value as f32)
         }
