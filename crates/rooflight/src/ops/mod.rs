@@ -1,9 +1,9 @@
 //! The public ops. Each validates its arguments, makes a plan and hands it to the device's back end.
 
 mod call;
+pub mod composed;
 mod dtypes;
 pub mod fuse;
-pub mod indexing;
 pub mod map;
 pub mod norm;
 pub mod paths;

@@ -1,4 +1,4 @@
-//! Ops that look values up.
+//! Ops that are expressions, and so have no plan or kernel of their own.
 
 use super::{Call, call_forms};
 use crate::error::Result;
