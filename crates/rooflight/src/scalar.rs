@@ -54,7 +54,7 @@ impl Scalar {
             ($($dtype:ident $type:ty),*) => {
                 match dtype {
                     DType::Bool => Self::Bool(bytes[0] != 0),
-                    $(DType::$dtype => bytemuck::pod_read_unaligned::<$type>(bytes).into(),)*
+                    $(DType::$dtype => <$type>::from_ne_bytes(bytes.try_into().expect("it is one element")).into(),)*
                 }
             };
         }

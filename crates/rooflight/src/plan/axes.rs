@@ -253,6 +253,7 @@ impl<const N: usize> Lines<N> {
     }
 
     /// As [`axes`](Self::axes), where they lie.
+    #[cfg(feature = "wgsl")]
     pub fn axes_in_order(&self) -> impl Iterator<Item = &Axis<N>> {
         self.outer.iter().chain([&self.line])
     }

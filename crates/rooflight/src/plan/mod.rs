@@ -41,7 +41,9 @@ pub use reciprocal::reciprocal;
 pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand_of_output};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 pub use softmax::{Logits, SoftmaxPlan};
-pub use stages::{Life, Stages};
+#[cfg(feature = "wgsl")]
+pub use stages::Life;
+pub use stages::Stages;
 pub use step::{Measure, Node, NodeId, Nodes, Slot, Step, needed, needed_after};
 
 use crate::DType;
