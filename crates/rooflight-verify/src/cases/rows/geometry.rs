@@ -114,7 +114,7 @@ fn many_rows(cases: &mut Cases) {
         &[7, 90, 130],
     ];
     for (turn, shape) in shapes.into_iter().enumerate() {
-        let program = nth(&[norm_backward::<true>, norm_backward::<false>], turn);
+        let program = nth::<fn(Input) -> Recipe>(&[norm_backward::<true>, norm_backward::<false>], turn);
         let call = program(tensor(nth(&[F32, F32, BF16], turn), shape));
         cases.add(Tier::quick_if(turn == 0), call.in_form(nth(&FORMS, turn / 2)));
     }

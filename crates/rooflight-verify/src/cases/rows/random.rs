@@ -24,6 +24,8 @@ use crate::ops::reduce::Reduction::{All, Any, ArgMax, ArgMin, LogSumExp, Mean, V
 use crate::ops::reduce::{MAX, MIN, PROD, Reduce, SUM};
 use crate::ops::softmax::{LOG_SOFTMAX, SOFTMAX, Softmax};
 
+type OfOne<'a> = fn(&Quantity<'a>) -> Quantity<'a>;
+
 const KNOTS: usize = 7;
 /// How many of the inputs are not operands: a mask and two tables.
 const FIXTURES: usize = 3;
@@ -65,10 +67,16 @@ const ELEMENTWISE: &[Growth] = &[
     ("divide", |o| o.a / (o.b.abs() + o.number)),
     ("clip", |o| o.a.minimum(o.b).maximum(-o.number)),
     ("function", |o| {
-        o.dice.pick(&[Quantity::tanh, Quantity::sigmoid, Quantity::sin, Quantity::silu, Quantity::gelu])(o.a)
+        o.dice.pick::<OfOne>(&[
+            Quantity::tanh,
+            Quantity::sigmoid,
+            Quantity::sin,
+            Quantity::silu,
+            Quantity::gelu,
+        ])(o.a)
     }),
     ("function of a positive", |o| {
-        o.dice.pick(&[Quantity::sqrt, Quantity::rsqrt, Quantity::log])(&(o.a.abs() + o.number))
+        o.dice.pick::<OfOne>(&[Quantity::sqrt, Quantity::rsqrt, Quantity::log])(&(o.a.abs() + o.number))
     }),
     ("where", |o| o.a.less(o.b).select(&(o.a * o.number), o.b)),
     ("mask", |o| o.inputs[4].select(o.a, o.number)),
