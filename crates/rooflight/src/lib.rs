@@ -70,6 +70,7 @@ pub use layout::{Layout, MAX_RANK};
 pub use moments::Moments;
 pub use ops::composed::*;
 pub use ops::fuse::{Expr, Fused};
+pub use ops::linear_scan::LinearScan;
 pub use ops::map::{Activation, Binary, Cast, Clip, Domain, Fill, Operand, Unary, Where};
 pub use ops::norm::{LayerNorm, RmsNorm};
 pub use ops::paths::{Draw, Paths, Simulation};
@@ -78,6 +79,7 @@ pub use ops::reduce::Reduce;
 pub use ops::rope::Rope;
 pub use ops::sample::Sample;
 pub use ops::scan::Scan;
+pub use ops::segmented::Segmented;
 pub use ops::softmax::Softmax;
 #[cfg(feature = "rand_core-0_10")]
 pub use philox::Philox;

@@ -34,6 +34,11 @@ impl Scalar {
         integer_range(dtype).map(Self::Integer)
     }
 
+    /// The highest value of `dtype`, which for floats is infinite.
+    pub(crate) fn highest(dtype: DType) -> Self {
+        if dtype.is_float() { f64::INFINITY.into() } else { Self::ends_of(dtype)[1] }
+    }
+
     /// Whether it is a float, even a whole one.
     pub fn is_float(self) -> bool {
         matches!(self, Self::Float(_))

@@ -42,13 +42,15 @@ use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
-    ScanPlan, SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
+    SamplePlan, SoftmaxPlan,
 };
 
 const ALIGNMENT: usize = 64;
 
 /// A method for each family, which is a module of the same name. None can fail.
+use scan as old_scan;
+
 macro_rules! families {
     ($($family:ident: $plan:ty),*) => {$(
         unsafe fn $family(&self, plan: &$plan) -> Result<()> {
@@ -94,7 +96,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
+    families!(map: MapPlan, reduce: ReducePlan, old_scan: OldScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
         random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {

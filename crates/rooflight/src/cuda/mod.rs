@@ -40,8 +40,8 @@ use tuning::Chip;
 
 use crate::backend::{Backend, Place};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
-    ScanPlan, SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
+    SamplePlan, SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -97,6 +97,8 @@ impl Drop for Cuda {
         }
     }
 }
+
+use scan as old_scan;
 
 macro_rules! families {
     ($($family:ident($plan:ty)),*) => {$(
@@ -158,7 +160,7 @@ impl Backend for Cuda {
     families!(
         map(MapPlan),
         reduce(ReducePlan),
-        scan(ScanPlan),
+        old_scan(OldScanPlan),
         softmax(SoftmaxPlan),
         rope([RopePlan]),
         random(RandomPlan),

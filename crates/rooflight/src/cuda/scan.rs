@@ -10,7 +10,7 @@ use super::rows::{RowShape, Rows};
 use super::scratch::Zone;
 use super::space::Divisor;
 use super::tuning::{Chip, ColumnTiles, RowCut, THREADS, Team, WARP, tree, vector_of};
-use crate::plan::{Fold, OUT, Origin, ScanPlan, Walk, X};
+use crate::plan::{Fold, OUT, OldScanPlan, Origin, Walk, X};
 use crate::{DType, Result};
 
 /// The largest slot, which is a sector.
@@ -53,7 +53,7 @@ kernel!(
     SLOT_BYTES = SLOT_BYTES
 );
 
-pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+pub unsafe fn run(cuda: &Cuda, plan: &OldScanPlan) -> Result<()> {
     let value = fold_value(plan.fold, plan.x.dtype, plan.out.dtype);
     let vector = vector_of([plan.x.dtype, plan.out.dtype]).min(8);
     // SAFETY: the plan is valid.
@@ -94,7 +94,7 @@ fn with_chains(
     cuda.with_scratch([(Zone::Chains, bytes)], |[counter]| launch(Chains { counter, nodes }))
 }
 
-unsafe fn rows(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
+unsafe fn rows(cuda: &Cuda, plan: &OldScanPlan, value: DType, vector: usize) -> Result<()> {
     let line = plan.lines.line;
     let rows = Rows {
         outer: &plan.lines.outer,
@@ -143,7 +143,7 @@ fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: Colu
     ]
 }
 
-unsafe fn columns(cuda: &Cuda, plan: &ScanPlan, value: DType, vector: usize) -> Result<()> {
+unsafe fn columns(cuda: &Cuda, plan: &OldScanPlan, value: DType, vector: usize) -> Result<()> {
     let ([out, x], down) = plan.forwards();
     let columns = Columns::new(&plan.lines.outer, down.extent, vector);
     let cut = ColumnTiles::new(

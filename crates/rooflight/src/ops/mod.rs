@@ -4,14 +4,17 @@ mod call;
 pub mod composed;
 mod dtypes;
 pub mod fuse;
+pub mod linear_scan;
 pub mod map;
 pub mod norm;
+mod offsets;
 pub mod paths;
 pub mod random;
 pub mod reduce;
 pub mod rope;
 pub mod sample;
 pub mod scan;
+pub mod segmented;
 pub mod softmax;
 
 use call::{Call, call_forms, check_floats};

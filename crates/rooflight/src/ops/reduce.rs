@@ -149,7 +149,7 @@ impl Reduce {
     }
 
     /// For each axis of x, whether it is reduced.
-    fn reduced_axes(&self, x: &[usize]) -> Result<[bool; MAX_RANK]> {
+    pub(super) fn reduced_axes(&self, x: &[usize]) -> Result<[bool; MAX_RANK]> {
         let Some(axes) = &self.axes else { return Ok([true; MAX_RANK]) };
         let mut reduced = [false; MAX_RANK];
         for &axis in axes {
@@ -220,6 +220,13 @@ impl Reduce {
 
     pub(super) fn reduction(&self) -> Reduction {
         self.reduction
+    }
+
+    /// Whether it can reduce segments.
+    pub(super) fn takes_offsets(&self) -> bool {
+        let folds =
+            matches!(self.reduction, Reduction::Fold(Fold::Sum | Fold::Min | Fold::Max) | Reduction::Mean);
+        folds && !self.of_truths && self.ddof == 0
     }
 
     /// Another reduction over the same axes, which keeps them.

@@ -1,13 +1,14 @@
 //! Scans.
 
-use super::{Call, call_forms, fold_dtype};
-use crate::DType;
+use super::offsets::segments_of;
+use super::{Call, call_forms, check_floats, fold_dtype, same_or_computed};
 use crate::error::Result;
-use crate::plan::{Fold, Lines, ScanPlan};
+use crate::plan::{Fold, Lines, Running, ScanPlan};
 use crate::view::Region;
+use crate::{DType, MAX_RANK};
 
-/// A running sum, product, minimum or maximum along one axis, by default the last: result `i` combines `x[0]` to `x[i]`.
-/// It has the shape of `x`, and dtypes are as for [`Reduce`](crate::Reduce).
+/// A running sum, product, minimum, maximum or logsumexp along one axis, by default the last: result `i` combines
+/// `x[0]` to `x[i]`. It has the shape of `x`, and dtypes are as for [`Reduce`](crate::Reduce).
 ///
 /// ```
 /// # use rooflight::{Device, Scan, Tensor};
@@ -19,7 +20,8 @@ use crate::view::Region;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Scan {
-    fold: Fold,
+    name: &'static str,
+    running: Running,
     axis: isize,
     exclusive: bool,
     reverse: bool,
@@ -27,28 +29,33 @@ pub struct Scan {
 }
 
 impl Scan {
-    const fn of(fold: Fold) -> Self {
-        Self { fold, axis: -1, exclusive: false, reverse: false, dtype: None }
+    const fn of(name: &'static str, running: Running) -> Self {
+        Self { name, running, axis: -1, exclusive: false, reverse: false, dtype: None }
     }
 
-    /// Running sums.
+    /// Running sums. Those of floats that are not negative never fall, and a zero repeats the result before it.
     pub const fn sum() -> Self {
-        Self::of(Fold::Sum)
+        Self::of("cumsum", Running::Fold(Fold::Sum))
     }
 
     /// Running products.
     pub const fn prod() -> Self {
-        Self::of(Fold::Prod)
+        Self::of("cumprod", Running::Fold(Fold::Prod))
     }
 
     /// Running minima, which are NaN from the first NaN on.
     pub const fn min() -> Self {
-        Self::of(Fold::Min)
+        Self::of("cummin", Running::Fold(Fold::Min))
     }
 
     /// Running maxima, which are NaN from the first NaN on.
     pub const fn max() -> Self {
-        Self::of(Fold::Max)
+        Self::of("cummax", Running::Fold(Fold::Max))
+    }
+
+    /// Running `log(sum(exp(x)))` of floats, which does not overflow.
+    pub const fn logsumexp() -> Self {
+        Self::of("logcumsumexp", Running::LogSumExp)
     }
 
     /// Scans along this axis. A negative number counts from the end.
@@ -57,7 +64,7 @@ impl Scan {
     }
 
     /// Leaves each element out of its own result. The first result is then 0, 1, or the dtype's highest or lowest
-    /// value, which for floats is infinite.
+    /// value, which for floats is infinite. A logsumexp starts with minus infinity.
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
     }
@@ -74,27 +81,31 @@ impl Scan {
 
     call_forms!(and in place);
 
-    fn name(&self) -> &'static str {
-        match self.fold {
-            Fold::Sum => "cumsum",
-            Fold::Prod => "cumprod",
-            Fold::Min => "cummin",
-            Fold::Max => "cummax",
-        }
+    pub(super) fn name(&self) -> &'static str {
+        self.name
     }
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        self.apply_in(call, x, None)
+    }
+
+    #[inline(always)]
+    pub(super) fn apply_in(&self, call: &mut Call<'_>, x: &Region, offsets: Option<&Region>) -> Result<()> {
+        let Self { running, exclusive, reverse, .. } = *self;
         call.input("x", x)?;
         let axis = x.layout.axis(self.axis)?;
-        let Some(out) =
-            call.output(fold_dtype(self.fold, x.dtype(), call.requested(self.dtype))?, x.shape())?
-        else {
-            return Ok(());
+        let requested = call.requested(self.dtype);
+        let dtype = match running {
+            Running::Fold(fold) => fold_dtype(fold, x.dtype(), requested)?,
+            _ => check_floats("x", x.dtype()).and_then(|()| same_or_computed(x.dtype(), requested))?,
         };
-        let Self { fold, exclusive, reverse, .. } = *self;
+        let segments = offsets.map(|offsets| segments_of(call, offsets, x.shape()[axis])).transpose()?;
+        let Some(out) = call.output(dtype, x.shape())? else { return Ok(()) };
         let lines = Lines::default();
-        let mut plan = ScanPlan { out: out.origin, x: x.origin, fold, exclusive, reverse, lines };
-        plan.lines.lay_along(x.shape(), [out.layout.strides(), x.layout.strides()], axis);
+        let mut plan =
+            ScanPlan { out: out.origin, x: x.origin, running, exclusive, reverse, segments, lines };
+        let absent = &[0; MAX_RANK];
+        plan.lines.lay_along(x.shape(), [out.layout.strides(), x.layout.strides(), absent, absent], axis);
         // SAFETY: see `Call`.
         unsafe { call.backend().scan(&plan) }
     }

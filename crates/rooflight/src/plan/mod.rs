@@ -17,6 +17,8 @@ mod random;
 mod reciprocal;
 mod rows;
 mod sample;
+mod scan;
+mod segments;
 mod softmax;
 mod stages;
 mod step;
@@ -40,6 +42,8 @@ pub use random::{
 pub use reciprocal::reciprocal;
 pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand_of_output};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
+pub use scan::{Factor, Initial, OldScanPlan, Running, ScanPlan};
+pub use segments::{Segments, SegmentsPlan};
 pub use softmax::{Logits, SoftmaxPlan};
 #[cfg(feature = "wgsl")]
 pub use stages::Life;
@@ -100,33 +104,6 @@ impl ReducePlan<'_> {
     /// The dtype of the elements. Those that are computed are not rounded to a half.
     pub fn element(&self) -> DType {
         self.program.plain().map_or(self.program.dtype().compute(), |x| x.dtype)
-    }
-}
-
-/// Running folds along lines. Dtypes are as for [`Reduction::Fold`].
-#[derive(Debug)]
-pub struct ScanPlan {
-    pub out: Origin,
-    pub x: Origin,
-    pub fold: Fold,
-    pub exclusive: bool,
-    pub reverse: bool,
-    /// Strides: out, x.
-    pub lines: Lines<2>,
-}
-
-impl ScanPlan {
-    /// The origins of out and x, and the line, turned so that the scan runs from its first element.
-    #[inline]
-    pub fn forwards(&self) -> ([Origin; 2], Axis<2>) {
-        let (mut origins, mut line) = ([self.out, self.x], self.lines.line);
-        if self.reverse {
-            for (origin, stride) in origins.iter_mut().zip(&mut line.strides) {
-                *origin = origin.offset((line.extent - 1) as isize * *stride);
-                *stride = -*stride;
-            }
-        }
-        (origins, line)
     }
 }
 

@@ -42,7 +42,7 @@ use tuning::Abilities;
 
 use crate::backend::Backend;
 use crate::plan::{
-    LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan, ScanPlan,
+    LaunchBounds, MapPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -66,6 +66,8 @@ impl Wgsl {
         Job::new(&*self.driver, self.abilities)
     }
 }
+
+use scan as old_scan;
 
 macro_rules! families {
     ($($family:ident($plan:ty)),*) => {$(
@@ -112,7 +114,7 @@ impl Backend for Wgsl {
     families!(
         map(MapPlan),
         reduce(ReducePlan),
-        scan(ScanPlan),
+        old_scan(OldScanPlan),
         rows(RowsPlan),
         rope([RopePlan]),
         random(RandomPlan),

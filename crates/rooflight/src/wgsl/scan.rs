@@ -9,7 +9,7 @@ use super::reduce::LineFolder;
 use super::space::{Space, widened};
 use super::tuning::{PATIENCE, ScanMethod, Workload};
 use crate::Result;
-use crate::plan::{OUT, ScanPlan, Walk, X};
+use crate::plan::{OUT, OldScanPlan, Walk, X};
 
 const STATES: usize = 2;
 const POSTS: usize = 3;
@@ -36,7 +36,7 @@ struct LineScan {
     reverse: bool,
 }
 
-pub fn run(job: &mut Job<'_>, plan: &ScanPlan) -> Result<()> {
+pub fn run(job: &mut Job<'_>, plan: &OldScanPlan) -> Result<()> {
     let fold = FoldShader::of(plan.fold, plan.x.dtype, plan.out.dtype);
     let scan = LineScan { fold, exclusive: plan.exclusive, reverse: plan.reverse };
     let space = Space::new([Some(plan.out), Some(plan.x)], plan.lines.axes().iter().map(widened));

@@ -16,7 +16,7 @@ use crate::cpu::simd::{
 };
 use crate::cpu::tile::Tile;
 use crate::cpu::tuning::{ROW_GROUP, SCAN_GROUP, SHORT_SCAN_VECTORS};
-use crate::plan::{Axis, Fold, ScanPlan, Walk, X};
+use crate::plan::{Axis, Fold, OldScanPlan, Walk, X};
 
 #[derive(Clone, Copy)]
 pub struct Scanner {
@@ -30,7 +30,7 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn new(isa: Isa, plan: &ScanPlan, folder: Folder) -> Self {
+    pub fn new(isa: Isa, plan: &OldScanPlan, folder: Folder) -> Self {
         let out = plan.out.dtype;
         let dtype = if plan.fold == Fold::Sum && out.is_float() { out } else { folder.lane };
         let Axis { extent, strides } = plan.lines.line;

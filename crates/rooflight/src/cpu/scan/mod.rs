@@ -27,7 +27,7 @@ use super::tile::convert;
 use super::tiling::{Crew, Tiling};
 use super::tuning::{ENOUGH_BUNDLES, TileLimits};
 use super::workspace::Workspace;
-use crate::plan::{OUT, Origin, ScanPlan, Walk, X};
+use crate::plan::{OUT, OldScanPlan, Origin, Walk, X};
 
 struct ScanJob<'a> {
     isa: Isa,
@@ -42,7 +42,7 @@ struct ScanJob<'a> {
     streams: bool,
 }
 
-pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan) {
+pub unsafe fn run(cpu: &Cpu, plan: &OldScanPlan) {
     let folder = Folder::new(plan.fold, plan.x.dtype, plan.out.dtype);
     let scanner = Scanner::new(cpu.isa, plan, folder);
     if scanner.is_short {
@@ -54,7 +54,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan) {
 }
 
 #[inline(never)]
-unsafe fn scan_all(isa: Isa, plan: &ScanPlan, folder: Folder, scanner: Scanner, streams: bool) {
+unsafe fn scan_all(isa: Isa, plan: &OldScanPlan, folder: Folder, scanner: Scanner, streams: bool) {
     let ([out, x], line) = plan.forwards();
     let tiling = Tiling::of_lines(&plan.lines.outer, &line, TileLimits::SCAN);
     let (bundles, tiles, traffic) =

@@ -9,10 +9,10 @@ use crate::cpu::tile::{Patch, Tile};
 use crate::cpu::tiling::{Tiling, bundling_axis};
 use crate::cpu::tuning::{CACHE_LINE, TILE};
 use crate::cpu::workspace::{Scratch, Workspace};
-use crate::plan::{Lines, OUT, ScanPlan, Walk, X};
+use crate::plan::{Lines, OUT, OldScanPlan, Walk, X};
 
 #[inline(always)]
-pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan, scanner: Scanner) {
+pub unsafe fn run(cpu: &Cpu, plan: &OldScanPlan, scanner: Scanner) {
     let Lines { outer, line } = &plan.lines;
     if outer.is_empty() {
         let row = |origin, operand| Patch::line(origin, line.extent, line.strides[operand]);
@@ -26,7 +26,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan, scanner: Scanner) {
 }
 
 #[inline(never)]
-unsafe fn scan_all(isa: Isa, plan: &ScanPlan, scanner: Scanner, streams: bool) {
+unsafe fn scan_all(isa: Isa, plan: &OldScanPlan, scanner: Scanner, streams: bool) {
     let Lines { outer, line } = &plan.lines;
     let mut tiling = Tiling::elementwise(outer, line, bundling_axis(outer, line.extent), TILE);
     if tiling.width < tiling.across.extent {
