@@ -44,10 +44,44 @@ pub enum Data {
     Spread,
     /// Values at and on either side of the ties of a rounding to f16, bf16 and f32, after the special ones.
     NearTies,
+    /// Positive, over many orders of magnitude, with a zero about once in four.
+    Chances,
+    /// A walk that climbs and falls by thousands, with steps of every size.
+    Walk,
+    /// Offsets that rise from 0 to this length.
+    Cuts(Packing, usize),
     /// Over and over.
     Given(Vec<f64>),
     /// One value everywhere, but for others at these row-major indices.
     Marked(f64, Vec<(usize, f64)>),
+}
+
+/// How the lengths of segments are drawn.
+#[derive(Clone, Copy, Debug)]
+pub enum Packing {
+    Even,
+    /// Between cuts at random places.
+    Random,
+    /// Runs of empty ones, many short ones, and a few that take most of the room.
+    Mixed,
+}
+
+impl Packing {
+    fn cuts(self, count: usize, length: usize, noise: &mut Noise) -> Vec<u64> {
+        let mut ends = vec![0.0];
+        for segment in 0..count {
+            let drawn = -noise.between(1e-9, 1.0).ln();
+            let share = match self {
+                Self::Even => 1.0,
+                Self::Random => drawn,
+                Self::Mixed if noise.below(count) < 3 => (1.0 + drawn) * count as f64,
+                Self::Mixed if segment * 16 / count % 5 == 1 => 0.0,
+                Self::Mixed => drawn.powi(3) / 6.0,
+            };
+            ends.push(ends[segment] + share);
+        }
+        ends.iter().map(|end| (end / ends[count] * length as f64).round() as u64).collect()
+    }
 }
 
 impl Data {
@@ -59,6 +93,16 @@ impl Data {
                 shape,
                 values.iter().map(|&value| bits_of_float(dtype, value)).cycle(),
             ),
+            &Self::Cuts(packing, length) => {
+                HostArray::from_bits(dtype, shape, packing.cuts(shape[0] - 1, length, &mut noise))
+            }
+            Self::Walk => {
+                let places = (0..).scan(0.0, |place: &mut f64, _| {
+                    *place = (*place + noise.sign() * noise.between(-3.0, 8.0).exp()).clamp(-3e4, 3e4);
+                    Some(bits_of_float(dtype, *place))
+                });
+                HostArray::from_bits(dtype, shape, places)
+            }
             Self::Special => HostArray::from_bits(dtype, shape, special_values(dtype).into_iter().cycle()),
             _ => {
                 let special = special_values(dtype);
@@ -119,6 +163,7 @@ impl Data {
                 0.0 => return noise.word(),
                 reach => noise.between(-reach, reach),
             },
+            Self::Chances => f64::from(!noise.one_in(4)) * noise.between(-25.0, 0.0).exp(),
             Self::HeavyTails => noise.sign() / noise.between(1e-9, 1.0).sqrt(),
             Self::Holes(period) if noise.below(period) == 0 => {
                 [f64::NAN, -f64::NAN, INF, -INF][noise.below(4)]

@@ -217,6 +217,14 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// A second demand on an element, which flushing does not excuse.
+    pub fn expect_also(&mut self, index: usize, want: Want) {
+        if !want.accepts(self.dtype(), self.offered(index)) {
+            self.wrong += 1;
+            self.first_wrong.get_or_insert((self.turn, index, want));
+        }
+    }
+
     /// Expects all the elements, in row-major order.
     pub fn expect_all(&mut self, wants: impl Iterator<Item = Want>) {
         wants.enumerate().for_each(|(index, want)| self.expect(index, want));

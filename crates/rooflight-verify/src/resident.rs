@@ -13,7 +13,8 @@ const SAMPLE_ELEMENTS: usize = 1 << 16;
 /// The same where sums over rows are checked, which needs a row from most of their bands.
 const THINNED_ELEMENTS: usize = 1 << 20;
 
-/// The memory of one call. Its inputs are normals, floats in the range that they ask for, or integers below 100, and its outputs are dense.
+/// The memory of one call. Its inputs are normals, floats in the range that they ask for, dense offsets or integers below
+/// 100, and its outputs are dense.
 pub struct Resident<'a> {
     call: &'a Recipe,
     pub inputs: Vec<(Tensor, Placement)>,
@@ -28,6 +29,11 @@ impl<'a> Resident<'a> {
                 let uniforms =
                     Expr::random(Random::uniform(seed).stream(stream), input.dtype, &[placement.len]);
                 (uniforms * (high - low) + *low).run(device)?
+            } else if let Data::Cuts(..) = input.data {
+                let (mut cuts, size) = (vec![0; placement.len * input.dtype.size()], input.dtype.size());
+                let bytes = input.data.generate(input.dtype, &input.shape, seed).bytes;
+                cuts[placement.first * size..][..bytes.len()].copy_from_slice(&bytes);
+                Tensor::from_bytes(device, &cuts, input.dtype, &[placement.len])?
             } else if input.dtype.is_float() {
                 Random::normal(seed).stream(stream).run(device, input.dtype, &[placement.len])?
             } else {

@@ -33,7 +33,7 @@ const FULL_SIZE_MEMORY: usize = 3 << 30;
 pub enum Workloads {
     /// One op in each cell.
     Ops,
-    /// Steps of training and of recent models, as fused functions.
+    /// Users' whole jobs: fused functions, recurrences, packed sequences and selection.
     Wide,
 }
 

@@ -1,19 +1,36 @@
-//! The wide grid: steps of training and of recent models, each written as a fused function.
+//! The wide grid: users' whole jobs, from steps of training to recurrences and packed sequences.
 
 use rooflight::DType::{BF16, F32};
 
 use super::cell::{Cell, K, M, by_rows, large, shrunk};
+use crate::call::Input;
+use crate::data::{Data, Packing};
+use crate::ops::Fold::Sum;
+use crate::ops::linear::{LINEAR, LinearScan};
 use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backward};
+use crate::ops::reduce::SUM;
+use crate::ops::scan::{Running, Scan};
+use crate::ops::sequences::packed;
 
 /// The cells, with the first extent of each divided by `shrink`.
 #[rustfmt::skip]
 pub fn cells(shrink: usize) -> Vec<Cell> {
     let t = |dtype, shape: &[usize]| shrunk(shrink, dtype, shape);
     let backward = |name, call| Cell { sums_rows: true, ..large(name, by_rows(call)) };
+    let recurrence = |b: Input, axis| LinearScan { axis, ..LINEAR }.of(b.clone().holding(Data::Between(0.0, 0.98)), b);
+    let cuts = |count: usize, length: usize| packed(Packing::Random, (count / shrink).max(1), length / shrink);
+    let cumsum = Scan::along(Sum, 0);
     vec![
         large("AdamW, three results f32 [32M]", by_rows(adamw(t(F32, &[32 * M])))),
         large("gated rms_norm bf16 [512K,128]", by_rows(gated_rms_norm(t(BF16, &[512 * K, 128])))),
         large("Gated DeltaNet step f32 [128,32,128,128]", by_rows(delta_step(t(F32, &[128, 32, 128, 128])))),
+        large("recurrence f32 [16384,4096] axis 1", by_rows(recurrence(t(F32, &[16384, 4096]), 1))),
+        large("recurrence bf16 [16,4096,1024] axis 1", (recurrence(t(BF16, &[16, 4096, 1024]), 1), Some(2))),
+        large("recurrence f32 [64M]", (recurrence(t(F32, &[64 * M]), 0), None)),
+        large("cumsum in 4096 segments f32 [64M]", (cumsum.of_segments(t(F32, &[64 * M]), cuts(4096, 64 * M)), None)),
+        large("cumsum in 512 segments f32 [1M,32] axis 0", (cumsum.of_segments(t(F32, &[M, 32]), cuts(512, M)), Some(1))),
+        large("sum of 4096 segments f32 [64K,1024] axis 0", (SUM.over(&[0]).of_segments(t(F32, &[64 * K, 1024]), cuts(4096, 64 * K)), Some(1))),
+        large("logcumsumexp f32 [16384,4096]", by_rows(Scan::along(Running::LogSumExp, -1).of(t(F32, &[16384, 4096])))),
         backward("rms_norm backward bf16 [16384,4096]", norm_backward::<false>(t(BF16, &[16384, 4096]))),
         backward("rms_norm backward bf16 [524288,128]", norm_backward::<false>(t(BF16, &[524_288, 128]))),
         backward("layer_norm backward bf16 [65536,768]", norm_backward::<true>(t(BF16, &[65536, 768]))),

@@ -49,7 +49,7 @@ pub fn ends_with(got: &HostArray, values: &[f64]) -> Verdict {
     judge.verdict()
 }
 
-fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Recipe, ending: &'static [f64]) {
+pub fn known(cases: &mut Cases, tier: Tier, kind: &str, call: Recipe, ending: &'static [f64]) {
     cases.script(tier, format!("{kind}: {call}"), move |trial| {
         trial.check_then(&call, |got| ends_with(&got[0], ending))
     });

@@ -10,10 +10,12 @@ mod errors;
 mod fuse;
 mod hard;
 mod huge;
+mod linear;
 mod lines;
 mod map;
 mod matrices;
 mod norm;
+mod packing;
 mod paths;
 mod property;
 mod queues;
@@ -24,6 +26,7 @@ mod rope;
 mod rows;
 mod sample;
 mod scan;
+mod segments;
 mod softmax;
 
 use std::fmt::Display;
@@ -90,6 +93,9 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         map::add,
         reduce::add,
         scan::add,
+        linear::add,
+        segments::add,
+        packing::add,
         softmax::add,
         norm::add,
         added::add,

@@ -5,7 +5,7 @@ use rooflight::ErrorKind;
 use rooflight::Generator::{Philox, Xorshift32};
 
 use super::lines::Family;
-use super::{Cases, FLOATS, Tier, Trial, added, fuse, norm, reduce, sample, scan, softmax};
+use super::{Cases, FLOATS, Tier, Trial, added, fuse, linear, norm, reduce, sample, scan, softmax};
 use crate::call::{Form, Input, Output, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::failure::{Failure, Verdict};
@@ -20,7 +20,7 @@ use crate::placement::Arrangement::{self, Dense, Drawn};
 
 type RecipeMaker = fn(&mut Noise) -> Recipe;
 
-const FAMILIES: [(&str, RecipeMaker); 12] = [
+const FAMILIES: &[(&str, RecipeMaker)] = &[
     ("map", elementwise),
     ("reduce", |dice| along_an_axis(dice, &reduce::FAMILY)),
     ("reduce", over_axes),
@@ -33,12 +33,13 @@ const FAMILIES: [(&str, RecipeMaker); 12] = [
     ("fuse", |dice| fused(dice, false)),
     ("fuse", |dice| fused(dice, true)),
     ("norm", with_residual),
+    ("linear", |dice| along_an_axis(dice, &linear::FAMILY)),
 ];
 
 pub fn add(cases: &mut Cases) {
     // On a GPU nearly every call has a kernel to compile.
     let (quick, full) = if cases.device.is_cpu() { (10, 200) } else { (1, 12) };
-    for (number, (family, draw)) in (0..).zip(FAMILIES) {
+    for (number, &(family, draw)) in (0..).zip(FAMILIES) {
         cases.group(family, "property");
         for seed in 0..full {
             let (tier, dice) = (Tier::quick_if(seed < quick), &mut Noise(number << 32 | seed));

@@ -7,9 +7,10 @@ use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
 
 use super::hard::ends_with;
-use super::{Cases, Tier, Trial, fuse, nth, paths, sample};
+use super::{Cases, Tier, Trial, fuse, linear, nth, paths, sample};
 use crate::array::HostArray;
 use crate::call::{Recipe, tensor};
+use crate::data::Packing::Mixed;
 use crate::failure::Verdict;
 use crate::guarded::Queued;
 use crate::ops::Fold::Sum;
@@ -21,6 +22,7 @@ use crate::ops::reduce::Reduction::ArgMax;
 use crate::ops::reduce::SUM;
 use crate::ops::rope::ROPE;
 use crate::ops::scan::Scan;
+use crate::ops::sequences::packed;
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::resident::Resident;
 
@@ -48,9 +50,9 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// Those that can use scratch are long enough to.
-pub fn of_each_family() -> [Recipe; 16] {
+pub fn of_each_family() -> Vec<Recipe> {
     let (long, tall) = (|dtype| tensor(dtype, &[2, 600_000]), || tensor(F32, &[40_000, 8]));
-    [
+    vec![
         Scan::along(Sum, -1).of(long(F32)),
         SUM.over_all().of(long(F32)),
         SOFTMAX.of(long(F32)),
@@ -67,6 +69,11 @@ pub fn of_each_family() -> [Recipe; 16] {
         paths::SMALL.call(),
         Softmax { axis: 0, ..SOFTMAX }.of(tall()),
         norm_backward::<false>(tensor(F32, &[3000, 72])),
+        linear::FAMILY.plain[1](long(F32)),
+        Scan::along(Sum, -1).of_segments(long(F32), packed(Mixed, 900, 600_000)),
+        Scan::along(Sum, 0).of_segments(tall(), packed(Mixed, 90, 40_000)),
+        SUM.over(&[1]).of_segments(long(F32), packed(Mixed, 900, 600_000)),
+        SUM.over(&[0]).of_segments(tall(), packed(Mixed, 90, 40_000)),
     ]
 }
 

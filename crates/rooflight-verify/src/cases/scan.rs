@@ -2,11 +2,13 @@
 
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
 
-use super::lines::Family;
-use super::{Cases, FORMS, Tier, nth};
-use crate::call::{Form, Input, Recipe, tensor};
+use super::hard::known;
+use super::lines::{Family, PATHS};
+use super::{Cases, FLOATS, FORMS, INF, Tier, nth};
+use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::Fold::{self, Max, Min, Prod, Sum};
+use crate::ops::scan::Running::{self, LogSumExp};
 use crate::ops::scan::Scan;
 use crate::placement::axis_of;
 
@@ -17,27 +19,36 @@ pub const FAMILY: Family = Family {
     plain: &[
         |x| Scan::along(Sum, -1).of(x),
         |x| Scan { reverse: true, exclusive: true, ..Scan::along(Sum, -1) }.of(x),
+        |x| Scan::along(LogSumExp, -1).of(x),
     ],
     any_axis: true,
 };
 
 /// The call on values that show a mistake in this fold.
 fn telling(op: Scan, x: Input) -> Recipe {
-    let data = op.fold.telling_data(x.shape[axis_of(&x.shape, op.axis)]);
+    let data = match op.running {
+        LogSumExp if op.exclusive => Data::Walk,
+        Running::Fold(Sum) if op.exclusive != op.reverse && x.dtype.is_float() => Data::Chances,
+        Running::Fold(fold) => fold.telling_data(x.shape[axis_of(&x.shape, op.axis)]),
+        LogSumExp => Data::Plain,
+    };
     op.of(x.holding(data))
 }
 
 fn variant(turn: usize, x: Input, axis: isize) -> Recipe {
     let (fold, mut dice) = (nth(&[Sum, Max, Sum, Prod, Sum, Min, Sum], turn), Noise(turn as u64));
+    let running = if turn % 9 == 4 && x.dtype.is_float() { LogSumExp } else { fold.into() };
     let dtype = if matches!(x.dtype, F16 | BF16) { F32 } else { x.dtype };
     let dtype = (dice.one_in(2) && dtype != F64).then_some(dtype);
-    telling(Scan { fold, axis, exclusive: dice.one_in(2), reverse: dice.one_in(2), dtype }, x)
+    telling(Scan { running, axis, exclusive: dice.one_in(2), reverse: dice.one_in(2), dtype }, x)
 }
 
 pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     chains(cases);
     tall_columns(cases);
+    rising_sums(cases);
+    logarithms(cases);
 
     // On wgpu only these look back, and so depend on timing.
     cases.group("scan", "200-repeats");
@@ -98,6 +109,66 @@ pub fn add(cases: &mut Cases) {
         cases.add_as(Tier::Full, "a spike", exclusive(Sum).of(x(Data::Marked(1.0, vec![(45, 1e30)]))));
         cases.add_as(Tier::Full, "a zero", exclusive(Prod).of(x(Data::Marked(-1.0, vec![(45, 0.0)]))));
     }
+}
+
+/// Shapes and axes that reach each way in which a device may split the work.
+fn each_path() -> impl Iterator<Item = (usize, ([usize; 2], isize))> {
+    let columns = [[100_003, 6], [37, 1000], [3003, 130]].map(|shape| (shape, 0));
+    PATHS.into_iter().map(|(rows, len)| ([rows, len], -1)).chain(columns).enumerate()
+}
+
+/// The reference demands of these that they never fall.
+fn rising_sums(cases: &mut Cases) {
+    cases.group("scan", "rising");
+    for (turn, (shape, axis)) in each_path() {
+        for (number, dtype) in [F32, F32, BF16, F64].into_iter().enumerate() {
+            let (reverse, exclusive) = (number == 1, (turn + number) % 3 == 2);
+            let op =
+                Scan { reverse, exclusive, dtype: (dtype == BF16).then_some(F32), ..Scan::along(Sum, axis) };
+            cases.add(Tier::quick_if(number == 0), op.of(tensor(dtype, &shape).holding(Data::Chances)));
+        }
+    }
+    cases.group("hard", "scan");
+    known(
+        cases,
+        Tier::Quick,
+        "a scan that falls",
+        Scan::along(Sum, 0).of(given(F32, &[0.2, 0.7, 0.7, 0.0])),
+        &[1.6; 2],
+    );
+}
+
+fn logarithms(cases: &mut Cases) {
+    cases.group("scan", "logcumsumexp");
+    for (turn, (shape, axis)) in each_path() {
+        let len = shape[axis_of(&shape, axis)];
+        let table = [
+            ("plain values", Data::Plain),
+            ("a walk", Data::Walk),
+            ("holes", Data::Holes(len / 2)),
+            ("mostly -inf", Data::Mostly(-INF, -2000.0, len / 3)),
+            ("both ends of the range", Data::Between(-3e38, 3e38)),
+            ("a ramp", Data::Given((0..4099).map(|step| f64::from(step) * 0.37 - 1000.0).collect())),
+        ];
+        for (number, (remark, data)) in table.into_iter().enumerate() {
+            let op =
+                Scan { reverse: turn % 3 == 1, exclusive: turn % 4 == 3, ..Scan::along(LogSumExp, axis) };
+            let tier =
+                if (turn, number) == (3, 1) { Tier::Core } else { Tier::quick_if(matches!(turn, 2 | 3 | 8)) };
+            let dtype = if number == 0 && turn % 2 == 1 { nth(&FLOATS, turn / 2 + 2) } else { F32 };
+            cases.add_as(tier, remark, op.of(tensor(dtype, &shape).holding(data)));
+        }
+    }
+    cases.group("hard", "scan");
+    let logs = |values| Scan::along(LogSumExp, 0).of(given(F32, values));
+    known(cases, Tier::Quick, "leading -inf", logs(&[-INF, -INF, 0.0]), &[-INF, -INF, 0.0]);
+    known(
+        cases,
+        Tier::Quick,
+        "a later peak",
+        logs(&[-1000.0, 1000.0, INF, INF]),
+        &[-1000.0, 1000.0, INF, INF],
+    );
 }
 
 /// Long rows of the folds that every GPU scans in one pass. A forced path stalls some of their tiles.

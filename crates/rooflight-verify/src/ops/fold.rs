@@ -8,21 +8,25 @@ use crate::judge::{Tolerance, Want};
 
 /// A sum that keeps what each addition rounds off.
 #[derive(Clone, Copy, Default)]
-struct Compensated {
+pub struct Compensated {
     sum: f64,
     lost: f64,
 }
 
 impl Compensated {
     #[inline]
-    fn add(&mut self, term: f64) {
+    pub fn add(&mut self, term: f64) {
         let sum = self.sum + term;
         let taken = sum - self.sum;
         self.lost += (self.sum - (sum - taken)) + (term - taken);
         self.sum = sum;
     }
 
-    fn total(self) -> f64 {
+    pub fn scale(&mut self, factor: f64) {
+        (self.sum, self.lost) = (self.sum * factor, self.lost * factor);
+    }
+
+    pub fn total(self) -> f64 {
         if self.sum.is_finite() { self.sum + self.lost } else { self.sum }
     }
 }

@@ -3,6 +3,7 @@
 mod fold;
 pub mod fuse;
 pub mod glu;
+pub mod linear;
 pub mod map;
 pub mod moments;
 pub mod norm;
@@ -13,6 +14,8 @@ pub mod reduce;
 pub mod rope;
 pub mod sample;
 pub mod scan;
+mod segments;
+pub mod sequences;
 pub mod softmax;
 pub mod unary;
 

@@ -54,13 +54,17 @@ pub struct Reduce {
 }
 
 impl Reduce {
-    pub fn of(self, x: Input) -> Recipe {
-        let dtype = self.dtype.unwrap_or(match self.reduction {
-            Reduction::Fold(fold) => fold.default_dtype(x.dtype),
+    pub fn result_dtype(&self, x: DType) -> DType {
+        self.dtype.unwrap_or(match self.reduction {
+            Reduction::Fold(fold) => fold.default_dtype(x),
             Reduction::ArgMin | Reduction::ArgMax => DType::I64,
             Reduction::Any | Reduction::All => DType::Bool,
-            _ => x.dtype,
-        });
+            _ => x,
+        })
+    }
+
+    pub fn of(self, x: Input) -> Recipe {
+        let dtype = self.result_dtype(x.dtype);
         let extent = |axis| {
             if self.reduces(&x.shape, axis) { self.keepdims.then_some(1) } else { Some(x.shape[axis]) }
         };
@@ -94,7 +98,7 @@ impl Reduce {
         self.axes.iter().fold(op, |op, axes| op.axes(axes))
     }
 
-    fn want(&self, x: &HostArray, line: Offsets, dtype: DType) -> Want {
+    pub fn want(&self, x: &HostArray, line: impl Iterator<Item = usize> + Clone, dtype: DType) -> Want {
         let mut floats = line.clone().map(|index| x.float(index));
         let tolerance = Tolerance::of(x.dtype);
         let largest = self.reduction == Reduction::ArgMax;
