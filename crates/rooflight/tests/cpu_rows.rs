@@ -6,7 +6,7 @@ use rooflight::{
     Cast, DType, Device, Expr, Fused, LayerNorm, Random, Reduce, Result, RmsNorm, Softmax, Tensor, View,
 };
 
-/// Transposed, packed, row by row, in several tiles, in several segments, and too long to hold or to sum in bands.
+/// Transposed, packed, row by row, in several tiles, in several stretches, and too long to hold or to sum in bands.
 const SHAPES: [[usize; 2]; 10] = [
     [1, 1],
     [2500, 3],

@@ -6,7 +6,7 @@ use rooflight::{Cast, DType, Device, Random, Result, Scan};
 
 /// A whole number of cache lines in every dtype, as the rows of a streamed output are.
 const WIDTHS: [usize; 3] = [32, 96, 1056];
-/// A partial group of rows, and several tiles and segments.
+/// A partial group of rows, and several tiles and stretches.
 const HEIGHTS: [usize; 3] = [5, 67, 1100];
 
 #[test]

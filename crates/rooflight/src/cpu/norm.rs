@@ -185,7 +185,7 @@ impl NormJob<'_> {
             )
         };
         let lines = line_moments(plan, measure(None));
-        let factors = workspace.segment_summary(bundle.lines);
+        let factors = workspace.stretch_summary(bundle.lines);
         if plan.x.dtype != DType::F64 {
             lines.single_factors_with(isa, factors);
             return factors;
@@ -211,7 +211,7 @@ impl NormJob<'_> {
         let (shape, out) = (block.shape, block.patch(self.plan.out, OUT));
         let source = block.patch(self.source.0, self.source.1);
         let mut from = source.read(isa, dtype, scratch.input());
-        if self.tiling.runs() <= self.tiling.segment() && from.address == source.origin.address {
+        if self.tiling.runs() <= self.tiling.stretch() && from.address == source.origin.address {
             // Measuring brought this bundle into cache, which leaves the memory free to fetch the next.
             from.ahead = (bundle.lines * dtype.size()) as isize * self.tiling.across.strides[self.source.1];
         }

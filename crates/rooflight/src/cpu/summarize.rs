@@ -1,5 +1,5 @@
-//! The fixed order in which the summaries of a bundle's tiles are merged: tile by tile within a segment, then segment
-//! by segment.
+//! The fixed order in which the summaries of a bundle's tiles are merged: tile by tile within a stretch, then stretch
+//! by stretch.
 
 use std::ops::Range;
 
@@ -44,37 +44,37 @@ impl Crew {
         if self.tiles == 1 {
             how.describe(0, total, workspace.scratch);
         } else {
-            self.summarize_segments(how, lines, workspace);
+            self.summarize_stretches(how, lines, workspace);
         }
         total
     }
 
-    unsafe fn summarize_segments(self, how: &dyn Summarize, lines: usize, workspace: Workspace) {
-        let (total, next) = (workspace.bundle_summary(lines), workspace.segment_summary(lines));
-        let segments = self.segments();
+    unsafe fn summarize_stretches(self, how: &dyn Summarize, lines: usize, workspace: Workspace) {
+        let (total, next) = (workspace.bundle_summary(lines), workspace.stretch_summary(lines));
+        let stretches = self.stretches();
         if !self.shared {
             summarize_tiles(how, self.tiles_of(0), total, workspace);
-            for segment in 1..segments {
-                summarize_tiles(how, self.tiles_of(segment), next, workspace);
+            for stretch in 1..stretches {
+                summarize_tiles(how, self.tiles_of(stretch), next, workspace);
                 how.merge(total, next);
             }
             return;
         }
-        let mut memory = Vec::<u64>::with_capacity(segments * FIELDS * lines);
+        let mut memory = Vec::<u64>::with_capacity(stretches * FIELDS * lines);
         let partials = Summary::new(memory.as_mut_ptr().cast(), lines);
-        parallel::for_each(segments, self.traffic, &|segments| {
+        parallel::for_each(stretches, self.traffic, &|stretches| {
             Workspace::with(|workspace| {
                 // Neighbouring partials share cache lines, so each is built apart and written once.
-                let partial = workspace.segment_summary(lines);
-                for segment in segments {
-                    summarize_tiles(how, self.tiles_of(segment), partial, workspace);
-                    partials.nth(segment).copy_from(partial);
+                let partial = workspace.stretch_summary(lines);
+                for stretch in stretches {
+                    summarize_tiles(how, self.tiles_of(stretch), partial, workspace);
+                    partials.nth(stretch).copy_from(partial);
                 }
             });
         });
         total.copy_from(partials);
-        for segment in 1..segments {
-            how.merge(total, partials.nth(segment));
+        for stretch in 1..stretches {
+            how.merge(total, partials.nth(stretch));
         }
     }
 

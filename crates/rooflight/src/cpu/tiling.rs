@@ -1,6 +1,6 @@
 //! Cuts lines into tiles, and shares those among threads.
 //!
-//! Neighbouring lines form a bundle, and a run of each line in a bundle forms a tile. A segment is several tiles of
+//! Neighbouring lines form a bundle, and a run of each line in a bundle forms a tile. A stretch is several tiles of
 //! one bundle. The cuts follow from the shape and the strides, never from the number of threads, and those of a
 //! dense line from its length alone.
 
@@ -249,7 +249,7 @@ impl<'a, const N: usize> Tiling<'a, N> {
     }
 
     /// Shares out bundles of `tiles` tiles each, which are `traffic` bytes in all. With too few to go round, the
-    /// calling thread takes them all, and has a crew that shares out the segments of each.
+    /// calling thread takes them all, and has a crew that shares out the stretches of each.
     #[inline(always)]
     pub fn for_each_bundle(&self, tiles: usize, traffic: usize, work: &(dyn Fn(Range<usize>, Crew) + Sync)) {
         let (bundles, crew) = (self.bundles(), self.crew(tiles, traffic));
@@ -265,15 +265,15 @@ impl<'a, const N: usize> Tiling<'a, N> {
     pub fn crew(&self, tiles: usize, traffic: usize) -> Crew {
         let bundles = self.bundles();
         let crew = Crew::new(bundles, tiles, traffic, || {
-            self.segment().max(tiles.div_ceil(MAX_SEGMENTS.min(MAX_PARTIALS / self.width)))
+            self.stretch().max(tiles.div_ceil(MAX_STRETCHES.min(MAX_PARTIALS / self.width)))
         });
         let shared = crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_for(traffic));
         Crew { shared, ..crew }
     }
 
-    /// The tiles in a segment that fits the cache.
-    pub fn segment(&self) -> usize {
-        (SEGMENT / (self.width * self.run)).max(1)
+    /// The tiles in a stretch that fits the cache.
+    pub fn stretch(&self) -> usize {
+        (STRETCH / (self.width * self.run)).max(1)
     }
 }
 
@@ -319,8 +319,8 @@ impl<const N: usize> Blocks<'_, '_, N> {
 #[derive(Clone, Copy)]
 pub struct Crew {
     pub tiles: usize,
-    /// The tiles in a whole segment.
-    pub segment: usize,
+    /// The tiles in a whole stretch.
+    pub stretch: usize,
     /// The bytes that the bundle moves, if it is shared.
     pub traffic: usize,
     pub shared: bool,
@@ -329,33 +329,33 @@ pub struct Crew {
 impl Crew {
     /// For each of `bundles` bundles, which are `traffic` bytes in all.
     #[inline(always)]
-    pub fn new(bundles: usize, tiles: usize, traffic: usize, segment: impl FnOnce() -> usize) -> Self {
+    pub fn new(bundles: usize, tiles: usize, traffic: usize, stretch: impl FnOnce() -> usize) -> Self {
         if tiles == 1 {
-            return Self { tiles, segment: 1, traffic: 0, shared: false };
+            return Self { tiles, stretch: 1, traffic: 0, shared: false };
         }
-        let (segment, threads) = (segment(), parallel::threads_for(traffic));
+        let (stretch, threads) = (stretch(), parallel::threads_for(traffic));
         let go_round = bundles >= 2 * threads || bundles == threads;
         let traffic = traffic / bundles;
         Self {
             tiles,
-            segment,
+            stretch,
             traffic,
-            shared: !go_round && tiles > segment && parallel::threads_for(traffic) > 1,
+            shared: !go_round && tiles > stretch && parallel::threads_for(traffic) > 1,
         }
     }
 
     /// Whether sharing each bundle ends sooner than leaving some threads idle. One thread merges all its summaries.
     fn repays_merging(self, bundles: usize, lines: usize, threads: usize) -> bool {
-        let shared = self.traffic / threads + self.segments() * lines * MERGE_BYTES;
+        let shared = self.traffic / threads + self.stretches() * lines * MERGE_BYTES;
         bundles * shared < bundles.div_ceil(threads) * self.traffic
     }
 
-    pub fn segments(self) -> usize {
-        parts(self.tiles, self.segment)
+    pub fn stretches(self) -> usize {
+        parts(self.tiles, self.stretch)
     }
 
-    pub fn tiles_of(self, segment: usize) -> Range<usize> {
-        segment * self.segment..self.tiles.min((segment + 1) * self.segment)
+    pub fn tiles_of(self, stretch: usize) -> Range<usize> {
+        stretch * self.stretch..self.tiles.min((stretch + 1) * self.stretch)
     }
 }
 
@@ -383,7 +383,7 @@ mod tests {
                 let batched = tiling([count, length], [pitch, 1], limits);
                 assert_eq!((batched.walk, batched.run), (alone.walk, alone.run), "{count} lines of {length}");
                 assert!(
-                    batched.runs() == 1 || batched.segment() == alone.segment(),
+                    batched.runs() == 1 || batched.stretch() == alone.stretch(),
                     "{count} lines of {length}"
                 );
             }
@@ -392,7 +392,7 @@ mod tests {
 
     #[test]
     fn wide_bundles_are_shared_only_where_they_are_very_few() {
-        let crew = Crew { tiles: 32, segment: 1, traffic: 2 << 20, shared: true };
+        let crew = Crew { tiles: 32, stretch: 1, traffic: 2 << 20, shared: true };
         assert!(crew.repays_merging(1, 1024, 16) && crew.repays_merging(8, 1, 16));
         assert!(!crew.repays_merging(8, 1024, 16));
     }

@@ -56,14 +56,14 @@ pub const BUFFER_GAP: usize = 9 * CACHE_LINE;
 /// The length of a transposing map's tiles along the output's lines.
 pub const TRANSPOSED_RUN: usize = 64;
 
-/// The elements in a segment, which is the part of a bundle that one thread takes. It fits in L2.
-pub const SEGMENT: usize = 1 << 15;
-/// The most segments in a bundle whose summaries must all be kept, and the most lines in all those summaries.
-pub const MAX_SEGMENTS: usize = 1024;
+/// The elements in a stretch, which is the part of a bundle that one thread takes. It fits in L2.
+pub const STRETCH: usize = 1 << 15;
+/// The most stretches in a bundle whose summaries must all be kept, and the most lines in all those summaries.
+pub const MAX_STRETCHES: usize = 1024;
 pub const MAX_PARTIALS: usize = 1 << 15;
 /// The traffic that takes as long as merging one line's summary from another core's cache.
 pub const MERGE_BYTES: usize = 16;
-/// A scan down this many bundles of columns has enough to share out without cutting them into segments.
+/// A scan down this many bundles of columns has enough to share out without cutting them into stretches.
 pub const ENOUGH_BUNDLES: usize = 32;
 /// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
 pub const SCAN_GROUP: usize = 8;
@@ -182,7 +182,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         mapped_run(size),
         MAX_LINES,
         FOLDED_ROW,
-        SEGMENT,
+        STRETCH,
         HELD_BYTES / computed,
     ]);
     lengths.extend([PARALLEL_BYTES / size, PARALLEL_BYTES / size / 2]);

@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     #[inline(always)]
-    pub fn segment_summary(self, lines: usize) -> Summary {
+    pub fn stretch_summary(self, lines: usize) -> Summary {
         self.summary(1, lines)
     }
 

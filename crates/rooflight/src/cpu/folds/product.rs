@@ -1,4 +1,4 @@
-//! Products of floats, as a mantissa and an exponent. Lanes and segments multiply elements that a serial product
+//! Products of floats, as a mantissa and an exponent. Lanes and stretches multiply elements that a serial product
 //! never would, and even f64 could overflow on them where the result does not.
 
 use fearless_simd::prelude::*;

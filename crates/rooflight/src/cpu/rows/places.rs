@@ -9,7 +9,7 @@ use crate::DType;
 use crate::cpu::map::{Cursor, Evaluator, Prefetch, cursor, is_stored};
 use crate::cpu::simd::TileShape;
 use crate::cpu::tile::Patch;
-use crate::cpu::tuning::{Lookahead, SEGMENT};
+use crate::cpu::tuning::{Lookahead, STRETCH};
 use crate::plan::{ROW_OPERANDS, Walk};
 
 /// A patch for each operand. From one tile to the next, as a rule only their addresses change.
@@ -112,7 +112,7 @@ impl Places {
     ) {
         let RowsJob { plan, tiling, script, .. } = job;
         let routine = &script.routines[Script::per_element(stage)];
-        if tiling.width * tiling.along.extent > SEGMENT {
+        if tiling.width * tiling.along.extent > STRETCH {
             for operand in routine.code.ports.iter().map(|port| usize::from(port.operand)) {
                 if let Some(Storage::Plan(_)) = script.operands.get(operand)
                     && let patch = &self.elements[operand]

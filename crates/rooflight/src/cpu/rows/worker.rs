@@ -26,7 +26,7 @@ pub struct Worker<'a> {
     places: Places,
     /// Each has room for the summaries of all a stage's statistics.
     totals: *mut u8,
-    segment: *mut u8,
+    stretch: *mut u8,
 }
 
 /// One pass over a bundle's tiles for the statistics of a stage.
@@ -50,8 +50,8 @@ impl Worker<'_> {
             let evaluator =
                 Evaluator::new(isa, plan.program, &script.routines, operands, tile, tile * size_of::<u64>());
             let room = Room::new(2 * summaries);
-            let [totals, segment] = [room.address, room.address.add(summaries)];
-            work(&mut Worker { job, workspace, evaluator, places: Places::new(), totals, segment });
+            let [totals, stretch] = [room.address, room.address.add(summaries)];
+            work(&mut Worker { job, workspace, evaluator, places: Places::new(), totals, stretch });
         });
     }
 
@@ -123,30 +123,30 @@ impl Worker<'_> {
         };
         if !crew.shared {
             self.summarize_tiles(feeding, crew.tiles_of(0), totals);
-            for segment in 1..crew.segments() {
-                let later = Summary::new(self.segment, lines);
-                self.summarize_tiles(feeding, crew.tiles_of(segment), later);
+            for stretch in 1..crew.stretches() {
+                let later = Summary::new(self.stretch, lines);
+                self.summarize_tiles(feeding, crew.tiles_of(stretch), later);
                 merge(later);
             }
             return;
         }
-        let mut memory = Vec::<u64>::with_capacity(crew.segments() * count * FIELDS * lines);
+        let mut memory = Vec::<u64>::with_capacity(crew.stretches() * count * FIELDS * lines);
         let partials = Summary::new(memory.as_mut_ptr().cast(), lines);
         let copy = |to: Summary, from: Summary| {
             (0..count).for_each(|number| to.nth(number).copy_from(from.nth(number)))
         };
-        parallel::for_each(crew.segments(), crew.traffic, &|segments| {
+        parallel::for_each(crew.stretches(), crew.traffic, &|stretches| {
             Worker::with(job, |worker| {
                 worker.move_to(feeding.rows);
-                let own = Summary::new(worker.segment, lines);
-                for segment in segments {
-                    worker.summarize_tiles(feeding, crew.tiles_of(segment), own);
-                    copy(partials.nth(segment * count), own);
+                let own = Summary::new(worker.stretch, lines);
+                for stretch in stretches {
+                    worker.summarize_tiles(feeding, crew.tiles_of(stretch), own);
+                    copy(partials.nth(stretch * count), own);
                 }
             })
         });
         copy(totals, partials);
-        (1..crew.segments()).for_each(|segment| merge(partials.nth(segment * count)));
+        (1..crew.stretches()).for_each(|stretch| merge(partials.nth(stretch * count)));
     }
 
     unsafe fn summarize_tiles(&mut self, feeding: Feeding, runs: Range<usize>, into: Summary) {

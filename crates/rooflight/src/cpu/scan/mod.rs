@@ -1,8 +1,8 @@
 //! Scans.
 //!
-//! A long line is cut into segments that fit in L2. Each is folded, so that the next can start, and then scanned
+//! A long line is cut into stretches that fit in L2. Each is folded, so that the next can start, and then scanned
 //! from the merged folds of those before it. Memory is read once, and the bits are the same whether one thread takes
-//! the segments in turn or several pass the carry along.
+//! the stretches in turn or several pass the carry along.
 
 mod doubling;
 mod kernels;
@@ -37,8 +37,8 @@ struct ScanJob<'a> {
     folder: Folder,
     scanner: Scanner,
     crew: Crew,
-    /// The bytes from one segment's input to that of the one its thread will likely take next.
-    next_segment: isize,
+    /// The bytes from one stretch's input to that of the one its thread will likely take next.
+    next_stretch: isize,
     streams: bool,
 }
 
@@ -60,12 +60,12 @@ unsafe fn scan_all(isa: Isa, plan: &OldScanPlan, folder: Folder, scanner: Scanne
     let (bundles, tiles, traffic) =
         (tiling.bundles(), tiling.runs(), tiling.traffic(x.dtype.size() + out.dtype.size()));
     let crew = Crew::new(bundles, tiles, traffic, || {
-        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.segment() }
+        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.stretch() }
     });
     let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
-    let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.segment * tiling.run;
-    let next_segment = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
-    let job = ScanJob { isa, out, x, tiling, folder, scanner, crew, next_segment, streams };
+    let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.stretch * tiling.run;
+    let next_stretch = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
+    let job = ScanJob { isa, out, x, tiling, folder, scanner, crew, next_stretch, streams };
     if crew.shared {
         return job.chain(threads);
     }
@@ -73,14 +73,14 @@ unsafe fn scan_all(isa: Isa, plan: &OldScanPlan, folder: Folder, scanner: Scanne
         Workspace::with(|workspace| {
             let carry = workspace.bundle_summary(job.tiling.width);
             for bundle in bundles {
-                (0..crew.segments()).for_each(|segment| job.scan(bundle, segment, carry, None, workspace));
+                (0..crew.stretches()).for_each(|stretch| job.scan(bundle, stretch, carry, None, workspace));
             }
         });
     });
 }
 
 impl ScanJob<'_> {
-    /// Segments are claimed in order, so the one that a thread waits for is always being worked on.
+    /// Stretches are claimed in order, so the one that a thread waits for is always being worked on.
     unsafe fn chain(&self, threads: usize) {
         let (bundles, width) = (self.tiling.bundles(), self.tiling.width);
         let mut memory = Vec::<u64>::with_capacity(bundles * FIELDS * width);
@@ -90,7 +90,7 @@ impl ScanJob<'_> {
         on_threads(threads, &|| {
             Workspace::with(|workspace| {
                 let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for claim in claims.take_while(|&claim| claim < bundles * self.crew.segments()) {
+                for claim in claims.take_while(|&claim| claim < bundles * self.crew.stretches()) {
                     let bundle = claim % bundles;
                     self.scan(bundle, claim / bundles, carries.nth(bundle), Some(&turns[bundle]), workspace);
                 }
@@ -98,33 +98,33 @@ impl ScanJob<'_> {
         });
     }
 
-    /// Scans one segment. `carry` is the fold of those before it, once `turn` has reached it.
+    /// Scans one stretch. `carry` is the fold of those before it, once `turn` has reached it.
     unsafe fn scan(
         &self,
         bundle: usize,
-        segment: usize,
+        stretch: usize,
         carry: Summary,
         turn: Option<&AtomicUsize>,
         workspace: Workspace,
     ) {
         let Self { isa, folder, scanner, .. } = *self;
         let (bundle, runs, scratch) =
-            (self.tiling.bundle(bundle), self.crew.tiles_of(segment), workspace.scratch);
+            (self.tiling.bundle(bundle), self.crew.tiles_of(stretch), workspace.scratch);
         let block = |run| self.tiling.block(&bundle, self.tiling.span(run));
         let (carry, total) =
-            (Summary::new(carry.field(0), bundle.lines), workspace.segment_summary(bundle.lines));
+            (Summary::new(carry.field(0), bundle.lines), workspace.stretch_summary(bundle.lines));
         let is_last = runs.end == self.crew.tiles;
         if !is_last {
             let tiles = &|run, _| (block(run).shape, block(run).patch(self.x, X));
             summarize_tiles(&FoldedTiles { isa, folder, tiles }, runs.clone(), total, workspace);
         }
 
-        while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != segment) {
+        while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != stretch) {
             std::thread::yield_now();
         }
         let carries = Carries::new(scratch);
         scanner.start(isa, carries, bundle.lines);
-        if segment > 0 {
+        if stretch > 0 {
             convert(
                 isa,
                 carry.origin(0, folder.lane),
@@ -135,21 +135,21 @@ impl ScanJob<'_> {
                 carries.far.cast::<f64>().copy_from_nonoverlapping(carry.field(1), bundle.lines);
             }
         }
-        match (is_last, segment) {
+        match (is_last, stretch) {
             (true, _) => {}
             (_, 0) => carry.copy_from(total),
             _ => folder.merge(isa, carry, total),
         }
         if let Some(turn) = turn {
-            turn.store(segment + 1, Ordering::Release);
+            turn.store(stretch + 1, Ordering::Release);
         }
 
         for block in runs.map(block) {
             let out = block.patch(self.out, OUT);
             let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch.input());
             if !is_last && from.address != scratch.input() {
-                // Folding brought this segment into cache, which leaves the memory free to fetch another.
-                from.ahead = self.next_segment;
+                // Folding brought this stretch into cache, which leaves the memory free to fetch another.
+                from.ahead = self.next_stretch;
             }
             let to = out.room(scanner.dtype, scratch.output(), self.streams);
             scanner.scan(isa, block.shape, from, to, carries);

@@ -18,7 +18,7 @@ use super::summarize::Summarize;
 use super::summary::Summary;
 use super::tile::{Patch, Tile, TileBuffer, convert};
 use super::tiling::{Block, Bundle, Tiling, is_lone_row};
-use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, SEGMENT, TileLimits};
+use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, STRETCH, TileLimits};
 use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
@@ -56,7 +56,7 @@ unsafe fn tiled(isa: Isa, plan: &SoftmaxPlan, streams: bool) {
     let per_line = if in_output { 1 } else { 1 + tiling.run };
     let slot = (tiling.width * per_line * dtype.size()).next_multiple_of(CACHE_LINE);
     tiling.for_each_bundle(tiling.runs(), tiling.traffic(COST), &|bundles, crew| {
-        let worth_allocating = crew.tiles > 1 && tiling.traffic(1) > SEGMENT;
+        let worth_allocating = crew.tiles > 1 && tiling.traffic(1) > STRETCH;
         let holds = worth_allocating && (in_output || !crew.shared) && crew.tiles * slot <= HELD_BYTES;
         let mut memory = Vec::<u8>::with_capacity(if holds { crew.tiles * slot + CACHE_LINE } else { 0 });
         let address = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE));
