@@ -2,6 +2,9 @@
 //
 // Sums and scans combine in a fixed order, so they give the same bits every time. Every thread of the warp or the
 // block must take part in them. Blocks are one-dimensional, and a whole number of warps.
+//
+// A scan calls `combine(earlier, later)`, which must be associative and need not commute. Its total is so the way to
+// reduce in order. A running sum of floats that are not negative never falls.
 #pragma once
 
 #define ROOFLIGHT_INLINE __device__ __forceinline__
@@ -42,6 +45,13 @@ ROOFLIGHT_INLINE unsigned long long multiply_wide(unsigned a, unsigned b) {
   return product;
 }
 
+// At each level of a scan, blocks of `size` places pair up, and the later of the two takes in the earlier one's total.
+// These tell whether a place is in a later block, and which place holds that total.
+template <bool BACKWARDS> ROOFLIGHT_INLINE constexpr bool is_later(int place, int size) { return !(place & size) == BACKWARDS; }
+template <bool BACKWARDS> ROOFLIGHT_INLINE constexpr int end_of_earlier(int place, int size) {
+  return (place & -size) + (BACKWARDS ? size : -1);
+}
+
 // MurmurHash3's 32-bit finaliser.
 ROOFLIGHT_INLINE unsigned mix(unsigned h) {
   h = (h ^ h >> 16) * 0x85ebca6b;
@@ -74,22 +84,24 @@ template <class T> struct Scanned {
   T before, total;
 };
 
-// An exclusive scan, from the last lane on if it is BACKWARDS.
+// The values up to this lane's own, combined. The scan runs from the last lane on if it is BACKWARDS.
+template <int W = WARP, bool BACKWARDS = false, class Combine, class T> ROOFLIGHT_INLINE T warp_inclusive_scan(Combine combine, T value) {
+  const int lane = threadIdx.x % W;
+#pragma unroll
+  for (int size = 1; size < W; size *= 2) {
+    const T earlier = from_lane<W>(value, detail::end_of_earlier<BACKWARDS>(lane, size));
+    if (detail::is_later<BACKWARDS>(lane, size)) value = combine(earlier, value);
+  }
+  return value;
+}
+
+// An exclusive scan.
 template <int W = WARP, bool BACKWARDS = false, class Combine, class T>
 ROOFLIGHT_INLINE Scanned<T> warp_scan(Combine combine, T identity, T value) {
-  const int lane = threadIdx.x % W, rank = BACKWARDS ? W - 1 - lane : lane;
-  const auto behind = [&](int distance) {
-    return detail::by_words(value, [&](unsigned word) {
-      return BACKWARDS ? __shfl_down_sync(~0u, word, distance, W) : __shfl_up_sync(~0u, word, distance, W);
-    });
-  };
-#pragma unroll
-  for (int distance = 1; distance < W; distance *= 2) {
-    const T other = behind(distance);
-    if (rank >= distance) value = combine(other, value);
-  }
-  const T previous = behind(1);
-  return {rank ? previous : identity, from_lane<W>(value, BACKWARDS ? 0 : W - 1)};
+  constexpr int FIRST = BACKWARDS ? W - 1 : 0;
+  const int lane = threadIdx.x % W;
+  const T through = warp_inclusive_scan<W, BACKWARDS>(combine, value), previous = from_lane<W>(through, BACKWARDS ? lane + 1 : lane - 1);
+  return {lane == FIRST ? identity : previous, from_lane<W>(through, W - 1 - FIRST)};
 }
 
 // The exclusive running sum.
@@ -122,12 +134,21 @@ template <class Combine, class T> ROOFLIGHT_INLINE T block_reduce(Combine combin
 
 template <class T> ROOFLIGHT_INLINE T block_sum(T value) { return block_reduce(detail::Plus{}, T(0), value); }
 
-// An exclusive scan in the order of the threads.
+// An exclusive scan in the order of the threads. The inclusive one is `combine(before, value)`.
 template <class Combine, class T> ROOFLIGHT_INLINE Scanned<T> block_scan(Combine combine, T identity, T value) {
   const Scanned<T> lanes = warp_scan(combine, identity, value);
-  const Scanned<T> warps = warp_scan(combine, identity, detail::gather_warps(lanes.total, identity));
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  T before = lanes.before, warps = detail::gather_warps(lanes.total, identity);
   __syncthreads();
-  return {combine(from_lane(warps.before, threadIdx.x / WARP), lanes.before), warps.total};
+  // A thread takes in each total that its warp's takes in, so one warp's results end where the next one's start.
+#pragma unroll
+  for (int size = 1; size < WARP; size *= 2) {
+    const T own = from_lane(warps, detail::end_of_earlier<false>(warp, size));
+    const T earlier = from_lane(warps, detail::end_of_earlier<false>(lane, size));
+    if (warp & size) before = combine(own, before);
+    if (lane & size) warps = combine(earlier, warps);
+  }
+  return {before, from_lane(warps, blockDim.x / WARP - 1)};
 }
 
 // The exclusive running sum.

@@ -16,7 +16,10 @@ use super::compile::KernelSource;
 use super::driver::{Gpu, cu, cu_get};
 use super::params::{Packed, Param, assertions};
 use super::prelude::{Constant, declare_enum, define};
-use super::tuning::{Chip, MAX_CLUSTER, MAX_THREADS, STATE_BYTES, THREADS, Team, VECTOR_BYTES, WARP};
+use super::tuning::{
+    Chip, MAX_CLUSTER, MAX_THREADS, SECTOR_BYTES, STATE_BYTES, THREADS, Team, VECTOR_BYTES, WARP,
+    WINDOW_TILE_BYTES,
+};
 use crate::error::{Result, ensure};
 use crate::plan::{Distribution, OUT, X};
 
@@ -260,6 +263,8 @@ fn shared_prelude(name: &str, assertions: &str) -> String {
         ("max_cluster", MAX_CLUSTER),
         ("vector_bytes", VECTOR_BYTES),
         ("state_bytes", STATE_BYTES),
+        ("sector_bytes", SECTOR_BYTES),
+        ("window_tile_bytes", WINDOW_TILE_BYTES),
     ] {
         value.declare(name, &mut prelude);
     }

@@ -7,9 +7,11 @@ mod compile;
 mod driver;
 mod kernel;
 mod library;
+mod lookback;
 mod map;
 mod moments;
 mod nvrtc;
+mod offsets;
 mod params;
 mod paths;
 mod prelude;
@@ -20,8 +22,11 @@ mod replay;
 mod rope;
 mod row_program;
 mod rows;
+mod running;
 mod sample;
 mod scan;
+mod scan_columns;
+mod scan_rows;
 mod scratch;
 mod softmax;
 mod space;
@@ -40,8 +45,8 @@ use tuning::Chip;
 
 use crate::backend::{Backend, Place};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
-    SamplePlan, SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
+    ScanPlan, SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -97,8 +102,6 @@ impl Drop for Cuda {
         }
     }
 }
-
-use scan as old_scan;
 
 macro_rules! families {
     ($($family:ident($plan:ty)),*) => {$(
@@ -160,7 +163,7 @@ impl Backend for Cuda {
     families!(
         map(MapPlan),
         reduce(ReducePlan),
-        old_scan(OldScanPlan),
+        scan(ScanPlan),
         softmax(SoftmaxPlan),
         rope([RopePlan]),
         random(RandomPlan),

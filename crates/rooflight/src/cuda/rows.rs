@@ -61,6 +61,13 @@ pub struct RowShape {
     lane_warps: usize,
 }
 
+impl RowShape {
+    /// For parts of rows, which may end anywhere.
+    pub fn ragged(self) -> Self {
+        Self { ragged: true, ..self }
+    }
+}
+
 impl Constant for RowShape {
     fn declare(&self, _: &str, prelude: &mut String) {
         self.wide.declare("wide", prelude);

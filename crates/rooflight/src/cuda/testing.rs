@@ -26,8 +26,11 @@ impl Cuda {
 
     /// They share this device's stream, so that its tensors serve them too.
     pub fn forced_paths(&self) -> Vec<(&'static str, Arc<Self>)> {
-        let chips =
-            [("sm_75", Chip { arch: 75, ..self.chip }), ("wide", Chip { always_wide: true, ..self.chip })];
+        let chips = [
+            ("sm_75", Chip { arch: 75, ..self.chip }),
+            ("wide", Chip { always_wide: true, ..self.chip }),
+            ("stalled", Chip { stalls: true, ..self.chip }),
+        ];
         let forced = chips.into_iter().filter(|(_, chip)| *chip != self.chip);
         forced.map(|(name, chip)| (name, Self::new(self.ordinal, chip, self.stream))).collect()
     }

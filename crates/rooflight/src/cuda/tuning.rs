@@ -1,5 +1,11 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
+mod column_tiles;
+mod row_tiles;
+
+pub use column_tiles::ColumnTiles;
+pub use row_tiles::RowTiles;
+
 use super::prelude::shared_enum;
 use crate::DType;
 use crate::plan::LaunchBounds;
@@ -15,6 +21,11 @@ pub const STATE_BYTES: usize = 40;
 
 /// The most blocks in a cluster, on any chip.
 pub const MAX_CLUSTER: usize = 16;
+
+/// The unit in which L2 is read and written.
+pub const SECTOR_BYTES: usize = 32;
+/// What a tile of a scan along a row posts, at most. The kernels assert it.
+pub const WINDOW_TILE_BYTES: usize = 3 * SECTOR_BYTES;
 
 /// The widest load.
 pub const VECTOR_BYTES: usize = 16;
@@ -36,6 +47,8 @@ pub struct Chip {
     pub arch: u32,
     /// Uses 64-bit indices where 32 would do. Tests set it.
     pub always_wide: bool,
+    /// Makes some tiles of a scan start late. Tests set it.
+    pub stalls: bool,
     pub multiprocessors: u32,
     pub l2_bytes: u32,
 }
@@ -44,7 +57,7 @@ impl Chip {
     pub const PORTABLE_CLUSTER: usize = 8;
 
     pub fn new(capability: u32, multiprocessors: u32, l2_bytes: u32) -> Self {
-        Self { capability, arch: capability, always_wide: false, multiprocessors, l2_bytes }
+        Self { capability, arch: capability, always_wide: false, stalls: false, multiprocessors, l2_bytes }
     }
 
     /// The most blocks in a cluster. NVIDIA promises more than the portable size only on a chip where it has been
@@ -268,66 +281,6 @@ impl ColumnCut {
             (Self::BLOCKS * chip.multiprocessors as usize / strips).clamp(1, height.div_ceil(2 * batch));
         let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
         Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
-    }
-}
-
-/// How columns are cut for a scan. See `scan_columns.cu`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ColumnTiles {
-    pub depth: usize,
-    pub across: usize,
-    /// The lanes that look back for each column.
-    pub radix: usize,
-    pub strips: usize,
-    /// In each strip.
-    pub tiles: usize,
-    /// The blocks that a multiprocessor has registers for.
-    pub resident: usize,
-}
-
-impl ColumnTiles {
-    pub const WIDEST_VECTOR: usize = 4;
-
-    /// With more, a block has few neighbours in its own strip to wait for.
-    const FEW_STRIPS: usize = 32;
-
-    /// For columns of `height` that make this many vectors across, and take `held` bytes an element. Unless their
-    /// width is `whole` vectors, moving them takes more registers.
-    pub fn new(
-        chip: Chip,
-        vectors: usize,
-        vector: usize,
-        height: usize,
-        x: DType,
-        held: usize,
-        whole: bool,
-    ) -> Self {
-        let depth = deepest(vector, held);
-        // Two sectors wide: a narrow tile is tall, and has few columns to look back for.
-        let across = (64 / (vector * x.size())).min(32 / vector).min(vectors.next_power_of_two());
-        let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
-        if height <= (layers * depth).min(256) / 2 || vectors >= chip.resident_blocks() * THREADS {
-            let strips = vectors.div_ceil(THREADS);
-            return Self { depth, across: THREADS, radix: 1, strips, tiles: 1, resident: 3 };
-        }
-        let radix = (THREADS / (across * vector)).min(WARP);
-        let with = |depth, resident| Self {
-            depth,
-            across,
-            radix,
-            strips,
-            tiles: height.div_ceil(layers * depth),
-            resident,
-        };
-        // Long chains are bound by their traffic in L2, so they take the largest tiles that still fill the chip.
-        let deep = with(if x.size() >= 4 && whole { 5 * depth / 2 } else { 2 * depth }, 2);
-        let pays = strips <= Self::FEW_STRIPS && strips * deep.tiles >= chip.multiprocessors as usize;
-        if pays { deep } else { with(depth, 3) }
-    }
-
-    /// The rows in a tile.
-    pub fn height(self) -> usize {
-        THREADS / self.across * self.depth
     }
 }
 

@@ -1,28 +1,28 @@
-// The prefix of a tile in a single-pass scan.
+// The state before a tile in a single-pass scan.
 //
-// Each tile posts its total, and then folds a set of posts that its position alone fixes, in a fixed order. So its
-// bits never depend on timing, and all its loads are in flight at once.
+// Each tile posts its total, and then folds a set of posts that its position alone fixes, oldest first. So its bits
+// never depend on timing, and all its loads are in flight at once.
 #pragma once
 #include "prelude.cuh"
+#include "running.cuh"
 #include "warp.cuh"
 
 // A value in 32-bit pieces, each beside the number of the launch that wrote it. A piece and its stamp move as one
 // word, so no fence is needed and nothing has to be cleared between launches.
 template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
   static constexpr int PIECES = sizeof(WordsOf<T>) / 4;
-  static_assert(8 * PIECES <= SLOT_BYTES);
   u64 words[PIECES];
 
   void post(T value, u32 launch) {
     const auto stamped = each([&](u32 piece) { return u64(launch) << 32 | piece; }, bit_cast<WordsOf<T>>(value));
-    if constexpr (PIECES == 1) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(words), "l"(stamped[0]));
+    if constexpr (PIECES % 2) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(words + PIECES - 1), "l"(stamped[PIECES - 1]));
     UNROLLED for (int i = 0; i + 1 < PIECES; i += 2)
       asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(words + i), "l"(stamped[i]), "l"(stamped[i + 1]));
   }
 
   Slot peek() const {
     Slot seen;
-    if constexpr (PIECES == 1) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(seen.words[0]) : "l"(words));
+    if constexpr (PIECES % 2) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(seen.words[PIECES - 1]) : "l"(words + PIECES - 1));
     UNROLLED for (int i = 0; i + 1 < PIECES; i += 2)
       asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(seen.words[i]), "=l"(seen.words[i + 1]) : "l"(words + i));
     return seen;
@@ -48,7 +48,7 @@ struct Ticket {
 // The scratch of a scan. Its first word counts launches in the high half and tickets in the low one.
 struct Chains {
   u64 *counter, *slots;
-  u64 nodes;  // Slots in each chain.
+  u64 stall;  // How many nanoseconds tests make some tiles wait.
 
   // Tiles go out in the order in which blocks start, so a block waits only for running ones.
   __forceinline__ Ticket take_ticket() const {
@@ -56,57 +56,56 @@ struct Chains {
     if (threadIdx.x == 0) {
       drawn = atomicAdd(counter, 1);
       if (u32(drawn) == gridDim.x - 1) atomicAdd(counter, (1ull << 32) - gridDim.x);
+      if (stall && rooflight::detail::mix(u32(drawn) + u32(drawn >> 32) * gridDim.x) % 4 == 0) __nanosleep(stall);
     }
     __syncthreads();
     return {u32(drawn), u32(drawn >> 32) + 1};
   }
 
-  // The fold of the tiles before this one, where a whole block looks back for one value. Each thread takes the total
-  // of one earlier tile, and the last takes the prefix through its tile, which has long been posted.
-  template <class Fold, class T> __forceinline__ T through_window(Fold f, u32 chain, u32 tile, T total, u32 launch) const {
-    // A sector each, so that a post does not disturb those who poll for its neighbours'.
-    struct alignas(SLOT_BYTES) Lone : Slot<T> {};
-    Lone *const totals = (Lone*)slots + chain * nodes, *const prefixes = totals + nodes / 2;
-    if (threadIdx.x == 0) totals[tile].post(total, launch);
-    const T identity = Fold::template identity<T>();
-    T before = identity;
-    if (threadIdx.x < tile) {
-      const Slot<T>* slot = (threadIdx.x == blockDim.x - 1 ? prefixes : totals) + (tile - 1 - threadIdx.x);
-      before = slot->wait(slot->peek(), launch);
-    }
-    before = gather_warps<Chains>(warp_reduce<WARP>(f, before), identity);
-    before = from_lane<WARP>(warp_reduce<THREADS / WARP>(f, before), 0);
-    if (threadIdx.x == 0) prefixes[tile].post(f(before, total), launch);
-    return before;
-  }
+  // The states at the ends of a `tile`, where a block of THREADS looks back for one value. The tiles of a chain have
+  // consecutive tickets, and `start` is the state before the first. Only one tile of a block may look back, and only
+  // one may post. Each post is waited for only by later tickets.
+  //
+  // Tiles combine as `warp_inclusive_scan` does in groups of 32, and the carry takes one group after another. Each
+  // warp reads one of the latest groups, and the carry before those has long been posted.
+  template <class R>
+  __forceinline__ Ends<typename R::State> through_window(Ticket ticket, u32 tile, typename R::Step total, typename R::State start,
+                                                         bool posts = true) const {
+    using Step = typename R::Step;
+    using State = typename R::State;
+    using Carry = typename R::Carry;
+    constexpr u32 GROUPS = THREADS / WARP;
+    // Whole sectors, so that a post does not disturb those who poll for its neighbours'.
+    struct alignas(SECTOR_BYTES) Total : Slot<Step> {};
+    struct alignas(SECTOR_BYTES) Prefix : Slot<Carry> {};
+    static_assert(sizeof(Total) + sizeof(Prefix) <= WINDOW_TILE_BYTES);
+    Total* const totals = (Total*)slots + (ticket.number - tile);
+    Prefix* const prefixes = (Prefix*)((Total*)slots + gridDim.x) + (ticket.number - tile);
 
-  // The same, where only RADIX lanes look back for each of a tile's COLUMNS: too few for prefixes to keep ahead of.
-  // Tiles are the leaves of a tree, the last under a node posts that node's total, and a tile folds its elder
-  // siblings at each level.
-  template <int RADIX, int HEIGHT, int COLUMNS, class Fold, class T>
-  __forceinline__ T through_tree(Fold f, u32 chain, int column, u32 tile, u32 tiles, T total, u32 launch) const {
-    const u32 lane = threadIdx.x % RADIX;
-    Slot<T>* const tree = (Slot<T>*)slots + chain * nodes * COLUMNS + column;
-    if (lane == 0) tree[u64(tile) * COLUMNS].post(total, launch);
-
-    u32 own[HEIGHT], rank[HEIGHT];
-    Slot<T> seen[HEIGHT];
-    const auto sibling = [&](int level) { return tree + u64(own[level] - rank[level] + lane) * COLUMNS; };
-    u32 start = 0;
-    UNROLLED for (int level = 0; level < HEIGHT; level++) {
-      own[level] = start + tile, rank[level] = tile % RADIX;
-      if (lane < rank[level]) seen[level] = sibling(level)->peek();
-      start += tiles, tile /= RADIX, tiles = (tiles + RADIX - 1) / RADIX;
+    posts &= threadIdx.x == 0;
+    if (posts) totals[tile].post(total, ticket.launch);
+    Carry carry = start;
+    Ends<Step> in_group{R::identity(), total};
+    if (tile) {
+      __shared__ Step groups[GROUPS], own_group[2];
+      __shared__ Carry oldest_carry;
+      const u32 group = tile / WARP, whole = min(group, GROUPS - 1), oldest = (group - whole) * WARP, other = oldest + threadIdx.x;
+      const bool reads_carry = oldest && threadIdx.x == 0;
+      const Slot<Carry> seen = reads_carry ? prefixes[oldest].peek() : Slot<Carry>{};
+      if (threadIdx.x / WARP <= whole) {
+        const Step step = warp_inclusive_scan(R::combine, other < tile ? totals[other].wait(totals[other].peek(), ticket.launch) : total);
+        if (other % WARP == WARP - 1) groups[threadIdx.x / WARP] = step;
+        if (other + 1 == tile || other == tile) own_group[other == tile] = step;
+      }
+      if (reads_carry) oldest_carry = prefixes[oldest].wait(seen, ticket.launch);
+      __syncthreads();
+      if (oldest) carry = oldest_carry;
+#pragma unroll 1
+      for (u32 i = 0; i < whole; i++) carry = R::advance(carry, groups[i]);
+      if (tile % WARP) in_group.before = own_group[0];
+      in_group.after = own_group[1];
     }
-
-    T before = Fold::template identity<T>();
-    bool youngest = true;
-    UNROLLED for (int level = 0; level < HEIGHT; level++) {
-      if (level && youngest && lane == 0) tree[u64(own[level]) * COLUMNS].post(f(before, total), launch);
-      const T elder = lane < rank[level] ? sibling(level)->wait(seen[level], launch) : Fold::template identity<T>();
-      before = f(warp_reduce<RADIX>(f, elder), before);
-      youngest &= rank[level] == RADIX - 1;
-    }
-    return before;
+    if (posts) prefixes[tile].post(carry, ticket.launch);
+    return {tile ? State(R::advance(carry, in_group.before)) : start, State(R::advance(carry, in_group.after))};
   }
 };

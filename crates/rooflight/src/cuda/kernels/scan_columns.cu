@@ -13,6 +13,7 @@ struct Params {
   Divisor strips;
   u64 tiles;  // In each strip.
   Chains chains;
+  u64 nodes;  // In each column's tree.
   struct {
     u64 first, end, share;  // Addresses, and the bytes for each warp.
   } prefetch;
@@ -56,6 +57,36 @@ __forceinline__ void scan_rows(const Params& p, Index number, i64 first, Loading
     Line<Out, OUT_ACCESS, VECTOR>(p.out, offset(OUT, k), p.across.steps[OUT]).store(vector.at, span(k), each(f, above, results[k]));
 }
 
+// The fold of the tiles above, where only RADIX lanes look back for each of a tile's COLUMNS: too few for prefixes to keep ahead of.
+// Tiles are the leaves of a tree, the last under a node posts that node's total, and a tile folds its elder
+// siblings at each level.
+template <class Fold, class T>
+__forceinline__ T through_tree(const Params& p, Fold f, u32 chain, int column, u32 tile, u32 tiles, T total, u32 launch) {
+  const u32 lane = threadIdx.x % RADIX;
+  Slot<T>* const tree = (Slot<T>*)p.chains.slots + chain * p.nodes * COLUMNS + column;
+  if (lane == 0) tree[u64(tile) * COLUMNS].post(total, launch);
+
+  u32 own[HEIGHT], rank[HEIGHT];
+  Slot<T> seen[HEIGHT];
+  const auto sibling = [&](int level) { return tree + u64(own[level] - rank[level] + lane) * COLUMNS; };
+  u32 start = 0;
+  UNROLLED for (int level = 0; level < HEIGHT; level++) {
+    own[level] = start + tile, rank[level] = tile % RADIX;
+    if (lane < rank[level]) seen[level] = sibling(level)->peek();
+    start += tiles, tile /= RADIX, tiles = (tiles + RADIX - 1) / RADIX;
+  }
+
+  T before = Fold::template identity<T>();
+  bool youngest = true;
+  UNROLLED for (int level = 0; level < HEIGHT; level++) {
+    if (level && youngest && lane == 0) tree[u64(own[level]) * COLUMNS].post(f(before, total), launch);
+    const T elder = lane < rank[level] ? sibling(level)->wait(seen[level], launch) : Fold::template identity<T>();
+    before = f(warp_reduce<RADIX>(f, elder), before);
+    youngest &= rank[level] == RADIX - 1;
+  }
+  return before;
+}
+
 // From each thread's totals to the fold of all that is above it. RADIX lanes take over each column.
 __forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile, u32 launch) {
   constexpr int PER_LANE = LAYERS / RADIX;
@@ -69,7 +100,7 @@ __forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile
   if (column < COLUMNS) {
     const auto held = pack_of<PER_LANE>([&](int i) { return layers[first + i][column]; });
     const auto lanes = scan_lanes<RADIX>(f, tree(f, as<Wide>(held)));
-    Wide above = f(p.chains.through_tree<RADIX, HEIGHT, COLUMNS>(f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
+    Wide above = f(through_tree(p, f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
     UNROLLED for (int i = 0; i < PER_LANE; i++) layers[first + i][column] = above, above = f(above, Wide(held[i]));
   }
   __syncthreads();

@@ -3,7 +3,7 @@
 #include "types.cuh"
 
 using rooflight::block_reduce, rooflight::block_scan, rooflight::from_lane, rooflight::warp_reduce, rooflight::WARP;
-using rooflight::detail::gather_warps;
+using rooflight::warp_inclusive_scan, rooflight::detail::gather_warps;
 
 constexpr u32 ALL_LANES = ~0u;
 

@@ -1,0 +1,128 @@
+// A scan of one tile of a row, which warps hold as runs. See rows.cuh.
+//
+// The order of combination follows from an element's position alone. Each vector becomes a step. Then neighbouring
+// blocks of 1, 2, 4... vectors pair up, and every step of the later block takes in the total of the earlier one. So
+// it does not matter which levels go through lanes, registers or warps, and a sum never falls: a block's total is its
+// last result. A reverse scan cuts the row in the same places, and visits everything from the last on.
+#pragma once
+#include "scan.cuh"
+#include "tiles.cuh"
+#include "warp.cuh"
+
+using rooflight::detail::end_of_earlier, rooflight::detail::is_later;
+
+constexpr int WARPS = THREADS / WARP;
+// Forwards, what lies past the end reaches no result, but for a sum through its total.
+constexpr bool PADS = REVERSE || R::RISES;
+
+constexpr int in_order(int i, int count) { return REVERSE ? count - 1 - i : i; }
+
+template <class T> __forceinline__ Pack<T, VECTOR> in_order(const Pack<T, VECTOR>& values) {
+  return pack_of<VECTOR>([&](int i) { return values[in_order(i, VECTOR)]; });
+}
+
+// The warps that share a tile, and where all the block's warps leave their totals.
+struct Crew {
+  int first, count;
+  Step* totals;
+
+  int place() const { return threadIdx.x / WARP - first; }
+};
+
+// Makes each step start where the run does.
+__forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
+  UNROLLED for (int k = 0; k < DEPTH; k++) steps[k] = warp_inclusive_scan<LANES, REVERSE>(R::combine, steps[k]);
+  UNROLLED for (int size = 1; size < DEPTH; size *= 2) {
+    UNROLLED for (int pair = 0; pair < DEPTH - size; pair += 2 * size) {
+      const int later = REVERSE ? pair : pair + size;
+      const Step earlier = from_lane<LANES>(steps[end_of_earlier<REVERSE>(later, size)], in_order(LANES - 1, LANES));
+      UNROLLED for (int k = 0; k < DEPTH; k++)
+        if (later <= k && k < later + size) steps[k] = R::combine(earlier, steps[k]);
+    }
+  }
+}
+
+// Makes them start where the tile does. It gives the steps before the run, and all the tile's.
+__forceinline__ rooflight::Scanned<Step> scan_in_tile(Pack<Step, DEPTH>& steps, Crew crew) {
+  if (threadIdx.x % WARP == in_order(WARP - 1, WARP)) crew.totals[threadIdx.x / WARP] = steps[in_order(DEPTH - 1, DEPTH)];
+  __syncthreads();
+  const int lane = threadIdx.x % WARPS, place = crew.place();
+  Step totals = R::identity();
+  if (lane < crew.count) totals = crew.totals[crew.first + lane];
+  UNROLLED for (int size = 1; size < WARPS; size *= 2) {
+    const Step own = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(place, size));
+    const Step earlier = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(lane, size));
+    if (is_later<REVERSE>(place, size)) steps = each([&](Step step) { return R::combine(own, step); }, steps);
+    if (is_later<REVERSE>(lane, size)) totals = R::combine(earlier, totals);
+  }
+  Step before = from_lane<WARPS>(totals, REVERSE ? place + 1 : place - 1);
+  if (place == in_order(0, WARPS)) before = R::identity();
+  return {before, from_lane<WARPS>(totals, in_order(WARPS - 1, WARPS))};
+}
+
+// The state after a step from the start of a line. Only a linear scan's start can change it.
+template <class Start> __forceinline__ Start from_start(Start start, Either<LINEAR, Step, Start> step) {
+  if constexpr (same<Start, decltype(step)>) return step;
+  else return R::after(start, step);
+}
+
+struct RowScan {
+  void *out, *x;
+  Recurrence recurrence;
+  Rows<OPERANDS> rows;
+  u64 prefetch_distance;  // In blocks.
+
+  static constexpr int FACTORS = FACTOR % OPERANDS;
+
+  // Keeps memory busy while blocks compute or wait: one lane brings so many elements into L2.
+  __forceinline__ void prefetch(const Pack<i64, OPERANDS>& offsets, int count) const {
+    const auto fetch = [&](auto* first) { prefetch_units(u64(first), u64(first + count)); };
+    if (Line<In, X_ACCESS, VECTOR>::DENSE) fetch((In*)x + offsets[X]);
+    if (Line<Factor, FACTOR_ACCESS, VECTOR>::DENSE) fetch((Factor*)recurrence.factors + offsets[FACTORS]);
+  }
+
+  // The elements of a vector, in the scan's order. Where it PADS, x must have been padded.
+  template <int LOOK> __forceinline__ Pack<Element, VECTOR> elements(Raw<In, VECTOR> x, Raw<Factor, VECTOR> a, Span span) const {
+    if constexpr (!LINEAR) {
+      return in_order(elements_of(unpack(x), unpack(x)));
+    } else {
+      const auto factors = HAS_FACTORS ? as<Plain>(reread<LOOK>(a)) : splat<VECTOR, Plain>(recurrence.factor);
+      return in_order(elements_of(reread<LOOK>(x), PADS ? padded(factors, span, Plain(1)) : factors));
+    }
+  }
+
+  static __forceinline__ auto results(const Pack<Element, VECTOR>& elements, Ends<State> ends) {
+    return in_order(results_of<R, EXCLUSIVE>(elements, ends));
+  }
+
+  // `loading` runs while the run is on its way. `ends_of(total)` must give the states at the ends of the tile.
+  template <class Loading, class EndsOf>
+  __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, Loading loading, EndsOf ends_of) const {
+    auto values = load_tile(rows.line<In, X_ACCESS>(x, run, X), run.all());
+    Tile<Factor> factors{};
+    if constexpr (HAS_FACTORS) factors = load_tile(rows.line<Factor, FACTOR_ACCESS>(recurrence.factors, run, FACTORS), run.all());
+    loading();
+    if (PADS) pad_tile(values, run, R::neutral<Compute<In>>());
+
+    auto steps = pack_of<DEPTH>([&](int k) { return R::step_of(elements<0>(values[k], factors[k], run.span(k))); });
+    scan_in_run(steps);
+    rooflight::Scanned<Step> warps{R::identity(), R::identity()};
+    if constexpr (TEAM != Team::Lanes) warps = scan_in_tile(steps, crew);
+    const Ends<State> tile = ends_of(warps.total);
+    const auto state_after = [&](Step step) {
+      return TEAM == Team::Grid ? within<R>(tile, step, warps.total) : from_start(tile.before, step);
+    };
+
+    // Each vector starts from the very state with which the one before it ends.
+    Pack<Ends<State>, DEPTH> ends;
+    State wrapped = TEAM == Team::Lanes ? tile.before : state_after(warps.before);
+    const int lane = threadIdx.x % LANES;
+    UNROLLED for (int turn = 0; turn < DEPTH; turn++) {
+      const int k = in_order(turn, DEPTH);
+      const State after = state_after(steps[k]), passed = from_lane<LANES>(after, REVERSE ? lane + 1 : lane - 1);
+      ends[k] = {either(lane == in_order(0, LANES), wrapped, passed), after}, wrapped = passed;
+    }
+    store_tile(rows.line<Out, OUT_ACCESS>(out, run, OUT), run,
+               [&](int k) { return results(elements<1>(values[k], factors[k], run.span(k)), ends[k]); });
+  }
+};
