@@ -8,6 +8,7 @@
     reason = "kernels work through raw pointers from end to end, all under the conditions that `Backend` states"
 )]
 
+mod bounds;
 mod folds;
 mod helpers;
 mod host;
@@ -24,6 +25,7 @@ mod rope;
 mod rows;
 mod sample;
 mod scan;
+mod segments;
 mod simd;
 mod softmax;
 mod streaming;
@@ -42,15 +44,13 @@ use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
-    SamplePlan, SoftmaxPlan,
+    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
+    ScanPlan, SegmentsPlan, SoftmaxPlan,
 };
 
 const ALIGNMENT: usize = 64;
 
 /// A method for each family, which is a module of the same name. None can fail.
-use scan as old_scan;
-
 macro_rules! families {
     ($($family:ident: $plan:ty),*) => {$(
         unsafe fn $family(&self, plan: &$plan) -> Result<()> {
@@ -96,8 +96,8 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    families!(map: MapPlan, reduce: ReducePlan, old_scan: OldScanPlan, softmax: SoftmaxPlan, norm: NormPlan, rope: [RopePlan],
-        random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
+    families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, segments: SegmentsPlan, softmax: SoftmaxPlan,
+        norm: NormPlan, rope: [RopePlan], random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
         Ok(moments::run(self.isa, plan))

@@ -67,8 +67,12 @@ pub const MERGE_BYTES: usize = 16;
 pub const ENOUGH_BUNDLES: usize = 32;
 /// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
 pub const SCAN_GROUP: usize = 8;
-/// Dense lines of up to this many vectors are scanned end to end, with no regard for where a vector starts.
-pub const SHORT_SCAN_VECTORS: usize = 4;
+/// The most columns in a scan's tile, whose states must fit in a buffer.
+pub const SCANNED_COLUMNS: usize = TILE / ROW_GROUP;
+/// A segment that takes a lane no more steps than this is reduced with its neighbours, by plain additions. Down columns
+/// it must also have no more than so many elements.
+pub const SHORT_SEGMENT_STEPS: usize = 24;
+pub const SHORT_SEGMENT_AREA: usize = 1024;
 /// The vectors of a row that are summed in f32. No element then passes through more than 25 additions.
 pub const NARROW_VECTORS: usize = 64;
 /// An argmax stops at what it seeks in a row this long. In a shorter one that would not repay the missed branch.
@@ -172,12 +176,15 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         SOUGHT_ROW,
         CHAIN_VECTORS * MAX_LANES,
         LOOKED_UP_ROW,
+        SHORT_SEGMENT_STEPS,
     ];
     lengths.extend(
         limits.iter().flat_map(|limits| [limits.min_height, limits.max_height, limits.rows / 2, limits.rows]),
     );
     lengths.extend([
         SCAN_GROUP * MAX_LANES,
+        SHORT_SEGMENT_STEPS * MAX_LANES / 2,
+        SHORT_SEGMENT_STEPS * MAX_LANES,
         STRIP_BYTES / computed,
         mapped_run(size),
         MAX_LINES,

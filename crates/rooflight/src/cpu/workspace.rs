@@ -34,7 +34,7 @@ buffers! {
     output,
     /// What one pass over a tile leaves for the next.
     values,
-    /// Arrays with an entry for each line, such as a summary or a scan's carries.
+    /// Arrays with an entry for each line, such as a summary or a scan's states.
     per_line,
     more_per_line,
     /// A norm's, for one run.
@@ -44,6 +44,8 @@ buffers! {
     words,
     /// A program's values, for a fold to read.
     computed,
+    /// Where each segment of a batch ends.
+    ends,
 }
 
 /// A thread's scratch, and its summaries.

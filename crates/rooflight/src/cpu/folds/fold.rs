@@ -6,7 +6,9 @@ use half::{bf16, f16};
 use super::{narrow, product};
 use crate::DType::{self, *};
 use crate::cpu::simd::math::{KEEPS_SECOND, zero_where};
-use crate::cpu::simd::{Format, Isa, Lane, TileShape, VectorOf, Wide, sweep, vectorize, with_format};
+use crate::cpu::simd::{
+    Format, Isa, Lane, TileShape, VectorOf, Wide, sweep, vectorize, with_format, with_lane,
+};
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::Tile;
@@ -105,7 +107,7 @@ macro_rules! with_ordered {
     };
 }
 
-pub(super) use with_ordered;
+pub(in crate::cpu) use with_ordered;
 
 impl Folder {
     pub fn new(fold: Fold, x: DType, out: DType) -> Self {
@@ -119,11 +121,38 @@ impl Folder {
         Self { fold, input, lane }
     }
 
+    /// The fold of no elements, as a lane at the start of a word. That of a narrow integer is its own, not its lane's.
+    pub fn identity(self, out: DType) -> u64 {
+        fn word<T: Lane>(lane: T) -> u64 {
+            let mut word = 0u64;
+            // SAFETY: no lane is larger than a word.
+            unsafe { (&raw mut word).cast::<T>().write(lane) };
+            word
+        }
+        let (lowest, highest) = match out {
+            Bool => (0, 1),
+            U8 => (0, u8::MAX.into()),
+            I8 => (i8::MIN.into(), i8::MAX.into()),
+            U16 => (0, u16::MAX.into()),
+            I16 => (i16::MIN.into(), i16::MAX.into()),
+            _ => (i32::MIN, i32::MAX),
+        };
+        match (self.fold, self.lane) {
+            (Fold::Min, I32) => word(highest),
+            (Fold::Max, I32) => word(lowest),
+            (fold, lane) => with_lane!(lane, |T| {
+                word::<T>(
+                    [Sum::identity(), Prod::identity(), Min::identity(), Max::identity()][fold as usize],
+                )
+            }),
+        }
+    }
+
     fn is_compensated(self) -> bool {
         self.fold == Fold::Sum && self.input == F64
     }
 
-    pub fn is_scaled(self) -> bool {
+    fn is_scaled(self) -> bool {
         self.fold == Fold::Prod && self.input == F64
     }
 

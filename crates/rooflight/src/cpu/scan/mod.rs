@@ -1,159 +1,165 @@
 //! Scans.
 //!
-//! A long line is cut into stretches that fit in L2. Each is folded, so that the next can start, and then scanned
-//! from the merged folds of those before it. Memory is read once, and the bits are the same whether one thread takes
-//! the stretches in turn or several pass the carry along.
+//! A sequence is a line, or a segment of one. Its order of combination follows from positions in it alone: a tree within
+//! each vector, the vectors in turn within a stretch that fits in L2, and the stretches in turn. One thread does all that
+//! in one pass. Several total a stretch each, pass the carry along, and then scan it from cache, with the same bits.
 
-mod doubling;
-mod kernels;
-mod products;
-mod short;
+mod chain;
+mod columns;
+mod folds;
+mod job;
+mod ordered;
+mod rows;
+mod scanner;
 mod tile_scan;
+mod tree;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use job::{ScanJob, Sequence};
+use ordered::Duty;
+use scanner::Scanner;
+use tile_scan::{Cuts, States, TileScan};
 
-use kernels::Scanner;
-use tile_scan::Carries;
-
-use super::folds::fold::{FoldedTiles, Folder};
-use super::helpers::on_threads;
+use super::bounds::Bounds;
 use super::host::Cpu;
 use super::parallel;
-use super::simd::Isa;
+use super::simd::{Isa, TileShape};
 use super::streaming::Stores;
-use super::summarize::summarize_tiles;
-use super::summary::{FIELDS, Summary};
-use super::tile::convert;
-use super::tiling::{Crew, Tiling};
-use super::tuning::{ENOUGH_BUNDLES, TileLimits};
+use super::tile::Patch;
+use super::tiling::{Crew, Tiling, bundling_axis};
+use super::tuning::{CACHE_LINE, ENOUGH_BUNDLES, PACKED_ROW, SCANNED_COLUMNS, TILE, TileLimits};
 use super::workspace::Workspace;
-use crate::plan::{OUT, OldScanPlan, Origin, Walk, X};
+use crate::DType;
+use crate::plan::{Axis, Factor, Initial, Lines, Origin, Running, ScanPlan, Walk, X};
 
-struct ScanJob<'a> {
-    isa: Isa,
-    out: Origin,
-    x: Origin,
-    tiling: Tiling<'a, 2>,
-    folder: Folder,
-    scanner: Scanner,
-    crew: Crew,
-    /// The bytes from one stretch's input to that of the one its thread will likely take next.
-    next_stretch: isize,
-    streams: bool,
+pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan) {
+    if !scan_lone_row(cpu.isa, plan) {
+        cpu.writing(Stores::AmidLoads, plan.out, plan.lines.count(), &[plan.x], |streams| {
+            scan_all(cpu.isa, plan, streams)
+        });
+    }
 }
 
-pub unsafe fn run(cpu: &Cpu, plan: &OldScanPlan) {
-    let folder = Folder::new(plan.fold, plan.x.dtype, plan.out.dtype);
-    let scanner = Scanner::new(cpu.isa, plan, folder);
-    if scanner.is_short {
-        return short::run(cpu, plan, scanner);
+/// Runs the kernel directly if the plan is one tile of it, since cutting and sharing would take longer.
+#[inline(always)]
+unsafe fn scan_lone_row(isa: Isa, plan: &ScanPlan) -> bool {
+    let Lines { outer, line } = &plan.lines;
+    let is_plain =
+        !plan.reverse && plan.segments.is_none() && !matches!(plan.running, Running::Linear { .. });
+    if !(is_plain && outer.is_empty() && line.extent <= TILE && line.strides[..=X] == [1, 1]) {
+        return false;
     }
-    cpu.writing(Stores::AmidLoads, plan.out, plan.lines.count(), &[plan.x], |streams| {
-        scan_all(cpu.isa, plan, folder, scanner, streams)
-    });
+    let Scanner { kernels, dtype, first } = Scanner::new(plan, Walk::Rows);
+    if [plan.x.dtype, plan.out.dtype] != [dtype; 2] {
+        return false;
+    }
+    let [from, to] = [plan.x, plan.out].map(|origin| Patch::line(origin, line.extent, 1).tile());
+    let pass = TileScan {
+        shape: TileShape::new(Walk::Rows, 1, line.extent),
+        from,
+        factors: from,
+        to,
+        cuts: Cuts::Every(line.extent),
+        starts: true,
+        ends: true,
+        states: States::NONE,
+        initials: None,
+        first,
+        exclusive: plan.exclusive,
+        duty: Duty::WHOLE_SEQUENCE,
+    };
+    (kernels.scan)(isa, &pass);
+    true
 }
 
 #[inline(never)]
-unsafe fn scan_all(isa: Isa, plan: &OldScanPlan, folder: Folder, scanner: Scanner, streams: bool) {
-    let ([out, x], line) = plan.forwards();
-    let tiling = Tiling::of_lines(&plan.lines.outer, &line, TileLimits::SCAN);
-    let (bundles, tiles, traffic) =
-        (tiling.bundles(), tiling.runs(), tiling.traffic(x.dtype.size() + out.dtype.size()));
-    let crew = Crew::new(bundles, tiles, traffic, || {
-        if tiling.walk == Walk::Columns && bundles >= ENOUGH_BUNDLES { tiles } else { tiling.stretch() }
-    });
-    let threads = if crew.shared { parallel::threads_for(traffic) } else { 1 };
-    let elements = if threads > bundles { threads.div_ceil(bundles) } else { 1 } * crew.stretch * tiling.run;
-    let next_stretch = (elements as isize).wrapping_mul(line.strides[X] * x.dtype.size() as isize);
-    let job = ScanJob { isa, out, x, tiling, folder, scanner, crew, next_stretch, streams };
-    if crew.shared {
-        return job.chain(threads);
-    }
-    parallel::for_each(bundles, traffic, &|bundles| {
-        Workspace::with(|workspace| {
-            let carry = workspace.bundle_summary(job.tiling.width);
-            for bundle in bundles {
-                (0..crew.stretches()).for_each(|stretch| job.scan(bundle, stretch, carry, None, workspace));
+unsafe fn scan_all(isa: Isa, plan: &ScanPlan, streams: bool) {
+    let (mut single, mut double): (f32, f64);
+    let mut line = plan.lines.line;
+    let (mut factors, mut initials) = (None, None);
+    if let Running::Linear { a, initial } = plan.running {
+        factors = Some(match a {
+            Factor::Array(a) => a,
+            Factor::Number(a) if plan.x.dtype == DType::F64 => {
+                double = a;
+                Origin { address: (&raw mut double).cast(), dtype: DType::F64 }
+            }
+            Factor::Number(a) => {
+                single = a as f32;
+                Origin { address: (&raw mut single).cast(), dtype: DType::F32 }
             }
         });
+        line.strides[ScanPlan::INITIAL] = initial.map_or(0, |Initial { stride, .. }| stride);
+        initials = initial.map(|initial| initial.origin);
+    }
+    let mut origins = [Some(plan.out), Some(plan.x), factors, initials];
+    if plan.reverse {
+        let sequences = plan.segments.map_or(1, |segments| segments.count);
+        for (operand, count) in [line.extent, line.extent, line.extent, sequences].into_iter().enumerate() {
+            origins[operand] =
+                origins[operand].map(|origin| origin.offset((count - 1) as isize * line.strides[operand]));
+            line.strides[operand] *= -1;
+        }
+    }
+    let is_packed = plan.segments.is_none() && line.extent < PACKED_ROW && plan.lines.walk() == Walk::Rows;
+    let tiling = tiling(plan, &line, is_packed);
+    let [Some(out), Some(x), factors, initials] = origins else { unreachable!() };
+    let has_enough = tiling.walk == Walk::Columns && tiling.bundles() >= ENOUGH_BUNDLES;
+    let stretch = if has_enough || tiling.runs() == 1 { tiling.runs() } else { tiling.stretch() };
+    let (scanner, exclusive) = (Scanner::new(plan, tiling.walk), plan.exclusive);
+    let job =
+        ScanJob { isa, out, x, factors, initials, tiling, scanner, stretch, is_packed, exclusive, streams };
+    match plan.segments {
+        None => share_lines(&job),
+        Some(segments) => share_segments(&job, Bounds::new(segments, line.extent, plan.reverse)),
+    }
+}
+
+/// A row is cut alike whatever its length, and so is any line that has segments.
+#[inline(always)]
+fn tiling<'a>(plan: &'a ScanPlan, line: &'a Axis<4>, is_packed: bool) -> Tiling<'a, 4> {
+    let outer = &plan.lines.outer;
+    if is_packed {
+        let mut tiling = Tiling::elementwise(outer, line, bundling_axis(outer, line.extent), TILE);
+        if tiling.width < tiling.across.extent {
+            // Each tile then starts a cache line.
+            tiling.width -= tiling.width % CACHE_LINE;
+        }
+        return tiling;
+    }
+    let short = if plan.segments.is_none() { TileLimits::SCAN.short } else { 0 };
+    let mut tiling = Tiling::of_lines(outer, line, TileLimits { short, ..TileLimits::SCAN });
+    tiling.width = tiling.width.min(SCANNED_COLUMNS);
+    tiling
+}
+
+#[inline(always)]
+unsafe fn share_lines(job: &ScanJob) {
+    let (tiling, line) = (&job.tiling, Sequence { number: 0, span: 0..job.tiling.along.extent });
+    let traffic = tiling.traffic(job.bytes());
+    if Crew::new(tiling.bundles(), tiling.runs(), traffic, || job.stretch).shared {
+        return chain::scan(job, &line);
+    }
+    parallel::for_each(tiling.bundles(), traffic, &|bundles| {
+        Workspace::with(|Workspace { scratch }| {
+            bundles.for_each(|bundle| job.scan_sequence(&tiling.bundle(bundle), &line, scratch))
+        })
     });
 }
 
-impl ScanJob<'_> {
-    /// Stretches are claimed in order, so the one that a thread waits for is always being worked on.
-    unsafe fn chain(&self, threads: usize) {
-        let (bundles, width) = (self.tiling.bundles(), self.tiling.width);
-        let mut memory = Vec::<u64>::with_capacity(bundles * FIELDS * width);
-        let carries = Summary::new(memory.as_mut_ptr().cast(), width);
-        let turns: Vec<_> = (0..bundles).map(|_| AtomicUsize::new(0)).collect();
-        let next = AtomicUsize::new(0);
-        on_threads(threads, &|| {
-            Workspace::with(|workspace| {
-                let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for claim in claims.take_while(|&claim| claim < bundles * self.crew.stretches()) {
-                    let bundle = claim % bundles;
-                    self.scan(bundle, claim / bundles, carries.nth(bundle), Some(&turns[bundle]), workspace);
-                }
-            });
+unsafe fn share_segments(job: &ScanJob, bounds: Bounds) {
+    let huge =
+        bounds.share(&job.tiling, job.tiling.run, job.bytes(), &|bundle, batch, Workspace { scratch }| {
+            if batch.ends.is_empty() {
+                job.scan_sequence(
+                    bundle,
+                    &Sequence { number: batch.segments.start, span: batch.span },
+                    scratch,
+                );
+            } else if !batch.span.is_empty() {
+                job.scan_batch(bundle, batch, scratch);
+            }
         });
-    }
-
-    /// Scans one stretch. `carry` is the fold of those before it, once `turn` has reached it.
-    unsafe fn scan(
-        &self,
-        bundle: usize,
-        stretch: usize,
-        carry: Summary,
-        turn: Option<&AtomicUsize>,
-        workspace: Workspace,
-    ) {
-        let Self { isa, folder, scanner, .. } = *self;
-        let (bundle, runs, scratch) =
-            (self.tiling.bundle(bundle), self.crew.tiles_of(stretch), workspace.scratch);
-        let block = |run| self.tiling.block(&bundle, self.tiling.span(run));
-        let (carry, total) =
-            (Summary::new(carry.field(0), bundle.lines), workspace.stretch_summary(bundle.lines));
-        let is_last = runs.end == self.crew.tiles;
-        if !is_last {
-            let tiles = &|run, _| (block(run).shape, block(run).patch(self.x, X));
-            summarize_tiles(&FoldedTiles { isa, folder, tiles }, runs.clone(), total, workspace);
-        }
-
-        while turn.is_some_and(|turn| turn.load(Ordering::Acquire) != stretch) {
-            std::thread::yield_now();
-        }
-        let carries = Carries::new(scratch);
-        scanner.start(isa, carries, bundle.lines);
-        if stretch > 0 {
-            convert(
-                isa,
-                carry.origin(0, folder.lane),
-                Origin { address: carries.near, dtype: scanner.dtype.compute() },
-                bundle.lines,
-            );
-            if folder.is_scaled() {
-                carries.far.cast::<f64>().copy_from_nonoverlapping(carry.field(1), bundle.lines);
-            }
-        }
-        match (is_last, stretch) {
-            (true, _) => {}
-            (_, 0) => carry.copy_from(total),
-            _ => folder.merge(isa, carry, total),
-        }
-        if let Some(turn) = turn {
-            turn.store(stretch + 1, Ordering::Release);
-        }
-
-        for block in runs.map(block) {
-            let out = block.patch(self.out, OUT);
-            let mut from = block.patch(self.x, X).read(isa, scanner.dtype, scratch.input());
-            if !is_last && from.address != scratch.input() {
-                // Folding brought this stretch into cache, which leaves the memory free to fetch another.
-                from.ahead = self.next_stretch;
-            }
-            let to = out.room(scanner.dtype, scratch.output(), self.streams);
-            scanner.scan(isa, block.shape, from, to, carries);
-            out.write(isa, to);
-        }
+    for batch in huge {
+        chain::scan(job, &Sequence { number: batch.segments.start, span: batch.span });
     }
 }

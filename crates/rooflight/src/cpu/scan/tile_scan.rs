@@ -2,44 +2,110 @@
 
 use fearless_simd::prelude::*;
 
-use crate::cpu::simd::TileShape;
+use super::ordered::{Duty, FIELDS, Ordered};
+use crate::cpu::simd::{Format, Lane, TileShape, each_vector, inside};
 use crate::cpu::tile::Tile;
-use crate::cpu::workspace::Scratch;
+use crate::cpu::tuning::MAX_LANES;
 
-/// Two arrays of the compute type, with an entry for each line.
+/// The states of a bundle's lines: an array for each field, with room for whole vectors.
 #[derive(Clone, Copy)]
-pub struct Carries {
-    pub near: *mut u8,
-    pub far: *mut u8,
+pub struct States {
+    address: *mut u8,
+    lines: usize,
+    /// The bytes of a field.
+    pitch: usize,
 }
 
-impl Carries {
-    pub fn new(scratch: Scratch) -> Self {
-        Self { near: scratch.per_line(), far: scratch.more_per_line() }
+// SAFETY: it is only an address. Threads take turns with one that they share.
+unsafe impl Sync for States {}
+
+impl States {
+    /// For a pass that starts and ends its rows.
+    pub const NONE: Self = Self { address: std::ptr::null_mut(), lines: 0, pitch: 0 };
+
+    /// With lanes of `size` bytes.
+    pub fn new(address: *mut u8, lines: usize, size: usize) -> Self {
+        Self { address, lines, pitch: lines.next_multiple_of(MAX_LANES) * size }
+    }
+
+    pub fn bytes(lines: usize, size: usize) -> usize {
+        FIELDS * lines.next_multiple_of(MAX_LANES) * size
+    }
+
+    #[inline(always)]
+    pub fn entry<T>(self, field: usize, line: usize) -> *mut T {
+        self.address.wrapping_add(field.wrapping_mul(self.pitch)).cast::<T>().wrapping_add(line)
+    }
+
+    /// Takes the first `fields`.
+    pub unsafe fn copy_from(self, other: Self, fields: usize) {
+        self.address.copy_from_nonoverlapping(other.address, fields * self.pitch);
+    }
+
+    /// Runs [`Ordered::carry_on`], and returns whether any line [needed results](Ordered::needs_results).
+    #[inline(always)]
+    pub unsafe fn carry_on<S: Simd, T: Lane, O: Ordered<S, T::Vector<S>>>(self, simd: S) -> bool {
+        let mut needs_results = false;
+        each_vector(
+            self.lines,
+            T::Vector::<S>::LEN,
+            #[inline(always)]
+            |line, count| {
+                let mut state = [T::Vector::<S>::splat(simd, T::default()); FIELDS];
+                for (field, lanes) in state.iter_mut().enumerate().take(O::USED) {
+                    *lanes = <T as Format>::load(simd, self.entry::<T>(field, line).cast(), count);
+                }
+                needs_results |=
+                    (O::needs_results(state) & inside::<S, T::Vector<S>>(simd, count)).any_true();
+                for (field, lanes) in O::carry_on(state).into_iter().enumerate().take(O::USED) {
+                    <T as Format>::store(self.entry::<T>(field, line).cast(), T::Vector::<S>::LEN, lanes);
+                }
+            },
+        );
+        needs_results
+    }
+}
+
+/// Where the sequences end in each line of a tile.
+#[derive(Clone, Copy)]
+pub enum Cuts<'a> {
+    Every(usize),
+    At(&'a [usize]),
+}
+
+impl Cuts<'_> {
+    /// The end of the sequence with this number and start, in a line of `length`.
+    #[inline(always)]
+    pub unsafe fn end(self, number: usize, start: usize, length: usize) -> usize {
+        match self {
+            Self::Every(period) => length.min(start.wrapping_add(period)),
+            Self::At(ends) => *ends.as_ptr().add(number),
+        }
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct TileScan {
+pub struct TileScan<'a> {
     pub shape: TileShape,
     pub from: Tile,
+    pub factors: Tile,
+    /// It may be an input only if each row of the tile is one sequence, or the lines are columns.
     pub to: Tile,
-    pub carries: Carries,
+    pub cuts: Cuts<'a>,
+    /// Whether its sequences start in it, and whether they end. Otherwise their states come from `states`, or go there.
+    pub starts: bool,
+    pub ends: bool,
+    pub states: States,
+    /// What [`Ordered::start`] takes, in the lanes' type: a tile with an entry for each sequence, or one value for all.
+    pub initials: Option<Tile>,
+    pub first: u64,
     pub exclusive: bool,
-    pub is_short: bool,
+    pub duty: Duty,
 }
 
-/// Moves the lanes up by `BY`, with `padding` below them.
-#[inline(always)]
-pub fn shifted<S: Simd, V: SimdBase<S>, const BY: usize>(x: V, padding: V) -> V {
-    // `shift_elements_right` does this too, but has the compiler build all 65 slides for each use.
-    macro_rules! slide_by {
-        ($($kept:literal)*) => {$(
-            if const { V::LEN == BY + $kept } {
-                return padding.slide::<$kept>(x);
-            }
-        )*};
+impl TileScan<'_> {
+    #[inline(always)]
+    pub unsafe fn first<S: Simd, V: SimdBase<S>>(&self, simd: S) -> V {
+        V::splat(simd, *(&raw const self.first).cast())
     }
-    slide_by!(1 2 3 4 6 7 8 12 14 15);
-    unreachable!("no shift of {BY} in {} lanes", V::LEN)
 }

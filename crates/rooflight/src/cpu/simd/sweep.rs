@@ -295,7 +295,7 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
 
 /// Into the first lane: neighbours, then neighbouring pairs, and so on.
 #[inline(always)]
-fn merge_lanes<S: Simd, V: SimdBase<S>, const N: usize>(
+pub fn merge_lanes<S: Simd, V: SimdBase<S>, const N: usize>(
     mut sums: [V; N],
     merge: &impl Fn([V; N], [V; N]) -> [V; N],
 ) -> [V; N] {
