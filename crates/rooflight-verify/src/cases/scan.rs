@@ -10,6 +10,7 @@ use crate::data::{Data, Noise};
 use crate::ops::Fold::{self, Max, Min, Prod, Sum};
 use crate::ops::scan::Running::{self, LogSumExp};
 use crate::ops::scan::Scan;
+use crate::placement::Arrangement::Misaligned;
 use crate::placement::axis_of;
 
 pub const FAMILY: Family = Family {
@@ -47,6 +48,7 @@ pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     chains(cases);
     tall_columns(cases);
+    widths(cases);
     rising_sums(cases);
     logarithms(cases);
 
@@ -184,7 +186,24 @@ fn chains(cases: &mut Cases) {
     }
 }
 
-/// Few columns of a dense matrix that fills a GPU, which takes deeper tiles and prefetches them.
+/// Rows of a few elements abut at any alignment, and wider ones are cut into strips.
+fn widths(cases: &mut Cases) {
+    cases.group("scan", "widths");
+    for (turn, width) in [2, 3, 5, 6, 7, 12, 33, 63, 65, 301, 8200].into_iter().enumerate() {
+        for (number, (dtype, reverse)) in
+            [(F32, true), (BF16, false), (U8, turn % 2 == 0)].into_iter().enumerate()
+        {
+            let x = tensor(dtype, &[1 + turn % 2, 3_000_000 / width + 1, width]);
+            let x = if turn % 3 == number { x.arranged(Misaligned) } else { x };
+            let op = Scan { reverse, dtype: (turn % 4 != 3).then_some(dtype), ..Scan::along(Sum, 1) };
+            let x = if dtype == U8 { x } else { x.holding(Data::Chances) };
+            let form = if op.dtype.is_some() { nth(&FORMS, turn + number) } else { Form::Allocating };
+            cases.add(Tier::quick_if(turn == 1 && number == 0), op.of(x).in_form(form));
+        }
+    }
+}
+
+/// Few columns of a dense matrix that fills a GPU, which prefetches it.
 fn tall_columns(cases: &mut Cases) {
     cases.group("scan", "tall-columns");
     let table = [

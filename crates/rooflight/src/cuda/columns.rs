@@ -47,10 +47,6 @@ impl<'a, const N: usize> Columns<'a, N> {
         self.across.extent.div_ceil(self.vector)
     }
 
-    pub fn has_whole_vectors(&self) -> bool {
-        self.across.extent.is_multiple_of(self.vector)
-    }
-
     /// The number of vectors across all the columns.
     pub fn vectors(&self) -> usize {
         self.outer.iter().map(|axis| axis.extent).product::<usize>() * self.per_line()

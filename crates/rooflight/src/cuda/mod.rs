@@ -12,6 +12,7 @@ mod map;
 mod moments;
 mod nvrtc;
 mod offsets;
+mod panels;
 mod params;
 mod paths;
 mod prelude;
@@ -28,6 +29,7 @@ mod scan;
 mod scan_columns;
 mod scan_rows;
 mod scratch;
+mod segments;
 mod softmax;
 mod space;
 mod sys;
@@ -46,7 +48,7 @@ use tuning::Chip;
 use crate::backend::{Backend, Place};
 use crate::plan::{
     LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
-    ScanPlan, SoftmaxPlan,
+    ScanPlan, SegmentsPlan, SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -164,6 +166,7 @@ impl Backend for Cuda {
         map(MapPlan),
         reduce(ReducePlan),
         scan(ScanPlan),
+        segments(SegmentsPlan),
         softmax(SoftmaxPlan),
         rope([RopePlan]),
         random(RandomPlan),

@@ -4,101 +4,130 @@ use super::Cuda;
 use super::access::Access;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
-use super::params::fields;
-use super::reduce::fold_value;
-use super::space::Divisor;
-use super::tuning::{Chip, ColumnTiles, SECTOR_BYTES, THREADS, WARP, tree, vector_of};
-use crate::plan::{Fold, OUT, Origin, ScanPlan, X};
-use crate::{DType, Result};
+use super::panels::{Moves, StripShape, Strips};
+use super::params::{ArrayOf, fields};
+use super::running::{self, OrderedFold, RunningKey};
+use super::tuning::{ColumnTiles, Footprint, THREADS};
+use crate::Result;
+use crate::plan::{Factor, Fold, OUT, Running, ScanPlan, X};
 
 kernel!(
     "scan_columns",
     struct ScanColumnsKey {
-        fold: Fold,
-        exclusive: bool,
-        r#in: DType,
-        plain: DType,
-        out: DType,
+        running: RunningKey,
+        /// Otherwise a column has one factor.
+        stages_factors: bool,
+        x_moves: Moves,
+        factor_moves: Moves,
+        out_moves: Moves,
+        shape: StripShape,
+    }
+);
+
+kernel!(
+    "scan_short_columns",
+    struct ScanShortColumnsKey {
+        running: RunningKey,
         x_access: Access,
+        factor_access: Access,
         out_access: Access,
-        across: usize,
-        radix: usize,
-        height: usize,
-        resident: usize,
         shape: ColumnShape,
     }
 );
 
-/// The bytes that a thread holds of each element: a register at least, and for a float product an exponent too.
-fn held_bytes(fold: Fold, value: DType) -> usize {
-    value.size().max(4) * if fold == Fold::Prod && value.is_float() { 2 } else { 1 }
-}
-
-/// What a scan down a dense matrix prefetches: from where, to where, and how much by each warp. It runs through
-/// memory in order, so it is of use only if a whole row of tiles stays in L2.
-fn matrix_prefetch(chip: Chip, x: Origin, [height, width]: [usize; 2], cut: ColumnTiles) -> [usize; 3] {
-    let (first, row_bytes) = (x.address.addr(), width * x.dtype.size());
-    let band_bytes = cut.height() * row_bytes;
-    if band_bytes > 2 * chip.prefetch_bytes() {
-        return [0; 3];
-    }
-    [
-        first + chip.prefetch_bytes() / 2,
-        first + height * row_bytes,
-        band_bytes / (cut.strips * THREADS / WARP),
-    ]
-}
-
 pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
-    let plan = plan.as_old().ok_or_else(|| crate::error::error!(Unsupported, "not built yet"))?;
-    let value = fold_value(plan.fold, plan.x.dtype, plan.out.dtype);
-    let vector = vector_of([plan.x.dtype, plan.out.dtype]).min(ColumnTiles::WIDEST_VECTOR);
-    let ([out, x], down) = plan.forwards();
-    let columns = Columns::new(&plan.lines.outer, down.extent, vector);
-    let cut = ColumnTiles::new(
+    let turned = plan.reverse.then(|| turned(plan));
+    let plan = turned.as_ref().unwrap_or(plan);
+    let is_short = plan.segments.is_none() && plan.lines.line.extent <= ColumnTiles::SHORT;
+    // SAFETY: the plan is valid.
+    unsafe { if is_short { short(cuda, plan) } else { in_pieces(cuda, plan) } }
+}
+
+/// With its rows in the order in which they are visited. Its segments stay as they are.
+fn turned(plan: &ScanPlan) -> ScanPlan {
+    let mut turned = ScanPlan { lines: plan.lines.clone(), ..*plan };
+    let factors = match &mut turned.running {
+        Running::Linear { a: Factor::Array(a), .. } => Some((a, ScanPlan::A)),
+        _ => None,
+    };
+    let down = &mut turned.lines.line;
+    for (origin, operand) in [(&mut turned.out, OUT), (&mut turned.x, X)].into_iter().chain(factors) {
+        *origin = origin.offset((down.extent - 1) as isize * down.strides[operand]);
+        down.strides[operand] *= -1;
+    }
+    turned
+}
+
+unsafe fn short(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+    let (running, down) = (RunningKey::of(plan), plan.lines.line);
+    let columns =
+        Columns::new(&plan.lines.outer, down.extent, running.vector().min(ColumnTiles::SHORT_VECTOR));
+    let access = |origin, operand: usize| columns.access(origin, operand, [down.strides[operand]]);
+    let key = ScanShortColumnsKey {
+        running,
+        x_access: access(plan.x, X),
+        factor_access: running::factors(plan).map_or(Access::Broadcast, |a| access(a, ScanPlan::A)),
+        out_access: access(plan.out, OUT).unshifted(),
+        shape: columns
+            .shape(cuda.chip, ColumnTiles::SHORT_DEPTH / (1 + usize::from(running::factors(plan).is_some()))),
+    };
+    let params = fields! {
+        out: plan.out,
+        x: plan.x,
+        recurrence: running::recurrence(plan),
+        across: columns.across(running.operands()),
+        height: down.extent,
+        down: &down.strides[..running.operands()],
+    };
+    // SAFETY: these are the kernel's grid and parameters.
+    unsafe { cuda.launch(&key, Grid::of(columns.vectors().div_ceil(THREADS)), key.shape.wide, params) }
+}
+
+/// The bytes of a fold's `Step` and of its `Carry`, at most.
+fn step_and_sum(running: RunningKey) -> (usize, usize) {
+    let (value, is_float) = (running.value.size().max(4), running.value.is_float());
+    match running.fold {
+        OrderedFold::Linear => (20, 20),
+        OrderedFold::LogSumExp => (2 * value, 16),
+        OrderedFold::Plain(Fold::Prod) if is_float => (2 * value, 2 * value),
+        OrderedFold::Plain(_) => (value, 2 * value),
+    }
+}
+
+unsafe fn in_pieces(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+    let (running, down) = (RunningKey::of(plan), plan.lines.line);
+    let factors = running::factors(plan).filter(|_| down.strides[ScanPlan::A] != 0);
+    let (element, (step, sum)) = (plan.x.dtype.size(), step_and_sum(running));
+    let overlays = plan.out.dtype.size() == element;
+    let staged =
+        element + factors.map_or(0, |a| a.dtype.size()) + if overlays { 0 } else { plan.out.dtype.size() };
+    let strips = Strips::new(
         cuda.chip,
-        columns.vectors(),
-        columns.vector,
-        columns.height,
-        x.dtype,
-        held_bytes(plan.fold, value),
-        columns.has_whole_vectors(),
+        &plan.lines.outer,
+        down,
+        plan.segments,
+        Footprint { element, staged, step, sum },
     );
-    let (height, nodes) = tree(cut.tiles, cut.radix);
+    let (x_moves, out_moves) = (strips.moves(plan.x, X), strips.moves(plan.out, OUT));
     let key = ScanColumnsKey {
-        fold: plan.fold,
-        exclusive: plan.exclusive,
-        r#in: x.dtype,
-        plain: value,
-        out: out.dtype,
-        x_access: columns.access(x, X, [down.strides[X]]),
-        out_access: columns.access(out, OUT, [down.strides[OUT]]).unshifted(),
-        across: cut.across,
-        radix: cut.radix,
-        height: height.max(1),
-        resident: cut.resident,
-        shape: columns.shape(cuda.chip, cut.depth),
+        running,
+        stages_factors: factors.is_some(),
+        x_moves,
+        factor_moves: factors.map_or(Moves::ONE_BY_ONE, |a| strips.moves(a, ScanPlan::A)),
+        // Results that take the place of a flat panel are no better aligned than it is.
+        out_moves: if overlays && x_moves.flat && !out_moves.flat { Moves::ONE_BY_ONE } else { out_moves },
+        shape: strips.shape(cuda.chip, plan.reverse),
     };
-    let grid = Grid::of(cut.strips * cut.tiles).check()?;
-    let count = if cut.across == THREADS { 0 } else { cut.strips * cut.across * columns.vector };
-    let [first, end, share] = match plan.lines.outer[..] {
-        [across] if across.strides[X] == 1 && down.strides[X] == across.extent as isize => {
-            matrix_prefetch(cuda.chip, x, [down.extent, across.extent], cut)
-        }
-        _ => [0; 3],
-    };
-    cuda.with_chains(count * nodes * SECTOR_BYTES, |chains| {
+    let inputs = [(plan.x, X)].into_iter().chain(factors.map(|a| (a, ScanPlan::A)));
+    strips.with_trees(cuda, strips.tiles(), |grid, trees| {
         let params = fields! {
-            out,
-            x,
-            across: columns.across(down.strides.len()),
-            height: columns.height,
-            down: down.strides,
-            strips: Divisor(cut.strips),
-            tiles: cut.tiles,
-            chains,
-            nodes,
-            prefetch: fields! { first, end, share },
+            out: plan.out,
+            x: plan.x,
+            recurrence: running::recurrence(plan),
+            strips: strips.param(running.operands()),
+            cuts: strips.cuts(),
+            trees,
+            prefetch: ArrayOf(inputs.map(|(origin, operand)| strips.prefetch(cuda.chip, origin, operand))),
         };
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, key.shape.wide, params) }

@@ -3,7 +3,7 @@
 mod column_tiles;
 mod row_tiles;
 
-pub use column_tiles::ColumnTiles;
+pub use column_tiles::{ColumnTiles, Footprint};
 pub use row_tiles::RowTiles;
 
 use super::prelude::shared_enum;
@@ -316,7 +316,8 @@ pub fn thresholds(chip: Chip, dtype: DType) -> Vec<usize> {
     let slice = THREADS * MAX_DEPTH;
     let short = [1, 2, 4, 5, 6, 8, 10, 12, 16, 20, 40, 80, 96, 128, WARP * SHORT_DEPTH, 192, 256];
     let slices = [1, 2, 4, chip.max_cluster(), WARP, 2 * WARP].map(|slices| slices * slice);
-    short.into_iter().chain([slice / 2]).chain(slices).map(|vectors| vectors * vector).collect()
+    let rows = short.into_iter().chain([slice / 2]).chain(slices).map(|vectors| vectors * vector);
+    rows.chain(ColumnTiles::thresholds(dtype.size())).collect()
 }
 
 #[cfg(test)]

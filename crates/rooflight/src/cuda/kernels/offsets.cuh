@@ -7,6 +7,11 @@ struct Segment {
   i64 start, length;
 };
 
+struct Found {
+  i64 start, end;
+  Index number;
+};
+
 template <class T> struct Segments {
   const T* offsets;
   i64 stride;
@@ -31,5 +36,17 @@ template <class T> struct Segments {
       first += skipped, width = min(apart, width - skipped);
     }
     return first;
+  }
+
+  // The segment with an element, by a whole warp. Its bounds are the nearest entries that the search met. So even
+  // invalid offsets part the line into stretches on which all who search agree, and nobody waits for a block in vain.
+  __forceinline__ Found around(i64 position) const {
+    i64 start = 0, end = length;
+    const Index number = last_where([&](Index, i64 entry) {
+      if (entry <= position) start = max(start, entry);
+      else end = min(end, entry);
+      return entry <= position;
+    });
+    return {warp_reduce([](i64 a, i64 b) { return max(a, b); }, start), warp_reduce([](i64 a, i64 b) { return min(a, b); }, end), number};
   }
 };

@@ -110,8 +110,13 @@ template <class T> struct RunningLogSumExp {
 template <class R>
 __forceinline__ typename R::State within(Ends<typename R::State> ends, typename R::Step local, typename R::Step total) {
   const auto state = R::after(ends.before, local);
-  if constexpr (R::RISES) return local == total ? ends.after : local < total ? fmin(state, ends.after) : fmax(state, ends.after);
-  else return state;
+  if constexpr (R::RISES) {
+    // Both are found first, or the compiler would branch.
+    const auto lower = fmin(state, ends.after), higher = fmax(state, ends.after), kept = local < total ? lower : higher;
+    return local == total ? ends.after : kept;
+  } else {
+    return state;
+  }
 }
 
 // The results of a few neighbouring elements, in the order in which the scan visits them.

@@ -1,129 +1,157 @@
-// Scans down columns, in one pass. A thread owns DEPTH neighbouring rows of a vector of columns.
-// With ACROSS = THREADS it walks its columns alone. Otherwise a block is a tile of ACROSS vectors by LAYERS * DEPTH
-// rows, and each column of the tile looks back by itself: see lookback.cuh.
-#include "folds.cuh"
-#include "lookback.cuh"
-#include "memory.cuh"
-#include "space.cuh"
+// Scans down columns, in one pass. See pieces.cuh for who owns what. A thread walks a group twice: for its total, and
+// then from the state before it for the results.
+#include "panels.cuh"
+#include "piece_trees.cuh"
+#include "scan.cuh"
+
+// Folds any number of steps without drifting. A linear step is wide already.
+struct Steps {
+  using Step = ::Step;
+  using Sum = Either<LINEAR, Step, R::Carry>;
+
+  static Sum none() { return R::identity(); }
+  template <class S> static S add(S sum, Step step) {
+    if constexpr (LINEAR) return R::combine(sum, step);
+    else return R::advance(sum, step);
+  }
+};
 
 struct Params {
   void *out, *x;
-  Vectors<RANK, 2> across;
-  i64 height, down[2];
-  Divisor strips;
-  u64 tiles;  // In each strip.
-  Chains chains;
-  u64 nodes;  // In each column's tree.
-  struct {
-    u64 first, end, share;  // Addresses, and the bytes for each warp.
-  } prefetch;
+  Recurrence recurrence;
+  Strips<OPERANDS> strips;
+  Cuts cuts;
+  PieceTrees<Steps> trees;
+  Prefetch prefetch[1 + STAGES_FACTORS];
 };
 
-using Value = Partial<FOLD, Plain>;
-using Wide = Carry<FOLD, Plain>;
-using Row = Pack<Value, VECTOR>;
-constexpr int LAYERS = THREADS / ACROSS, COLUMNS = ACROSS * VECTOR;
+// Results take x's place if they are as large.
+constexpr bool OVERLAYS = sizeof(Out) == sizeof(In);
+// A sum adds so many rows by themselves, which keeps chains of rounding short.
+constexpr int CHUNK = 8;
 
-// Keeps memory busy while blocks wait for their prefixes: each warp brings its share of a later stretch into L2.
-inline void prefetch(const Params& p, u32 block) {
-  const u64 first = p.prefetch.first + (u64(block) * (THREADS / WARP) + threadIdx.x / WARP) * p.prefetch.share;
-  if (threadIdx.x % WARP == 0 && first + p.prefetch.share < p.prefetch.end) prefetch_units(first, first + p.prefetch.share);
+// Neither above nor below any sum, so that `within` leaves it alone.
+template <class T> T unordered() {
+  if constexpr (is_float<T>) return not_a_number<T>();
+  else return {};
 }
 
-// Scans DEPTH rows from `first` on. `loading` runs while they are on their way, and `before(totals)` must give the fold
-// of all the rows above them.
-template <class Loading, class Before>
-__forceinline__ void scan_rows(const Params& p, Index number, i64 first, Loading loading, Before before) {
-  const FOLD f;
-  const Row identity = splat<VECTOR>(FOLD::identity<Value>());
-  const auto vector = p.across[number];
-  const Span columns = Span::of(vector.at, vector.length), rows = Span::of(first, p.height);
-  const auto span = [&](int k) { return Span{0, k < rows.to ? columns.to : 0}; };
-  const auto offset = [&](int operand, int k) { return vector.offsets[operand] + (first + k) * p.down[operand]; };
-
-  const auto tile = pack_of<DEPTH>([&](int k) {
-    return Line<In, X_ACCESS, VECTOR>(p.x, offset(X, k), p.across.steps[X]).raw(vector.at, span(k));
-  });
-  loading();
-  // What lies past the last row or column reaches no real result, so it needs no padding.
-  Pack<Row, DEPTH> results;
-  Row totals = identity;
-  UNROLLED for (int k = 0; k < DEPTH; k++) {
-    const Row through = each(f, totals, as<Value>(unpack(tile[k])));
-    results[k] = EXCLUSIVE ? totals : through, totals = through;
-  }
-  const Row above = before(totals);
-  UNROLLED for (int k = 0; k < DEPTH; k++)
-    Line<Out, OUT_ACCESS, VECTOR>(p.out, offset(OUT, k), p.across.steps[OUT]).store(vector.at, span(k), each(f, above, results[k]));
+// The memory of the panel that is not chosen is never named, and so takes no room.
+template <bool FIRST, class A, class B> auto& choose(A& first, B& second) {
+  if constexpr (FIRST) return first;
+  else return second;
 }
 
-// The fold of the tiles above, where only RADIX lanes look back for each of a tile's COLUMNS: too few for prefixes to keep ahead of.
-// Tiles are the leaves of a tree, the last under a node posts that node's total, and a tile folds its elder
-// siblings at each level.
-template <class Fold, class T>
-__forceinline__ T through_tree(const Params& p, Fold f, u32 chain, int column, u32 tile, u32 tiles, T total, u32 launch) {
-  const u32 lane = threadIdx.x % RADIX;
-  Slot<T>* const tree = (Slot<T>*)p.chains.slots + chain * p.nodes * COLUMNS + column;
-  if (lane == 0) tree[u64(tile) * COLUMNS].post(total, launch);
+// A thread's column of the panels.
+struct Column {
+  Panel<In, X_UNIT, X_FLAT, OPERANDS> x;
+  Panel<Factor, FACTOR_UNIT, FACTOR_FLAT, OPERANDS> factors;
+  Panel<Out, OUT_UNIT, OUT_FLAT, OPERANDS> out;
+  u32 number;
+  Plain factor;  // Unless it STAGES_FACTORS.
 
-  u32 own[HEIGHT], rank[HEIGHT];
-  Slot<T> seen[HEIGHT];
-  const auto sibling = [&](int level) { return tree + u64(own[level] - rank[level] + lane) * COLUMNS; };
-  u32 start = 0;
-  UNROLLED for (int level = 0; level < HEIGHT; level++) {
-    own[level] = start + tile, rank[level] = tile % RADIX;
-    if (lane < rank[level]) seen[level] = sibling(level)->peek();
-    start += tiles, tile /= RADIX, tiles = (tiles + RADIX - 1) / RADIX;
+  template <int N> __forceinline__ Pack<Element, N> elements(int row) const {
+    return elements_of(pack_of<N>([&](int i) { return x.get(row + i, number); }),
+                       pack_of<N>([&](int i) { return STAGES_FACTORS ? Plain(factors.get(row + i, number)) : factor; }));
   }
 
-  T before = Fold::template identity<T>();
-  bool youngest = true;
-  UNROLLED for (int level = 0; level < HEIGHT; level++) {
-    if (level && youngest && lane == 0) tree[u64(own[level]) * COLUMNS].post(f(before, total), launch);
-    const T elder = lane < rank[level] ? sibling(level)->wait(seen[level], launch) : Fold::template identity<T>();
-    before = f(warp_reduce<RADIX>(f, elder), before);
-    youngest &= rank[level] == RADIX - 1;
+  // Of a full group.
+  __forceinline__ Step total(int row) const {
+    constexpr int REST = DEPTH % CHUNK, WHOLE = DEPTH - REST;
+    Step total = R::identity();
+#pragma unroll(LINEAR ? 1 : 2)
+    for (int at = 0; at < WHOLE; at += CHUNK) total = R::combine(total, R::step_of(elements<CHUNK>(row + at)));
+    return R::combine(total, R::step_of(elements<REST>(row + WHOLE)));
   }
-  return before;
+
+  // Only a sum needs the group's end and total: see `within`.
+  __forceinline__ void scan(int row, int count, Ends<State> ends, Step total) const {
+    State state = ends.before;
+    Step chunks = R::identity(), local = chunks;
+    const auto take = [&](auto size, auto& local) {
+      const auto taken = elements<size.value>(row);
+      UNROLLED for (int i = 0; i < size.value; i++) {
+        const State before = state;
+        if constexpr (R::RISES) local = R::next(local, taken[i]), state = within<R>(ends, R::combine(chunks, local), total);
+        else state = R::next(state, taken[i]);
+        out.set(row + i, number, R::result(EXCLUSIVE ? before : state));
+      }
+      row += size.value, count -= size.value;
+    };
+#pragma unroll 1
+    while (count >= CHUNK) take(Known<CHUNK>{}, local), chunks = R::combine(chunks, local), local = R::identity();
+#pragma unroll 1
+    while (count) take(Known<1>{}, local);
+  }
+};
+
+__forceinline__ Column column_of(const Params& p, Index strip, const Turn& turn) {
+  __shared__ PanelMemory<In> x;
+  __shared__ PanelMemory<Factor> factors;
+  __shared__ PanelMemory<Out> out;
+  Column column{{x, p.strips, p.x, X, strip, turn},
+                {choose<STAGES_FACTORS>(factors, x), p.strips, p.recurrence.factors, FACTOR % OPERANDS, strip, turn},
+                {choose<OVERLAYS>(x, out), p.strips, p.out, OUT, strip, turn},
+                threadIdx.x % COLUMNS,
+                p.recurrence.factor};
+  if constexpr (OVERLAYS) column.out.overlay(column.x);
+  if (HAS_FACTORS && !STAGES_FACTORS && p.strips.has(strip, column.number)) {
+    const i64 offset = p.strips.offsets(strip, column.number)[FACTOR % OPERANDS];
+    column.factor = unpack(bit_cast<Raw<Factor, 1>>(((const Bits<Factor>*)p.recurrence.factors)[offset]))[0];
+  }
+  return column;
 }
 
-// From each thread's totals to the fold of all that is above it. RADIX lanes take over each column.
-__forceinline__ Row above_layer(const Params& p, Row totals, u32 strip, u32 tile, u32 launch) {
-  constexpr int PER_LANE = LAYERS / RADIX;
-  const FOLD f;
-  __shared__ Value layers[LAYERS][COLUMNS + 1];
-  Value* const own = &layers[threadIdx.x / ACROSS][threadIdx.x % ACROSS * VECTOR];
-  UNROLLED for (int i = 0; i < VECTOR; i++) own[i] = totals[i];
+__forceinline__ void scan_turn(const Params& p, Index strip, u32 tile, const Turn& turn, u32 launch) {
+  const Column column = column_of(p, strip, turn);
+  column.x.fetch();
+  if constexpr (STAGES_FACTORS) column.factors.fetch();
+  const Groups groups(p.cuts, turn);
+  await_panels();
+
+  // Of each layer's last group, if its segment goes on. Then the same from the start of its piece.
+  __shared__ Step steps[LAYERS][COLUMNS];
+  const int layer = threadIdx.x / COLUMNS;
+  Step total = R::identity();
+  if (layer < groups.layers()) {
+    const Part part = groups.last_part(layer);
+    if (const int row = groups.start_in(layer, part); row + DEPTH < part.end) total = column.total(row);
+    steps[layer][column.number] = total;
+  }
   __syncthreads();
 
-  const int column = threadIdx.x / RADIX, first = threadIdx.x % RADIX * PER_LANE;
-  if (column < COLUMNS) {
-    const auto held = pack_of<PER_LANE>([&](int i) { return layers[first + i][column]; });
-    const auto lanes = scan_lanes<RADIX>(f, tree(f, as<Wide>(held)));
-    Wide above = f(through_tree(p, f, strip, column, tile, p.tiles, lanes.total, launch), lanes.before);
-    UNROLLED for (int i = 0; i < PER_LANE; i++) layers[first + i][column] = above, above = f(above, Wide(held[i]));
+  if (layer == 0) {
+    Steps::Sum sum = Steps::none();
+#pragma unroll(LINEAR ? 1 : 4)
+    for (int own = 0; own < groups.layers(); own++) {
+      if (SEGMENTED && groups.last_part(own).start >= own * DEPTH) sum = Steps::none();
+      steps[own][column.number] = sum = Steps::add(sum, steps[own][column.number]);
+    }
+    if (turn.goes_on) p.trees.node(strip, column.number, 0, tile).post(sum, launch);
+  }
+  p.trees.look_back(strip, tile, turn, true, launch);
+  __syncthreads();
+
+  if (p.strips.has(strip, column.number)) {
+    groups.of_layer(layer, [&](int row, int count, Part part) {
+      const State start = p.recurrence.start(p.strips.offsets(strip, column.number), SEGMENTED ? p.cuts.unmirrored(part.segment) : 0);
+      const u32 piece = turn.resumes(part) ? turn.piece : 0;
+      const auto after = [&](Step step) { return R::after(start, p.trees.through(piece, column.number, step)); };
+      Ends<State> ends{start, unordered<State>()};
+      if (row > part.start || piece) ends.before = after(row > part.start ? steps[layer - 1][column.number] : R::identity());
+      const bool is_followed = R::RISES && row + DEPTH < part.end;
+      if (is_followed) ends.after = after(steps[layer][column.number]);
+      column.scan(row, count, ends, is_followed ? total : unordered<Step>());
+    });
   }
   __syncthreads();
-  return pack_of<VECTOR>([&](int i) { return own[i]; });
+  column.out.store();
 }
 
 KERNEL(THREADS, RESIDENT) {
-  if constexpr (LAYERS == 1) {
-    auto carried = splat<VECTOR>(FOLD::identity<Wide>());
-#pragma unroll 1
-    for (i64 first = 0; first < p.height; first += DEPTH) {
-      scan_rows(p, Index(blockIdx.x) * THREADS + threadIdx.x, first, [] {}, [&](Row totals) {
-        const Row above = as<Value>(carried);
-        carried = each(FOLD{}, carried, as<Wide>(totals));
-        return above;
-      });
-    }
-  } else {
-    const Ticket ticket = p.chains.take_ticket();
-    Index tile = ticket.number;
-    const u32 strip = p.strips.divide(tile);
-    const i64 first = (i64(tile) * LAYERS + threadIdx.x / ACROSS) * DEPTH;
-    scan_rows(p, Index(strip) * ACROSS + threadIdx.x % ACROSS, first, [&] { prefetch(p, ticket.number); },
-              [&](Row totals) { return above_layer(p, totals, strip, tile, ticket.launch); });
-  }
+  const Ticket ticket = p.trees.take_ticket();
+  for (const Prefetch& prefetch : p.prefetch) prefetch(ticket.number);
+  Index tile = ticket.number;
+  const Index strip = p.strips.count.divide(tile);
+  for_turns(p.cuts, tile, [&](const Turn& turn) { scan_turn(p, strip, tile, turn, ticket.launch); });
 }

@@ -14,10 +14,6 @@ template <class T> __forceinline__ Raw<T, VECTOR> joined(const Raw<T, VECTOR>& l
   return shifted<T, VECTOR>(words, skipped * sizeof(T));
 }
 
-template <int VALUE> struct Known {
-  static constexpr int value = VALUE;
-};
-
 // Calls `f` with `value`, which is below COUNT, as a constant.
 template <int COUNT, class F> __forceinline__ void with_known(int value, F f) {
   if constexpr (COUNT == 1) f(Known<0>{});

@@ -29,6 +29,10 @@ template <bool, class A, class B> struct Choice { using type = A; };
 template <class A, class B> struct Choice<false, A, B> { using type = B; };
 template <bool FIRST, class A, class B> using Either = typename Choice<FIRST, A, B>::type;
 
+template <int VALUE> struct Known {
+  static constexpr int value = VALUE;
+};
+
 template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
 template <class T> constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;

@@ -1,0 +1,222 @@
+//! The host's side of `panels.cuh`, `pieces.cuh` and `piece_trees.cuh`.
+
+use super::access::{Access, strides};
+use super::kernel::Grid;
+use super::lookback::Chains;
+use super::params::{Param, Writer, fields};
+use super::prelude::Constant;
+use super::space::{Divisor, rank, space};
+use super::tuning::{Chip, ColumnTiles, Footprint, THREADS, WARP, vector_of};
+use super::{Cuda, offsets};
+use crate::plan::{Axis, Origin, Segments, Walk, X};
+use crate::{DType, Result};
+
+/// How an operand moves to or from its panel.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Moves {
+    /// Elements at a time.
+    unit: usize,
+    /// Whether a strip's rows abut, and so move as aligned vectors wherever they start.
+    pub flat: bool,
+}
+
+impl Moves {
+    pub const ONE_BY_ONE: Self = Self { unit: 1, flat: false };
+}
+
+impl Constant for Moves {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        let operand = name.trim_end_matches("_moves");
+        self.unit.declare(&format!("{operand}_unit"), prelude);
+        self.flat.declare(&format!("{operand}_flat"), prelude);
+    }
+}
+
+/// The constants that those headers need.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StripShape {
+    pub wide: bool,
+    rank: usize,
+    cut: ColumnTiles,
+    levels: usize,
+    step_bytes: usize,
+    sum_bytes: usize,
+    transposed: bool,
+    flipped: bool,
+    offset: Option<DType>,
+    mirrored: bool,
+}
+
+impl Constant for StripShape {
+    fn declare(&self, _: &str, prelude: &mut String) {
+        for (name, value) in [
+            ("wide", self.wide),
+            ("transposed", self.transposed),
+            ("flipped", self.flipped),
+            ("segmented", self.offset.is_some()),
+            ("mirrored", self.mirrored),
+        ] {
+            value.declare(name, prelude);
+        }
+        for (name, value) in [
+            ("rank", self.rank),
+            ("vector", 1),
+            ("columns", self.cut.columns),
+            ("depth", self.cut.depth),
+            ("radix_bits", self.cut.radix.ilog2() as usize),
+            ("resident", self.cut.resident),
+            ("levels", self.levels),
+            ("step_bytes", self.step_bytes),
+            ("sum_bytes", self.sum_bytes),
+        ] {
+            value.declare(name, prelude);
+        }
+        self.offset.unwrap_or(DType::I64).declare("offset", prelude);
+    }
+}
+
+/// Lines in strips of a few, which blocks take a piece at a time.
+pub struct Strips<'a, const N: usize> {
+    outer: &'a [Axis<N>],
+    /// In the order in which it is visited.
+    down: Axis<N>,
+    /// The lines that lie side by side, which are one unless they are columns.
+    across: Axis<N>,
+    lines: usize,
+    segments: Option<Segments>,
+    bytes: Footprint,
+    cut: ColumnTiles,
+}
+
+impl<'a, const N: usize> Strips<'a, N> {
+    pub fn new(
+        chip: Chip,
+        outer: &'a [Axis<N>],
+        down: Axis<N>,
+        segments: Option<Segments>,
+        bytes: Footprint,
+    ) -> Self {
+        let across =
+            if Walk::of(outer, &down) == Walk::Columns { outer[outer.len() - 1] } else { Axis::UNIT };
+        let lines = outer.iter().map(|axis| axis.extent).product();
+        let cut = ColumnTiles::new(lines, across.extent, bytes);
+        let cut = if segments.is_some() { cut } else { cut.spread(chip, lines, down.extent) };
+        Self { outer, down, across, lines, segments, bytes, cut: cut.widened(lines, down.extent) }
+    }
+
+    fn count(&self) -> usize {
+        self.lines.div_ceil(self.cut.columns)
+    }
+
+    pub fn piece(&self) -> usize {
+        self.cut.piece()
+    }
+
+    /// In each strip.
+    pub fn tiles(&self) -> usize {
+        self.down.extent.div_ceil(self.piece())
+    }
+
+    fn is_transposed(&self) -> bool {
+        self.across.extent == 1 && self.cut.columns > 1
+    }
+
+    /// Whether each row of the lines that lie side by side ends where the next starts, or where the one before does.
+    fn abuts(&self, operand: usize) -> bool {
+        self.across.strides[operand] == 1 && self.down.strides[operand].unsigned_abs() == self.across.extent
+    }
+
+    fn is_flipped(&self) -> bool {
+        self.cut.columns == self.across.extent && self.abuts(X) && self.down.strides[X] < 0
+    }
+
+    /// `mirrored` says that the rows are visited from the last on.
+    pub fn shape(&self, chip: Chip, mirrored: bool) -> StripShape {
+        let segments = self.segments.map_or(0, |segments| segments.count);
+        StripShape {
+            wide: chip.is_wide(self.lines.max(self.down.extent).max(segments)),
+            rank: rank(self.outer),
+            cut: self.cut,
+            levels: self.cut.tree(self.down.extent).0,
+            step_bytes: self.bytes.step,
+            sum_bytes: self.bytes.sum,
+            transposed: self.is_transposed(),
+            flipped: self.is_flipped(),
+            offset: self.segments.map(|segments| segments.offsets.dtype),
+            mirrored: mirrored && self.segments.is_some(),
+        }
+    }
+
+    pub fn moves(&self, origin: Origin, operand: usize) -> Moves {
+        let (widest, down) = (vector_of([origin.dtype]), self.down.strides[operand]);
+        let starts = || strides(&self.outer[..self.outer.len().saturating_sub(1)], operand).chain([down]);
+        let fits = |&unit: &usize| {
+            (self.across.extent | self.cut.columns).is_multiple_of(unit)
+                && Access::of(origin, unit, self.across.strides[operand], starts()) == Access::Aligned
+        };
+        let unit = (1..=widest.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(1);
+        let flat = unit < widest
+            && self.cut.columns == self.across.extent
+            && self.abuts(operand)
+            && (down < 0) == self.is_flipped();
+        Moves { unit: if flat { 1 } else { unit }, flat }
+    }
+
+    /// The `Prefetch` of an operand. It runs through a dense matrix in order, so it is of use only if a whole row of
+    /// tiles stays in L2.
+    pub fn prefetch(&self, chip: Chip, origin: Origin, operand: usize) -> impl Param + use<N> {
+        let row_bytes = self.lines * origin.dtype.size();
+        let band_bytes = self.piece().saturating_mul(row_bytes);
+        let pays = self.lines == self.across.extent
+            && self.abuts(operand)
+            && band_bytes <= 2 * chip.prefetch_bytes();
+        let [mut low, mut high, mut first, mut share] = [0; 4];
+        if pays {
+            let (down, address) = (self.down.strides[operand].signum(), origin.address.addr() as isize);
+            let last = address + down * ((self.down.extent - 1) * row_bytes) as isize;
+            (low, high) = (address.min(last), address.max(last) + row_bytes as isize);
+            let ahead = chip.prefetch_bytes() / 2 * origin.dtype.size() / self.bytes.staged;
+            first = address + down * ahead as isize;
+            share = down * (band_bytes / (self.count() * THREADS / WARP)) as isize;
+        }
+        fields! { low, high, first, share }
+    }
+
+    /// The `Strips`, with the strides of the first `operands`.
+    pub fn param(&self, operands: usize) -> impl Param {
+        fields! { lines: space(self.outer, operands), down: &self.down.strides[..operands], count: Divisor(self.count()) }
+    }
+
+    /// The `Cuts`.
+    pub fn cuts(&self) -> impl Param {
+        let whole = Segments { offsets: Origin::nowhere(DType::I64), stride: 0, count: 1 };
+        fields! { segments: offsets::param(self.segments.unwrap_or(whole), self.down.extent) }
+    }
+
+    /// Runs `launch` with a grid of so many `blocks` to a strip, and its `PieceTrees`.
+    pub fn with_trees(
+        &self,
+        cuda: &Cuda,
+        blocks: usize,
+        launch: impl FnOnce(Grid, PieceTrees) -> Result<()>,
+    ) -> Result<()> {
+        let grid = Grid::of(self.count().saturating_mul(blocks)).check()?;
+        let (tiles, (levels, nodes)) = (self.tiles(), self.cut.tree(self.down.extent));
+        // Each word of a slot has a stamp as large.
+        let bytes =
+            if levels == 0 { 0 } else { self.count() * nodes * self.cut.columns * 2 * self.bytes.step };
+        cuda.with_chains(bytes, |chains| launch(grid, PieceTrees { chains, tiles, nodes }))
+    }
+}
+
+pub struct PieceTrees {
+    chains: Chains,
+    tiles: usize,
+    nodes: usize,
+}
+
+impl Param for PieceTrees {
+    fn write(&self, writer: &mut impl Writer) {
+        fields! { chains: &self.chains, tiles: self.tiles, nodes: self.nodes }.write(writer);
+    }
+}
