@@ -38,6 +38,8 @@ class Ways:
     terms: Op = lambda *inputs: 0
     # In place of `torch` on the inputs in f64, for an op that rounds on the way.
     reference: Op | None = None
+    # In place of `torch` under torch.compile, for an op that only the compiler can run.
+    for_compiler: Op | None = None
     # The share of the first input that must be read.
     reads: float = 1
     # For a random op, a test of its inputs and result, in place of a reference.

@@ -88,7 +88,8 @@ def verify(cell: Cell, inputs: Sequence[Tensor], got: Any, who: str) -> None:
 def compiled(cell: Cell, inputs: Sequence[Tensor]) -> Op | None:
     """The cell through torch.compile, for these shapes alone."""
     torch.compiler.reset()
-    op = torch.compile(lambda *inputs: cell.ways.torch(*inputs), dynamic=False, fullgraph=True)
+    source = cell.ways.for_compiler or cell.ways.torch
+    op = torch.compile(lambda *inputs: source(*inputs), dynamic=False, fullgraph=True)
     try:
         op(*inputs)
     except torch._dynamo.exc.TorchDynamoException as error:
@@ -185,7 +186,7 @@ def main() -> None:
     parser.add_argument("--calls", action="store_true", help="only the cost of one call, and no cells")
     others = parser.add_mutually_exclusive_group()
     others.add_argument("--chains", action="store_true", help="the fused chains, in place of the grid")
-    others.add_argument("--wide", action="store_true", help="the wide grid, of training and recent models")
+    others.add_argument("--wide", action="store_true", help="the wide grid, of users' whole jobs")
     parser.add_argument(
         "--candle", type=Path, help="rooflight-candle's example grid, to add candle on the CPU"
     )

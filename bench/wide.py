@@ -1,4 +1,4 @@
-"""The wide grid: steps of training and of recent models, each written as a user would fuse it.
+"""The wide grid: users' whole jobs, each written as a user would write or fuse it.
 
 A new cell is its `Ways` and one line in `wide`. A library that has a kernel for it goes in specialists.py.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import rooflight as rl
 import torch
 from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on
+from sequences import LOGCUMSUMEXP, PACKED_CUMSUM, PACKED_SUM, recurrence, with_offsets
 from torch import Tensor
 from torch.nn import functional
 
@@ -132,6 +133,12 @@ def wide(device: str, shrink: int) -> list[Cell]:
     def labelled(new: Op) -> list[Tensor]:
         return [x := new(), torch.randint(x.shape[1], (len(x), 1), device=device)]
 
+    def gated(new: Op) -> list[Tensor]:
+        return [new().sigmoid(), new()]
+
+    def packed(segments: int) -> Callable[[Op], list[Tensor]]:
+        return lambda new: with_offsets(new(), max(segments // shrink, 1))
+
     def backward(norm: str, ways: Ways, rows: int, length: int) -> Cell:
         return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], two_and_a_weight)
 
@@ -141,6 +148,13 @@ def wide(device: str, shrink: int) -> list[Cell]:
         ),
         cell("gated rms_norm bf16 [512K,128]", GATED_RMS_NORM, [512 << 10, 128], two_and_a_weight),
         cell("Gated DeltaNet step f32 [128,32,128,128]", DELTA_STEP, [128, 32, 128, 128], token),
+        cell("recurrence f32 [16384,4096] axis 1", recurrence(1), [16384, 4096], gated),
+        cell("recurrence bf16 [16,4096,1024] axis 1", recurrence(1), [16, 4096, 1024], gated),
+        cell("recurrence f32 [64M]", recurrence(0), [64 * M], gated),
+        cell("cumsum in 4096 segments f32 [64M]", PACKED_CUMSUM, [64 * M], packed(4096)),
+        cell("cumsum in 512 segments f32 [1M,32] axis 0", PACKED_CUMSUM, [M, 32], packed(512)),
+        cell("sum of 4096 segments f32 [64K,1024] axis 0", PACKED_SUM, [64 << 10, 1024], packed(4096)),
+        cell("logcumsumexp f32 [16384,4096]", LOGCUMSUMEXP, [16384, 4096], lambda new: [new()]),
         backward("rms_norm", RMS_NORM_BACKWARD, 16384, 4096),
         backward("rms_norm", RMS_NORM_BACKWARD, 524288, 128),
         backward("layer_norm", LAYER_NORM_BACKWARD, 65536, 768),

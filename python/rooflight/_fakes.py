@@ -32,6 +32,8 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
         case "Reduced":
             rank = len(shape)
             gone = [own for own in range(rank) if axis is None or own in axis or own - rank in axis]
+            if (offsets := given.get("offsets")) is not None:
+                return [offsets.numel() - 1 if own in gone else shape[own] for own in range(rank)]
             return [
                 1 if own in gone else shape[own]
                 for own in range(rank)

@@ -49,10 +49,12 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "linear_scan",
     "log",
     "log1p",
     "log2",
     "log_softmax",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -862,6 +864,7 @@ def sum(
     axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """The sum. No elements give 0.
@@ -872,11 +875,16 @@ def sum(
     ``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` these
     too, of extent 1.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
+    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
+    lowest value for a min or max.
+
     >>> rl.sum([[3, 1, 4], [2, 0, 1]], axis=1)
     array([8, 3])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("sum", (x, axis, keepdims, dtype), out)
+    return run("sum", (x, axis, keepdims, dtype, offsets), out)
 
 
 def prod(
@@ -908,6 +916,7 @@ def mean(
     axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """``sum(x) / n`` of floats. No elements give NaN.
@@ -917,11 +926,16 @@ def mean(
     ``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` these
     too, of extent 1.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
+    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
+    lowest value for a min or max.
+
     >>> rl.mean([[3, 1, 4], [2, 0, 1]], axis=1)
     array([2.66666667, 1.        ])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("mean", (x, axis, keepdims, dtype), out)
+    return run("mean", (x, axis, keepdims, dtype, offsets), out)
 
 
 def logsumexp(
@@ -970,33 +984,53 @@ def var(
 
 
 def min(
-    x: Array, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None
+    x: Array,
+    *,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    offsets: Array | None = None,
+    out: Array | None = None,
 ) -> Array:
     """The smallest element, or NaN if there is one. No elements is an error.
 
     ``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` these
     too, of extent 1.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
+    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
+    lowest value for a min or max.
+
     >>> rl.min([[3, 1, 4], [2, 0, 1]], axis=1)
     array([1, 0])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("min", (x, axis, keepdims), out)
+    return run("min", (x, axis, keepdims, offsets), out)
 
 
 def max(
-    x: Array, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None
+    x: Array,
+    *,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    offsets: Array | None = None,
+    out: Array | None = None,
 ) -> Array:
     """The largest element, or NaN if there is one. No elements is an error.
 
     ``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` these
     too, of extent 1.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
+    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
+    lowest value for a min or max.
+
     >>> rl.max([[3, 1, 4], [2, 0, 1]], axis=1)
     array([4, 2])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("max", (x, axis, keepdims), out)
+    return run("max", (x, axis, keepdims, offsets), out)
 
 
 def argmin(
@@ -1066,6 +1100,7 @@ def cumsum(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """``x[0] + ... + x[i]`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
@@ -1074,12 +1109,15 @@ def cumsum(
     may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64 if unsigned, unless ``dtype``
     or ``out`` names another integer.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+
     >>> rl.cumsum([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 4, 8],
            [2, 2, 3]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("cumsum", (x, axis, exclusive, reverse, dtype), out)
+    return run("cumsum", (x, axis, exclusive, reverse, dtype, offsets), out)
 
 
 def cumprod(
@@ -1089,6 +1127,7 @@ def cumprod(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """``x[0] * ... * x[i]`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
@@ -1097,12 +1136,15 @@ def cumprod(
     may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64 if unsigned, unless ``dtype``
     or ``out`` names another integer.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+
     >>> rl.cumprod([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[ 3,  3, 12],
            [ 2,  0,  0]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("cumprod", (x, axis, exclusive, reverse, dtype), out)
+    return run("cumprod", (x, axis, exclusive, reverse, dtype, offsets), out)
 
 
 def cummin(
@@ -1112,6 +1154,7 @@ def cummin(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """``min(x[0], ..., x[i])`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
@@ -1119,12 +1162,15 @@ def cummin(
     ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
     may ask for a ``dtype`` of float32.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+
     >>> rl.cummin([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 1, 1],
            [2, 0, 0]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("cummin", (x, axis, exclusive, reverse, dtype), out)
+    return run("cummin", (x, axis, exclusive, reverse, dtype, offsets), out)
 
 
 def cummax(
@@ -1134,6 +1180,7 @@ def cummax(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DType | None = None,
+    offsets: Array | None = None,
     out: Array | None = None,
 ) -> Array:
     """``max(x[0], ..., x[i])`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
@@ -1141,12 +1188,71 @@ def cummax(
     ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
     may ask for a ``dtype`` of float32.
 
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+
     >>> rl.cummax([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 3, 4],
            [2, 2, 2]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("cummax", (x, axis, exclusive, reverse, dtype), out)
+    return run("cummax", (x, axis, exclusive, reverse, dtype, offsets), out)
+
+
+def logcumsumexp(
+    x: Array,
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+    dtype: DType | None = None,
+    offsets: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """``log(exp(x[0]) + ... + exp(x[i]))`` along one axis, with the shape of ``x``. All results from a NaN on
+    are NaN.
+
+    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
+    may ask for a ``dtype`` of float32.
+
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+
+    >>> rl.logcumsumexp([[3, 1, 4], [2, 0, 1]], axis=1)
+    array([[3.        , 3.12692801, 4.34901222],
+           [2.        , 2.12692801, 2.40760596]])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("logcumsumexp", (x, axis, exclusive, reverse, dtype, offsets), out)
+
+
+def linear_scan(
+    a: Operand,
+    b: Array,
+    *,
+    axis: int = -1,
+    initial: Array | None = None,
+    reverse: bool = False,
+    offsets: Array | None = None,
+    exclusive: bool = False,
+    dtype: DType | None = None,
+    out: Array | None = None,
+) -> Array:
+    """``h[t] = a[t] * h[t - 1] + b[t]`` along one axis, with the shape of ``b``.
+
+    ``a`` is a number, or floats that broadcast to ``b``. The first step starts from ``initial``, which
+    broadcasts to b's shape without the axis, or else from 0. ``reverse`` runs from the last element, and
+    ``exclusive`` gives the state before each step. float16 and bfloat16 may ask for a ``dtype`` of float32.
+
+    ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
+    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each, and
+    ``initial`` then has an entry on the axis for each.
+
+    >>> rl.linear_scan(0.5, [0.0, 0.0, 8.0], reverse=True)
+    array([2., 4., 8.])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("linear_scan", (a, b, axis, initial, reverse, offsets, exclusive, dtype), out)
 
 
 def softmax(

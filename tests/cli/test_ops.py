@@ -193,6 +193,22 @@ def test_scan_dtype(cli: Cli) -> None:
     assert_same(cli.result("cumsum", x, "--dtype", "u8"), x.cumsum(dtype=np.uint8))
 
 
+def test_recurrences_and_segments(cli: Cli) -> None:
+    assert cli.text("linear_scan", "[0,2,3]", "[1,1,1]", "--device", "cpu").split()[-3:] == [
+        "[1.0,",
+        "3.0,",
+        "10.0]",
+    ]
+    gates, offsets = np.tanh(X), np.int32([0, 1, 1, 4])
+    got = cli.result("linear_scan", gates, X, "--axis", 1, "--offsets", offsets, "--initial", X[:, :3])
+    assert_close(got[:, 1], wide(gates[:, 1]) * X[:, 2] + X[:, 1], terms=1.0)
+    assert_close(cli.result("logcumsumexp", X), np.logaddexp.accumulate(wide(X), -1), terms=1.0)
+    assert_same(
+        cli.result("max", X, "--axis", -1, "--offsets", "[0,2,6]"), np.maximum.reduceat(X, [0, 2], -1)
+    )
+    assert "offsets ends with 5, expected the axis's length 6" in cli.error("cumsum", X, "--offsets", "[0,5]")
+
+
 QUERY, KEY = np.indices((4, 6))
 SHOWN = KEEP | (KEY == 0)
 

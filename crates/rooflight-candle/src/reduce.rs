@@ -1,4 +1,5 @@
-//! The reductions and the running sum of candle's `Tensor`, as functions with the same names, arguments and dtypes.
+//! The reductions and the running sum of candle's `Tensor`, as functions with the same names, arguments and dtypes,
+//! and linear recurrences.
 //!
 //! [`rooflight::Reduce`] and [`rooflight::Scan`] give the edge cases.
 //!
@@ -15,7 +16,7 @@
 
 use candle_core::shape::{Dim, Dims};
 use candle_core::{DType, Result, Tensor};
-use rooflight::{Reduce, Scan};
+use rooflight::{LinearScan, Reduce, Scan};
 
 use crate::address::ours;
 use crate::call::run;
@@ -78,4 +79,16 @@ reductions! {
 pub fn cumsum<D: Dim>(xs: &Tensor, dim: D) -> Result<Tensor> {
     let op = Scan::sum().axis(dim.to_index(xs.shape(), "cumsum")? as isize).dtype(ours(xs.dtype())?);
     run!("cumsum", [xs], op, xs)
+}
+
+/// `h[t] = a[t] * h[t - 1] + b[t]` along `dim` of `b`, to which `a` broadcasts. It starts from `initial`, which has b's
+/// shape without `dim`, or else from 0. candle has no such op.
+pub fn linear_scan<D: Dim>(a: &Tensor, b: &Tensor, dim: D, initial: Option<&Tensor>) -> Result<Tensor> {
+    let axis = dim.to_index(b.shape(), "linear_scan")? as isize;
+    match initial {
+        Some(initial) => {
+            run!("linear_scan", [b, a, initial], LinearScan::new(a).axis(axis).initial(initial), b)
+        }
+        None => run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b),
+    }
 }

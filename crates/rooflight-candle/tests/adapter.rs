@@ -118,6 +118,31 @@ fn fused_ops_agree_with_candles_own_in_steps() -> Result<()> {
 }
 
 #[test]
+fn linear_scan_agrees_with_a_loop_over_time() -> Result<()> {
+    let (a, b, initial) = (normal(0, (9, 1))?.tanh()?, normal(1, (2, 9, 5))?, normal(2, (2, 5))?);
+    let looped = |a: &Tensor, b: &Tensor, mut state: Tensor| {
+        let step = |time| {
+            state = (state.broadcast_mul(&a.get(time)?)? + b.get_on_dim(1, time)?)?;
+            Ok(state.clone())
+        };
+        Tensor::stack(&(0..9).map(step).collect::<Result<Vec<_>>>()?, 1)
+    };
+    let zeros = initial.zeros_like()?;
+    agree(
+        "from 0",
+        [&a, &b],
+        |[a, b]| reduce::linear_scan(a, b, 1, None),
+        |[a, b]| looped(a, b, zeros.clone()),
+    )?;
+    agree(
+        "from a state",
+        [&a, &b, &initial],
+        |[a, b, initial]| reduce::linear_scan(a, b, D::Minus2, Some(initial)),
+        |[a, b, initial]| looped(a, b, initial.clone()),
+    )
+}
+
+#[test]
 fn functions_agree_with_the_methods_of_their_names() -> Result<()> {
     let (x, row) = (normal(0, (4, 3, 19))?, normal(1, (3, 1))?);
     let bytes = (x.abs()? * 3.0)?.to_dtype(U8)?;

@@ -19,7 +19,7 @@ pub struct Args {
     /// Use a quarter of the usual sizes
     #[arg(long)]
     quick: bool,
-    /// Time the wide grid: steps of training and of recent models, as fused functions
+    /// Time the wide grid: fused functions, recurrences, packed sequences and selection
     #[arg(long)]
     wide: bool,
     /// Also write the results to this file

@@ -55,6 +55,8 @@ pub enum InputRole {
     Mask,
     /// Integers that pick elements.
     Indices,
+    /// Integers that part packed sequences. No fused function takes them.
+    Offsets,
     /// A float for each row, which is read as an f32.
     Level,
     /// An integer for each row, in place of which 0 or `None` sets no limit.

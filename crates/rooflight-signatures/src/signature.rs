@@ -57,7 +57,7 @@ pub enum ShapeRule {
     Broadcast,
     /// As `Broadcast`, except that an input alone loses half of its last axis.
     Gated,
-    /// The source's, reduced over the option `axis`, as `keepdims` says.
+    /// The source's, reduced over the option `axis`, as `keepdims` says, or cut there by `offsets`.
     Reduced,
     /// The source's, without its last axis.
     Rows,

@@ -100,7 +100,7 @@ fn literal_dtype(role: InputRole, input: &GivenInput, operands: DType) -> Result
             );
             if own(Domain::All) == DType::Bool { DType::Bool } else { computed(operands) }
         }
-        InputRole::Indices => DType::I64,
+        InputRole::Indices | InputRole::Offsets => DType::I64,
         InputRole::Limit | InputRole::Word if own(Domain::Numbers).is_integer() => own(Domain::Numbers),
         InputRole::Level | InputRole::Limit | InputRole::Word => DType::F32,
     })

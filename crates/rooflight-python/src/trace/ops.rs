@@ -29,6 +29,12 @@ pub fn record<'py>(
     let mut options = [const { Argument::Absent }; MAX_PARAMETERS];
     for ((parameter, object), slot) in all().zip(&mut options) {
         if is_given(parameter, object) {
+            if parameter.role() == Some(InputRole::Offsets) {
+                raise!(
+                    PyTypeError,
+                    "{name} with offsets cannot be fused; call it before or after the fused function"
+                );
+            }
             read_option(parameter, object, slot)?;
         }
     }

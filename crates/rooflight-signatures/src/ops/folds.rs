@@ -1,10 +1,11 @@
 //! Reductions and scans.
 
-use rooflight::{DType, Domain, Reduce, Scan};
+use rooflight::{DType, Domain, LinearScan, Reduce, Scan, View};
 
 use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
 use crate::arguments::Arguments;
-use crate::parameter::ParameterType::{Axes, Integer, Switch};
+use crate::parameter::InputRole::{Offsets, Operand, Table};
+use crate::parameter::ParameterType::{Axes, Input, Integer, Switch};
 use crate::parameter::{COUNT, Parameter};
 use crate::request::lend;
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
@@ -18,6 +19,15 @@ const EXCLUSIVE: Parameter =
 const REVERSE: Parameter =
     Parameter::new("reverse", Switch, "False", "Scan from the last element to the first");
 
+const OFFSETS: Parameter = Parameter::new(
+    "offsets",
+    Input(Offsets),
+    "None",
+    "Where each packed sequence starts, and then the axis's length",
+);
+
+const SEGMENTS: &str = "``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it \
+                        into N segments. A segment's bits do not depend on what it is packed with.";
 const EXAMPLE: &str = "[[3, 1, 4], [2, 0, 1]], axis=1";
 
 /// Each row has a constructor of `Reduce`, its domain, the rule of its dtype, its own options and its docstring.
@@ -30,14 +40,14 @@ macro_rules! reductions {
 pub fn all() -> Vec<Signature> {
     use DTypeRule::{Fixed, Same, Widened};
     let reductions = reductions! {
-        sum(Numbers, Widened, [DTYPE]) "The sum. No elements give 0.",
+        sum(Numbers, Widened, [DTYPE, OFFSETS]) "The sum. No elements give 0.",
         prod(Numbers, Widened, [DTYPE]) "The product. No elements give 1.",
-        mean(Floats, Same, [DTYPE]) "``sum(x) / n`` of floats. No elements give NaN.",
+        mean(Floats, Same, [DTYPE, OFFSETS]) "``sum(x) / n`` of floats. No elements give NaN.",
         logsumexp(Floats, Same, [DTYPE]) "``log(sum(exp(x)))`` of floats. No elements give -inf.",
         var(Floats, Same, [DTYPE, DDOF])
             "``sum((x - mean(x)) ** 2) / max(n - ddof, 0)`` of floats. No elements give NaN.",
-        min(All, Same, []) "The smallest element, or NaN if there is one. No elements is an error.",
-        max(All, Same, []) "The largest element, or NaN if there is one. No elements is an error.",
+        min(All, Same, [OFFSETS]) "The smallest element, or NaN if there is one. No elements is an error.",
+        max(All, Same, [OFFSETS]) "The largest element, or NaN if there is one. No elements is an error.",
         argmin(All, Fixed(DType::I64), [])
             "The index of the first NaN or minimum, on one axis or all. No elements is an error.",
         argmax(All, Fixed(DType::I64), [])
@@ -50,6 +60,8 @@ pub fn all() -> Vec<Signature> {
         scan("cumprod", Scan::prod(), Domain::Numbers, "``x[0] * ... * x[i]``"),
         scan("cummin", Scan::min(), Domain::All, "``min(x[0], ..., x[i])``"),
         scan("cummax", Scan::max(), Domain::All, "``max(x[0], ..., x[i])``"),
+        scan("logcumsumexp", Scan::logsumexp(), Domain::Floats, "``log(exp(x[0]) + ... + exp(x[i]))``"),
+        linear_scan(),
     ];
     reductions.into_iter().chain(scans).collect()
 }
@@ -74,11 +86,20 @@ fn reduction(
         given.set(given.set(op, DDOF, Reduce::ddof), DTYPE, Reduce::dtype)
     }
     let fused = op.clone();
-    let dtypes = if own.is_empty() { String::new() } else { format!("{}\n\n", dtypes(domain)) };
+    let has = |parameter: Parameter| own.iter().any(|own| own.name == parameter.name);
+    let dtypes = if has(DTYPE) { format!("{}\n\n", dtypes(domain)) } else { String::new() };
+    let segments = match has(OFFSETS) {
+        true => format!(
+            "\n\n{SEGMENTS} The result then has an entry for each on that one axis, and an empty segment gives 0 for a \
+             sum, NaN for a mean, and the dtype's highest or lowest value for a min or max."
+        ),
+        false => String::new(),
+    };
     let axes = "``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` \
                 these too, of extent 1.";
-    Signature::new(name, domain, &[X], move |given, front| {
-        lend!(front, with_options(&op, given), given.view(X))
+    Signature::new(name, domain, &[X], move |given, front| match given.named::<&View>(OFFSETS.name) {
+        None => lend!(front, with_options(&op, given), given.view(X)),
+        Some(offsets) => lend!(front, with_options(&op, given).offsets(offsets), given.view(X)),
     })
     .options(&[&[AXES, KEEPDIMS], own].concat())
     .gives(&[ResultRule::of(X, ShapeRule::Reduced, dtype)])
@@ -86,23 +107,53 @@ fn reduction(
         let op = with_options(&fused, given);
         FusedStep::program(move |[x], []| [x.reduce(op.clone())])
     })
-    .documented(format!("{doc}\n\n{dtypes}{axes}"), EXAMPLE)
+    .documented(format!("{doc}\n\n{dtypes}{axes}{segments}"), EXAMPLE)
 }
 
 fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signature {
     let dtype = if domain == Domain::Numbers { DTypeRule::Widened } else { DTypeRule::Same };
     Signature::new(name, domain, &[X.in_place()], move |given, front| {
         let op = op.axis(given.get(AXIS)).exclusive(given.get(EXCLUSIVE)).reverse(given.get(REVERSE));
-        lend!(front, given.set(op, DTYPE, Scan::dtype), given.view(X))
+        let op = given.set(op, DTYPE, Scan::dtype);
+        match given.named::<&View>(OFFSETS.name) {
+            None => lend!(front, op, given.view(X)),
+            Some(offsets) => lend!(front, op.offsets(offsets), given.view(X)),
+        }
     })
-    .options(&[AXIS, EXCLUSIVE, REVERSE, DTYPE])
+    .options(&[AXIS, EXCLUSIVE, REVERSE, DTYPE, OFFSETS])
     .gives(&[ResultRule::of(X, ShapeRule::Same, dtype)])
     .documented(
         format!(
             "{formula} along one axis, with the shape of ``x``. All results from a NaN on are NaN.\n\n\
-             ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. {}",
+             ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. {}\n\n\
+             {SEGMENTS} The scan starts afresh in each.",
             dtypes(domain)
         ),
         EXAMPLE,
+    )
+}
+
+fn linear_scan() -> Signature {
+    const A: Parameter = Parameter { takes_scalar: true, ..Parameter::placed("a", Input(Table)) };
+    const B: Parameter = Parameter::placed("b", Input(Operand));
+    const INITIAL: Parameter =
+        Parameter::new("initial", Input(Table), "None", "The state before the first step");
+    Signature::new("linear_scan", Domain::Floats, &[A, B.in_place()], |given, front| {
+        let op = LinearScan::new(given.operand(A)).axis(given.get(AXIS)).reverse(given.get(REVERSE));
+        let op = given.set(op.exclusive(given.get(EXCLUSIVE)), DTYPE, LinearScan::dtype);
+        let op = given.set::<_, &View>(op, INITIAL, LinearScan::initial);
+        lend!(front, given.set::<_, &View>(op, OFFSETS, LinearScan::offsets), given.view(B))
+    })
+    .options(&[AXIS, INITIAL, REVERSE, OFFSETS, EXCLUSIVE, DTYPE])
+    .gives(&[ResultRule::like(B, "out")])
+    .documented(
+        format!(
+            "``h[t] = a[t] * h[t - 1] + b[t]`` along one axis, with the shape of ``b``.\n\n\
+             ``a`` is a number, or floats that broadcast to ``b``. The first step starts from ``initial``, which \
+             broadcasts to b's shape without the axis, or else from 0. ``reverse`` runs from the last element, and \
+             ``exclusive`` gives the state before each step. {HALVES_MAY_WIDEN}\n\n\
+             {SEGMENTS} The scan starts afresh in each, and ``initial`` then has an entry on the axis for each."
+        ),
+        "0.5, [0.0, 0.0, 8.0], reverse=True",
     )
 }

@@ -8,6 +8,7 @@ use super::huge::{part, probe};
 use super::{Cases, INF, Tier, Trial};
 use crate::call::{Form, Recipe, tensor};
 use crate::data::Data;
+use crate::data::Packing::Mixed;
 use crate::failure::Verdict;
 use crate::judge::same_bits;
 use crate::limits::refused;
@@ -22,6 +23,7 @@ use crate::ops::reduce::SUM;
 use crate::ops::rope::ROPE;
 use crate::ops::sample::{SAMPLE, Sample};
 use crate::ops::scan::Scan;
+use crate::ops::sequences::packed;
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::placement::Arrangement::{Flipped, Misaligned, Ragged, Reversed, Transposed};
 
@@ -80,6 +82,9 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         Sample { top_p: 0.9, ..SAMPLE }.of(tensor(F32, &[9, 9001])),
         Sample { stored: &["top_k"], ..SAMPLE }.with(tensor(BF16, &[3, 700, 5]), [tensor(U8, &[700])]),
         normalise(rows(F32)).in_form(Form::InPlace),
+        super::linear::variant(0, rows(F32), -1, Some(packed(Mixed, 30, 333))),
+        super::linear::variant(1, rows(BF16), -1, None),
+        SUM.over(&[1]).of_segments(rows(F32), packed(Mixed, 30, 333)),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();

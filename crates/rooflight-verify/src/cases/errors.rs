@@ -3,8 +3,8 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Cast, Clip, Device, Expr, Fill, LayerNorm, Paths, Random, Reduce, Result, RmsNorm,
-    Rope, Sample, Scan, Softmax, Tensor, Unary, ViewMut, Where,
+    Activation, Binary, Cast, Clip, Device, Expr, Fill, LayerNorm, LinearScan, Paths, Random, Reduce, Result,
+    RmsNorm, Rope, Sample, Scan, Softmax, Tensor, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -126,6 +126,27 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
             .map(drop)
     }),
     ("cumsum: axis -3 is out of range", Argument, |i, out| Scan::sum().axis(-3).run_in_place(i.0, out)),
+    ("logcumsumexp: x is i32, expected a float dtype", DTYPE, |i, out| {
+        Scan::logsumexp().run_into(i.0, &i.of(I32, &[2, 4])?, out)
+    }),
+    ("cumsum: offsets is f32, expected an integer dtype", DTYPE, |i, out| {
+        Scan::sum().offsets(&i.floats(&[2])?).run_in_place(i.0, out)
+    }),
+    ("cumsum: offsets has shape [1], expected an entry for each", Argument, |i, out| {
+        Scan::sum().offsets(&i.of(I32, &[1])?).run_in_place(i.0, out)
+    }),
+    ("sum: offsets cut one axis of x [2, 0]", Argument, |i, out| {
+        Reduce::sum().offsets(&i.of(I32, &[5])?).run_into(i.0, &i.floats(&[2, 0])?, out)
+    }),
+    ("var: only sum, mean, min and max take offsets", Argument, |i, out| {
+        Reduce::var().axis(1).offsets(&i.of(I32, &[5])?).run_into(i.0, &i.floats(&[2, 0])?, out)
+    }),
+    ("linear_scan: a has shape [3, 2, 4], which does not broadcast to b", Argument, |i, out| {
+        LinearScan::new(&i.floats(&[3, 2, 4])?).run_in_place(i.0, out)
+    }),
+    ("linear_scan: initial has shape [4], expected [2]", Argument, |i, out| {
+        LinearScan::new(0.5).initial(&i.floats(&[4])?).run_in_place(i.0, out)
+    }),
     ("cummax: x is f32, which cannot give a result of f16", DTYPE, |i, out| {
         Scan::max().dtype(F16).run_in_place(i.0, out)
     }),

@@ -2,13 +2,13 @@
 
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
-    Binary, Cast, Device, Expr, Fill, Fused, Layout, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax,
-    Tensor, View,
+    Binary, Cast, Device, Expr, Fill, Fused, Layout, LinearScan, Random, Reduce, RmsNorm, Rope, Sample, Scan,
+    Softmax, Tensor, View,
 };
 
 use super::hard::ends_with;
 use super::{Cases, INF, Tier, paths};
-use crate::array::HostArray;
+use crate::array::{HostArray, rounded};
 use crate::failure::{Failure, Verdict};
 use crate::limits;
 use crate::ops::paths::Simulation;
@@ -31,6 +31,8 @@ pub fn add(cases: &mut Cases) {
     let table: [(&str, usize, Steps); _] = [
         ("map, reduce and fuse u8", LEN, map_and_reduce),
         ("cumsum u8", LEN, scans),
+        ("scans and sums of segments u8", LEN, segments),
+        ("linear_scan and logcumsumexp f16", 2 * LEN, recurrences),
         ("a row program, rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
         ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
@@ -105,6 +107,40 @@ fn scans(device: &Device) -> Verdict {
     probe("columns", &x, &[(WIDTH, 9.0), (WRAP - 1, 0.0), (WRAP, 10.0), (LEN - 1, 3.0)])?;
     Scan::max().run_in_place(device, &mut x)?;
     probe("rows", &x, &[(WIDTH - 1, 8.0), (WRAP - 1, 7.0), (LEN - 1, 10.0)])
+}
+
+/// One segment has more than 2^32 elements, and others start past that.
+fn segments(device: &Device) -> Verdict {
+    let cuts = |entries: [usize; 5]| Tensor::from_slice(device, &entries.map(|entry| entry as i64), &[5]);
+    let mut x = rows(device, U8, 3)?;
+    let (along, down) = (cuts([0, 5, WRAP + 9, WRAP + 9, LEN])?, cuts([0, 5, ROWS - 2, ROWS - 2, ROWS])?);
+    let sums = Reduce::sum().offsets(&along).run(device, x.view().reshape(&[LEN])?)?;
+    probe("sums", &sums, &[(0, 5.0), (1, (WRAP + 22) as f64), (2, 0.0), (3, 3.0 * (WIDTH - 9) as f64)])?;
+    let sums = Reduce::sum().axis(0).offsets(&down).run(device, &x)?;
+    probe("sums of columns", &sums, &[(WIDTH, (ROWS - 7) as f64), (4 * WIDTH - 1, 4.0)])?;
+    Scan::sum().offsets(&along).run_in_place(device, x.view_mut().reshape(&[LEN])?)?;
+    probe("one row", &x, &[(4, 5.0), (5, 1.0), (WRAP - 1, 251.0), (WRAP + 8, 22.0), (WRAP + 10, 6.0)])?;
+    drop(x);
+    let mut x = rows(device, U8, 3)?;
+    Scan::sum().axis(0).offsets(&down).run_in_place(device, &mut x)?;
+    probe("columns", &x, &[(5 * WIDTH, 1.0), (WRAP - WIDTH - 1, 250.0), (WRAP - 1, 1.0), (LEN - 1, 4.0)])
+}
+
+/// A factor of -1 forgets nothing, so the last states depend on the initial one.
+fn recurrences(device: &Device) -> Verdict {
+    let seven = Fill::new(7).run(device, F32, &[])?;
+    let turning = LinearScan::new(-1).initial(&seven);
+    let mut x = rows(device, F16, 3)?;
+    turning.run_in_place(device, x.view_mut().reshape(&[LEN])?)?;
+    probe("one row", &x, &[(0, -6.0), (WRAP - 1, 7.0), (WRAP, -4.0), (LEN - 1, 7.0)])?;
+    drop(x);
+    let mut x = rows(device, F16, 3)?;
+    turning.axis(0).run_in_place(device, &mut x)?;
+    probe("columns", &x, &[(0, -6.0), (WRAP - 1, 7.0), (WRAP, -4.0), (LEN - 1, -4.0)])?;
+    Fill::new(0).run_into(device, &mut x)?;
+    Scan::logsumexp().run_in_place(device, x.view_mut().reshape(&[LEN])?)?;
+    let nearest = |count: usize| (count - 1, rounded(F16, (count as f64).ln()));
+    probe("logcumsumexp", &x, &[3, 1 << 25, LEN].map(nearest))
 }
 
 fn rows_of_halves(device: &Device) -> Verdict {

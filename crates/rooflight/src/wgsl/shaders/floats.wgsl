@@ -147,8 +147,31 @@ fn quotient_and_rest(a: f32, b: f32) -> Quotient {
     return Quotient(result.bits | (sign_bit(a) ^ sign_bit(b)), result.rest);
 }
 
+// As positive_quotient, in half the steps, where the result is normal too. It is then never a tie.
+fn moderate_quotient(a: u32, b: u32) -> u32 {
+    // The last bit of an f32 this large is worth 1, so an addition rounds to a whole number.
+    const WHOLE = 12582912.0f;
+    let below = (b % LEAST_NORMAL) | LEAST_NORMAL;
+    let above = ((a % LEAST_NORMAL) | LEAST_NORMAL) << u32(a % LEAST_NORMAL < b % LEAST_NORMAL);
+    let inverse = reciprocal(f32(below));
+    let rough = bitcast<u32>(f32(above) * inverse) - (ONE - LEAST_NORMAL);
+    let past_half = i32((above << 24u) - below * (2u * rough + 1u));
+    let step = bitcast<i32>(f32(past_half) * (0.5 * inverse) + WHOLE) - bitcast<i32>(WHOLE);
+    let up = past_half > i32(2u * below) * step;
+    return ((a - b) & (SIGN | INFINITY)) + (ONE - LEAST_NORMAL) + rough + u32(step) + u32(up);
+}
+
 fn quotient(a: f32, b: f32) -> f32 {
-    return from_bits(quotient_and_rest(a, b).bits);
+    // From 2^-62 to 2^63.
+    const LEAST = 65u * LEAST_NORMAL;
+    const SPAN = 125u * LEAST_NORMAL;
+    let is_zero = magnitude(a) == 0u;
+    let sizes = vec2u(select(magnitude(a), ONE, is_zero), magnitude(b));
+    var bits = select(moderate_quotient(sizes.x, sizes.y), 0u, is_zero) | (sign_bit(a) ^ sign_bit(b));
+    if max(sizes.x - LEAST, sizes.y - LEAST) >= SPAN {
+        bits = quotient_and_rest(a, b).bits;
+    }
+    return from_bits(bits);
 }
 
 // Of the low half of a word. WGSL lets unpack2x16float flush subnormals, which casts and comparisons must keep, so
