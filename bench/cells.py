@@ -44,6 +44,8 @@ class Ways:
     reads: float = 1
     # For a random op, a test of its inputs and result, in place of a reference.
     plausible: Op | None = None
+    # Whether PyTorch's way waits for the GPU, so that no graph can capture it.
+    waits: bool = False
 
 
 @dataclass(frozen=True)

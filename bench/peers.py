@@ -157,10 +157,11 @@ class Bench:
             [inputs] if cell.small else [inputs, *(cell.inputs() for _ in range(self.sets_for(traffic) - 1))]
         )
 
-        jobs: dict[str, tuple[Op, timing.Sets]]
-        jobs = {"rooflight": (ways.rooflight, sets), "eager": (ways.torch, sets)}
-        if peer := compiled(cell, inputs):
-            jobs["compile"] = (peer, sets)
+        jobs: dict[str, tuple[Op, timing.Sets]] = {"rooflight": (ways.rooflight, sets)}
+        for who, peer in {"eager": ways.torch, "compile": compiled(cell, inputs)}.items():
+            if peer:
+                bound = [[partial(peer, *own)] for own in sets]
+                jobs[who] = (operator.call, bound) if ways.waits else (peer, sets)
         if self.vendor and (op := self.vendor.op(cell.name, inputs[0], result)):
             verify(cell, inputs, op(*inputs), "the vendor's library")
             jobs["vendor"] = (op, sets)

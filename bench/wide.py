@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import rooflight as rl
 import torch
 from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on
@@ -109,6 +110,18 @@ GLU_BACKWARD = in_both(glu_backward, lambda dy, gate, up: ((dy * up).abs(), 0))
 LOG_PROB = Ways(
     log_prob_and_entropy, torch_log_prob_and_entropy, None, lambda logits, ids: logits.abs().max()
 )
+COMPRESS = Ways(
+    lambda x, keep: rl.compress(keep, x, size=len(x) // 2)[0],
+    lambda x, keep: x[keep],
+    lambda x, keep: x.compress(keep),
+    waits=True,
+)
+BINCOUNT = Ways(
+    partial(rl.bincount, length=256),
+    lambda x: torch.bincount(x, minlength=256),
+    partial(np.bincount, minlength=256),
+    waits=True,
+)
 
 
 def wide(device: str, shrink: int) -> list[Cell]:
@@ -139,6 +152,12 @@ def wide(device: str, shrink: int) -> list[Cell]:
     def packed(segments: int) -> Callable[[Op], list[Tensor]]:
         return lambda new: with_offsets(new(), max(segments // shrink, 1))
 
+    def half_kept(new: Op) -> list[Tensor]:
+        return [x := new(), torch.randperm(len(x), dtype=torch.int32, device=device) < len(x) // 2]
+
+    def counted(name: str, low: int, high: int) -> Cell:
+        return cell(name, BINCOUNT, [128 * M], lambda new: [new().random_(low, high)])
+
     def backward(norm: str, ways: Ways, rows: int, length: int) -> Cell:
         return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], two_and_a_weight)
 
@@ -155,6 +174,9 @@ def wide(device: str, shrink: int) -> list[Cell]:
         cell("cumsum in 512 segments f32 [1M,32] axis 0", PACKED_CUMSUM, [M, 32], packed(512)),
         cell("sum of 4096 segments f32 [64K,1024] axis 0", PACKED_SUM, [64 << 10, 1024], packed(4096)),
         cell("logcumsumexp f32 [16384,4096]", LOGCUMSUMEXP, [16384, 4096], lambda new: [new()]),
+        cell("compress, half kept f32 [128M]", COMPRESS, [128 * M], half_kept),
+        counted("bincount of 256 i32 [128M]", 0, 256),
+        counted("bincount of 256, one full i32 [128M]", 7, 8),
         backward("rms_norm", RMS_NORM_BACKWARD, 16384, 4096),
         backward("rms_norm", RMS_NORM_BACKWARD, 524288, 128),
         backward("layer_norm", LAYER_NORM_BACKWARD, 65536, 768),

@@ -33,6 +33,7 @@ ANNOTATIONS = {
     "Integer": "int",
     "Axes": "int | Sequence[int]",
     "Shape": "int | Sequence[int]",
+    "Interval": "Sequence[float]",
     "DType": "DType",
     "Device": "object",
 }
@@ -49,7 +50,8 @@ def declared(parameter: Parameter) -> str:
 def definition(signature: Signature, docstring: str) -> str:
     parameters = [declared(parameter) for parameter in signature.parameters]
     parameters.insert(signature.positional, "*")
-    count = len(signature.results)
+    # Where an option decides how many there are, `Array` stands for a tuple too.
+    count = sum(not result.needs for result in signature.results)
     result, out = (
         f"tuple[{', '.join([own] * count)}]" if count > 1 else "Array" for own in ("Array", "Array | None")
     )

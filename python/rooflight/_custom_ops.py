@@ -21,8 +21,9 @@ SCHEMA_TYPES = {
     "Input": "Tensor?",
     "Shape": "Tensor",
     "Switch": "bool",
-    "Integer": "SymInt",
+    "Integer": "SymInt?",
     "Axes": "SymInt[]?",
+    "Interval": "float[]",
     "DType": "ScalarType?",
     "Choice": "str",
 }
@@ -57,10 +58,13 @@ class CustomOp:
 
     PyTorch compiles a float into the graph. So ``held`` first takes one more argument for each number: None,
     or a tensor on the host that holds it.
+
+    An op that `waits` is the form in which the data decide a shape. It lacks the results that need an option.
     """
 
-    def __init__(self, signature: Signature):
-        self.signature = signature
+    def __init__(self, signature: Signature, *, waits: bool = False):
+        results = tuple(rule for rule in signature.results if not (waits and rule.needs))
+        self.signature, self.waits = signature._replace(results=results), waits
         shaping = [name for rule in signature.results for name in _fakes.READ_BY.get(rule.shape, ())]
         self.slots = tuple(_slots(parameter, shaping) for parameter in signature.parameters)
         numbers = [f"{own.parameter.name}_{half}" for own in self.slots for half in range(own.numbers)]
@@ -69,13 +73,14 @@ class CustomOp:
         schema = [f"Scalar? {name}" for name in numbers]
         schema += [f"{own.other} {own.parameter.name}" for own in self.slots if own.other]
         schema += ["ScalarType? wanted"]
-        self.plain = self._define("", schema, self._run)
+        self.plain = self._define("", schema, self._run, **(UNCAPTURED if waits else {}))
         if numbers:
             holders = [f"Tensor? held_{name}" for name in numbers]
             self.held = self._define("_held", holders + schema, self._run_held, **UNCAPTURED)
 
     def _define(self, suffix: str, schema: list[str], run: Callable[..., Any], **options: Any) -> Any:
-        name, results = self.signature.name.replace(".", "_") + suffix, len(self.signature.results)
+        name = self.signature.name.replace(".", "_") + ("_waiting" if self.waits else "") + suffix
+        results = len(self.signature.results)
         returned = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
         op = custom_op(
             f"rooflight::{name}",
@@ -117,3 +122,8 @@ class CustomOp:
 
 
 OPS = {name: CustomOp(signature) for name, signature in SIGNATURES.items()}
+WAITING_OPS = {
+    name: CustomOp(signature, waits=True)
+    for name, signature in SIGNATURES.items()
+    if any(rule.needs for rule in signature.results)
+}

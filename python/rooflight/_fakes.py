@@ -16,10 +16,16 @@ Given: TypeAlias = dict[str, Any]
 
 # The options that a rule reads, which must be known while a graph is traced.
 READ_BY = {"Reduced": ("axis", "keepdims"), "Taken": ("axis",), "TakenAlong": ("axis",)}
+READ_BY |= {"Kept": ("axis", "size"), "Listed": ("size", "length", "bins")}
 
 
 def _tensors(given: Given) -> list[Tensor]:
     return [value for value in given.values() if isinstance(value, Tensor)]
+
+
+def _extent(given: Given) -> Any:
+    [extent] = [given[name] for name in READ_BY["Listed"] if name in given]
+    return torch.library.get_ctx().new_dynamic_size() if extent is None else extent
 
 
 def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
@@ -39,6 +45,12 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
                 for own in range(rank)
                 if given["keepdims"] or own not in gone
             ]
+        case "Kept":
+            return (*shape[:axis], _extent(given), *shape[axis:][1:])
+        case "Listed":
+            return (_extent(given),)
+        case "Single":
+            return ()
         case "Rows":
             return shape[:-1]
         case "Taken":

@@ -17,12 +17,14 @@ __all__ = [
     "argmin",
     "astype",
     "atan2",
+    "bincount",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
     "bitwise_xor",
     "ceil",
     "clip",
+    "compress",
     "cos",
     "cummax",
     "cummin",
@@ -35,12 +37,14 @@ __all__ = [
     "exp",
     "exp2",
     "expm1",
+    "flatnonzero",
     "floor",
     "floor_divide",
     "gelu",
     "glu",
     "greater",
     "greater_equal",
+    "histogram",
     "interp",
     "isfinite",
     "isinf",
@@ -1491,6 +1495,61 @@ def interp(x: Array, xp: Array, fp: Array, *, out: Array | None = None) -> Array
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("interp", (x, xp, fp), out)
+
+
+def compress(
+    keep: Array, x: Array, *, axis: int = 0, size: int | None = None, out: Array | None = None
+) -> Array:
+    """The slices of ``x`` along one axis at which ``keep`` is true, in order. ``keep`` has a bool for each.
+
+    Without ``size``, the call waits for the device to count them. With it there is no wait, so a CUDA graph
+    can capture the call: the result is cut or padded with zeros to that length, and comes in a tuple with the
+    true count, which stays on the device.
+
+    >>> rl.compress([True, False, True], [5, 6, 7], size=3)
+    (array([5, 7, 0]), array(2))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("compress", (keep, x, axis, size), out)
+
+
+def flatnonzero(x: Array, *, size: int | None = None, out: Array | None = None) -> Array:
+    """The row-major index of each element that is not 0, rising, as int64. NaN is not 0.
+
+    Without ``size``, the call waits for the device to count them. With it there is no wait, so a CUDA graph
+    can capture the call: the result is cut or padded with zeros to that length, and comes in a tuple with the
+    true count, which stays on the device.
+
+    >>> rl.flatnonzero([[0, 7], [0, -2]], size=3)
+    (array([1, 3, 0]), array(2))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("flatnonzero", (x, size), out)
+
+
+def bincount(x: Array, *, length: int, out: Array | None = None) -> Array:
+    """How often each integer from 0 to ``length - 1`` occurs among all the elements, as int64. Others are
+    left out.
+
+    >>> rl.bincount([2, 0, 2, -1, 9], length=4)
+    array([1, 0, 2, 0])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("bincount", (x, length), out)
+
+
+def histogram(x: Array, *, bins: int, range: Sequence[float], out: Array | None = None) -> Array:
+    """How many of all the elements lie in each of ``bins`` equal parts of ``range``, as int64. NaN and what
+    lies outside are left out.
+
+    A bin includes its lower edge, and the last its upper one too. The edges are those of ``np.histogram``:
+    ``np.linspace(low, high, bins + 1)``, rounded to a float dtype of ``x``, or to float32 for bfloat16.
+
+    >>> rl.histogram([0.0, 0.4, 0.5, 1.0, 1.5], bins=2, range=(0, 1))
+    array([2, 2])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("histogram", (x, bins, range), out)
 
 
 def uniform(

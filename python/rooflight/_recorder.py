@@ -16,7 +16,7 @@ from torch import Tensor
 from . import _core, _traced
 from ._dispatch import recording
 from ._replay import FUSED, ON_STAND_INS
-from ._signatures import SIGNATURES
+from ._signatures import SIGNATURES, count_results
 from ._spellings import ARITHMETIC, SIZES, TORCH, Table
 from ._stand_ins import Container, StandIns, container_of
 from ._tracing import run, uncompiled
@@ -173,7 +173,7 @@ class Recorder(StandIns):
         """Takes the place of the native `call`."""
         if out is not None:
             raise TypeError("an op that is traced takes no out; give it to the fused function")
-        result, count = self.step(True, name, arguments, {}), len(SIGNATURES[name].results)
+        result, count = self.step(True, name, arguments, {}), count_results(SIGNATURES[name], arguments)
         return result if count == 1 else tuple([result[number] for number in range(count)])
 
     def moments(self, x: Any) -> Any:

@@ -1,13 +1,14 @@
 """The ops' declarations, as the crate rooflight-signatures has and explains them."""
 
 from collections import namedtuple
+from collections.abc import Sequence
 
 from . import _core
 
 # `kind` is the variant of its type, such as "Input", and `detail` what that holds, such as "Operand".
 Parameter = namedtuple("Parameter", "name kind detail default takes_none takes_scalar")
-# `shape` names a rule, and `dtype` a rule or a dtype.
-ResultRule = namedtuple("ResultRule", "name source shape dtype")
+# `shape` names a rule, and `dtype` a rule or a dtype. `needs` names an option without which it is absent.
+ResultRule = namedtuple("ResultRule", "name source shape dtype needs")
 Signature = namedtuple("Signature", "name doc example domain positional parameters results")
 
 SIGNATURES = {
@@ -16,3 +17,9 @@ SIGNATURES = {
     )
     for name, *rest, parameters, results in _core.signatures()
 }
+
+
+def count_results(signature: Signature, arguments: Sequence[object]) -> int:
+    """Those of a call with an argument for each parameter."""
+    absent = [own.name for own, value in zip(signature.parameters, arguments, strict=True) if value is None]
+    return len([rule for rule in signature.results if rule.needs not in absent])

@@ -11,7 +11,8 @@ from torch.autograd import forward_ad
 from torch.fx.experimental import symbolic_shapes
 
 from . import _core
-from ._custom_ops import OPS, CustomOp, Slots
+from ._custom_ops import OPS, WAITING_OPS, CustomOp, Slots
+from ._signatures import count_results
 
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
 # Versions without this compile every float into the graph.
@@ -150,8 +151,12 @@ def _other(slots: Slots, given: dict[str, Any], out: Any) -> Any:
         case "Axes" if value is not None:
             # Under Python 3.12, the compiler cannot break its graph within a comprehension.
             return list(map(operator.index, [value] if is_number(value) else value))
-        case "Integer":
-            return operator.index(value)
+        case "Integer" if value is not None:
+            # An extent may stay symbolic.
+            is_extent = parameter.name != "axis" and isinstance(value, (int, torch.SymInt))
+            return value if is_extent else operator.index(value)
+        case "Interval":
+            return list(map(fixed, map(float, value)))
         case "Switch":
             return bool(value)
         case "DType":
@@ -172,7 +177,7 @@ def _plain_dtype(number: Any) -> torch.dtype:
 
 def _wanted(op: CustomOp, given: dict[str, Any], outs: Sequence[Tensor | None]) -> torch.dtype | None:
     """The dtype that the only output asks for, or else operands that are all numbers."""
-    if len(outs) == 1 and outs[0] is not None:
+    if len(outs) == 1 and outs[0] is not None and not op.waits:
         return outs[0].dtype
     operands = [given[own.name] for own in op.signature.parameters if own.detail == "Operand"]
     if not all([is_number(operand) for operand in operands]):
@@ -186,6 +191,8 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
     if not has_tensor((arguments, out)):
         return _core.call(name, arguments, out)
     op = OPS[name]
+    if count_results(op.signature, arguments) < len(op.signature.results):
+        op = WAITING_OPS[name]
     outs = _outputs(out, len(op.signature.results))
     given = {slots.parameter.name: value for slots, value in zip(op.slots, arguments, strict=True)}
     numbers, others = [], []

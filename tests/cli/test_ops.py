@@ -100,6 +100,18 @@ def test_lookups(cli: Cli) -> None:
     assert "out of range" in cli.error("take", X, "[3]")
 
 
+def test_compaction_and_counting(cli: Cli) -> None:
+    assert_same(cli.result("compress", KEEP[0], X, "--axis", -1), X[..., KEEP[0]])
+    assert_same(cli.result("flatnonzero", KEEP), np.flatnonzero(KEEP))
+    assert cli.text("flatnonzero", "[0,3,4]", "--size", 1) == "out: i64 [1]\n[1]\ncount: i64 []\n2\n"
+    assert_same(cli.result("bincount", KEEP, "--length", 2), np.bincount(KEEP.ravel()))
+    assert_same(
+        cli.result("histogram", X, "--bins", 7, "--range", "-1,100"), np.histogram(X, 7, (-1, 100))[0]
+    )
+    assert "expected two numbers" in cli.error("histogram", X, "--bins", 7, "--range", 1)
+    assert "--length is required" in cli.error("bincount", KEEP)
+
+
 @pytest.mark.parametrize("op", UNARY)
 def test_unary(cli: Cli, op: str) -> None:
     x = KEEP if op == "logical_not" else POSITIVE if op in ("log", "log1p", "sqrt", "rsqrt") else X

@@ -73,6 +73,13 @@ pub fn read_option(
         },
         ParameterType::Axes => *slot = Argument::Axes(integers(parameter, object).map_err(named)?),
         ParameterType::Shape => *slot = Argument::Shape(integers(parameter, object).map_err(named)?),
+        ParameterType::Interval => {
+            let ends = object.try_iter().and_then(|ends| ends.take(3).map(|end| end?.extract()).collect());
+            match Vec::<f64>::try_into(ends.map_err(named)?) {
+                Ok(ends) => *slot = Argument::Interval(ends),
+                Err(_) => return Err(unexpected(parameter, object.repr()?)),
+            }
+        }
         ParameterType::DType => *slot = Argument::DType(object.extract::<DTypeArgument>()?.0),
         ParameterType::Choice(words) => {
             let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());

@@ -24,7 +24,8 @@ pub fn run<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let py = objects[0].py();
-    let outs = outputs(out, signature.results.len())?;
+    let count = signature.results_with(|place, parameter| is_given(parameter, &objects[place])).len();
+    let outs = outputs(out, count)?;
     let (mut inputs, mut has_list) = (ArrayVec::<_, MAX_PARAMETERS>::new(), false);
     for (parameter, object) in signature.parameters.iter().zip(objects) {
         if parameter.role().is_some() && is_given(parameter, object) {
@@ -62,6 +63,10 @@ pub fn run<'py>(
     }
 
     let finish = |op: &BoundOp<'_>| {
+        // The op remembers a shape that it has had to find, and that work must not hold the GIL.
+        if count < signature.results.len() {
+            call.run(0, |device| op(device, Request::Describe(&mut |_, _| ())))?;
+        }
         let mut results = call.finish(
             |device, report| op(device, Request::Describe(report)),
             |device, outs| op(device, Request::Write(outs)),

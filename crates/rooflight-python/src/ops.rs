@@ -55,7 +55,7 @@ pub fn signatures(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyTuple>>> {
             DTypeRule::Fixed(dtype) => dtype_name(dtype),
             rule => format!("{rule:?}"),
         };
-        (own.name, own.source, format!("{:?}", own.shape), dtype)
+        (own.name, own.source, format!("{:?}", own.shape), dtype, own.needs)
     };
     let fields = |own: &Signature| {
         let parameters: Vec<_> = own.parameters.iter().map(parameter).collect();

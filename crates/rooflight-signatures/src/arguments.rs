@@ -22,6 +22,7 @@ pub enum Argument<'a> {
     Integer(i128),
     Axes(Integers<isize>),
     Shape(Integers<usize>),
+    Interval([f64; 2]),
     DType(DType),
     Choice(&'static str),
 }
@@ -102,6 +103,7 @@ conversions! {
     u64: Integer(value) => *value as u64;
     &'a [isize]: Axes(axes) => axes;
     &'a [usize]: Shape(shape) => shape;
+    [f64; 2]: Interval(ends) => *ends;
     DType: DType(dtype) => *dtype;
     &'static str: Choice(word) => word;
 }

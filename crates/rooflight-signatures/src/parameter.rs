@@ -34,6 +34,8 @@ pub enum ParameterType {
     Axes,
     /// One extent or several.
     Shape,
+    /// Two numbers: a low end and a high one.
+    Interval,
     /// A dtype.
     DType,
     /// One of these words.
@@ -83,6 +85,7 @@ impl ParameterType {
             Self::Integer(range) => range.2,
             Self::Axes => "integers",
             Self::Shape => "extents of 0 or more",
+            Self::Interval => "two numbers, a low end and a high one",
             Self::DType => "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64",
             Self::Choice([others @ .., last]) => return format!("{} or {last}", others.join(", ")),
             Self::Choice([]) => "nothing",

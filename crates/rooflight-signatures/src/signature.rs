@@ -46,6 +46,9 @@ pub struct ResultRule {
     pub shape: ShapeRule,
     /// How its dtype follows, unless the option `dtype` or an output asks for another.
     pub dtype: DTypeRule,
+    /// An option without which there is no such result, nor any after it. The data then decide the others' shapes,
+    /// so to describe them is work, and waits for the device.
+    pub needs: Option<&'static str>,
 }
 
 /// `python/rooflight/_fakes.py` applies these by name, since only Python can do arithmetic on symbolic extents.
@@ -59,6 +62,12 @@ pub enum ShapeRule {
     Gated,
     /// The source's, reduced over the option `axis`, as `keepdims` says, or cut there by `offsets`.
     Reduced,
+    /// The source's, with `size` in place of `axis`. With no `size`, the data decide.
+    Kept,
+    /// One axis, of the `size`, `length` or `bins` that the op has. With no `size`, the data decide.
+    Listed,
+    /// No axes.
+    Single,
     /// The source's, without its last axis.
     Rows,
     /// The source's, with the shape of `indices` in place of `axis`.
@@ -111,7 +120,7 @@ impl FusedStep {
 impl ResultRule {
     /// The only result of an op.
     pub(crate) const fn of(source: Parameter, shape: ShapeRule, dtype: DTypeRule) -> Self {
-        Self { name: "out", source: source.name, shape, dtype }
+        Self { name: "out", source: source.name, shape, dtype, needs: None }
     }
 
     /// It has the shape and dtype of `source`.
@@ -167,6 +176,15 @@ impl Signature {
     /// Its name without its module.
     pub fn short_name(&self) -> &'static str {
         self.name.rsplit('.').next().unwrap_or(self.name)
+    }
+
+    /// The results of a call that gives the parameters which pass this test.
+    #[inline(always)]
+    pub fn results_with(&self, is_given: impl Fn(usize, &Parameter) -> bool) -> &[ResultRule] {
+        let has = |name| {
+            self.parameters.iter().enumerate().any(|(place, own)| own.name == name && is_given(place, own))
+        };
+        &self.results[..self.results.iter().take_while(|result| result.needs.is_none_or(has)).count()]
     }
 
     /// Names `values`, of which there is one for each parameter.

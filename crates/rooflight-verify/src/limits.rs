@@ -46,9 +46,11 @@ pub fn refusal(device: &Device, call: &Recipe) -> Option<&'static str> {
     let dtypes = || tensors().map(|input| input.dtype).chain(call.outputs.iter().map(|out| out.dtype));
     let copies = match call.op.to_string() {
         name if name.starts_with("rope") => call.inputs[call.outputs.len()].shape.last() == Some(&0),
+        name if name.starts_with("compress") || name.starts_with("flatnonzero") => true,
         name => name == "astype" && dtypes().all(|dtype| dtype == F64),
     };
     let empty = call.outputs.iter().all(|out| out.shape.contains(&0));
+    let empty = empty || (call.elements() == 0 && call.op.to_string().starts_with("histogram"));
     if dtypes().any(|dtype| dtype == F64) && !copies && !empty {
         return Some("has no f64");
     }

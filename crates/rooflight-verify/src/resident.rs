@@ -13,7 +13,7 @@ const SAMPLE_ELEMENTS: usize = 1 << 16;
 /// The same where sums over rows are checked, which needs a row from most of their bands.
 const THINNED_ELEMENTS: usize = 1 << 20;
 
-/// The memory of one call. Its inputs are normals, floats in the range that they ask for, dense offsets or integers below
+/// The memory of one call. Its inputs are normals, numbers in the range or of the two values that they ask for, dense offsets or integers below
 /// 100, and its outputs are dense.
 pub struct Resident<'a> {
     call: &'a Recipe,
@@ -25,10 +25,13 @@ impl<'a> Resident<'a> {
     pub fn new(device: &Device, call: &'a Recipe, seed: u64) -> Result<Self> {
         let make = |(stream, input): (u64, &Input)| {
             let placement = input.arrangement.unwrap_or(Arrangement::Dense).place(&input.shape);
-            let values = if let (Data::Between(low, high), true) = (&input.data, input.dtype.is_float()) {
-                let uniforms =
-                    Expr::random(Random::uniform(seed).stream(stream), input.dtype, &[placement.len]);
-                (uniforms * (high - low) + *low).run(device)?
+            let real = if input.dtype.is_float() { input.dtype } else { DType::F32 };
+            let uniforms = Expr::random(Random::uniform(seed).stream(stream), real, &[placement.len]);
+            let values = if let Data::Between(low, high) = input.data {
+                (uniforms * (high - low) + low).cast(input.dtype).run(device)?
+            } else if let Data::Mostly(usual, rare, period) = input.data {
+                let is_rare = uniforms.less(1.0 / period as f64).cast(real);
+                (is_rare * (rare - usual) + usual).cast(input.dtype).run(device)?
             } else if let Data::Cuts(..) = input.data {
                 let (mut cuts, size) = (vec![0; placement.len * input.dtype.size()], input.dtype.size());
                 let bytes = input.data.generate(input.dtype, &input.shape, seed).bytes;

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
-    SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan,
+    RopePlan, RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
 };
 use crate::{Moments, Result};
 
@@ -103,6 +103,8 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     /// One plan, or two that share no output and write both or neither.
     unsafe fn rope(&self, plans: &[RopePlan]) -> Result<()>;
+    unsafe fn compact(&self, plan: &CompactPlan) -> Result<()>;
+    unsafe fn count(&self, plan: &CountPlan) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
     unsafe fn sample(&self, plan: &SamplePlan) -> Result<()>;
     /// Waits for the moments of a map's values, which are floats. The plan's output has no memory.

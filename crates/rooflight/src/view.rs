@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use crate::backend::Place;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Part;
-use crate::plan::Origin;
+use crate::plan::{Origin, OutputLine};
 use crate::{DType, Device, Element, Layout};
 
 /// What a view is without its borrow.
@@ -51,6 +51,16 @@ impl Region {
 
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
+    }
+
+    /// From its first element along one axis, which is not empty.
+    pub fn line_along(&self, axis: usize) -> OutputLine {
+        let length = self.shape()[axis];
+        OutputLine {
+            origin: self.origin,
+            length,
+            step: if length == 1 { 1 } else { self.layout.strides()[axis] },
+        }
     }
 
     fn part(self, (layout, offset): Part) -> Self {

@@ -62,7 +62,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .chain(args.surplus)
         .collect();
     let texts = Texts::bind(&args.op, signature, inputs, args.options)?;
-    let names: Vec<_> = signature.results.iter().map(|result| result.name).collect();
+    let results = signature.results_with(|_, parameter| texts.of(parameter).is_some());
+    let names: Vec<_> = results.iter().map(|result| result.name).collect();
     let output = args.output.map(|path| OutputFile::check(path, &names)).transpose()?;
 
     let precision = if args.device.names_wgpu() { Precision::Single } else { Precision::Double };

@@ -38,6 +38,7 @@ fn arg(namesakes: Vec<&'static Parameter>) -> Arg {
         ParameterType::Input(_) => "INPUT".into(),
         ParameterType::Float => "X".into(),
         ParameterType::Integer(_) => "N".into(),
+        ParameterType::Interval => "LOW,HIGH".into(),
         ParameterType::Choice(words) => words.join("|"),
         other => format!("{other:?}").to_uppercase(),
     };

@@ -90,6 +90,10 @@ impl Texts {
             })?),
             ParameterType::Axes => Argument::Axes(list(parameter, text)?),
             ParameterType::Shape => Argument::Shape(list(parameter, text)?),
+            ParameterType::Interval => Argument::Interval(parse(parameter, text, |text: String| {
+                let (low, high) = text.trim_matches(['[', '(', ']', ')']).split_once(',')?;
+                Some([low.trim().parse().ok()?, high.trim().parse().ok()?])
+            })?),
             ParameterType::DType => Argument::DType(parse(parameter, text, Some)?),
             ParameterType::Choice(words) => Argument::Choice(parse(parameter, text, |word: String| {
                 words.iter().find(|own| **own == word)

@@ -1,6 +1,7 @@
 //! The declarations. After changing one, run `scripts/generate_python.py`.
 
 mod common;
+mod counting;
 mod elementwise;
 mod folds;
 mod indexing;
@@ -14,7 +15,8 @@ use crate::signature::Signature;
 /// Every op, in the order in which the command lists them.
 pub fn all() -> &'static [Signature] {
     static ALL: LazyLock<Vec<Signature>> = LazyLock::new(|| {
-        let families = [elementwise::all(), folds::all(), rows::all(), indexing::all(), random::all()];
+        let families =
+            [elementwise::all(), folds::all(), rows::all(), indexing::all(), counting::all(), random::all()];
         families.into_iter().flatten().collect()
     });
     &ALL

@@ -1,11 +1,13 @@
 //! The wide grid: users' whole jobs, from steps of training to recurrences and packed sequences.
 
-use rooflight::DType::{BF16, F32};
+use rooflight::DType::{BF16, F32, I32};
 
 use super::cell::{Cell, K, M, by_rows, large, shrunk};
 use crate::call::Input;
 use crate::data::{Data, Packing};
 use crate::ops::Fold::Sum;
+use crate::ops::compact::{compress, keeping};
+use crate::ops::count::bincount;
 use crate::ops::linear::{LINEAR, LinearScan};
 use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backward};
 use crate::ops::reduce::SUM;
@@ -31,6 +33,9 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
         large("cumsum in 512 segments f32 [1M,32] axis 0", (cumsum.of_segments(t(F32, &[M, 32]), cuts(512, M)), Some(1))),
         large("sum of 4096 segments f32 [64K,1024] axis 0", (SUM.over(&[0]).of_segments(t(F32, &[64 * K, 1024]), cuts(4096, 64 * K)), Some(1))),
         large("logcumsumexp f32 [16384,4096]", by_rows(Scan::along(Running::LogSumExp, -1).of(t(F32, &[16384, 4096])))),
+        large("compress, half kept f32 [128M]", (compress(0, 64 * M / shrink).of(t(F32, &[128 * M]), keeping(2)), None)),
+        large("bincount of 256 i32 [128M]", (bincount(256).of(t(I32, &[128 * M]).holding(Data::Between(0.0, 256.0))), None)),
+        large("bincount of 256, one full i32 [128M]", (bincount(256).of(t(I32, &[128 * M]).holding(Data::Between(7.0, 7.0))), None)),
         backward("rms_norm backward bf16 [16384,4096]", norm_backward::<false>(t(BF16, &[16384, 4096]))),
         backward("rms_norm backward bf16 [524288,128]", norm_backward::<false>(t(BF16, &[524_288, 128]))),
         backward("layer_norm backward bf16 [65536,768]", norm_backward::<true>(t(BF16, &[65536, 768]))),

@@ -13,6 +13,7 @@ use crate::failure::Verdict;
 use crate::judge::same_bits;
 use crate::limits::refused;
 use crate::ops::Fold::Sum;
+use crate::ops::count::{bincount, histogram};
 use crate::ops::map::{ADD, astype};
 use crate::ops::norm::LAYER_NORM;
 use crate::ops::paths::Simulation;
@@ -85,6 +86,8 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         super::linear::variant(0, rows(F32), -1, Some(packed(Mixed, 30, 333))),
         super::linear::variant(1, rows(BF16), -1, None),
         SUM.over(&[1]).of_segments(rows(F32), packed(Mixed, 30, 333)),
+        histogram(99, -2.0, 3.0).of(rows(F32).arranged(Flipped)),
+        bincount(5000).of(tensor(I32, &[200_003]).holding(Data::Between(-9.0, 6000.0))),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();
@@ -99,6 +102,11 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         let message = format!("past this adapter's limit of {SMALL_BINDING} for one binding");
         refused(Cumulative::sum().run_in_place(&small, &mut x).map_err(Into::into), &message)?;
         refused(Reduce::sum().axis(0).run(&small, &x).map_err(Into::into), &message)?;
+        refused(rooflight::Flatnonzero::new().size(9).run(&small, &x).map_err(Into::into), &message)?;
+        refused(
+            rooflight::Histogram::new(SMALL_BINDING, 0.0, 1.0).run(&small, &x).map_err(Into::into),
+            &message,
+        )?;
         trial.judge(|| probe("after the refusals", &x, &[(1, 1.0), (SMALL_BINDING / 2, 1.0)]))
     });
 }

@@ -3,8 +3,9 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Cast, Clip, Device, Expr, Fill, LayerNorm, LinearScan, Paths, Random, Reduce, Result,
-    RmsNorm, Rope, Sample, Scan, Softmax, Tensor, Unary, ViewMut, Where,
+    Activation, Binary, Bincount, Cast, Clip, Compress, Device, Expr, Fill, Flatnonzero, Histogram,
+    LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax, Tensor,
+    Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -247,6 +248,43 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     }),
     ("sample: an index is i64 or u32, not f32", DTYPE, |i, out| {
         Sample::new(0, 0).run_into(i.0, &i.x()?, out)
+    }),
+    ("compress: keep is i32, expected bool", DTYPE, |i, out| {
+        Compress::new(&i.of(I32, &[2])?).run_into(i.0, &i.x()?, out)
+    }),
+    ("compress: keep has shape [2], expected [4] to match axis 1 of x [2, 4]", Argument, |i, out| {
+        Compress::new(&i.of(Bool, &[2])?).axis(-1).run_into(i.0, &i.x()?, out)
+    }),
+    ("compress: axis 0 is out of range for shape []", Argument, |i, out| {
+        Compress::new(&i.of(Bool, &[1])?).run_into(i.0, &i.floats(&[])?, out)
+    }),
+    ("compress: out has shape [2, 4], expected [0, 4]", Argument, |i, out| {
+        Compress::new(&i.of(Bool, &[2])?).run_into(i.0, &i.x()?, out)
+    }),
+    ("compress: count is i32, expected i64", DTYPE, |i, out| {
+        Compress::new(&i.of(Bool, &[2])?).size(2).run_counted_into(i.0, &i.x()?, out, &mut i.of(I32, &[])?)
+    }),
+    ("flatnonzero: an index is i64 or u32, not f32", DTYPE, |i, out| {
+        Flatnonzero::new().run_into(i.0, &i.x()?, out)
+    }),
+    ("bincount: x is f32, expected integers or bool", DTYPE, |i, out| {
+        Bincount::new(4).run_into(i.0, &i.x()?, out)
+    }),
+    ("bincount: length is 1073741825, past the limit", ErrorKind::Unsupported, |i, out| {
+        Bincount::new((1 << 30) + 1).run_into(i.0, &i.of(I32, &[4])?, out)
+    }),
+    ("histogram: bins is 0", Argument, |i, out| Histogram::new(0, 0.0, 1.0).run_into(i.0, &i.x()?, out)),
+    ("histogram: range is (1.0, 0.0), expected", Argument, |i, out| {
+        Histogram::new(4, 1.0, 0.0).run_into(i.0, &i.x()?, out)
+    }),
+    ("histogram: range is (0.0, inf), expected", Argument, |i, out| {
+        Histogram::new(4, 0.0, INF).run_into(i.0, &i.x()?, out)
+    }),
+    ("histogram: range is (0.0, 100000.0), which f16 cannot hold", Argument, |i, out| {
+        Histogram::new(4, 0.0, 1e5).run_into(i.0, &i.of(F16, &[4])?, out)
+    }),
+    ("histogram: 2049 bins from 0.0 to 1.0 are narrower than the gap", Argument, |i, out| {
+        Histogram::new(2049, 0.0, 1.0).run_into(i.0, &i.of(F16, &[4])?, out)
     }),
     ("fuse: add: b is f16, expected f32; cast", DTYPE, |i, out| {
         (Expr::from(&i.x()?) + &i.of(F16, &[4])?).run_into(i.0, out)

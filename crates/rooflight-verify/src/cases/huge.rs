@@ -2,8 +2,8 @@
 
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
-    Binary, Cast, Device, Expr, Fill, Fused, Layout, LinearScan, Random, Reduce, RmsNorm, Rope, Sample, Scan,
-    Softmax, Tensor, View,
+    Binary, Bincount, Cast, Compress, Device, Expr, Fill, Flatnonzero, Fused, Histogram, Layout, LinearScan,
+    Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, View,
 };
 
 use super::hard::ends_with;
@@ -33,6 +33,8 @@ pub fn add(cases: &mut Cases) {
         ("cumsum u8", LEN, scans),
         ("scans and sums of segments u8", LEN, segments),
         ("linear_scan and logcumsumexp f16", 2 * LEN, recurrences),
+        ("flatnonzero, bincount and histogram u8", LEN, positions_and_counts),
+        ("compress u8", 2 * LEN, compress),
         ("a row program, rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
         ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
@@ -141,6 +143,40 @@ fn recurrences(device: &Device) -> Verdict {
     Scan::logsumexp().run_in_place(device, x.view_mut().reshape(&[LEN])?)?;
     let nearest = |count: usize| (count - 1, rounded(F16, (count as f64).ln()));
     probe("logcumsumexp", &x, &[3, 1 << 25, LEN].map(nearest))
+}
+
+fn positions_and_counts(device: &Device) -> Verdict {
+    let mut x = rows(device, U8, 3)?;
+    // The last has too many bins for a GPU's shared memory.
+    for counts in [
+        Bincount::new(4).run(device, &x)?,
+        Histogram::new(4, 0.0, 3.5).run(device, &x)?,
+        Bincount::new(20_000).run(device, &x)?,
+    ] {
+        probe("counts", &counts, &[(0, 0.0), (1, WRAP as f64), (2, 0.0), (3, WIDTH as f64)])?;
+    }
+    let (first, count) = Flatnonzero::new().size(2).run_counted(device, &x)?;
+    probe("the first of all", &first, &[(0, 0.0), (1, 1.0)])?;
+    probe("their count", &count, &[(0, LEN as f64)])?;
+    Binary::subtract().run_in_place(device, &mut x, 1)?;
+    let last = Flatnonzero::new().run(device, &x)?;
+    probe("the last row", &last, &[(0, WRAP as f64), (WIDTH - 1, LEN as f64 - 1.0)])
+}
+
+/// All are kept but the first three, and so the last row starts before element 2^32 of the result and ends after it.
+fn compress(device: &Device) -> Verdict {
+    let mut x = rows(device, U8, 3)?;
+    x.reshape(&[LEN])?;
+    Fill::new(0).run_into(device, x.view_mut().narrow(0, 0, 3)?)?;
+    // SAFETY: any byte is a valid bool in a view, and `x` outlives it.
+    let keep = unsafe { View::from_ptr(device, x.view().as_ptr(), DType::Bool, *x.view().layout())? };
+    let (kept, count) = Compress::new(keep).size(LEN).run_counted(device, &x)?;
+    probe(
+        "kept",
+        &kept,
+        &[(0, 1.0), (WRAP - 4, 1.0), (WRAP - 3, 3.0), (LEN - 4, 3.0), (LEN - 3, 0.0), (LEN - 1, 0.0)],
+    )?;
+    probe("count", &count, &[(0, LEN as f64 - 3.0)])
 }
 
 fn rows_of_halves(device: &Device) -> Verdict {

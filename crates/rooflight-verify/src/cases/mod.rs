@@ -5,6 +5,8 @@
 
 mod added;
 mod bindings;
+mod compact;
+mod count;
 mod endurance;
 mod errors;
 mod fuse;
@@ -102,6 +104,8 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         rope::add,
         random::add,
         sample::add,
+        compact::add,
+        count::add,
         fuse::add,
         rows::add,
         paths::add,

@@ -34,6 +34,8 @@ const FAMILIES: &[(&str, RecipeMaker)] = &[
     ("fuse", |dice| fused(dice, true)),
     ("norm", with_residual),
     ("linear", |dice| along_an_axis(dice, &linear::FAMILY)),
+    ("compact", super::compact::drawn),
+    ("count", super::count::drawn),
 ];
 
 pub fn add(cases: &mut Cases) {

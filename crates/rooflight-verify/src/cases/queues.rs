@@ -14,6 +14,8 @@ use crate::data::Packing::Mixed;
 use crate::failure::Verdict;
 use crate::guarded::Queued;
 use crate::ops::Fold::Sum;
+use crate::ops::compact::{compress, keeping};
+use crate::ops::count::histogram;
 use crate::ops::map::ADD;
 use crate::ops::norm::LAYER_NORM;
 use crate::ops::program::models::norm_backward;
@@ -69,6 +71,9 @@ pub fn of_each_family() -> Vec<Recipe> {
         paths::SMALL.call(),
         Softmax { axis: 0, ..SOFTMAX }.of(tall()),
         norm_backward::<false>(tensor(F32, &[3000, 72])),
+        compress(0, 700_000).of(tensor(F32, &[1_200_000]), keeping(2)),
+        compress(0, 30_000).of(tall(), keeping(2)),
+        histogram(99, -2.0, 3.0).of(long(F32)),
         linear::FAMILY.plain[1](long(F32)),
         Scan::along(Sum, -1).of_segments(long(F32), packed(Mixed, 900, 600_000)),
         Scan::along(Sum, 0).of_segments(tall(), packed(Mixed, 90, 40_000)),

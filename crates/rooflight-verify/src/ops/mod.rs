@@ -1,5 +1,7 @@
 //! For each family: how to call the library, and the reference that says what it must give.
 
+pub mod compact;
+pub mod count;
 mod fold;
 pub mod fuse;
 pub mod glu;

@@ -9,6 +9,8 @@
 )]
 
 mod bounds;
+mod compact;
+mod count;
 mod folds;
 mod helpers;
 mod host;
@@ -44,8 +46,8 @@ use crate::Moments;
 use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
-    ScanPlan, SegmentsPlan, SoftmaxPlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
 };
 
 const ALIGNMENT: usize = 64;
@@ -98,6 +100,8 @@ impl Backend for Cpu {
 
     families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, segments: SegmentsPlan, softmax: SoftmaxPlan,
         norm: NormPlan, rope: [RopePlan], random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
+
+    families!(compact: CompactPlan, count: CountPlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
         Ok(moments::run(self.isa, plan))

@@ -16,6 +16,7 @@ macro_rules! headers {
 const HEADERS: &[(&str, &str)] = headers!(
     "cluster.cuh",
     "columns.cuh",
+    "counting.cuh",
     "expression.cuh",
     "folds.cuh",
     "generators.cuh",

@@ -3,7 +3,9 @@
 mod access;
 mod cache;
 mod columns;
+mod compact;
 mod compile;
+mod count;
 mod driver;
 mod kernel;
 mod library;
@@ -46,9 +48,10 @@ use driver::{Gpu, Stream};
 use tuning::Chip;
 
 use crate::backend::{Backend, Place};
+use crate::error::ensure;
 use crate::plan::{
-    LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
-    ScanPlan, SegmentsPlan, SoftmaxPlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -148,6 +151,12 @@ impl Backend for Cuda {
     }
 
     unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        let is_captured = self.stream.map(Stream::capture).transpose()?.flatten().is_some();
+        ensure!(
+            !is_captured,
+            Unsupported,
+            "a call that waits for the GPU cannot be captured in a CUDA graph"
+        );
         // SAFETY: both sides hold `bytes` until the wait ends.
         unsafe {
             match self.stream {
@@ -163,6 +172,8 @@ impl Backend for Cuda {
     }
 
     families!(
+        compact(CompactPlan),
+        count(CountPlan),
         map(MapPlan),
         reduce(ReducePlan),
         scan(ScanPlan),

@@ -1,7 +1,9 @@
 //! The public ops. Each validates its arguments, makes a plan and hands it to the device's back end.
 
 mod call;
+pub mod compact;
 pub mod composed;
+pub mod count;
 mod dtypes;
 pub mod fuse;
 pub mod linear_scan;

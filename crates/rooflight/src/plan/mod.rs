@@ -6,11 +6,15 @@
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports, reason = "only GPUs ask some questions"))]
 
 mod axes;
+mod bins;
+mod compact;
+mod count;
 mod folds;
 mod functions;
 mod indexing;
 mod norm;
 mod origin;
+mod output_line;
 mod paths;
 mod program;
 mod random;
@@ -24,12 +28,18 @@ mod stages;
 mod step;
 
 pub use axes::{Axes, Axis, Lines, Strides, Walk, advance};
+#[cfg(feature = "wgsl")]
+pub use bins::RoughPlace;
+pub use bins::{EdgeFormat, EvenBins};
+pub use compact::CompactPlan;
+pub use count::{CountPlan, MAX_BINS};
 pub use folds::{Fold, Reduction};
 pub use functions::{BinaryOp, CompareOp, UnaryOp};
 pub(crate) use functions::{binary_functions, unary_functions};
 pub use indexing::{push_index, push_interpolated, push_picked};
 pub use norm::{NormPlan, Normalising, Residual, Vector};
 pub use origin::{OUT, Origin, X};
+pub use output_line::OutputLine;
 pub use paths::{
     FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Results, Yield,
 };

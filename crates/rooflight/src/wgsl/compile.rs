@@ -34,6 +34,7 @@ const SHADERS: &[(&str, &str)] = shaders!(
     "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "paths" "powers" "program" "reduce"
     "rope" "rows" "sample" "sample_rules" "sample_search" "scan" "store" "table" "team" "tile_load"
     "tile_store" "types"
+    "bins" "compact" "counting"
 );
 
 /// Plain WGSL.

@@ -61,6 +61,11 @@ impl<'a> Job<'a> {
         Ok(Start::of(item, at))
     }
 
+    pub fn scratch_holding(&mut self, item: Item, bytes: &[u8]) -> Result<Start> {
+        let start = self.scratch_of(item, bytes.len() / item.size())?;
+        self.driver.upload(bytes, start.at).map(|()| start)
+    }
+
     /// With room for `count` items in each entry.
     pub fn scratch_with_entries(&mut self, item: Item, count: usize, entries: usize) -> Result<Start> {
         Ok(self.scratch_of(item, count * entries)?.with_entries(entries, count as isize))

@@ -4,7 +4,9 @@
 mod bands;
 pub mod binding;
 pub mod buffers;
+mod compact;
 mod compile;
+mod count;
 mod driver;
 mod dump;
 mod folds;
@@ -42,7 +44,8 @@ use tuning::Abilities;
 
 use crate::backend::Backend;
 use crate::plan::{
-    LaunchBounds, MapPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan, SamplePlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
+    RowsPlan, SamplePlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -112,6 +115,8 @@ impl Backend for Wgsl {
     }
 
     families!(
+        compact(CompactPlan),
+        count(CountPlan),
         map(MapPlan),
         reduce(ReducePlan),
         old_scan(OldScanPlan),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::buffers::split_address;
 use crate::error::{Result, ensure};
-use crate::plan::{Axis, OUT, Origin, ROW_OPERANDS};
+use crate::plan::{Axis, OUT, Origin, OutputLine, ROW_OPERANDS};
 use crate::{DType, MAX_RANK};
 
 /// The most operands that a kernel has: those of a row program, and its states.
@@ -71,6 +71,13 @@ impl Start {
 impl From<Origin> for Start {
     fn from(origin: Origin) -> Self {
         Self::of(Item::Of(origin.dtype), origin.address.addr())
+    }
+}
+
+/// Its elements are the entries.
+impl From<OutputLine> for Start {
+    fn from(line: OutputLine) -> Self {
+        Self::from(line.origin).with_entries(line.length, line.step)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::error::{Error, Result, error};
 use crate::lock::locked;
 use crate::plan::Results;
 
-pub const MAX_SETTINGS: usize = 8;
+pub const MAX_SETTINGS: usize = 10;
 
 /// What is printed of a program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

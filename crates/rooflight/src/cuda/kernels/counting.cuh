@@ -1,0 +1,103 @@
+// Counts into bins, for any kernel that has numbers to count. A block gathers what it can in shared memory, and adds
+// that to the totals with atomics. Counts are integers, so the order changes nothing.
+//
+// A kernel has one `Counters` in shared memory. All its threads call `start`, then `add` in step for fewer than 2^32
+// numbers in all, and then `finish`.
+#pragma once
+#include "space.cuh"
+#include "warp.cuh"
+
+constexpr u32 NO_BIN = ~0u;
+
+// An i64 for each bin, which starts as zero.
+struct Totals {
+  u64* first;
+  i64 step;
+  u64 bins;
+  u64 replicas;  // Of each bin in shared memory, where they all fit: a power of two, up to WARP.
+
+  void add(u32 bin, u32 count) const { atomicAdd(first + bin * step, u64(count)); }
+};
+
+// For bins that all fit. With a replica for each lane, a warp's atomics never collide.
+class EveryBin {
+  u32 counts[SHARED_COUNTS];  // One more bin takes what has none.
+
+ public:
+  void start(const Totals& totals) {
+    for (u32 i = threadIdx.x; i < u32((totals.bins + 1) * totals.replicas); i += BLOCK) counts[i] = 0;
+    __syncthreads();
+  }
+
+  template <int N> __forceinline__ void add(const Totals& totals, const Pack<u32, N>& bins, u32) {
+    const u32 replicas = totals.replicas;
+    UNROLLED for (int i = 0; i < N; i++)
+      atomicAdd(counts + (threadIdx.x & replicas - 1) + min(bins[i], u32(totals.bins)) * replicas, 1);
+  }
+
+  void finish(const Totals& totals) {
+    __syncthreads();
+    const u32 replicas = totals.replicas;
+    for (u32 bin = threadIdx.x; bin < u32(totals.bins); bin += BLOCK) {
+      u32 count = 0;
+      for (u32 i = 0; i < replicas; i++) count += counts[bin * replicas + (bin + i & replicas - 1)];
+      if (count) totals.add(bin, count);
+    }
+  }
+};
+
+// For more bins. Atomics on one total take turns, so at each `add` the block's bins compete for slots, and a bin that
+// wins one is added only once. A common bin is likely to win, and the hash changes from turn to turn.
+class CommonBins {
+  static constexpr int SLOT_BITS = 12, SLOTS = 1 << SLOT_BITS;
+  u32 owners[SLOTS], counts[SLOTS];
+
+ public:
+  void start(const Totals&) {
+    for (u32 slot = threadIdx.x; slot < SLOTS; slot += BLOCK) counts[slot] = 0;
+  }
+
+  template <int N> __forceinline__ void add(const Totals& totals, const Pack<u32, N>& bins, u32 turn) {
+    const u32 multiplier = rooflight::detail::mix(turn + 1) | 1;
+    const auto slots = each([&](u32 bin) { return bin * multiplier >> (32 - SLOT_BITS); }, bins);
+    UNROLLED for (int i = 0; i < N; i++)
+      if (bins[i] < u32(totals.bins)) atomicExch(owners + slots[i], bins[i]);
+    __syncthreads();
+    UNROLLED for (int i = 0; i < N; i++) {
+      if (bins[i] >= u32(totals.bins)) continue;
+      if (owners[slots[i]] == bins[i]) atomicAdd(counts + slots[i], 1);
+      else totals.add(bins[i], 1);
+    }
+    __syncthreads();
+    UNROLLED for (u32 first = 0; first < SLOTS; first += BLOCK) {
+      const u32 slot = first + threadIdx.x;
+      if (const u32 count = counts[slot]) totals.add(owners[slot], count), counts[slot] = 0;
+    }
+    __syncthreads();
+  }
+
+  void finish(const Totals&) {}
+};
+
+using Counters = Either<ALL_BINS_FIT, EveryBin, CommonBins>;
+
+// Bins of one width. plan/bins.rs defines their edges, and explains these fields.
+struct EvenBins {
+  f64 low, step, scale, first, last, last_bin, rounder, least_normal;
+  Word<f32> rough_origin, rough_scale, clearance;
+
+  // Any number past the last bin means none. f32 settles all but what lies near an edge, since most chips have little f64.
+  template <class T> __forceinline__ u32 bin_of(T x) const {
+    constexpr f32 ROUNDER = 0x1.8p23f;
+    const f32 place = fmaf(f32(x) - rough_origin, rough_scale, -0.5f), rounded = place + ROUNDER;
+    if (fabsf(place - (rounded - ROUNDER)) < clearance) return bit_cast<u32>(rounded) - bit_cast<u32>(ROUNDER);
+    return exact_bin_of(x);
+  }
+
+  __forceinline__ u32 exact_bin_of(f64 x) const {
+    constexpr f64 ROUNDER = 0x1.8p52;
+    const f64 rounded = fmin(fma(x - low, scale, 0.25), last_bin) + ROUNDER, edge = (rounded - ROUNDER) * step + low;
+    const f64 shift = fmax(__hiloint2double(__double2hiint(edge) & 0x7ff00000, 0), least_normal) * rounder;
+    return x >= first & x <= last ? __double2loint(rounded) - (x < edge + shift - shift) : NO_BIN;
+  }
+};
