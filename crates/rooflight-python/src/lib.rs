@@ -40,8 +40,9 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pyo3::pyfunction]
-    fn blocks() -> [&'static str; 3] {
-        [rooflight::blocks::CUDA, rooflight::blocks::WGSL, rooflight::blocks::WGSL_SUBGROUPS]
+    fn blocks() -> [&'static str; 4] {
+        use rooflight::blocks::{CUDA, WGSL, WGSL_SCAN, WGSL_SUBGROUPS};
+        [CUDA, WGSL, WGSL_SCAN, WGSL_SUBGROUPS]
     }
 
     #[pymodule_init]

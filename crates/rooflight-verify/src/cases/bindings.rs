@@ -5,6 +5,7 @@ use rooflight::testing::{self, SMALL_BINDING};
 use rooflight::{Binary, Device, Fill, Random, Reduce, RmsNorm, Scan as Cumulative, Softmax as Normalise};
 
 use super::huge::{part, probe};
+use super::linear::lasting;
 use super::{Cases, INF, Tier, Trial};
 use crate::call::{Form, Recipe, tensor};
 use crate::data::Data;
@@ -14,6 +15,7 @@ use crate::judge::same_bits;
 use crate::limits::refused;
 use crate::ops::Fold::Sum;
 use crate::ops::count::{bincount, histogram};
+use crate::ops::linear::LINEAR;
 use crate::ops::map::{ADD, astype};
 use crate::ops::norm::LAYER_NORM;
 use crate::ops::paths::Simulation;
@@ -88,6 +90,14 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         SUM.over(&[1]).of_segments(rows(F32), packed(Mixed, 30, 333)),
         histogram(99, -2.0, 3.0).of(rows(F32).arranged(Flipped)),
         bincount(5000).of(tensor(I32, &[200_003]).holding(Data::Between(-9.0, 6000.0))),
+        SUM.over(&[1]).of_segments(tensor(F32, &[9, 9001]), packed(Mixed, 20_000, 9001)),
+        Scan::along(Sum, -1).of_segments(tensor(BF16, &[5, 20_001]), packed(Mixed, 700, 20_001)),
+        LINEAR.with(
+            lasting(&rows(F32)),
+            rows(F32),
+            Some(tensor(F32, &[301, 300])),
+            Some(packed(Mixed, 300, 333)),
+        ),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();

@@ -29,7 +29,7 @@ pub fn lasting(b: &Input) -> Input {
 
 /// Steps that turn the sign and add a whole number. They do not commute, never forget, and round nothing, so a piece
 /// that is out of order or lost shows at any distance.
-fn counting(b: Input) -> [Input; 2] {
+pub fn counting(b: Input) -> [Input; 2] {
     [b.clone().holding(Data::Mostly(1.0, -1.0, 3)), b.holding(Data::Mostly(1.0, -2.0, 3))]
 }
 
@@ -101,6 +101,8 @@ fn extremes(cases: &mut Cases, tier: Tier, like: Input, axis: isize) {
         ("a vanishing product", marked(1.0, &run(1.0 / fast)), marked(0.0, &[(0, huge)])),
         ("an overflowing product", marked(1.0, &run(fast)), marked(0.0, &[(0, tiny)])),
         ("a product that comes back", marked(1.0, &there_and_back), marked(0.0, &[(0, tiny)])),
+        ("a decaying impulse", marked(0.987654, &[]), marked(0.0, &[(0, huge)])),
+        ("an infinite factor", marked(1.0, &[(len / 2, INF)]), marked(1.0, &[])),
         ("zeros under growth", marked(-huge, &[]), marked(0.0, &[(len - 1, 1.0)])),
         ("an infinite state", marked(0.25, &[]), marked(1.0, &[(3, -INF)])),
         ("resets", like.clone().holding(Data::Mostly(1.0, 0.0, len / 4)), marked(1.0, &[(0, huge)])),

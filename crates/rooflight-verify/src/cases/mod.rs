@@ -30,6 +30,7 @@ mod sample;
 mod scan;
 mod segments;
 mod softmax;
+mod walks;
 
 use std::fmt::Display;
 
@@ -97,6 +98,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         scan::add,
         linear::add,
         segments::add,
+        walks::add,
         packing::add,
         softmax::add,
         norm::add,

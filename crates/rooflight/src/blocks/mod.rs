@@ -9,3 +9,6 @@ pub const WGSL: &str = concat!(include_str!("rooflight.wgsl"), "\n", include_str
 
 /// Sums and scans across a subgroup, for a device that has the feature.
 pub const WGSL_SUBGROUPS: &str = include_str!("subgroups.wgsl");
+
+/// A scan across a workgroup, with a state and an operator that your shader declares. The operator need not commute.
+pub const WGSL_SCAN: &str = include_str!("scan.wgsl");

@@ -114,7 +114,7 @@ impl Bands {
         let entries = Axis { extent: from.0.entries, strides: [0, from.0.entry_stride] };
         let mut space = Space::new([], [columns, entries].iter().map(widened));
         (space.starts[OUT], space.starts[X]) = (to.0, from.0.entry(0));
-        let folder = LineFolder::of(FoldShader::Sum { guarded: true, mean: divisor.is_some() });
+        let folder = LineFolder::of(FoldShader::Sum { mean: divisor.is_some() });
         let folder = LineFolder { divisor: divisor.unwrap_or(1.0), ..folder };
         let walk = Walk::of(&[columns], &entries);
         let mut pieces = job.pieces(space, 1)?.into_iter();

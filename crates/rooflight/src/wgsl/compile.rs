@@ -28,12 +28,13 @@ macro_rules! shaders {
 }
 
 const SHADERS: &[(&str, &str)] = shaders!(
-    "band" "casts" "circle" "count" "draw" "entry_plain" "entry_subgroups" "floats" "folds/elementwise"
-    "folds/exponentials" "folds/extreme" "folds/integer" "folds/moments" "folds/order" "folds/position"
-    "folds/product" "folds/sum" "folds/team" "fused" "integers" "launch" "lines" "listing" "logarithms" "lookback"
-    "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "paths" "powers" "program" "reduce"
-    "rope" "rows" "sample" "sample_rules" "sample_search" "scan" "store" "table" "team" "tile_load"
-    "tile_store" "types"
+    "band" "batches/folded" "batches/gathered" "batches/nested" "batches/recurrence" "batches/states" "casts" "circle"
+    "count" "draw" "entry_plain" "entry_subgroups" "floats" "folds/elementwise" "folds/exponentials" "folds/extreme"
+    "folds/integer" "folds/linear" "folds/moments" "folds/order" "folds/position" "folds/product"
+    "folds/running_exponentials" "folds/running_sum" "folds/sum" "folds/team" "fused" "integers" "launch" "lines"
+    "listing" "logarithms" "lookback" "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "part"
+    "paths" "powers" "program" "reduce" "rope" "rows" "sample" "sample_rules" "sample_search" "scan" "scan_tree"
+    "seat_listed" "seat_plain" "store" "table" "team" "tile_load" "tile_store" "types" "worklists"
     "bins" "compact" "counting"
 );
 

@@ -2,7 +2,7 @@
 
 use super::prelude::{Constant, Prelude};
 use crate::DType;
-use crate::plan::{Fold, Measure, Reduction, Slot};
+use crate::plan::{Fold, Measure, Reduction, Running, Slot};
 
 /// The exponential of a number that is further below 0 is taken for 0.
 pub const EXPONENTIAL_REACH: u8 = 104;
@@ -13,10 +13,13 @@ pub enum FoldShader {
     Integer { product: bool, long: bool },
     Extreme { least: bool, element: DType },
     Position { least: bool, finite: bool, element: DType },
-    Sum { guarded: bool, mean: bool },
+    Sum { mean: bool },
     Product,
     Exponentials { gain: Option<Slot> },
     Moments { centred: bool },
+    RunningSum,
+    RunningExponentials,
+    Linear,
 }
 
 impl FoldShader {
@@ -26,21 +29,29 @@ impl FoldShader {
             _ if !element.is_float() => {
                 Self::Integer { product: fold == Fold::Prod, long: result.size() == 8 }
             }
-            Fold::Sum => Self::Sum { guarded: false, mean: false },
+            Fold::Sum => Self::Sum { mean: false },
             Fold::Prod => Self::Product,
         }
     }
 
     pub fn of_reduction(reduction: Reduction, element: DType, result: DType) -> Self {
         match reduction {
-            Reduction::Fold(Fold::Sum) if element.is_float() => Self::Sum { guarded: true, mean: false },
             Reduction::Fold(fold) => Self::of(fold, element, result),
-            Reduction::Mean => Self::Sum { guarded: true, mean: true },
+            Reduction::Mean => Self::Sum { mean: true },
             Reduction::Var => Self::Moments { centred: true },
             Reduction::LogSumExp => Self::Exponentials { gain: None },
             Reduction::ArgMin => Self::Position { least: true, finite: false, element },
             Reduction::ArgMax => Self::Position { least: false, finite: false, element },
             Reduction::Greedy => Self::Position { least: false, finite: true, element },
+        }
+    }
+
+    pub fn of_scan(running: Running, element: DType, result: DType) -> Self {
+        match running {
+            Running::Fold(Fold::Sum) if element.is_float() => Self::RunningSum,
+            Running::Fold(fold) => Self::of(fold, element, result),
+            Running::LogSumExp => Self::RunningExponentials,
+            Running::Linear { .. } => Self::Linear,
         }
     }
 
@@ -56,6 +67,16 @@ impl FoldShader {
         matches!(self, Self::Moments { .. })
     }
 
+    /// Whether no order or grouping of its elements changes a bit.
+    pub fn is_exact(self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Extreme { .. })
+    }
+
+    /// Whether two states give the same bits either way round.
+    pub fn commutes(self) -> bool {
+        self.is_exact() || matches!(self, Self::RunningSum | Self::Product)
+    }
+
     /// Includes it under `name`.
     pub fn declare(self, name: &str, prelude: &mut Prelude) {
         let (shader, constants): (_, &[(_, Constant)]) = match self {
@@ -69,7 +90,7 @@ impl FoldShader {
                 "position",
                 &[("LEAST", least.into()), ("FINITE", finite.into()), ("ELEMENT", element.into())],
             ),
-            Self::Sum { guarded, mean } => ("sum", &[("GUARDED", guarded.into()), ("MEAN", mean.into())]),
+            Self::Sum { mean } => ("sum", &[("MEAN", mean.into())]),
             Self::Product => ("product", &[]),
             Self::Exponentials { gain } => (
                 "exponentials",
@@ -80,6 +101,9 @@ impl FoldShader {
                 ],
             ),
             Self::Moments { centred } => ("moments", &[("CENTRED", centred.into())]),
+            Self::RunningSum => ("running_sum", &[]),
+            Self::RunningExponentials => ("running_exponentials", &[]),
+            Self::Linear => ("linear", &[]),
         };
         prelude.instantiate(&format!("folds/{shader}"), name, constants);
         prelude.instantiate("folds/team", name, &[]);

@@ -2,12 +2,23 @@
 
 use super::job::Job;
 use super::launch::Launch;
+use super::operand::{Edges, ShaderOperand};
 use super::program::Traversal;
-use super::space::{SLOTS, Space, Start};
-use super::tuning::{Slicing, Workload, vector_of};
+use super::space::{Access, SLOTS, Space, Start};
+use super::tuning::{Slicing, Workload};
 use super::variant::Printout;
 use crate::Result;
 use crate::plan::{Axis, OUT, Program, Walk, X};
+
+/// The parts of each line that a kernel takes for its lines. Only the device knows how many there are.
+#[derive(Clone, Copy)]
+pub struct Worklist {
+    /// Its entries are the room that it has.
+    pub parts: Start,
+    pub listed: Start,
+    /// Of the parts, after the kernel's other operands. The count has the next.
+    pub slot: usize,
+}
 
 /// Lines that have been cut into slices.
 #[derive(Clone)]
@@ -18,40 +29,79 @@ pub struct SlicedLines {
     pub walk: Walk,
     /// The axes before the line's own.
     walked: usize,
+    worklist: Option<Worklist>,
 }
 
 impl SlicedLines {
     /// The axes of `space` from `outer` on are the line's. For columns, the one before them is the one across.
-    pub fn new(mut space: Space, outer: usize, walk: Walk, workload: Workload) -> Self {
-        let (cut, mut walked) = (Self::cut_of(&space, outer, walk, workload), outer);
+    pub fn new(space: Space, outer: usize, walk: Walk, workload: Workload) -> Self {
+        let cut = Self::cut_of(&space, outer, walk, workload);
+        Self::with_cut(space, outer, walk, cut)
+    }
+
+    pub fn with_cut(mut space: Space, outer: usize, walk: Walk, cut: Slicing) -> Self {
+        let mut walked = outer;
         if cut.slices > 1 {
             let place = outer - usize::from(walk == Walk::Columns);
             space.axes.insert(place, Axis { extent: cut.slices, strides: [0; SLOTS] });
             space.uncounted = Some(place);
             walked += 1;
         }
-        Self { space, cut, walk, walked }
+        Self { space, cut, walk, walked, worklist: None }
+    }
+
+    /// Only the parts on a list. If they are slices, the cut counts the places for their states.
+    pub fn listed(mut self, worklist: Worklist) -> Self {
+        self.space.starts[worklist.slot..][..2].copy_from_slice(&[worklist.parts, worklist.listed]);
+        Self { worklist: Some(worklist), ..self }
+    }
+
+    /// For the states of long segments, from [`of_states`](Self::of_states). One team walks all those of a segment.
+    pub fn of_listed_states(
+        space: Space,
+        outer: usize,
+        walk: Walk,
+        workload: Workload,
+        worklist: Worklist,
+    ) -> Self {
+        let width = if walk == Walk::Columns { space.axes[outer - 1].extent } else { 1 };
+        Self::with_cut(space, outer, walk, Slicing::listed_states(workload, width)).listed(worklist)
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.worklist.is_some()
     }
 
     pub fn cut_of(space: &Space, outer: usize, walk: Walk, workload: Workload) -> Slicing {
+        Self::cut_of_length(space, outer, walk, workload, space.axes[space.rank() - 1].extent)
+    }
+
+    /// As if the last axis had this `length`.
+    pub fn cut_of_length(
+        space: &Space,
+        outer: usize,
+        walk: Walk,
+        workload: Workload,
+        length: usize,
+    ) -> Slicing {
         let sizes = match workload {
             Workload::Fused { widest: size, .. }
             | Workload::Elementwise { widest: size }
             | Workload::Staged { size, .. } => [size, 1],
             Workload::Fold => [space.starts[X].size(), 1],
-            Workload::Scan => [space.starts[X].size(), space.starts[OUT].size()],
+            Workload::Scan | Workload::OrderedScan { .. } => {
+                [space.starts[X].size(), space.starts[OUT].size()]
+            }
         };
-        let (length, line) = (space.axes[space.rank() - 1].extent, &space.axes[outer..]);
-        let elements = line.iter().map(|axis| axis.extent).product::<usize>();
+        let runs = space.axes[outer..space.rank() - 1].iter().map(|axis| axis.extent).product::<usize>();
         match walk {
             Walk::Rows => {
-                let vector = vector_of(sizes, length).min(workload.widest_vector());
-                Slicing::rows(workload, elements / length * length.div_ceil(vector), vector)
+                let vector = workload.row_vector(sizes, length);
+                Slicing::rows(workload, runs * length.div_ceil(vector), vector)
             }
             Walk::Columns => {
-                // Each column of a vector has a state of its own, and these must fit in registers.
                 let width = space.axes[outer - 1].extent;
-                Slicing::columns(workload, elements, width, vector_of(sizes, width).min(8))
+                Slicing::columns(workload, runs * length, width, workload.column_vector(sizes, width))
             }
         }
     }
@@ -135,6 +185,7 @@ impl SlicedLines {
             ("LANES", cut.lanes()),
             ("LANE_BITS", cut.lanes().ilog2() as usize),
             ("RUNS", cut.team / cut.lanes()),
+            ("RUN_BITS", (cut.team / cut.lanes()).ilog2() as usize),
             ("DEPTH", cut.depth),
             ("LINES", self.per_thread()),
             ("HELD", held),
@@ -145,14 +196,29 @@ impl SlicedLines {
             launch.constant(name, count);
         }
         launch.constant("COLUMNS", columns).constant("SLICED", cut.slices > 1);
-        launch.constant("RAGGED", steps != cut.capacity() || !whole_vectors);
+        launch.constant("RAGGED", steps != cut.capacity() || !whole_vectors || self.is_listed());
+        launch.constant("LISTED", self.is_listed());
+        if let Some(axis) = self.slice_axis().filter(|_| self.is_listed()) {
+            launch.counts[axis] = 1;
+        }
         launch.cooperates = true;
         launch
     }
 
     /// Declares the next operand, which has an element for each of the lines'.
     pub fn declare_input(&self, launch: &mut Launch<'_>, name: &'static str) {
-        launch.input(name, self.cut.vector, self.vector_axis());
+        self.allow_any_start(launch.input(name, self.cut.vector, self.vector_axis()));
+    }
+
+    /// A part of a row may start and end anywhere.
+    fn allow_any_start(&self, operand: &mut ShaderOperand) {
+        if self.is_listed() && self.walk == Walk::Rows && self.cut.vector > 1 && operand.access.is_dense() {
+            operand.access = Access::Shifted;
+            if operand.written {
+                let splits_words = operand.item.is_some_and(|item| item.size() < 4);
+                operand.dense_edges = if splits_words { Edges::InWords } else { Edges::BetweenWords };
+            }
+        }
     }
 
     /// As [`declare_input`](Self::declare_input), for all those of a program.
@@ -167,6 +233,7 @@ impl SlicedLines {
         if self.walk == Walk::Columns {
             operand.access = operand.access.unshifted();
         }
+        self.allow_any_start(operand);
     }
 
     /// Declares the next operand, which has an element for each line or each slice.
@@ -175,8 +242,19 @@ impl SlicedLines {
         operand.access = operand.access.unshifted();
     }
 
+    /// Gives the shader `find_seat`, after all its other operands.
+    pub fn declare_seats(&self, launch: &mut Launch<'_>) {
+        let Some(worklist) = self.worklist else { return launch.key.shaders.push("seat_plain") };
+        debug_assert_eq!(launch.key.operands.len(), worklist.slot);
+        launch.key.shaders.push("seat_listed");
+        launch.input("parts", 1, self.vector_axis());
+        launch.input("listed", 1, self.vector_axis());
+        launch.setting("capacity", worklist.parts.entries as u32);
+    }
+
     pub fn push(&self, job: &mut Job<'_>, launch: Launch<'_>) -> Result<()> {
-        let groups = launch.points().div_ceil(self.cut.teams_per_group());
+        let teams = launch.points() * self.worklist.map_or(1, |worklist| worklist.parts.entries);
+        let groups = teams.div_ceil(self.cut.teams_per_group());
         job.push(launch, groups)
     }
 }

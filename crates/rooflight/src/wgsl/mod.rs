@@ -27,12 +27,14 @@ mod rope;
 mod rows;
 mod sample;
 mod scan;
+mod segments;
 mod space;
 mod staging;
 #[cfg(feature = "testing")]
 mod testing;
 pub mod tuning;
 pub mod variant;
+mod worklists;
 
 use std::sync::Arc;
 
@@ -44,8 +46,8 @@ use tuning::Abilities;
 
 use crate::backend::Backend;
 use crate::plan::{
-    CompactPlan, CountPlan, LaunchBounds, MapPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
-    RowsPlan, SamplePlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
+    SamplePlan, ScanPlan, SegmentsPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -69,8 +71,6 @@ impl Wgsl {
         Job::new(&*self.driver, self.abilities)
     }
 }
-
-use scan as old_scan;
 
 macro_rules! families {
     ($($family:ident($plan:ty)),*) => {$(
@@ -119,7 +119,8 @@ impl Backend for Wgsl {
         count(CountPlan),
         map(MapPlan),
         reduce(ReducePlan),
-        old_scan(OldScanPlan),
+        scan(ScanPlan),
+        segments(SegmentsPlan),
         rows(RowsPlan),
         rope([RopePlan]),
         random(RandomPlan),

@@ -65,6 +65,7 @@ impl LineFolder<'_> {
             lines.declare_input(&mut launch, "x");
             launch.scalars.extend_from_slice(self.scalars);
         }
+        lines.declare_seats(&mut launch);
         launch.setting("divisor", self.divisor).setting("rounds", lines.cut.rounds as u32);
         lines.push(job, launch)
     }

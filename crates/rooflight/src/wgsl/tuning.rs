@@ -1,6 +1,6 @@
 //! How work is cut up: pure functions of shapes and of what the adapter offers.
 
-use crate::plan::LaunchBounds;
+use crate::plan::{LaunchBounds, Walk};
 
 /// The largest workgroup that every adapter runs.
 pub const THREADS: usize = 256;
@@ -68,8 +68,10 @@ pub enum Workload {
     Staged { size: usize, room: usize },
     /// Only stores what it computes of each element.
     Elementwise { widest: usize },
-    /// Holds a state for each element.
+    /// Holds a state for each element, in an order that changes no bits.
     Scan,
+    /// The same in the order of `scan_tree.wgsl`. If states are `costly` to combine, a thread takes longer batches.
+    OrderedScan { costly: bool },
 }
 
 impl Workload {
@@ -78,8 +80,23 @@ impl Workload {
         Self::Staged { size, room: (HELD_WORDS / held_words.max(1)).min(UNROLLED_STEPS / steps.max(1)) }
     }
 
-    pub fn widest_vector(self) -> usize {
-        if self.folds() { 16 } else { 8 }
+    /// For operands of these sizes, along a row of this length.
+    pub fn row_vector(self, sizes: [usize; 2], length: usize) -> usize {
+        let widest = sizes[0].max(sizes[1]);
+        match self {
+            // Two loads or stores that fill a sector. Longer ones are slow where a row has ragged ends.
+            _ if self.is_costly() && widest <= 4 => (32 / widest).min(length.next_power_of_two()),
+            _ => vector_of(sizes, length).min(if self.folds() { 16 } else { 8 }),
+        }
+    }
+
+    /// Each column of a vector has a state of its own, and these must fit in registers.
+    pub fn column_vector(self, sizes: [usize; 2], width: usize) -> usize {
+        vector_of(sizes, width).min(if self.is_costly() { 2 } else { 8 })
+    }
+
+    fn is_costly(self) -> bool {
+        self == Self::OrderedScan { costly: true }
     }
 
     pub fn folds(self) -> bool {
@@ -95,6 +112,7 @@ impl Workload {
         let elements = match self {
             Self::Staged { room, .. } => (room / 2).min(32),
             Self::Elementwise { .. } => vector,
+            _ if self.is_costly() => return 2,
             _ => 32,
         };
         (elements / vector).clamp(1, 8).div_ceil(self.bulk())
@@ -136,17 +154,32 @@ impl Slicing {
                 )
             }
             Workload::Elementwise { .. } => Self::of(steps, vector, 1, team.min(RUN), deepest, rounds),
+            // Runs are levels of a binary tree.
+            Workload::OrderedScan { .. } if team > RUN => {
+                let cut = Self::of(steps, vector, 1, team, deepest, rounds);
+                Self { depth: cut.depth.next_power_of_two(), ..cut }
+            }
             _ => Self::of(steps, vector, 1, team, deepest, rounds),
         }
     }
 
     /// For `width` columns of `height` elements.
     pub fn columns(workload: Workload, height: usize, width: usize, vector: usize) -> Self {
-        let (widest, rounds) = if workload.folds() { (16, 8) } else { (8, 1) };
-        let (across, deepest) = (width.div_ceil(vector).next_power_of_two(), workload.deepest(vector));
+        let (widest, deepest, rounds) = match workload {
+            _ if workload.folds() => (16, workload.deepest(vector), 8),
+            _ if workload.is_costly() => (32, 16, 1),
+            _ => (8, workload.deepest(vector), 1),
+        };
+        let across = width.div_ceil(vector).next_power_of_two();
         let team = height.div_ceil(deepest).next_power_of_two().min(THREADS / across.min(widest));
         // Short columns leave threads over, which go across.
         Self::of(height, vector, across.min(RUN).min(THREADS / team), team, deepest, rounds)
+    }
+
+    /// For any number of slices' states, in so many columns. Two fill a 32-byte sector, and leave most threads to go down.
+    pub fn listed_states(workload: Workload, width: usize) -> Self {
+        let rows = Self::rows(workload, 1 << 30, 1).walked();
+        Self { across: width.min(2), team: THREADS / width.min(2), ..rows }
     }
 
     fn of(
@@ -176,7 +209,50 @@ impl Slicing {
     pub fn capacity(self) -> usize {
         self.slices * self.rounds * self.team * self.depth
     }
+
+    /// The elements of one line in a slice.
+    pub fn slice_length(self, walk: Walk) -> usize {
+        self.rounds * self.team * self.depth * if walk == Walk::Rows { self.vector } else { 1 }
+    }
+
+    /// For a scan whose teams each walk all the slices of a line.
+    pub fn walked(self) -> Self {
+        Self { rounds: self.slices, slices: 1, ..self }
+    }
+
+    /// Whether a scan of so many `lines` should walk them. Along rows that changes no bits.
+    pub fn suits_a_walk(self, walk: Walk, lines: usize) -> bool {
+        let (together, longest) = match walk {
+            Walk::Rows => (1, 1 << walk_levels(walk)),
+            Walk::Columns => (self.across * self.vector, SERIAL_TREES << walk_levels(walk)),
+        };
+        self.slices <= longest && lines / together >= BUSY_WORKGROUPS
+    }
 }
+
+/// The workgroups that walk fast enough, on the largest GPUs, to beat a second reading.
+const BUSY_WORKGROUPS: usize = 128;
+/// The trees of tiles that a walk down columns may add one after another, within the error that a sum is allowed.
+const SERIAL_TREES: usize = 16;
+/// The levels of a tree over the tiles of slices' states, which covers the longest row.
+pub const STATES_WALK_LEVELS: usize = 8;
+
+/// The levels of the tree that a walk builds over its tiles. Each takes a state in registers for each of a thread's lines.
+pub fn walk_levels(walk: Walk) -> usize {
+    if walk == Walk::Rows { 5 } else { 3 }
+}
+
+/// The tiles of the longest segment that a scan walks, in a call of so many `tiles`. Along rows that changes no bits, and
+/// is as many as will not keep the GPU waiting for the last walk.
+pub fn walked_tiles(walk: Walk, tiles: usize) -> usize {
+    match walk {
+        Walk::Rows => (tiles / 1024).clamp(1, 1 << walk_levels(walk)),
+        Walk::Columns => 16,
+    }
+}
+
+/// The longest segments of each worklist are so many times those of the next.
+pub const LIST_RATIO: usize = 8;
 
 /// A band's terms are divided by this, so that its sums cannot overflow.
 pub const MOST_BAND_ROWS: usize = 128;
@@ -216,8 +292,9 @@ impl SampleCut {
 #[cfg(feature = "testing")]
 pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
     let mut lengths = Vec::new();
-    for workload in [Workload::Fold, Workload::staged(dtype.size(), 1, 1), Workload::Scan] {
-        let vector = vector_of([dtype.size()], workload.widest_vector());
+    let costly = Workload::OrderedScan { costly: true };
+    for workload in [Workload::Fold, Workload::staged(dtype.size(), 1, 1), Workload::Scan, costly] {
+        let vector = workload.row_vector([dtype.size(); 2], THREADS);
         let shape = |steps| {
             let Slicing { team, depth, slices, .. } = Slicing::rows(workload, steps, vector);
             (team, depth, slices > 1)
@@ -238,7 +315,8 @@ mod tests {
         let staged = [(1, 1), (3, 1), (1, 4096)].map(|(held, steps)| Workload::staged(4, held, steps));
         let others =
             [Workload::Fold, Workload::Fused { bulk: 8, widest: 4 }, Workload::Elementwise { widest: 4 }];
-        for workload in staged.into_iter().chain(others).chain([Workload::Scan]) {
+        let ordered = [false, true].map(|costly| Workload::OrderedScan { costly });
+        for workload in staged.into_iter().chain(others).chain(ordered).chain([Workload::Scan]) {
             for (steps, vector) in
                 (1..20_000).chain([1 << 27]).flat_map(|steps| [1, 4, 8].map(|vector| (steps, vector)))
             {

@@ -34,7 +34,7 @@ pub enum Printout {
 pub struct Key {
     /// Its own shader first.
     pub shaders: ArrayVec<&'static str, 5>,
-    pub constants: ArrayVec<(Name, Constant), 32>,
+    pub constants: ArrayVec<(Name, Constant), 40>,
     /// With their types.
     pub settings: ArrayVec<(Name, Name), MAX_SETTINGS>,
     pub operands: ArrayVec<ShaderOperand, SLOTS>,

@@ -6,10 +6,6 @@
 #include "lines.wgsl"
 #include "lookback.wgsl"
 
-fn in_order(n: u32, count: u32) -> u32 {
-    return n;
-}
-
 fn element_state(value: Value, exists: bool) -> State {
     let bits = value.xy & params.settings.magnitude;
     return State(u32(exists & ((bits.x | bits.y) != 0u)), 0u, 0u, 0u);
@@ -25,6 +21,14 @@ fn kept_elements() -> u32 {
         }
     }
     return kept;
+}
+
+fn total_of(slice: u32) -> State {
+    let own = first_step;
+    first_step = slice * TEAM * DEPTH;
+    let total = countOneBits(kept_elements());
+    first_step = own;
+    return fold_team(State(total, 0u, 0u, 0u));
 }
 
 struct Ranks {

@@ -13,6 +13,9 @@
 //
 // The walked axes are the outer ones, then the slices' if there are several, then the one across. The line's own
 // come last. A reduction may have more than one of those.
+//
+// With offsets, what a team takes for its line is a part of one, from a list. See worklists.wgsl.
+#include "part.wgsl"
 #include "team.wgsl"
 
 const ALONG = RANK - 1u;
@@ -33,6 +36,8 @@ struct Seat {
 }
 
 var<private> seat: Seat;
+// All zeros, unless it is LISTED.
+var<private> part: Part;
 // The first step of the team's tile.
 var<private> first_step: u32;
 var<private> tile: Tile;
@@ -47,7 +52,11 @@ fn own_run() -> u32 {
     return thread / (ACROSS * LANES) % RUNS;
 }
 
+// FXC must see that a workgroup's only team is the same in all its threads.
 fn team_in(group: u32) -> u32 {
+    if TEAMS == 1u {
+        return group;
+    }
     return group * TEAMS + thread / (TEAM * ACROSS);
 }
 
@@ -71,11 +80,23 @@ fn step_of(k: u32) -> u32 {
 
 // The steps in a whole line.
 fn step_count() -> u32 {
+    if LISTED {
+        return (part.length + PER_STEP - 1u) / PER_STEP;
+    }
     var count = 1u;
     for (var n = 0u; n < LINE_AXES; n++) {
         count *= params.axes[ALONG - n].count;
     }
     return count;
+}
+
+fn tile_count() -> u32 {
+    return (step_count() + TEAM * DEPTH - 1u) / (TEAM * DEPTH);
+}
+
+// Along the last axis.
+fn line_end() -> u32 {
+    return select(params.axes[ALONG].extent, part.start + part.length, LISTED);
 }
 
 fn index_at(step: u32) -> Index {
@@ -88,7 +109,7 @@ fn index_at(step: u32) -> Index {
         rest = outer;
     }
     index[WALKED] = rest;
-    index[ALONG] *= PER_STEP;
+    index[ALONG] = part.start + index[ALONG] * PER_STEP;
     return index;
 }
 
@@ -98,7 +119,7 @@ fn index_of(k: u32) -> Index {
 }
 
 fn present_in(k: u32) -> u32 {
-    let within = min(params.axes[ALONG].extent - index_of(k)[ALONG], PER_STEP);
+    let within = min(line_end() - index_of(k)[ALONG], PER_STEP);
     return select(0u, within, step_of(k) < step_count());
 }
 

@@ -3,6 +3,7 @@
 // A slice posts its total, looks back through the posts before it to a finished prefix, and posts its own prefix.
 // No GPU promises that another workgroup will ever run, so a slice polls only a few times, and then totals the
 // silent slice itself. That needs the input to be still there, and a fold whose order changes no bits.
+// The kernel declares `total_of(slice)` for it, which gives every thread that total.
 //
 // Nothing orders one atomic after another. So a state crosses in 16-bit pieces, each tagged with what it is.
 // The operand `posts` has one vector of them for each slice, after one for the ticket counter, and starts as zeros.
@@ -21,12 +22,6 @@ fn take_seat_in_turn() {
         ticket = atomicAdd(&posts_cells[4u * (params.operands[POSTS_SLOT].origin - 1u)], 1u);
     }
     take_seat(team_in(workgroupUniformLoad(&ticket)));
-    first_step = first_step_of(seat.slice);
-}
-
-// Posts are kept in the order of the scan.
-fn first_step_of(slice: u32) -> u32 {
-    return in_order(slice, params.axes[SLICE_AXIS].count) * TEAM * DEPTH;
 }
 
 fn first_piece(slice: u32) -> u32 {
@@ -60,23 +55,6 @@ fn read_post(slice: u32) -> Post {
     let tags = pieces >> vec4u(16u);
     let words = (pieces.xz & vec2u(0xffffu)) | (pieces.yw << vec2u(16u));
     return Post(select(SILENT, tags.x, all(tags == tags.xxxx)), State(words, 0u, 0u));
-}
-
-// One vector at a time, since the slice's own tile fills the registers: the hidden zero keeps the loop rolled.
-// Only a row's last slice is ragged, but a reverse scan starts there.
-fn total_of(slice: u32) -> State {
-    let own = first_step;
-    first_step = first_step_of(slice);
-    var total = fold_identity();
-    for (var left = DEPTH + params.zero; left > 0u; left--) {
-        let values = x_load(index_of(left - 1u));
-        let count = present_in(left - 1u);
-        for (var i = 0u; i < VECTOR; i++) {
-            total = fold_combine(total, element_state(values[i], i < count));
-        }
-    }
-    first_step = own;
-    return fold_team(total);
 }
 
 // The fold of all the slices before this one. Each thread reads one post, so a turn covers THREADS of them.

@@ -15,13 +15,15 @@ fn state_of_tile(line: u32) -> State {
 }
 
 fn run(group: u32) {
-    take_seat(team_in(group));
+    if !find_seat(group) {
+        return;
+    }
     first_step *= params.settings.rounds;
     var states: States;
     for (var line = 0u; line < LINES; line++) {
         states[line] = fold_identity();
     }
-    for (var left = params.settings.rounds; left > 0u; left--) {
+    for (var left = select(params.settings.rounds, tile_count(), LISTED); left > 0u; left--) {
         x_load_tile();
         for (var line = 0u; line < LINES; line++) {
             states[line] = fold_combine(states[line], state_of_tile(line));
@@ -34,9 +36,9 @@ fn run(group: u32) {
     if is_leader() {
         if OUT_TYPE.kind != OPAQUE {
             for (var line = 0u; line < LINES; line++) {
-                states[line] = fold_finish(states[line], params.settings.divisor);
+                states[line] = fold_finish(states[line], select(params.settings.divisor, f32(part.detail), LISTED));
             }
         }
-        out_store(seat.index, seat.lines, states);
+        out_store_raw_at(out_entry(seat.index, part.segment), seat.lines, out_pack(states));
     }
 }

@@ -1,116 +1,146 @@
-// Scans. See lines.wgsl for who owns what. A REVERSE scan cuts the line in the same places, and visits slices,
-// runs, lanes and elements from the last on.
+// Scans. See lines.wgsl for who owns what, and scan_tree.wgsl for the order within a tile. A REVERSE scan cuts the line
+// in the same places, and visits it from the end.
 //
-// A line of several slices is either CHAINED in one pass (see lookback.wgsl), or reduced first: the slices' states
-// are scanned by this same kernel, and then it APPLYs them.
+// A line of several tiles goes one of three ways:
+// - One team WALKS it, and carries the state from tile to tile.
+// - Its slices are CHAINED in one pass. See lookback.wgsl.
+// - One pass MEASUREs the slices, this same kernel scans their states, and another pass APPLYs those.
+//
+// The first and the last both continue the tree of a tile, and so give the same bits.
 #include "lookback.wgsl"
+#include "scan_tree.wgsl"
 #include "tile_load.wgsl" as x
 #include "tile_store.wgsl" as out
 
-fn in_order(n: u32, count: u32) -> u32 {
-    return select(n, count - 1u - n, REVERSE);
-}
-
-fn element_state(value: Value, exists: bool) -> State {
-    if X_TYPE.kind == OPAQUE {
-        return select(fold_identity(), value, exists);
-    } else {
-        return select(fold_identity(), fold_single(value), exists);
-    }
-}
-
-struct Scanned {
+// The state of a line on either side of a tile.
+struct Carry {
     before: State,
-    total: State,
+    after: State,
 }
 
-// A butterfly, which gives every lane both at one exchange a step.
-fn scan_lanes(own: State) -> Scanned {
-    var lanes = Scanned(fold_identity(), own);
-    for (var bit = 0u; bit < LANE_BITS; bit++) {
-        const DISTANCE = ACROSS << bit;
-        let other = from_partner(lanes.total, DISTANCE, FOLD_WORDS);
-        lanes.before = select(lanes.before, fold_combine(other, lanes.before), ((thread & DISTANCE) != 0u) != REVERSE);
-        lanes.total = fold_combine(lanes.total, other);
+var<private> carries: array<Carry, LINES>;
+// At each level of the tree over a walk's tiles, the total of the latest earlier half. The last is all before those.
+var<private> behind: array<array<State, WALK_LEVELS + 1u>, LINES>;
+
+// Past the tree's top, a walk is serial.
+fn walk_past(line: u32, number: u32, total: State) -> Carry {
+    let path = select(number, ~number, REVERSE);
+    var after = total;
+    for (var level = 0u; level < WALK_LEVELS; level++) {
+        if (path & (1u << level)) != 0u {
+            after = fold_combine(behind[line][level], after);
+        } else {
+            behind[line][level] = after;
+        }
     }
-    return lanes;
-}
-
-fn scan_runs(own: State) -> Scanned {
-    let totals = gather_runs(own);
-    var earlier: array<State, RUNS>;
-    for (var r = 0u; r < RUNS; r++) {
-        earlier[r] = select(fold_identity(), totals[r], in_order(r, RUNS) < in_order(own_run(), RUNS));
+    after = fold_combine(behind[line][WALK_LEVELS], after);
+    if (path + 1u) % (1u << WALK_LEVELS) == 0u {
+        behind[line][WALK_LEVELS] = after;
     }
-    return Scanned(fold_runs(earlier), fold_runs(totals));
+    return Carry(carries[line].after, after);
 }
 
-// Replaces a line's elements with their states, scanned through the thread's run. Returns the run's total.
-fn scan_run(line: u32) -> State {
+fn is_first_slice() -> bool {
+    if LISTED {
+        return (part.detail & select(OPENS_SEGMENT, CLOSES_SEGMENT, REVERSE)) != 0u;
+    } else {
+        return in_order(seat.slice, params.axes[SLICE_AXIS].count) == 0u;
+    }
+}
+
+// From the scan of the slices' states.
+fn load_carries() {
+    let is_first = is_first_slice();
+    var previous = seat.index;
+    previous[SLICE_AXIS] += select(select(~0u, 1u, REVERSE), 0u, is_first);
+    let before = states_load(previous);
+    let after = states_load(seat.index);
+    for (var line = 0u; line < LINES; line++) {
+        carries[line] = Carry(select(before[line], fold_identity(), is_first), after[line]);
+    }
+}
+
+// Chained slices are numbered in the order of the scan.
+fn first_step_of(slice: u32) -> u32 {
+    return in_order(slice, params.axes[SLICE_AXIS].count) * TEAM * DEPTH;
+}
+
+// One vector at a time, since the slice's own tile fills the registers: the hidden zero keeps the loop rolled.
+// Only a row's last slice is ragged, but a reverse scan starts there.
+fn total_of(slice: u32) -> State {
+    let own = first_step;
+    first_step = first_step_of(slice);
     var total = fold_identity();
-    for (var b = 0u; b < BATCHES; b++) {
-        const FIRST = select(b, BATCHES - 1u - b, REVERSE) * BATCH;
-        var sums: array<State, BATCH + 1u>;
-        sums[0] = fold_identity();
-        for (var e = 0u; e < BATCH; e++) {
-            let j = FIRST + in_order(e, BATCH);
-            sums[e + 1u] = element_state(held(line, j), holds(j));
-            if e > 0u {
-                sums[e + 1u] = fold_combine(sums[e], sums[e + 1u]);
+    for (var left = DEPTH + params.zero; left > 0u; left--) {
+        let values = x_load(index_of(left - 1u));
+        let count = present_in(left - 1u);
+        for (var i = 0u; i < VECTOR; i++) {
+            total = fold_combine(total, element_state(values[i], i < count));
+        }
+    }
+    first_step = own;
+    return fold_team(total);
+}
+
+// The tile with this number in a walk.
+fn scan_tile(number: u32) {
+    load_tile();
+    // No element's result depends on the element itself, so in place nothing else keeps its store behind its load.
+    if EXCLUSIVE && !CHAINED {
+        storageBarrier();
+    }
+    if APPLY {
+        load_carries();
+    }
+    var totals: States;
+    for (var line = 0u; line < LINES; line++) {
+        if FAN {
+            for (var j = 0u; j < HELD; j++) {
+                hold(line, j, fold_finish(fold_combine(carries[line].before, fold_single(held(line, j))), 1.0));
+            }
+        } else {
+            totals[line] = scan_tree(line);
+            if CHAINED {
+                carries[line].before = look_back(totals[line]);
+            } else if WALKS {
+                carries[line] = walk_past(line, number, totals[line]);
+            }
+            if STORES {
+                close_batches(line, carries[line], totals[line]);
             }
         }
-        let lanes = scan_lanes(sums[BATCH]);
-        let before = fold_combine(total, lanes.before);
-        for (var e = 0u; e < BATCH; e++) {
-            hold(line, FIRST + in_order(e, BATCH), fold_combine(before, sums[e + u32(!EXCLUSIVE)]));
-        }
-        total = fold_combine(total, lanes.total);
     }
-    return total;
+    if STORES {
+        out_store_tile();
+    }
+    if MEASURE {
+        if is_leader() {
+            states_store(seat.index, seat.lines, totals);
+        }
+    }
 }
 
 fn run(group: u32) {
     if CHAINED {
         take_seat_in_turn();
-    } else {
-        take_seat(team_in(group));
-    }
-    x_load_tile();
-    // No element's result depends on the element itself, so in place nothing else keeps its store behind its load.
-    if EXCLUSIVE && !CHAINED {
-        storageBarrier();
-    }
-    var carries: States;
-    if APPLY || FAN {
-        carries = states_load(seat.index);
+        first_step = first_step_of(seat.slice);
+    } else if !find_seat(group) {
+        return;
     }
     for (var line = 0u; line < LINES; line++) {
-        var before = carries[line];
-        if !FAN {
-            let runs = scan_runs(scan_run(line));
-            if APPLY {
-                before = fold_combine(before, runs.before);
-            } else if CHAINED {
-                before = fold_combine(look_back(runs.total), runs.before);
-            } else {
-                before = runs.before;
-            }
-            carries[line] = runs.total;
-        } else {
-            for (var j = 0u; j < HELD; j++) {
-                hold(line, j, fold_single(held(line, j)));
-            }
-        }
-        for (var j = 0u; j < HELD; j++) {
-            if OUT_TYPE.kind == OPAQUE {
-                hold(line, j, fold_combine(before, held(line, j)));
-            } else {
-                hold(line, j, fold_finish(fold_combine(before, held(line, j)), 1.0));
-            }
+        carries[line] = Carry(fold_identity(), fold_identity());
+        behind[line][WALK_LEVELS] = fold_identity();
+        for (var level = 0u; level < WALK_LEVELS; level++) {
+            behind[line][level] = fold_identity();
         }
     }
-    out_store_tile();
-    if MEASURE && is_leader() {
-        states_store(seat.index, seat.lines, carries);
+    if WALKS {
+        let tiles = tile_count();
+        for (var done = 0u; done < tiles; done++) {
+            first_step = in_order(done, tiles) * TEAM * DEPTH;
+            scan_tile(in_order(done, tiles));
+        }
+    } else {
+        scan_tile(0u);
     }
 }

@@ -3,40 +3,43 @@
 
 fn operand_store_step(step: u32, lead: u32, wanted: Span, raw: operand_Raw) {
     var index = seat.index;
-    index[ALONG] = step * PER_STEP - lead;
+    index[ALONG] = part.start + step * PER_STEP - lead;
     var span = seat.lines;
     if COLUMNS {
         span.end = select(0, span.end, !RAGGED | (step < step_count()));
     } else {
         span = Span(wanted.start, select(0, wanted.end, span.end > 0));
         if RAGGED {
-            span.end = min(span.end, i32(params.axes[ALONG].extent - index[ALONG]));
+            span.end = min(span.end, i32(line_end() - index[ALONG]));
         }
     }
     operand_store_raw(index, span, raw);
 }
 
-// The last `lead` elements of one vector, and then the first of the next.
+// The last `lead` elements of one vector, of which `front` is the last unit, and then the first of the next.
 fn operand_joined(front: vec4u, back: operand_Raw, lead: u32) -> operand_Raw {
     var words: array<u32, OPERAND_WORDS + 4u>;
     for (var w = 0u; w < OPERAND_UNIT_WORDS; w++) {
-        words[w] = select(front[w], back[w % OPERAND_WORDS], lead == 0u);
-        words[OPERAND_UNIT_WORDS + w] = back[w % OPERAND_WORDS];
+        words[w] = front[w];
     }
-    return operand_shifted(words, (VECTOR - lead) % VECTOR);
+    for (var w = 0u; w < OPERAND_WORDS; w++) {
+        words[OPERAND_UNIT_WORDS + w] = back[w];
+        words[w] = select(words[w], back[w], lead == 0u);
+    }
+    return operand_shifted(words, (OPERAND_PER_UNIT - lead) % OPERAND_PER_UNIT);
 }
 
 // In a misaligned row each thread takes the end of the vector before its own, and stores an aligned unit. Only the
 // two ends of a run are left to be stored in parts.
 fn operand_store_shifted() {
-    let lead = operand_lead(seat.index);
+    let lead = operand_lead(index_at(0u));
     // What the run's last lane sent to its first in the step before.
     var waiting: vec4u;
     for (var k = 0u; k < DEPTH; k++) {
         let raw = operand_pack(tile[k]);
         var own: vec4u;
         for (var w = 0u; w < OPERAND_UNIT_WORDS; w++) {
-            own[w] = raw[w % OPERAND_WORDS];
+            own[w] = raw[OPERAND_WORDS - OPERAND_UNIT_WORDS + w];
         }
         let received = from_lane_before(own, OPERAND_UNIT_WORDS);
         let start = select(0, i32(lead), (k == 0u) & (lane() == 0u));

@@ -1,7 +1,7 @@
 // Sums and MEANs of floats. Accuracy comes from the tree: compensation would not survive fast maths.
-// A GUARDED sum has a second word, scaled down, for when only a part of it overflows.
+// The second word is a guard: the same sum scaled down, for when only a part of it overflows.
 
-const FOLD_WORDS = select(1u, 2u, FOLD_GUARDED);
+const FOLD_WORDS = 2u;
 const FOLD_GUARD = 0x1p-40f;
 
 fn fold_state(sums: vec2f) -> State {
@@ -12,10 +12,6 @@ fn fold_identity() -> State {
     return State();
 }
 
-fn fold_single(value: Value) -> State {
-    return State(value.x, 0u, 0u, 0u);
-}
-
 fn fold_lift(line: u32) -> State {
     var terms: array<f32, HELD>;
     for (var j = 0u; j < HELD; j++) {
@@ -23,7 +19,7 @@ fn fold_lift(line: u32) -> State {
     }
     let sum = sum_of(terms);
     var guarded = pinned(sum * FOLD_GUARD);
-    if FOLD_GUARDED && !is_finite(sum) {
+    if !is_finite(sum) {
         for (var j = 0u; j < HELD; j++) {
             terms[j] = pinned(terms[j] * FOLD_GUARD);
         }
@@ -37,7 +33,7 @@ fn fold_combine(a: State, b: State) -> State {
 }
 
 fn fold_finish(state: State, divisor: f32) -> Value {
-    let overflowed = FOLD_GUARDED & !is_finite(bitcast<f32>(state.x));
+    let overflowed = !is_finite(bitcast<f32>(state.x));
     var result = bitcast<f32>(select(state.x, state.y, overflowed));
     if FOLD_MEAN {
         result = pinned(quotient(result, divisor));

@@ -1,7 +1,8 @@
 // How the threads of a team combine their states, in an order that the team's shape fixes.
 //
 // The files of this folder are templates, of which the host makes a copy for each fold that a kernel has. A fold
-// declares FOLD_WORDS, `fold_identity`, `fold_combine`, `fold_lift` for one line of the tile, and `fold_finish`.
+// declares FOLD_WORDS, `fold_identity`, `fold_combine(earlier, later)` and `fold_finish`. For a reduction it also has
+// `fold_lift`, for one line of the tile, and must commute. For a scan it has `fold_single`, for one element.
 
 fn fold_lanes(own: State) -> State {
     var state = own;
