@@ -23,7 +23,7 @@ fn around(op: Counting, x: Input) -> Recipe {
 pub fn add(cases: &mut Cases) {
     cases.group("count", "kernels");
     cases.add(Tier::Core, around(bincount(256), tensor(I32, &[LONG])));
-    cases.add(Tier::Core, around(bincount(50_000), tensor(I64, &[40_001])));
+    cases.add(Tier::Core, around(bincount(200_000), tensor(I64, &[40_001])));
     cases.add(Tier::Core, around(histogram(100, -1.0, 2.3), tensor(F32, &[999]).arranged(Misaligned)));
     cases.add(Tier::Core, around(histogram(20_000, -7.0, 1e5), tensor(I32, &[40_001])));
 
@@ -56,7 +56,7 @@ pub fn add(cases: &mut Cases) {
         let x = |dtype| {
             tensor(dtype, nth(&[&[5, 41, 83], &[3001, 2, 3], &[17_001], &[2, 7]], turn)).arranged(arrangement)
         };
-        let op = bincount(nth(&[90, 13_000, 90], turn));
+        let op = bincount(nth(&[90, 13_000, 160_000], turn));
         cases.add(
             Tier::quick_if(turn % 5 == 0),
             around(op, x(nth(&[I32, U8, I64, I16, I32], turn))).in_form(form),
@@ -78,7 +78,7 @@ pub fn add(cases: &mut Cases) {
 /// Either side of each number at which a device counts in another way, with even and with crowded bins.
 fn bins(cases: &mut Cases) {
     cases.group("count", "bins");
-    let limits = [2, 128, 383, 2048, 4096, 6143, 12_287, 1 << 14, 1 << 17];
+    let limits = [2, 128, 383, 2048, 4096, 6128, 12_256, 1 << 14, 12 * 12_256];
     let lengths = limits.into_iter().flat_map(|bins| [bins - 1, bins, bins + 1]).chain([3_000_001]);
     for (turn, bins) in lengths.enumerate() {
         let (x, last) = (tensor(I32, &[if bins > 1 << 16 { 4 * LONG } else { LONG }]), (bins - 1) as f64);

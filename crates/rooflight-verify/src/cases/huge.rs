@@ -151,7 +151,7 @@ fn positions_and_counts(device: &Device) -> Verdict {
     for counts in [
         Bincount::new(4).run(device, &x)?,
         Histogram::new(4, 0.0, 3.5).run(device, &x)?,
-        Bincount::new(20_000).run(device, &x)?,
+        Bincount::new(200_000).run(device, &x)?,
     ] {
         probe("counts", &counts, &[(0, 0.0), (1, WRAP as f64), (2, 0.0), (3, WIDTH as f64)])?;
     }

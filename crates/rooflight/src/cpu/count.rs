@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::helpers::on_threads;
 use super::parallel::threads_for;
@@ -19,7 +19,7 @@ use crate::plan::{CountPlan, OutputLine, X};
 const BATCH: usize = 512;
 /// Increments of one count wait for each other, so neighbouring elements take turns with replicas of their bins: four
 /// in a table of up to so many bins, and two in one of up to so many, beyond which the cache costs as much.
-const REPLICATED_BINS: [usize; 2] = [1 << 14, 1 << 17];
+const REPLICATED_BINS: [usize; 2] = [1 << 11, 1 << 14];
 
 pub unsafe fn run(cpu: &Cpu, plan: &CountPlan) {
     plan.out.zero(|zeros| map::run(cpu, zeros));
@@ -41,7 +41,7 @@ pub unsafe fn run(cpu: &Cpu, plan: &CountPlan) {
                 counters.add(isa, bins, ahead, plan.x.dtype.size());
             }
         }
-        counters.inspect(|counters| counters.finish());
+        counters.inspect(|counters| counters.finish(isa));
     };
     let work = || Workspace::with(|workspace| work(workspace.scratch));
     // An increment takes about as long as moving 8 bytes.
@@ -106,7 +106,7 @@ unsafe fn bins_of<'a>(
 struct Counters<'a> {
     totals: &'a Mutex<OutputLine>,
     bins: usize,
-    /// The replicas of each bin, and of one more for what has none. If it is empty, counts go straight to the totals.
+    /// One replica after another, each with one more bin for what has none. If it is empty, counts go straight to the totals.
     table: Vec<u32>,
     /// How many more it can take before a count might overflow.
     room: usize,
@@ -132,21 +132,23 @@ impl<'a> Counters<'a> {
     /// Meanwhile it prefetches as many elements of this `size` from `ahead` on.
     unsafe fn add(&mut self, isa: Isa, bins: &[u32], ahead: *const u8, size: usize) {
         if self.table.is_empty() {
-            return self.add_to_totals(bins.iter().map(|&bin| (bin as usize, 1)));
+            let totals = self.locked_totals();
+            let inside = bins.iter().map(|&bin| bin as usize).filter(|&bin| bin < self.bins);
+            return inside.for_each(|bin| *totals.at(bin).address.cast::<i64>() += 1);
         }
         if self.room < bins.len() {
-            self.finish();
+            self.finish(isa);
             self.table.fill(0);
             self.room = u32::MAX as usize;
         }
         self.room -= bins.len();
         let (mut slots, replicas) = ([0; BATCH], Self::replicas(self.bins) as u32);
-        let (none, shift, places) = (self.bins as u32, replicas.ilog2(), &mut slots[..bins.len()]);
+        let (none, places) = (self.bins as u32, &mut slots[..bins.len()]);
         let is_mixed = vectorize!(isa, |simd| {
             let (first, mut differences) = (bins[0].min(none), 0);
             for (number, (slot, &bin)) in places.iter_mut().zip(bins).enumerate() {
                 differences |= bin.min(none) ^ first;
-                *slot = bin.min(none) << shift | number as u32 & (replicas - 1);
+                *slot = bin.min(none) + (number as u32 & (replicas - 1)) * (none + 1);
             }
             differences != 0
         });
@@ -162,15 +164,17 @@ impl<'a> Counters<'a> {
         }
     }
 
-    unsafe fn finish(&self) {
-        let counts = self.table.chunks_exact(Self::replicas(self.bins)).map(|replicas| replicas.iter().sum());
-        self.add_to_totals(counts.enumerate());
+    unsafe fn finish(&self, isa: Isa) {
+        let totals = self.locked_totals();
+        let (first, step) = (totals.origin.address.cast::<i64>(), totals.step);
+        for replica in self.table.chunks_exact(self.bins + 1) {
+            vectorize!(isa, |simd| for (bin, &count) in replica[..self.bins].iter().enumerate() {
+                *first.offset(bin as isize * step) += i64::from(count);
+            });
+        }
     }
 
-    unsafe fn add_to_totals(&self, counts: impl Iterator<Item = (usize, u32)>) {
-        let totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
-        for (bin, count) in counts.filter(|&(bin, _)| bin < self.bins) {
-            *totals.at(bin).address.cast::<i64>() += i64::from(count);
-        }
+    fn locked_totals(&self) -> MutexGuard<'a, OutputLine> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -9,10 +9,8 @@ use super::tuning::{THREADS, vector_for_lines, vector_of};
 use crate::plan::{CompactPlan, Lines};
 use crate::{DType, Result};
 
-/// What a thread loads at once, which it holds in registers.
-const LOADED_BYTES: usize = 160;
-/// What it may line up in shared memory.
-const STAGED_BYTES: usize = 128;
+/// The most positions that a thread lines up in shared memory.
+const STAGED_POSITIONS: usize = 64;
 
 kernel!(
     "compact",
@@ -35,11 +33,15 @@ kernel!(
     VALUES = CompactPlan::VALUES
 );
 
-/// The vectors that a thread takes, which it counts in pairs. A load that is not aligned takes more registers.
-fn depth(plan: &CompactPlan, vector: usize, bytes: usize, is_aligned: bool) -> usize {
-    let staged = plan.values.map_or(plan.out.map_or(1, |_| size_of::<u16>()), |values| values.dtype.size());
-    let most = if is_aligned { 8 } else { 4 };
-    (LOADED_BYTES / (vector * bytes)).min(STAGED_BYTES / (vector * staged)).min(most) / 2 * 2
+/// The vectors that a thread takes, and the blocks that a multiprocessor has registers for. Values stay in registers while
+/// their block looks back, and many small blocks then keep memory busiest. Without them, looking back sets the pace.
+fn depth_and_resident(plan: &CompactPlan, vector: usize, is_aligned: bool) -> (usize, usize) {
+    match (plan.values, plan.out) {
+        (Some(values), _) => (4, if is_aligned && values.dtype.size() == 4 { 6 } else { 5 }),
+        _ if !is_aligned => (4, 4),
+        (None, Some(_)) => ((STAGED_POSITIONS / vector).min(8), 4),
+        (None, None) => (8, 4),
+    }
 }
 
 pub unsafe fn run(cuda: &Cuda, plan: &CompactPlan) -> Result<()> {
@@ -50,6 +52,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &CompactPlan) -> Result<()> {
     let access = |origin, operand| Access::of(origin, vector, line.strides[operand], strides(outer, operand));
     let tested_access = access(plan.tested, CompactPlan::TESTED);
     let values_access = plan.values.map_or(Access::Aligned, |values| access(values, CompactPlan::VALUES));
+    let (depth, resident) =
+        depth_and_resident(plan, vector, [tested_access, values_access] == [Access::Aligned; 2]);
     let key = CompactKey {
         writes: plan.out.is_some(),
         moves_values: plan.values.is_some(),
@@ -62,8 +66,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &CompactPlan) -> Result<()> {
         wide: cuda.chip.is_wide(elements),
         rank: outer.len() + 1,
         vector,
-        depth: depth(plan, vector, bytes, [tested_access, values_access] == [Access::Aligned; 2]),
-        resident: 4,
+        depth: depth,
+        resident: resident,
     };
     let per_line = line.extent.div_ceil(vector);
     let grid = Grid::of((outer.count() * per_line).div_ceil(THREADS * key.depth)).check()?;

@@ -8,8 +8,17 @@ use super::{Cuda, map, space};
 use crate::plan::{CountPlan, EdgeFormat, EvenBins, Lines, X};
 use crate::{DType, Result};
 
-/// The 32-bit counts in the shared memory that any block may have.
-const SHARED_COUNTS: usize = (48 << 10) / size_of::<u32>();
+/// The 32-bit counts in the shared memory that any block may have, but for a spare one for each lane.
+const SHARED_COUNTS: usize = (48 << 10) / size_of::<u32>() - WARP;
+/// With more, reading x again for each window of bins costs as much as an atomic in memory for each element. An element
+/// of a histogram costs more to place.
+const MOST_WINDOWS: usize = 12;
+const MOST_WINDOWS_WITH_EDGES: usize = 8;
+const BLOCK: usize = 512;
+/// The blocks on a multiprocessor.
+const RESIDENT: usize = 2;
+/// In vectors per thread.
+const DEPTH: usize = 4;
 /// A block takes no more elements than about this, so that its counts cannot overflow.
 const BLOCK_ELEMENTS: usize = 1 << 31;
 
@@ -23,11 +32,11 @@ kernel!(
         wide: bool,
         rank: usize,
         vector: usize,
-        depth: usize,
-        block: usize,
-        resident: usize,
     },
-    SHARED_COUNTS = SHARED_COUNTS
+    SHARED_COUNTS = SHARED_COUNTS,
+    BLOCK = BLOCK,
+    RESIDENT = RESIDENT,
+    DEPTH = DEPTH
 );
 
 /// The `EvenBins` of `counting.cuh`.
@@ -40,9 +49,9 @@ fn even_bins(bins: EvenBins) -> impl Param {
         scale,
         first,
         last,
-        last_bin: (bins.count - 1) as f64,
         rounder: format.rounder,
         least_normal: format.least_normal,
+        last_bin: bins.count - 1,
         rough_origin: word(rough.origin),
         rough_scale: word(rough.scale),
         clearance: word(0.5 - rough.margin),
@@ -54,30 +63,32 @@ pub unsafe fn run(cuda: &Cuda, plan: &CountPlan) -> Result<()> {
     let vector = if outer.is_empty() { widest } else { vector_for_lines(widest, line.extent) };
     let x_access = Access::of(plan.x, vector, line.strides[X], strides(outer, X));
     let per_line = (line.extent + if x_access == Access::Shifted { vector - 1 } else { 0 }).div_ceil(vector);
-    let (vectors, room) = (outer.count() * per_line, SHARED_COUNTS / (out.length + 1));
+    let (vectors, windows) = (outer.count() * per_line, out.length.div_ceil(SHARED_COUNTS));
+    let all_bins_fit = windows <= if plan.edges.is_some() { MOST_WINDOWS_WITH_EDGES } else { MOST_WINDOWS };
     let key = CountKey {
         has_edges: plan.edges.is_some(),
-        all_bins_fit: room > 0,
+        all_bins_fit,
         r#in: plan.x.dtype,
         x_access,
         wide: cuda.chip.is_wide(vectors),
         rank: outer.len() + 1,
         vector,
-        depth: 4,
-        block: 512,
-        resident: 2,
     };
-    let tiles = vectors.div_ceil(key.block * key.depth);
-    let resident = key.resident * cuda.chip.multiprocessors as usize;
-    let blocks = tiles.min(resident * (vectors * vector).div_ceil(resident * BLOCK_ELEMENTS));
-    let (grid, zeroes_totals) =
-        (Grid { blocks, threads: [key.block, 1], cluster: None }, blocks == 1 && room > 0);
-    let unused = || EvenBins::new(1, 0.0, 1.0, EdgeFormat::of(DType::F64));
+    let windows = if all_bins_fit { windows } else { 1 };
+    let (tiles, window_bins) = (vectors.div_ceil(BLOCK * DEPTH), out.length.div_ceil(windows));
+    let at_once = (RESIDENT * cuda.chip.multiprocessors as usize / windows).max(1);
+    let per_window = tiles.min(at_once * (vectors * vector).div_ceil(at_once * BLOCK_ELEMENTS));
+    let grid = Grid { blocks: windows * per_window, threads: [BLOCK, 1], cluster: None };
+    let replicas: usize = 1 << (SHARED_COUNTS / window_bins).clamp(1, WARP).ilog2();
+    let (zeroes_totals, unused) =
+        (per_window == 1 && all_bins_fit, || EvenBins::new(1, 0.0, 1.0, EdgeFormat::of(DType::F64)));
     let params = fields! {
         x: plan.x,
         vectors: space::vectors(outer, line, per_line, line.strides.len()),
         tiles,
-        totals: fields! { first: out.origin, step: out.step, bins: out.length, replicas: 1usize << room.clamp(1, WARP).ilog2() },
+        totals: fields! { first: out.origin, step: out.step, bins: out.length, replicas },
+        windows,
+        window_bins,
         zeroes_totals: usize::from(zeroes_totals),
         edges: even_bins(plan.edges.unwrap_or_else(unused)),
     };

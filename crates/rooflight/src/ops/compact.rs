@@ -196,16 +196,14 @@ impl<'a> Compaction<'a> {
         let out = call.output(dtype, shape)?;
         let count = if counted { call.named_output("count", DType::I64, &[])? } else { None };
         let (device, most) = (call.device, self.tested.layout.len());
-        let zero = |out: &Region| Expression::fill(device.backend(), 0.into(), &as_bits(out));
-        match out {
-            _ if most == 0 => out.into_iter().chain(count).try_for_each(zero),
-            None => count.map_or(Ok(()), |count| self.launch(device, None, None, Some(count))),
-            Some(out) if self.size <= most => write(device, out, count),
-            Some(out) => {
-                let (front, back) = ViewMut::of(*out).split_at(self.axis as isize, most)?;
-                write(device, &front.0, count).and_then(|()| zero(&back.0))
-            }
+        let (front, back) = out.map_or(Ok((None, None)), |out| split(out, self.axis, self.size.min(most)))?;
+        match (front, count) {
+            (Some(front), _) => write(device, &front, count)?,
+            (None, Some(count)) if most == 0 => zero(device, count)?,
+            (None, Some(_)) => self.launch(device, None, None, count)?,
+            (None, None) => {}
         }
+        back.map_or(Ok(()), |back| zero(device, &back))
     }
 
     /// `out` takes the `values` along their one long axis, or else positions.
@@ -235,35 +233,67 @@ impl<'a> Compaction<'a> {
 
     /// Whole slices of `x` are taken by their positions. The count comes last, so that an error writes nothing.
     fn gather(self, device: &Device, x: &Region, out: &Region, count: Option<&Region>) -> Result<()> {
-        let (axis, extent) = (self.axis, x.shape()[self.axis]);
-        let index = if extent <= 1 << 30 { DType::I32 } else { DType::I64 };
-        let (positions, found) =
-            (temporary(device, index, &[out.shape()[axis]])?, temporary(device, DType::I64, &[])?);
+        let (axis, size) = (self.axis, out.shape()[self.axis]);
+        let index = if x.shape()[axis] <= 1 << 30 { DType::I32 } else { DType::I64 };
+        let (positions, found) = (temporary(device, index, &[size])?, temporary(device, DType::I64, &[])?);
         self.launch(device, Some(positions.region().line_along(0)), None, Some(found.region()))?;
-
-        let (mut program, bits) = (Program::default(), x.dtype().unsigned());
-        let table = program.push_table(unsigned(x.origin), extent, x.layout.strides()[axis]);
-        let position = program.push_input(positions.region().origin);
-        let slice = program.push(Step::Take(table, position), bits);
-        let (place, end) = (program.push_count(index), program.push_input(found.region().origin));
-        let end = program.push_converted(end, index);
-        let is_kept = program.push(Step::Compare(CompareOp::Less, place, end), DType::Bool);
-        let padding = program.push_constant(0, bits);
-        program.push_select(is_kept, slice, padding);
-
-        let (mut across, mut along) = ([0; MAX_RANK], [0; MAX_RANK]);
-        across[..x.layout.rank()].copy_from_slice(x.layout.strides());
-        (across[axis], along[axis]) = (0, 1);
-        let strides = [out.layout.strides(), &across, &along, &along, &[0; MAX_RANK]];
-        let mut plan = MapPlan { out: unsigned(out.origin), program: &program, lines: Lines::default() };
-        plan.lines.lay_elementwise(out.shape(), Strides::all(&strides));
-        // SAFETY: see `Call`. Every position is in range, those of the padding too.
-        unsafe { device.backend().map(&plan)? };
+        let take = |out, end| take_slices(device, x, axis, positions.region().origin, end, out);
+        if device.is_cpu() {
+            // The count is at hand, and a plain take copies whole rows.
+            let (kept, padding) = split(out, axis, size.min(found.as_slice::<i64>()?[0] as usize))?;
+            kept.map_or(Ok(()), |kept| take(kept, None))?;
+            padding.map_or(Ok(()), |padding| zero(device, &padding))?;
+        } else {
+            take(*out, Some(found.region().origin))?;
+        }
         let Some(count) = count else { return Ok(()) };
         let mut copy = Expression::default();
         copy.load("count", found.region())?;
         copy.store(device.backend(), count)
     }
+}
+
+/// Fills `out` with the slices of `x` at `positions`, which are in range, and from the count at `end` on with zeros.
+fn take_slices(
+    device: &Device,
+    x: &Region,
+    axis: usize,
+    positions: Origin,
+    end: Option<Origin>,
+    out: Region,
+) -> Result<()> {
+    let (mut program, bits) = (Program::default(), x.dtype().unsigned());
+    let table = program.push_table(unsigned(x.origin), x.shape()[axis], x.layout.strides()[axis]);
+    let position = program.push_input(positions);
+    let slice = program.push(Step::Take(table, position), bits);
+    if let Some(end) = end {
+        let (place, end) = (program.push_count(positions.dtype), program.push_input(end));
+        let end = program.push_converted(end, positions.dtype);
+        let is_kept = program.push(Step::Compare(CompareOp::Less, place, end), DType::Bool);
+        let padding = program.push_constant(0, bits);
+        program.push_select(is_kept, slice, padding);
+    }
+    let (mut across, mut along) = ([0; MAX_RANK], [0; MAX_RANK]);
+    across[..x.layout.rank()].copy_from_slice(x.layout.strides());
+    (across[axis], along[axis]) = (0, 1);
+    let strides = [out.layout.strides(), &across, &along, &along, &[0; MAX_RANK]];
+    let mut plan = MapPlan { out: unsigned(out.origin), program: &program, lines: Lines::default() };
+    plan.lines.lay_elementwise(
+        out.shape(),
+        Strides { operands: 1 + program.inputs.len(), ..Strides::all(&strides) },
+    );
+    // SAFETY: see `Call`.
+    unsafe { device.backend().map(&plan) }
+}
+
+/// Its parts before and from index `at` of an axis, where they are not empty.
+fn split(out: &Region, axis: usize, at: usize) -> Result<(Option<Region>, Option<Region>)> {
+    let parts: [ViewMut<'_>; 2] = ViewMut::of(*out).split_at(axis as isize, at)?.into();
+    Ok(parts.map(|part| Some(part.0).filter(|part| !part.layout.is_empty())).into())
+}
+
+fn zero(device: &Device, out: &Region) -> Result<()> {
+    Expression::fill(device.backend(), 0.into(), &Region { origin: unsigned(out.origin), ..*out })
 }
 
 fn temporary(device: &Device, dtype: DType, shape: &[usize]) -> Result<Tensor> {
@@ -274,8 +304,4 @@ fn temporary(device: &Device, dtype: DType, shape: &[usize]) -> Result<Tensor> {
 /// Elements of one size share their kernels, and a device needs no f64 to move one.
 fn unsigned(origin: Origin) -> Origin {
     Origin { dtype: origin.dtype.unsigned(), ..origin }
-}
-
-fn as_bits(region: &Region) -> Region {
-    Region { origin: unsigned(region.origin), ..*region }
 }

@@ -139,8 +139,9 @@ KERNEL(THREADS, RESIDENT) {
         Staged* to = (Staged*)stages[warp] + own.lead + (marks[k] >> 16);
         [&](const auto& vector) {
           if constexpr (MOVES_VALUES) {
+            // `get` would keep each half of a long element in two registers.
             UNROLLED for (int i = 0; i < VECTOR; i++)
-              if (marks[k] >> i & 1) *to++ = vector.get(i);
+              if (marks[k] >> i & 1) *to++ = sizeof(Out) == 8 ? bit_cast<Pack<Out, VECTOR>>(vector)[i] : vector.get(i);
           } else {
             const u32 place = run[k].place;
             for (u32 mask = marks[k] & 0xffff; mask; mask &= mask - 1) *to++ = place + __ffs(mask) - 1;

@@ -1,5 +1,6 @@
 // bincount and histogram. The blocks stay, and take tiles in turn. The order does not matter, so vectors are cut where
-// x is aligned.
+// x is aligned. Bins that overflow shared memory only a few times are cut into windows, each with blocks of its own.
+// Those all read x, and mostly find it in L2.
 #include "counting.cuh"
 #include "memory.cuh"
 
@@ -8,7 +9,8 @@ struct Params {
   Vectors<RANK, 2> vectors;
   u64 tiles;
   Totals totals;
-  u64 zeroes_totals;  // Whether it is a lone block, which needs no launch before it.
+  u64 windows, window_bins;
+  u64 zeroes_totals;  // Whether each window has one block, which then needs no launch before it.
   EvenBins edges;
 };
 
@@ -21,10 +23,12 @@ __forceinline__ u32 bin_of(const Params& p, Compute<In> x) {
 
 KERNEL(BLOCK, RESIDENT) {
   __shared__ Counters counters;
+  const u32 windows = p.windows, first_bin = blockIdx.x % windows * p.window_bins, turn = gridDim.x / windows;
+  const Totals totals = p.totals.window(first_bin, p.window_bins);
   if (p.zeroes_totals)
-    for (u32 bin = threadIdx.x; bin < u32(p.totals.bins); bin += BLOCK) p.totals.first[bin * p.totals.step] = 0;
-  counters.start(p.totals);
-  for (Index tile = blockIdx.x; tile < Index(p.tiles); tile += gridDim.x) {
+    for (u32 bin = threadIdx.x; bin < u32(totals.bins); bin += BLOCK) totals.first[bin * totals.step] = 0;
+  counters.start(totals);
+  for (Index tile = blockIdx.x / windows; tile < Index(p.tiles); tile += turn) {
     Pack<Span, DEPTH> spans;
     const auto raws = pack_of<DEPTH>([&](int k) {
       const auto vector = p.vectors[(tile * DEPTH + k) * BLOCK + threadIdx.x];
@@ -34,9 +38,9 @@ KERNEL(BLOCK, RESIDENT) {
       return Line<In, LOADED, VECTOR>(line.first, 0, line.step).raw(at, spans[k]);
     });
     UNROLLED for (int k = 0; k < DEPTH; k++) {
-      const auto bins = each([&](Compute<In> x) { return bin_of(p, x); }, unpack(raws[k]));
-      counters.add(p.totals, padded(bins, spans[k], NO_BIN), tile * DEPTH + k);
+      const auto bins = each([&](Compute<In> x) { return bin_of(p, x) - first_bin; }, unpack(raws[k]));
+      counters.add(totals, padded(bins, spans[k], NO_BIN), tile * DEPTH + k);
     }
   }
-  counters.finish(p.totals);
+  counters.finish(totals);
 }

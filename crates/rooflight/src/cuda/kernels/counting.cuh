@@ -16,23 +16,25 @@ struct Totals {
   u64 bins;
   u64 replicas;  // Of each bin in shared memory, where they all fit: a power of two, up to WARP.
 
+  // Up to `most` of the bins, from number `start` on.
+  Totals window(u32 start, u32 most) const { return {first + start * step, step, min(u32(bins) - start, most), replicas}; }
+
   void add(u32 bin, u32 count) const { atomicAdd(first + bin * step, u64(count)); }
 };
 
 // For bins that all fit. With a replica for each lane, a warp's atomics never collide.
 class EveryBin {
-  u32 counts[SHARED_COUNTS];  // One more bin takes what has none.
+  u32 counts[SHARED_COUNTS + WARP];  // Each lane has a spare one for what has no bin, which saves a branch.
 
  public:
   void start(const Totals& totals) {
-    for (u32 i = threadIdx.x; i < u32((totals.bins + 1) * totals.replicas); i += BLOCK) counts[i] = 0;
+    for (u32 i = threadIdx.x; i < u32(totals.bins * totals.replicas); i += BLOCK) counts[i] = 0;
     __syncthreads();
   }
 
   template <int N> __forceinline__ void add(const Totals& totals, const Pack<u32, N>& bins, u32) {
-    const u32 replicas = totals.replicas;
-    UNROLLED for (int i = 0; i < N; i++)
-      atomicAdd(counts + (threadIdx.x & replicas - 1) + min(bins[i], u32(totals.bins)) * replicas, 1);
+    const u32 replicas = totals.replicas, lane = threadIdx.x % WARP, spare = u32(totals.bins) + (lane >> __ffs(replicas) - 1);
+    UNROLLED for (int i = 0; i < N; i++) atomicAdd(counts + (lane & replicas - 1) + min(bins[i], spare) * replicas, 1);
   }
 
   void finish(const Totals& totals) {
@@ -83,7 +85,8 @@ using Counters = Either<ALL_BINS_FIT, EveryBin, CommonBins>;
 
 // Bins of one width. plan/bins.rs defines their edges, and explains these fields.
 struct EvenBins {
-  f64 low, step, scale, first, last, last_bin, rounder, least_normal;
+  f64 low, step, scale, first, last, rounder, least_normal;
+  u64 last_bin;
   Word<f32> rough_origin, rough_scale, clearance;
 
   // Any number past the last bin means none. f32 settles all but what lies near an edge, since most chips have little f64.
@@ -96,8 +99,9 @@ struct EvenBins {
 
   __forceinline__ u32 exact_bin_of(f64 x) const {
     constexpr f64 ROUNDER = 0x1.8p52;
-    const f64 rounded = fmin(fma(x - low, scale, 0.25), last_bin) + ROUNDER, edge = (rounded - ROUNDER) * step + low;
-    const f64 shift = fmax(__hiloint2double(__double2hiint(edge) & 0x7ff00000, 0), least_normal) * rounder;
-    return x >= first & x <= last ? __double2loint(rounded) - (x < edge + shift - shift) : NO_BIN;
+    const u32 nearest = min(u32(__double2loint(fma(x - low, scale, 0.25) + ROUNDER)), u32(last_bin));
+    const f64 edge = (__hiloint2double(__double2hiint(ROUNDER), nearest) - ROUNDER) * step + low;
+    const f64 power = __hiloint2double(max(__double2hiint(edge) & 0x7ff00000, __double2hiint(least_normal)), 0);
+    return x >= first & x <= last ? nearest - (x < fma(-power, rounder, fma(power, rounder, edge))) : NO_BIN;
   }
 };
