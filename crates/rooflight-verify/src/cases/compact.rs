@@ -5,7 +5,7 @@ use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I64, U8, U32};
 use super::{Cases, RANK_8, Tier, layouts, nth, property};
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise};
-use crate::ops::compact::{Compaction, compress, dropping, flatnonzero, keeping};
+use crate::ops::compact::{Keeping, compress, dropping, flatnonzero, keeping};
 use crate::placement::Arrangement::{self, Misaligned, Reversed, Stepped};
 
 /// More than one tile on every device, and ragged.
@@ -129,10 +129,10 @@ fn waiting(cases: &mut Cases) {
         (None, tensor(Bool, &[2_000_003]), keeping(1000)),
     ];
     for (turn, (axis, x, data)) in table.into_iter().enumerate() {
-        let call = move |size| Compaction { axis, size, waits: true }.of(x.clone(), data.clone());
+        let call = move |size| Keeping { axis, size, waits: true }.of(x.clone(), data.clone());
         cases.script(Tier::Quick, format!("{} number {turn}", call(0)), move |trial| {
             let inputs = call(0).generate();
-            let call = call(Compaction::kept(&inputs).count());
+            let call = call(Keeping::kept(&inputs).count());
             // A device that only compiles counts nothing, so no output would have its length.
             let allocates = turn % 2 == 0 || !trial.judging;
             trial.check_on(&if allocates { call.in_form(Form::Allocating) } else { call }, inputs).map(drop)

@@ -7,13 +7,13 @@ use crate::array::{HostArray, bits_of_float};
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise, special_values};
 use crate::limits;
-use crate::ops::count::{Counting, bincount, histogram};
+use crate::ops::count::{Binning, bincount, histogram};
 use crate::placement::Arrangement::{ColumnMajor, Misaligned};
 
 const LONG: usize = 300_007;
 
 /// On numbers in and a little beyond its bins.
-fn around(op: Counting, x: Input) -> Recipe {
+fn around(op: Binning, x: Input) -> Recipe {
     let (low, high) = op.range.unwrap_or((0.0, op.bins as f64));
     let beyond = (high - low) / 10.0 + 1.0;
     let data = if x.dtype == Bool { Data::Plain } else { Data::Between(low - beyond, high + beyond) };
@@ -102,7 +102,7 @@ fn bins(cases: &mut Cases) {
 }
 
 /// Each edge and its neighbours in `dtype`, and the special values.
-fn beside_edges(op: Counting, dtype: DType) -> HostArray {
+fn beside_edges(op: Binning, dtype: DType) -> HostArray {
     let beside = |edge: f64| {
         // A long integer reaches an edge from halfway to the f64 below it.
         let half_gap = if dtype.is_float() { 0 } else { ((edge - edge.next_down()).min(1e18) / 2.0) as u64 };

@@ -13,7 +13,7 @@ use crate::judge::{Judge, Want};
 use crate::placement::{axis_of, stride};
 
 #[derive(Clone, Copy)]
-pub struct Compaction {
+pub struct Keeping {
     /// That of compress. flatnonzero has none.
     pub axis: Option<isize>,
     /// The result's length along it.
@@ -22,12 +22,12 @@ pub struct Compaction {
     pub waits: bool,
 }
 
-pub fn compress(axis: isize, size: usize) -> Compaction {
-    Compaction { axis: Some(axis), size, waits: false }
+pub fn compress(axis: isize, size: usize) -> Keeping {
+    Keeping { axis: Some(axis), size, waits: false }
 }
 
-pub fn flatnonzero(size: usize) -> Compaction {
-    Compaction { axis: None, size, waits: false }
+pub fn flatnonzero(size: usize) -> Keeping {
+    Keeping { axis: None, size, waits: false }
 }
 
 /// Drops or keeps about one in so many.
@@ -39,7 +39,7 @@ pub fn keeping(period: usize) -> Data {
     Data::Mostly(0.0, 1.0, period)
 }
 
-impl Compaction {
+impl Keeping {
     /// For compress, `keep` holds this data. flatnonzero puts it in x.
     pub fn of(self, x: Input, data: Data) -> Recipe {
         let result = |dtype, shape| Output { dtype, shape, overwrites: None };
@@ -78,7 +78,7 @@ macro_rules! launch_counted {
     };
 }
 
-impl TestedOp for Compaction {
+impl TestedOp for Keeping {
     fn computes(&self) -> bool {
         false
     }
@@ -126,7 +126,7 @@ impl TestedOp for Compaction {
     }
 }
 
-impl fmt::Display for Compaction {
+impl fmt::Display for Keeping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axis = self.axis.unwrap_or(0);
         let options =

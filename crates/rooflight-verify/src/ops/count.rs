@@ -10,21 +10,21 @@ use crate::call::{Arg, Input, Output, Recipe, Target, TestedOp, launch_apart};
 use crate::judge::{Judge, Want};
 
 #[derive(Clone, Copy)]
-pub struct Counting {
+pub struct Binning {
     pub bins: usize,
     /// That of a histogram.
     pub range: Option<(f64, f64)>,
 }
 
-pub fn bincount(length: usize) -> Counting {
-    Counting { bins: length, range: None }
+pub fn bincount(length: usize) -> Binning {
+    Binning { bins: length, range: None }
 }
 
-pub fn histogram(bins: usize, low: f64, high: f64) -> Counting {
-    Counting { bins, range: Some((low, high)) }
+pub fn histogram(bins: usize, low: f64, high: f64) -> Binning {
+    Binning { bins, range: Some((low, high)) }
 }
 
-impl Counting {
+impl Binning {
     pub fn of(self, x: Input) -> Recipe {
         Recipe::with_outputs(
             self,
@@ -53,7 +53,7 @@ impl Counting {
     }
 }
 
-impl TestedOp for Counting {
+impl TestedOp for Binning {
     fn computes(&self) -> bool {
         false
     }
@@ -88,7 +88,7 @@ impl TestedOp for Counting {
     }
 }
 
-impl fmt::Display for Counting {
+impl fmt::Display for Binning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.range {
             Some((low, high)) => write!(f, "histogram({},{low:?},{high:?})", self.bins),

@@ -34,10 +34,11 @@ kernel!(
 );
 
 /// The vectors that a thread takes, and the blocks that a multiprocessor has registers for. Values stay in registers while
-/// their block looks back, and many small blocks then keep memory busiest. Without them, looking back sets the pace.
+/// their block looks back, and a load that is not aligned takes more. Tiles of few bytes would be bound by looking back.
 fn depth_and_resident(plan: &CompactPlan, vector: usize, is_aligned: bool) -> (usize, usize) {
     match (plan.values, plan.out) {
-        (Some(values), _) => (4, if is_aligned && values.dtype.size() == 4 { 6 } else { 5 }),
+        (Some(values), _) if is_aligned && values.dtype.size() == 4 => (4, 6),
+        (Some(values), _) if is_aligned || values.dtype.size() >= 4 => (6, 4),
         _ if !is_aligned => (4, 4),
         (None, Some(_)) => ((STAGED_POSITIONS / vector).min(8), 4),
         (None, None) => (8, 4),

@@ -84,12 +84,12 @@ template <class T, Access A> __forceinline__ void prefetch(const Params& p, cons
 }
 
 // A part of the output, which one warp writes.
-struct Portion {
+struct OutputPart {
   Line<Out, OUT_ACCESS, OUT_VECTOR> line;
   int count, lead;
 
   // What the output has of `length` elements from `start` on.
-  __forceinline__ Portion(const Params& p, Index start, int length)
+  __forceinline__ OutputPart(const Params& p, Index start, int length)
       : line(p.out, i64(start) * p.out_step, p.out_step),
         count(max(min(i64(p.size - start), i64(length)), 0ll)),
         lead(line.DENSE ? u64(line.first) / sizeof(Out) % LINE_ELEMENTS : 0) {}
@@ -133,7 +133,7 @@ KERNEL(THREADS, RESIDENT) {
   if constexpr (WRITES) {
     __shared__ StagedVector stages[WARPS][(RUN_VECTORS * VECTOR + LINE_ELEMENTS) / OUT_VECTOR];
     const Index before = earlier + from_lane<WARP>(warps.before, warp);
-    const Portion own(p, before, kept);
+    const OutputPart own(p, before, kept);
     if (own.count) {
       UNROLLED for (int k = 0; k < DEPTH; k++) {
         Staged* to = (Staged*)stages[warp] + own.lead + (marks[k] >> 16);
@@ -156,6 +156,6 @@ KERNEL(THREADS, RESIDENT) {
     }
     // Each element that is dropped stands for a zero, from the end back, so that no block needs the whole count.
     const int dropped = run.length - kept;
-    Portion(p, p.elements - (run.start - before) - dropped, dropped).store([](int) { return Raw<Out, OUT_VECTOR>{}; });
+    OutputPart(p, p.elements - (run.start - before) - dropped, dropped).store([](int) { return Raw<Out, OUT_VECTOR>{}; });
   }
 }

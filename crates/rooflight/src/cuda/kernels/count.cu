@@ -8,7 +8,7 @@ struct Params {
   void* x;
   Vectors<RANK, 2> vectors;
   u64 tiles;
-  Totals totals;
+  BinTotals totals;
   u64 windows, window_bins;
   u64 zeroes_totals;  // Whether each window has one block, which then needs no launch before it.
   EvenBins edges;
@@ -24,7 +24,7 @@ __forceinline__ u32 bin_of(const Params& p, Compute<In> x) {
 KERNEL(BLOCK, RESIDENT) {
   __shared__ Counters counters;
   const u32 windows = p.windows, first_bin = blockIdx.x % windows * p.window_bins, turn = gridDim.x / windows;
-  const Totals totals = p.totals.window(first_bin, p.window_bins);
+  const BinTotals totals = p.totals.window(first_bin, p.window_bins);
   if (p.zeroes_totals)
     for (u32 bin = threadIdx.x; bin < u32(totals.bins); bin += BLOCK) totals.first[bin * totals.step] = 0;
   counters.start(totals);

@@ -10,14 +10,14 @@
 constexpr u32 NO_BIN = ~0u;
 
 // An i64 for each bin, which starts as zero.
-struct Totals {
+struct BinTotals {
   u64* first;
   i64 step;
   u64 bins;
   u64 replicas;  // Of each bin in shared memory, where they all fit: a power of two, up to WARP.
 
   // Up to `most` of the bins, from number `start` on.
-  Totals window(u32 start, u32 most) const { return {first + start * step, step, min(u32(bins) - start, most), replicas}; }
+  BinTotals window(u32 start, u32 most) const { return {first + start * step, step, min(u32(bins) - start, most), replicas}; }
 
   void add(u32 bin, u32 count) const { atomicAdd(first + bin * step, u64(count)); }
 };
@@ -27,17 +27,17 @@ class EveryBin {
   u32 counts[SHARED_COUNTS + WARP];  // Each lane has a spare one for what has no bin, which saves a branch.
 
  public:
-  void start(const Totals& totals) {
+  void start(const BinTotals& totals) {
     for (u32 i = threadIdx.x; i < u32(totals.bins * totals.replicas); i += BLOCK) counts[i] = 0;
     __syncthreads();
   }
 
-  template <int N> __forceinline__ void add(const Totals& totals, const Pack<u32, N>& bins, u32) {
+  template <int N> __forceinline__ void add(const BinTotals& totals, const Pack<u32, N>& bins, u32) {
     const u32 replicas = totals.replicas, lane = threadIdx.x % WARP, spare = u32(totals.bins) + (lane >> __ffs(replicas) - 1);
     UNROLLED for (int i = 0; i < N; i++) atomicAdd(counts + (lane & replicas - 1) + min(bins[i], spare) * replicas, 1);
   }
 
-  void finish(const Totals& totals) {
+  void finish(const BinTotals& totals) {
     __syncthreads();
     const u32 replicas = totals.replicas;
     for (u32 bin = threadIdx.x; bin < u32(totals.bins); bin += BLOCK) {
@@ -55,11 +55,11 @@ class CommonBins {
   u32 owners[SLOTS], counts[SLOTS];
 
  public:
-  void start(const Totals&) {
+  void start(const BinTotals&) {
     for (u32 slot = threadIdx.x; slot < SLOTS; slot += BLOCK) counts[slot] = 0;
   }
 
-  template <int N> __forceinline__ void add(const Totals& totals, const Pack<u32, N>& bins, u32 turn) {
+  template <int N> __forceinline__ void add(const BinTotals& totals, const Pack<u32, N>& bins, u32 turn) {
     const u32 multiplier = rooflight::detail::mix(turn + 1) | 1;
     const auto slots = each([&](u32 bin) { return bin * multiplier >> (32 - SLOT_BITS); }, bins);
     UNROLLED for (int i = 0; i < N; i++)
@@ -78,7 +78,7 @@ class CommonBins {
     __syncthreads();
   }
 
-  void finish(const Totals&) {}
+  void finish(const BinTotals&) {}
 };
 
 using Counters = Either<ALL_BINS_FIT, EveryBin, CommonBins>;

@@ -19,7 +19,7 @@ fn search_edges(value: Value) -> u32 {
         return NO_BIN;
     }
     let place = pinned(rough - params.settings.origin) * params.settings.scale;
-    if abs(fract(place) - 0.5) < 0.5 - params.settings.margin {
+    if abs(place - floor(place) - 0.5) < 0.5 - params.settings.margin {
         return u32(place);
     }
     let ends = clamp(place + vec2f(-params.settings.margin, params.settings.margin), vec2f(0.0), vec2f(0x1p31));
