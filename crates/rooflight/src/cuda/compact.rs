@@ -39,9 +39,9 @@ fn depth_and_resident(plan: &CompactPlan, vector: usize, is_aligned: bool) -> (u
     match (plan.values, plan.out) {
         (Some(values), _) if is_aligned && values.dtype.size() == 4 => (4, 6),
         (Some(values), _) if is_aligned || values.dtype.size() >= 4 => (6, 4),
-        _ if !is_aligned => (4, 4),
-        (None, Some(_)) => ((STAGED_POSITIONS / vector).min(8), 4),
-        (None, None) => (8, 4),
+        (None, Some(_)) if is_aligned => ((STAGED_POSITIONS / vector).min(8), 4),
+        (None, None) if is_aligned => (8, 4),
+        _ => (4, 4),
     }
 }
 
@@ -67,8 +67,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &CompactPlan) -> Result<()> {
         wide: cuda.chip.is_wide(elements),
         rank: outer.len() + 1,
         vector,
-        depth: depth,
-        resident: resident,
+        depth,
+        resident,
     };
     let per_line = line.extent.div_ceil(vector);
     let grid = Grid::of((outer.count() * per_line).div_ceil(THREADS * key.depth)).check()?;
