@@ -45,6 +45,16 @@ def delta_step(fla: Any, state: Tensor, *token: Tensor) -> Callable[[], Any]:
     return partial(fla.fused_recurrent_gated_delta_rule, q, k, v, scale=1.0, **gates, **states)
 
 
+def top_k(k: int, finish: Op, flashinfer: Any, x: Tensor) -> Callable[[], Any]:
+    """Sorted, and with ties to the lower index."""
+
+    def run() -> tuple[Tensor, Tensor]:
+        values, indices = flashinfer.top_k(x, k, sorted=True, deterministic=True, tie_break=1)
+        return finish(values), indices
+
+    return run
+
+
 LIGER = "liger_kernel.transformers.functional"
 ATEN = "torch.nn.functional"
 
@@ -97,6 +107,11 @@ SPECIALISTS = [
         lambda fla, *inputs: partial(fla.rms_norm_gated, *inputs, None, eps=EPS),
     ),
     Specialist("Gated DeltaNet", "fla", "fla.ops.gated_delta_rule", delta_step),
+    Specialist("route top-8 ", "flashinfer", "flashinfer.topk", partial(top_k, 8, lambda best: best.softmax(-1))),
+    *(
+        Specialist(f"top-{k} ", "flashinfer", "flashinfer.topk", partial(top_k, k, lambda best: best))
+        for k in (50, 2048)
+    ),
     Specialist(
         "rms_norm bf16",
         "flashinfer",

@@ -100,6 +100,32 @@ def torch_log_prob_and_entropy(logits: Tensor, ids: Tensor) -> tuple[Tensor, Ten
     return logs.gather(-1, ids), -(logs.exp() * logs).sum(-1)
 
 
+def stable_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """PyTorch's own leaves open which of two ties comes first."""
+    values, indices = x.sort(descending=True, stable=True)
+    return values[:, :k], indices[:, :k]
+
+
+def top(k: int) -> Ways:
+    return Ways(partial(rl.top_k, k=k), lambda x: tuple(x.topk(k)), None, reference=partial(stable_top_k, k=k))
+
+
+def route(top_k: Op, softmax: Op) -> Op:
+    """Each token's 8 experts, and their shares of it."""
+
+    def run(scores: Tensor) -> tuple[Tensor, Tensor]:
+        best, experts = top_k(scores, 8)
+        return softmax(best), experts
+
+    return run
+
+
+ROUTE = Ways(
+    route(rl.top_k, lambda best: rl.softmax(best, out=best)),
+    route(torch.topk, partial(torch.softmax, dim=-1)),
+    None,
+    reference=route(stable_top_k, partial(torch.softmax, dim=-1)),
+)
 ADAMW = in_both(adamw, adamw_terms)
 GATED_RMS_NORM = Ways(gated_rms_norm, torch_gated_rms_norm, None)
 DELTA_STEP = in_both(delta_step, delta_terms)
@@ -177,6 +203,9 @@ def wide(device: str, shrink: int) -> list[Cell]:
         cell("compress, half kept f32 [128M]", COMPRESS, [128 * M], half_kept),
         counted("bincount of 256 i32 [128M]", 0, 256),
         counted("bincount of 256, one full i32 [128M]", 7, 8),
+        cell("route top-8 f32 [256K,256]", ROUTE, [256 << 10, 256], lambda new: [new()]),
+        cell("top-50 f32 [512,128256]", top(50), [512, 128256], lambda new: [new()]),
+        cell("top-2048 f32 [512,131072]", top(2048), [512, 131072], lambda new: [new()]),
         backward("rms_norm", RMS_NORM_BACKWARD, 16384, 4096),
         backward("rms_norm", RMS_NORM_BACKWARD, 524288, 128),
         backward("layer_norm", LAYER_NORM_BACKWARD, 65536, 768),

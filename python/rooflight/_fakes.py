@@ -16,7 +16,7 @@ Given: TypeAlias = dict[str, Any]
 
 # The options that a rule reads, which must be known while a graph is traced.
 READ_BY = {"Reduced": ("axis", "keepdims"), "Taken": ("axis",), "TakenAlong": ("axis",)}
-READ_BY |= {"Kept": ("axis", "size"), "Listed": ("size", "length", "bins")}
+READ_BY |= {"Kept": ("axis", "size"), "Listed": ("size", "length", "bins"), "Chosen": ("k", "axis")}
 
 
 def _tensors(given: Given) -> list[Tensor]:
@@ -53,6 +53,8 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
             return ()
         case "Rows":
             return shape[:-1]
+        case "Chosen":
+            return (*shape[:axis], given["k"], *shape[axis:][1:])
         case "Taken":
             return (*shape[:axis], *(() if indices is None else indices.shape), *shape[axis:][1:])
         case "TakenAlong":
@@ -68,6 +70,8 @@ def _source(rule: ResultRule, given: Given) -> Tensor:
 def dtype_by(rule: ResultRule, given: Given) -> Any:
     if given.get("dtype") is not None:
         return given["dtype"]
+    if rule.dtype == "Index":
+        return given["index_dtype"] or torch.int64
     if rule.dtype not in ("Same", "Widened"):
         return getattr(torch, rule.dtype)
     dtype = _source(rule, given).dtype

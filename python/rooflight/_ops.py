@@ -98,6 +98,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "top_k",
     "trunc_divide",
     "var",
     "where",
@@ -1495,6 +1496,32 @@ def interp(x: Array, xp: Array, fp: Array, *, out: Array | None = None) -> Array
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("interp", (x, xp, fp), out)
+
+
+def top_k(
+    x: Array,
+    k: int,
+    *,
+    axis: int = -1,
+    largest: bool = True,
+    index_dtype: DType | None = None,
+    out: tuple[Array | None, Array | None] | None = None,
+) -> tuple[Array, Array]:
+    """``(values, indices)`` of the ``k`` largest elements along one axis, best first, or with
+    ``largest=False`` of the smallest. ``k`` may be up to 4,096, and no more than the axis has.
+
+    Ties go to the lower index. The two zeros tie, as do all NaNs, which count as larger than any number. The
+    values keep their bits, and every device gives the same results. The indices are int64, unless
+    ``index_dtype`` is uint32.
+
+    >>> rl.top_k([[1.0, 7.0, 3.0, 7.0], [4.0, 0.0, 2.0, 9.0]], 2)
+    (array([[7., 7.],
+           [9., 4.]]), array([[1, 3],
+           [3, 0]]))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    results: tuple[Array, Array] = run("top_k", (x, k, axis, largest, index_dtype), out)
+    return results
 
 
 def compress(

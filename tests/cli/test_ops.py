@@ -311,6 +311,18 @@ def test_two_results_are_printed_by_name(cli: Cli) -> None:
     assert text == "out: f64 [2]\n[ 1.0, -1.0]\nsum: f64 [2]\n[ 4.0, -4.0]\n"
 
 
+def test_top_k_gives_values_and_indices(cli: Cli) -> None:
+    assert cli.text("top_k", "[1,7,3,7]", 2) == "values: i64 [2]\n[7, 7]\nindices: i64 [2]\n[1, 3]\n"
+    x = np.array([[4, 0], [2, 9], [2, 1]], np.float16)
+    results = cli.results("top_k", x, 2, "--axis", 0, "--largest", "false", "--index-dtype", "u32")
+    assert_same(results["values"], np.array([[2, 0], [2, 1]], np.float16))
+    assert_same(results["indices"], np.array([[1, 0], [2, 2]], np.uint32))
+    assert "is missing K" in cli.error("top_k", "[1,2]")
+    assert "k is 3, but x has shape [2]" in cli.error("top_k", "[1,2]", 3)
+    assert "expected true or false" in cli.error("top_k", "[1,2]", 1, "--largest=maybe")
+    assert "an index is i64 or u32, not f32" in cli.error("top_k", "[1,2]", 1, "--index-dtype", "f32")
+
+
 def test_bits_match_curand(cli: Cli) -> None:
     expected = np.array([1611620758, 2412640497, 747558969, 619510894, 4026575565], np.uint32)
     for op in ("bits", "random.bits"):

@@ -16,10 +16,10 @@
 
 use candle_core::shape::{Dim, Dims};
 use candle_core::{DType, Result, Tensor};
-use rooflight::{LinearScan, Reduce, Scan};
+use rooflight::{LinearScan, Reduce, Scan, TopK};
 
 use crate::address::ours;
-use crate::call::run;
+use crate::call::{run, with_views};
 
 fn reduce(
     name: &'static str,
@@ -91,4 +91,16 @@ pub fn linear_scan<D: Dim>(a: &Tensor, b: &Tensor, dim: D, initial: Option<&Tens
         }
         None => run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b),
     }
+}
+
+/// The `k` largest elements along `dim`, or else the smallest, best first, and their indices as u32. Ties go to the lower
+/// index. [`TopK`] gives the edge cases.
+pub fn top_k<D: Dim>(xs: &Tensor, k: usize, dim: D, largest: bool) -> Result<(Tensor, Tensor)> {
+    let axis = dim.to_index(xs.shape(), "top_k")? as isize;
+    let op = TopK::new(k).axis(axis).largest(largest).index_dtype(rooflight::DType::U32);
+    with_views("top_k", xs.device(), [xs], |bridge, [xs]| {
+        let results = op.results_of(&bridge.device, xs).map(Into::into);
+        bridge.fill(results, |[values, indices]| op.run_into(&bridge.device, xs, values, indices))
+    })
+    .map(Into::into)
 }

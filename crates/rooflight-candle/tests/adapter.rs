@@ -166,6 +166,24 @@ fn functions_agree_with_the_methods_of_their_names() -> Result<()> {
 }
 
 #[test]
+fn top_k_is_the_start_of_candles_sort() -> Result<()> {
+    let x = normal(0, (4, 3, 19))?;
+    for largest in [true, false] {
+        let sorted = |x: &Tensor| x.sort_last_dim(!largest);
+        let ours = |x: &Tensor| reduce::top_k(x, 5, D::Minus1, largest);
+        agree("values", [&x], |[x]| Ok(ours(x)?.0), |[x]| sorted(x)?.0.narrow(2, 0, 5))?;
+        agree("indices", [&x], |[x]| Ok(ours(x)?.1), |[x]| sorted(x)?.1.narrow(2, 0, 5))?;
+    }
+    for device in devices()? {
+        let (values, indices) =
+            reduce::top_k(&Tensor::new(&[[2u8, 9], [7, 9], [7, 1]], &device)?, 2, 0, true)?;
+        assert_eq!(values.to_vec2::<u8>()?, [[7, 9], [7, 9]]);
+        assert_eq!(indices.to_vec2::<u32>()?, [[1, 0], [2, 1]]);
+    }
+    Ok(())
+}
+
+#[test]
 fn slice_set_writes_its_slice_alone() -> Result<()> {
     for device in devices()? {
         let cache = Tensor::zeros((2, 4), I64, &device)?;
@@ -225,6 +243,7 @@ fn errors_name_their_cause() -> Result<()> {
             rotary_emb::rope(&x, &normal(1, (2, 4))?, &normal(2, (2, 4))?),
             "cos has shape [2, 4], which lacks a row",
         ),
+        (reduce::top_k(&x, 9, 3, true).map(|(values, _)| values), "k is 9, but x has shape"),
         (Sample::new(0, 0).top_p(0.0).run(&x), "top_p is 0.0"),
     ];
     for (result, cause) in refusals {

@@ -70,6 +70,8 @@ pub enum ShapeRule {
     Single,
     /// The source's, without its last axis.
     Rows,
+    /// The source's, with the extent `k` on `axis`.
+    Chosen,
     /// The source's, with the shape of `indices` in place of `axis`.
     Taken,
     /// The source's broadcast with that of `indices`, whose extent it has on `axis`.
@@ -83,6 +85,8 @@ pub enum DTypeRule {
     Same,
     /// The source's if that is a float, and otherwise the widest integer of its sign.
     Widened,
+    /// The option `index_dtype`, or else i64.
+    Index,
     /// Always this one.
     Fixed(DType),
 }

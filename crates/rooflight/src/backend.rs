@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan,
-    RopePlan, RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
+    RopePlan, RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Moments, Result};
 
@@ -107,6 +107,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn count(&self, plan: &CountPlan) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
     unsafe fn sample(&self, plan: &SamplePlan) -> Result<()>;
+    unsafe fn top_k(&self, plan: &TopKPlan) -> Result<()>;
     /// Waits for the moments of a map's values, which are floats. The plan's output has no memory.
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments>;
     /// If the plan yields moments, it waits for them.

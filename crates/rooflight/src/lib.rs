@@ -83,6 +83,7 @@ pub use ops::sample::Sample;
 pub use ops::scan::Scan;
 pub use ops::segmented::Segmented;
 pub use ops::softmax::Softmax;
+pub use ops::top_k::TopK;
 #[cfg(feature = "rand_core-0_10")]
 pub use philox::Philox;
 pub use scalar::Scalar;

@@ -16,7 +16,7 @@ pub fn run(texts: &Texts, device: &Device, precision: Precision) -> Result<Vec<T
     let (device, precision) =
         if is_typed && signature.name == "astype" { (&cpu, Precision::Double) } else { (device, precision) };
     // Nor is a literal rounded to a float dtype that is asked of the result: only the result is.
-    let asked = signature.parameters.iter().find(|own| own.takes == ParameterType::DType && own.takes_none);
+    let asked = signature.parameters.iter().find(|own| own.name == "dtype" && own.takes_none);
     if let Some(Argument::DType(dtype)) = asked.map(|own| texts.option(own)).transpose()?
         && dtype.is_float()
         && is_typed

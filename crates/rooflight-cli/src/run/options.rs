@@ -28,12 +28,13 @@ fn flags() -> Vec<Vec<&'static Parameter>> {
 }
 
 fn arg(namesakes: Vec<&'static Parameter>) -> Arg {
-    let Parameter { name, takes, .. } = *namesakes[0];
+    let Parameter { name, takes, default, .. } = *namesakes[0];
     let help = namesakes.iter().filter_map(|own| own.help).collect::<Vec<_>>().join(". ");
     let action = if takes == ParameterType::Axes { ArgAction::Append } else { ArgAction::Set };
     let arg = Arg::new(name).long(name.replace('_', "-")).aliases(name.contains('_').then_some(name));
     let arg = arg.help(help).help_heading("Op options").action(action);
     let value = match takes {
+        ParameterType::Switch if default == Some("True") => "true|false".into(),
         ParameterType::Switch => return arg.num_args(0).default_missing_value("true"),
         ParameterType::Input(_) => "INPUT".into(),
         ParameterType::Float => "X".into(),

@@ -83,7 +83,7 @@ impl Texts {
         let Some(text) = self.required(parameter)? else { return Ok(Argument::Absent) };
         Ok(match parameter.takes {
             ParameterType::Input(_) | ParameterType::Device => Argument::Absent,
-            ParameterType::Switch => Argument::Switch(text == "true"),
+            ParameterType::Switch => Argument::Switch(parse(parameter, &text.to_lowercase(), Some)?),
             ParameterType::Float => Argument::Float(parse(parameter, text, Some)?),
             ParameterType::Integer(range) => Argument::Integer(parse(parameter, text, |value| {
                 (range.0..=range.1).contains(&value).then_some(value)

@@ -7,6 +7,7 @@ mod folds;
 mod indexing;
 mod random;
 mod rows;
+mod top_k;
 
 use std::sync::LazyLock;
 
@@ -15,8 +16,15 @@ use crate::signature::Signature;
 /// Every op, in the order in which the command lists them.
 pub fn all() -> &'static [Signature] {
     static ALL: LazyLock<Vec<Signature>> = LazyLock::new(|| {
-        let families =
-            [elementwise::all(), folds::all(), rows::all(), indexing::all(), counting::all(), random::all()];
+        let families = [
+            elementwise::all(),
+            folds::all(),
+            rows::all(),
+            indexing::all(),
+            top_k::all(),
+            counting::all(),
+            random::all(),
+        ];
         families.into_iter().flatten().collect()
     });
     &ALL

@@ -13,6 +13,7 @@ use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backwa
 use crate::ops::reduce::SUM;
 use crate::ops::scan::{Running, Scan};
 use crate::ops::sequences::packed;
+use crate::ops::top_k::{TopK, top};
 
 /// The cells, with the first extent of each divided by `shrink`.
 #[rustfmt::skip]
@@ -36,6 +37,9 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
         large("compress, half kept f32 [128M]", (compress(0, 64 * M / shrink).of(t(F32, &[128 * M]), keeping(2)), None)),
         large("bincount of 256 i32 [128M]", (bincount(256).of(t(I32, &[128 * M]).holding(Data::Between(0.0, 256.0))), None)),
         large("bincount of 256, one full i32 [128M]", (bincount(256).of(t(I32, &[128 * M]).holding(Data::Between(7.0, 7.0))), None)),
+        large("route top-8 f32 [256K,256]", by_rows(TopK { routes: true, ..top(8) }.of(t(F32, &[256 * K, 256])))),
+        large("top-50 f32 [512,128256]", by_rows(top(50).of(t(F32, &[512, 128_256])))),
+        large("top-2048 f32 [512,131072]", by_rows(top(2048).of(t(F32, &[512, 131_072])))),
         backward("rms_norm backward bf16 [16384,4096]", norm_backward::<false>(t(BF16, &[16384, 4096]))),
         backward("rms_norm backward bf16 [524288,128]", norm_backward::<false>(t(BF16, &[524_288, 128]))),
         backward("layer_norm backward bf16 [65536,768]", norm_backward::<true>(t(BF16, &[65536, 768]))),

@@ -28,7 +28,8 @@ use crate::ops::sample::{SAMPLE, Sample};
 use crate::ops::scan::Scan;
 use crate::ops::sequences::packed;
 use crate::ops::softmax::{SOFTMAX, Softmax};
-use crate::placement::Arrangement::{Flipped, Misaligned, Ragged, Reversed, Transposed};
+use crate::ops::top_k::top;
+use crate::placement::Arrangement::{Flipped, Misaligned, Ragged, Repeated, Reversed, Transposed};
 
 const WIDTH: usize = 2048;
 
@@ -98,6 +99,9 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
             Some(tensor(F32, &[301, 300])),
             Some(packed(Mixed, 300, 333)),
         ),
+        top(8).of(rows(BF16)).in_form(Form::Into(Transposed)),
+        top(200).of(tensor(F32, &[9, 9001])),
+        top(3).of(tensor(U8, &[70, 9001]).arranged(Repeated)),
     ];
     for (turn, call) in calls.into_iter().enumerate() {
         let small = small.clone();

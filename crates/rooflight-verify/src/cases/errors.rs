@@ -4,7 +4,7 @@ use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
     Activation, Binary, Bincount, Cast, Clip, Compress, Device, Expr, Fill, Flatnonzero, Histogram,
-    LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax, Tensor,
+    LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK,
     Unary, ViewMut, Where,
 };
 
@@ -285,6 +285,28 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     }),
     ("histogram: 2049 bins from 0.0 to 1.0 are narrower than the gap", Argument, |i, out| {
         Histogram::new(2049, 0.0, 1.0).run_into(i.0, &i.of(F16, &[4])?, out)
+    }),
+    ("top_k: k is 4, but x has shape [2, 3], with only 3 along axis 1", Argument, |i, out| {
+        TopK::new(4).run_into(i.0, &i.floats(&[2, 3])?, out, &mut i.of(DType::I64, &[2, 4])?)
+    }),
+    ("top_k: k is 4097, past the limit of 4096", ErrorKind::Unsupported, |i, _| {
+        TopK::new(4097).run(i.0, &i.floats(&[5000])?).map(drop)
+    }),
+    ("top_k: axis -1 is out of range for shape []", Argument, |i, _| {
+        TopK::new(1).run(i.0, &i.floats(&[])?).map(drop)
+    }),
+    ("top_k: values is f32, expected f16", DTYPE, |i, out| {
+        TopK::new(4).run_into(i.0, &i.of(F16, &[2, 9])?, out, &mut i.of(DType::I64, &[2, 4])?)
+    }),
+    ("top_k: indices has shape [2, 5], expected [2, 4]", Argument, |i, out| {
+        TopK::new(4).run_into(i.0, &i.floats(&[2, 9])?, out, &mut i.of(DType::I64, &[2, 5])?)
+    }),
+    ("top_k: an index is i64 or u32, not i32", DTYPE, |i, out| {
+        TopK::new(4).run_into(i.0, &i.floats(&[2, 9])?, out, &mut i.of(I32, &[2, 4])?)
+    }),
+    ("top_k: u32 cannot hold an index among 4294967297 elements", Argument, |i, _| {
+        let op = TopK::new(1).index_dtype(DType::U32);
+        op.run(i.0, i.floats(&[])?.view().broadcast_to(&[(1 << 32) + 1])?).map(drop)
     }),
     ("fuse: add: b is f16, expected f32; cast", DTYPE, |i, out| {
         (Expr::from(&i.x()?) + &i.of(F16, &[4])?).run_into(i.0, out)

@@ -3,7 +3,7 @@
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
     Binary, Bincount, Cast, Compress, Device, Expr, Fill, Flatnonzero, Fused, Histogram, Layout, LinearScan,
-    Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, View,
+    Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK, View,
 };
 
 use super::hard::ends_with;
@@ -35,6 +35,7 @@ pub fn add(cases: &mut Cases) {
         ("linear_scan and logcumsumexp f16", 2 * LEN, recurrences),
         ("flatnonzero, bincount and histogram u8", LEN, positions_and_counts),
         ("compress u8", 2 * LEN, compress),
+        ("top_k u8", LEN + LEN / 16, best_elements),
         ("a row program, rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
         ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
@@ -177,6 +178,28 @@ fn compress(device: &Device) -> Verdict {
         &[(0, 1.0), (WRAP - 4, 1.0), (WRAP - 3, 3.0), (LEN - 4, 3.0), (LEN - 3, 0.0), (LEN - 1, 0.0)],
     )?;
     probe("count", &count, &[(0, LEN as f64 - 3.0)])
+}
+
+fn best_elements(device: &Device) -> Verdict {
+    let mut x = rows(device, U8, 3)?;
+    for (index, value) in [(5, 7), (WRAP - 1, 7), (WRAP + 9, 7), (LEN - 1, 9), (WRAP / 2, 0), (WRAP + 1, 0)] {
+        Fill::new(value).run_into(device, x.view_strided_mut(index, Layout::contiguous(&[])?)?)?;
+    }
+    let at = |ranks: &[(usize, usize)]| {
+        ranks.iter().map(|&(rank, index)| (rank, index as f64)).collect::<Vec<_>>()
+    };
+    let line = x.view().reshape(&[LEN])?;
+    let (values, indices) = TopK::new(3000).run(device, line)?;
+    probe("values", &values, &[(0, 9.0), (3, 7.0), (4, 3.0), (WIDTH + 1, 1.0)])?;
+    let ranks =
+        [(0, LEN - 1), (1, 5), (2, WRAP - 1), (3, WRAP + 9), (5, WRAP + 2), (WIDTH, LEN - 2), (WIDTH + 1, 0)];
+    probe("indices", &indices, &at(&ranks))?;
+    let (_, indices) = TopK::new(3).largest(false).run(device, line)?;
+    probe("the smallest", &indices, &at(&[(0, WRAP / 2), (1, WRAP + 1), (2, 0)]))?;
+    let (_, indices) = TopK::new(1).run(device, &x)?;
+    probe("rows", &indices, &at(&[(0, 5), (1, 0), (ROWS - 2, WIDTH - 1), (ROWS - 1, WIDTH - 1)]))?;
+    let (_, indices) = TopK::new(1).run(device, x.view().reshape(&[4 * ROWS, WIDTH / 4])?)?;
+    probe("short rows", &indices, &at(&[(0, 5), (4 * ROWS - 4, 9), (4 * ROWS - 1, WIDTH / 4 - 1)]))
 }
 
 fn rows_of_halves(device: &Device) -> Verdict {

@@ -30,6 +30,7 @@ mod sample;
 mod scan;
 mod segments;
 mod softmax;
+mod top_k;
 mod walks;
 
 use std::fmt::Display;
@@ -108,6 +109,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         sample::add,
         compact::add,
         count::add,
+        top_k::add,
         fuse::add,
         rows::add,
         paths::add,

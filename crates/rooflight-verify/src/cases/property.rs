@@ -36,6 +36,7 @@ const FAMILIES: &[(&str, RecipeMaker)] = &[
     ("linear", |dice| along_an_axis(dice, &linear::FAMILY)),
     ("compact", super::compact::drawn),
     ("count", super::count::drawn),
+    ("top_k", super::top_k::drawn),
 ];
 
 pub fn add(cases: &mut Cases) {

@@ -26,6 +26,7 @@ use crate::ops::rope::ROPE;
 use crate::ops::scan::Scan;
 use crate::ops::sequences::packed;
 use crate::ops::softmax::{SOFTMAX, Softmax};
+use crate::ops::top_k::top;
 use crate::resident::Resident;
 
 pub fn add(cases: &mut Cases) {
@@ -69,6 +70,8 @@ pub fn of_each_family() -> Vec<Recipe> {
         sample::OPTIONS[1].of(tensor(F32, &[2, 128_256])),
         fuse::COUNTED.giving(Bool, &[2, 600_000]).reduced(SUM.over(&[1]), [long(F32), long(F32)]),
         paths::SMALL.call(),
+        top(50).of(long(F32)),
+        top(2048).of(tensor(BF16, &[1, 1_300_000])),
         Softmax { axis: 0, ..SOFTMAX }.of(tall()),
         norm_backward::<false>(tensor(F32, &[3000, 72])),
         compress(0, 700_000).of(tensor(F32, &[1_200_000]), keeping(2)),

@@ -19,6 +19,7 @@ pub mod scan;
 mod segments;
 pub mod sequences;
 pub mod softmax;
+pub mod top_k;
 pub mod unary;
 
 use std::fmt;

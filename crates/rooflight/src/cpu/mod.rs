@@ -35,6 +35,7 @@ mod summarize;
 mod summary;
 mod tile;
 mod tiling;
+mod top_k;
 mod tuning;
 mod workspace;
 
@@ -47,7 +48,7 @@ use crate::backend::Backend;
 use crate::error::{Result, error};
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
-    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
 };
 
 const ALIGNMENT: usize = 64;
@@ -101,7 +102,7 @@ impl Backend for Cpu {
     families!(map: MapPlan, reduce: ReducePlan, scan: ScanPlan, segments: SegmentsPlan, softmax: SoftmaxPlan,
         norm: NormPlan, rope: [RopePlan], random: RandomPlan, rows: RowsPlan, sample: SamplePlan);
 
-    families!(compact: CompactPlan, count: CountPlan);
+    families!(compact: CompactPlan, count: CountPlan, top_k: TopKPlan);
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {
         Ok(moments::run(self.isa, plan))

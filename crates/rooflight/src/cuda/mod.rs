@@ -37,6 +37,7 @@ mod space;
 mod sys;
 #[cfg(feature = "testing")]
 mod testing;
+mod top_k;
 mod tuning;
 
 use std::collections::BTreeMap;
@@ -51,7 +52,7 @@ use crate::backend::{Backend, Place};
 use crate::error::ensure;
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
-    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -181,7 +182,8 @@ impl Backend for Cuda {
         softmax(SoftmaxPlan),
         rope([RopePlan]),
         random(RandomPlan),
-        sample(SamplePlan)
+        sample(SamplePlan),
+        top_k(TopKPlan)
     );
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {

@@ -18,6 +18,7 @@ pub mod sample;
 pub mod scan;
 pub mod segmented;
 pub mod softmax;
+pub mod top_k;
 
 use call::{Call, call_forms, check_floats};
 use dtypes::{fold_dtype, same_or_computed};

@@ -26,6 +26,7 @@ mod segments;
 mod softmax;
 mod stages;
 mod step;
+mod top_k;
 
 pub use axes::{Axes, Axis, Lines, Strides, Walk, advance};
 #[cfg(feature = "wgsl")]
@@ -59,6 +60,7 @@ pub use softmax::{Logits, SoftmaxPlan};
 pub use stages::Life;
 pub use stages::Stages;
 pub use step::{Measure, Node, NodeId, Nodes, Slot, Step, needed, needed_after};
+pub use top_k::{MAX_K, TopKPlan, most_kept};
 
 use crate::DType;
 

@@ -36,6 +36,7 @@ const SHADERS: &[(&str, &str)] = shaders!(
     "paths" "powers" "program" "reduce" "rope" "rows" "sample" "sample_rules" "sample_search" "scan" "scan_tree"
     "seat_listed" "seat_plain" "store" "table" "team" "tile_load" "tile_store" "types" "worklists"
     "bins" "compact" "counting"
+    "chosen" "grades" "selection" "top_k" "top_k_peaks" "top_k_short"
 );
 
 /// Plain WGSL.

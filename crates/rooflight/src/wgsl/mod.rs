@@ -32,6 +32,7 @@ mod space;
 mod staging;
 #[cfg(feature = "testing")]
 mod testing;
+mod top_k;
 pub mod tuning;
 pub mod variant;
 mod worklists;
@@ -47,7 +48,7 @@ use tuning::Abilities;
 use crate::backend::Backend;
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan, RowsPlan,
-    SamplePlan, ScanPlan, SegmentsPlan,
+    SamplePlan, ScanPlan, SegmentsPlan, TopKPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -124,7 +125,8 @@ impl Backend for Wgsl {
         rows(RowsPlan),
         rope([RopePlan]),
         random(RandomPlan),
-        sample(SamplePlan)
+        sample(SamplePlan),
+        top_k(TopKPlan)
     );
 
     unsafe fn moments(&self, plan: &MapPlan) -> Result<Moments> {

@@ -12,3 +12,8 @@ template <class T> using WordsOf = Pack<u32, (sizeof(T) + 3) / 4>;
 template <int W, bool BACKWARDS = false, class Fold, class T> __forceinline__ auto scan_lanes(Fold f, T value) {
   return rooflight::warp_scan<W, BACKWARDS>(f, Fold::template identity<T>(), value);
 }
+
+// An address in shared memory that all lanes have. The shuffle keeps the compiler from working it out again in each branch.
+template <class T> __forceinline__ T* pinned(T* shared) {
+  return (T*)__cvta_shared_to_generic(from_lane(u32(__cvta_generic_to_shared(shared)), 0));
+}

@@ -1,0 +1,46 @@
+// The elements of x as candidates, which plan/top_k.rs describes. The largest is the best, or if ASCENDING the least.
+
+// After the rows' axes comes the row's own.
+const ALONG = RANK - 1u;
+
+// One number, low word first: an index, and a grade of GRADE_WORDS.
+alias Candidate = vec3u;
+
+// Above all others.
+const NO_CANDIDATE = Candidate(~0u, ~0u, select(0u, ~0u, GRADE_WORDS == 2u));
+
+fn candidate_of(value: Value, index: u32) -> Candidate {
+    var rising = value.xy;
+    if X_TYPE.kind == FLOAT {
+        // Without the bits that a half lacks, a search has fewer to go through.
+        let size = magnitude(as_float(value));
+        let level = select(SIGN + select(size, 0u - size, value.x >= SIGN), ~0u, size > INFINITY);
+        rising.x = level >> (F32.digits - X_TYPE.digits);
+    } else if X_TYPE.kind == SIGNED {
+        rising ^= select(vec2u(SIGN, 0u), vec2u(0u, SIGN), GRADE_WORDS == 2u);
+    }
+    return Candidate(index, select(~rising, rising, ASCENDING) & NO_CANDIDATE.yz);
+}
+
+fn has_better_grade(a: Candidate, b: Candidate) -> bool {
+    if GRADE_WORDS == 2u {
+        return (a.z < b.z) | ((a.z == b.z) & (a.y < b.y));
+    } else {
+        return a.y < b.y;
+    }
+}
+
+fn precedes(a: Candidate, b: Candidate) -> bool {
+    return select(has_better_grade(a, b), !has_better_grade(b, a), a.x < b.x);
+}
+
+fn row_length() -> u32 {
+    return params.axes[ALONG].extent;
+}
+
+// The vector at `start`, or anything past the row's end.
+fn vector_at(row: Index, start: u32) -> x_Raw {
+    var index = row;
+    index[ALONG] = min(start, (row_length() - 1u) / X_VECTOR * X_VECTOR);
+    return x_raw(index);
+}
