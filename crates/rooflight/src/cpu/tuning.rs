@@ -65,10 +65,15 @@ pub const MAX_PARTIALS: usize = 1 << 15;
 pub const MERGE_BYTES: usize = 16;
 /// A scan down this many bundles of columns has enough to share out without cutting them into stretches.
 pub const ENOUGH_BUNDLES: usize = 32;
-/// The vectors that a scan along rows adds up before it moves their sum into the compensated carry.
-pub const SCAN_GROUP: usize = 8;
-/// The most columns in a scan's tile, whose states must fit in a buffer.
-pub const SCANNED_COLUMNS: usize = TILE / ROW_GROUP;
+/// The vectors that a scan along rows adds up, four at a time, before it moves their sum into the compensated carry.
+pub const SCAN_GROUP: usize = 32;
+/// Of so many parts of a thread's next stretch, those that it fetches while it totals this one. That pass is the shorter.
+pub const LAG_UNIT: usize = 16;
+pub const FETCHED_EARLY: usize = 3;
+/// The most bytes in one field of a scan's states down columns. All its fields must fit in a buffer.
+pub const SCANNED_BYTES: usize = TILE;
+/// So many columns of halves are scanned row by row: a group of their rows would crowd a few sets of the cache.
+pub const WIDE_SCAN: usize = 512;
 /// A segment that takes a lane no more steps than this is reduced with its neighbours, by plain additions. Down columns
 /// it must also have no more than so many elements.
 pub const SHORT_SEGMENT_STEPS: usize = 24;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::job::{ScanJob, Sequence};
+use super::job::{Pass, ScanJob, Sequence};
 use super::ordered::{Duty, FIELDS};
 use super::tile_scan::States;
 use crate::cpu::helpers::on_threads;
@@ -24,9 +24,8 @@ pub unsafe fn scan(job: &ScanJob, sequence: &Sequence) {
     let (bundles, stretches) = (tiling.bundles(), job.stretches(sequence));
     let threads =
         parallel::threads_for(tiling.traffic(job.bytes()) / tiling.along.extent * sequence.span.len());
-    let bytes = States::bytes(tiling.width, size);
-    let room = Room::new(bundles * bytes);
-    let carries = room.address.expose_provenance();
+    let room = Room::new(bundles * States::bytes(tiling.width, size));
+    let carries = States::new(room.address, tiling.width, size);
     let turns: Vec<_> = (0..bundles).map(|_| AtomicUsize::new(0)).collect();
     let next = AtomicUsize::new(0);
     // From a stretch to the one that its thread will likely take next.
@@ -36,8 +35,7 @@ pub unsafe fn scan(job: &ScanJob, sequence: &Sequence) {
             let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for claim in claims.take_while(|&claim| claim < bundles * stretches) {
                 let (number, bundle) = (claim % bundles, tiling.bundle(claim % bundles));
-                let carry = std::ptr::with_exposed_provenance_mut(carries + number * bytes);
-                let link = Link { carry: States::new(carry, bundle.lines, size), turn: &turns[number] };
+                let link = Link { carry: carries.nth(number), turn: &turns[number] };
                 link.scan(job, &bundle, sequence, claim / bundles, ahead, scratch);
             }
         });
@@ -63,7 +61,13 @@ impl Link<'_> {
             self.turn.store(stretch + 1, Ordering::Release);
         };
         if !is_last {
-            job.scan_stretch(bundle, sequence, stretch, Duty::TOTALS, total, ahead, scratch);
+            job.scan_stretch(
+                bundle,
+                sequence,
+                stretch,
+                Pass { duty: Duty::TOTALS, states: total, ahead },
+                scratch,
+            );
         }
         while self.turn.load(Ordering::Acquire) != stretch {
             std::thread::yield_now();
@@ -77,7 +81,13 @@ impl Link<'_> {
             pass_on(total);
         }
         let duty = Duty { writes: true, totals: needs_results, continues };
-        job.scan_stretch(bundle, sequence, stretch, duty, states, if is_last { 0 } else { ahead }, scratch);
+        job.scan_stretch(
+            bundle,
+            sequence,
+            stretch,
+            Pass { duty, states, ahead: if is_last { 0 } else { ahead } },
+            scratch,
+        );
         if needs_results {
             (kernels.carry_on)(job.isa, states);
             pass_on(states);

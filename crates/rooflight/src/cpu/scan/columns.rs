@@ -6,7 +6,7 @@ use super::ordered::{FIELDS, Ordered, State};
 use super::tile_scan::TileScan;
 use crate::cpu::simd::{At, Format, TileShape, VectorOf, down_columns, each_vector, unrolled};
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::ROW_GROUP;
+use crate::cpu::tuning::{CACHE_LINE, ROW_GROUP, WIDE_SCAN};
 
 #[inline(always)]
 pub unsafe fn scan<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, pass: TileScan) {
@@ -51,7 +51,7 @@ unsafe fn scan_sequence<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd:
                     state[field] = F::Lane::load(simd, entry(field, at), lanes);
                 }
             }, 0 1 2 3 4 5);
-            if at.row.is_multiple_of(ROW_GROUP) { O::settle(state) } else { state }
+            if at.row.is_multiple_of(ROW_GROUP) { O::settle(state, duty) } else { state }
         }
     };
     let step = {
@@ -76,10 +76,13 @@ unsafe fn scan_sequence<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd:
             }, 0 1 2 3 4 5);
         }
     };
-    if !to.streams {
+    // Streamed stores gain only in the order of memory. And in a wide tile, a line that one vector fills half of would
+    // leave the cache before the next vector's turn.
+    let fills_half = size_of::<VectorOf<F, S>>() == CACHE_LINE && lanes * F::SIZE < CACHE_LINE;
+    if !(to.streams || fills_half && duty.writes && shape.columns >= WIDE_SCAN) {
         return down_columns::<S, VectorOf<F, S>, _>(shape, begin, step, end);
     }
-    // Streamed stores gain only in the order of memory, so the states pass through L1 at every row. The bits are the same.
+    // The states then pass through L1 at every row. The bits are the same.
     for row in 0..shape.rows {
         each_vector(
             shape.columns,

@@ -26,7 +26,7 @@ use super::simd::{Isa, TileShape};
 use super::streaming::Stores;
 use super::tile::Patch;
 use super::tiling::{Crew, Tiling, bundling_axis};
-use super::tuning::{CACHE_LINE, ENOUGH_BUNDLES, PACKED_ROW, SCANNED_COLUMNS, TILE, TileLimits};
+use super::tuning::{CACHE_LINE, ENOUGH_BUNDLES, MAX_LINES, PACKED_ROW, SCANNED_BYTES, TILE, TileLimits};
 use super::workspace::Workspace;
 use crate::DType;
 use crate::plan::{Axis, Factor, Initial, Lines, Origin, Running, ScanPlan, Walk, X};
@@ -57,6 +57,7 @@ unsafe fn scan_lone_row(isa: Isa, plan: &ScanPlan) -> bool {
         shape: TileShape::new(Walk::Rows, 1, line.extent),
         from,
         factors: from,
+        lag: 0,
         to,
         cuts: Cuts::Every(line.extent),
         starts: true,
@@ -101,11 +102,14 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, streams: bool) {
         }
     }
     let is_packed = plan.segments.is_none() && line.extent < PACKED_ROW && plan.lines.walk() == Walk::Rows;
-    let tiling = tiling(plan, &line, is_packed);
+    let mut tiling = tiling(plan, &line, is_packed);
+    let (scanner, exclusive) = (Scanner::new(plan, tiling.walk), plan.exclusive);
+    if tiling.walk == Walk::Columns {
+        tiling.width = tiling.width.min(SCANNED_BYTES / scanner.kernels.lane.size());
+    }
     let [Some(out), Some(x), factors, initials] = origins else { unreachable!() };
     let has_enough = tiling.walk == Walk::Columns && tiling.bundles() >= ENOUGH_BUNDLES;
     let stretch = if has_enough || tiling.runs() == 1 { tiling.runs() } else { tiling.stretch() };
-    let (scanner, exclusive) = (Scanner::new(plan, tiling.walk), plan.exclusive);
     let job =
         ScanJob { isa, out, x, factors, initials, tiling, scanner, stretch, is_packed, exclusive, streams };
     match plan.segments {
@@ -127,9 +131,14 @@ fn tiling<'a>(plan: &'a ScanPlan, line: &'a Axis<4>, is_packed: bool) -> Tiling<
         return tiling;
     }
     let short = if plan.segments.is_none() { TileLimits::SCAN.short } else { 0 };
-    let mut tiling = Tiling::of_lines(outer, line, TileLimits { short, ..TileLimits::SCAN });
-    tiling.width = tiling.width.min(SCANNED_COLUMNS);
-    tiling
+    // With two inputs, memory serves whole rows of a matrix much faster than halves of them.
+    let fits = outer.last().is_some_and(|across| across.extent <= MAX_LINES);
+    let min_height = if fits && matches!(plan.running, Running::Linear { .. }) {
+        TILE / MAX_LINES
+    } else {
+        TileLimits::SCAN.min_height
+    };
+    Tiling::of_lines(outer, line, TileLimits { short, min_height, ..TileLimits::SCAN })
 }
 
 #[inline(always)]

@@ -2,7 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::tree::{Tree, last};
+use super::tree::Tree;
+use crate::cpu::simd::unrolled;
 
 /// The most fields in a state.
 pub const FIELDS: usize = 6;
@@ -35,6 +36,9 @@ pub trait Fields {
     /// Whether an element comes with a factor.
     const HAS_FACTORS: bool = false;
 
+    /// Whether four vectors of a row go through one tree, as in [`Ordered::along_four`] unless it is overridden.
+    const IS_ONE_TREE: bool = true;
+
     /// The fields that this duty needs.
     #[inline(always)]
     fn used(_: Duty) -> usize {
@@ -55,9 +59,9 @@ pub trait Ordered<S: Simd, V: SimdBase<S>>: Fields {
     fn extend(state: State<V>, run: Run<V>, duty: Duty) -> State<V>;
     fn result(state: State<V>, duty: Duty) -> V;
 
-    /// Called every few steps, so that a sum can set its rounding errors aside. It leaves the result as it is.
+    /// Called every few steps, so that a sum can set its rounding errors aside, or a product its exponent. It leaves the result as it is.
     #[inline(always)]
-    fn settle(state: State<V>) -> State<V> {
+    fn settle(state: State<V>, _: Duty) -> State<V> {
         state
     }
 
@@ -72,21 +76,51 @@ pub trait Ordered<S: Simd, V: SimdBase<S>>: Fields {
 
     /// Takes `count` neighbours of a row, from a state that is the same in every lane. Gives the next, and their results.
     #[inline(always)]
-    fn along(
-        state: State<V>,
-        [x, factor]: [V; 2],
-        _count: usize,
-        tree: Tree<S, V>,
-        duty: Duty,
-    ) -> (State<V>, V) {
-        let runs = tree.scan(
-            Self::lift(x, factor),
+    fn along(state: State<V>, x: V, factor: V, _count: usize, tree: Tree<S, V>, duty: Duty) -> (State<V>, V) {
+        let [runs] = tree.scan(
+            [Self::lift(x, factor)],
             #[inline(always)]
             |earlier, later| Self::combine(earlier, later),
         );
-        (
-            Self::extend(state, [last(runs[0]), last(runs[1])], duty),
-            Self::result(Self::extend(state, runs, duty), duty),
-        )
+        (Self::extend(state, last(tree, runs), duty), Self::result(Self::extend(state, runs, duty), duty))
     }
+
+    /// The same for four whole vectors, or None to take them one by one. The duty must not decide the next state's bits.
+    #[inline(always)]
+    fn along_four(
+        state: State<V>,
+        x: [V; 4],
+        factors: [V; 4],
+        tree: Tree<S, V>,
+        duty: Duty,
+    ) -> Option<(State<V>, [V; 4])> {
+        let combine = {
+            #[inline(always)]
+            |earlier, later| Self::combine(earlier, later)
+        };
+        let (mut runs, mut results) = ([[x[0]; 2]; 4], x);
+        unrolled!(vector < 4, { runs[vector] = Self::lift(x[vector], factors[vector]) }, 0 1 2 3);
+        // The tree goes on for two more levels.
+        let [a, b, c, d] = tree.scan(runs, combine);
+        let (b, d) = (combine(last(tree, a), b), combine(last(tree, c), d));
+        let runs = [a, b, combine(last(tree, b), c), combine(last(tree, b), d)];
+        let mut finish = {
+            #[inline(always)]
+            |duty| {
+                unrolled!(vector < 4, { results[vector] = Self::result(Self::extend(state, runs[vector], duty), duty) }, 0 1 2 3);
+            }
+        };
+        // With a branch for each vector, the compiler would take them one after another.
+        if duty.continues {
+            finish(Duty { continues: true, ..duty })
+        } else {
+            finish(Duty { continues: false, ..duty })
+        }
+        Some((Self::extend(state, last(tree, runs[3]), duty), results))
+    }
+}
+
+#[inline(always)]
+fn last<S: Simd, V: SimdBase<S>>(tree: Tree<S, V>, runs: Run<V>) -> Run<V> {
+    [tree.last(runs[0]), tree.last(runs[1])]
 }

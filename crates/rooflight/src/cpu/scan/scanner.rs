@@ -1,7 +1,5 @@
 //! Which kernels run a plan, and in which dtypes.
 
-use half::{bf16, f16};
-
 use super::folds::{FloatProduct, FloatSum, Linear, LogSumExp, Plain};
 use super::ordered::Fields;
 use super::tile_scan::{States, TileScan};
@@ -9,7 +7,7 @@ use super::{columns, rows};
 use crate::DType::{self, *};
 use crate::Element;
 use crate::cpu::folds::fold::{Folder, Max, Min, Prod, Sum};
-use crate::cpu::simd::{Format, Isa, Wide, vectorize, with_format, with_lane};
+use crate::cpu::simd::{Format, Isa, vectorize, with_format, with_lane};
 use crate::plan::{Factor, Fold, Running, ScanPlan, Walk};
 
 pub struct Kernels {
@@ -80,11 +78,6 @@ unsafe fn kernels_of(running: Running, dtype: DType, walk: Walk) -> &'static Ker
         Running::Fold(Fold::Min) => with_lane!(dtype, |T| kernels!(walk => Plain<Min>, T)),
         Running::Fold(Fold::Max) => with_lane!(dtype, |T| kernels!(walk => Plain<Max>, T)),
         Running::LogSumExp => with_format!(dtype, [F32: f32, F64: f64], |T| kernels!(walk => LogSumExp, T)),
-        Running::Linear { .. } if walk == Walk::Columns => {
-            with_format!(dtype, |F| kernels!(columns, Linear, F))
-        }
-        Running::Linear { .. } => {
-            with_format!(dtype, [F16: Wide<f16>, BF16: Wide<bf16>, F32: Wide<f32>, F64: f64], |F| kernels!(rows, Linear, F))
-        }
+        Running::Linear { .. } => with_format!(dtype, |F| kernels!(walk => Linear, F)),
     }
 }

@@ -28,8 +28,17 @@ impl States {
         Self { address, lines, pitch: lines.next_multiple_of(MAX_LANES) * size }
     }
 
+    pub fn of_first(self, lines: usize) -> Self {
+        Self { lines, ..self }
+    }
+
     pub fn bytes(lines: usize, size: usize) -> usize {
-        FIELDS * lines.next_multiple_of(MAX_LANES) * size
+        FIELDS * Self::new(std::ptr::null_mut(), lines, size).pitch
+    }
+
+    /// The ones that lie `count` such further on.
+    pub fn nth(self, count: usize) -> Self {
+        Self { address: self.entry(count * FIELDS, 0), ..self }
     }
 
     #[inline(always)]
@@ -89,6 +98,8 @@ pub struct TileScan<'a> {
     pub shape: TileShape,
     pub from: Tile,
     pub factors: Tile,
+    /// Along rows, the inputs' prefetches fall behind by so many parts of each step, of [`LAG_UNIT`](crate::cpu::tuning::LAG_UNIT).
+    pub lag: usize,
     /// It may be an input only if each row of the tile is one sequence, or the lines are columns.
     pub to: Tile,
     pub cuts: Cuts<'a>,

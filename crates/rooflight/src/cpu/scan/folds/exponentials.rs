@@ -3,13 +3,15 @@
 //! A state's pivot is one of the elements so far, and moves only for one that is well above it. So the sum is seldom
 //! rescaled, and is kept in two parts as a plain sum is. It alone holds an infinity or a NaN.
 
+use std::f64::consts::LN_2;
+
 use fearless_simd::prelude::*;
 
 use crate::cpu::folds::fold::two_sum;
 use crate::cpu::scan::ordered::{Duty, Fields, Ordered, Run, State};
-use crate::cpu::scan::tree::{Tree, last};
-use crate::cpu::simd::inside;
-use crate::cpu::simd::math::{Reals, exp_falling, log};
+use crate::cpu::scan::tree::Tree;
+use crate::cpu::simd::math::{LOG1P_SINGLE, Reals, exp_falling, log, log_parts};
+use crate::cpu::simd::{inside, unrolled};
 
 pub struct LogSumExp;
 
@@ -40,9 +42,37 @@ fn after<S: Simd, V: Reals<S>>([pivot, far, near]: [V; 3]) -> State<V> {
     [pivot, far, near, -largest(pivot), pivot.all(0.0), pivot.all(0.0)]
 }
 
+/// Adds the exponentials of these gaps to the near part of a sum. Gives that part after them, and after each.
+#[inline(always)]
+fn add_up<S: Simd, V: Reals<S>, const K: usize>(mut near: V, gaps: [V; K], tree: Tree<S, V>) -> (V, [V; K]) {
+    let (mut sums, mut each) = ([[near]; K], gaps);
+    unrolled!(vector < K, { sums[vector % K] = [exp_falling(gaps[vector % K])] }, 0 1 2 3);
+    let sums = tree.scan(
+        sums,
+        #[inline(always)]
+        |[earlier], [later]| [earlier + later],
+    );
+    unrolled!(vector < K, {
+        let [sums] = sums[vector % K];
+        (each[vector % K], near) = (near + sums, near + tree.last(sums));
+    }, 0 1 2 3);
+    (near, each)
+}
+
+/// `top + log(sum)`, for a sum that is a normal number.
+#[inline(always)]
+fn plus_log<S: Simd, V: Reals<S>>(top: V, sum: V) -> V {
+    if !V::SINGLE {
+        return top + log(sum);
+    }
+    let (exponent, fraction) = log_parts(sum);
+    top + fraction.polynomial(&LOG1P_SINGLE).mul_add(fraction, exponent * sum.all(LN_2))
+}
+
 impl Fields for LogSumExp {
     const CARRIED: usize = 3;
     const USED: usize = 6;
+    const IS_ONE_TREE: bool = false;
 }
 
 impl<S: Simd, V: Reals<S>> Ordered<S, V> for LogSumExp {
@@ -74,11 +104,12 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for LogSumExp {
     fn result(state: State<V>, duty: Duty) -> V {
         let own = [state[PIVOT], state[FAR] + state[NEAR]];
         let [top, sum] = if duty.continues { Self::combine([state[0], state[1]], own) } else { own };
-        top + log(sum)
+        sum.is_normal()
+            .select(plus_log(top, sum), sum.simd_eq(sum.all(0.0)).select(sum.all(f64::NEG_INFINITY), sum))
     }
 
     #[inline(always)]
-    fn settle(mut state: State<V>) -> State<V> {
+    fn settle(mut state: State<V>, _: Duty) -> State<V> {
         [state[FAR], state[NEAR]] = two_sum(state[FAR], state[NEAR]);
         state
     }
@@ -93,32 +124,52 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for LogSumExp {
 
     /// Where the pivot stays, an element takes one exponential and not one at each level.
     #[inline(always)]
-    fn along(
-        mut state: State<V>,
-        [x, _]: [V; 2],
-        count: usize,
-        tree: Tree<S, V>,
-        duty: Duty,
-    ) -> (State<V>, V) {
+    fn along(mut state: State<V>, x: V, _: V, count: usize, tree: Tree<S, V>, duty: Duty) -> (State<V>, V) {
         let (gap, mut each) = (x - state[PIVOT], state);
-        let stays = gap.simd_le(x.all(SLACK));
-        if (if count == V::LEN { stays } else { stays | !inside::<S, V>(x.token(), count) }).all_true() {
-            let [sums] = tree.scan(
-                [exp_falling(gap)],
-                #[inline(always)]
-                |[earlier], [later]| [earlier + later],
-            );
-            each[NEAR] += sums;
-            state[NEAR] += last(sums);
+        if (gap.simd_le(x.all(SLACK)) | !inside::<S, V>(x.token(), count)).all_true() {
+            (state[NEAR], [each[NEAR]]) = add_up(state[NEAR], [gap], tree);
         } else {
-            let runs = tree.scan(
-                Self::lift(x, x),
+            let [runs] = tree.scan(
+                [Self::lift(x, x)],
                 #[inline(always)]
                 |earlier, later| Self::combine(earlier, later),
             );
             each = Self::extend(state, runs, duty);
-            (state[PIVOT], state[FAR], state[NEAR]) = (last(each[PIVOT]), last(each[FAR]), last(each[NEAR]));
+            for field in [PIVOT, FAR, NEAR] {
+                state[field] = tree.last(each[field]);
+            }
         }
-        (state, if duty.writes { Self::result(each, duty) } else { x })
+        (state, Self::result(each, duty))
+    }
+
+    #[inline(always)]
+    fn along_four(
+        mut state: State<V>,
+        x: [V; 4],
+        _: [V; 4],
+        tree: Tree<S, V>,
+        duty: Duty,
+    ) -> Option<(State<V>, [V; 4])> {
+        let (pivot, slack) = (state[PIVOT], x[0].all(SLACK));
+        // A result is `top + log(scale * near + rest)`.
+        let (mut top, mut scale, mut rest) = (pivot, pivot.all(1.0), state[FAR]);
+        if duty.continues {
+            let ratio = exp_falling(-(pivot - state[0]).abs());
+            let leads = pivot.simd_gt(state[0]);
+            (top, scale) = (leads.select(pivot, state[0]), leads.select(scale, ratio));
+            rest = rest.mul_add(scale, leads.select(state[1] * ratio, state[1]));
+        }
+        let gaps = [x[0] - pivot, x[1] - pivot, x[2] - pivot, x[3] - pivot];
+        let stays =
+            gaps[0].simd_le(slack) & gaps[1].simd_le(slack) & gaps[2].simd_le(slack) & gaps[3].simd_le(slack);
+        if !(stays & state[NEAR].mul_add(scale, rest).is_normal()).all_true() {
+            return None;
+        }
+        let mut results;
+        (state[NEAR], results) = add_up(state[NEAR], gaps, tree);
+        if duty.writes {
+            unrolled!(vector < 4, { results[vector] = plus_log(top, results[vector].mul_add(scale, rest)) }, 0 1 2 3);
+        }
+        Some((state, results))
     }
 }

@@ -45,7 +45,7 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for FloatSum {
     }
 
     #[inline(always)]
-    fn settle(mut state: State<V>) -> State<V> {
+    fn settle(mut state: State<V>, _: Duty) -> State<V> {
         [state[FAR], state[NEAR]] = two_sum(state[FAR], state[NEAR]);
         state
     }
