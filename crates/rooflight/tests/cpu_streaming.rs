@@ -17,7 +17,12 @@ fn a_streamed_scan_down_columns_has_the_bits_of_one_that_is_not() -> Result<()> 
     for dtype in [DType::BF16, DType::F32, DType::F64] {
         for shape in HEIGHTS.into_iter().flat_map(|height| WIDTHS.map(|width| [height, width])) {
             let x = Random::normal(3).run(cpu, dtype, &shape)?;
-            for scan in [Scan::sum().axis(0), Scan::sum().axis(0).exclusive(true), Scan::max().axis(0)] {
+            for scan in [
+                Scan::sum().axis(0),
+                Scan::sum().axis(0).exclusive(true),
+                Scan::max().axis(0),
+                Scan::logsumexp().axis(0),
+            ] {
                 let values = |device| -> Result<Vec<f64>> {
                     Cast::to(DType::F64).run(cpu, &scan.run(device, &x)?)?.to_vec()
                 };
