@@ -81,6 +81,15 @@ pub fn add(cases: &mut Cases) {
             extremes(cases, tier, tensor(dtype, &shape), axis);
         }
     }
+    // Many columns make for shallow pieces, each of whose products is rounded the same way.
+    for factor in [0.987654, 0.9898] {
+        let impulse = tensor(F32, &[9000, 1024]).holding(Data::Marked(0.0, vec![(0, 1e30)]));
+        cases.add_as(
+            Tier::Full,
+            "a decaying impulse",
+            LinearScan { axis: 0, ..LINEAR }.of(scalar(F32, factor), impulse),
+        );
+    }
 }
 
 /// Products of factors that leave the range while the state does not, and values that are not finite.

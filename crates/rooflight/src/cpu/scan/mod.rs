@@ -8,6 +8,7 @@ mod chain;
 mod columns;
 mod folds;
 mod job;
+mod lanes;
 mod ordered;
 mod rows;
 mod scanner;

@@ -2,13 +2,11 @@
 //!
 //! So a sum never falls, and an element's bits depend on nothing but its position and the elements before it.
 
-#[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::*;
-#[cfg(target_arch = "x86_64")]
-use std::mem::transmute_copy;
-
 use fearless_simd::prelude::*;
 
+#[cfg(target_arch = "x86_64")]
+use super::lanes::shuffled;
+use super::lanes::{permuted, rotated};
 use crate::cpu::simd::unrolled;
 use crate::cpu::tuning::MAX_LANES;
 
@@ -156,51 +154,4 @@ impl<S: Simd, V: SimdBase<S>> Tree<S, V> {
             None => V::splat(x.token(), x[V::LEN - 1]),
         }
     }
-}
-
-/// The words of each 16 bytes in this order, for a wider vector. That takes less time than a move across all of it.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn shuffled<const ORDER: i32, S: Simd, V: SimdBase<S>>(x: V) -> V {
-    // SAFETY: as in `permuted`.
-    unsafe {
-        match size_of::<V>() {
-            64 => transmute_copy(&_mm512_permute_ps::<ORDER>(transmute_copy(&x))),
-            _ => transmute_copy(&_mm256_permute_ps::<ORDER>(transmute_copy(&x))),
-        }
-    }
-}
-
-/// Its words in this order, if it is wider than 16 bytes.
-#[inline(always)]
-fn permuted<S: Simd, V: SimdBase<S>>(x: V, words: S::u32s) -> Option<V> {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: only AVX-512 and AVX2 have registers of these sizes, and both vectors are laid out as one.
-    unsafe {
-        if const { size_of::<V>() == 64 } {
-            return Some(transmute_copy(&_mm512_permutexvar_ps(transmute_copy(&words), transmute_copy(&x))));
-        } else if const { size_of::<V>() == 32 } {
-            return Some(transmute_copy(&_mm256_permutevar8x32_ps(
-                transmute_copy(&x),
-                transmute_copy(&words),
-            )));
-        }
-    }
-    let _ = (x, words);
-    None
-}
-
-/// Moves the lanes up by one, and the last to the front.
-#[inline(always)]
-fn rotated<S: Simd, V: SimdBase<S>>(x: V) -> V {
-    // `rotate_elements_right` does this too, but has the compiler build all 65 slides for each use.
-    macro_rules! slide_keeping {
-        ($($kept:literal)*) => {$(
-            if const { V::LEN == 1 + $kept } {
-                return x.slide::<$kept>(x);
-            }
-        )*};
-    }
-    slide_keeping!(1 3 7 15);
-    unreachable!("no vector has {} lanes", V::LEN)
 }

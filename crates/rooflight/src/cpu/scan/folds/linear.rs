@@ -2,13 +2,17 @@
 //!
 //! A gain must not leave the range where the state does not. That of a stretch keeps its exponent apart. Along a row, a
 //! gain that could leave it is made NaN, and what it would have skipped over is taken step by step.
+//!
+//! Under a constant factor every gain is rounded the same way, and those errors add up as a state decays. So a gain that
+//! carries a state far is wider than the state: an f64 along rows of f32, and elsewhere a product with what it lost.
 
 use std::mem::transmute_copy;
 
 use fearless_simd::f64x2;
 use fearless_simd::prelude::*;
 
-use crate::cpu::folds::product::{ONE, Scaled, join, multiply, normalised, split};
+use crate::cpu::folds::product::{ONE, Scaled, join, normalised, split};
+use crate::cpu::scan::lanes::{collect, deal};
 use crate::cpu::scan::ordered::{Duty, Fields, Ordered, Run, State};
 use crate::cpu::scan::tree::Tree;
 use crate::cpu::simd::math::{Reals, power_of_two};
@@ -23,29 +27,62 @@ const NOW: usize = 1;
 const VALUE: usize = 2;
 const MANTISSA: usize = 3;
 const EXPONENT: usize = 4;
+/// What rounding has taken from the mantissa.
+const LOST: usize = 5;
 
 /// The gain of four steps is within this power of two of 1. One fits in an f32, and eight in an f64.
 const FOUR_STEPS: i32 = 126;
 
+/// With a mantissa from 1 to 2.
+#[inline(always)]
+fn tidied<S: Simd, V: Reals<S>>(mut state: State<V>) -> State<V> {
+    let (before, [mantissa, exponent]) = (state[MANTISSA], normalised(state[MANTISSA], state[EXPONENT]));
+    (state[MANTISSA], state[EXPONENT]) = (mantissa, exponent);
+    state[LOST] = (state[LOST] / before * mantissa).zero_where(!before.is_normal());
+    state
+}
+
 /// The gain of the stretch, times `x`.
 #[inline(always)]
 fn gained<S: Simd, V: Reals<S>>(state: State<V>, x: V) -> Scaled<V> {
-    multiply(normalised(state[MANTISSA], state[EXPONENT]), split(x))
+    let (state, [mantissa, exponent]) = (tidied(state), split(x));
+    let lost = (state[LOST] * mantissa).zero_where(!mantissa.is_finite());
+    normalised(state[MANTISSA].mul_add_precise(mantissa, lost), state[EXPONENT] + exponent)
 }
 
-/// Extends the run of the stretch by one whose gain is zero, NaN or well within the range. All lanes are alike.
+/// What rounding has taken from `gain * a`, where it had taken `lost` from the gain.
 #[inline(always)]
-fn total<S: Simd, V: Reals<S>, const K: usize>(mut state: State<V>, runs: [[f64; 2]; K]) -> State<V> {
+fn lost_after<S: Simd, V: Reals<S>>(gain: V, lost: V, a: V) -> V {
+    lost.mul_add(a, gain.mul_sub_precise(a, gain * a))
+}
+
+/// A value, a gain, and what that has lost. Only states of f64 need the last.
+type WideRun<W> = [W; 3];
+
+/// Takes `x` through a run, for a state of `V`.
+#[inline(always)]
+fn through<S: Simd, V: Reals<S>, W: Reals<S>>([value, gain, lost]: WideRun<W>, x: W) -> W {
+    if V::SINGLE {
+        gain.mul_add(x, value)
+    } else {
+        gain.mul_add_precise(x, lost.mul_add(x.zero_where(!x.is_finite()), value))
+    }
+}
+
+/// Extends the run of the stretch by some whose gains are zero, NaN or well within the range. All lanes are alike.
+#[inline(always)]
+fn total<S: Simd, V: Reals<S>, const K: usize>(mut state: State<V>, runs: [WideRun<f64>; K]) -> State<V> {
+    let like = state[0];
     let all = {
         #[inline(always)]
-        |value: f64| f64x2::splat(state[0].token(), value)
+        |value: f64| f64x2::splat(like.token(), value)
     };
     let mut value = all(state[VALUE][0].to_f64());
     let mut scaled = [all(state[MANTISSA][0].to_f64()), all(state[EXPONENT][0].to_f64())];
-    for [own, gain] in runs {
-        (value, scaled) = (value.mul_add(gain, own), normalised(scaled[0] * gain, scaled[1]));
+    for [own, gain, lost] in runs {
+        value = through::<S, V, _>([all(own), all(gain), all(lost)], value);
+        scaled = normalised(through::<S, V, _>([all(-0.0), all(gain), all(lost)], scaled[0]), scaled[1]);
     }
-    let like = state[0];
     (state[VALUE], state[MANTISSA], state[EXPONENT]) =
         (like.all(value[0]), like.all(scaled[0][0]), like.all(scaled[1][0]));
     state
@@ -55,44 +92,35 @@ fn total<S: Simd, V: Reals<S>, const K: usize>(mut state: State<V>, runs: [[f64;
 #[inline(always)]
 fn scan_widely<S: Simd, V: Reals<S>, const K: usize>(
     mut state: State<V>,
-    runs: [Run<S::f64s>; K],
+    runs: [WideRun<S::f64s>; K],
     tree: Tree<S, S::f64s>,
     duty: Duty,
 ) -> (State<V>, [S::f64s; K]) {
     let runs = tree.scan(
         runs,
         #[inline(always)]
-        |earlier, later| Linear::combine(earlier, later),
+        |[value, gain, lost], [later_value, later_gain, later_lost]| {
+            let [value, product] = Linear::combine([value, gain], [later_value, later_gain]);
+            [
+                value,
+                product,
+                if V::SINGLE { lost } else { later_lost.mul_add(gain, lost_after(gain, lost, later_gain)) },
+            ]
+        },
     );
-    let mut now = runs[0][0].all(state[NOW][0].to_f64());
-    let (mut results, mut lasts) = ([now; K], [[0.0; 2]; K]);
-    for (half, [values, gains]) in runs.into_iter().enumerate() {
-        results[half] = gains.mul_add(now, values);
-        (now, lasts[half]) = (tree.last(results[half]), [values[S::f64s::LEN - 1], gains[S::f64s::LEN - 1]]);
+    let (mut now, last) = (runs[0][0].all(state[NOW][0].to_f64()), S::f64s::LEN - 1);
+    let (mut results, mut lasts) = ([now; K], [[0.0; 3]; K]);
+    for (half, run) in runs.into_iter().enumerate() {
+        results[half] = through::<S, V, _>(run, now);
+        (now, lasts[half]) = (tree.last(results[half]), [run[0][last], run[1][last], run[2][last]]);
     }
     state[NOW] = state[NOW].all(now[0]);
     (if duty.totals { total(state, lasts) } else { state }, results)
 }
 
-/// Deals the elements of four vectors to four others in turn, so that a lane holds four neighbours.
-#[inline(always)]
-fn deal<S: Simd, V: SimdBase<S>>([a, b, c, d]: [V; 4]) -> [V; 4] {
-    let (low, high) = (a.deinterleave(b), c.deinterleave(d));
-    let (even, odd) = (low.0.deinterleave(high.0), low.1.deinterleave(high.1));
-    [even.0, odd.0, even.1, odd.1]
-}
-
-/// Undoes [`deal`].
-#[inline(always)]
-fn collect<S: Simd, V: SimdBase<S>>([a, b, c, d]: [V; 4]) -> [V; 4] {
-    let (even, odd) = (a.interleave(c), b.interleave(d));
-    let (low, high) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
-    [low.0, low.1, high.0, high.1]
-}
-
 impl Fields for Linear {
     const CARRIED: usize = NOW;
-    const USED: usize = EXPONENT + 1;
+    const USED: usize = LOST + 1;
     const HAS_FACTORS: bool = true;
     const IS_ONE_TREE: bool = false;
 
@@ -105,7 +133,7 @@ impl Fields for Linear {
 impl<S: Simd, V: Reals<S>> Ordered<S, V> for Linear {
     #[inline(always)]
     fn start(first: V) -> State<V> {
-        [first, first, first.all(0.0), first.all(ONE[0]), first.all(ONE[1]), first]
+        [first, first, first.all(0.0), first.all(ONE[0]), first.all(ONE[1]), first.all(0.0)]
     }
 
     #[inline(always)]
@@ -121,15 +149,17 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for Linear {
             return state;
         }
         let (mut mantissa, zero) = (state[MANTISSA] * a, a.all(0.0));
+        let mut lost = lost_after(state[MANTISSA], state[LOST], a);
         if !mantissa.is_normal().all_true() {
             let fits = mantissa.is_normal() | a.simd_eq(zero) | state[MANTISSA].simd_eq(zero);
             if !fits.all_true() {
                 let scaled = gained(state, a);
+                lost = lost.zero_where(!fits);
                 (mantissa, state[EXPONENT]) =
                     (fits.select(mantissa, scaled[0]), fits.select(state[EXPONENT], scaled[1]));
             }
         }
-        (state[VALUE], state[MANTISSA]) = (a.mul_add(state[VALUE], b), mantissa);
+        (state[VALUE], state[MANTISSA], state[LOST]) = (a.mul_add(state[VALUE], b), mantissa, lost);
         state
     }
 
@@ -139,11 +169,8 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for Linear {
     }
 
     #[inline(always)]
-    fn settle(mut state: State<V>, duty: Duty) -> State<V> {
-        if duty.totals {
-            [state[MANTISSA], state[EXPONENT]] = normalised(state[MANTISSA], state[EXPONENT]);
-        }
-        state
+    fn settle(state: State<V>, duty: Duty) -> State<V> {
+        if duty.totals { tidied(state) } else { state }
     }
 
     #[inline(always)]
@@ -178,7 +205,7 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for Linear {
             results = gains.is_nan().select(stepped, results);
         }
         state[NOW] = tree.last(results);
-        let last = [values[V::LEN - 1].to_f64(), gains[V::LEN - 1].to_f64()];
+        let last = [values[V::LEN - 1].to_f64(), gains[V::LEN - 1].to_f64(), 0.0];
         (if duty.totals { total(state, [last]) } else { state }, results)
     }
 
@@ -207,14 +234,18 @@ impl<S: Simd, V: Reals<S>> Ordered<S, V> for Linear {
         // SAFETY: a vector of f32 or f64 that fills a register is the instruction set's own.
         let (next, fourth): (_, V) = unsafe {
             if V::SINGLE {
-                let [values, gains]: [S::f32s; 2] = transmute_copy(&[values, gains]);
-                let (values, gains) = (values.widen(), gains.widen());
-                let (next, [low, high]) =
-                    scan_widely(state, [[values.0, gains.0], [values.1, gains.1]], tree.of_doubles(), duty);
+                let [values, a0, a1, a2, a3]: [S::f32s; 5] =
+                    transmute_copy(&[values, a[0], a[1], a[2], a[3]]);
+                let [values, a0, a1, a2, a3] =
+                    [values.widen(), a0.widen(), a1.widen(), a2.widen(), a3.widen()];
+                let gains = [(a0.0 * a1.0) * (a2.0 * a3.0), (a0.1 * a1.1) * (a2.1 * a3.1)];
+                let runs = [[values.0, gains[0], a0.0.all(0.0)], [values.1, gains[1], a0.0.all(0.0)]];
+                let (next, [low, high]) = scan_widely(state, runs, tree.of_doubles(), duty);
                 (next, transmute_copy::<S::f32s, V>(&low.narrow(high)))
             } else {
+                let lost = lost_after(three[1], lost_after(two[1], lost_after(a[0], zero, a[1]), a[2]), a[3]);
                 let (next, [results]) =
-                    scan_widely(state, [transmute_copy(&[values, gains])], tree.of_doubles(), duty);
+                    scan_widely(state, [transmute_copy(&[values, gains, lost])], tree.of_doubles(), duty);
                 (next, transmute_copy(&results))
             }
         };
