@@ -60,23 +60,22 @@ struct RowScan<'a> {
 impl RowScan<'_> {
     fn key(&self, shape: RowShape, access: impl Fn(Origin, usize) -> Access) -> RunsKey {
         let Self { plan, running, tiles, .. } = *self;
-        let factors = running::factors(plan).map_or(Access::Broadcast, |a| access(a, ScanPlan::A));
-        let accesses = [access(plan.out, OUT), access(plan.x, X), factors];
-        RunsKey { running, reverse: plan.reverse, accesses, resident: tiles.resident, shape }
+        let factors = running::factors(plan).map(|a| access(a, ScanPlan::A));
+        let resident = tiles.resident(self.rows.cut, factors.is_some());
+        let accesses = [access(plan.out, OUT), access(plan.x, X), factors.unwrap_or(Access::Broadcast)];
+        RunsKey { running, reverse: plan.reverse, accesses, resident, shape }
     }
 
     /// The `RowScan` of `scan_runs.cuh`.
-    fn param(&self, chip: Chip) -> impl Param {
-        let Self { plan, running, tiles, ref rows } = *self;
-        let read = plan.x.dtype.size() + running::factors(plan).map_or(0, |a| a.dtype.size());
-        let bytes = rows.cut.warps * rows.cut.run() * read.max(plan.out.dtype.size());
-        fields! {
-            out: plan.out,
-            x: plan.x,
-            recurrence: running::recurrence(plan),
-            rows: rows.param(running.operands()),
-            prefetch_distance: tiles.prefetch_distance(chip, rows.cut.team, bytes),
-        }
+    fn param(&self) -> impl Param {
+        let Self { plan, running, ref rows, .. } = *self;
+        fields! { out: plan.out, x: plan.x, recurrence: running::recurrence(plan), rows: rows.param(running.operands()) }
+    }
+
+    /// In blocks. It is half of what L2 could hold, since a tile is fetched as the one that asks for it starts.
+    fn prefetch_distance(&self, chip: Chip) -> usize {
+        let read = self.plan.x.dtype.size() + running::factors(self.plan).map_or(0, |a| a.dtype.size());
+        chip.prefetch_bytes() / 2 / (self.tiles.length() * read.max(self.plan.out.dtype.size()))
     }
 
     unsafe fn whole(&self, cuda: &Cuda) -> Result<()> {
@@ -84,7 +83,8 @@ impl RowScan<'_> {
         let runs = self.key(rows.shape(cuda.chip), |origin, operand| rows.access(origin, operand));
         let grid = rows.grid()?;
         cuda.with_window(if rows.cut.team == Team::Grid { grid.blocks } else { 0 }, |chains| {
-            let params = fields! { scan: self.param(cuda.chip), chains };
+            let params =
+                fields! { scan: self.param(), prefetch_distance: self.prefetch_distance(cuda.chip), chains };
             // SAFETY: these are the kernel's grid and parameters.
             unsafe { cuda.launch(&ScanRowsKey { runs }, grid, runs.shape.wide, params) }
         })
@@ -109,7 +109,7 @@ impl RowScan<'_> {
                 places,
             };
             let density = line.extent as f64 / places_in_row as f64;
-            let params = fields! { scan: self.param(cuda.chip), packing, density, chains };
+            let params = fields! { scan: self.param(), packing, density, chains };
             // SAFETY: these are the kernel's grid and parameters.
             unsafe { cuda.launch(&key, grid, shape.wide, params) }
         })

@@ -25,7 +25,7 @@ pub const MAX_CLUSTER: usize = 16;
 /// The unit in which L2 is read and written.
 pub const SECTOR_BYTES: usize = 32;
 /// What a tile of a scan along a row posts, at most. The kernels assert it.
-pub const WINDOW_TILE_BYTES: usize = 3 * SECTOR_BYTES;
+pub const WINDOW_TILE_BYTES: usize = 5 * SECTOR_BYTES;
 
 /// The widest load.
 pub const VECTOR_BYTES: usize = 16;

@@ -15,13 +15,14 @@ struct Compensated {
 // every such part of a product that itself fits.
 template <class T> struct Scaled {
   using Exponent = Either<same<T, f32>, i32, i64>;
+  static constexpr Exponent LIMIT = Exponent(1) << (8 * sizeof(T) - 3);
   T mantissa;
   Exponent exponent;
 
   Scaled() = default;
-  Scaled(T value, Exponent more = 0) {
+  Scaled(T value) {
     int own;
-    mantissa = frexp(value, &own), exponent = clamped(own + more, Exponent(1) << (8 * sizeof(T) - 3));
+    mantissa = frexp(value, &own), exponent = own;
   }
   operator T() const { return ldexp(mantissa, int(clamped(exponent, 4096))); }
 
@@ -43,7 +44,11 @@ struct Prod {
   template <class T> T operator()(T a, T b) const { return op::Multiply(a, b); }
 
   template <class T> Scaled<T> operator()(Scaled<T> a, Scaled<T> b) const {
-    return {a.mantissa * b.mantissa, a.exponent + b.exponent};
+    // The mantissas' product lacks one bit at most.
+    const T product = a.mantissa * b.mantissa;
+    const bool borrows = fabs(product) < T(0.5);
+    a.mantissa = borrows ? 2 * product : product, a.exponent = a.clamped(a.exponent + b.exponent - borrows, a.LIMIT);
+    return a;
   }
 };
 

@@ -39,6 +39,7 @@ template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
     while (!seen.is_from(launch)) seen = peek();
     return bit_cast<T>(pack_of<PIECES>([&](int i) { return u32(seen.words[i]); }));
   }
+  T wait(u32 launch) const { return wait(peek(), launch); }
 };
 
 struct Ticket {
@@ -66,46 +67,62 @@ struct Chains {
   // consecutive tickets, and `start` is the state before the first. Only one tile of a block may look back, and only
   // one may post. Each post is waited for only by later tickets.
   //
-  // Tiles combine as `warp_inclusive_scan` does in groups of 32, and the carry takes one group after another. Each
-  // warp reads one of the latest groups, and the carry before those has long been posted.
+  // Tiles combine as `warp_inclusive_scan` does in groups of 32, and the carry takes one group after another. The
+  // first warps read the tiles of the latest groups. The last one reads what the last tile of each older group found,
+  // and the carry before those, which has long been posted.
   template <class R>
   __forceinline__ Ends<typename R::State> through_window(Ticket ticket, u32 tile, typename R::Step total, typename R::State start,
                                                          bool posts = true) const {
     using Step = typename R::Step;
     using State = typename R::State;
     using Carry = typename R::Carry;
-    constexpr u32 GROUPS = THREADS / WARP;
+    constexpr u32 LATEST = 3, OLDER = 4;
     // Whole sectors, so that a post does not disturb those who poll for its neighbours'.
-    struct alignas(SECTOR_BYTES) Total : Slot<Step> {};
-    struct alignas(SECTOR_BYTES) Prefix : Slot<Carry> {};
-    static_assert(sizeof(Total) + sizeof(Prefix) <= WINDOW_TILE_BYTES);
-    Total* const totals = (Total*)slots + (ticket.number - tile);
-    Prefix* const prefixes = (Prefix*)((Total*)slots + gridDim.x) + (ticket.number - tile);
+    struct alignas(SECTOR_BYTES) StepSlot : Slot<Step> {};
+    struct alignas(SECTOR_BYTES) CarrySlot : Slot<Carry> {};
+    static_assert(2 * sizeof(StepSlot) + sizeof(CarrySlot) <= WINDOW_TILE_BYTES);
+    const u32 first = ticket.number - tile, launch = ticket.launch;
+    StepSlot *const totals = (StepSlot*)slots + first, *const from_group = totals + gridDim.x;
+    CarrySlot* const carries = (CarrySlot*)((StepSlot*)slots + 2ull * gridDim.x) + first;
 
-    posts &= threadIdx.x == 0;
-    if (posts) totals[tile].post(total, ticket.launch);
+    if (posts && threadIdx.x == 0) totals[tile].post(total, launch);
     Carry carry = start;
     Ends<Step> in_group{R::identity(), total};
     if (tile) {
-      __shared__ Step groups[GROUPS], own_group[2];
-      __shared__ Carry oldest_carry;
-      const u32 group = tile / WARP, whole = min(group, GROUPS - 1), oldest = (group - whole) * WARP, other = oldest + threadIdx.x;
-      const bool reads_carry = oldest && threadIdx.x == 0;
-      const Slot<Carry> seen = reads_carry ? prefixes[oldest].peek() : Slot<Carry>{};
-      if (threadIdx.x / WARP <= whole) {
-        const Step step = warp_inclusive_scan(R::combine, other < tile ? totals[other].wait(totals[other].peek(), ticket.launch) : total);
-        if (other % WARP == WARP - 1) groups[threadIdx.x / WARP] = step;
+      __shared__ Step groups[LATEST + 1], own_group[2];
+      __shared__ Carry before_latest;
+      const u32 warp = warp_number(), lane = threadIdx.x % WARP, group = tile / WARP, latest = min(group, LATEST);
+      if (warp <= latest) {
+        const u32 other = (group - warp) * WARP + lane;
+        Step step = total;
+        if (other < tile) step = totals[other].wait(launch);
+        __syncwarp();
+        step = warp_inclusive_scan(R::combine, step);
+        if (posts && other == tile) from_group[tile].post(step, launch);
+        if (lane == WARP - 1) groups[warp] = step;
         if (other + 1 == tile || other == tile) own_group[other == tile] = step;
-      }
-      if (reads_carry) oldest_carry = prefixes[oldest].wait(seen, ticket.launch);
-      __syncthreads();
-      if (oldest) carry = oldest_carry;
+      } else if (warp == THREADS / WARP - 1 && group > LATEST) {
+        const u32 older = min(group - LATEST, OLDER), oldest = (group - LATEST - older) * WARP;
+        const Slot<Carry> seen = carries[oldest].peek();
+        Step step = R::identity();
+        if (lane < older) step = from_group[oldest + lane * WARP + WARP - 1].wait(launch);
+        carry = carries[oldest].wait(seen, launch);
+        __syncwarp();
 #pragma unroll 1
-      for (u32 i = 0; i < whole; i++) carry = R::advance(carry, groups[i]);
+        for (u32 i = 0; i < older; i++) carry = R::advance(carry, from_lane(step, i));
+        before_latest = carry;
+      }
+      __syncthreads();
+      carry = start;
+      if (group > LATEST) carry = before_latest;
+      UNROLLED for (u32 i = LATEST; i; i--)
+        if (i <= latest) carry = R::advance(carry, groups[i]);
       if (tile % WARP) in_group.before = own_group[0];
       in_group.after = own_group[1];
+    } else if (posts && threadIdx.x == 0) {
+      from_group[0].post(total, launch);
     }
-    if (posts) prefixes[tile].post(carry, ticket.launch);
+    if (posts && threadIdx.x == 0) carries[tile].post(carry, launch);
     return {tile ? State(R::advance(carry, in_group.before)) : start, State(R::advance(carry, in_group.after))};
   }
 };

@@ -53,12 +53,13 @@ inline void prefetch_units(u64 first, u64 end) {
   }
 }
 
-// The vector that starts `shift` bytes into `words`, which hold one unit more than it does.
+// The vector that starts `shift` bytes into `words`, which hold up to 64 bytes more than it does.
 template <class T, int N, int COUNT> __forceinline__ Raw<T, N> shifted(u32 (&words)[COUNT], u32 shift) {
   Raw<T, N> raw;
-  UNROLLED for (int skip = 2; skip; skip /= 2) {
+  UNROLLED for (int skip = 8; skip; skip /= 2) {
     if (skip >= COUNT - raw.WORDS || 4 * skip < sizeof(T)) continue;
-    UNROLLED for (int i = 0; i + skip < COUNT; i++) words[i] = shift & 4 * skip ? words[i + skip] : words[i];
+    UNROLLED for (int i = 0; i < COUNT; i++)
+      if (i + skip < COUNT) words[i] = shift & 4 * skip ? words[i + skip] : words[i];
   }
   UNROLLED for (int i = 0; i < raw.WORDS; i++)
     raw.words[i] = sizeof(T) < 4 ? __funnelshift_r(words[i], words[i + 1], 8 * shift) : words[i];
@@ -111,6 +112,10 @@ template <class T, Access A, int N> struct Line {
     if (DENSE && span.covers(N)) {
       UNROLLED for (int unit = 0; unit < UNITS; unit++)
         store_unit<UNIT>((char*)(first + at) + unit * UNIT, raw.words + unit * UNIT_WORDS);
+    } else if constexpr (DENSE && UNITS > 1) {
+      const Line<T, A, PER_UNIT> units(first, at, 1);
+      const auto parts = bit_cast<Pack<Raw<T, PER_UNIT>, UNITS>>(raw);
+      UNROLLED for (int unit = 0; unit < UNITS; unit++) units.store(unit * PER_UNIT, span.after(unit * PER_UNIT), parts[unit]);
     } else if (span.meets(0, N)) {
       UNROLLED for (int i = 0; i < N; i++)
         if (span.has(i)) first[(at + i) * step] = raw.get(i);

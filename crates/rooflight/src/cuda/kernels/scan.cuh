@@ -1,5 +1,6 @@
 // What every scan's kernel makes of the constants and parameters that running.rs gives it.
 #pragma once
+#include "memory.cuh"
 #include "recurrence.cuh"
 #include "space.cuh"
 
@@ -14,13 +15,14 @@ constexpr bool LINEAR = same<Step, Affine>;
 struct Recurrence {
   const void* factors;  // If it HAS_FACTORS. Otherwise all are one number.
   Word<Plain> factor;
-  const Bits<Initial>* initial;  // Null if there is none.
+  const void* initial;  // Null if there is none.
   i64 initial_stride;
 
   // The state before a segment of the line with these offsets.
   template <class Start = State> __forceinline__ Start start(const Pack<i64, OPERANDS>& offsets, i64 segment = 0) const {
     if constexpr (LINEAR) {
-      if (initial) return Start(unpack(bit_cast<Raw<Initial, 1>>(initial[offsets[INITIAL] + segment * initial_stride]))[0]);
+      const Line<Initial, Access::Strided, 1> states(initial, offsets[INITIAL], initial_stride);
+      if (initial) return Start(states.load(segment, {0, 1})[0]);
     }
     return R::start();
   }

@@ -8,8 +8,6 @@
 #include "offsets.cuh"
 #include "scan_runs.cuh"
 
-constexpr int TILE = WARPS * RUN;
-
 struct Piece {
   Pack<i64, OPERANDS> offsets;  // Of its first element.
   State start;                  // Of its segment.

@@ -11,9 +11,11 @@
 
 using rooflight::detail::end_of_earlier, rooflight::detail::is_later;
 
-constexpr int WARPS = THREADS / WARP;
+constexpr int WARPS = THREADS / WARP, TILE = WARPS * RUN;
 // Forwards, what lies past the end reaches no result, but for a sum through its total.
 constexpr bool PADS = REVERSE || R::RISES;
+
+inline int runs_in(u32 count) { return (count + RUN - 1) / RUN; }
 
 constexpr int in_order(int i, int count) { return REVERSE ? count - 1 - i : i; }
 
@@ -23,15 +25,19 @@ template <class T> __forceinline__ Pack<T, VECTOR> in_order(const Pack<T, VECTOR
 
 // The warps that share a tile, and where all the block's warps leave their totals.
 struct Crew {
-  int first, count;
+  int first, count, place;  // The place is this warp's among them.
   Step* totals;
-
-  int place() const { return threadIdx.x / WARP - first; }
 };
 
 // Makes each step start where the run does.
 __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
-  UNROLLED for (int k = 0; k < DEPTH; k++) steps[k] = warp_inclusive_scan<LANES, REVERSE>(R::combine, steps[k]);
+  // Two at a time hide each other's delays, and more would take too many registers.
+  constexpr int ABREAST = DEPTH % 2 ? 1 : 2;
+  const auto combine = [](auto earlier, auto later) { return each(R::combine, earlier, later); };
+  UNROLLED for (int k = 0; k < DEPTH; k += ABREAST) {
+    const auto scanned = warp_inclusive_scan<LANES, REVERSE>(combine, pack_of<ABREAST>([&](int i) { return steps[k + i]; }));
+    UNROLLED for (int i = 0; i < ABREAST; i++) steps[k + i] = scanned[i];
+  }
   UNROLLED for (int size = 1; size < DEPTH; size *= 2) {
     UNROLLED for (int pair = 0; pair < DEPTH - size; pair += 2 * size) {
       const int later = REVERSE ? pair : pair + size;
@@ -46,7 +52,7 @@ __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
 __forceinline__ rooflight::Scanned<Step> scan_in_tile(Pack<Step, DEPTH>& steps, Crew crew) {
   if (threadIdx.x % WARP == in_order(WARP - 1, WARP)) crew.totals[threadIdx.x / WARP] = steps[in_order(DEPTH - 1, DEPTH)];
   __syncthreads();
-  const int lane = threadIdx.x % WARPS, place = crew.place();
+  const int lane = threadIdx.x % WARPS, place = crew.place;
   Step totals = R::identity();
   if (lane < crew.count) totals = crew.totals[crew.first + lane];
   UNROLLED for (int size = 1; size < WARPS; size *= 2) {
@@ -70,11 +76,10 @@ struct RowScan {
   void *out, *x;
   Recurrence recurrence;
   Rows<OPERANDS> rows;
-  u64 prefetch_distance;  // In blocks.
 
   static constexpr int FACTORS = FACTOR % OPERANDS;
 
-  // Keeps memory busy while blocks compute or wait: one lane brings so many elements into L2.
+  // Brings so many elements into L2.
   __forceinline__ void prefetch(const Pack<i64, OPERANDS>& offsets, int count) const {
     const auto fetch = [&](auto* first) { prefetch_units(u64(first), u64(first + count)); };
     if (Line<In, X_ACCESS, VECTOR>::DENSE) fetch((In*)x + offsets[X]);
@@ -95,13 +100,11 @@ struct RowScan {
     return in_order(results_of<R, EXCLUSIVE>(elements, ends));
   }
 
-  // `loading` runs while the run is on its way. `ends_of(total)` must give the states at the ends of the tile.
-  template <class Loading, class EndsOf>
-  __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, Loading loading, EndsOf ends_of) const {
+  // `ends_of(total)` must give the states at the ends of the tile.
+  template <class EndsOf> __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, EndsOf ends_of) const {
     auto values = load_tile(rows.line<In, X_ACCESS>(x, run, X), run.all());
     Tile<Factor> factors{};
     if constexpr (HAS_FACTORS) factors = load_tile(rows.line<Factor, FACTOR_ACCESS>(recurrence.factors, run, FACTORS), run.all());
-    loading();
     if (PADS) pad_tile(values, run, R::neutral<Compute<In>>());
 
     auto steps = pack_of<DEPTH>([&](int k) { return R::step_of(elements<0>(values[k], factors[k], run.span(k))); });

@@ -17,19 +17,16 @@ struct List {
   Piece pieces[ROOM];
   int length;
 
-  int runs(int entry) const { return (pieces[entry].count + RUN - 1) / RUN; }
+  int runs(int entry) const { return runs_in(pieces[entry].count); }
 };
 
-// Each warp asks for its share of a later block's places, as if the segments were evenly spread.
-__forceinline__ void prefetch(const Params& p, u32 block) {
-  if constexpr (ARCH >= 90) {
-    block += REVERSE ? -p.scan.prefetch_distance : p.scan.prefetch_distance;
-    Index row = Index(block) * TILE + threadIdx.x / WARP * RUN;
-    if (threadIdx.x % WARP || block >= gridDim.x || row >= p.packing.places) return;
-    const i64 at = p.packing.places_in_row.divide(row) * p.density;
-    const int count = min(p.scan.rows.length - at, i64(RUN));
-    if (count > 0) p.scan.prefetch(Piece{p.scan.rows.space.locate(row).offsets}.offsets_of(p.scan, at), count);
-  }
+// Memory works while the block searches: one thread asks for its elements, as if the segments were evenly spread.
+__forceinline__ void prefetch(const Params& p, Index from) {
+  if (ARCH < 90 || threadIdx.x) return;
+  Index row = from;
+  const i64 at = p.packing.places_in_row.divide(row) * p.density;
+  const int count = min(p.scan.rows.length - at, i64(TILE));
+  if (count > 0) p.scan.prefetch(Piece{p.scan.rows.space.locate(row).offsets}.offsets_of(p.scan, at), count);
 }
 
 // Offsets that are not valid may leave pieces out, but cannot give two the same entry, or the block endless work.
@@ -37,7 +34,7 @@ __forceinline__ void sort_pieces(const Params& p, Index from, List& list) {
   const Index first = p.packing.segment_at(from), last = min(max(p.packing.segment_at(from + TILE - 1), first), first + TILE);
   const int count = last - first + 1, batch = min((count + WARPS - 1) / WARPS, WARP), lane = threadIdx.x % WARP;
 #pragma unroll 1
-  for (int done = threadIdx.x / WARP * batch; done < count; done += WARPS * batch) {
+  for (int done = warp_number() * batch; done < count; done += WARPS * batch) {
     const Index segment = first + done + lane;
     Piece piece{};
     if (lane < batch && segment <= last) piece = p.packing.piece(p.scan, segment, from);
@@ -58,30 +55,30 @@ KERNEL(THREADS, RESIDENT) {
   __shared__ Step totals[2][WARPS];
   if (threadIdx.x == 0) list.pieces[List::POSTING].count = list.pieces[List::WAITING].count = 0, list.length = List::CHAINED;
   const Ticket ticket = p.chains.take_ticket();
-  const u32 block = in_order(ticket.number, gridDim.x);
-  prefetch(p, block);
-  sort_pieces(p, Index(block) * TILE, list);
+  const Index from = Index(in_order(ticket.number, gridDim.x)) * TILE;
+  prefetch(p, from);
+  sort_pieces(p, from, list);
   __syncthreads();
   // Every block posts, since offsets that are not valid can make the next one expect it to.
   if (!list.runs(List::POSTING)) p.chains.through_window<R>(ticket, 0, R::identity(), R::start());
 
-  const int length = min(list.length, List::ROOM), warp = threadIdx.x / WARP;
+  const int length = min(list.length, List::ROOM), warp = warp_number();
 #pragma unroll 1
   for (int next = 0, round = 0; next < length;) {
     // A piece of a chain has the block to itself. Others share it, as far as their runs fit.
     int entry = next;
-    Crew crew{0, WARPS, totals[round % 2]};
+    Crew crew{0, WARPS, warp, totals[round % 2]};
     if (next >= List::CHAINED) {
       for (int used = 0; next < length && used + list.runs(next) <= WARPS; used += list.runs(next++))
-        if (warp >= used) entry = next, crew.first = used, crew.count = list.runs(next);
+        if (warp >= used) entry = next, crew.first = used, crew.count = list.runs(next), crew.place = warp - used;
     } else if (!list.runs(next++)) {
       continue;
     }
     round++;
     const Piece& piece = list.pieces[entry];
-    const int at = crew.place() * RUN;
+    const int at = crew.place * RUN;
     const Run<OPERANDS> run{0, 0, at, min(max(piece.count - at, 0), RUN), piece.offsets_of(p.scan, at)};
-    p.scan.scan_run(run, crew, [] {}, [&](Step total) {
+    p.scan.scan_run(run, crew, [&](Step total) {
       return p.chains.through_window<R>(ticket, piece.tile, total, piece.start, entry == List::POSTING);
     });
   }

@@ -7,6 +7,9 @@ using rooflight::warp_inclusive_scan, rooflight::detail::gather_warps;
 
 constexpr u32 ALL_LANES = ~0u;
 
+// The shuffle shows the compiler that a branch on it keeps the lanes together, so later shuffles need no check.
+inline int warp_number() { return from_lane<WARP>(int(threadIdx.x / WARP), 0); }
+
 template <class T> using WordsOf = Pack<u32, (sizeof(T) + 3) / 4>;
 
 template <int W, bool BACKWARDS = false, class Fold, class T> __forceinline__ auto scan_lanes(Fold f, T value) {

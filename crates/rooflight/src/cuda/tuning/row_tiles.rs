@@ -1,6 +1,6 @@
 //! How rows are cut for a scan.
 
-use super::{Chip, Depths, RowCut, SHORT_DEPTH, SLICE_WARPS, Team, USUAL_DEPTH, WARP, deepest};
+use super::{Depths, RowCut, SHORT_DEPTH, SLICE_WARPS, Team, USUAL_DEPTH, WARP, deepest};
 use crate::DType;
 use crate::cuda::running::OrderedFold;
 use crate::plan::Fold;
@@ -9,25 +9,27 @@ use crate::plan::Fold;
 #[derive(Clone, Copy, Debug)]
 pub struct RowTiles {
     vector: usize,
+    /// The loads that a vector takes.
+    units: usize,
     depth: usize,
-    /// The blocks that a multiprocessor has registers for.
-    pub resident: usize,
-    /// Whether it computes for so long that memory would idle meanwhile.
-    slow: bool,
+    /// The blocks that a multiprocessor has registers for, where they hold whole tiles.
+    resident: usize,
 }
 
 impl RowTiles {
-    /// For a fold that computes in `value`.
-    pub fn new(fold: OrderedFold, value: DType, vector: usize) -> Self {
-        // A register at least, and for a float product an exponent too.
-        let held = |registers: usize| deepest(vector, value.size().max(4) * registers);
-        let (depth, resident, slow) = match fold {
-            OrderedFold::Plain(Fold::Prod) if value.is_float() => (held(2), 4, false),
-            OrderedFold::Plain(_) => (held(1), 4, false),
-            OrderedFold::LogSumExp => (USUAL_DEPTH, 4, true),
-            OrderedFold::Linear => (USUAL_DEPTH, 3, true),
+    /// For a fold that computes in `value`, where one load takes `unit` elements.
+    pub fn new(fold: OrderedFold, value: DType, unit: usize) -> Self {
+        // A vector is combined with others a dozen times, so the dearer that is, the longer it should be.
+        let vector = if fold == OrderedFold::Linear { (4 * unit).min(16) } else { (2 * unit).min(8) };
+        let units = vector / unit;
+        // A register at least for each element, and for a float product an exponent too.
+        let holding = |registers: usize| deepest(vector, value.size().max(4) * registers);
+        let (depth, resident) = match fold {
+            OrderedFold::Linear => (2 * USUAL_DEPTH / units, 2),
+            OrderedFold::Plain(Fold::Prod) if value.is_float() => (holding(2), 3),
+            _ => (holding(1), if value == DType::F64 { 3 } else { 4 }),
         };
-        Self { vector, depth, resident, slow }
+        Self { vector, units, depth, resident }
     }
 
     /// Whole tiles, of which a row has this many.
@@ -46,9 +48,9 @@ impl RowTiles {
         if length > self.length() {
             return self.whole(length.div_ceil(self.length()));
         }
-        let (vector, deepest) = (self.vector.min(length.next_power_of_two().max(2)), self.depth);
-        let depths = Depths { short: SHORT_DEPTH.min(deepest), usual: USUAL_DEPTH.min(deepest), deepest };
-        let cut = RowCut::new(length, vector, depths, 1);
+        let vector = self.vector.min(length.next_power_of_two().max(2));
+        let [short, usual] = [SHORT_DEPTH, USUAL_DEPTH].map(|loads| (loads / self.units).min(self.depth));
+        let cut = RowCut::new(length, vector, Depths { short, usual, deepest: self.depth }, 1);
         if cut.team == Team::Lanes {
             return cut;
         }
@@ -56,10 +58,9 @@ impl RowTiles {
         RowCut { warps: length.div_ceil(cut.run()), ..cut }
     }
 
-    /// How many blocks ahead it prefetches, if each takes so many `bytes` of L2. 0 is not at all.
-    pub fn prefetch_distance(self, chip: Chip, team: Team, bytes: usize) -> usize {
-        let wanted = team == Team::Grid || (team == Team::Block && self.slow);
-        if wanted { chip.prefetch_bytes() / bytes } else { 0 }
+    /// The blocks that a multiprocessor has registers for. A recurrence without an array of factors holds half as much.
+    pub fn resident(self, cut: RowCut, reads_factors: bool) -> usize {
+        if reads_factors && cut.depth == self.depth { self.resident } else { self.resident.max(3) }
     }
 }
 
@@ -70,11 +71,11 @@ mod tests {
     #[test]
     fn every_cut_is_part_of_the_same_tree() {
         let folds = [OrderedFold::Plain(Fold::Sum), OrderedFold::Plain(Fold::Prod), OrderedFold::Linear];
-        for (value, vector) in [(DType::F32, 8), (DType::F32, 4), (DType::F32, 2), (DType::F64, 2)] {
-            for tiles in folds.map(|fold| RowTiles::new(fold, value, vector)) {
+        for (value, unit) in [(DType::F32, 8), (DType::F32, 4), (DType::F32, 2), (DType::F64, 2)] {
+            for tiles in folds.map(|fold| RowTiles::new(fold, value, unit)) {
                 for length in 1..3 * tiles.length() {
                     let cut = tiles.cut(length);
-                    assert!(cut.vector == vector || length <= cut.vector, "{cut:?} for {length}");
+                    assert!(cut.vector == tiles.vector || length <= cut.vector, "{cut:?} for {length}");
                     if cut.team == Team::Lanes {
                         assert!(cut.lanes.is_power_of_two() && length <= cut.run(), "{cut:?} for {length}");
                     } else {
