@@ -25,6 +25,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "grid.cuh",
     "histogram.cuh",
     "logits.cuh",
+    "long_vectors.cuh",
     "lookback.cuh",
     "math.cuh",
     "meetings.cuh",

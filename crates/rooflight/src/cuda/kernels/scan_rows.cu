@@ -15,7 +15,7 @@ __forceinline__ void prefetch(const RowScan& scan, u32 block) {
   scan.prefetch(run.offsets, min(scan.rows.length - run.start, i64(TILE)));
 }
 
-KERNEL(THREADS, RESIDENT) {
+KERNEL(THREADS, RESIDENT + PARKS) {
   __shared__ Step totals[WARPS];
   const Ticket ticket = TEAM == Team::Grid ? p.chains.take_ticket() : Ticket{blockIdx.x};
   const auto run = p.scan.rows.run<REVERSE>(ticket.number);

@@ -5,6 +5,7 @@
 // it does not matter which levels go through lanes, registers or warps, and a sum never falls: a block's total is its
 // last result. A reverse scan cuts the row in the same places, and visits everything from the last on.
 #pragma once
+#include "long_vectors.cuh"
 #include "scan.cuh"
 #include "tiles.cuh"
 #include "warp.cuh"
@@ -14,6 +15,10 @@ using rooflight::detail::end_of_earlier, rooflight::detail::is_later;
 constexpr int WARPS = THREADS / WARP, TILE = WARPS * RUN;
 // Forwards, what lies past the end reaches no result, but for a sum through its total.
 constexpr bool PADS = REVERSE || R::RISES;
+
+// Factors wait for the look-back in shared memory, which leaves registers for one more block.
+constexpr bool PARKS = HAS_FACTORS && ARCH >= 80 && TEAM == Team::Grid && FACTOR_ACCESS == Access::Aligned && DEPTH <= 2;
+using Stage = UnitStage<PARKS ? DEPTH : 1, VECTOR * sizeof(Either<(PARKS && sizeof(Factor) > sizeof(Out)), Factor, Out>)>;
 
 inline int runs_in(u32 count) { return (count + RUN - 1) / RUN; }
 
@@ -31,8 +36,8 @@ struct Crew {
 
 // Makes each step start where the run does.
 __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
-  // Two at a time hide each other's delays, and more would take too many registers.
-  constexpr int ABREAST = DEPTH % 2 ? 1 : 2;
+  // Two slow combinations hide each other's delays, and more would take too many registers.
+  constexpr int ABREAST = LINEAR && DEPTH % 2 == 0 ? 2 : 1;
   const auto combine = [](auto earlier, auto later) { return each(R::combine, earlier, later); };
   UNROLLED for (int k = 0; k < DEPTH; k += ABREAST) {
     const auto scanned = warp_inclusive_scan<LANES, REVERSE>(combine, pack_of<ABREAST>([&](int i) { return steps[k + i]; }));
@@ -104,10 +109,16 @@ struct RowScan {
   template <class EndsOf> __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, EndsOf ends_of) const {
     auto values = load_tile(rows.line<In, X_ACCESS>(x, run, X), run.all());
     Tile<Factor> factors{};
-    if constexpr (HAS_FACTORS) factors = load_tile(rows.line<Factor, FACTOR_ACCESS>(recurrence.factors, run, FACTORS), run.all());
+    const auto factor_line = rows.line<Factor, FACTOR_ACCESS>(recurrence.factors, run, FACTORS);
+    if constexpr (PARKS) Stage::request<Factor>(factor_line.first, run.count), Stage::await();
+    else if constexpr (HAS_FACTORS) factors = load_tile(factor_line, run.all());
+    const auto factors_of = [&](int k) {
+      if constexpr (PARKS) return Stage::vector<Factor>(k);
+      else return factors[k];
+    };
     if (PADS) pad_tile(values, run, R::neutral<Compute<In>>());
 
-    auto steps = pack_of<DEPTH>([&](int k) { return R::step_of(elements<0>(values[k], factors[k], run.span(k))); });
+    auto steps = pack_of<DEPTH>([&](int k) { return R::step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
     scan_in_run(steps);
     rooflight::Scanned<Step> warps{R::identity(), R::identity()};
     if constexpr (TEAM != Team::Lanes) warps = scan_in_tile(steps, crew);
@@ -125,7 +136,9 @@ struct RowScan {
       const State after = state_after(steps[k]), passed = from_lane<LANES>(after, REVERSE ? lane + 1 : lane - 1);
       ends[k] = {either(lane == in_order(0, LANES), wrapped, passed), after}, wrapped = passed;
     }
-    store_tile(rows.line<Out, OUT_ACCESS>(out, run, OUT), run,
-               [&](int k) { return results(elements<1>(values[k], factors[k], run.span(k)), ends[k]); });
+    const auto result = [&](int k) { return results(elements<1>(values[k], factors_of(k), run.span(k)), ends[k]); };
+    const auto line = rows.line<Out, OUT_ACCESS>(out, run, OUT);
+    if constexpr (OUT_ACCESS == Access::Aligned && Stage::UNITS<Out> > 1 && LANES > 1) Stage::store<Out>(line.first, run.count, result);
+    else store_tile(line, run, result);
   }
 };

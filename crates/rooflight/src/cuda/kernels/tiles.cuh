@@ -59,27 +59,6 @@ template <int LOOK, class T> __forceinline__ Pack<Compute<T>, VECTOR> reread(Raw
   }
 }
 
-// Vectors of several units change lanes in shared memory, so that each store fills its sectors.
-template <class T, class Result> __forceinline__ void store_by_units(Bits<T>* first, int count, Result result) {
-  constexpr int PER_UNIT = 16 / sizeof(T), UNITS = VECTOR / PER_UNIT;
-  __shared__ uint4 stages[THREADS / WARP][WARP * UNITS];
-  // Eight lanes meet no bank twice, whether they take neighbouring units or neighbouring vectors.
-  const auto staged = [](int unit) -> uint4& { return stages[threadIdx.x / WARP][unit ^ unit / 8 % UNITS]; };
-  const Line<T, Access::Aligned, PER_UNIT> line(first, 0, 1);
-  const int lane = threadIdx.x % WARP;
-  UNROLLED for (int k = 0; k < DEPTH; k++) {
-    const auto units = bit_cast<Pack<uint4, UNITS>>(repack<T>(result(k)));
-    __syncwarp();
-    UNROLLED for (int i = 0; i < UNITS; i++) staged(lane * UNITS + i) = units[i];
-    __syncwarp();
-    UNROLLED for (int i = 0; i < UNITS; i++) {
-      const int at = ((k * UNITS + i) * WARP + lane) * PER_UNIT;
-      const uint4 unit = staged(i * WARP + lane);
-      line.store(at, RAGGED ? Span{0, count - at} : Span{0, at < count ? PER_UNIT : 0}, bit_cast<Raw<T, PER_UNIT>>(unit));
-    }
-  }
-}
-
 // Stores `result(k)` as this lane's vector k, for each k in turn.
 template <class T, Access A, int OPERANDS, class Result>
 __forceinline__ void store_tile(const Line<T, A, VECTOR>& line, const Run<OPERANDS>& run, Result result) {
@@ -87,8 +66,6 @@ __forceinline__ void store_tile(const Line<T, A, VECTOR>& line, const Run<OPERAN
     Stretch<T>(line.first, run.count).store(run, result);
   } else if constexpr (A == Access::Shifted) {
     store_shifted(line, run.count, result);
-  } else if constexpr (A == Access::Aligned && TEAM == Team::Grid && VECTOR * sizeof(T) > 16) {
-    store_by_units<T>(line.first, run.count, result);
   } else {
     UNROLLED for (int k = 0; k < DEPTH; k++) line.store(vector_at(k), run.span(k), result(k));
   }

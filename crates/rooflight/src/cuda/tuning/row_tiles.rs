@@ -20,13 +20,18 @@ impl RowTiles {
     /// For a fold that computes in `value`, where one load takes `unit` elements.
     pub fn new(fold: OrderedFold, value: DType, unit: usize) -> Self {
         // A vector is combined with others a dozen times, so the dearer that is, the longer it should be.
-        let vector = if fold == OrderedFold::Linear { (4 * unit).min(16) } else { (2 * unit).min(8) };
+        let scaled = fold == OrderedFold::Plain(Fold::Prod) && value.is_float();
+        let vector = match fold {
+            OrderedFold::Linear => (4 * unit).min(16),
+            OrderedFold::Plain(_) if !scaled => unit,
+            _ => (2 * unit).min(8),
+        };
         let units = vector / unit;
         // A register at least for each element, and for a float product an exponent too.
         let holding = |registers: usize| deepest(vector, value.size().max(4) * registers);
         let (depth, resident) = match fold {
             OrderedFold::Linear => (2 * USUAL_DEPTH / units, 2),
-            OrderedFold::Plain(Fold::Prod) if value.is_float() => (holding(2), 3),
+            _ if scaled => (holding(2), 3),
             _ => (holding(1), if value == DType::F64 { 3 } else { 4 }),
         };
         Self { vector, units, depth, resident }
