@@ -3,8 +3,8 @@
 // Sums and scans combine in a fixed order, so they give the same bits every time. Every thread of the warp or the
 // block must take part in them. Blocks are one-dimensional, and a whole number of warps.
 //
-// A scan calls `combine(earlier, later)`, which must be associative and need not commute. Its total is so the way to
-// reduce in order. A running sum of floats that are not negative never falls.
+// A scan calls `combine(earlier, later)`, which must be associative and need not commute. So its total reduces in
+// order. A running sum of floats that are not negative never falls.
 #pragma once
 
 #define ROOFLIGHT_INLINE __device__ __forceinline__

@@ -16,7 +16,7 @@ constexpr int WARPS = THREADS / WARP, TILE = WARPS * RUN;
 // Forwards, what lies past the end reaches no result, but for a sum through its total.
 constexpr bool PADS = REVERSE || R::RISES;
 
-// Factors wait for the look-back in shared memory, which leaves registers for one more block.
+// Factors wait for the look-back in shared memory, which leaves registers for one more block unless it is deep.
 constexpr bool PARKS = HAS_FACTORS && ARCH >= 80 && TEAM == Team::Grid && FACTOR_ACCESS == Access::Aligned && DEPTH <= 2;
 using Stage = UnitStage<PARKS ? DEPTH : 1, VECTOR * sizeof(Either<(PARKS && sizeof(Factor) > sizeof(Out)), Factor, Out>)>;
 
