@@ -15,6 +15,7 @@ mod huge;
 mod linear;
 mod lines;
 mod map;
+mod marches;
 mod matrices;
 mod norm;
 mod packing;
@@ -31,7 +32,6 @@ mod scan;
 mod segments;
 mod softmax;
 mod top_k;
-mod walks;
 
 use std::fmt::Display;
 
@@ -99,7 +99,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         scan::add,
         linear::add,
         segments::add,
-        walks::add,
+        marches::add,
         packing::add,
         softmax::add,
         norm::add,

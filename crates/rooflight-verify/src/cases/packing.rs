@@ -55,6 +55,12 @@ pub fn add(cases: &mut Cases) {
             cases.script(tier, packer.call(&lengths), move |trial| packer.in_any_packing(trial, &lengths));
         }
     }
+    // On wgpu only a large call gives one workgroup a segment of several tiles.
+    for op in OPS.into_iter().take(if limits::is_wgpu(&cases.device) { 3 } else { 0 }) {
+        let (packer, lengths) =
+            (Packer { op, dtype: F32, width: 1, is_scan: true }, [5, 9001, 25 << 20, 20_001, 24_576]);
+        cases.script(Tier::Full, packer.call(&lengths), move |trial| packer.in_any_packing(trial, &lengths));
+    }
 
     cases.group("segments", "invalid-offsets");
     for (number, op) in [OPS[0], OPS[1], OPS[6]].into_iter().enumerate() {

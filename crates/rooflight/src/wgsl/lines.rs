@@ -56,7 +56,7 @@ impl SlicedLines {
         Self { worklist: Some(worklist), ..self }
     }
 
-    /// For the states of long segments, from [`of_states`](Self::of_states). One team walks all those of a segment.
+    /// For the states of long segments, from [`of_states`](Self::of_states). One team takes all those of a segment.
     pub fn of_listed_states(
         space: Space,
         outer: usize,
@@ -65,7 +65,7 @@ impl SlicedLines {
         worklist: Worklist,
     ) -> Self {
         let width = if walk == Walk::Columns { space.axes[outer - 1].extent } else { 1 };
-        Self::with_cut(space, outer, walk, Slicing::listed_states(workload, width)).listed(worklist)
+        Self::with_cut(space, outer, walk, Slicing::marching_states(workload, width)).listed(worklist)
     }
 
     pub fn is_listed(&self) -> bool {

@@ -7,7 +7,7 @@ use super::lines::{SlicedLines, Worklist};
 use super::map;
 use super::operand::Edges;
 use super::space::{Item, Space, widened};
-use super::tuning::{PATIENCE, STATES_WALK_LEVELS, ScanMethod, Workload, walk_levels};
+use super::tuning::{PATIENCE, ScanMethod, Workload, marches};
 use super::worklists::{PackedLines, Worklists};
 use crate::Result;
 use crate::plan::{Axis, Factor, OUT, Running, ScanPlan, Walk, X};
@@ -20,7 +20,7 @@ const INITIAL: usize = 5;
 /// What one dispatch of a scan does.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// The line is one slice, of one tile or of several that its team walks.
+    /// The line is one slice, of one tile or of several through which its team marches.
     Whole,
     /// The slices meet in one pass.
     Chained,
@@ -101,12 +101,9 @@ impl LineScan {
             (space.rank() - 1, self.can_chain(&space), job.abilities.scan_method);
         let cut = SlicedLines::cut_of(&space, outer, self.walk, self.workload(scans_states(&space)));
         let is_best = matches!(method, ScanMethod::Best | ScanMethod::Stalling);
-        if cut.slices == 1 || (is_best && !can_chain && cut.suits_a_walk(self.walk, self.lines)) {
-            return self.pass(
-                job,
-                &SlicedLines::with_cut(space, outer, self.walk, cut.walked()),
-                Phase::Whole,
-            );
+        if cut.slices == 1 || (is_best && !can_chain && cut.suits_a_march(self.walk, self.lines)) {
+            let whole = SlicedLines::with_cut(space, outer, self.walk, cut.marching());
+            return self.pass(job, &whole, Phase::Whole);
         }
         let lines = SlicedLines::with_cut(space, outer, self.walk, cut);
         let [out, x, ..] = *lines.space.starts;
@@ -152,32 +149,27 @@ impl LineScan {
         let (space, outer) = lines.of_states(STATES, (lines, STATES));
         let scan = Self { exclusive: false, ..self };
         let Some(worklist) = worklist else { return scan.lines(job, space) };
-        scan.pass(
-            job,
-            &SlicedLines::of_listed_states(space, outer, self.walk, self.workload(true), worklist),
-            Phase::Whole,
-        )
+        let states = SlicedLines::of_listed_states(space, outer, self.walk, self.workload(true), worklist);
+        scan.pass(job, &states, Phase::Whole)
     }
 
     fn pass(self, job: &mut Job<'_>, lines: &SlicedLines, phase: Phase) -> Result<()> {
-        let (of_states, walks) = (scans_states(&lines.space), lines.cut.rounds > 1);
-        let levels = match walks && !self.fold.is_exact() {
-            true if of_states => STATES_WALK_LEVELS,
-            true => walk_levels(self.walk),
-            false => 0,
-        };
+        let (of_states, marches) = (scans_states(&lines.space), lines.cut.rounds > 1);
+        let add_up = matches!(self.fold, FoldShader::RunningSum | FoldShader::RunningExponentials);
+        let has_tree = marches && !self.fold.is_exact();
+        let levels = if has_tree { marches::levels(self.walk, of_states, add_up) } else { 0 };
         let stalls = phase == Phase::Chained && job.abilities.scan_method == ScanMethod::Stalling;
-        let settles = self.fold == FoldShader::RunningSum && (walks || phase == Phase::Apply);
+        let settles = self.fold == FoldShader::RunningSum && (marches || phase == Phase::Apply);
 
         let mut launch = lines.launch("scan");
         launch.key.fold = Some(self.fold);
         launch.constant("COMMUTES", self.fold.commutes()).constant("SETTLES", settles);
         launch.constant("EXCLUSIVE", self.exclusive).constant("REVERSE", self.reverse);
-        launch.constant("WALKS", walks).constant("WALK_LEVELS", levels);
+        launch.constant("MARCHES", marches).constant("MARCH_LEVELS", levels);
         launch.constant("CHAINED", phase == Phase::Chained).constant("STALLS", stalls);
         launch.constant("MEASURE", phase == Phase::Measure).constant("FAN", phase == Phase::Fan);
         launch.constant("APPLY", matches!(phase, Phase::Apply | Phase::Fan));
-        launch.constant("MEETS", self.fold == FoldShader::Linear);
+        launch.constant("COMBINES_SLOWLY", self.fold == FoldShader::Linear);
         launch.setting("patience", PATIENCE).setting("factor", self.factor);
         launch.key.shaders.push(match self.fold {
             fold if of_states || fold == FoldShader::RunningSum => "batches/nested",

@@ -1,5 +1,7 @@
 //! How work is cut up: pure functions of shapes and of what the adapter offers.
 
+pub mod marches;
+
 use crate::plan::{LaunchBounds, Walk};
 
 /// The largest workgroup that every adapter runs.
@@ -92,7 +94,14 @@ impl Workload {
 
     /// Each column of a vector has a state of its own, and these must fit in registers.
     pub fn column_vector(self, sizes: [usize; 2], width: usize) -> usize {
-        vector_of(sizes, width).min(if self.is_costly() { 2 } else { 8 })
+        let vector = vector_of(sizes, width).min(8);
+        if self.is_costly() { vector.min(4usize.div_ceil(sizes[0].max(sizes[1]))) } else { vector }
+    }
+
+    /// How many times as long the segments of a worklist are as those of the next, and the tiles that a team takes of the
+    /// longest. A fold takes no more than it needs, so its lists can be fewer.
+    pub fn list_ratio_and_rounds(self) -> (usize, usize) {
+        if self.folds() { (16, 8) } else { (8, 1) }
     }
 
     fn is_costly(self) -> bool {
@@ -167,19 +176,14 @@ impl Slicing {
     pub fn columns(workload: Workload, height: usize, width: usize, vector: usize) -> Self {
         let (widest, deepest, rounds) = match workload {
             _ if workload.folds() => (16, workload.deepest(vector), 8),
-            _ if workload.is_costly() => (32, 16, 1),
+            // One lane in each run, since an exchange among lanes costs as much as one among runs.
+            _ if workload.is_costly() => (RUN, 16, 1),
             _ => (8, workload.deepest(vector), 1),
         };
         let across = width.div_ceil(vector).next_power_of_two();
         let team = height.div_ceil(deepest).next_power_of_two().min(THREADS / across.min(widest));
         // Short columns leave threads over, which go across.
         Self::of(height, vector, across.min(RUN).min(THREADS / team), team, deepest, rounds)
-    }
-
-    /// For any number of slices' states, in so many columns. Two fill a 32-byte sector, and leave most threads to go down.
-    pub fn listed_states(workload: Workload, width: usize) -> Self {
-        let rows = Self::rows(workload, 1 << 30, 1).walked();
-        Self { across: width.min(2), team: THREADS / width.min(2), ..rows }
     }
 
     fn of(
@@ -214,45 +218,7 @@ impl Slicing {
     pub fn slice_length(self, walk: Walk) -> usize {
         self.rounds * self.team * self.depth * if walk == Walk::Rows { self.vector } else { 1 }
     }
-
-    /// For a scan whose teams each walk all the slices of a line.
-    pub fn walked(self) -> Self {
-        Self { rounds: self.slices, slices: 1, ..self }
-    }
-
-    /// Whether a scan of so many `lines` should walk them. Along rows that changes no bits.
-    pub fn suits_a_walk(self, walk: Walk, lines: usize) -> bool {
-        let (together, longest) = match walk {
-            Walk::Rows => (1, 1 << walk_levels(walk)),
-            Walk::Columns => (self.across * self.vector, SERIAL_TREES << walk_levels(walk)),
-        };
-        self.slices <= longest && lines / together >= BUSY_WORKGROUPS
-    }
 }
-
-/// The workgroups that walk fast enough, on the largest GPUs, to beat a second reading.
-const BUSY_WORKGROUPS: usize = 128;
-/// The trees of tiles that a walk down columns may add one after another, within the error that a sum is allowed.
-const SERIAL_TREES: usize = 16;
-/// The levels of a tree over the tiles of slices' states, which covers the longest row.
-pub const STATES_WALK_LEVELS: usize = 8;
-
-/// The levels of the tree that a walk builds over its tiles. Each takes a state in registers for each of a thread's lines.
-pub fn walk_levels(walk: Walk) -> usize {
-    if walk == Walk::Rows { 5 } else { 3 }
-}
-
-/// The tiles of the longest segment that a scan walks, in a call of so many `tiles`. Along rows that changes no bits, and
-/// is as many as will not keep the GPU waiting for the last walk.
-pub fn walked_tiles(walk: Walk, tiles: usize) -> usize {
-    match walk {
-        Walk::Rows => (tiles / 1024).clamp(1, 1 << walk_levels(walk)),
-        Walk::Columns => 16,
-    }
-}
-
-/// The longest segments of each worklist are so many times those of the next.
-pub const LIST_RATIO: usize = 8;
 
 /// A band's terms are divided by this, so that its sums cannot overflow.
 pub const MOST_BAND_ROWS: usize = 128;

@@ -8,7 +8,7 @@ use super::lines::{SlicedLines, Worklist};
 use super::map;
 use super::operand::Edges;
 use super::space::{Item, Space, Start, widened};
-use super::tuning::{LIST_RATIO, Slicing, THREADS, Workload, walked_tiles};
+use super::tuning::{Slicing, THREADS, Workload, marches};
 use crate::plan::{Axis, Segments, Walk};
 use crate::{DType, Result};
 
@@ -89,11 +89,12 @@ impl PackedLines {
         let slice = widest.slice_length(self.walk);
         let step = slice / widest.capacity();
         let tiles = self.space.elements() / (widest.capacity() * widest.vector * widest.across);
-        let rounds = if workload.folds() { 1 } else { walked_tiles(self.walk, tiles) };
-        let mut cuts = vec![(Slicing { rounds: rounds * widest.rounds, ..widest }, rounds * slice)];
-        // A fold goes through as many tiles as it needs, so its tile is as long as the shortest segment.
-        let rounds = if workload.folds() { LIST_RATIO } else { 1 };
-        let bounds = std::iter::successors(Some(slice / LIST_RATIO), |longest| Some(longest / LIST_RATIO));
+        let marched = if workload.folds() { 1 } else { marches::most_tiles(self.walk, tiles) };
+        let mut cuts = vec![(Slicing { rounds: marched * widest.rounds, ..widest }, marched * slice)];
+        // A kernel that can march along rows is slower on a single tile.
+        cuts.extend((marched > 1 && self.walk == Walk::Rows).then_some((widest, slice)));
+        let (ratio, rounds) = workload.list_ratio_and_rounds();
+        let bounds = std::iter::successors(Some(slice / ratio), |longest| Some(longest / ratio));
         let bounds = bounds.take_while(|longest| longest / rounds >= 2 * step);
         cuts.extend(bounds.map(|longest| (self.cut(workload, longest / rounds), longest)));
         cuts.reverse();

@@ -2,15 +2,18 @@
 // in the same places, and visits it from the end.
 //
 // A line of several tiles goes one of three ways:
-// - One team WALKS it, and carries the state from tile to tile.
+// - One team MARCHES through it, and carries the state from tile to tile.
 // - Its slices are CHAINED in one pass. See lookback.wgsl.
 // - One pass MEASUREs the slices, this same kernel scans their states, and another pass APPLYs those.
 //
-// The first and the last both continue the tree of a tile, and so give the same bits.
+// The first and the last build the same tree over the tiles of a row, and so give the same bits.
 #include "lookback.wgsl"
 #include "scan_tree.wgsl"
 #include "tile_load.wgsl" as x
 #include "tile_store.wgsl" as out
+
+// The look-back meets slices in any order.
+const_assert COMMUTES | !CHAINED;
 
 // The state of a line on either side of a tile.
 struct Carry {
@@ -19,23 +22,23 @@ struct Carry {
 }
 
 var<private> carries: array<Carry, LINES>;
-// At each level of the tree over a walk's tiles, the total of the latest earlier half. The last is all before those.
-var<private> behind: array<array<State, WALK_LEVELS + 1u>, LINES>;
+// At each level of the tree over a march's tiles, the total of the latest earlier half. The last is all before those.
+var<private> behind: array<array<State, MARCH_LEVELS + 1u>, LINES>;
 
-// Past the tree's top, a walk is serial.
-fn walk_past(line: u32, number: u32, total: State) -> Carry {
+// Past the tree's top, a march is serial.
+fn march_past(line: u32, number: u32, total: State) -> Carry {
     let path = select(number, ~number, REVERSE);
     var after = total;
-    for (var level = 0u; level < WALK_LEVELS; level++) {
+    for (var level = 0u; level < MARCH_LEVELS; level++) {
         if (path & (1u << level)) != 0u {
             after = fold_combine(behind[line][level], after);
         } else {
             behind[line][level] = after;
         }
     }
-    after = fold_combine(behind[line][WALK_LEVELS], after);
-    if (path + 1u) % (1u << WALK_LEVELS) == 0u {
-        behind[line][WALK_LEVELS] = after;
+    after = fold_combine(behind[line][MARCH_LEVELS], after);
+    if (path + 1u) % (1u << MARCH_LEVELS) == 0u {
+        behind[line][MARCH_LEVELS] = after;
     }
     return Carry(carries[line].after, after);
 }
@@ -82,7 +85,7 @@ fn total_of(slice: u32) -> State {
     return fold_team(total);
 }
 
-// The tile with this number in a walk.
+// The tile with this number in a march.
 fn scan_tile(number: u32) {
     load_tile();
     // No element's result depends on the element itself, so in place nothing else keeps its store behind its load.
@@ -102,8 +105,8 @@ fn scan_tile(number: u32) {
             totals[line] = scan_tree(line);
             if CHAINED {
                 carries[line].before = look_back(totals[line]);
-            } else if WALKS {
-                carries[line] = walk_past(line, number, totals[line]);
+            } else if MARCHES {
+                carries[line] = march_past(line, number, totals[line]);
             }
             if STORES {
                 close_batches(line, carries[line], totals[line]);
@@ -129,12 +132,12 @@ fn run(group: u32) {
     }
     for (var line = 0u; line < LINES; line++) {
         carries[line] = Carry(fold_identity(), fold_identity());
-        behind[line][WALK_LEVELS] = fold_identity();
-        for (var level = 0u; level < WALK_LEVELS; level++) {
+        behind[line][MARCH_LEVELS] = fold_identity();
+        for (var level = 0u; level < MARCH_LEVELS; level++) {
             behind[line][level] = fold_identity();
         }
     }
-    if WALKS {
+    if MARCHES {
         let tiles = tile_count();
         for (var done = 0u; done < tiles; done++) {
             first_step = in_order(done, tiles) * TEAM * DEPTH;

@@ -92,38 +92,50 @@ fn scan_run(line: u32) -> State {
     return totals[0];
 }
 
-// Returns the line's total in the tile.
-fn scan_tree(line: u32) -> State {
-    start_line();
-    if MEETS {
-        var total = scan_run(line);
-        for (var bit = 0u; bit < RUN_BITS; bit++) {
-            let halves = meet(total, (ACROSS * LANES) << bit);
-            if STORES {
-                for (var b = 0u; b < BATCHES; b++) {
-                    put_before(line, b, halves.earlier);
-                }
-            }
-            total = halves.total;
+fn put_before_run(line: u32, earlier: State) {
+    if STORES {
+        for (var b = 0u; b < BATCHES; b++) {
+            put_before(line, b, earlier);
         }
-        return total;
     }
-    var totals = gather_runs(scan_run(line));
+}
+
+// With a barrier or two for each level.
+fn meet_runs(line: u32, own: State) -> State {
+    var total = own;
+    for (var bit = 0u; bit < RUN_BITS; bit++) {
+        let halves = meet(total, (ACROSS * LANES) << bit);
+        put_before_run(line, halves.earlier);
+        total = halves.total;
+    }
+    return total;
+}
+
+// The same tree after one exchange. Every thread then computes all of it.
+fn scan_gathered_runs(line: u32, own: State) -> State {
+    var totals = gather_runs(own);
     for (var level = 0u; level < RUN_BITS; level++) {
         const HALF = 1u << level;
         var earlier = fold_identity();
         for (var r = 0u; r < RUNS; r++) {
             if r % (2u * HALF) == 0u {
                 const RIGHT = (r + HALF) % RUNS;
-                earlier = select(earlier, totals[select(r, RIGHT, REVERSE)], own_run() / HALF == select(RIGHT, r, REVERSE) / HALF);
+                let is_later = own_run() / HALF == select(RIGHT, r, REVERSE) / HALF;
+                earlier = select(earlier, totals[select(r, RIGHT, REVERSE)], is_later);
                 totals[r] = joined(totals[r], totals[RIGHT]);
             }
         }
-        if STORES {
-            for (var b = 0u; b < BATCHES; b++) {
-                put_before(line, b, earlier);
-            }
-        }
+        put_before_run(line, earlier);
     }
     return totals[0];
+}
+
+// Returns the line's total in the tile.
+fn scan_tree(line: u32) -> State {
+    start_line();
+    if COMBINES_SLOWLY {
+        return meet_runs(line, scan_run(line));
+    } else {
+        return scan_gathered_runs(line, scan_run(line));
+    }
 }

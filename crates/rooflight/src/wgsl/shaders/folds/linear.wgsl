@@ -13,6 +13,10 @@ fn fold_identity() -> State {
     return State(ONE, 0u, 0u, 0u);
 }
 
+fn fold_mantissa_of(steps: State) -> vec2f {
+    return vec2f(as_float(steps), bitcast<f32>(steps.w));
+}
+
 fn fold_parts_of(x: f32) -> vec2f {
     return vec2f(head(x), x - head(x));
 }
@@ -63,7 +67,7 @@ fn fold_moved(h: f32, rounded: State) -> f32 {
 
 fn fold_combine(earlier: State, later: State) -> State {
     let rounded = fold_rounded(later);
-    var parts = fold_product(bitcast<vec2f>(earlier.xw), bitcast<vec2f>(later.xw), as_float(rounded));
+    var parts = fold_product(fold_mantissa_of(earlier), fold_mantissa_of(later), as_float(rounded));
     parts.y = pinned(parts.y);
     let carries = abs(parts.x + parts.y) >= 2.0;
     let mantissa = bitcast<vec2u>(parts * select(1.0, 0.5, carries));

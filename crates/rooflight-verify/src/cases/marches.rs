@@ -19,14 +19,14 @@ pub fn add(cases: &mut Cases) {
         let x = |dtype| tensor(dtype, &shape);
         let product = x(F32).holding(Prod.telling_data(shape[usize::from(axis != 0)]));
 
-        cases.group("scan", "walks");
+        cases.group("scan", "marches");
         cases.add(Tier::quick_if(turn < 2), along(Scan::along(Sum, axis)).of(x(F32).holding(Data::Chances)));
         cases.add(Tier::Full, Scan { reverse: !reverse, ..Scan::along(Sum, axis) }.of(x(BF16)));
         cases.add(Tier::Full, along(Scan::along(Max, axis)).of(x(I32)).in_form(Form::InPlace));
         cases.add(Tier::Full, along(Scan::along(Prod, axis)).of(product));
         cases.add(Tier::Full, along(Scan::along(LogSumExp, axis)).of(x(F32).holding(Data::Walk)));
 
-        cases.group("linear", "walks");
+        cases.group("linear", "marches");
         let linear = LinearScan { axis, reverse, exclusive, ..LINEAR };
         let ([a, b], initial) = (counting(x(F32)), tensor(F32, &[shape[usize::from(axis == 0)]]));
         cases.add(Tier::quick_if(turn == 0), linear.with(a, b, Some(initial), None).in_form(Form::InPlace));
