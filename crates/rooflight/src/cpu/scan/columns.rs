@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::ordered::{FIELDS, Ordered, State};
+use super::ordered::{Duty, FIELDS, Ordered, State};
 use super::tile_scan::TileScan;
 use crate::cpu::simd::{At, Format, TileShape, VectorOf, down_columns, each_vector, unrolled};
 use crate::cpu::tile::Tile;
@@ -10,6 +10,12 @@ use crate::cpu::tuning::{CACHE_LINE, ROW_GROUP, WIDE_SCAN};
 
 #[inline(always)]
 pub unsafe fn scan<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, pass: TileScan) {
+    // Streamed stores gain only in the order of memory. And in a wide tile, a line that one vector fills half of would
+    // leave the cache before the next vector's turn.
+    let fills_half =
+        size_of::<VectorOf<F, S>>() == CACHE_LINE && VectorOf::<F, S>::LEN * F::SIZE < CACHE_LINE;
+    let by_rows = pass.to.streams || fills_half && pass.duty.writes && pass.shape.columns >= WIDE_SCAN;
+    let is_simple = !by_rows && pass.duty == Duty::WHOLE_SEQUENCE && !pass.exclusive;
     let (mut number, mut row) = (0, 0);
     while row < pass.shape.rows {
         let end = pass.cuts.end(number, row, pass.shape.rows);
@@ -22,13 +28,27 @@ pub unsafe fn scan<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, p
             initials: pass.initials.map(|initials| below(initials, number)),
             ..pass
         };
-        scan_sequence::<S, F, O>(simd, sequence);
+        if is_simple {
+            // As constants these take no branch at each step, which would cost a call in cache a fifth of its time.
+            let to = Tile { streams: false, ..sequence.to };
+            scan_sequence::<S, F, O>(
+                simd,
+                TileScan { duty: Duty::WHOLE_SEQUENCE, exclusive: false, to, ..sequence },
+                false,
+            );
+        } else {
+            scan_sequence::<S, F, O>(simd, sequence, by_rows);
+        }
         (number, row) = (number + 1, end);
     }
 }
 
 #[inline(always)]
-unsafe fn scan_sequence<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, pass: TileScan) {
+unsafe fn scan_sequence<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(
+    simd: S,
+    pass: TileScan,
+    by_rows: bool,
+) {
     let TileScan { shape, from, factors, to, states, exclusive, duty, .. } = pass;
     let (lanes, first) = (VectorOf::<F, S>::LEN, pass.first(simd));
     let entry = |field, at: At| states.entry::<F::Lane>(field, at.column).cast::<u8>();
@@ -76,13 +96,10 @@ unsafe fn scan_sequence<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd:
             }, 0 1 2 3 4 5);
         }
     };
-    // Streamed stores gain only in the order of memory. And in a wide tile, a line that one vector fills half of would
-    // leave the cache before the next vector's turn.
-    let fills_half = size_of::<VectorOf<F, S>>() == CACHE_LINE && lanes * F::SIZE < CACHE_LINE;
-    if !(to.streams || fills_half && duty.writes && shape.columns >= WIDE_SCAN) {
+    if !by_rows {
         return down_columns::<S, VectorOf<F, S>, _>(shape, begin, step, end);
     }
-    // The states then pass through L1 at every row. The bits are the same.
+    // The states pass through L1 at every row. The bits are the same.
     for row in 0..shape.rows {
         each_vector(
             shape.columns,

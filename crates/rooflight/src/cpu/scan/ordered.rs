@@ -14,7 +14,7 @@ pub type Run<V> = [V; 2];
 pub type State<V> = [V; FIELDS];
 
 /// What a pass over a stretch is for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Duty {
     pub writes: bool,
     /// Whether its last state must do for [`Ordered::carry_on`].
