@@ -107,7 +107,9 @@ SPECIALISTS = [
         lambda fla, *inputs: partial(fla.rms_norm_gated, *inputs, None, eps=EPS),
     ),
     Specialist("Gated DeltaNet", "fla", "fla.ops.gated_delta_rule", delta_step),
-    Specialist("route top-8 ", "flashinfer", "flashinfer.topk", partial(top_k, 8, lambda best: best.softmax(-1))),
+    Specialist(
+        "route top-8 ", "flashinfer", "flashinfer.topk", partial(top_k, 8, lambda best: best.softmax(-1))
+    ),
     *(
         Specialist(f"top-{k} ", "flashinfer", "flashinfer.topk", partial(top_k, k, lambda best: best))
         for k in (50, 2048)

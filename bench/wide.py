@@ -107,7 +107,9 @@ def stable_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def top(k: int) -> Ways:
-    return Ways(partial(rl.top_k, k=k), lambda x: tuple(x.topk(k)), None, reference=partial(stable_top_k, k=k))
+    return Ways(
+        partial(rl.top_k, k=k), lambda x: tuple(x.topk(k)), None, reference=partial(stable_top_k, k=k)
+    )
 
 
 def route(top_k: Op, softmax: Op) -> Op:

@@ -14,7 +14,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64, torch.int8, torch.bool])
-@pytest.mark.parametrize(("shape", "k", "axis"), [((9, 256), 8, -1), ((3, 50257), 300, 1), ((700, 2, 5), 700, 0)])
+@pytest.mark.parametrize(
+    ("shape", "k", "axis"), [((9, 256), 8, -1), ((3, 50257), 300, 1), ((700, 2, 5), 700, 0)]
+)
 def test_it_is_the_start_of_a_stable_sort(device, shape, k, axis, dtype, largest):
     x = torch.randn(shape, generator=torch.Generator().manual_seed(0)).mul(9).round(decimals=1)
     if dtype.is_floating_point:
@@ -83,7 +85,10 @@ def test_errors_name_their_cause(call, cause):
 
 def test_tracers_follow_symbolic_extents_and_k():
     def best(x):
-        results = *rl.top_k(x, x.shape[0] // 2, axis=0), *rl.top_k(x, 3, largest=False, index_dtype=torch.uint32)
+        results = (
+            *rl.top_k(x, x.shape[0] // 2, axis=0),
+            *rl.top_k(x, 3, largest=False, index_dtype=torch.uint32),
+        )
         return [own.long() + torch.zeros(own.shape) for own in results]
 
     traced = make_fx(best, tracing_mode="symbolic")(torch.rand(4, 5))

@@ -12,11 +12,11 @@ struct Operands {
   using Offsets = Pack<i64, 3>;
 
   Offsets offsets(Index row) const { return rows.locate(row).offsets; }
-  template <int N> Line<In, X_ACCESS, N> line(const Offsets& at) const { return {x, at[X], steps[X]}; }
+  Line<In, X_ACCESS, VECTOR> line(const Offsets& at) const { return {x, at[X], steps[X]}; }
 
   // A grade has lost the sign of a zero and the payload of a NaN, so the value is read again.
   __forceinline__ void choose(const Offsets& at, u32 rank, Index index) const {
-    const auto row = line<1>(at);
+    const auto row = line(at);
     const Bits<In> bits = row.first[index * row.step];
     ((Bits<In>*)values)[at[OUT] + rank * steps[OUT]] = same<In, bool> ? bits != 0 : bits;
     ((Out*)indices)[at[INDICES] + rank * steps[INDICES]] = index;

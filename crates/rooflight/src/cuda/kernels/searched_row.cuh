@@ -21,6 +21,11 @@ class SearchedRow {
 
   bool covers(Index at, Index count) const { return at >= lead && at + count <= end; }
 
+  // Asks L2 for the vector at a position.
+  void prefetch(Index at) const {
+    if (ACCESS == Access::Aligned && at < end) asm volatile("prefetch.global.L2 [%0];" ::"l"(vectors.first + at));
+  }
+
   // From a position on.
   Line<In, ACCESS, VECTOR> from(Index at) const { return {vectors.first, i64(at) * vectors.step, vectors.step}; }
 };

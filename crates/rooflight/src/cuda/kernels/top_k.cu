@@ -51,7 +51,7 @@ KERNEL(BLOCK, RESIDENT) {
   Index number = blockIdx.x;
   const Index slice = SLICED ? p.slices.divide(number) : 0, length = p.operands.length;
   const auto offsets = p.operands.offsets(number);
-  const SearchedRow row(p.operands.line<VECTOR>(offsets), length);
+  const SearchedRow row(p.operands.line(offsets), length);
   const u32 k = p.k, groups = p.groups;
   const u32* numbers = p.numbers + number * p.k;
 
@@ -80,6 +80,9 @@ KERNEL(BLOCK, RESIDENT) {
     const Index group = MEASURES ? list.numbers[vector / GROUP] : LISTED ? numbers[vector / GROUP] : vector / GROUP;
     return group * GROUP_LENGTH + vector % GROUP * VECTOR;
   };
+  // Memory then brings the later vectors, two to a sector, while the block works on the first.
+  if (MEASURES || LISTED)
+    for (u32 vector = REREADS * BLOCK + 2 * threadIdx.x; vector < listed * GROUP; vector += 2 * BLOCK) row.prefetch(position_of(vector));
   const auto elements = [&](auto visit) { each_element<REREADS>(row, listed * GROUP, position_of, visit); };
 
   // Where the shelf has no room for k, each round goes on from the last one's end.

@@ -9,9 +9,7 @@ struct Params {
   Operands operands;
 };
 
-constexpr int TEAMS = WARP / LANES, ROWS = TURNS * TEAMS;
-// A shifted load takes one unit more than it gives, so a lane's elements come in one where they can.
-constexpr int LOADED = HELD * sizeof(In) % VECTOR_BYTES ? VECTOR : HELD, LOADS = HELD / LOADED;
+constexpr int TEAMS = WARP / LANES, ROWS = TURNS * TEAMS, VECTORS = HELD / VECTOR;
 // A lane can run out only if it may win more often than it has elements.
 constexpr bool RUNS_OUT = K > HELD;
 constexpr int LIST = RUNS_OUT ? HELD + 1 : K;
@@ -23,20 +21,20 @@ struct Winner {
 
 // One lane's share of a row.
 class Share {
-  Pack<Raw<In, LOADED>, LOADS> raws;
+  Pack<Raw<In, VECTOR>, VECTORS> raws;
   int length;
 
  public:
   Share() = default;
   __forceinline__ Share(const Operands& operands, const Operands::Offsets& offsets, int member)
       : length(RAGGED ? int(operands.length) - member * HELD : HELD) {
-    const auto row = operands.line<LOADED>(offsets);
-    raws = pack_of<LOADS>([&](int k) { return row.raw(member * HELD + k * LOADED, {0, length - k * LOADED}); });
+    const auto row = operands.line(offsets);
+    raws = pack_of<VECTORS>([&](int k) { return row.raw(member * HELD + k * VECTOR, {0, length - k * VECTOR}); });
   }
 
   // What pads a row comes last, and so loses any tie.
   __forceinline__ Pack<Grade, HELD> grades() const {
-    return pack_of<HELD>([&](int i) { return i < length ? grade_of(unpack(raws[i / LOADED])[i % LOADED]) : WORST; });
+    return pack_of<HELD>([&](int i) { return i < length ? grade_of(unpack(raws[i / VECTOR])[i % VECTOR]) : WORST; });
   }
 };
 

@@ -41,11 +41,8 @@ impl ShortCut {
         if k > Self::MOST_K || length * grade_size > WARP * Self::SORTED_BYTES {
             return None;
         }
-        // More elements in a lane cost more to sort, and more lanes cost more in each round, but for a whole warp's.
-        let lanes = match length.div_ceil(8).next_power_of_two() {
-            16 if grade_size == 4 => 8,
-            lanes => lanes.min(WARP),
-        };
+        // More elements in a lane cost more to sort, and more lanes cost more in each round.
+        let lanes = length.div_ceil(8).next_power_of_two().min(WARP);
         let held = match length.div_ceil(lanes) {
             held @ ..=2 => held,
             held => held.next_multiple_of(4),
@@ -98,6 +95,8 @@ impl BlockCut {
     /// What the longest list of groups leaves of the shared memory that a kernel may declare.
     const SHELF_BYTES: usize = 38_400;
     const PEAK_BYTES_PER_THREAD: usize = 64;
+    /// The candidates that a thread has registers for, if they come in four vectors or fewer.
+    const REREAD: usize = 16;
     const LARGEST_GROUP: usize = 4 * WARP;
     /// The most elements that a block should read again while others are idle.
     const LONE_REREAD: usize = 1 << 18;
@@ -131,7 +130,7 @@ impl BlockCut {
             (Field::Listed, 1 << wanted.min(vectors / (2 * k)).clamp(1, Self::LARGEST_GROUP).ilog2())
         };
         let reread = if field == Field::Whole { vectors } else { k * group };
-        let rereads = reread.div_ceil(threads).next_power_of_two().min(16 / vector).min(16 / 4);
+        let rereads = reread.div_ceil(threads).next_power_of_two().min(Self::REREAD / vector.max(4));
 
         // Shallow loads spread a few rows over more of the chip.
         let is_thin = rows * vectors.div_ceil(threads * 8) < multiprocessors;

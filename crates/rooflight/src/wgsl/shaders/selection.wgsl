@@ -13,10 +13,10 @@ const SIDE = 16u;
 
 // The candidates from `first` to `last`. The two agree in the words above `word`, of which a bin takes `1 << shift` values.
 struct Range {
-    first: Candidate,
-    last: Candidate,
     word: u32,
     shift: u32,
+    first: Candidate,
+    last: Candidate,
 }
 
 var<private> range: Range;
@@ -134,7 +134,7 @@ fn perform(task: u32, rank: u32) -> vec3u {
 //
 // Each tally shrinks the range whatever it finds, so this ends even if x changes meanwhile.
 fn gather_best(first: Candidate, last: Candidate, least: u32, most: u32, likely: bool) -> u32 {
-    range = Range(first, last, GRADE_WORDS, 0u);
+    range = Range(GRADE_WORDS, 0u, first, last);
     var task = select(TIGHTEN, GATHER, likely);
     // The candidates that the range has left behind, and how many of those in it would make its best bin crowded.
     var before = 0u;
