@@ -15,7 +15,7 @@ fn put_before(line: u32, b: u32, earlier: State) {
 // The levels above a tile come as one carry, so its sum with the tile's total may round apart from the next carry. Each
 // result therefore keeps to the side of that on which it belongs, which moves it by no more than such a rounding.
 fn settled(sum: f32, local: f32, total: f32, after: f32) -> f32 {
-    return select(select(max(sum, after), min(sum, after), local < total), after, local == total);
+    return select(select(after, max(sum, after), local > total), min(sum, after), local < total);
 }
 
 fn close_batches(line: u32, carry: Carry, total: State) {
