@@ -23,6 +23,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "generators.cuh",
     "grades.cuh",
     "grid.cuh",
+    "groups.cuh",
     "histogram.cuh",
     "logits.cuh",
     "long_vectors.cuh",

@@ -6,7 +6,7 @@ use super::lookback::Chains;
 use super::params::{Param, Writer, fields};
 use super::prelude::Constant;
 use super::space::{Divisor, rank, space};
-use super::tuning::{Chip, ColumnTiles, Footprint, THREADS, WARP, vector_of};
+use super::tuning::{Chip, ColumnTiles, Footprint, vector_of};
 use super::{Cuda, offsets};
 use crate::plan::{Axis, Origin, Segments, Walk, X};
 use crate::{DType, Result};
@@ -61,11 +61,14 @@ impl Constant for StripShape {
         for (name, value) in [
             ("rank", self.rank),
             ("vector", 1),
+            ("block", self.cut.threads),
             ("columns", self.cut.columns),
             ("depth", self.cut.depth),
             ("radix_bits", self.cut.radix.ilog2() as usize),
             ("resident", self.cut.resident),
             ("levels", self.levels),
+            ("slack", if self.levels > 0 { self.cut.slack() } else { 0 }),
+            ("entries", self.cut.entries()),
             ("step_bytes", self.step_bytes),
             ("sum_bytes", self.sum_bytes),
         ] {
@@ -99,7 +102,7 @@ impl<'a, const N: usize> Strips<'a, N> {
         let across =
             if Walk::of(outer, &down) == Walk::Columns { outer[outer.len() - 1] } else { Axis::UNIT };
         let lines = outer.iter().map(|axis| axis.extent).product();
-        let cut = ColumnTiles::new(lines, across.extent, bytes);
+        let cut = ColumnTiles::new(lines, across.extent, bytes, segments.is_some());
         let cut = if segments.is_some() { cut } else { cut.spread(chip, lines, down.extent) };
         Self { outer, down, across, lines, segments, bytes, cut: cut.widened(lines, down.extent) }
     }
@@ -122,7 +125,7 @@ impl<'a, const N: usize> Strips<'a, N> {
     }
 
     /// Whether each row of the lines that lie side by side ends where the next starts, or where the one before does.
-    fn abuts(&self, operand: usize) -> bool {
+    pub fn abuts(&self, operand: usize) -> bool {
         self.across.strides[operand] == 1 && self.down.strides[operand].unsigned_abs() == self.across.extent
     }
 
@@ -162,24 +165,14 @@ impl<'a, const N: usize> Strips<'a, N> {
         Moves { unit: if flat { 1 } else { unit }, flat }
     }
 
-    /// The `Prefetch` of an operand. It runs through a dense matrix in order, so it is of use only if a whole row of
-    /// tiles stays in L2.
-    pub fn prefetch(&self, chip: Chip, origin: Origin, operand: usize) -> impl Param + use<N> {
-        let row_bytes = self.lines * origin.dtype.size();
-        let band_bytes = self.piece().saturating_mul(row_bytes);
-        let pays = self.lines == self.across.extent
-            && self.abuts(operand)
-            && band_bytes <= 2 * chip.prefetch_bytes();
-        let [mut low, mut high, mut first, mut share] = [0; 4];
-        if pays {
-            let (down, address) = (self.down.strides[operand].signum(), origin.address.addr() as isize);
-            let last = address + down * ((self.down.extent - 1) * row_bytes) as isize;
-            (low, high) = (address.min(last), address.max(last) + row_bytes as isize);
-            let ahead = chip.prefetch_bytes() / 2 * origin.dtype.size() / self.bytes.staged;
-            first = address + down * ahead as isize;
-            share = down * (band_bytes / (self.count() * THREADS / WARP)) as isize;
-        }
-        fields! { low, high, first, share }
+    /// In blocks. It goes through memory in order, so it is of use only if x's rows abut and a tile of them stays in L2.
+    pub fn prefetch_distance(&self, chip: Chip) -> usize {
+        let column_bytes = self.piece() * self.bytes.staged;
+        let pays = self.tiles() > 1
+            && self.abuts(X)
+            && self.across.extent * column_bytes <= 2 * chip.prefetch_bytes();
+        let ahead = chip.prefetch_bytes() / 4;
+        if pays { ahead.div_ceil(self.cut.columns * column_bytes) } else { 0 }
     }
 
     /// The `Strips`, with the strides of the first `operands`.
@@ -200,7 +193,8 @@ impl<'a, const N: usize> Strips<'a, N> {
         blocks: usize,
         launch: impl FnOnce(Grid, PieceTrees) -> Result<()>,
     ) -> Result<()> {
-        let grid = Grid::of(self.count().saturating_mul(blocks)).check()?;
+        let grid = Grid { threads: [self.cut.threads, 1], ..Grid::of(self.count().saturating_mul(blocks)) }
+            .check()?;
         let (tiles, (levels, nodes)) = (self.tiles(), self.cut.tree(self.down.extent));
         // Each word of a slot has a stamp as large.
         let bytes =

@@ -5,7 +5,7 @@ use super::access::Access;
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
 use super::panels::{Moves, StripShape, Strips};
-use super::params::{ArrayOf, fields};
+use super::params::fields;
 use super::running::{self, OrderedFold, RunningKey};
 use super::tuning::{ColumnTiles, Footprint, THREADS};
 use crate::Result;
@@ -17,6 +17,7 @@ kernel!(
         running: RunningKey,
         /// Otherwise a column has one factor.
         stages_factors: bool,
+        prefetches_factors: bool,
         x_moves: Moves,
         factor_moves: Moves,
         out_moves: Moves,
@@ -106,19 +107,19 @@ unsafe fn in_pieces(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
         &plan.lines.outer,
         down,
         plan.segments,
-        Footprint { element, staged, step, sum },
+        Footprint { element, staged, step, sum, writes: true },
     );
     let (x_moves, out_moves) = (strips.moves(plan.x, X), strips.moves(plan.out, OUT));
     let key = ScanColumnsKey {
         running,
         stages_factors: factors.is_some(),
+        prefetches_factors: factors.is_some() && strips.abuts(ScanPlan::A),
         x_moves,
         factor_moves: factors.map_or(Moves::ONE_BY_ONE, |a| strips.moves(a, ScanPlan::A)),
         // Results that take the place of a flat panel are no better aligned than it is.
         out_moves: if overlays && x_moves.flat && !out_moves.flat { Moves::ONE_BY_ONE } else { out_moves },
         shape: strips.shape(cuda.chip, plan.reverse),
     };
-    let inputs = [(plan.x, X)].into_iter().chain(factors.map(|a| (a, ScanPlan::A)));
     strips.with_trees(cuda, strips.tiles(), |grid, trees| {
         let params = fields! {
             out: plan.out,
@@ -127,7 +128,7 @@ unsafe fn in_pieces(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
             strips: strips.param(running.operands()),
             cuts: strips.cuts(),
             trees,
-            prefetch: ArrayOf(inputs.map(|(origin, operand)| strips.prefetch(cuda.chip, origin, operand))),
+            prefetch_distance: strips.prefetch_distance(cuda.chip),
         };
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, key.shape.wide, params) }

@@ -24,7 +24,7 @@ kernel!(
 pub unsafe fn run(cuda: &Cuda, plan: &SegmentsPlan) -> Result<()> {
     let value = value_type(plan.reduction, plan.x.dtype, plan.out.dtype);
     let (element, state) = (plan.x.dtype.size(), value.size().max(4) * if value.is_float() { 2 } else { 1 });
-    let bytes = Footprint { element, staged: element, step: state, sum: state };
+    let bytes = Footprint { element, staged: element, step: state, sum: state, writes: false };
     let strips = Strips::new(cuda.chip, &plan.lines.outer, plan.lines.line, Some(plan.segments), bytes);
     let key = ReduceSegmentsKey {
         reduction: reduction_name(plan.reduction),
@@ -45,7 +45,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &SegmentsPlan) -> Result<()> {
             cuts: strips.cuts(),
             share: plan.segments.count.div_ceil(blocks),
             trees,
-            prefetch: strips.prefetch(cuda.chip, plan.x, X),
+            prefetch_distance: strips.prefetch_distance(cuda.chip),
         };
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, key.shape.wide, params) }

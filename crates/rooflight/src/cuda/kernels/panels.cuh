@@ -15,22 +15,42 @@ template <int OPERANDS> struct Strips {
 
   bool has(Index strip, u32 column) const { return strip * COLUMNS + column < Index(lines.count); }
   Pack<i64, OPERANDS> offsets(Index strip, u32 column) const { return lines.locate(strip * COLUMNS + column).offsets; }
-};
 
-// Keeps memory busy while blocks wait: each warp brings its share of a later stretch of a dense matrix into L2.
-struct Prefetch {
-  u64 low, high, first;  // Addresses.
-  i64 share;             // In bytes, and negative where the matrix is read from its end.
-
-  void operator()(u32 block) const {
-    const u64 from = first + (i64(block) * (THREADS / WARP) + threadIdx.x / WARP) * share, to = from + max(share, -share);
-    if (threadIdx.x % WARP == 0 && low <= from && from < high && to < high) prefetch_units(from, to);
+  // Where an operand's rows abut, a tile's rows of the lines that lie side by side are one stretch of memory, of which
+  // each strip asks L2 for its share. Memory serves that faster than it does strips, and is busy while blocks wait.
+  template <class T> __forceinline__ void prefetch(const void* origin, int operand, i64 height, Index block) const {
+    const Index strip = count.divide(block);
+    const i64 first = i64(block) * PIECE, rows = min(height - first, i64(PIECE)), width = max(down[operand], -down[operand]);
+    if (ARCH < 90 || rows <= 0) return;
+    const auto line = lines.locate(strip * COLUMNS);
+    const i64 column = width == 1 ? 0 : line.innermost, lowest = down[operand] < 0 ? first + rows - 1 : first;
+    const T* const stretch = (const T*)origin + line.offsets[operand] - column + lowest * down[operand];
+    prefetch_units(u64(stretch + column * rows), u64(stretch + min(column + COLUMNS, width) * rows));
   }
 };
 
 template <class T> struct alignas(VECTOR_BYTES) PanelMemory {
   // With room for a unit's overhang at either end.
-  Bits<T> cells[(TRANSPOSED ? COLUMN_PITCH : PIECE) * COLUMNS + 2 * VECTOR_BYTES / sizeof(T)];
+  Bits<T> cells[(TRANSPOSED ? COLUMN_PITCH : PIECE + SLACK) * COLUMNS + 2 * VECTOR_BYTES / sizeof(T)];
+};
+
+template <class T> Compute<T> value_of(Bits<T> bits) {
+  if constexpr (same<T, bf16>) return rooflight::from_bf16(bits);
+  else return unpack(bit_cast<Raw<T, 1>>(bits))[0];
+}
+
+// Steps through memory. The compiler would rather multiply for each address, which takes far more instructions.
+template <class T> struct Cursor {
+  T* at;
+  i64 step;
+
+  T* next() {
+    T* const here = at;
+    at += step;
+    asm("" : "+l"(at));
+    __builtin_assume(__isGlobal(here));
+    return here;
+  }
 };
 
 // The same unit in an operand and in its panel.
@@ -38,36 +58,42 @@ struct Twins {
   void *global, *shared;
 };
 
-// Starts to copy `twins(k)` into shared memory for each k below `count`.
-template <int BYTES, class TwinsOf> __forceinline__ void fetch_units(int count, TwinsOf twins) {
-  if constexpr (ARCH >= 80 && BYTES >= 4) {
-#pragma unroll 4
-    for (int k = 0; k < count; k++) {
-      const Twins unit = twins(k);
-      const u32 to = __cvta_generic_to_shared(unit.shared);
-      if constexpr (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(unit.global));
-      else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(unit.global), "n"(BYTES));
-    }
-  } else {
-    using Unit = Either<BYTES == 16, uint4, Bits<char[BYTES]>>;
-    constexpr int BATCH = BYTES <= 4 ? 16 : 64 / BYTES;
+template <int BYTES> using Unit = Either<BYTES == 16, uint4, Bits<char[BYTES]>>;
+
+// Calls `take(units, left)` with the next BATCH, of which the first `left` exist, until there have been `count`.
+template <int BATCH, class Next, class Take> __forceinline__ void in_batches(int count, Next next, Take take) {
 #pragma unroll 1
-    for (int first = 0; first < count; first += BATCH) {
-      // Past the end it copies the last one again, so that no branch parts the loads.
-      const auto units = pack_of<BATCH>([&](int k) { return *(const Unit*)twins(min(first + k, count - 1)).global; });
-      UNROLLED for (int k = 0; k < BATCH; k++) *(Unit*)twins(min(first + k, count - 1)).shared = units[k];
-    }
-  }
+  for (; count > 0; count -= BATCH) take(pack_of<BATCH>([&](int) { return next(); }), count);
 }
 
-template <int BYTES, class TwinsOf> __forceinline__ void store_units(int count, TwinsOf twins) {
-#pragma unroll 4
-  for (int k = 0; k < count; k++) {
-    const Twins unit = twins(k);
-    u32 words[(BYTES + 3) / 4];
-    load_unit<BYTES>(words, (const char*)unit.shared);
-    store_unit<BYTES>((char*)unit.global, words);
-  }
+// Starts to copy the next `count` units into shared memory.
+template <int BYTES, class Next> __forceinline__ void fetch_units(int count, Next next) {
+  constexpr bool IS_ASYNC = ARCH >= 80 && BYTES >= 4;
+  constexpr int BATCH = IS_ASYNC ? 9 : BYTES <= 4 ? 24 : 96 / BYTES;
+  in_batches<BATCH>(count, next, [](const Pack<Twins, BATCH>& units, int left) {
+    if constexpr (IS_ASYNC) {
+      UNROLLED for (int k = 0; k < BATCH; k++) {
+        const u32 to = __cvta_generic_to_shared(units[k].shared);
+        if constexpr (BYTES == 16)
+          asm volatile("{.reg .pred p; setp.gt.s32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16;}"
+                       ::"r"(to), "l"(units[k].global), "r"(left), "r"(k));
+        else
+          asm volatile("{.reg .pred p; setp.gt.s32 p, %2, %3; @p cp.async.ca.shared.global [%0], [%1], %4;}"
+                       ::"r"(to), "l"(units[k].global), "r"(left), "r"(k), "n"(BYTES));
+      }
+    } else {
+      Unit<BYTES> held[BATCH];
+      UNROLLED for (int k = 0; k < BATCH; k++) if (k < left) held[k] = *(const Unit<BYTES>*)units[k].global;
+      UNROLLED for (int k = 0; k < BATCH; k++) if (k < left) *(Unit<BYTES>*)units[k].shared = held[k];
+    }
+  });
+}
+
+template <int BYTES, class Next> __forceinline__ void store_units(int count, Next next) {
+  constexpr int BATCH = 9;
+  in_batches<BATCH>(count, next, [](const Pack<Twins, BATCH>& units, int left) {
+    UNROLLED for (int k = 0; k < BATCH; k++) if (k < left) *(Unit<BYTES>*)units[k].global = *(const Unit<BYTES>*)units[k].shared;
+  });
 }
 
 // Waits for the whole block's fetches.
@@ -95,21 +121,22 @@ template <class T, int UNIT, bool FLAT, int OPERANDS> class Panel {
   Bits<T>* lowest() const { return first + strips.offsets(strip, 0)[operand] - top(); }
   int own_lead() const { return FLAT ? u64(lowest()) % VECTOR_BYTES / SIZE : 0; }
 
-  // Calls `move(count, twins)` with this thread's units, which lie under each other.
+  // Calls `move(count, next)` with this thread's units, which lie under each other.
   template <class Move> __forceinline__ void by_columns(Move move) const {
-    constexpr int ACROSS = COLUMNS / UNIT, STEP = THREADS / ACROSS;
+    constexpr int ACROSS = COLUMNS / UNIT, STEP = BLOCK / ACROSS;
     const int row = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * UNIT;
     if (row >= STEP || !strips.has(strip, column)) return;
     const i64 down = strips.down[operand];
-    Bits<T>*const global = first + strips.offsets(strip, column)[operand] + row * down, *const shared = cell(row, column);
-    move(count_below(rows, row, STEP), [&](int k) { return Twins{global + k * (STEP * down), shared + k * (STEP * PITCH)}; });
+    Cursor<Bits<T>> global{first + strips.offsets(strip, column)[operand] + row * down, STEP * down};
+    Bits<T>* shared = cell(row - STEP, column);
+    move(count_below(rows, row, STEP), [&] { return Twins{global.next(), shared += STEP * PITCH}; });
   }
 
   // The same for the vectors of a flat panel from `from` to before `to`.
   template <class Move> __forceinline__ void by_vectors(int from, int to, Move move) const {
     const int own = from + threadIdx.x;
-    uint4 *const global = (uint4*)(lowest() - lead) + own, *const shared = (uint4*)memory + own;
-    move(count_below(to, own, THREADS), [&](int k) { return Twins{global + k * THREADS, shared + k * THREADS}; });
+    uint4 *global = (uint4*)(lowest() - lead) + own - BLOCK, *shared = (uint4*)memory + own - BLOCK;
+    move(count_below(to, own, BLOCK), [&] { return Twins{global += BLOCK, shared += BLOCK}; });
   }
 
  public:
@@ -122,30 +149,32 @@ template <class T, int UNIT, bool FLAT, int OPERANDS> class Panel {
   template <class Other> void overlay(const Other& other) { lead = other.cell(0, 0) - top() - memory; }
 
   Bits<T>* cell(int row, int column) const { return memory + lead + top() + row * PITCH + column * COLUMN_PITCH; }
-  Compute<T> get(int row, int column) const { return unpack(bit_cast<Raw<T, 1>>(*cell(row, column)))[0]; }
+  Compute<T> get(int row, int column) const { return value_of<T>(*cell(row, column)); }
   template <class From> void set(int row, int column, From value) const { *cell(row, column) = repack<T>(splat<1>(value)).get(0); }
 
   // `await_panels` completes it.
   __forceinline__ void fetch() const {
     if constexpr (FLAT) {
-      by_vectors(0, (lead + rows * COLUMNS + PER_VECTOR - 1) / PER_VECTOR, [](int count, auto twins) { fetch_units<VECTOR_BYTES>(count, twins); });
+      by_vectors(0, (lead + rows * COLUMNS + PER_VECTOR - 1) / PER_VECTOR, [](int count, auto next) { fetch_units<VECTOR_BYTES>(count, next); });
     } else if constexpr (TRANSPOSED) {
       // Neighbouring threads take neighbouring rows.
       const int columns = min(Index(strips.lines.count) - strip * COLUMNS, Index(COLUMNS));
       const u32 reciprocal = (1u << 31) / rows + 1;
-      fetch_units<SIZE>(count_below(columns * rows, threadIdx.x, THREADS), [&](int k) {
-        const u32 number = threadIdx.x + k * THREADS, column = __umulhi(2 * number, reciprocal), row = number - column * rows;
+      u32 number = threadIdx.x;
+      fetch_units<SIZE>(count_below(columns * rows, number, BLOCK), [&] {
+        const u32 column = __umulhi(2 * number, reciprocal), row = number - column * rows;
+        number += BLOCK;
         return Twins{first + strips.offsets(strip, column)[operand] + row * strips.down[operand], cell(row, column)};
       });
     } else {
-      by_columns([](int count, auto twins) { fetch_units<UNIT * SIZE>(count, twins); });
+      by_columns([](int count, auto next) { fetch_units<UNIT * SIZE>(count, next); });
     }
   }
 
   __forceinline__ void store() const {
-    if (!FLAT || lead != own_lead()) return by_columns([](int count, auto twins) { store_units<UNIT * SIZE>(count, twins); });
+    if (!FLAT || lead != own_lead()) return by_columns([](int count, auto next) { store_units<UNIT * SIZE>(count, next); });
     const int end = lead + rows * COLUMNS, from = lead > 0, to = max(end / PER_VECTOR, from);
-    by_vectors(from, to, [](int count, auto twins) { store_units<VECTOR_BYTES>(count, twins); });
+    by_vectors(from, to, [](int count, auto next) { store_units<VECTOR_BYTES>(count, next); });
     // What lies before the first whole vector, and after the last.
     const int at = threadIdx.x < PER_VECTOR ? threadIdx.x : (to - 1) * PER_VECTOR + threadIdx.x;
     if (threadIdx.x < PER_VECTOR ? from && lead <= at && at < end : at < end) lowest()[at - lead] = memory[at];

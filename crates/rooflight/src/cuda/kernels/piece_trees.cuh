@@ -57,21 +57,23 @@ template <class F> struct PieceTrees {
     return sums[level][column];
   }
 
-  // Run by the whole block, once the leaves of a turn that goes on are on their way. It posts the nodes that the turn
-  // completes, and if they are `wanted` leaves the elders for `through`, after a barrier. Each level has warps of its
-  // own, or a post would wait for older tiles than those under it.
-  __forceinline__ void look_back(Index strip, u32 tile, const Turn& turn, bool wanted, u32 launch) const {
-    constexpr u32 WARPS = THREADS / WARP, PER_LEVEL = (COLUMNS + WARP - 1) / WARP;
-    constexpr int MOST = WORDS > 2 ? 2 : 8 / WORDS, BATCH = MOST < RADIX ? MOST : RADIX;
+  // Run by the whole block, whose first layer has the `leaf` of a turn that goes on. It posts that and the nodes that
+  // it completes, and if they are `wanted` leaves the elders for `through`, after a barrier. A warp takes levels from
+  // the lowest up, or a post would wait for older tiles than those under it.
+  __forceinline__ void look_back(Index strip, u32 tile, const Turn& turn, Step leaf, bool wanted, u32 launch) const {
+    constexpr u32 WARPS = BLOCK / WARP, PER_LEVEL = (COLUMNS + WARP - 1) / WARP;
+    // A word in flight takes two registers.
+    constexpr int MOST = (BLOCK > 128 ? 10 : 20) / WORDS, BATCH = MOST < RADIX ? MOST : RADIX;
+    if (turn.goes_on && threadIdx.x < COLUMNS) node(strip, threadIdx.x, 0, tile).post(leaf, launch);
 #pragma unroll 1
-    for (u32 task = WARPS - 1 - threadIdx.x / WARP; int(task) < LEVELS * int(PER_LEVEL); task += WARPS) {
+    for (u32 task = threadIdx.x / WARP; int(task) < LEVELS * int(PER_LEVEL); task += WARPS) {
       const u32 level = task / PER_LEVEL, column = task % PER_LEVEL * WARP + threadIdx.x % WARP, shift = level * RADIX_BITS;
       if (u64(turn.piece) >> shift == 0) return;
       const bool completes = turn.goes_on && (turn.piece + 1 & (u64(RADIX) << shift) - 1) == 0;
       if (column >= COLUMNS || !(wanted || completes)) continue;
       const u32 number = turn.piece >> shift, rank = number % RADIX;
       const Node eldest = node(strip, column, level, (tile - turn.piece + (1u << shift) - 1 >> shift) + number - rank);
-      const u32 count = rank + completes;
+      const u32 count = rank + (completes && level);
       Sum sum = F::none();
 #pragma unroll 1
       for (u32 first = 0; first < count; first += BATCH) {
@@ -81,7 +83,7 @@ template <class F> struct PieceTrees {
           if (first + i + 1 == rank) elders(level, column) = sum;
         }
       }
-      if (completes) node(strip, column, level + 1, tile >> shift >> RADIX_BITS).post(sum, launch);
+      if (completes) node(strip, column, level + 1, tile >> shift >> RADIX_BITS).post(level ? sum : F::add(sum, leaf), launch);
     }
   }
 

@@ -1,5 +1,6 @@
 // Reductions of segments, in one pass. See pieces.cuh for who owns what: lines that are rows make strips too, of one
 // line unless they are short. Whoever has a segment's last group folds the totals before it, and writes the result.
+#include "groups.cuh"
 #include "panels.cuh"
 #include "piece_trees.cuh"
 #include "reductions.cuh"
@@ -22,7 +23,7 @@ struct Params {
   Cuts cuts;
   u64 share;  // Of the segments, for each block to look for empty ones in.
   PieceTrees<States> trees;
-  Prefetch prefetch;
+  u64 prefetch_distance;  // In blocks. None if it is 0.
 };
 
 using XPanel = Panel<In, X_UNIT, X_FLAT, 2>;
@@ -41,18 +42,39 @@ struct Results {
 };
 
 __forceinline__ State fold_group(const XPanel& x, int row, int count, u32 column) {
-  const auto fold = [&](auto value_at) { return R::lift(pack_of<CHUNK>(value_at), CHUNK, [](int) { return 0; }); };
+  const auto fold = [&](int real) {
+    const auto values = pack_of<CHUNK>([&](int i) { return i < real ? Value(x.get(row + i, column)) : R::pad(Value{}); });
+    return R::lift(values, CHUNK, [](int) { return 0; });
+  };
   State total = R::identity();
 #pragma unroll 1
-  for (; count >= CHUNK; row += CHUNK, count -= CHUNK) total = R::combine(total, fold([&](int i) { return Value(x.get(row + i, column)); }));
-  if (count) total = R::combine(total, fold([&](int i) { return i < count ? Value(x.get(row + i, column)) : R::pad(Value{}); }));
+  for (; count >= CHUNK; row += CHUNK, count -= CHUNK) total = R::combine(total, fold(CHUNK));
+  if (count) total = R::combine(total, fold(count));
   return total;
 }
 
-__forceinline__ void reduce_turn(const Params& p, const Results& results, Index strip, u32 tile, const Turn& turn, u32 launch) {
+// No piece stands for an empty segment, and any number of them may lie at one row.
+__forceinline__ void fill_empty(const Params& p, const Results& results, u32 tile) {
+  const Index end = min((tile + 1) * p.share, p.cuts.segments.count);
+  constexpr int BATCH = LAYERS > 4 ? 10 : 5;
+#pragma unroll 1
+  for (Index first = tile * p.share + threadIdx.x / COLUMNS; first < end; first += BATCH * LAYERS) {
+    const auto is_empty = pack_of<BATCH>([&](int k) {
+      const Index segment = min(first + k * LAYERS, end - 1);
+      return *p.cuts.entry(segment) == *p.cuts.entry(segment + 1);
+    });
+    UNROLLED for (int k = 0; k < BATCH; k++)
+      if (is_empty[k] && first + k * LAYERS < end) results.set(first + k * LAYERS, R::identity(), 0);
+  }
+}
+
+// `loading` runs while the rows are on their way.
+template <class Loading>
+__forceinline__ void reduce_turn(const Params& p, const Results& results, Index strip, u32 tile, const Turn& turn, u32 launch, Loading loading) {
   __shared__ PanelMemory<In> memory;
   const XPanel x(memory, p.strips, p.x, X, strip, turn);
   x.fetch();
+  loading();
   const Groups groups(p.cuts, turn);
   await_panels();
 
@@ -88,33 +110,32 @@ __forceinline__ void reduce_turn(const Params& p, const Results& results, Index 
   if (ending.end) {
     const int first = ending.start / DEPTH, rest = layer - (layer - first) % RUN;
     total = R::combine(fold_layers(fold_layers(R::identity(), first + RUN - 1, rest, RUN), rest, layer, 1), total);
-    if (turn.goes_on) p.trees.node(strip, column, 0, tile).post(total, launch);
+    if (turn.goes_on) totals[LAYERS - 1][column] = total;
     if (!is_chained(ending)) results.set(ending.segment, total, ending.end - ending.start);
   }
-  if (!turn.piece) return;
-  p.trees.look_back(strip, tile, turn, !turn.goes_on, launch);
+  if (!turn.piece && !turn.goes_on) return;
+  if (turn.goes_on) __syncthreads();
+  p.trees.look_back(strip, tile, turn, turn.goes_on ? totals[LAYERS - 1][column] : total, !turn.goes_on, launch);
   if (turn.goes_on) return;
   __syncthreads();
   if (ending.end && turn.resumes(ending))
     results.set(ending.segment, p.trees.through(turn.piece, column, total), i64(turn.piece) * PIECE + ending.end);
 }
 
-// No piece stands for an empty segment, and any number of them may lie at one row.
-__forceinline__ void fill_empty(const Params& p, const Results& results, u32 tile) {
-  const Index end = min((tile + 1) * p.share, p.cuts.segments.count);
-#pragma unroll 4
-  for (Index segment = tile * p.share + threadIdx.x / COLUMNS; segment < end; segment += LAYERS)
-    if (p.cuts.entry(segment) == p.cuts.entry(segment + 1)) results.set(segment, R::identity(), 0);
-}
-
-KERNEL(THREADS, RESIDENT) {
+KERNEL(BLOCK, RESIDENT) {
   const Ticket ticket = p.trees.take_ticket();
-  p.prefetch(ticket.number);
+  if (p.prefetch_distance && threadIdx.x == 0)
+    p.strips.prefetch<In>(p.x, X, p.cuts.segments.length, ticket.number + p.prefetch_distance);
   Index tile = ticket.number;
   const Index strip = p.strips.count.divide(tile);
   const u32 column = threadIdx.x % COLUMNS;
   const Results results{(Bits<Out>*)p.out + p.strips.offsets(strip, column)[OUT], p.out_stride,
                         threadIdx.x < LAYERS * COLUMNS && p.strips.has(strip, column)};
-  fill_empty(p, results, tile);
-  for_turns(p.cuts, tile, [&](const Turn& turn) { reduce_turn(p, results, strip, tile, turn, ticket.launch); });
+  bool has_filled = false;
+  const auto fill_once = [&] {
+    if (!has_filled) fill_empty(p, results, tile);
+    has_filled = true;
+  };
+  for_turns(p.cuts, tile, [&](const Turn& turn) { reduce_turn(p, results, strip, tile, turn, ticket.launch, fill_once); });
+  fill_once();
 }

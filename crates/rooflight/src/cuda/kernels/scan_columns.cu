@@ -1,5 +1,6 @@
 // Scans down columns, in one pass. See pieces.cuh for who owns what. A thread walks a group twice: for its total, and
 // then from the state before it for the results.
+#include "groups.cuh"
 #include "panels.cuh"
 #include "piece_trees.cuh"
 #include "scan.cuh"
@@ -22,7 +23,7 @@ struct Params {
   Strips<OPERANDS> strips;
   Cuts cuts;
   PieceTrees<Steps> trees;
-  Prefetch prefetch[1 + STAGES_FACTORS];
+  u64 prefetch_distance;  // In blocks. None if it is 0.
 };
 
 // Results take x's place if they are as large.
@@ -59,9 +60,10 @@ struct Column {
   __forceinline__ Step total(int row) const {
     constexpr int REST = DEPTH % CHUNK, WHOLE = DEPTH - REST;
     Step total = R::identity();
-#pragma unroll(LINEAR ? 1 : 2)
+#pragma unroll 2
     for (int at = 0; at < WHOLE; at += CHUNK) total = R::combine(total, R::step_of(elements<CHUNK>(row + at)));
-    return R::combine(total, R::step_of(elements<REST>(row + WHOLE)));
+    if constexpr (REST) total = R::combine(total, R::step_of(elements<REST ? REST : 1>(row + WHOLE)));
+    return total;
   }
 
   // Only a sum needs the group's end and total: see `within`.
@@ -97,7 +99,7 @@ __forceinline__ Column column_of(const Params& p, Index strip, const Turn& turn)
   if constexpr (OVERLAYS) column.out.overlay(column.x);
   if (HAS_FACTORS && !STAGES_FACTORS && p.strips.has(strip, column.number)) {
     const i64 offset = p.strips.offsets(strip, column.number)[FACTOR % OPERANDS];
-    column.factor = unpack(bit_cast<Raw<Factor, 1>>(((const Bits<Factor>*)p.recurrence.factors)[offset]))[0];
+    column.factor = value_of<Factor>(((const Bits<Factor>*)p.recurrence.factors)[offset]);
   }
   return column;
 }
@@ -120,16 +122,15 @@ __forceinline__ void scan_turn(const Params& p, Index strip, u32 tile, const Tur
   }
   __syncthreads();
 
+  Steps::Sum sum = Steps::none();
   if (layer == 0) {
-    Steps::Sum sum = Steps::none();
 #pragma unroll(LINEAR ? 1 : 4)
     for (int own = 0; own < groups.layers(); own++) {
       if (SEGMENTED && groups.last_part(own).start >= own * DEPTH) sum = Steps::none();
       steps[own][column.number] = sum = Steps::add(sum, steps[own][column.number]);
     }
-    if (turn.goes_on) p.trees.node(strip, column.number, 0, tile).post(sum, launch);
   }
-  p.trees.look_back(strip, tile, turn, true, launch);
+  p.trees.look_back(strip, tile, turn, sum, true, launch);
   __syncthreads();
 
   if (p.strips.has(strip, column.number)) {
@@ -148,9 +149,13 @@ __forceinline__ void scan_turn(const Params& p, Index strip, u32 tile, const Tur
   column.out.store();
 }
 
-KERNEL(THREADS, RESIDENT) {
+KERNEL(BLOCK, RESIDENT) {
   const Ticket ticket = p.trees.take_ticket();
-  for (const Prefetch& prefetch : p.prefetch) prefetch(ticket.number);
+  if (const Index ahead = ticket.number + p.prefetch_distance; p.prefetch_distance) {
+    if (threadIdx.x == 0) p.strips.prefetch<In>(p.x, X, p.cuts.segments.length, ahead);
+    if (PREFETCHES_FACTORS && threadIdx.x == WARP)
+      p.strips.prefetch<Factor>(p.recurrence.factors, FACTOR % OPERANDS, p.cuts.segments.length, ahead);
+  }
   Index tile = ticket.number;
   const Index strip = p.strips.count.divide(tile);
   for_turns(p.cuts, tile, [&](const Turn& turn) { scan_turn(p, strip, tile, turn, ticket.launch); });

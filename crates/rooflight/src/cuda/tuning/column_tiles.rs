@@ -12,11 +12,15 @@ pub struct Footprint {
     /// Of a group's total, and of a fold of many totals.
     pub step: usize,
     pub sum: usize,
+    /// Whether each element has a result.
+    pub writes: bool,
 }
 
 /// See `pieces.cuh`. What decides a segment's bits follows from the lines' number and dtypes, and not their length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ColumnTiles {
+    /// In a block.
+    pub threads: usize,
     /// In a strip.
     pub columns: usize,
     /// The rows in a group.
@@ -25,6 +29,7 @@ pub struct ColumnTiles {
     pub radix: usize,
     /// The blocks that a multiprocessor has registers for.
     pub resident: usize,
+    segmented: bool,
 }
 
 impl ColumnTiles {
@@ -35,52 +40,88 @@ impl ColumnTiles {
 
     /// What a block may have without asking.
     const SHARED_BYTES: usize = 48 << 10;
-    /// For its panels, so that a multiprocessor holds several.
+    /// For its panels, so that a multiprocessor holds [`RESIDENT`](Self::RESIDENT) blocks.
     const PANEL_BYTES: usize = 36 << 10;
+    const RESIDENT: usize = 5;
+    /// Of a strip whose rows are aligned, unless its lines are short.
     const WIDEST: usize = 2 * WARP;
-    const DEEPEST: usize = 75;
+    const DEEPEST: usize = 144;
     /// Where a call is too small to fill the chip.
     const SHALLOWEST: usize = 11;
     /// With fewer, many tiles of one strip run at once.
     const MANY_STRIPS: usize = 128;
+    const MOST_ENTRIES: usize = 2560;
     /// Enough for any grid.
-    const MOST_LEVELS: usize = 12;
+    const MOST_LEVELS: usize = 8;
 
     /// For so many `lines`, of which each `inner` lie side by side.
-    pub fn new(lines: usize, inner: usize, bytes: Footprint) -> Self {
-        // A narrow strip has tall tiles, and so few to look back over. Misaligned rows waste a sector at its edges.
-        let has_whole_sectors = (inner * bytes.element).is_multiple_of(SECTOR_BYTES);
-        let sectors = if !has_whole_sectors {
-            8
-        } else if lines * bytes.element < Self::MANY_STRIPS * 4 * SECTOR_BYTES {
-            2
-        } else {
-            4
+    pub fn new(lines: usize, inner: usize, bytes: Footprint, segmented: bool) -> Self {
+        // A narrow strip has tall tiles, and so few to look back over. But a reduction hardly looks back, and results
+        // that share a sector with the next strip's are slow to write.
+        let usual = match (bytes.writes, (inner * bytes.element).is_multiple_of(SECTOR_BYTES)) {
+            (true, true) => (4 * SECTOR_BYTES / bytes.element).min(Self::WIDEST),
+            (true, false) if bytes.sum <= 8 && inner >= 8 * Self::WIDEST => 2 * Self::WIDEST,
+            _ => Self::WIDEST,
         };
-        let usual = (sectors * SECTOR_BYTES / bytes.element).min(Self::WIDEST);
         let columns = if inner <= Self::WIDEST && !inner.is_multiple_of(usual) { inner } else { usual };
         // Rows keep their bits in any batch.
-        let radix = if inner == 1 || lines / columns < Self::MANY_STRIPS { 8 } else { 4 };
+        let has_many_strips = inner > 1 && lines / columns >= Self::MANY_STRIPS;
+        // Deep groups share the cost of a tile among more elements.
+        let threads = if bytes.writes && has_many_strips { THREADS } else { THREADS / 2 };
+        let radix = if has_many_strips { 8 } else { 16 };
 
-        let parts = THREADS / columns * size_of::<[u64; 2]>();
-        let others = THREADS * (bytes.step + bytes.element) + Self::MOST_LEVELS * columns * bytes.sum + parts;
-        let panels = Self::PANEL_BYTES.min(Self::SHARED_BYTES - others);
-        // An odd depth puts neighbouring layers in different banks.
-        let depth = (((panels / (THREADS * bytes.staged)) - 1) | 1).min(Self::DEEPEST);
-        let resident = if bytes.step > 8 { 4 } else { 5 };
-        Self { columns, depth, radix, resident }
+        let deepest = (Self::PANEL_BYTES / (threads * bytes.staged)).min(Self::DEEPEST);
+        // An odd depth puts the layers of one warp in different banks. Otherwise whole chunks take least work.
+        let suits = |depth: &usize| {
+            if columns.is_multiple_of(WARP) { depth.is_multiple_of(4) } else { depth % 2 == 1 }
+        };
+        (1..=deepest)
+            .rev()
+            .filter(suits)
+            .map(|depth| Self { threads, columns, depth, radix, resident: Self::RESIDENT, segmented })
+            .find(|cut| cut.shared_bytes(bytes, Self::MOST_LEVELS) <= Self::SHARED_BYTES)
+            .expect("a few rows fit")
+    }
+
+    /// At most.
+    fn shared_bytes(self, bytes: Footprint, levels: usize) -> usize {
+        // A transposed panel has one more row, and the ends of panels and the block's own few words fit in 256 bytes.
+        let rows = self.piece() + if levels > 0 { self.slack() } else { 1 };
+        let parts = if self.segmented { self.threads / self.columns * size_of::<[u64; 2]>() } else { 0 };
+        let columns = self.columns * (rows * bytes.staged + levels * bytes.sum);
+        columns + self.threads * bytes.step + parts + self.entries() * size_of::<u16>() + 256
+    }
+
+    /// The rows past a piece that a panel has room for, so that a short last segment seldom needs a turn of its own.
+    pub fn slack(self) -> usize {
+        if self.segmented { self.depth.min(self.piece() / 8) } else { 0 }
+    }
+
+    /// The offsets that a block keeps at hand.
+    pub fn entries(self) -> usize {
+        if self.segmented { self.piece().min(Self::MOST_ENTRIES) } else { 0 }
     }
 
     /// With more threads to a line, if some multiprocessors would have no block. That changes the bits.
     pub fn spread(self, chip: Chip, lines: usize, height: usize) -> Self {
+        let depth = self.depth * self.threads / THREADS;
         let is_small =
             lines.div_ceil(self.columns) * height.div_ceil(self.piece()) < chip.multiprocessors as usize;
-        if is_small { Self { depth: self.depth.min(Self::SHALLOWEST), ..self } } else { self }
+        if is_small {
+            Self {
+                depth: ((depth - 1) | 1).min(Self::SHALLOWEST),
+                threads: THREADS,
+                resident: Self::RESIDENT - 1,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// With as many columns as leave a whole line in one piece, which changes no bits.
     pub fn widened(mut self, lines: usize, height: usize) -> Self {
-        while self.columns < lines && THREADS / (2 * self.columns) * self.depth >= height {
+        while self.columns < lines && self.threads / (2 * self.columns) * self.depth >= height {
             self.columns *= 2;
         }
         self
@@ -88,7 +129,7 @@ impl ColumnTiles {
 
     /// The rows in a piece.
     pub fn piece(self) -> usize {
-        THREADS / self.columns * self.depth
+        self.threads / self.columns * self.depth
     }
 
     /// The levels that a kernel has room for, and the nodes of each column's tree.
@@ -100,8 +141,14 @@ impl ColumnTiles {
     /// A group, a piece of eight columns, and a piece and a node of one line, for elements of this `size`.
     #[cfg(feature = "testing")]
     pub fn thresholds(size: usize) -> [usize; 4] {
-        let [one, eight] = [1, 8]
-            .map(|lines| Self::new(lines, lines, Footprint { element: size, staged: size, step: 8, sum: 8 }));
+        let [one, eight] = [1, 8].map(|lines| {
+            Self::new(
+                lines,
+                lines,
+                Footprint { element: size, staged: size, step: 8, sum: 8, writes: false },
+                true,
+            )
+        });
         [one.depth, eight.piece(), one.piece(), one.radix * one.piece()]
     }
 }
@@ -112,7 +159,7 @@ mod tests {
 
     fn footprints() -> [Footprint; 5] {
         [(1, 1, 4, 4), (1, 9, 8, 8), (2, 14, 20, 20), (4, 4, 4, 8), (8, 16, 20, 20)]
-            .map(|(element, staged, step, sum)| Footprint { element, staged, step, sum })
+            .map(|(element, staged, step, sum)| Footprint { element, staged, step, sum, writes: true })
     }
 
     #[test]
@@ -120,8 +167,7 @@ mod tests {
         for (bytes, inner) in
             footprints().into_iter().flat_map(|bytes| (1..200).map(move |inner| (bytes, inner)))
         {
-            let tall = ColumnTiles::new(1000 * inner, inner, bytes);
-            assert!(tall.depth % 2 == 1 && tall.depth >= 3, "{tall:?} for {bytes:?}");
+            let tall = ColumnTiles::new(1000 * inner, inner, bytes, true);
             for height in [1, 17, 100, 1000, 1 << 20] {
                 let cut = tall.widened(1000 * inner, height);
                 assert!(
@@ -133,9 +179,30 @@ mod tests {
     }
 
     #[test]
+    fn every_cut_fits_in_shared_memory() {
+        let chip = Chip::new(90, 132, 50 << 20);
+        for (bytes, inner) in
+            footprints().into_iter().flat_map(|bytes| (1..300).map(move |inner| (bytes, inner)))
+        {
+            for (lines, height) in
+                [(inner, 40), (inner, 3000), (inner << 12, 1), (inner << 12, 300), (inner << 12, 1 << 20)]
+            {
+                let [whole, packed] =
+                    [false, true].map(|segmented| ColumnTiles::new(lines, inner, bytes, segmented));
+                for cut in [whole.spread(chip, lines, height), packed].map(|cut| cut.widened(lines, height)) {
+                    assert!(
+                        cut.shared_bytes(bytes, cut.tree(height).0) <= ColumnTiles::SHARED_BYTES,
+                        "{cut:?} for {bytes:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
     fn the_largest_grid_has_levels_enough() {
         for lines in [1, 64, 8128, 8192, 1 << 20] {
-            let cut = ColumnTiles::new(lines, lines, footprints()[4]);
+            let cut = ColumnTiles::new(lines, lines, footprints()[4], false);
             let tiles = i32::MAX as usize / lines.div_ceil(cut.columns);
             assert!(cut.tree(tiles * cut.piece()).0 <= ColumnTiles::MOST_LEVELS, "{cut:?}");
         }
