@@ -15,7 +15,7 @@ from torch.nn.modules import module as all_modules
 from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core, _ops
-from ._traced import fixed, refuse_gradients
+from ._traced import fixed
 
 Forward = Callable[..., Any]
 
@@ -74,9 +74,7 @@ def _attempt(op: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     try:
         return op(*arguments, **options)
     except (TypeError, ValueError):
-        pass
-    refuse_gradients(*arguments)
-    return None
+        return None
 
 
 def _norm_options(eps: float, weight_offset: float = 0.0) -> dict[str, float]:
@@ -88,8 +86,12 @@ def _has_hooks(module: nn.Module) -> bool:
     return bool(
         module._forward_hooks
         or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
         or all_modules._global_forward_hooks
         or all_modules._global_forward_pre_hooks
+        or all_modules._global_backward_hooks
+        or all_modules._global_backward_pre_hooks
     )
 
 
@@ -238,6 +240,7 @@ def _rope_for(source: Any) -> Forward:
             and _are_plain(q, k, cos, sin)
             and (q.ndim, k.ndim, cos.ndim) == (4, 4, 3)
             and cos.shape == sin.shape
+            and not (cos.requires_grad or sin.requires_grad)
             and q.shape[-1] == k.shape[-1] == cos.shape[-1]
             and cos.shape[-1] % 2 == 0
             and q.dtype == k.dtype

@@ -33,7 +33,7 @@ def _recorded(name: str, order: int = 1) -> Callable[..., Any]:
             return TORCH[name](*arguments, **named)
         if recording.recorder is None:
             raise ValueError(STRAY)
-        return recording.recorder.step(False, name, arguments[::order], named)
+        return recording.recorder.result(recording.recorder.step(False, name, arguments[::order], named))
 
     return step
 
@@ -80,6 +80,7 @@ class Recorder(StandIns):
         self._tensors: list[Tensor] = []
         self._integers: list[int] = []
         self._held: list[Tensor] = []
+        self._had_gradients = torch.is_grad_enabled()
 
     def identity(self, argument: Any) -> int:
         """With `id`, the compiler would start anew for each new tensor."""
@@ -120,7 +121,7 @@ class Recorder(StandIns):
             return ("values", own._place) if own._array is None else self._tensor(own._array)
         if isinstance(own, Tensor):
             # The function may write to it before the pass reads it. If not, the compiler drops the copy.
-            _traced.refuse_gradients(own)
+            _traced.check_arrays(own)
             return self._tensor(own.clone())
         if isinstance(own, (tuple, list)):
             return ("list" if isinstance(own, list) else "tuple", *[self.place(entry) for entry in own])
@@ -143,7 +144,7 @@ class Recorder(StandIns):
     def _tensor(self, tensor: Tensor) -> Any:
         known = [place for place, own in enumerate(self._tensors) if own is tensor]
         if not known:
-            _traced.refuse_gradients(tensor)
+            _traced.check_arrays(tensor)
             self._tensors.append(tensor)
             self.like = tensor
         return ("tensors", known[0] if known else len(self._tensors) - 1)
@@ -169,12 +170,21 @@ class Recorder(StandIns):
         self._steps.append((is_op, name, [self.place(own) for own in arguments], options))
         return Symbol(self, None, len(self._steps) - 1)
 
+    def result(self, symbol: Symbol) -> Symbol:
+        """It is detached if the function itself has turned gradients off."""
+        is_detached = self._had_gradients and not torch.is_grad_enabled()
+        return self.step(False, "detach", (symbol,), {}) if is_detached else symbol
+
     def call(self, name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         """Takes the place of the native `call`."""
         if out is not None:
             raise TypeError("an op that is traced takes no out; give it to the fused function")
+        if name == "glu" and arguments[1] is None and arguments[0].shape[-1] % 2 == 0:
+            # Views that are made here are in the graph, and so pass their gradients on.
+            both, half = arguments[0], arguments[0].shape[-1] // 2
+            arguments = (both[..., :half], both[..., half:], *arguments[2:])
         result, count = self.step(True, name, arguments, {}), count_results(SIGNATURES[name], arguments)
-        return result if count == 1 else tuple([result[number] for number in range(count)])
+        return self.result(result) if count == 1 else tuple([result[number] for number in range(count)])
 
     def moments(self, x: Any) -> Any:
         raise RuntimeError("a PyTorch tracer or mode is active, and cannot see moments; call them outside it")
@@ -190,7 +200,7 @@ class Recorder(StandIns):
     def finish(self, made: list[tuple[Any, Any]]) -> Any:
         """Calls the op, for the place and the output of each result."""
         places, outs = [place for place, _ in made], [out for _, out in made]
-        _traced.check_arrays(*outs)
+        _traced.check_outs(outs, self._tensors)
         tensors, holds = self._tensors or [torch.empty(0, device=self.like.device)], int(len(self._held) > 0)
         arguments = self._program(places), tensors, self._integers, self._held
         # TorchScript would drop an op that only writes to a list of tensors.

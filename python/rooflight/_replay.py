@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from . import _core, _traced
+from . import _core, _gradients, _traced
+from ._autograd import save, saved
 from ._custom_ops import UNCAPTURED, refuse_tangents
 from ._signatures import SIGNATURES
 from ._spellings import IN_PLACE, OPERATORS, TORCH, Table
@@ -43,6 +44,8 @@ BUILDERS: Table = {
     "word": lambda signed: signed + 2**64,
     "dtype": _traced.DTYPES.__getitem__,
 }
+
+INPUTS = "str program, Tensor[] tensors, SymInt[] integers, Tensor[] held"
 
 _parsed = lru_cache(ast.literal_eval)
 
@@ -100,18 +103,57 @@ def _unfilled(program: str, tensors: Any, integers: Any, held: Any) -> list[Tens
     return [result.new_empty(result.shape) for result in results]
 
 
+def _run_backward(program: str, tensors: Any, integers: Any, held: Any, upstreams: Any, wanted: Any) -> Any:
+    floats = [holder.item() for holder in held]
+
+    def function(*stand_ins: Any) -> Any:
+        # A view of an argument would be a variable of its own, whose gradient nothing passed on.
+        whole = [_core.operate("copy", stand_in) for stand_in in stand_ins]
+        return _replay(program, _core.call, ON_STAND_INS, tensors=whole, integers=integers, floats=floats)
+
+    return _gradients.materialised(_gradients.of_function(function, tensors, upstreams, wanted), tensors, wanted)
+
+
+def _differentiate(op: Any, name: str, **options: Any) -> None:
+    """Gives `op` its autograd, by way of a second op."""
+    backward_op = custom_op(
+        f"rooflight::{name}_backward",
+        _run_backward,
+        mutates_args=(),
+        schema=f"({INPUTS}, Tensor?[] upstreams, bool[] wanted) -> Tensor[]",
+        **options,
+    )
+    backward_op.register_fake(lambda _, tensors, *rest: _gradients.unfilled(tensors, rest[-1]))
+    backward_op.register_autograd(_gradients.refuse_second_derivative)
+
+    def setup(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.program, tensors, ctx.integers, held = inputs
+        ctx.wanted = [tensor.requires_grad for tensor in tensors]
+        save(ctx, [*tensors, *held])
+
+    def backward(ctx: Any, upstreams: Any) -> Any:
+        every, count = saved(ctx), len(ctx.wanted)
+        made = backward_op(ctx.program, every[:count], ctx.integers, every[count:], upstreams, ctx.wanted)
+        # An empty list counts as one of tensors.
+        return None, _gradients.spread(made, ctx.wanted), None if ctx.integers else [], [None] * len(every[count:])
+
+    op.register_autograd(backward, setup_context=setup)
+
+
 def _define(*, writes: bool, holds: bool) -> Any:
     """An op that reads floats from the host stays out of CUDA graphs."""
     name = "fused" + "_into" * writes + "_held" * holds
-    schema = "(str program, Tensor[] tensors, SymInt[] integers, Tensor[] held"
+    options = UNCAPTURED if holds else {}
     op = custom_op(
         f"rooflight::{name}",
         _run,
         mutates_args=["outs"] * writes,
-        schema=schema + (", Tensor(a!)[] outs) -> ()" if writes else ") -> Tensor[]"),
-        **UNCAPTURED if holds else {},
+        schema=f"({INPUTS}, Tensor(a!)[] outs) -> ()" if writes else f"({INPUTS}) -> Tensor[]",
+        **options,
     )
     op.register_fake((lambda *_: None) if writes else _unfilled)
+    if not writes:
+        _differentiate(op, name, **options)
     return getattr(torch.ops.rooflight, name).default
 
 

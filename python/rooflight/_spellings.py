@@ -78,13 +78,15 @@ def _squeeze(x: Any, axes: Any, *, insists: bool) -> Any:
 
 
 def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
-    x = operate("copy", x) if min is None else operate("maximum", x, min)
-    return x if max is None else operate("minimum", x, max)
+    x = operate("copy", x) if min is None else operate("at_least", x, min)
+    return x if max is None else operate("at_most", x, max)
 
 
 def _reduce(name: str, x: Any, dtype: Any, **options: Any) -> Any:
     if name == "std":
-        return operate("sqrt", _reduce("var", x, dtype, **options))
+        variance = _reduce("var", x, dtype, **options)
+        # The root of 0 has no finite slope.
+        return operate("sqrt", operate("where", variance == 0, operate("detach", variance), variance))
     if dtype is not None or name in ("any", "all"):
         x = rl.astype(x, "bool" if dtype is None else dtype)
     if name in ("sum", "prod"):
@@ -185,7 +187,7 @@ def _cast_to(name: str) -> Callable[[Any], Any]:
 def _torch_softmax(x: Any, dim: int, dtype: Any = None, *, log: bool) -> Any:
     """A row with nothing left is NaN in PyTorch, where rooflight's gives zeros."""
     x = _to(x, dtype)
-    shifted = x - rl.max(x, axis=int(dim), keepdims=True)
+    shifted = x - operate("detach", rl.max(x, axis=int(dim), keepdims=True))
     total = rl.sum(rl.exp(shifted), axis=dim, keepdims=True)
     return shifted - rl.log(total) if log else rl.exp(shifted) / total
 
@@ -206,7 +208,7 @@ TORCH: Table = {name: own for name, own in BOTH.items() if name != "equal"} | {
     **{name: _cast_to(name) for name in ("float", "double", "half", "bfloat16", "int", "long", "bool")},
     "div": BOTH["divide"],
     "sign": lambda x: rl.where(x == x, operate("sign", x), 0),
-    "relu": partial(_clip, min=0),
+    "relu": partial(operate, "at_least", 0),
     "gelu": rl.gelu,
     "softmax": partial(_torch_softmax, log=False),
     "log_softmax": partial(_torch_softmax, log=True),
@@ -221,7 +223,7 @@ TORCH: Table = {name: own for name, own in BOTH.items() if name != "equal"} | {
     "type_as": _to,
     "clone": partial(operate, "copy"),
     "contiguous": lambda x: x,
-    "detach": lambda x: x,
+    "detach": partial(operate, "detach"),
     "unsqueeze": lambda x, dim: _unsqueeze(x, dim),
     "squeeze": lambda x, dim=None: _squeeze(x, dim, insists=False),
     **SIZES,

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.fx.experimental import symbolic_shapes
 
 from . import _core
+from ._autograd import refuse_out
 from ._custom_ops import OPS, WAITING_OPS, CustomOp, Slots
 from ._signatures import count_results
 
@@ -38,16 +39,17 @@ def dtype_named(dtype: Any) -> Any:
     return DTYPES[name]
 
 
-def refuse_gradients(*arguments: Any) -> None:
+def _refuse_tangents(*arguments: Any) -> None:
     for argument in arguments:
-        if not isinstance(argument, Tensor):
-            continue
-        if argument.requires_grad and torch.is_grad_enabled():
-            raise ValueError(
-                "an input requires a gradient, which rooflight does not compute; use torch.no_grad()"
-            )
-        if forward_ad.unpack_dual(argument).tangent is not None:
+        if isinstance(argument, Tensor) and forward_ad.unpack_dual(argument).tangent is not None:
             raise ValueError("an input has a forward gradient, which rooflight does not compute; detach it")
+
+
+def check_outs(outs: Sequence[Any], inputs: Sequence[Any]) -> None:
+    check_arrays(*outs)
+    needs = [isinstance(own, Tensor) and own.requires_grad for own in (*outs, *inputs)]
+    if any(needs) and torch.is_grad_enabled():
+        refuse_out(outs)
 
 
 def is_number(value: Any) -> bool:
@@ -79,7 +81,7 @@ def check_arrays(*arrays: Any) -> None:
             raise TypeError(
                 f"under a PyTorch tracer or mode, every array must be a tensor, got {type(array).__name__}"
             )
-    refuse_gradients(*arrays)
+    _refuse_tangents(*arrays)
 
 
 def copied_into(outs: Sequence[Any], results: Sequence[Tensor]) -> list[Tensor]:
@@ -113,7 +115,6 @@ def _outputs(out: Any, count: int) -> Sequence[Any]:
     outs = out if isinstance(out, tuple) else (out,) * count if out is None or count == 1 else ()
     if len(outs) != count:
         raise TypeError(f"out must be a tuple of {count}, with an array or None for each result")
-    check_arrays(*outs)
     if any([own is not None and own is other for place, own in enumerate(outs) for other in outs[:place]]):
         raise ValueError("two arrays of out overlap, but each result needs memory of its own")
     return outs
@@ -194,6 +195,7 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
     if count_results(op.signature, arguments) < len(op.signature.results):
         op = WAITING_OPS[name]
     outs = _outputs(out, len(op.signature.results))
+    check_outs(outs, arguments)
     given = {slots.parameter.name: value for slots, value in zip(op.slots, arguments, strict=True)}
     numbers, others = [], []
     for slots, value in zip(op.slots, arguments, strict=True):

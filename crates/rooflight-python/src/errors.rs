@@ -4,6 +4,8 @@ use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError}
 use pyo3::prelude::*;
 use rooflight::ErrorKind;
 
+pyo3::create_exception!(rooflight._core, NeedsGradient, PyValueError, "Autograd must see this call.");
+
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }

@@ -10,9 +10,10 @@ use rooflight::Fused;
 use crate::array::dtype_name;
 use crate::call::{Invocation, Object, outputs};
 use crate::devices::DEFAULT_STREAM;
-use crate::errors::{OrRaise, raise};
+use crate::errors::{NeedsGradient, OrRaise, raise};
 use crate::moments::parts;
 use crate::trace::Trace;
+use crate::trace::replay::Replay;
 use crate::trace::tape::{Built, Id, Leaf, Node, Tape};
 use crate::trace::value::Value;
 use crate::{ndarray, threads};
@@ -25,13 +26,31 @@ pub fn fused<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Vec<Object<'py>>> {
     let (py, tape) = (trace.py(), trace.get().0.take_tape());
+    let error = match run(py, &tape, &results, out) {
+        Err(error) if error.is_instance_of::<NeedsGradient>(py) => error,
+        outcome => return outcome,
+    };
+    if results.iter().any(|&id| matches!(tape.nodes[id], Node::Moments(_))) {
+        return Err(error);
+    }
+    let (replay, arrays) = Replay::of(py, tape, results);
+    py.import("rooflight._autograd")?.call_method1("fused", (replay, arrays, out))?.extract()
+}
+
+#[inline(always)]
+fn run<'py>(
+    py: Python<'py>,
+    tape: &Tape,
+    results: &[Id],
+    out: Option<&Object<'py>>,
+) -> PyResult<Vec<Object<'py>>> {
     let is_moments = |id: Id| matches!(tape.nodes[id], Node::Moments(_));
     let moments_count = results.iter().filter(|&&id| is_moments(id)).count();
     if out.is_some() && moments_count > 0 {
         raise!(PyTypeError, "moments are no array, so a function that gives them takes no out");
     }
-    let (outs, needed) = (outputs(out, results.len())?, tape.needed_by(&results));
-    let (mut call, built) = borrowed(py, &tape, &needed, &outs)?;
+    let (outs, needed) = (outputs(out, results.len())?, tape.needed_by(results));
+    let (mut call, built) = borrowed(py, tape, &needed, &outs)?;
     if !tape.nodes.iter().all(Node::is_elementwise) {
         // Inputs that broadcast, and draws, are more work than their memory shows.
         call.expect_work(usize::MAX);

@@ -91,7 +91,7 @@ impl Selection {
 
     pub fn of_expr<'a>(&self, values: &Expr<'a>) -> Expr<'a> {
         let values = self.cuts.iter().fold(values.clone(), |values, cut| {
-            values.take(Expr::arange(cut.count) * cut.step as i64 + cut.first as i64, cut.axis)
+            values.slice(cut.axis, cut.first as usize, cut.count, cut.step)
         });
         let values = self.dropped.iter().rfold(values, |values, &axis| values.squeeze(axis));
         self.added.iter().fold(values, |values, &axis| values.unsqueeze(axis))

@@ -32,7 +32,7 @@ mod _core {
         tensor::Tensor,
         tensor_methods::asarray,
         torch::is_recorded,
-        trace::{Trace, current, operate, value::Value},
+        trace::{Trace, current, gradients, operate, value::Value},
     };
 
     #[pymodule_export]

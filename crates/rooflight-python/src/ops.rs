@@ -10,7 +10,7 @@ use rooflight_signatures::{DTypeRule, MAX_PARAMETERS, Parameter, ParameterType, 
 
 use crate::array::dtype_name;
 use crate::call::Object;
-use crate::errors::raise;
+use crate::errors::{NeedsGradient, raise};
 use crate::{eager, trace};
 
 /// Runs an op, or records it if this thread is being traced. `arguments` has one for each parameter.
@@ -35,7 +35,13 @@ pub fn call<'py>(
     objects.extend(arguments.iter_borrowed().map(|item| unsafe { std::ptr::read::<Object<'py>>(&*item) }));
     match trace::current(py) {
         Some(trace) => trace::ops::record(&trace.get().0, signature, &objects, out),
-        None => eager::run(signature, &objects, out),
+        None => eager::run(signature, &objects, out).or_else(|error| {
+            static WITH_GRADIENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            if !error.is_instance_of::<NeedsGradient>(py) {
+                return Err(error);
+            }
+            WITH_GRADIENT.import(py, "rooflight._autograd", "call")?.call1((name, arguments, out))
+        }),
     }
 }
 

@@ -16,7 +16,7 @@ use rooflight::{DType, Layout};
 use crate::array::{Array, dtype_name};
 use crate::devices::Home;
 use crate::dlpack::{self, buffer_error};
-use crate::errors::raise;
+use crate::errors::{NeedsGradient, raise};
 
 type FillHeader = unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int;
 
@@ -172,16 +172,17 @@ impl Torch {
         GET.import(py, "torch._C", "_cuda_getCurrentRawStream")?.call1((ordinal,))?.extract()
     }
 
+    pub fn is_grad_enabled(&self, py: Python<'_>) -> PyResult<bool> {
+        self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)
+    }
+
     /// Refuses a tensor whose gradient would be lost. Returns false for a view that PyTorch has yet to negate.
     pub fn admit(&self, name: &str, tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
         let py = tensor.py();
-        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            && self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)?
-        {
-            raise!(
-                PyValueError,
-                "{name} requires a gradient, which rooflight does not compute; detach it, or use torch.no_grad()"
-            );
+        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? && self.is_grad_enabled(py)? {
+            let message =
+                "requires a gradient, which this call would lose; detach it, or use torch.no_grad()";
+            return Err(NeedsGradient::new_err(format!("{name} {message}")));
         }
         if has_tangent(tensor)? {
             raise!(

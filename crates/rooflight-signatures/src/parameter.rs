@@ -57,7 +57,7 @@ pub enum InputRole {
     Mask,
     /// Integers that pick elements.
     Indices,
-    /// Integers that part packed sequences. No fused function takes them.
+    /// Integers that part packed sequences.
     Offsets,
     /// A float for each row, which is read as an f32.
     Level,

@@ -115,7 +115,7 @@ impl FusedStep {
     ) -> Result<Self> {
         let body = move |inputs: &[Option<Expr<'static>>]| {
             let required = from_fn(|place| inputs[place].clone().expect("a required input is never absent"));
-            body(required, from_fn(|place| inputs[REQUIRED + place].clone())).into()
+            body(required, from_fn(|place| inputs.get(REQUIRED + place).cloned().flatten())).into()
         };
         Ok(Self::Program(Arc::new(body)))
     }

@@ -4,6 +4,7 @@
 
 pub mod ops;
 pub mod recording;
+pub mod replay;
 pub mod tape;
 pub mod value;
 mod watch;
@@ -34,7 +35,7 @@ pub fn current(py: Python<'_>) -> Option<Bound<'_, Trace>> {
     CURRENT.with_borrow(|trace| trace.as_ref().map(|trace| trace.bind(py).clone()))
 }
 
-/// Records an operator or another library's function, by the name of rooflight's. "copy" changes nothing.
+/// Records an operator or another library's function, by the name of rooflight's. "copy" and "detach" change no value.
 #[pyfunction]
 #[pyo3(signature = (name, *operands))]
 pub fn operate(name: &str, operands: &Bound<'_, PyTuple>) -> PyResult<Value> {
@@ -43,6 +44,9 @@ pub fn operate(name: &str, operands: &Bound<'_, PyTuple>) -> PyResult<Value> {
     let unknown = || PyTypeError::new_err(format!("{name} cannot be traced; use the ops of rooflight"));
     let node = match (name, operands.len()) {
         ("copy", 1) => Node::Copy(place(0)?),
+        ("detach", 1) => Node::Detach(place(0)?),
+        ("at_least", 2) => Node::Binary(Binary::at_least(), [place(0)?, place(1)?]),
+        ("at_most", 2) => Node::Binary(Binary::at_most(), [place(0)?, place(1)?]),
         ("where", 3) => Node::Select([place(0)?, place(1)?, place(2)?]),
         (_, 1) => Node::Unary(Unary::named(name).ok_or_else(unknown)?, place(0)?),
         (_, 2) => match small_integer(&operands.get_item(1)?).filter(|_| name == "pow") {
@@ -52,6 +56,30 @@ pub fn operate(name: &str, operands: &Bound<'_, PyTuple>) -> PyResult<Value> {
         _ => return Err(unknown()),
     };
     Value::computed(&trace.get().0, node, true)
+}
+
+/// Records the gradients of `results` with respect to `inputs`. One that no result reads has None.
+#[pyfunction]
+pub fn gradients(
+    py: Python<'_>,
+    results: Vec<Object<'_>>,
+    upstreams: Vec<Object<'_>>,
+    inputs: Vec<Object<'_>>,
+) -> PyResult<Vec<Option<Value>>> {
+    let trace = current(py).ok_or_else(stray)?;
+    let places =
+        |all: Vec<Object<'_>>| all.iter().map(|own| trace.get().place(own)).collect::<PyResult<Vec<_>>>();
+    let (results, upstreams, all) = (places(results)?, places(upstreams)?, places(inputs)?);
+    let recording = &trace.get().0;
+    let is_read = recording.paused(|tape| Ok(tape.needed_by(&results)))?;
+    let inputs: Vec<_> = all.iter().copied().filter(|&id| is_read[id]).collect();
+    let (node, mut numbers) = (Node::Gradients(Box::new([results, upstreams, inputs])), 0..);
+    let together = recording.push(node, false)?;
+    let gradient = |&id: &Id| {
+        let number = is_read[id].then(|| numbers.next()).flatten();
+        number.map(|number| Value::computed(recording, Node::Gradient(together, number), false)).transpose()
+    };
+    all.iter().map(gradient).collect()
 }
 
 fn small_integer(object: &Object<'_>) -> Option<i32> {
@@ -66,8 +94,8 @@ pub struct Trace(pub Recording);
 #[pymethods]
 impl Trace {
     #[new]
-    fn new(is_simulation: bool) -> Self {
-        Self(Recording::new(is_simulation))
+    fn new(py: Python<'_>, is_simulation: bool) -> PyResult<Self> {
+        Recording::new(py, is_simulation).map(Self)
     }
 
     /// Calls `function` with this as the thread's trace.

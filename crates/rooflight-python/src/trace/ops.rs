@@ -29,12 +29,6 @@ pub fn record<'py>(
     let mut options = [const { Argument::Absent }; MAX_PARAMETERS];
     for ((parameter, object), slot) in all().zip(&mut options) {
         if is_given(parameter, object) {
-            if parameter.role() == Some(InputRole::Offsets) {
-                raise!(
-                    PyTypeError,
-                    "{name} with offsets cannot be fused; call it before or after the fused function"
-                );
-            }
             read_option(parameter, object, slot)?;
         }
     }
@@ -63,9 +57,9 @@ pub fn record<'py>(
         (FusedStep::Binary(op), &[Some(a), Some(b)]) => Node::Binary(op, [a, b]),
         (FusedStep::Binary(op), &[Some(_), None]) => Node::Binary(op, halves(recording, &objects[0])?),
         (FusedStep::Clip, &[Some(x), low, high]) => {
-            let raised = low.map(|low| recording.push(Node::Binary(Binary::maximum(), [x, low]), false));
+            let raised = low.map(|low| recording.push(Node::Binary(Binary::at_least(), [x, low]), false));
             let raised = raised.transpose()?.unwrap_or(x);
-            high.map_or(Node::Copy(raised), |high| Node::Binary(Binary::minimum(), [raised, high]))
+            high.map_or(Node::Copy(raised), |high| Node::Binary(Binary::at_most(), [raised, high]))
         }
         (FusedStep::Where, &[Some(condition), Some(a), Some(b)]) => Node::Select([condition, a, b]),
         (FusedStep::Cast(dtype), &[Some(x)]) => Node::Cast(dtype, x),

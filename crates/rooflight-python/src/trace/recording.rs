@@ -12,12 +12,15 @@ use crate::call::{Object, is_array, is_list};
 use crate::errors::raise;
 use crate::ndarray;
 use crate::number::number_of;
+use crate::torch::Torch;
 
 #[derive(Clone)]
 pub struct Recording(Arc<Shared>);
 
 struct Shared {
     is_simulation: bool,
+    /// PyTorch, if its gradients were on when the function was called.
+    autograd: Option<&'static Torch>,
     /// No Python code runs while this is locked.
     state: Mutex<State>,
 }
@@ -30,8 +33,17 @@ struct State {
 }
 
 impl Recording {
-    pub fn new(is_simulation: bool) -> Self {
-        Self(Arc::new(Shared { is_simulation, state: Mutex::default() }))
+    pub fn new(py: Python<'_>, is_simulation: bool) -> PyResult<Self> {
+        let autograd = match Torch::imported(py)? {
+            Some(torch) if !is_simulation && torch.is_grad_enabled(py)? => Some(torch),
+            _ => None,
+        };
+        Ok(Self(Arc::new(Shared { is_simulation, autograd, state: Mutex::default() })))
+    }
+
+    /// Whether the function itself has turned gradients off.
+    pub fn is_without_gradients(&self) -> PyResult<bool> {
+        self.0.autograd.map_or(Ok(false), |torch| Python::attach(|py| Ok(!torch.is_grad_enabled(py)?)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

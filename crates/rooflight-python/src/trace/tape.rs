@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use rooflight::{Binary, DType, Expr, Scalar, Unary};
+use rooflight::{Binary, DType, Expr, Fused, Scalar, Unary};
 use rooflight_signatures::ExprBody;
 
 use crate::devices::Home;
-use crate::errors::raise;
+use crate::errors::{OrRaise, raise};
 use crate::number::check_integers;
 
 /// Equal ops are merged later, so this is well above the limit of an expression.
@@ -28,6 +28,11 @@ pub enum Node {
     Copy(Id),
     Other(Box<OpResult>),
     Moments(Id),
+    Detach(Id),
+    /// Of these results, with these upstream gradients, with respect to these inputs. It has no value of its own.
+    Gradients(Box<[Vec<Id>; 3]>),
+    /// The one of this number among those.
+    Gradient(Id, usize),
 }
 
 /// What has no operands, and means something only to a fused function or only to a simulation.
@@ -52,20 +57,46 @@ pub struct OpResult {
 
 impl Node {
     pub fn operands(&self) -> impl Iterator<Item = Id> {
-        let (given, optional): (&[Id], &[Option<Id>]) = match self {
-            Self::Leaf(_) | Self::Number(..) => (&[], &[]),
-            Self::Unary(_, x) | Self::Powi(_, x) | Self::Cast(_, x) | Self::Copy(x) | Self::Moments(x) => {
-                (std::slice::from_ref(x), &[])
-            }
-            Self::Binary(_, both) => (both, &[]),
-            Self::Select(all) => (all, &[]),
-            Self::Other(rows) => (&[], &rows.operands),
+        let (given, optional, lists): (&[Id], &[Option<Id>], &[Vec<Id>]) = match self {
+            Self::Leaf(_) | Self::Number(..) => (&[], &[], &[]),
+            Self::Unary(_, x)
+            | Self::Powi(_, x)
+            | Self::Cast(_, x)
+            | Self::Copy(x)
+            | Self::Moments(x)
+            | Self::Detach(x)
+            | Self::Gradient(x, _) => (std::slice::from_ref(x), &[], &[]),
+            Self::Binary(_, both) => (both, &[], &[]),
+            Self::Select(all) => (all, &[], &[]),
+            Self::Other(rows) => (&[], &rows.operands, &[]),
+            Self::Gradients(lists) => (&[], &[], &lists[..]),
         };
-        given.iter().chain(optional.iter().flatten()).copied()
+        given.iter().chain(optional.iter().flatten()).chain(lists.iter().flatten()).copied()
+    }
+
+    /// A step of a fused function, with its operands at other places.
+    pub fn moved(&self, py: Python<'_>, to: impl Fn(Id) -> Id + Copy) -> Self {
+        match *self {
+            Self::Leaf(Leaf::List(ref values)) => Self::Leaf(Leaf::List(values.clone_ref(py))),
+            Self::Leaf(Leaf::Fill(ref draws, home)) => Self::Leaf(Leaf::Fill(draws.clone(), home)),
+            Self::Number(number, dtype) => Self::Number(number, dtype),
+            Self::Unary(op, x) => Self::Unary(op, to(x)),
+            Self::Powi(n, x) => Self::Powi(n, to(x)),
+            Self::Binary(op, both) => Self::Binary(op, both.map(to)),
+            Self::Select(all) => Self::Select(all.map(to)),
+            Self::Cast(dtype, x) => Self::Cast(dtype, to(x)),
+            Self::Copy(x) => Self::Copy(to(x)),
+            Self::Detach(x) => Self::Detach(to(x)),
+            Self::Other(ref own) => {
+                let operands = own.operands.iter().map(|id| id.map(to)).collect();
+                Self::Other(Box::new(OpResult { build: own.build.clone(), result: own.result, operands }))
+            }
+            _ => unreachable!("no function that needs a gradient has it"),
+        }
     }
 
     pub fn is_elementwise(&self) -> bool {
-        !matches!(self, Self::Other(_) | Self::Moments(_))
+        !matches!(self, Self::Other(_) | Self::Moments(_) | Self::Gradients(_))
     }
 }
 
@@ -126,11 +157,25 @@ impl Tape {
         floats: Option<DType>,
         mut known: impl FnMut(&'a Leaf) -> PyResult<Expr<'static>>,
     ) -> PyResult<Built<'a>> {
-        let mut built = Built { tape: self, needed, values: Vec::with_capacity(self.nodes.len()), floats };
+        let (values, gradients) = (Vec::with_capacity(self.nodes.len()), Vec::new());
+        let mut built = Built { tape: self, needed, values, gradients, floats };
+        let has_gradients = self.nodes.iter().any(|node| matches!(node, Node::Gradients(_)));
         for (id, node) in self.nodes.iter().enumerate() {
-            let value =
-                needed[id].then(|| if let Node::Leaf(own) = node { known(own) } else { built.value_of(id) });
-            built.values.push(value.transpose()?);
+            let value = match node {
+                _ if !needed[id] => None,
+                // Each array is a variable of its own, even where two have the same memory.
+                Node::Leaf(own) if has_gradients => Some(known(own)?.detach()),
+                Node::Leaf(own) => Some(known(own)?),
+                Node::Gradients(lists) => {
+                    let [results, upstreams, inputs] =
+                        lists.each_ref().map(|ids| ids.iter().map(|&id| built.expr(id)));
+                    let all = Fused::new(results).gradients(upstreams, inputs).or_raise()?;
+                    built.gradients.push((id, all));
+                    None
+                }
+                _ => Some(built.value_of(id)?),
+            };
+            built.values.push(value);
         }
         Ok(built)
     }
@@ -140,6 +185,7 @@ pub struct Built<'a> {
     tape: &'a Tape,
     needed: &'a [bool],
     values: Vec<Option<Expr<'static>>>,
+    gradients: Vec<(Id, Vec<Expr<'static>>)>,
     floats: Option<DType>,
 }
 
@@ -184,7 +230,11 @@ impl Built<'_> {
                     rows.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();
                 (rows.build)(&inputs).swap_remove(rows.result)
             }
-            Node::Leaf(_) => unreachable!("the caller knows the sources"),
+            Node::Detach(x) => self.expr(x).detach(),
+            Node::Gradient(of, number) => {
+                self.gradients.iter().find(|(id, _)| *id == of).expect("they come first").1[number].clone()
+            }
+            Node::Leaf(_) | Node::Gradients(_) => unreachable!("it has been built"),
         })
     }
 

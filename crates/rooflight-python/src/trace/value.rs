@@ -34,7 +34,10 @@ impl Value {
     }
 
     pub(super) fn computed(recording: &Recording, node: Node, promotes: bool) -> PyResult<Self> {
-        let origin = Basis::Computed(recording.push(node, promotes)?, Arc::default());
+        let is_detached = !matches!(node, Node::Moments(_)) && recording.is_without_gradients()?;
+        let id = recording.push(node, promotes)?;
+        let id = if is_detached { recording.push(Node::Detach(id), promotes)? } else { id };
+        let origin = Basis::Computed(id, Arc::default());
         Ok(Self { recording: recording.clone(), origin })
     }
 

@@ -1,6 +1,6 @@
 //! Reductions and scans.
 
-use rooflight::{DType, Domain, LinearScan, Reduce, Scan, View};
+use rooflight::{DType, Domain, Expr, LinearScan, Reduce, Scan, View};
 
 use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
 use crate::arguments::Arguments;
@@ -105,16 +105,24 @@ fn reduction(
     .gives(&[ResultRule::of(X, ShapeRule::Reduced, dtype)])
     .fusing(move |given| {
         let op = with_options(&fused, given);
-        FusedStep::program(move |[x], []| [x.reduce(op.clone())])
+        let reduced = move |x: Expr<'static>, offsets| match offsets {
+            Some(offsets) => x.reduce_segments(op.clone(), offsets),
+            None => x.reduce(op.clone()),
+        };
+        FusedStep::program(move |[x], [offsets]| [reduced(x, offsets)])
     })
     .documented(format!("{doc}\n\n{dtypes}{axes}{segments}"), EXAMPLE)
 }
 
 fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signature {
     let dtype = if domain == Domain::Numbers { DTypeRule::Widened } else { DTypeRule::Same };
-    Signature::new(name, domain, &[X.in_place()], move |given, front| {
+    #[inline(always)]
+    fn with_options(op: Scan, given: Arguments) -> Scan {
         let op = op.axis(given.get(AXIS)).exclusive(given.get(EXCLUSIVE)).reverse(given.get(REVERSE));
-        let op = given.set(op, DTYPE, Scan::dtype);
+        given.set(op, DTYPE, Scan::dtype)
+    }
+    Signature::new(name, domain, &[X.in_place()], move |given, front| {
+        let op = with_options(op, given);
         match given.named::<&View>(OFFSETS.name) {
             None => lend!(front, op, given.view(X)),
             Some(offsets) => lend!(front, op.offsets(offsets), given.view(X)),
@@ -122,6 +130,10 @@ fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signatur
     })
     .options(&[AXIS, EXCLUSIVE, REVERSE, DTYPE, OFFSETS])
     .gives(&[ResultRule::of(X, ShapeRule::Same, dtype)])
+    .fusing(move |given| {
+        let op = with_options(op, given);
+        FusedStep::program(move |[x], [offsets]| [x.scan(op, offsets)])
+    })
     .documented(
         format!(
             "{formula} along one axis, with the shape of ``x``. All results from a NaN on are NaN.\n\n\
@@ -138,14 +150,22 @@ fn linear_scan() -> Signature {
     const B: Parameter = Parameter::placed("b", Input(Operand));
     const INITIAL: Parameter =
         Parameter::new("initial", Input(Table), "None", "The state before the first step");
+    #[inline(always)]
+    fn with_options<'a>(op: LinearScan<'a>, given: Arguments) -> LinearScan<'a> {
+        let op = op.axis(given.get(AXIS)).exclusive(given.get(EXCLUSIVE)).reverse(given.get(REVERSE));
+        given.set(op, DTYPE, LinearScan::dtype)
+    }
     Signature::new("linear_scan", Domain::Floats, &[A, B.in_place()], |given, front| {
-        let op = LinearScan::new(given.operand(A)).axis(given.get(AXIS)).reverse(given.get(REVERSE));
-        let op = given.set(op.exclusive(given.get(EXCLUSIVE)), DTYPE, LinearScan::dtype);
+        let op = with_options(LinearScan::new(given.operand(A)), given);
         let op = given.set::<_, &View>(op, INITIAL, LinearScan::initial);
         lend!(front, given.set::<_, &View>(op, OFFSETS, LinearScan::offsets), given.view(B))
     })
     .options(&[AXIS, INITIAL, REVERSE, OFFSETS, EXCLUSIVE, DTYPE])
     .gives(&[ResultRule::like(B, "out")])
+    .fusing(|given| {
+        let op = with_options(LinearScan::new(0), given);
+        FusedStep::program(move |[a, b], [initial, offsets]| [b.linear_scan_with(op, a, initial, offsets)])
+    })
     .documented(
         format!(
             "``h[t] = a[t] * h[t - 1] + b[t]`` along one axis, with the shape of ``b``.\n\n\

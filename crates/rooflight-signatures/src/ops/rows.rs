@@ -115,25 +115,40 @@ const INTERLEAVED: Parameter =
     Parameter::new("interleaved", Switch, "False", "Pair neighbouring features instead of the two halves");
 const POSITIONS: Parameter =
     Parameter::new("positions", Input(Indices), "None", "Each token's row in the tables");
+const INVERSE: Parameter = Parameter::new("inverse", Switch, "False", "Turn by the opposite angles");
 const SEQ_AXIS: Parameter = Parameter::new("seq_axis", Integer(&ANY_AXIS), "-2", "The axis of the tokens");
 
 #[inline(always)]
+fn with_options<'a>(op: Rope<'a>, given: Arguments) -> Rope<'a> {
+    op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS)).inverse(given.get(INVERSE))
+}
+
+#[inline(always)]
 fn rotation<'a>(given: Arguments<'_, 'a>) -> Rope<'a> {
-    let op = Rope::new(given.view(COS), given.view(SIN));
-    let op = op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS));
+    let op = with_options(Rope::new(given.view(COS), given.view(SIN)), given);
     given.set::<_, &View>(op, POSITIONS, Rope::positions)
+}
+
+/// For a fused function, which brings the tables.
+fn untabled(given: Arguments) -> Rope<'static> {
+    with_options(Rope::new(&[0.0f32; 0], &[0.0f32; 0]), given)
 }
 
 fn rope() -> Signature {
     Signature::new("rope", Domain::Floats, &[X.in_place(), COS, SIN], |given, front| {
         lend!(front, rotation(given), given.view(X))
     })
-    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, INVERSE])
+    .fusing(|given| {
+        let op = untabled(given);
+        FusedStep::program(move |[x, cos, sin], [positions]| [x.rope_with(op, cos, sin, positions)])
+    })
     .documented(
         "Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.\n\n\
          The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when \
          ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``, \
-         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN.",
+         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. ``inverse`` turns by the \
+         opposite angles.",
         "[[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]]",
     )
 }
@@ -144,7 +159,13 @@ fn rope_qk() -> Signature {
     Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, front| {
         lend!(front, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
     })
-    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS])
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, INVERSE])
+    .fusing(|given| {
+        let op = untabled(given);
+        FusedStep::program(move |[q, k, cos, sin], [positions]| {
+            [q, k].map(|x| x.rope_with(op, &cos, &sin, positions.clone()))
+        })
+    })
     .gives(&[ResultRule::like(Q, "q"), ResultRule::like(K, "k")])
     .documented(
         "``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.\n\n\

@@ -64,7 +64,9 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
                 [if rows > 1 { patch.row_stride } else { 0 }, stride],
             ); 2]
         } else {
-            [patch, Patch { origin: patch.origin.offset(plan.pairs as isize * stride), ..patch }]
+            // To turn a pair the other way is to turn it with its two features exchanged.
+            let second = Patch { origin: patch.origin.offset(plan.pairs as isize * stride), ..patch };
+            if plan.inverse { [second, patch] } else { [patch, second] }
         }
     };
     let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
@@ -76,7 +78,8 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
             [rows, pairs],
             from,
             tables,
-            to
+            to,
+            plan.inverse
         )));
         out[0].write(isa, to);
     } else {
@@ -162,6 +165,7 @@ unsafe fn interleaved<F: Format<Lane: Real>, S: Simd>(
     from: Tile,
     tables: [Tile; 2],
     to: Tile,
+    inverse: bool,
 ) {
     let lanes = Floats::<F, S>::LEN;
     for row in 0..rows {
@@ -174,7 +178,9 @@ unsafe fn interleaved<F: Format<Lane: Real>, S: Simd>(
                 let second = At::row(row, 2 * pair + lanes, 2 * count - first.count);
                 let low: Floats<F, S> = from.stream_in::<F, S, _>(simd, first);
                 let high = if second.count > 0 { from.stream_in::<F, S, _>(simd, second) } else { low };
-                let (a, b) = rotate(low.deinterleave(high), tables, At::row(row, pair, count));
+                let in_turn = |(a, b)| if inverse { (b, a) } else { (a, b) };
+                let (a, b) =
+                    in_turn(rotate(in_turn(low.deinterleave(high)), tables, At::row(row, pair, count)));
                 let (low, high) = a.interleave(b);
                 to.stream_out::<F, S, _>(first, low);
                 if second.count > 0 {

@@ -31,6 +31,7 @@ pub fn value_of(Node { step, dtype }: Node, prefix: char, width: &str) -> String
         Step::Normalise { measure, x, log } => {
             format!("each([&](auto x) {{ return r{measure}.template normal<{log}>(x); }}, {prefix}{x})")
         }
+        Step::Gain(measure) => format!("splat<{width}>(r{measure}.gain)"),
         Step::Reduce(..) | Step::Measure(..) => unreachable!("a row program prints its own statistics"),
     }
 }

@@ -22,6 +22,7 @@ kernel!(
     "rope",
     struct RopeKey {
         interleaved: bool,
+        inverse: bool,
         r#in: DType,
         x_access: Access,
         out_access: Access,
@@ -137,6 +138,7 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
     };
     let key = RopeKey {
         interleaved: plan.interleaved,
+        inverse: plan.inverse,
         r#in: plan.x.dtype,
         x_access: access(plan.x, X, 0),
         out_access: access(plan.out, OUT, 0).unshifted(),

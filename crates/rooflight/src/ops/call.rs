@@ -27,13 +27,18 @@ pub const ASKED: &str = "an op that succeeds has asked for each output once";
 
 impl<'a> Call<'a> {
     #[inline(always)]
+    pub fn new(device: &'a Device, outputs: Outputs<'a>) -> Self {
+        Self { device, outputs }
+    }
+
+    #[inline(always)]
     pub fn run<T>(
         name: &str,
         device: &'a Device,
         outputs: Outputs<'a>,
         op: impl FnOnce(&mut Call<'_>) -> Result<T>,
     ) -> Result<T> {
-        op(&mut Call { device, outputs }).map_err(|error| error.in_op(name))
+        op(&mut Call::new(device, outputs)).map_err(|error| error.in_op(name))
     }
 
     /// Runs `op`, which allocates its results.

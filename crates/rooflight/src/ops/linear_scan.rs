@@ -25,13 +25,13 @@ use crate::{DType, MAX_RANK, View};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct LinearScan<'a> {
-    a: Operand<'a>,
-    axis: isize,
-    initial: Option<View<'a>>,
-    exclusive: bool,
-    reverse: bool,
-    offsets: Option<View<'a>>,
-    dtype: Option<DType>,
+    pub(super) a: Operand<'a>,
+    pub(super) axis: isize,
+    pub(super) initial: Option<View<'a>>,
+    pub(super) exclusive: bool,
+    pub(super) reverse: bool,
+    pub(super) offsets: Option<View<'a>>,
+    pub(super) dtype: Option<DType>,
 }
 
 type Strides = [isize; MAX_RANK];
@@ -75,6 +75,12 @@ impl<'a> LinearScan<'a> {
     }
 
     call_forms!(and in place);
+
+    /// Without its tensors.
+    pub(super) fn options(self) -> LinearScan<'static> {
+        let Self { axis, exclusive, reverse, dtype, .. } = self;
+        LinearScan { axis, exclusive, reverse, dtype, ..LinearScan::new(0) }
+    }
 
     fn name(&self) -> &'static str {
         "linear_scan"
@@ -131,7 +137,7 @@ impl<'a> LinearScan<'a> {
         Ok((Some(Initial { origin: initial.0.origin, stride: strides[axis] }), strides))
     }
 
-    fn apply(&self, call: &mut Call<'_>, b: &Region) -> Result<()> {
+    pub(super) fn apply(&self, call: &mut Call<'_>, b: &Region) -> Result<()> {
         call.float_input("b", b)?;
         let axis = b.layout.axis(self.axis)?;
         let (a, a_strides) = self.factor(call, b)?;

@@ -149,7 +149,7 @@ impl Reduce {
     }
 
     /// For each axis of x, whether it is reduced.
-    pub(super) fn reduced_axes(&self, x: &[usize]) -> Result<[bool; MAX_RANK]> {
+    fn reduced_axes(&self, x: &[usize]) -> Result<[bool; MAX_RANK]> {
         let Some(axes) = &self.axes else { return Ok([true; MAX_RANK]) };
         let mut reduced = [false; MAX_RANK];
         for &axis in axes {
@@ -220,6 +220,16 @@ impl Reduce {
 
     pub(super) fn reduction(&self) -> Reduction {
         self.reduction
+    }
+
+    /// The one that offsets would cut.
+    pub(super) fn only_axis(&self, x: &[usize]) -> Result<usize> {
+        let reduced = self.reduced_axes(x)?;
+        let mut axes = (0..x.len()).filter(|&axis| reduced[axis]);
+        match (axes.next(), axes.next()) {
+            (Some(axis), None) => Ok(axis),
+            _ => Err(error!(Argument, "offsets cut one axis of x {x:?}: name exactly one")),
+        }
     }
 
     /// Whether it can reduce segments.

@@ -26,22 +26,35 @@ use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Rope<'a> {
-    cos: View<'a>,
-    sin: View<'a>,
-    positions: Option<View<'a>>,
-    interleaved: bool,
-    seq_axis: isize,
+    pub(super) cos: View<'a>,
+    pub(super) sin: View<'a>,
+    pub(super) positions: Option<View<'a>>,
+    pub(super) interleaved: bool,
+    pub(super) inverse: bool,
+    pub(super) seq_axis: isize,
 }
 
 impl<'a> Rope<'a> {
     /// Pairs feature `i` with `i + R/2`, for `x` of `[B, H, T, D]`.
     pub fn new(cos: impl Into<View<'a>>, sin: impl Into<View<'a>>) -> Self {
-        Self { cos: cos.into(), sin: sin.into(), positions: None, interleaved: false, seq_axis: -2 }
+        Self {
+            cos: cos.into(),
+            sin: sin.into(),
+            positions: None,
+            interleaved: false,
+            inverse: false,
+            seq_axis: -2,
+        }
     }
 
     /// Pairs feature `2i` with `2i + 1` instead.
     pub fn interleaved(self, interleaved: bool) -> Self {
         Self { interleaved, ..self }
+    }
+
+    /// Turns by the opposite angles, which undoes a rotation and is its gradient.
+    pub fn inverse(self, inverse: bool) -> Self {
+        Self { inverse, ..self }
     }
 
     /// The axis of the tokens: -2 for `[B, H, T, D]`, and -3 for `[B, T, H, D]`.
@@ -125,6 +138,12 @@ impl<'a> Rope<'a> {
         if plans.is_empty() { Ok(()) } else { unsafe { call.backend().rope(&plans) } }
     }
 
+    /// Without its tensors.
+    pub(super) fn options(self) -> Rope<'static> {
+        let (Self { interleaved, inverse, seq_axis, .. }, none) = (self, &[0.0f32; 0]);
+        Rope { interleaved, inverse, seq_axis, ..Rope::new(none, none) }
+    }
+
     fn name(&self) -> &'static str {
         "rope"
     }
@@ -163,7 +182,7 @@ impl<'a> Rope<'a> {
         Ok(pairs)
     }
 
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+    pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         // SAFETY: see `Call`.
         self.plan(call, ["x", "out"], x)?.map_or(Ok(()), |plan| unsafe { call.backend().rope(&[plan]) })
     }
@@ -221,6 +240,7 @@ impl<'a> Rope<'a> {
             positions,
             pairs,
             interleaved: self.interleaved,
+            inverse: self.inverse,
             lines: Lines::default(),
         };
         let strides = [out.layout.strides(), x.layout.strides(), cos, sin, &position_strides];

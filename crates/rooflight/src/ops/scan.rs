@@ -21,10 +21,10 @@ use crate::{DType, MAX_RANK};
 #[must_use]
 pub struct Scan {
     name: &'static str,
-    running: Running,
+    pub(super) running: Running,
     axis: isize,
     exclusive: bool,
-    reverse: bool,
+    pub(super) reverse: bool,
     dtype: Option<DType>,
 }
 
@@ -85,6 +85,15 @@ impl Scan {
         self.name
     }
 
+    #[inline(always)]
+    pub(super) fn result_dtype(&self, x: DType, requested: Option<DType>) -> Result<DType> {
+        let requested = self.dtype.or(requested);
+        match self.running {
+            Running::Fold(fold) => fold_dtype(fold, x, requested),
+            _ => check_floats("x", x).and_then(|()| same_or_computed(x, requested)),
+        }
+    }
+
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         self.apply_in(call, x, None)
     }
@@ -94,11 +103,7 @@ impl Scan {
         let Self { running, exclusive, reverse, .. } = *self;
         call.input("x", x)?;
         let axis = x.layout.axis(self.axis)?;
-        let requested = call.requested(self.dtype);
-        let dtype = match running {
-            Running::Fold(fold) => fold_dtype(fold, x.dtype(), requested)?,
-            _ => check_floats("x", x.dtype()).and_then(|()| same_or_computed(x.dtype(), requested))?,
-        };
+        let dtype = self.result_dtype(x.dtype(), call.requested(None))?;
         let segments = offsets.map(|offsets| segments_of(call, offsets, x.shape()[axis])).transpose()?;
         let Some(out) = call.output(dtype, x.shape())? else { return Ok(()) };
         let lines = Lines::default();

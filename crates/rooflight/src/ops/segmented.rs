@@ -5,7 +5,7 @@ use super::offsets::segments_of;
 use super::reduce::Reduce;
 use super::scan::Scan;
 use super::{Call, call_forms};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::layout::Shape;
 use crate::plan::{Fold, Lines, Reduction, SegmentsPlan};
 use crate::view::Region;
@@ -69,19 +69,10 @@ impl Segmented<'_, Reduce> {
         self.op.name()
     }
 
-    fn axis(&self, x: &[usize]) -> Result<usize> {
-        let reduced = self.op.reduced_axes(x)?;
-        let mut axes = (0..x.len()).filter(|&axis| reduced[axis]);
-        match (axes.next(), axes.next()) {
-            (Some(axis), None) => Ok(axis),
-            _ => Err(error!(Argument, "offsets cut one axis of x {x:?}: name exactly one")),
-        }
-    }
-
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+    pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         ensure!(self.op.takes_offsets(), Argument, "only sum, mean, min and max take offsets, and no ddof");
         call.input("x", x)?;
-        let axis = self.axis(x.shape())?;
+        let axis = self.op.only_axis(x.shape())?;
         let length = x.shape()[axis];
         let dtype = self.op.result_dtype(x.dtype(), length, call.requested(None))?;
         let segments = segments_of(call, &self.offsets.0, length)?;

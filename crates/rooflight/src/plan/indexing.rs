@@ -13,7 +13,7 @@ fn push_compare(program: &mut Program, op: CompareOp, a: NodeId, b: NodeId) -> N
 }
 
 /// The narrowest dtype of an index that can count to twice `extent`.
-fn counting_to(extent: usize) -> DType {
+pub fn counting_to(extent: usize) -> DType {
     if extent <= 1 << 30 { DType::I32 } else { DType::I64 }
 }
 
@@ -51,12 +51,13 @@ pub fn push_picked(program: &mut Program, values: NodeId, index: NodeId, extent:
     program.push_select(in_range, picked, missing)
 }
 
-/// NumPy's `interp` at `x`. The tables are inputs of floats, with so many entries.
+/// NumPy's `interp` at `x`, or its `slope` just past there. The tables are inputs of floats, with so many entries.
 pub fn push_interpolated(
     program: &mut Program,
     x: NodeId,
     [knots, values]: [u8; 2],
     extent: usize,
+    slope: bool,
 ) -> NodeId {
     let (dtype, counting) = (program.dtype_of(x).compute(), counting_to(extent));
     let entry = |program: &mut Program, table: u8, index: NodeId| {
@@ -79,10 +80,16 @@ pub fn push_interpolated(
     let right = ahead(program, left, 1);
     let [x0, x1, y0, y1] = [(knots, left), (knots, right), (values, left), (values, right)]
         .map(|(table, index)| entry(program, table, index));
-    let between = push_between(program, x, [x0, x1], [y0, y1]);
-    let ends = [push_compare(program, LessEqual, x, x0), push_compare(program, Equal, left, right)];
+    let (between, flat, is_before) = if slope {
+        let [rise, width] =
+            [(y1, y0), (x1, x0)].map(|(end, start)| program.push_binary(Subtract, end, start));
+        (program.push_binary(Divide, rise, width), program.push_constant(0, dtype), Less)
+    } else {
+        (push_between(program, x, [x0, x1], [y0, y1]), y0, LessEqual)
+    };
+    let ends = [push_compare(program, is_before, x, x0), push_compare(program, Equal, left, right)];
     let is_flat = program.push_binary(Maximum, ends[0], ends[1]);
-    program.push_select(is_flat, y0, between)
+    program.push_select(is_flat, flat, between)
 }
 
 /// The line through two points, at an `x` between them.

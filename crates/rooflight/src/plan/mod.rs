@@ -37,7 +37,7 @@ pub use count::{CountPlan, MAX_BINS};
 pub use folds::{Fold, Reduction};
 pub use functions::{BinaryOp, CompareOp, UnaryOp};
 pub(crate) use functions::{binary_functions, unary_functions};
-pub use indexing::{push_index, push_interpolated, push_picked};
+pub use indexing::{counting_to, push_index, push_interpolated, push_picked};
 pub use norm::{NormPlan, Normalising, Residual, Vector};
 pub use origin::{OUT, Origin, X};
 pub use output_line::OutputLine;
@@ -131,6 +131,8 @@ pub struct RopePlan {
     /// The tables' width. It may be 0, and is at most half of a line.
     pub pairs: usize,
     pub interleaved: bool,
+    /// Whether the sines count as their negatives.
+    pub inverse: bool,
     /// A line is the features of one head of one token. Strides: out, x, cos, sin, positions; along the line,
     /// those of the tables step from pair to pair.
     pub lines: Lines<5>,

@@ -6,6 +6,7 @@ use super::origin::{Origin, X};
 use super::program::Program;
 use super::rows::{Output, Per, RowsPlan};
 use super::step::{Measure, NodeId, Step};
+use crate::Scalar;
 
 #[derive(Debug)]
 pub struct NormPlan {
@@ -90,11 +91,24 @@ pub struct Normalising {
 }
 
 impl Normalising {
+    /// Adds the moments of `x`.
+    pub fn push_measure(&self, program: &mut Program, x: NodeId) -> NodeId {
+        let dtype = program.dtype_of(x).compute();
+        let bits = Scalar::from(self.eps).bits(dtype).expect("it has been checked");
+        // A gradient measures the same row again, and must share the scalar to share the node.
+        let known = program.nodes.iter().find_map(|node| match node.step {
+            Step::Measure(Measure::Moments { eps, .. }, own) if own == x => Some(eps),
+            _ => None,
+        });
+        let known = known.filter(|&eps| program.scalars[usize::from(eps)] == bits);
+        let eps = known.unwrap_or_else(|| program.push_scalar(bits));
+        program.push(Step::Measure(Measure::Moments { centred: self.centred, eps }, x), dtype)
+    }
+
     /// Adds the norm of `x`.
     pub fn push(&self, program: &mut Program, x: NodeId, [weight, bias]: [Option<NodeId>; 2]) -> NodeId {
         let dtype = program.dtype_of(x).compute();
-        let moments = Measure::Moments { centred: self.centred, eps: program.push_number(self.eps, dtype) };
-        let measure = program.push(Step::Measure(moments, x), dtype);
+        let measure = self.push_measure(program, x);
         let normal = program.push(Step::Normalise { measure, x, log: false }, dtype);
         let mut weight = weight.map(|weight| program.push_converted(weight, dtype));
         if self.weight_offset != 0.0 {

@@ -46,7 +46,7 @@ pub enum Step {
     /// A statistic: the reduction of a value over its row, as the op of that name computes it. A fold's argument has
     /// the node's compute type. The scalar is the f64 that a mean or a variance divides its sum by.
     Reduce(Reduction, NodeId, Slot),
-    /// A statistic that only `Normalise` can read.
+    /// A statistic that only `Normalise` and `Gain` can read.
     Measure(Measure, NodeId),
     /// The softmax, its logarithm or the norm of `x`, which is the value that the statistic measured.
     Normalise {
@@ -54,6 +54,8 @@ pub enum Step {
         x: NodeId,
         log: bool,
     },
+    /// What the norm multiplies a row's deviations by, from its moments.
+    Gain(NodeId),
 }
 
 /// The nodes that a step reads.
@@ -87,6 +89,7 @@ impl Step {
             Self::Unary(_, x)
             | Self::Powi(x, _)
             | Self::Cast(x)
+            | Self::Gain(x)
             | Self::Take(_, x)
             | Self::Reduce(_, x, _)
             | Self::Measure(_, x) => NodeIds([x; 3], 1),

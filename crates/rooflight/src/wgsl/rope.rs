@@ -68,6 +68,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
         }
         launch.input("positions", 1, within);
         launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", plan.interleaved);
+        launch.constant("INVERSE", plan.inverse);
         launch.setting("table_rows", rows.min(u32::MAX as usize) as u32);
         let groups = launch.points().div_ceil(THREADS);
         job.push(launch, groups)?;

@@ -38,8 +38,9 @@ impl LineMoments {
         for line in 0..factors.lines() {
             let (pivot, offset, factor) = self.of(line);
             // Deviations that are all 0 stay so under any finite factor, and the line itself may be huge.
-            let factor = if self.field(SQUARES, line) == 0.0 && factor.is_finite() { 1.0 } else { factor };
-            let (scale, inverse) = if factor < power_of_two(-60) {
+            let (scale, inverse) = if self.field(SQUARES, line) == 0.0 && factor.is_finite() {
+                (1.0, 1.0)
+            } else if factor < power_of_two(-60) {
                 (power_of_two(-64), power_of_two(64))
             } else if factor > power_of_two(60) {
                 (power_of_two(64), power_of_two(-64))

@@ -312,6 +312,12 @@ impl Compiler<'_> {
             (_, Step::Cast(x)) => self.code.converted(self.values[usize::from(x)], dtype),
             (_, Step::Take(input, index)) => self.take(input.into(), index, dtype),
             (_, Step::Normalise { measure, x, log }) => self.normalise(measure, x, log),
+            (_, Step::Gain(measure)) => {
+                let first = (self.supplied)(measure).expect("statistics are supplied");
+                let [scale, factor] = [0, 2]
+                    .map(|number| self.code.supplied(Supplied { operand: first.operand + number, ..first }));
+                self.code.binary(BinaryOp::Multiply, scale, factor)
+            }
             // A square is a product, which can be chained.
             (_, Step::Powi(x, n)) if self.scalar(n) as i32 == 2 => {
                 let x = self.computing(x);

@@ -50,7 +50,7 @@ __forceinline__ void rotate(const Rotation& p, u32 block) {
   const Line<Cos, COS_ACCESS, ENTRIES> cos_row(p.cos, vector.offsets[COS] + row * p.row_strides[0], p.vectors.steps[COS]);
   const Line<Sin, SIN_ACCESS, ENTRIES> sin_row(p.sin, vector.offsets[SIN] + row * p.row_strides[1], p.vectors.steps[SIN]);
   const Values cos = known ? entries(cos_row) : splat<VECTOR>(not_a_number<Value>());
-  const Values sin = entries(sin_row);
+  const Values sin = each([](Value sine) { return INVERSE ? -sine : sine; }, entries(sin_row));
 
   UNROLLED for (int k = 0; k < DEPTH; k++) {
     auto results = heads[k];

@@ -118,7 +118,7 @@ template <class Value, bool CENTRED> struct RowMoments {
   }
 
   struct Standardiser {
-    Value scale, centre, factor, shift;
+    Value scale, centre, factor, shift, gain;
 
     template <bool> Value normal(Value x) const { return CENTRED ? fma(fma(x, scale, -centre), factor, shift) : x * scale * factor; }
   };
@@ -128,8 +128,9 @@ template <class Value, bool CENTRED> struct RowMoments {
     const Value scaled_eps = eps > 0 ? fmax(eps * state.scale * state.scale, SMALLEST_NORMAL<Value>) : 0;
     const Value variance = fma(state.squares, inverse_length, scaled_eps);
     const Value factor = isfinite(variance) ? fast_rsqrt(variance) : not_a_number<Value>();
+    const Value gain = state.squares == 0 && eps > 0 ? rsqrt(eps) : factor * state.scale;
     // Scaling down first would lose a small element. Only a mean needs that, and it dwarfs what is lost.
-    if (!CENTRED && state.scale < 1) return {1, 0, factor * state.scale};
-    return {state.scale, state.centre, factor, -state.remainder * factor};
+    if (!CENTRED && state.scale < 1) return {1, 0, factor * state.scale, 0, gain};
+    return {state.scale, state.centre, factor, -state.remainder * factor, gain};
   }
 };

@@ -23,7 +23,7 @@ const NAME: &str = "fuse";
 /// Ops over tensors, scalars and random draws that run together, with no temporaries where that can be.
 ///
 /// Elementwise ops, lookups, and reductions, softmax and norms over the last axis all run as one pass. Whatever else
-/// it has, such as a sum over another axis that a later step reads, takes a pass of its own. [`Fused`] gives several
+/// it has, such as a scan or a sum over another axis that a later step reads, takes a pass of its own. [`Fused`] gives several
 /// results.
 ///
 /// Each op computes what it does by itself, except that f16 and bf16 are not rounded in between. Building one never
@@ -55,6 +55,15 @@ impl<'a> Expr<'a> {
         Self(Arc::new(Term::new(op, arguments.into_iter().map(|argument| argument.0).collect())), PhantomData)
     }
 
+    pub(super) fn of_term(term: Arc<Term>) -> Self {
+        Self(term, PhantomData)
+    }
+
+    /// Whether scalars alone decide its dtype.
+    pub(super) fn is_loose(&self) -> bool {
+        matches!(self.0.typing, Some(Typing::Loose(_)))
+    }
+
     pub(super) fn term(&self) -> &Arc<Term> {
         &self.0
     }
@@ -75,7 +84,7 @@ impl<'a> Expr<'a> {
 
     /// The i64 numbers from 0 to before `count`, along one axis. They take no memory.
     pub fn arange(count: usize) -> Self {
-        Self::of(Op::Positions(count), [])
+        Self::of(Op::Positions(count, DType::I64), [])
     }
 
     /// What the output of [`run_into`](Self::run_into) holds beforehand, for an expression that works in place.
@@ -168,7 +177,7 @@ impl<'a> From<&Expr<'a>> for Expr<'a> {
 #[derive(Clone)]
 #[must_use]
 pub struct Fused<'a> {
-    results: Vec<Expr<'a>>,
+    pub(super) results: Vec<Expr<'a>>,
     watcher: Option<Watcher<'a>>,
 }
 

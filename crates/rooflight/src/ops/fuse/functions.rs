@@ -64,9 +64,9 @@ impl<'a> Expr<'a> {
         self.unary(Unary::powi(n))
     }
 
-    /// `minimum(maximum(self, low), high)`.
+    /// `minimum(maximum(self, low), high)`. At a bound, the gradient is all its own.
     pub fn clip(&self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
-        self.maximum(low).minimum(high)
+        self.binary(Binary::at_least(), low).binary(Binary::at_most(), high)
     }
 
     /// `a` where this bool holds, and `b` elsewhere.

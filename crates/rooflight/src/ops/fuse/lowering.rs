@@ -192,13 +192,27 @@ impl<'s> Lowering<'s> {
         let unstored = || Pause::At(Obstacle::Unstored((id, dtype)));
         match *survey[id].op {
             Op::Tensor(_) | Op::Target(_) => unreachable!("it has a region"),
+            Op::Detach | Op::Derived => unreachable!("the survey leaves it out"),
+            Op::Apart(_) => Err(unstored()),
+            Op::Broadcast(_) | Op::Narrowed(_) => self.argument(wanted, 0, Some(dtype)),
+            Op::Slice(slice) => {
+                let part = slice.of(self.table_of(arguments[0])?)?;
+                Ok(self.load(&part, frame))
+            }
+            Op::Gain(numbers) => {
+                let x = &survey[arguments[0]].shape;
+                let row = self.extents.row_across(frame, x[x.len() - 1]).ok_or_else(unstored)?;
+                let x = self.node(arguments[0], None, rows_in(frame, x, row))?;
+                let measure = numbers.push_measure(self.program(), x);
+                Ok(self.program().push(Step::Gain(measure), dtype))
+            }
             Op::Number(value) => self.number(value, dtype),
             Op::Random(ref random, _, ref indices) => {
                 let indices = (**indices).as_ref().map_err(Clone::clone)?;
                 self.place(frame, indices.strides());
                 Ok(self.program().push_draw(random.draw(dtype, indices)?))
             }
-            Op::Positions(_) => Ok(self.count(frame.along(0), dtype)),
+            Op::Positions(..) => Ok(self.count(frame.along(0), dtype)),
             Op::Argument(argument) => {
                 let input =
                     self.simulation.and_then(|(_, input)| input(argument)).ok_or_else(stray_argument)?;
@@ -257,12 +271,12 @@ impl<'s> Lowering<'s> {
                 Ok(numbers.checked(dtype, shape)?.push(self.program(), x.expect("it has an x"), affine))
             }
             Op::Take { axis, along } => self.take(wanted, axis_of(&survey[arguments[0]].shape, axis)?, along),
-            Op::Interp => {
+            Op::Interp { slope } => {
                 check_floats("x", dtype)?;
                 let regions = [self.table_of(arguments[1])?, self.table_of(arguments[2])?];
                 let x = self.argument(wanted, 0, Some(dtype))?;
                 let tables = regions.map(|region| self.table(region, Frame::default(), 0));
-                Ok(push_interpolated(self.program(), x, tables, regions[0].shape()[0]))
+                Ok(push_interpolated(self.program(), x, tables, regions[0].shape()[0], slope))
             }
             Op::Unsqueeze(axis) => {
                 let x = &survey[arguments[0]].shape;

@@ -3,15 +3,18 @@
 //! An [`Expr`] is a graph of terms. A run surveys it, the schedule asks the planner for passes, and each pass is a
 //! program that the lowering makes of some terms.
 
+mod apart;
 mod expr;
 mod frame;
 mod functions;
+mod gradient;
 mod lowering;
 mod pass;
 mod pieces;
 mod planner;
 mod rows;
 mod schedule;
+mod sequences;
 mod shapes;
 mod simulated;
 mod survey;

@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use super::apart::Apart;
 use super::frame::Frame;
 use super::pieces::Pieces;
 use crate::MAX_RANK;
@@ -21,6 +22,8 @@ pub struct Written {
 pub enum Ending {
     /// Of the last node.
     Reduce(Reduce),
+    /// Of these, with no program.
+    Apart(Box<Apart>, Vec<Region>),
     /// With the axis of the rows, and the inputs that have one value for each.
     Stores { written: ArrayVec<Written, MAX_OUTPUTS>, row: Option<usize>, per_row: u32 },
 }
@@ -37,12 +40,15 @@ impl Pass {
 
     /// Whether to write its result of this number to `out` could spoil an input that it has yet to read.
     pub fn could_spoil(&self, number: usize, out: &Region) -> bool {
+        if let Ending::Apart(_, arguments) = &self.ending {
+            return arguments.iter().any(|argument| argument.origin.address == out.origin.address);
+        }
         let Expression { program, spacings, .. } = &*self.values;
         let is_element_for_element = |input: usize| match &self.ending {
             Ending::Stores { written, .. } => {
                 written[number].per == Per::Element && spacings[input] == self.spacing(&written[number], out)
             }
-            Ending::Reduce(_) => false,
+            _ => false,
         };
         (0..spacings.len()).filter(|&input| program.inputs[input].address == out.origin.address).any(
             |input| match program.source(input) {
@@ -58,6 +64,7 @@ impl Pass {
         let backend = pieces.device.backend();
         let (written, row, per_row) = match &self.ending {
             Ending::Reduce(op) => return pieces.reduce(op, &mut self.values, &outs[0]),
+            Ending::Apart(op, arguments) => return op.run(pieces.device, arguments, &outs[0]),
             Ending::Stores { written, row, per_row } => (written, *row, *per_row),
         };
         let has_statistics = self.values.program.nodes.iter().any(|node| node.step.is_statistic());

@@ -11,10 +11,10 @@ use super::pass::{Ending, Pass, Written};
 use super::shapes::RowUse;
 use super::survey::{Survey, TermId};
 use super::term::Op;
-use crate::MAX_RANK;
 use crate::ops::map::Expression;
 use crate::plan::{MAX_INPUTS, Per};
 use crate::view::Region;
+use crate::{MAX_RANK, View};
 
 pub struct Planner<'s> {
     pub survey: &'s Survey<'s>,
@@ -56,12 +56,13 @@ impl Planner<'_> {
         ))
     }
 
-    /// Those of the pass that suits it best, unless only a reduction can compute it.
+    /// Those of the pass that suits it best, unless only a reduction or its own op can compute it.
     pub fn home(&self, typed @ (id, _): Typed) -> Option<Extents> {
         let term = &self.survey[id];
         let mut shape = term.shape.clone();
         match (term.op, term.row_use) {
             _ if self.stored.contains_key(&typed) => {}
+            (Op::Apart(_), _) => return None,
             (Op::Reduce(_), None) => shape = self.survey[self.column_sum(typed)?.0].shape.clone(),
             (Op::Softmax(op), None) => {
                 let row =
@@ -89,9 +90,24 @@ impl Planner<'_> {
         }
     }
 
+    /// The memory that has a term's values.
+    fn region(&self, id: TermId) -> Result<Region, Obstacle> {
+        let (term, typed) = (&self.survey[id], (id, self.survey[id].typing.or(None)));
+        match (self.stored.get(&typed).or(term.region), term.op) {
+            (Some(region), _) => Ok(*region),
+            (_, Op::Broadcast(shape)) => Ok(View::of(self.region(term.arguments[0])?).broadcast_to(shape)?.0),
+            (_, Op::Slice(slice)) => Ok(slice.of(&self.region(term.arguments[0])?)?),
+            _ => Err(Obstacle::Unstored(typed)),
+        }
+    }
+
     /// For results that all have a place in the first one's home.
     pub fn pass(&self, results: &[Typed]) -> Result<Pass, Obstacle> {
         let (first, home) = (&self.survey[results[0].0], self.home(results[0]));
+        if let (Op::Apart(op), None) = (first.op, &home) {
+            let arguments = first.arguments.iter().map(|&id| self.region(id)).collect::<Result<_, _>>()?;
+            return Ok(Pass { values: Box::default(), ending: Ending::Apart(op.clone(), arguments) });
+        }
         if let (Op::Reduce(op), [only]) = (first.op, results)
             && !self.stored.contains_key(only)
             && (home.is_none() || self.survey[first.arguments[0]].row_use.is_none())

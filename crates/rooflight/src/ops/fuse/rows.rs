@@ -1,7 +1,7 @@
 //! The steps of an [`Expr`] that look beyond one element.
 
 use super::expr::Expr;
-use super::term::Op;
+use super::term::{Op, Slice};
 use crate::ops::norm::{LayerNorm, NormOptions, RmsNorm};
 use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
@@ -61,7 +61,20 @@ impl<'a> Expr<'a> {
 
     /// [`Interp`](crate::Interp) at it.
     pub fn interp(&self, xp: impl Into<Self>, fp: impl Into<Self>) -> Self {
-        Self::of(Op::Interp, [self.clone(), xp.into(), fp.into()])
+        Self::of(Op::Interp { slope: false }, [self.clone(), xp.into(), fp.into()])
+    }
+
+    /// `count` entries of an axis, from `first` on and `step` apart. It is stored first, unless it is a tensor.
+    pub fn slice(&self, axis: isize, first: usize, count: usize, step: isize) -> Self {
+        Self::of(
+            Op::Slice(Slice { axis, first, count, step: if count > 1 { step } else { 1 } }),
+            [self.clone()],
+        )
+    }
+
+    /// Its values, repeated as in broadcasting to fill this shape. They take no memory.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Self {
+        Self::of(Op::Broadcast(shape.into()), [self.clone()])
     }
 
     /// The same values, with a new axis of extent 1 that is this axis of the result.

@@ -84,7 +84,9 @@ impl<'s> Schedule<'s> {
             let name = if results.len() == 1 { "out" } else { OUTS[number] };
             let Some(out) = call.named_output(name, dtype, &survey[id].shape)? else { continue };
             match members.iter().position(|&member| member == number) {
-                Some(place) if !may_stop && !main.could_spoil(place, out) => outs[place] = Some(*out),
+                Some(place) if !may_stop && !main.could_spoil(place, out) && !survey.may_slice(out) => {
+                    outs[place] = Some(*out)
+                }
                 Some(place) => copies.push((*outs[place].insert(self.temporary(dtype, out.shape())?), out)),
                 None => copies.push((self.planner.stored[typed], out)),
             }
@@ -96,11 +98,7 @@ impl<'s> Schedule<'s> {
         if let Some(outs) = outs.into_iter().collect::<Option<SmallVec<[_; 2]>>>() {
             main.run(self.pieces, &outs)?;
         }
-        copies.iter().try_for_each(|(from, to)| {
-            let mut copy = Expression::default();
-            copy.load("a temporary", from)?;
-            copy.store(call.backend(), to)
-        })
+        copies.iter().try_for_each(|(from, to)| Expression::copy(call.backend(), from, to))
     }
 
     /// Of each root.

@@ -1,6 +1,6 @@
 //! The shape of each op's result, and what it has to do with rows.
 
-use super::term::Op;
+use super::term::{Op, Slice};
 use crate::error::{Result, ensure};
 use crate::layout::{Shape, axis_of, broadcasts, check_size};
 use crate::ops::check_floats;
@@ -17,7 +17,25 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             random.draw(*dtype, indices)?;
             joined(&[indices.shape()])
         }
-        (&Op::Positions(count), _) => joined(&[&[count]]),
+        (&Op::Positions(count, _), _) => joined(&[&[count]]),
+        (Op::Broadcast(shape), &[(_, x)]) => check_reaches("x", x, shape).and(joined(&[shape])),
+        (&Op::Slice(Slice { axis, first, count, step }), &[(_, x)]) => {
+            let axis = axis_of(x, axis)?;
+            let last = first as i128 + (count as i128 - 1) * step as i128;
+            let fits = if count == 0 {
+                first <= x[axis]
+            } else {
+                first < x[axis] && (0..x[axis] as i128).contains(&last)
+            };
+            ensure!(
+                fits && step != 0,
+                Argument,
+                "{count} entries from {first} on, {step} apart, do not lie on axis {axis} of shape {x:?}"
+            );
+            joined(&[&x[..axis], &[count], &x[axis + 1..]])
+        }
+        (Op::Apart(op), _) => op.shape(arguments),
+        (Op::Gain(_), &[(_, x)]) => joined(&[&x[..x.len() - 1], &[1]]),
         (Op::Reduce(op), &[(dtype, x)]) => {
             let reducing = op.checked(x)?;
             op.result_dtype(dtype, reducing.count, requested).map(|_| reducing.shape)
@@ -31,7 +49,7 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             joined(&[x])
         }
         (&Op::Take { axis, along }, &[(_, x), indices]) => taken(x, indices, axis_of(x, axis)?, along),
-        (Op::Interp, &[(_, x), (knots, xp), (values, fp)]) => {
+        (Op::Interp { .. }, &[(_, x), (knots, xp), (values, fp)]) => {
             check_floats("xp", knots).and(check_floats("fp", values))?;
             ensure!(
                 matches!(xp, &[knots] if knots > 0),
@@ -55,6 +73,14 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             arguments.iter().try_for_each(|&(_, own)| broadcast("a tensor", own, &mut shape)).map(|()| shape)
         }
     }
+}
+
+/// Checks that the argument `name` broadcasts to `shape`.
+pub fn check_reaches(name: &str, own: &[usize], shape: &[usize]) -> Result<()> {
+    let mut pairs = own.iter().rev().zip(shape.iter().rev());
+    let fits = own.len() <= shape.len() && pairs.all(|(&own, &extent)| own == 1 || own == extent);
+    ensure!(fits, Argument, "{name} has shape {own:?}, which does not broadcast to {shape:?}");
+    Ok(())
 }
 
 /// Where an axis goes that is added to `shape`.
@@ -142,6 +168,8 @@ impl RowUse {
                 let length = *x.last().filter(|_| op.checked(x).is_ok_and(|own| own.is_of_rows(x.len())))?;
                 if shape.len() == x.len() { Self::Kept(length) } else { Self::Dropped(length) }
             }
+            Op::Apart(_) | Op::Slice(_) => return None,
+            Op::Gain(_) => Self::Kept(x[x.len() - 1]),
             Op::Softmax(ref op) if op.checked(arguments[0], None).ok()?.1 + 1 < x.len() => return None,
             Op::Softmax(_) | Op::Norm { .. } => Self::Whole,
             Op::Take { axis, along: true }

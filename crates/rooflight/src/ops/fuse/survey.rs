@@ -3,12 +3,11 @@
 use std::ops::Index;
 use std::sync::{Arc, LazyLock};
 
-use arrayvec::ArrayVec;
 use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::pieces;
 use super::shapes::{self, Described, RowUse};
-use super::term::{Op, Term, Typing};
+use super::term::{Arguments, Op, Term, Typing};
 use crate::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Shape;
@@ -35,7 +34,7 @@ enum Draws {
 
 pub struct Surveyed<'t> {
     pub op: &'t Op,
-    pub arguments: ArrayVec<TermId, 3>,
+    pub arguments: Arguments<TermId>,
     pub typing: Typing,
     pub shape: Shape,
     /// Whether more than numbers decide it.
@@ -85,7 +84,11 @@ impl<'t> Survey<'t> {
             Self { terms: Vec::with_capacity(order.len()), roots, shares_numbers, is_op, count: order.len() };
         let mut places = Vec::with_capacity(order.len());
         for (id, (term, arguments)) in order.iter().enumerate() {
-            let mut arguments: ArrayVec<_, 3> = arguments.iter().map(|&argument| places[argument]).collect();
+            let mut arguments: Arguments<_> = arguments.iter().map(|&argument| places[argument]).collect();
+            if let Op::Detach | Op::Derived = term.op {
+                places.push(arguments[0]);
+                continue;
+            }
             if let Some(of_rows) = survey.first_step(&term.op, &arguments) {
                 let surveyed = survey.describe(of_rows, &arguments, scope, None);
                 survey.terms.push(surveyed.map_err(|error| survey.blame(&term.op, error))?);
@@ -132,7 +135,7 @@ impl<'t> Survey<'t> {
     fn describe<'c: 't>(
         &self,
         op: &'t Op,
-        arguments: &ArrayVec<TermId, 3>,
+        arguments: &Arguments<TermId>,
         scope: Scope<'_, 'c>,
         requested: Option<DType>,
     ) -> Result<Surveyed<'t>> {
@@ -164,16 +167,17 @@ impl<'t> Survey<'t> {
             }
         };
         let has_array = arguments.iter().any(|&id| self[id].has_array)
-            || (arguments.is_empty() && !matches!(op, Op::Number(_)));
-        if let Op::Reduce(_) | Op::Softmax(_) | Op::Norm { .. } = op {
+            || (arguments.is_empty() && !matches!(op, Op::Number(_)))
+            || matches!(op, Op::Broadcast(_));
+        if let Op::Reduce(_) | Op::Softmax(_) | Op::Norm { .. } | Op::Apart(_) = op {
             self.check_has_array(arguments[0])?;
         }
-        let described: ArrayVec<_, 3> = arguments.iter().map(|&id| self.described(id)).collect();
+        let described: Arguments<_> = arguments.iter().map(|&id| self.described(id)).collect();
         let shape = match region {
             Some(region) => region.shape().iter().copied().collect(),
             None => shapes::of(op, &described, requested)?,
         };
-        let typings: ArrayVec<_, 3> = arguments.iter().map(|&id| self[id].typing).collect();
+        let typings: Arguments<_> = arguments.iter().map(|&id| self[id].typing).collect();
         let typing = op.typing(&typings, requested)?.or(outside.map(Typing::Fixed)).expect("a run knows all");
         let is_computed = arguments.first().is_some_and(|&id| self[id].region.is_none());
         let uses = arguments.iter().filter_map(|&id| self[id].row_use);
@@ -181,8 +185,8 @@ impl<'t> Survey<'t> {
         let row_use = RowUse::of(op, &described, is_computed, uses, &shape).filter(|_| !takes_pieces);
         let draws = match (op, arguments.iter().map(|&id| self[id].draws).max().unwrap_or(Draws::None)) {
             (Op::Random(..), _) => Draws::Plain,
-            (Op::Reduce(_), _) => Draws::None,
-            (Op::Softmax(_) | Op::Norm { .. }, Draws::Plain) => Draws::Normalised,
+            (Op::Reduce(_) | Op::Apart(_) | Op::Slice(_), _) => Draws::None,
+            (Op::Softmax(_) | Op::Norm { .. } | Op::Gain(_), Draws::Plain) => Draws::Normalised,
             (_, draws) => draws,
         };
         let is_long = draws == Draws::Plain
@@ -200,6 +204,16 @@ impl<'t> Survey<'t> {
         })
     }
 
+    /// Whether a pass could read a part of `out` that starts at another address.
+    pub fn may_slice(&self, out: &Region) -> bool {
+        self.terms.iter().any(|term| matches!(term.op, Op::Slice(_)))
+            && self
+                .terms
+                .iter()
+                .filter_map(|term| term.region)
+                .any(|own| own.origin.address == out.origin.address)
+    }
+
     pub fn check_has_array(&self, id: TermId) -> Result<()> {
         ensure!(
             self[id].has_array,
@@ -210,19 +224,19 @@ impl<'t> Survey<'t> {
     }
 }
 
-type Sorted<'t> = Vec<(&'t Term, ArrayVec<TermId, 3>)>;
+type Sorted<'t> = Vec<(&'t Arc<Term>, Arguments<TermId>)>;
 
 /// Each term once, with the places of its arguments, and the places of the roots.
-fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Sorted<'t>, Vec<TermId>) {
+pub fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Sorted<'t>, Vec<TermId>) {
     let (mut order, mut shared) = (Sorted::with_capacity(16), HashMap::new());
-    let mut pending: Vec<(&'t Arc<Term>, ArrayVec<TermId, 3>)> = Vec::with_capacity(16);
+    let mut pending: Vec<(&'t Arc<Term>, Arguments<TermId>)> = Vec::with_capacity(16);
     let mut place = |root| {
         let mut next: &'t Arc<Term> = root;
         loop {
             let mut found =
                 if Arc::strong_count(next) > 1 { shared.get(&Arc::as_ptr(next)).copied() } else { None };
             if found.is_none() {
-                pending.push((next, ArrayVec::new()));
+                pending.push((next, Arguments::new()));
             }
             next = loop {
                 let Some((term, arguments)) = pending.last_mut() else {
@@ -236,7 +250,7 @@ fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Sorted<'t>, Vec<TermId>) {
                     shared.insert(Arc::as_ptr(term), order.len());
                 }
                 found = Some(order.len());
-                order.extend(pending.pop().map(|(term, arguments)| (&**term, arguments)));
+                order.extend(pending.pop());
             };
         }
     };
@@ -245,7 +259,7 @@ fn in_order<'t>(roots: &[&'t Arc<Term>]) -> (Sorted<'t>, Vec<TermId>) {
 }
 
 fn check_limits(order: &Sorted<'_>) -> Result<()> {
-    if order.len() <= MAX_INPUTS {
+    if order.len() <= MAX_INPUTS || order.iter().any(|(term, _)| matches!(term.op, Op::Derived)) {
         return Ok(());
     }
     let (mut tensors, mut targets, mut draws) = (HashSet::default(), HashSet::default(), 0);
@@ -274,7 +288,11 @@ fn distinct_ops(order: &Sorted<'_>) -> usize {
             Op::Binary(op) if op.name() != "glu" => op.name().into(),
             op => format!("{op:?}"),
         };
-        let arguments: ArrayVec<TermId, 3> = arguments.iter().map(|&argument| firsts[argument]).collect();
+        let arguments: Arguments<TermId> = arguments.iter().map(|&argument| firsts[argument]).collect();
+        if let Op::Detach = term.op {
+            firsts.push(arguments[0]);
+            continue;
+        }
         firsts.push(*known.entry((description, arguments)).or_insert(id));
         ops +=
             usize::from(firsts[id] == id && (!term.arguments.is_empty() || matches!(term.op, Op::Number(_))));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 
+use super::apart::Apart;
 use crate::error::Result;
 use crate::ops::map::{Binary, Domain, Unary};
 use crate::ops::random::Random;
@@ -11,11 +12,16 @@ use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
 use crate::plan::Normalising;
 use crate::view::Region;
-use crate::{DType, Layout, Scalar};
+use crate::{DType, Layout, Scalar, View};
+
+const MAX_ARGUMENTS: usize = 4;
+
+/// One for each of a term's arguments.
+pub type Arguments<T> = ArrayVec<T, MAX_ARGUMENTS>;
 
 pub struct Term {
     pub op: Op,
-    pub arguments: ArrayVec<Arc<Term>, 3>,
+    pub arguments: Arguments<Arc<Term>>,
     /// As far as it is known before a run.
     pub typing: Option<Typing>,
     /// The terms in its longest chain.
@@ -28,7 +34,7 @@ pub enum Op {
     Number(Scalar),
     /// With the row-major indices of its elements.
     Random(Box<Random>, DType, Box<Result<Layout>>),
-    Positions(usize),
+    Positions(usize, DType),
     /// What the output of this number holds beforehand.
     Target(usize),
     Argument(PathValue),
@@ -50,9 +56,41 @@ pub enum Op {
         along: bool,
     },
     /// Of x, the knots and their values.
-    Interp,
+    Interp {
+        slope: bool,
+    },
     Unsqueeze(isize),
     Squeeze(isize),
+    Broadcast(Box<[usize]>),
+    Slice(Slice),
+    Apart(Box<Apart>),
+    /// What a norm multiplies the deviations of each row of x by.
+    Gain(Normalising),
+    /// An f32 that counts as this half, and is rounded only where it is stored.
+    Narrowed(DType),
+    /// Its argument, but no gradient flows through it.
+    Detach,
+    /// Its argument, which is a gradient. That is as large as it must be, so no limit holds.
+    Derived,
+}
+
+/// So many entries of an axis, from the first on and a step apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub axis: isize,
+    pub first: usize,
+    pub count: usize,
+    pub step: isize,
+}
+
+impl Slice {
+    /// Of a region that it has been checked against.
+    pub fn of(self, region: &Region) -> Result<Region> {
+        let reach = self.count.saturating_sub(1) as isize * self.step;
+        let (lowest, span) =
+            (self.first.wrapping_add_signed(reach.min(0)), self.count.min(1) + reach.unsigned_abs());
+        Ok(View::of(*region).narrow(self.axis, lowest, span)?.step_by(self.axis, self.step)?.0)
+    }
 }
 
 /// What a simulation gives its functions.
@@ -110,7 +148,10 @@ impl Op {
             Self::Norm { .. } => "rms_norm",
             Self::Take { along: true, .. } => "take_along_axis",
             Self::Take { .. } => "take",
-            Self::Interp => "interp",
+            Self::Interp { .. } => "interp",
+            Self::Broadcast(_) => "broadcast_to",
+            Self::Slice(_) => "slice",
+            Self::Apart(op) => op.name(),
             Self::Unsqueeze(_) => "unsqueeze",
             Self::Squeeze(_) => "squeeze",
             _ => return None,
@@ -122,8 +163,15 @@ impl Op {
         Ok(Some(match (self, arguments) {
             (Self::Tensor(region), _) => Typing::Fixed(region.dtype()),
             (Self::Number(value), _) => Typing::Loose(value.default_dtype()),
-            (&Self::Random(_, dtype, _) | &Self::Cast(dtype), _) => Typing::Fixed(dtype),
-            (Self::Positions(_), _) => Typing::Fixed(DType::I64),
+            (
+                &(Self::Random(_, dtype, _)
+                | Self::Positions(_, dtype)
+                | Self::Cast(dtype)
+                | Self::Narrowed(dtype)),
+                _,
+            ) => Typing::Fixed(dtype),
+            (Self::Apart(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None))?),
+            (Self::Gain(_), [x]) => Typing::Fixed(x.or(None).compute()),
             (Self::Unary(op), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
             (Self::Binary(op), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
             (Self::Unary(op), [x]) => x.within(op.domain()),
@@ -131,9 +179,12 @@ impl Op {
             (Self::Select, &[_, a, b]) => a.with(b),
             (Self::Reduce(op), [x]) => Typing::Fixed(op.result_dtype(x.or(None), 0, requested)?),
             (Self::Softmax(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None), requested)?),
-            (Self::Norm { .. } | Self::Take { .. }, [x, ..]) => Typing::Fixed(x.or(None)),
-            (Self::Interp, [x, _, values]) => Typing::Fixed(x.or(Some(values.or(None)))),
-            (Self::Unsqueeze(_) | Self::Squeeze(_), &[x]) => x,
+            (Self::Norm { .. } | Self::Take { .. } | Self::Slice(_), [x, ..]) => Typing::Fixed(x.or(None)),
+            (Self::Interp { .. }, [x, _, values]) => Typing::Fixed(x.or(Some(values.or(None)))),
+            (
+                Self::Unsqueeze(_) | Self::Squeeze(_) | Self::Broadcast(_) | Self::Detach | Self::Derived,
+                &[x],
+            ) => x,
             _ => return Ok(None),
         }))
     }
@@ -141,8 +192,8 @@ impl Op {
 
 impl Term {
     #[inline(always)]
-    pub fn new(op: Op, arguments: ArrayVec<Arc<Self>, 3>) -> Self {
-        let (mut typings, mut is_known, mut depth) = ([Typing::Loose(DType::Bool); 3], true, 1);
+    pub fn new(op: Op, arguments: Arguments<Arc<Self>>) -> Self {
+        let (mut typings, mut is_known, mut depth) = ([Typing::Loose(DType::Bool); MAX_ARGUMENTS], true, 1);
         for (typing, argument) in typings.iter_mut().zip(&arguments) {
             (*typing, is_known) = (argument.typing.unwrap_or(*typing), is_known && argument.typing.is_some());
             depth = depth.max(argument.depth + 1);

@@ -21,7 +21,7 @@ pub enum Activation {
 }
 
 impl Activation {
-    pub(super) fn function(self) -> UnaryOp {
+    pub(in crate::ops) fn function(self) -> UnaryOp {
         match self {
             Self::Silu => UnaryOp::Silu,
             Self::Gelu => UnaryOp::Gelu,

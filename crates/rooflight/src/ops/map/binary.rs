@@ -39,6 +39,15 @@ enum Definition {
     /// With the operands swapped.
     Mirrored(CompareOp),
     Gated(Activation),
+    /// A minimum or a maximum whose first operand wins a tie.
+    Bound(BinaryOp),
+}
+
+/// What one that gives floats computes, for its gradient.
+pub(in crate::ops) enum BinaryForm {
+    Step(BinaryOp),
+    Gated(Activation),
+    Bound(BinaryOp),
 }
 
 impl Binary {
@@ -57,6 +66,16 @@ impl Binary {
     pub const fn glu(activation: Activation) -> Self {
         let about = &About { name: "glu", doc: "`activation(gate) * up`.", domain: Domain::Floats };
         Self { about, definition: Definition::Gated(activation) }
+    }
+
+    /// [`maximum`](Self::maximum), as a clip takes it: at a tie the gradient is all `a`'s, and not half.
+    pub const fn at_least() -> Self {
+        Self { definition: Definition::Bound(BinaryOp::Maximum), ..Self::maximum() }
+    }
+
+    /// As [`at_least`](Self::at_least), for the minimum.
+    pub const fn at_most() -> Self {
+        Self { definition: Definition::Bound(BinaryOp::Minimum), ..Self::minimum() }
     }
 
     /// Runs the op into a new row-major tensor.
@@ -130,6 +149,15 @@ impl Binary {
         self.compares() || matches!(self.domain(), Domain::Bools)
     }
 
+    pub(in crate::ops) fn form(&self) -> BinaryForm {
+        match self.definition {
+            Definition::Plain(op) => BinaryForm::Step(op),
+            Definition::Gated(activation) => BinaryForm::Gated(activation),
+            Definition::Bound(op) => BinaryForm::Bound(op),
+            Definition::Compare(_) | Definition::Mirrored(_) => unreachable!("{} gives bool", self.name()),
+        }
+    }
+
     pub(in crate::ops) const fn compares(&self) -> bool {
         matches!(self.definition, Definition::Compare(_) | Definition::Mirrored(_))
     }
@@ -165,7 +193,7 @@ impl Binary {
             _ => self.domain().check(dtype, "the operands are", "them")?,
         }
         let (step, result) = match self.definition {
-            Definition::Plain(op) => {
+            Definition::Plain(op) | Definition::Bound(op) => {
                 if !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum) {
                     expression.check_in_range([a, b])?;
                 }

@@ -170,6 +170,13 @@ impl Expression {
         unsafe { backend.map(&plan) }
     }
 
+    /// As [`store`](Self::store), of a tensor that computes in the same type.
+    pub(in crate::ops) fn copy(backend: &dyn Backend, from: &Region, out: &Region) -> Result<()> {
+        let mut copy = Self::default();
+        copy.load("a temporary", from)?;
+        copy.store(backend, out)
+    }
+
     /// As [`store`](Self::store), of one value.
     pub(in crate::ops) fn fill(backend: &dyn Backend, value: Scalar, out: &Region) -> Result<()> {
         let mut expression = Self::default();

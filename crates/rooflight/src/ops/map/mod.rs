@@ -15,7 +15,9 @@ pub use select::{Clip, Where};
 pub use table::Domain;
 pub use unary::Unary;
 
+pub(super) use binary::BinaryForm;
 pub(super) use expression::{Expression, Spacing};
+pub(super) use unary::UnaryForm;
 
 use crate::{Element, Scalar, Tensor, View, ViewMut};
 

@@ -41,6 +41,12 @@ enum Definition {
     Test(Composition),
 }
 
+/// What one that gives floats computes, for its gradient.
+pub(in crate::ops) enum UnaryForm {
+    Step(UnaryOp),
+    Power(i32),
+}
+
 impl Unary {
     unary_functions!(constructors);
 
@@ -55,6 +61,15 @@ impl Unary {
     /// Whether its result is bool, whatever the input's dtype.
     pub const fn gives_bool(&self) -> bool {
         matches!(self.definition, Definition::Test(_))
+    }
+
+    pub(in crate::ops) fn form(&self) -> UnaryForm {
+        match self.definition {
+            Definition::Plain(op) => UnaryForm::Step(op),
+            Definition::Powi(n) => UnaryForm::Power(n),
+            _ if self.name() == "square" => UnaryForm::Power(2),
+            _ => unreachable!("{} gives no floats", self.name()),
+        }
     }
 
     /// Adds it to an expression, as a function of the node `x`.

@@ -42,7 +42,7 @@ fn run(group: u32) {
             let a = as_float(sides[FIRST / VECTOR][FIRST % VECTOR]);
             let b = as_float(sides[SECOND / VECTOR][SECOND % VECTOR]);
             let cosine = bitcast<f32>(cosines[i].x | unknown);
-            let sine = as_float(sines[i]);
+            let sine = select(as_float(sines[i]), -as_float(sines[i]), INVERSE);
             sides[FIRST / VECTOR][FIRST % VECTOR] = of_float(fma(a, cosine, -(b * sine)));
             sides[SECOND / VECTOR][SECOND % VECTOR] = of_float(fma(a, sine, b * cosine));
         }

@@ -114,7 +114,10 @@ fn fold_measure(state: State, root_of_eps: f32) -> Value {
     let variance = fma(root, root, moments.variance);
     let factor = or_bits(inverseSqrt(variance), QUIET_NAN, magnitude(variance) - 1u >= INFINITY - 1u);
     if FOLD_CENTRED {
-        return bitcast<Value>(vec4f(scale, factor, moments.centre, moments.remainder));
+        // Such a line needs no scale, and without one its gain is right.
+        let is_flat = (magnitude(moments.variance) == 0u) & (root == 0x1p-60f) & (moments.range > 8u);
+        let flat = vec4f(1.0, 1.0 / root_of_eps, moments.centre * power_of_two(16 * i32(moments.range) - 127), 0.0);
+        return select(bitcast<Value>(vec4f(scale, factor, moments.centre, moments.remainder)), bitcast<Value>(flat), is_flat);
     } else {
         // The product of the scale and the factor may be out of range. With the factor below 1, a small element
         // is not lost on the way to a result that fits.
@@ -130,4 +133,9 @@ fn fold_normalise(x: f32, measure: Value) -> f32 {
     } else {
         return pinned(x * line.x) * line.y;
     }
+}
+
+fn fold_gain(measure: Value) -> f32 {
+    let line = bitcast<vec4f>(measure);
+    return pinned(line.x * line.y);
 }
