@@ -49,9 +49,9 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
             return (*shape[:axis], _extent(given), *shape[axis:][1:])
         case "Listed":
             return (_extent(given),)
-        case "Single":
+        case "Single" | "Loss" if given.get("reduction") != "none":
             return ()
-        case "Rows":
+        case "Rows" | "Loss":
             return shape[:-1]
         case "Chosen":
             return (*shape[:axis], given["k"], *shape[axis:][1:])
@@ -72,9 +72,11 @@ def dtype_by(rule: ResultRule, given: Given) -> Any:
         return given["dtype"]
     if rule.dtype == "Index":
         return given["index_dtype"] or torch.int64
-    if rule.dtype not in ("Same", "Widened"):
+    if rule.dtype not in ("Same", "Widened", "Computed"):
         return getattr(torch, rule.dtype)
     dtype = _source(rule, given).dtype
+    if rule.dtype == "Computed":
+        return torch.promote_types(dtype, torch.float32)
     if rule.dtype == "Same" or dtype.is_floating_point:
         return dtype
     return torch.int64 if dtype == torch.bool or dtype.is_signed else torch.uint64

@@ -43,6 +43,8 @@ def of_function(
 
 def of_op(name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
     """As `of_function`, with a gradient for each of an op's arguments."""
+    if not SIGNATURES[name].fuses:
+        raise ValueError(f"{name} has no gradient; detach its input, or use another op")
     places = [place for place, own in enumerate(arguments) if hasattr(own, "requires_grad")]
     found: list[Any] = [None] * len(arguments)
     if name == "glu" and arguments[1] is None and upstreams[0] is not None:

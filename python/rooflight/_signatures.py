@@ -9,7 +9,8 @@ from . import _core
 Parameter = namedtuple("Parameter", "name kind detail default takes_none takes_scalar")
 # `shape` names a rule, and `dtype` a rule or a dtype. `needs` names an option without which it is absent.
 ResultRule = namedtuple("ResultRule", "name source shape dtype needs")
-Signature = namedtuple("Signature", "name doc example domain positional parameters results")
+# It `waits` if the data decide a shape where a result is absent.
+Signature = namedtuple("Signature", "name doc example domain positional waits fuses parameters results")
 
 SIGNATURES = {
     name: Signature._make(
@@ -21,5 +22,6 @@ SIGNATURES = {
 
 def count_results(signature: Signature, arguments: Sequence[object]) -> int:
     """Those of a call with an argument for each parameter."""
-    absent = [own.name for own, value in zip(signature.parameters, arguments, strict=True) if value is None]
+    given = zip(signature.parameters, arguments, strict=True)
+    absent = [own.name for own, value in given if value is None or (own.kind == "Switch" and not value)]
     return len([rule for rule in signature.results if rule.needs not in absent])

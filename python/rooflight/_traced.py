@@ -12,7 +12,7 @@ from torch.fx.experimental import symbolic_shapes
 
 from . import _core
 from ._autograd import refuse_out
-from ._custom_ops import OPS, WAITING_OPS, CustomOp, Slots
+from ._custom_ops import OPS, SHORT_OPS, CustomOp, Slots
 from ._signatures import count_results
 
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
@@ -193,7 +193,7 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         return _core.call(name, arguments, out)
     op = OPS[name]
     if count_results(op.signature, arguments) < len(op.signature.results):
-        op = WAITING_OPS[name]
+        op = SHORT_OPS[name]
     outs = _outputs(out, len(op.signature.results))
     check_outs(outs, arguments)
     given = {slots.parameter.name: value for slots, value in zip(op.slots, arguments, strict=True)}

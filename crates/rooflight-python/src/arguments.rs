@@ -139,3 +139,13 @@ pub fn home_asked_for(signature: &Signature, objects: &[Bound<'_, PyAny>]) -> Py
         all.find(|(parameter, object)| parameter.takes == ParameterType::Device && !object.is_none());
     device.map(|(_, device)| Home::named(device)).transpose()
 }
+
+/// `objects` has one for each parameter.
+#[inline(always)]
+pub fn count_results(signature: &Signature, objects: &[Object<'_>]) -> usize {
+    let is_set = |place: usize, parameter: &Parameter| match parameter.takes {
+        ParameterType::Switch => objects[place].is_truthy().unwrap_or(false),
+        _ => is_given(parameter, &objects[place]),
+    };
+    signature.results_with(is_set).len()
+}

@@ -8,7 +8,7 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rooflight::{DType, Domain};
 use rooflight_signatures::{Argument, BoundOp, InputRole, MAX_PARAMETERS, Parameter, Request, Signature};
 
-use crate::arguments::{home_asked_for, is_given, read_option};
+use crate::arguments::{count_results, home_asked_for, is_given, read_option};
 use crate::call::{Invocation, Object, is_list, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
@@ -24,7 +24,7 @@ pub fn run<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let py = objects[0].py();
-    let count = signature.results_with(|place, parameter| is_given(parameter, &objects[place])).len();
+    let count = count_results(signature, objects);
     let outs = outputs(out, count)?;
     let (mut inputs, mut has_list) = (ArrayVec::<_, MAX_PARAMETERS>::new(), false);
     for (parameter, object) in signature.parameters.iter().zip(objects) {
@@ -64,7 +64,7 @@ pub fn run<'py>(
 
     let finish = |op: &BoundOp<'_>| {
         // The op remembers a shape that it has had to find, and that work must not hold the GIL.
-        if count < signature.results.len() {
+        if signature.waits_with(count) {
             call.run(0, |device| op(device, Request::Describe(&mut |_, _| ())))?;
         }
         let mut results = call.finish(

@@ -67,7 +67,9 @@ pub fn signatures(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyTuple>>> {
         let parameters: Vec<_> = own.parameters.iter().map(parameter).collect();
         let results: Vec<_> = own.results.iter().map(result).collect();
         let domain = format!("{:?}", own.domain);
-        (own.name, &own.doc, own.example, domain, own.positional, parameters, results).into_pyobject(py)
+        let flags = (own.waits_with(1), own.fuses());
+        (own.name, &own.doc, own.example, domain, own.positional, flags.0, flags.1, parameters, results)
+            .into_pyobject(py)
     };
     rooflight_signatures::all().iter().map(fields).collect()
 }

@@ -98,6 +98,7 @@ conversions! {
     bool: Switch(value) => *value;
     f64: Float(value) => *value;
     i32: Integer(value) => *value as i32;
+    i64: Integer(value) => *value as i64;
     isize: Integer(value) => *value as isize;
     usize: Integer(value) => *value as usize;
     u64: Integer(value) => *value as u64;

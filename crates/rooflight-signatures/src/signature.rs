@@ -46,8 +46,7 @@ pub struct ResultRule {
     pub shape: ShapeRule,
     /// How its dtype follows, unless the option `dtype` or an output asks for another.
     pub dtype: DTypeRule,
-    /// An option without which there is no such result, nor any after it. The data then decide the others' shapes,
-    /// so to describe them is work, and waits for the device.
+    /// An option without which there is no such result, nor any after it. A switch must be on.
     pub needs: Option<&'static str>,
 }
 
@@ -66,6 +65,8 @@ pub enum ShapeRule {
     Kept,
     /// One axis, of the `size`, `length` or `bins` that the op has. With no `size`, the data decide.
     Listed,
+    /// As `Rows` where the option `reduction` is "none", and otherwise no axes.
+    Loss,
     /// No axes.
     Single,
     /// The source's, without its last axis.
@@ -87,6 +88,8 @@ pub enum DTypeRule {
     Widened,
     /// The option `index_dtype`, or else i64.
     Index,
+    /// f64 if the source is, and otherwise f32.
+    Computed,
     /// Always this one.
     Fixed(DType),
 }
@@ -191,6 +194,11 @@ impl Signature {
         &self.results[..self.results.iter().take_while(|result| result.needs.is_none_or(has)).count()]
     }
 
+    /// Whether the data decide a shape in a call with so many results. To describe those is work, and waits for the device.
+    pub fn waits_with(&self, results: usize) -> bool {
+        results < self.results.len() && matches!(self.results[0].shape, ShapeRule::Kept | ShapeRule::Listed)
+    }
+
     /// Names `values`, of which there is one for each parameter.
     #[inline(always)]
     pub fn bind<'a, 'memory>(&'a self, values: &'a [Argument<'memory>]) -> Arguments<'a, 'memory> {
@@ -203,6 +211,11 @@ impl Signature {
         let mut made = None;
         (self.run)(self.bind(values), &mut |op| made = Some(front(op)))?;
         Ok(made.expect("a declaration lends its op"))
+    }
+
+    /// Whether it can be a step of a fused function, which is also what gives it gradients.
+    pub fn fuses(&self) -> bool {
+        self.step.is_some()
     }
 
     /// Its step in a fused function, if it can be one. The inputs among `values` are absent.

@@ -73,6 +73,7 @@ pub use ops::composed::*;
 pub use ops::count::{Bincount, Histogram};
 pub use ops::fuse::{Expr, Fused};
 pub use ops::linear_scan::LinearScan;
+pub use ops::losses::{CrossEntropy, LossReduction, TokenLogprobs};
 pub use ops::map::{Activation, Binary, Cast, Clip, Domain, Fill, Operand, Unary, Where};
 pub use ops::norm::{LayerNorm, RmsNorm};
 pub use ops::paths::{Draw, Paths, Simulation};

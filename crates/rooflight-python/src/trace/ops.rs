@@ -8,7 +8,7 @@ use rooflight_signatures::{Argument, FusedStep, InputRole, MAX_PARAMETERS, Signa
 use super::recording::Recording;
 use super::tape::{Id, Leaf, Node, OpResult};
 use super::value::Value;
-use crate::arguments::{home_asked_for, is_given, read_option};
+use crate::arguments::{count_results, home_asked_for, is_given, read_option};
 use crate::call::{Object, is_array, is_list};
 use crate::errors::{OrRaise, raise};
 use crate::number::number_of;
@@ -68,8 +68,8 @@ pub fn record<'py>(
             let node = |result| {
                 Node::Other(Box::new(OpResult { build: body.clone(), result, operands: ids.clone() }))
             };
-            if signature.results.len() > 1 {
-                let results = (0..signature.results.len()).map(|result| stand_in(node(result)));
+            if let count @ 2.. = count_results(signature, objects) {
+                let results = (0..count).map(|result| stand_in(node(result)));
                 return Ok(PyTuple::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any());
             }
             node(0)
@@ -106,5 +106,5 @@ fn at_once<'py>(signature: &Signature, objects: &[Object<'py>]) -> PyResult<Obje
     }
     let result = eager::run(signature, &objects, None)?;
     // A result with no axes becomes a number, which takes the dtype of what it meets.
-    if signature.results.len() == 1 { result.get_item(()) } else { Ok(result) }
+    if count_results(signature, &objects) == 1 { result.get_item(()) } else { Ok(result) }
 }

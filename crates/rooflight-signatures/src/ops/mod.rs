@@ -8,6 +8,7 @@ mod indexing;
 mod random;
 mod rows;
 mod top_k;
+mod training;
 
 use std::sync::LazyLock;
 
@@ -23,6 +24,7 @@ pub fn all() -> &'static [Signature] {
             indexing::all(),
             top_k::all(),
             counting::all(),
+            training::all(),
             random::all(),
         ];
         families.into_iter().flatten().collect()

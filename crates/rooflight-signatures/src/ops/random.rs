@@ -2,20 +2,15 @@
 
 use rooflight::{DType, Domain, Expr, Layout, Random, Result, Sample};
 
-use super::common::DTYPE;
+use super::common::{DTYPE, OFFSET, SEED, STREAM};
 use crate::arguments::Arguments;
 use crate::parameter::InputRole::{Level, Limit, Operand, Word};
-use crate::parameter::ParameterType::{Choice, Input, Integer, Shape, Switch};
-use crate::parameter::{Parameter, ParameterType, WORD};
+use crate::parameter::ParameterType::{Choice, Input, Shape, Switch};
+use crate::parameter::{Parameter, ParameterType};
 use crate::request::{Request, lend};
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
 const SHAPE: Parameter = Parameter::required("shape", Shape, "The shape to fill, as 2,3");
-const SEED: Parameter = Parameter::required("seed", Integer(&WORD), "The seed");
-const STREAM: Parameter =
-    Parameter::new("stream", Integer(&WORD), "0", "Which of the seed's streams to draw from");
-const OFFSET: Parameter =
-    Parameter::new("offset", Integer(&WORD), "0", "How many elements of the stream to skip");
 const DEVICE: Parameter =
     Parameter { help: None, ..Parameter::new("device", ParameterType::Device, "None", "") };
 const GENERATOR: Parameter =

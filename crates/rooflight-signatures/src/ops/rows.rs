@@ -2,7 +2,7 @@
 
 use rooflight::{Domain, LayerNorm, RmsNorm, Rope, Softmax, View};
 
-use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, X};
+use super::common::{AXIS, DTYPE, HALVES_MAY_WIDEN, NO_TENSOR, SCALE, SOFTCAP, X};
 use crate::arguments::Arguments;
 use crate::parameter::InputRole::{Indices, Mask, Operand, Table};
 use crate::parameter::ParameterType::{Float, Input, Integer, Switch};
@@ -11,14 +11,11 @@ use crate::request::lend;
 use crate::signature::{FusedStep, ResultRule, Signature};
 
 fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Signature {
-    const SCALE: Parameter = Parameter::new("scale", Float, "1.0", "Multiply the logits first");
     const MASK: Parameter =
         Parameter::new("mask", Input(Mask), "None", "Bools, where true keeps, or floats, which are added");
     const CAUSAL: Parameter = Parameter::new("causal", Switch, "False", "Hide the keys after each query");
     const WINDOW: Parameter =
         Parameter::new("window", Integer(&COUNT), "None", "Keep only the last N keys that --causal shows");
-    const SOFTCAP: Parameter =
-        Parameter::new("softcap", Float, "None", "Bound the scaled logits z as X * tanh(z / X)");
     #[inline(always)]
     fn op<'a>(is_log: bool, given: Arguments<'_, 'a>) -> Softmax<'a> {
         let op = if is_log { Softmax::log() } else { Softmax::new() };
@@ -131,7 +128,7 @@ fn rotation<'a>(given: Arguments<'_, 'a>) -> Rope<'a> {
 
 /// For a fused function, which brings the tables.
 fn untabled(given: Arguments) -> Rope<'static> {
-    with_options(Rope::new(&[0.0f32; 0], &[0.0f32; 0]), given)
+    with_options(Rope::new(NO_TENSOR, NO_TENSOR), given)
 }
 
 fn rope() -> Signature {

@@ -10,6 +10,7 @@ mod count;
 mod endurance;
 mod errors;
 mod fuse;
+mod gradient;
 mod hard;
 mod huge;
 mod linear;
@@ -112,6 +113,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         top_k::add,
         fuse::add,
         rows::add,
+        gradient::add,
         paths::add,
         property::add,
         hard::add,

@@ -5,6 +5,7 @@ pub mod count;
 mod fold;
 pub mod fuse;
 pub mod glu;
+pub mod gradient;
 pub mod linear;
 pub mod map;
 pub mod moments;

@@ -110,7 +110,7 @@ fn ndtr(x: f64) -> f64 {
 }
 
 /// By Newton's method: on erf in the middle, and on the tail's logarithm outside. Each starts where it cannot overshoot.
-fn ndtri(p: f64) -> f64 {
+pub fn ndtri(p: f64) -> f64 {
     let size = match p.min(1.0 - p) {
         0.0 => f64::INFINITY,
         0.02.. => (0..10).fold(0.0, |x, _| x + ((p - 0.5).abs() - erf(x * FRAC_1_SQRT_2) / 2.0) / density(x)),
@@ -123,7 +123,7 @@ fn ndtri(p: f64) -> f64 {
 }
 
 /// By the series whose terms all have one sign: `2 / sqrt(pi) e^(-x^2) sum(x (2 x^2)^n / (2n + 1)!!)`.
-fn erf(x: f64) -> f64 {
+pub fn erf(x: f64) -> f64 {
     if x.abs() > 6.0 {
         return x.signum();
     }

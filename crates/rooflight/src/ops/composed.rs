@@ -1,9 +1,9 @@
 //! Ops that are expressions, and so have no plan or kernel of their own.
 
-use super::{Call, call_forms};
-use crate::error::Result;
+use super::{Call, call_forms, check_floats};
+use crate::error::{Result, ensure};
 use crate::view::Region;
-use crate::{Expr, View};
+use crate::{DType, Expr, Random, View};
 
 /// NumPy's `take` and `take_along_axis`. Indices have any integer dtype, and a negative one counts from the end.
 ///
@@ -92,5 +92,68 @@ impl<'a> Interp<'a> {
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         let (xp, fp) = (Expr::named(call, "xp", &self.xp.0)?, Expr::named(call, "fp", &self.fp.0)?);
         Expr::named(call, "x", x)?.interp(xp, fp).apply_as_op(call)
+    }
+}
+
+/// Zeroes each element of the floats `x` with the chance `p`, and divides the others by `1 - p`.
+///
+/// Element `i` is kept where element `offset + i` of the stream's f32 [uniforms](Random::uniform) is at least `p`. So no
+/// mask is stored, and the same call drops the same elements on every device.
+///
+/// ```
+/// # use rooflight::{Device, Dropout, Tensor};
+/// # let device = Device::best();
+/// let x = Tensor::from_slice(&device, &[1.0f32; 4], &[4])?;
+/// let kept = Dropout::new(0.5, 42).stream(7).offset(5).run(&device, &x)?;
+/// assert_eq!(kept.to_vec::<f32>()?, [0.0, 2.0, 0.0, 0.0]);
+/// # Ok::<(), rooflight::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Dropout {
+    p: f64,
+    uniforms: Random,
+}
+
+impl Dropout {
+    /// With a `p` from 0 to 1, on stream 0 of this seed.
+    pub fn new(p: f64, seed: u64) -> Self {
+        Self { p, uniforms: Random::uniform(seed) }
+    }
+
+    /// As [`Random::stream`].
+    pub fn stream(self, stream: u64) -> Self {
+        Self { uniforms: self.uniforms.stream(stream), ..self }
+    }
+
+    /// As [`Random::offset`].
+    pub fn offset(self, offset: u64) -> Self {
+        Self { uniforms: self.uniforms.offset(offset), ..self }
+    }
+
+    call_forms!(and in place);
+
+    fn name(&self) -> &'static str {
+        "dropout"
+    }
+
+    fn of<'a>(&self, x: &Expr<'a>) -> Result<Expr<'a>> {
+        let (p, (dtype, shape)) = (self.p, x.described()?);
+        check_floats("x", dtype)?;
+        ensure!((0.0..=1.0).contains(&p), Argument, "p is {p:?}, expected 0 to 1");
+        let is_kept = Expr::random(self.uniforms, DType::F32, &shape).greater_equal(p);
+        // Where nothing is kept, a gradient of 0 must not meet a divisor of 0.
+        Ok(is_kept.select(x / if p < 1.0 { 1.0 - p } else { 1.0 }, 0.0))
+    }
+
+    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+        self.of(&Expr::named(call, "x", x)?)?.apply_as_op(call)
+    }
+}
+
+impl Expr<'_> {
+    /// [`Dropout`] of it.
+    pub fn dropout(&self, op: Dropout) -> Self {
+        op.of(self).unwrap_or_else(|error| Self::refused(op.name(), &error))
     }
 }

@@ -7,6 +7,7 @@ pub mod count;
 mod dtypes;
 pub mod fuse;
 pub mod linear_scan;
+pub mod losses;
 pub mod map;
 pub mod norm;
 mod offsets;

@@ -127,6 +127,11 @@ impl<'a> Expr<'a> {
     pub(in crate::ops) fn apply_as_op(&self, call: &mut Call<'_>) -> Result<()> {
         apply(call, &[&self.0], true, None)
     }
+
+    /// As [`apply_as_op`](Self::apply_as_op), for an op with two results.
+    pub(in crate::ops) fn apply_all_as_op(both: &[Self; 2], call: &mut Call<'_>) -> Result<()> {
+        apply(call, &both.each_ref().map(Self::term), true, None)
+    }
 }
 
 fn apply(call: &mut Call<'_>, roots: &[&Arc<Term>], is_op: bool, watcher: Option<Watcher<'_>>) -> Result<()> {

@@ -192,7 +192,7 @@ impl<'s> Lowering<'s> {
         let unstored = || Pause::At(Obstacle::Unstored((id, dtype)));
         match *survey[id].op {
             Op::Tensor(_) | Op::Target(_) => unreachable!("it has a region"),
-            Op::Detach | Op::Derived => unreachable!("the survey leaves it out"),
+            Op::Detach | Op::Derived | Op::Refused(_) => unreachable!("the survey leaves it out"),
             Op::Apart(_) => Err(unstored()),
             Op::Broadcast(_) | Op::Narrowed(_) => self.argument(wanted, 0, Some(dtype)),
             Op::Slice(slice) => {

@@ -8,6 +8,7 @@ mod expr;
 mod frame;
 mod functions;
 mod gradient;
+mod known;
 mod lowering;
 mod pass;
 mod pieces;

@@ -34,6 +34,7 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             );
             joined(&[&x[..axis], &[count], &x[axis + 1..]])
         }
+        (Op::Refused(error), _) => Err(error.clone()),
         (Op::Apart(op), _) => op.shape(arguments),
         (Op::Gain(_), &[(_, x)]) => joined(&[&x[..x.len() - 1], &[1]]),
         (Op::Reduce(op), &[(dtype, x)]) => {

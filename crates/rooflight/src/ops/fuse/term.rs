@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 
 use super::apart::Apart;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::map::{Binary, Domain, Unary};
 use crate::ops::random::Random;
 use crate::ops::reduce::Reduce;
@@ -72,6 +72,8 @@ pub enum Op {
     Detach,
     /// Its argument, which is a gradient. That is as large as it must be, so no limit holds.
     Derived,
+    /// An op that is made of steps has found its arguments wrong.
+    Refused(Error),
 }
 
 /// So many entries of an axis, from the first on and a step apart.

@@ -10,10 +10,11 @@ mod step;
 
 use std::sync::Arc;
 
-use self::step::{Adjoint, Known, Step};
+use self::step::{Adjoint, Step};
 use super::expr::{Expr, Fused};
+use super::known::{Known, known};
 use super::shapes;
-use super::survey::{TermId, in_order, stray_argument};
+use super::survey::TermId;
 use super::term::{Arguments, Op, Term};
 use crate::error::{Result, ensure, error};
 use crate::layout::Shape;
@@ -107,30 +108,6 @@ fn check_has_gradient(kind: &str, number: usize, term: &Known<'_>) -> Result<()>
         "{kind} {number} has only scalars, but needs a tensor for its dtype"
     );
     Ok(())
-}
-
-/// Each term once and after its arguments, and the places of the roots.
-fn known<'a>(roots: &[Expr<'a>]) -> Result<(Vec<Known<'a>>, Vec<TermId>)> {
-    let (order, roots) = in_order(&roots.iter().map(Expr::term).collect::<Vec<_>>());
-    let mut terms: Vec<Known<'a>> = Vec::with_capacity(order.len());
-    for (term, arguments) in order {
-        let described: Arguments<_> =
-            arguments.iter().map(|&id| (terms[id].dtype(), &terms[id].shape[..])).collect();
-        let typings: Arguments<_> = arguments.iter().map(|&id| terms[id].typing).collect();
-        let blamed = |error: crate::Error| term.op.name().map_or(error.clone(), |name| error.in_op(name));
-        let shape = match &term.op {
-            Op::Tensor(region) => region.shape().iter().copied().collect(),
-            Op::Target(_) => {
-                return Err(error!(Argument, "it reads a target, whose shape only a run can tell"));
-            }
-            Op::Argument(_) => return Err(stray_argument()),
-            op => shapes::of(op, &described, None).map_err(blamed)?,
-        };
-        let typing = term.op.typing(&typings, None).map_err(blamed)?.expect("all its arguments' are known");
-        drop(described);
-        terms.push(Known { expr: Expr::of_term(term.clone()), typing, shape, arguments });
-    }
-    Ok((terms, roots))
 }
 
 /// A tensor may have been made an expression several times.

@@ -1,11 +1,12 @@
 //! The gradients of scans, reductions of segments and rope. Each is made of the same ops, run the other way.
 
-use super::step::{Adjoint, Known, Step};
+use super::step::{Adjoint, Step};
 use crate::DType;
 use crate::error::Result;
 use crate::layout::axis_of;
 use crate::ops::fuse::apart::Apart;
 use crate::ops::fuse::expr::Expr;
+use crate::ops::fuse::known::Known;
 use crate::ops::{linear_scan::LinearScan, reduce::Reduce, scan::Scan};
 use crate::plan::{Fold, Reduction, Running};
 

@@ -4,25 +4,10 @@ use crate::DType;
 use crate::error::{Error, error};
 use crate::layout::Shape;
 use crate::ops::fuse::expr::Expr;
-use crate::ops::fuse::survey::TermId;
-use crate::ops::fuse::term::{Arguments, Op, Typing};
-
-pub struct Known<'a> {
-    pub expr: Expr<'a>,
-    pub typing: Typing,
-    pub shape: Shape,
-    pub arguments: Arguments<TermId>,
-}
+use crate::ops::fuse::known::Known;
+use crate::ops::fuse::term::{Arguments, Op};
 
 impl<'a> Known<'a> {
-    pub fn op(&self) -> &Op {
-        &self.expr.term().op
-    }
-
-    pub fn dtype(&self) -> DType {
-        self.typing.or(None)
-    }
-
     /// In the type that it computes in. A loose one takes that of whatever it meets.
     pub fn wide(&self) -> Expr<'a> {
         if self.expr.is_loose() { self.expr.clone() } else { self.expr.widened(self.dtype()) }
