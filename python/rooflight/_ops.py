@@ -26,11 +26,13 @@ __all__ = [
     "clip",
     "compress",
     "cos",
+    "cross_entropy",
     "cummax",
     "cummin",
     "cumprod",
     "cumsum",
     "divide",
+    "dropout",
     "equal",
     "erf",
     "erfc",
@@ -99,6 +101,7 @@ __all__ = [
     "tan",
     "tanh",
     "top_k",
+    "token_logprobs",
     "trunc_divide",
     "var",
     "where",
@@ -1418,19 +1421,21 @@ def rope(
     interleaved: bool = False,
     positions: Array | None = None,
     seq_axis: int = -2,
+    inverse: bool = False,
     out: Array | None = None,
 ) -> Array:
     """Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.
 
     The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when
     ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``,
-    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN.
+    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. ``inverse`` turns by
+    the opposite angles.
 
     >>> rl.rope([[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]])
     array([[0., 1., 5.]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("rope", (x, cos, sin, interleaved, positions, seq_axis), out)
+    return run("rope", (x, cos, sin, interleaved, positions, seq_axis, inverse), out)
 
 
 def rope_qk(
@@ -1442,6 +1447,7 @@ def rope_qk(
     interleaved: bool = False,
     positions: Array | None = None,
     seq_axis: int = -2,
+    inverse: bool = False,
     out: tuple[Array | None, Array | None] | None = None,
 ) -> tuple[Array, Array]:
     """``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.
@@ -1452,7 +1458,9 @@ def rope_qk(
     (array([[0., 1.]]), array([[0., 2.]]))
     """
     run = call if lacks_compiler() else beside_compiler()
-    results: tuple[Array, Array] = run("rope_qk", (q, k, cos, sin, interleaved, positions, seq_axis), out)
+    results: tuple[Array, Array] = run(
+        "rope_qk", (q, k, cos, sin, interleaved, positions, seq_axis, inverse), out
+    )
     return results
 
 
@@ -1577,6 +1585,76 @@ def histogram(x: Array, *, bins: int, range: Sequence[float], out: Array | None 
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("histogram", (x, bins, range), out)
+
+
+def token_logprobs(
+    logits: Array,
+    ids: Array,
+    *,
+    scale: float = 1.0,
+    softcap: float | None = None,
+    ignore_index: int = -100,
+    entropy: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """The log-softmax of each row at its id, or 0 at ``ignore_index``, with no log-softmax stored.
+
+    ``scale`` and then ``softcap`` are as in `softmax`. With ``entropy`` it gives a tuple, with each row's
+    entropy second. Classes lie on the last axis, and ``ids`` has the other axes. An id that is out of range
+    is treated as in `take`. The result is float32, or float64 for float64 logits.
+
+    >>> rl.token_logprobs([[0.0, 0.0], [3.0, 9.0]], [1, -100], entropy=True)
+    (array([-0.69314718,  0.        ]), array([0.69314718, 0.01731142]))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("token_logprobs", (logits, ids, scale, softcap, ignore_index, entropy), out)
+
+
+def cross_entropy(
+    logits: Array,
+    ids: Array,
+    weight: Array | None = None,
+    *,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    z_loss: float = 0.0,
+    softcap: float | None = None,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    gradient: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """PyTorch's cross-entropy, plus ``z_loss`` times each kept row's squared logsumexp.
+
+    The mean is over the rows that are not at ``ignore_index``, or over their classes' weights. With
+    ``gradient`` it gives a tuple, with the gradient of the summed loss second, from the same pass:
+    ``out=(None, logits)`` then works in place. Classes lie on the last axis, and ``ids`` has the other axes.
+    An id that is out of range is treated as in `take`. The result is float32, or float64 for float64 logits.
+
+    >>> rl.cross_entropy([[0.0, 0.0], [3.0, 9.0]], [1, -100], gradient=True)
+    (array(0.69314718), array([[ 0.5, -0.5],
+           [-0. ,  0. ]]))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run(
+        "cross_entropy",
+        (logits, ids, weight, ignore_index, label_smoothing, z_loss, softcap, reduction, gradient),
+        out,
+    )
+
+
+def dropout(
+    x: Array, p: float, *, seed: int, stream: int = 0, offset: int = 0, out: Array | None = None
+) -> Array:
+    """``x / (1 - p)`` where ``random.uniform`` with these options is at least ``p``, and elsewhere 0.
+
+    No mask is stored: the gradient draws it again. Nothing advances, so give each layer its own ``stream``
+    and each step its own ``seed`` or ``offset``.
+
+    >>> rl.dropout([1.0, 1.0, 1.0, 1.0], 0.5, seed=1)
+    array([2., 2., 2., 2.])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("dropout", (x, p, seed, stream, offset), out)
 
 
 def uniform(

@@ -142,7 +142,7 @@ pub fn home_asked_for(signature: &Signature, objects: &[Bound<'_, PyAny>]) -> Py
 
 /// `objects` has one for each parameter.
 #[inline(always)]
-pub fn count_results(signature: &Signature, objects: &[Object<'_>]) -> usize {
+pub fn count_results(signature: &Signature, objects: &[Bound<'_, PyAny>]) -> usize {
     let is_set = |place: usize, parameter: &Parameter| match parameter.takes {
         ParameterType::Switch => objects[place].is_truthy().unwrap_or(false),
         _ => is_given(parameter, &objects[place]),
