@@ -6,7 +6,7 @@ A call saves its inputs and nothing else. Its backward pass computes again whate
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,9 @@ from torch import Tensor
 from . import _core, _gradients
 from ._tracing import run
 
-# From a call's arguments, the upstream gradients and what is wanted, to a gradient for each argument.
-Backward = Callable[[Sequence[Any], Sequence[Any], Sequence[bool]], list[Any]]
+# Ops that are linear in their first few arguments, of which a backward pass needs only the shapes and dtypes.
+LINEAR_IN = dict.fromkeys(["negative", "astype", "sum", "mean", "cumsum", "dropout", "rope"], 1)
+LINEAR_IN |= dict.fromkeys(["add", "subtract", "rope_qk"], 2)
 
 
 def refuse_out(out: Any) -> None:
@@ -28,16 +29,36 @@ def refuse_out(out: Any) -> None:
         )
 
 
-def save(ctx: Any, arguments: Sequence[Any]) -> None:
+def mean_of_kept(total: Tensor, ids: Tensor, weight: Tensor | None, ignore_index: int) -> Tensor:
+    """What `cross_entropy` makes of the sum of its rows' losses. With none kept it is NaN, with no gradient."""
+    kept = ids != ignore_index
+    shares = kept if weight is None else torch.nn.functional.embedding(ids * kept % len(weight), weight[:, None])[..., 0] * kept
+    divisor = shares.sum(dtype=total.dtype)
+    return torch.where(divisor == 0, torch.nan, total / torch.where(divisor == 0, 1, divisor))
+
+
+def save(ctx: Any, arguments: Sequence[Any], linear: int = 0) -> None:
     """Tensors go through autograd, which checks their versions and lets checkpointing drop them."""
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*[own for own in arguments if isinstance(own, Tensor)])
+    kept = [
+        own.new_empty(()).expand(own.shape) if place < linear else own
+        for place, own in enumerate(arguments)
+        if isinstance(own, Tensor)
+    ]
+    ctx.save_for_backward(*kept)
     ctx.others = [Tensor if isinstance(own, Tensor) else own for own in arguments]
 
 
 def saved(ctx: Any) -> list[Any]:
     tensors = iter(ctx.saved_tensors)
     return [next(tensors) if own is Tensor else own for own in ctx.others]
+
+
+class Ways(NamedTuple):
+    forward: Callable[[Any], Any]
+    # From a call's arguments, the upstream gradients and what is wanted, to a gradient for each argument.
+    backward: Callable[[Sequence[Any], Sequence[Any], Sequence[bool]], list[Any]]
+    linear: int = 0
 
 
 class Final(torch.autograd.Function):
@@ -50,18 +71,23 @@ class Final(torch.autograd.Function):
     backward = staticmethod(_gradients.refuse_second_derivative)
 
 
+def final(compute: Callable[[], list[Any]], *sources: Any) -> Any:
+    """The gradients that `compute` makes of these tensors."""
+    return Final.apply(compute, *sources) if torch.is_grad_enabled() else compute()
+
+
 class Call(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, forward: Callable[[Any], Any], backward: Backward, *arguments: Any) -> Any:
-        save(ctx, arguments)
-        ctx.differentiate = backward
-        return forward(arguments)
+    def forward(ctx: Any, ways: Ways, *arguments: Any) -> Any:
+        save(ctx, arguments, ways.linear)
+        ctx.differentiate = ways.backward
+        return ways.forward(arguments)
 
     @staticmethod
     def backward(ctx: Any, *upstreams: Any) -> Any:
         arguments = saved(ctx)
-        compute = partial(ctx.differentiate, arguments, upstreams, ctx.needs_input_grad[2:])
-        return None, None, *(Final.apply(compute, *arguments, *upstreams) if torch.is_grad_enabled() else compute())
+        compute = partial(ctx.differentiate, arguments, upstreams, ctx.needs_input_grad[1:])
+        return None, *final(compute, *arguments, *upstreams)
 
 
 def _kept(argument: Any) -> Any:
@@ -78,8 +104,8 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         refuse_out(out)
         with torch.no_grad():
             return _core.call(name, arguments, out)
-    forward = lambda own: _core.call(name, own, None)  # noqa: E731
-    return Call.apply(forward, partial(_gradients.of_op, name), *map(_kept, arguments))
+    ways = Ways(lambda own: _core.call(name, own, None), partial(_gradients.of_op, name), LINEAR_IN.get(name, 0))
+    return Call.apply(ways, *map(_kept, arguments))
 
 
 def fused(function: Callable[..., Any], arrays: Sequence[Any], out: Any) -> list[Any]:
@@ -89,5 +115,5 @@ def fused(function: Callable[..., Any], arrays: Sequence[Any], out: Any) -> list
         with torch.no_grad():
             return list(run(function, tuple(arrays), {}, out if isinstance(out, tuple) else (out,)))
     tensors = [torch.as_tensor(_kept(array)) for array in arrays]
-    forward = lambda own: tuple(run(function, own, {}, None))  # noqa: E731
-    return list(Call.apply(forward, partial(_gradients.of_function, function), *tensors))
+    ways = Ways(lambda own: tuple(run(function, own, {}, None)), partial(_gradients.of_function, function))
+    return list(Call.apply(ways, *tensors))

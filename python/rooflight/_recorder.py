@@ -24,6 +24,9 @@ from ._values import StandIn, extend
 
 # Some versions of the compiler cannot list an object's attributes, so a dataclass stays itself.
 OPENED = (tuple, list, dict)
+AS_HARMLESS = getattr(
+    torch._dynamo.utils, "_disable_side_effect_safety_checks_for_current_subtracer", lambda do: do()
+)
 
 
 def _recorded(name: str, order: int = 1) -> Callable[..., Any]:
@@ -215,6 +218,15 @@ class Recorder(StandIns):
         return outs
 
 
+def _set_recorder(recorder: Recorder | None) -> None:
+    """The compiler forbids such a write under activation checkpointing, unless it is told that it does no harm."""
+
+    def write() -> None:
+        recording.recorder = recorder
+
+    AS_HARMLESS(write)
+
+
 def record(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
     # Where the compiler fails within `try`, it runs all of this function as it is.
     try:
@@ -225,11 +237,11 @@ def record(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict
                 recorder.replace(own)
             # A call with no tensor is none of PyTorch's business.
             if recorder.like is not None:
-                recording.recorder = recorder
+                _set_recorder(recorder)
                 result = recorder.call_on_stand_ins(function, arguments, named)
                 assemble = recorder.gather(result, out, made)
-                recording.recorder = None
+                _set_recorder(None)
                 return result if assemble is None else assemble(recorder.finish(made) if made else [])
     finally:
-        recording.recorder = None
+        _set_recorder(None)
     return uncompiled(run)(function, arguments, named, out)

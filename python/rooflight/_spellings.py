@@ -208,7 +208,7 @@ TORCH: Table = {name: own for name, own in BOTH.items() if name != "equal"} | {
     **{name: _cast_to(name) for name in ("float", "double", "half", "bfloat16", "int", "long", "bool")},
     "div": BOTH["divide"],
     "sign": lambda x: rl.where(x == x, operate("sign", x), 0),
-    "relu": partial(operate, "at_least", 0),
+    "relu": partial(_clip, min=0),
     "gelu": rl.gelu,
     "softmax": partial(_torch_softmax, log=False),
     "log_softmax": partial(_torch_softmax, log=True),

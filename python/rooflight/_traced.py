@@ -191,6 +191,10 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
     # A call with no tensor is none of PyTorch's business.
     if not has_tensor((arguments, out)):
         return _core.call(name, arguments, out)
+    if any([type(own).__name__ == "DTensor" for own in arguments]):
+        from . import _sharded
+
+        return _sharded.call(name, arguments, out, call)
     op = OPS[name]
     if count_results(op.signature, arguments) < len(op.signature.results):
         op = SHORT_OPS[name]

@@ -1,4 +1,4 @@
-"""Runs the norms, rope and gated activations of one transformers model on rooflight, for inference.
+"""Runs the norms, rope, gated activations and loss of one transformers model on rooflight.
 
 >>> import rooflight.torch, torch
 >>> model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LayerNorm(4))
@@ -19,8 +19,9 @@ from torch import nn
 # A saved program finds the custom ops by their names, so importing this module must define them.
 from . import _custom_ops, _forwards, _replay  # noqa: F401
 from ._forwards import Forward, Unsuited
+from ._linear import linear_cross_entropy, linear_token_logprobs
 
-__all__ = ["Report", "patch", "unpatch"]
+__all__ = ["Report", "linear_cross_entropy", "linear_token_logprobs", "patch", "unpatch"]
 
 # Makes the forward of a class.
 Maker = Callable[[Any], Forward]
@@ -41,6 +42,8 @@ _FAMILIES = {
 _PREFIXES = {f"transformers.models.{name}.modeling_{name}": prefix for name, prefix in _FAMILIES.items()}
 # True in a module that is patched. Its class cannot say, since a wrapper may keep that or its forward.
 _MARK = "_rooflight_patched"
+# Where transformers looks first for a model's loss.
+_LOSS = "_loss_function"
 # In a class that `patch` made, the class that it stands in for.
 _ORIGINAL = "_rooflight_original"
 
@@ -63,8 +66,8 @@ class Report:
 def patch(model: nn.Module) -> Report:
     """Swaps the ops of this model alone, and leaves its weights and their names as they are.
 
-    It knows the RMS norms, rope and gated MLPs of Llama, Mistral, Mixtral, Qwen 2 and 3 and Gemma 1 to 3, and
-    every ``nn.LayerNorm``, as in BERT and GPT-2. The model must then run with no gradients.
+    It knows the RMS norms, rope and gated MLPs of Llama, Mistral, Mixtral, Qwen 2 and 3 and Gemma 1 to 3, every
+    ``nn.LayerNorm``, as in BERT and GPT-2, and the usual loss of a causal language model.
 
     >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
     >>> report = rl.torch.patch(model)
@@ -84,6 +87,8 @@ def patch(model: nn.Module) -> Report:
                 _check_stock(module, forward_for)
                 module.__class__ = _patched_class(kind, forward_for)
                 vars(module)[_MARK], report.swapped[name] = True, op
+            elif _forwards.has_causal_loss(module):
+                vars(module)[_LOSS], report.swapped[name] = _forwards.causal_loss, "cross_entropy"
         except Unsuited as why:
             report.skipped[name] = str(why)
     return report
@@ -93,6 +98,8 @@ def unpatch(model: nn.Module) -> None:
     """Undoes `patch`. Whatever has wrapped a module since stays, and now wraps the original."""
     for module in model.modules():
         vars(module).pop(_MARK, None)
+        if vars(module).get(_LOSS) is _forwards.causal_loss:
+            del vars(module)[_LOSS]
         if original := vars(type(module)).get(_ORIGINAL):
             module.__class__ = original
 

@@ -170,10 +170,12 @@ def test_a_fused_function_keeps_what_it_read_when_it_ran():
 def test_kinks_take_pytorchs_value():
     def kinked(x):
         ties = x.amax(-1, keepdim=True) + x.maximum(x * 0) + (x * 0).std()
-        return x.relu() + 2 * x.abs() + 4 * x.clamp(0, 1) + 8 * ties + x.floor()
+        return x.relu() + 2 * x.abs() + 8 * ties + x.floor()
 
     x = torch.tensor([-1.0, 0.0, 1.0, 1.0], requires_grad=True)
     torch.testing.assert_close(gradients(rl.fuse(kinked), [x]), gradients(kinked, [x]))
+    # Older versions of PyTorch pass all of it at a bound.
+    assert torch.autograd.grad(rl.clip(x, 0, 2).sum(), x)[0].tolist() == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("name", [name for name, own in SIGNATURES.items() if own.fuses])

@@ -147,7 +147,6 @@ def decay(m):
 @pytest.mark.parametrize(
     ("function", "x", "message"),
     [
-        (lambda x: x * 2, torch.ones(1, requires_grad=True), "requires a gradient"),
         (lambda x: x if x > 0 else -x, torch.ones(1), "control flow"),
         (lambda x: x * 2 if isinstance(x, torch.Tensor) else x, torch.ones(1), "isinstance"),
         (decay, torch.ones(1), "in place"),

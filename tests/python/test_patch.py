@@ -143,13 +143,6 @@ def test_what_cannot_be_swapped_is_reported_and_left():
         patch("llama")
 
 
-def test_training_is_refused():
-    model = model_of("llama").requires_grad_()
-    patch(model)
-    with pytest.raises(ValueError, match="requires a gradient"):
-        states(model)
-
-
 @pytest.mark.parametrize("family", ["llama", "gemma3_text", "bert"])
 def test_a_patched_model_compiles_to_one_graph(calls, family):
     model = model_of(family)

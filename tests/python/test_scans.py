@@ -74,6 +74,17 @@ def test_a_cdf_can_be_searched(place):
     assert_array_equal(np.digitize(draws, cdf), [(cdf <= draw).sum() for draw in draws])
 
 
+def test_scans_are_steps_of_a_fused_function(place):
+    def pooled(x, offsets):
+        states = rl.linear_scan(0.5, rl.tanh(x), axis=0, offsets=offsets)
+        return rl.cumsum(x, axis=0) - states, rl.max(states * 2, axis=0, offsets=offsets)
+
+    x, offsets = place(X), place(OFFSETS)
+    want = [own.numpy().copy() for own in pooled(x, offsets)]
+    for got, own in zip(rl.fuse(pooled)(x * 1, offsets), want, strict=True):
+        assert_array_equal(got.numpy(), own)
+
+
 def test_in_place_on_tensors(device):
     b = torch.from_numpy(X).to(device, torch.bfloat16)
     gates, offsets = b.float().sigmoid(), torch.from_numpy(OFFSETS).to(device)
@@ -91,7 +102,6 @@ def test_in_place_on_tensors(device):
         (lambda: rl.cumsum(X, offsets=[0.0, 3.0]), TypeError, "offsets is f64, expected an integer"),
         (lambda: rl.cumsum(X, offsets=[[0, 3]]), ValueError, "expected one axis"),
         (lambda: rl.sum(X, offsets=OFFSETS), ValueError, "name exactly one"),
-        (lambda: rl.fuse(lambda x: rl.sum(x, axis=0, offsets=OFFSETS))(X), TypeError, "cannot be fused"),
         (lambda: rl.linear_scan(X[:, 0], X), ValueError, "a has shape .5000., which does not broadcast"),
         (lambda: rl.linear_scan(X > 0, X), TypeError, "a is bool, expected a float"),
         (lambda: rl.linear_scan(0.5, OFFSETS), TypeError, "b is i64, expected a float"),

@@ -72,7 +72,9 @@ def example(name, device):
     given = eval(f"bind({signature.example})", {"bind": inspect.signature(function).bind, "np": np}).arguments
     arrays = [key for key, value in given.items() if isinstance(value, list | np.ndarray)]
     dtype = torch.float32 if signature.domain == "Floats" else None
-    tensors = {key: torch.as_tensor(given.pop(key), dtype=dtype, device=device) for key in arrays}
+    indices = [own.name for own in signature.parameters if own.detail == "Indices"]
+    dtypes = {key: None if key in indices else dtype for key in arrays}
+    tensors = {key: torch.as_tensor(given.pop(key), dtype=own, device=device) for key, own in dtypes.items()}
     return function, tensors or {"out": torch.as_tensor(function(**given), device=device)}, given
 
 

@@ -89,16 +89,6 @@ def test_a_lazily_negated_view_has_its_values():
     assert rl.add(torch.tensor([1 + 2j]).conj().imag, 0).tolist() == [-2]
 
 
-def test_a_gradient_is_never_lost_silently():
-    x = torch.ones(3, requires_grad=True)
-    with pytest.raises(ValueError, match="requires a gradient"):
-        rl.exp(x)
-    with pytest.raises(Exception, match="requires a gradient"):
-        torch.compile(lambda x: rl.exp(x), fullgraph=True, backend="aot_eager")(x)
-    with torch.no_grad():
-        assert not rl.exp(x).requires_grad
-
-
 @pytest.mark.filterwarnings("ignore:.*jit.script")
 def test_a_forward_gradient_is_never_lost_silently():
     x = torch.ones(3)

@@ -234,8 +234,8 @@ def test_a_traced_graph_loses_no_gradient():
     graph = make_fx(lambda x: rl.exp(x) + x)(x)
     with pytest.raises(ValueError, match="forward gradient"):
         torch.func.jvp(graph, (x,), (x,))
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        graph(x.requires_grad_()).sum().backward()
+    graph(x.requires_grad_()).sum().backward()
+    torch.testing.assert_close(x.grad, x.exp() + 1)
 
 
 def test_a_list_of_tensors_is_not_taken_for_constants():

@@ -35,13 +35,27 @@ pub fn call<'py>(
     objects.extend(arguments.iter_borrowed().map(|item| unsafe { std::ptr::read::<Object<'py>>(&*item) }));
     match trace::current(py) {
         Some(trace) => trace::ops::record(&trace.get().0, signature, &objects, out),
-        None => eager::run(signature, &objects, out).or_else(|error| {
-            static WITH_GRADIENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-            if !error.is_instance_of::<NeedsGradient>(py) {
-                return Err(error);
-            }
-            WITH_GRADIENT.import(py, "rooflight._autograd", "call")?.call1((name, arguments, out))
-        }),
+        None => eager::run(signature, &objects, out).or_else(|error| taken_over(error, name, arguments, out)),
+    }
+}
+
+/// Python does the calls that a DTensor or a tensor with a gradient has made fail.
+#[cold]
+fn taken_over<'py>(
+    error: PyErr,
+    name: &Object<'py>,
+    arguments: &Bound<'py, PyTuple>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    static WITH_GRADIENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = name.py();
+    if arguments.iter().any(|own| own.get_type().name().is_ok_and(|kind| kind == "DTensor")) {
+        let native = py.import("rooflight._core")?.getattr("call")?;
+        py.import("rooflight._sharded")?.call_method1("call", (name, arguments, out, native))
+    } else if error.is_instance_of::<NeedsGradient>(py) {
+        WITH_GRADIENT.import(py, "rooflight._autograd", "call")?.call1((name, arguments, out))
+    } else {
+        Err(error)
     }
 }
 

@@ -6,7 +6,7 @@ use super::call::Outputs;
 use super::{Call, call_forms, check_floats};
 use crate::error::{Error, Result, ensure, error};
 use crate::view::Region;
-use crate::{DType, Device, Expr, Layout, Reduce, Softmax, Tensor, View, ViewMut};
+use crate::{Binary, DType, Device, Expr, Layout, Reduce, Softmax, Tensor, View, ViewMut};
 
 /// PyTorch's.
 const IGNORE_INDEX: i64 = -100;
@@ -394,7 +394,7 @@ impl<'a> Labelled<'a> {
 
     fn with_entropy(&self) -> [Expr<'a>; 2] {
         // A masked class must add 0, not 0 times an infinity.
-        let surprises = -self.logs.clip(VANISHED, 0.0);
+        let surprises = -self.logs.binary(Binary::at_least(), VANISHED);
         [
             self.is_ignored.select(0.0, self.picked()),
             (self.logs.exp() * surprises).reduce(Reduce::sum().axis(-1)),

@@ -103,7 +103,7 @@ const BINARY: [(Binary, PlainPair); 16] = [
     }),
     (Binary::maximum(), larger),
     (Binary::minimum(), |a, b| -larger(-a, -b)),
-    (Binary::at_least(), |a, b| if a.value >= b.value { a } else { b }),
+    (Binary::at_least(), larger),
     (Binary::glu(Activation::Silu), |gate, up| SILU(gate) * up),
     (Binary::glu(Activation::Gelu), |gate, up| GELU(gate) * up),
     (Binary::glu(Activation::GeluTanh), |gate, up| GELU_TANH(gate) * up),
@@ -184,7 +184,7 @@ fn kinks(cases: &mut Cases) {
     type InLibrary = for<'a> fn(&Expr<'a>) -> Expr<'a>;
     let table: [(&str, InLibrary, &[f64], &[f64]); _] = [
         ("a branch not taken", |x| x.greater(0).select(x * 2, -x), &[-1.0, 1.0], &[-1.0, 2.0]),
-        ("a bound", |x| x.clip(-1, 1), &[-2.0, -1.0, 1.0, 2.0], &[0.0, 1.0, 1.0, 0.0]),
+        ("a bound", |x| x.clip(-1, 1), &[-2.0, -1.0, 0.5, 1.0], &[0.0, 0.0, 1.0, 0.0]),
         ("a tie", |x| x.maximum(0), &[-1.0, 0.0, 1.0], &[0.0, 0.5, 1.0]),
         ("abs at 0", |x| x.abs(), &[-3.0, 0.0], &[-1.0, 0.0]),
         ("a power of 0", |x| x.pow(0.0), &[0.0, 2.0], &[0.0, 0.0]),

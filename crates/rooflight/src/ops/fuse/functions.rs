@@ -64,7 +64,7 @@ impl<'a> Expr<'a> {
         self.unary(Unary::powi(n))
     }
 
-    /// `minimum(maximum(self, low), high)`. At a bound, the gradient is all its own.
+    /// `minimum(maximum(self, low), high)`. At a bound that is a scalar, its gradient is 0.
     pub fn clip(&self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
         self.binary(Binary::at_least(), low).binary(Binary::at_most(), high)
     }

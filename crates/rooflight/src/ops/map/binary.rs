@@ -39,7 +39,7 @@ enum Definition {
     /// With the operands swapped.
     Mirrored(CompareOp),
     Gated(Activation),
-    /// A minimum or a maximum whose first operand wins a tie.
+    /// A minimum or a maximum that is a clip.
     Bound(BinaryOp),
 }
 
@@ -68,7 +68,7 @@ impl Binary {
         Self { about, definition: Definition::Gated(activation) }
     }
 
-    /// [`maximum`](Self::maximum), as a clip takes it: at a tie the gradient is all `a`'s, and not half.
+    /// [`maximum`](Self::maximum), as a clip takes it: where `a` ties with a scalar, its gradient is 0 and not half.
     pub const fn at_least() -> Self {
         Self { definition: Definition::Bound(BinaryOp::Maximum), ..Self::maximum() }
     }

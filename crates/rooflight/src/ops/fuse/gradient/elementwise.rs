@@ -105,11 +105,10 @@ fn of_binary<'a>(
                 Some(g * active)
             };
         }
-        BinaryForm::Bound(op) => {
-            let (low, high) = if op == Maximum { (other, own) } else { (own, other) };
-            return Some(g.only(&if is_first { low.less_equal(high) } else { low.less(high) }));
+        BinaryForm::Bound(op) if b.is_loose() => {
+            return Some(g.only(&if op == Maximum { a.greater(b) } else { a.less(b) }));
         }
-        BinaryForm::Step(op) => op,
+        BinaryForm::Bound(op) | BinaryForm::Step(op) => op,
     };
     Some(match (op, is_first) {
         (Add, _) | (Subtract | Remainder, true) => g.clone(),

@@ -1,0 +1,142 @@
+"""Losses that never hold all the logits, patched models that train, and several ranks."""
+
+import copy
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import rooflight as rl
+import torch
+from rooflight import _linear
+from rooflight.torch import linear_cross_entropy, linear_token_logprobs, patch, unpatch
+from test_autograd import compiled, gradients, leaves
+from test_patch import FAMILIES, TOKENS, model_of
+from test_torch import assert_identical
+from torch.nn import functional
+from transformers import AutoModelForCausalLM
+
+CLASSES = 11
+IDS = torch.tensor([[3, -100, 10, 0, 7], [-100, -100, 2, 2, 9]])
+LABELS = TOKENS.masked_fill(TOKENS == 0, -100)
+
+
+@pytest.fixture(autouse=True)
+def chunks_of_three_rows(monkeypatch):
+    monkeypatch.setattr(_linear, "CHUNK_ELEMENTS", 3 * CLASSES)
+    monkeypatch.setattr(_linear, "NARROW_CHUNKS", 2)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_linear_cross_entropy(device, reduction):
+    inputs, ids = leaves((2, 5, 6), (CLASSES, 6), (CLASSES,), device=device), IDS.to(device)
+    weights = torch.linspace(0.5, 2, CLASSES, dtype=torch.float64, device=device)
+    options = {"label_smoothing": 0.1, "reduction": reduction}
+
+    def ours(hidden, weight, bias):
+        return linear_cross_entropy(hidden, weight, ids, bias=bias, class_weight=weights, **options) * 3
+
+    def theirs(*inputs):
+        return functional.cross_entropy(functional.linear(*inputs).transpose(1, 2), ids, weights, **options) * 3
+
+    torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+    with torch.no_grad():
+        torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+    for own in (ours, compiled(ours)):
+        torch.testing.assert_close(gradients(own, inputs), gradients(theirs, inputs))
+
+
+def test_linear_token_logprobs(device):
+    inputs, ids = leaves((2, 5, 6), (CLASSES, 6), device=device), IDS.to(device)
+    options = {"ids": ids, "scale": 0.7, "softcap": 4.0, "entropy": True}
+    ours = partial(linear_token_logprobs, **options)
+    whole = lambda hidden, weight: rl.token_logprobs(hidden @ weight.T, **options)  # noqa: E731
+    torch.testing.assert_close(ours(*inputs), whole(*inputs))
+    torch.testing.assert_close(gradients(ours, inputs), gradients(whole, inputs))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_linear_loss_follows_autocast(device, dtype):
+    inputs, ids = leaves((2, 5, 6), (CLASSES, 6), device=device, dtype=torch.float32), IDS.to(device)
+    with torch.autocast(ids.device.type, dtype):
+        loss = linear_cross_entropy(*inputs, ids)
+    assert loss.dtype == torch.float32
+    plain = torch.autograd.grad(linear_cross_entropy(*inputs, ids), inputs)
+    torch.testing.assert_close(torch.autograd.grad(loss, inputs), plain, rtol=0.03, atol=0.01)
+
+
+def test_the_linear_loss_never_holds_more_than_a_chunk(monkeypatch):
+    sizes, linear = [], functional.linear
+    monkeypatch.setattr(functional, "linear", lambda hidden, *rest: sizes.append(len(hidden)) or linear(hidden, *rest))
+    linear_cross_entropy(*leaves((2, 5, 6), (CLASSES, 6)), IDS).backward()
+    assert sizes == [3, 3, 3, 1]
+
+
+def test_with_nothing_kept_the_loss_is_nan_and_the_gradients_are_zeros():
+    inputs = leaves((4, 6), (CLASSES, 6))
+    loss = linear_cross_entropy(*inputs, torch.full((4,), -100))
+    assert loss.isnan()
+    assert not any(own.any() for own in torch.autograd.grad(loss, inputs))
+
+
+def test_a_row_of_logprobs_has_the_same_bits_in_training_and_alone(device):
+    (logits,), ids = leaves((6, 50_257), device=device, dtype=torch.bfloat16), torch.arange(6, device=device)
+    trained = rl.token_logprobs(logits, ids, scale=1.25)
+    with torch.inference_mode():
+        assert_identical(trained[4:5].detach(), rl.token_logprobs(logits[4:5].clone(), ids[4:5], scale=1.25))
+
+
+def test_loss_and_gradient_in_place(device):
+    (logits,), ids = leaves((2, 5, CLASSES), device=device), IDS.to(device)
+    want = functional.cross_entropy(logits.flatten(0, 1), ids.flatten())
+    memory = logits.detach().clone()
+    loss, gradient = rl.cross_entropy(memory, ids, gradient=True, out=(None, memory))
+    assert gradient is memory
+    torch.testing.assert_close((loss, gradient), (want, *torch.autograd.grad(want, logits)))
+
+
+def step(model, **options):
+    model.zero_grad()
+    tokens = TOKENS.to(model.device)
+    output = model(tokens, attention_mask=tokens != 0, labels=LABELS.to(model.device), **options)
+    output.loss.backward()
+    return output.loss, output.logits, {name: own.grad for name, own in model.named_parameters()}
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "bert"])
+def test_a_patched_model_has_the_same_loss_logits_and_gradients(device, family):
+    model = model_of(family, AutoModelForCausalLM).to(device).requires_grad_()
+    want = step(copy.deepcopy(model))
+    assert patch(model).swapped[""] == "cross_entropy"
+    got = step(model)
+    assert type(got[0].grad_fn).__name__ == "CallBackward"
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+
+
+def test_a_patched_model_trains_as_a_trainer_calls_it():
+    model = model_of("llama", AutoModelForCausalLM).requires_grad_().train()
+    model.gradient_checkpointing_enable()
+    options = {"num_items_in_batch": torch.tensor(25), "use_cache": False}
+    plain = copy.deepcopy(model)
+    patch(model)
+    torch.testing.assert_close(step(model, **options), step(plain, **options), rtol=1e-4, atol=1e-4)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(step(model, **options)[0], step(plain, **options)[0], rtol=0.02, atol=0)
+    with pytest.raises(ValueError, match="out of range"):
+        model(TOKENS, labels=-TOKENS)
+    unpatch(model)
+    assert model.loss_function is plain.loss_function
+
+
+def test_a_patched_model_trains_compiled():
+    model = model_of("llama", AutoModelForCausalLM).requires_grad_()
+    patch(model)
+    want = step(copy.deepcopy(model))
+    torch.testing.assert_close(step(compiled(model)), want, rtol=1e-4, atol=1e-5)
+
+
+def test_two_ranks_agree_with_one():
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    subprocess.run([*launcher, *rendezvous, Path(__file__).with_name("on_two_ranks.py")], check=True, timeout=300)
