@@ -61,6 +61,11 @@ def each_of(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
+def widened(x: Tensor) -> Tensor:
+    """Halves as f32. The f64 of a reference stays."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def normals_on(device: str) -> Callable[[Sequence[int]], Tensor]:
     """A maker of f32 normals, new ones at each call."""
     seeds = count()

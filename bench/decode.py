@@ -7,20 +7,9 @@ from typing import Any
 
 import rooflight.torch
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from llamas import MODELS, build
 
 PROMPT_TOKENS = 16
-FIELDS = "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
-MODELS = {
-    "SmolLM2-135M": (49152, 576, 1536, 30, 9, 3),
-    "Llama-3-8B": (128256, 4096, 14336, 32, 32, 8),
-}
-
-
-def build(name: str, device: str, dtype: torch.dtype) -> Any:
-    sizes: dict[str, Any] = dict(zip(FIELDS.split(), MODELS[name], strict=True))
-    with torch.device(device):
-        return AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes), dtype=dtype).eval()
 
 
 def tokens_per_second(model: Any, tokens: int) -> float:

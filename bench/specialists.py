@@ -29,12 +29,15 @@ def gradients(forward: Op, dy: Tensor, *inputs: Tensor) -> Callable[[], Any]:
     return partial(torch.autograd.grad, forward(*leaves), leaves, dy.clone(), retain_graph=True)
 
 
-def layer_norm_backward(norm: Op, dy: Tensor, x: Tensor, weight: Tensor) -> Callable[[], Any]:
-    return gradients(norm, dy, x, weight, torch.zeros_like(weight))
+def loss_and_gradient(loss: Op, logits: Tensor, ids: Tensor) -> Callable[[], Any]:
+    # Liger overwrites them, and its time does not depend on their values.
+    leaf = logits.clone().requires_grad_()
 
+    def run() -> tuple[Tensor, ...]:
+        total = loss(leaf, ids)
+        return total, *torch.autograd.grad(total, leaf)
 
-def softmax_backward(softmax: Op, dy: Tensor, y: Tensor) -> Callable[[], Any]:
-    return gradients(softmax, dy, y.float().log().to(y.dtype))
+    return run
 
 
 def delta_step(fla: Any, state: Tensor, *token: Tensor) -> Callable[[], Any]:
@@ -75,7 +78,7 @@ SPECIALISTS = [
         "layer_norm backward",
         "autograd",
         ATEN,
-        lambda aten, *inputs: layer_norm_backward(
+        lambda aten, *inputs: gradients(
             lambda x, w, b: aten.layer_norm(x, w.shape, w, b, EPS), *inputs
         ),
     ),
@@ -83,7 +86,7 @@ SPECIALISTS = [
         "layer_norm backward",
         "liger",
         LIGER,
-        lambda liger, *inputs: layer_norm_backward(
+        lambda liger, *inputs: gradients(
             lambda x, w, b: liger.liger_layer_norm(x, w, b, EPS), *inputs
         ),
     ),
@@ -91,15 +94,16 @@ SPECIALISTS = [
         "softmax backward",
         "autograd",
         ATEN,
-        lambda aten, *inputs: softmax_backward(partial(aten.softmax, dim=-1), *inputs),
+        lambda aten, *inputs: gradients(partial(aten.softmax, dim=-1), *inputs),
     ),
     Specialist(
         "softmax backward",
         "liger",
         LIGER,
-        lambda liger, *inputs: softmax_backward(liger.liger_softmax, *inputs),
+        lambda liger, *inputs: gradients(liger.liger_softmax, *inputs),
     ),
     Specialist("glu backward", "liger", LIGER, lambda liger, *inputs: gradients(liger.liger_swiglu, *inputs)),
+    Specialist("cross-entropy", "liger", LIGER, lambda liger, *inputs: loss_and_gradient(liger.liger_cross_entropy, *inputs)),
     Specialist(
         "gated rms_norm",
         "fla",

@@ -10,17 +10,13 @@ from typing import Any
 import numpy as np
 import rooflight as rl
 import torch
-from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on
+from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on, widened
 from sequences import LOGCUMSUMEXP, PACKED_CUMSUM, PACKED_SUM, recurrence, with_offsets
 from torch import Tensor
 from torch.nn import functional
+from training import CROSS_ENTROPY, GLU_BACKWARD, LAYER_NORM_BACKWARD, LOG_PROB, RMS_NORM_BACKWARD, SOFTMAX_BACKWARD
 
 ROW = {"axis": -1, "keepdims": True}
-
-
-def widened(x: Tensor) -> Tensor:
-    """Halves as f32. The f64 of a reference stays."""
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def in_both(function: Op, terms: Op) -> Ways:
@@ -63,43 +59,6 @@ def delta_terms(state: Tensor, q: Tensor, k: Tensor, v: Tensor, *_: Tensor) -> A
     return (terms * q.abs()).sum(-1), terms
 
 
-def norm_backward(library: Any, dy: Any, x: Any, weight: Any, *, centred: bool) -> Any:
-    """The gradients of x, of the weight and, for layer norm, of the bias."""
-    if centred:
-        x = x - library.mean(x, **ROW)
-    rstd = library.rsqrt(library.mean(x * x, **ROW) + EPS)
-    unit, scaled = x * rstd, dy * weight
-    dx = scaled - unit * library.mean(scaled * unit, **ROW)
-    if centred:
-        dx = dx - library.mean(scaled, **ROW)
-    return dx * rstd, library.sum(dy * unit, axis=0), *([library.sum(dy, axis=0)] if centred else [])
-
-
-def norm_terms(dy: Tensor, x: Tensor, weight: Tensor) -> Any:
-    """x is normal, so it is about its own norm."""
-    return (dy * weight).abs() + x.abs() + 1, (dy * x).abs().sum(0), dy.abs().sum(0)
-
-
-def softmax_backward(library: Any, dy: Any, y: Any) -> Any:
-    return y * (dy - library.sum(dy * y, **ROW))
-
-
-def glu_backward(library: Any, dy: Any, gate: Any, up: Any) -> Any:
-    share = library.sigmoid(gate)
-    return dy * up * share * (1 + gate * (1 - share)), dy * gate * share
-
-
-@rl.fuse
-def log_prob_and_entropy(logits: Any, ids: Any) -> Any:
-    logs = rl.log_softmax(logits.astype("float32"))
-    return rl.take_along_axis(logs, ids, axis=-1), -rl.sum(rl.exp(logs) * logs, axis=-1)
-
-
-def torch_log_prob_and_entropy(logits: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-    logs = widened(logits).log_softmax(-1)
-    return logs.gather(-1, ids), -(logs.exp() * logs).sum(-1)
-
-
 def stable_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """PyTorch's own leaves open which of two ties comes first."""
     values, indices = x.sort(descending=True, stable=True)
@@ -131,13 +90,6 @@ ROUTE = Ways(
 ADAMW = in_both(adamw, adamw_terms)
 GATED_RMS_NORM = Ways(gated_rms_norm, torch_gated_rms_norm, None)
 DELTA_STEP = in_both(delta_step, delta_terms)
-RMS_NORM_BACKWARD = in_both(partial(norm_backward, centred=False), norm_terms)
-LAYER_NORM_BACKWARD = in_both(partial(norm_backward, centred=True), norm_terms)
-SOFTMAX_BACKWARD = in_both(softmax_backward, lambda dy, y: y * (dy.abs() + 1))
-GLU_BACKWARD = in_both(glu_backward, lambda dy, gate, up: ((dy * up).abs(), 0))
-LOG_PROB = Ways(
-    log_prob_and_entropy, torch_log_prob_and_entropy, None, lambda logits, ids: logits.abs().max()
-)
 COMPRESS = Ways(
     lambda x, keep: rl.compress(keep, x, size=len(x) // 2)[0],
     lambda x, keep: x[keep],
@@ -172,7 +124,7 @@ def wide(device: str, shrink: int) -> list[Cell]:
         return [state, new(*heads, 1, keys), new(*heads, 1, keys), new(*heads, values, 1), *gates]
 
     def labelled(new: Op) -> list[Tensor]:
-        return [x := new(), torch.randint(x.shape[1], (len(x), 1), device=device)]
+        return [x := new(), torch.randint(x.shape[1], (len(x),), device=device)]
 
     def gated(new: Op) -> list[Tensor]:
         return [new().sigmoid(), new()]
@@ -187,7 +139,10 @@ def wide(device: str, shrink: int) -> list[Cell]:
         return cell(name, BINCOUNT, [128 * M], lambda new: [new().random_(low, high)])
 
     def backward(norm: str, ways: Ways, rows: int, length: int) -> Cell:
-        return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], two_and_a_weight)
+        def inputs(new: Op) -> list[Tensor]:
+            return [*two_and_a_weight(new), *[new(length)] * (norm == "layer_norm")]
+
+        return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], inputs)
 
     return [
         cell(
@@ -216,8 +171,9 @@ def wide(device: str, shrink: int) -> list[Cell]:
             "softmax backward bf16 [16384,4096]",
             SOFTMAX_BACKWARD,
             [16384, 4096],
-            lambda new: [new(), new().softmax(-1)],
+            lambda new: [new(), new()],
         ),
         cell("glu backward bf16 [8192,8192]", GLU_BACKWARD, [8192, 8192], lambda new: [new(), new(), new()]),
         cell("log-prob and entropy bf16 [2048,151936]", LOG_PROB, [2048, 151936], labelled),
+        cell("cross-entropy with gradient bf16 [2048,128256]", CROSS_ENTROPY, [2048, 128256], labelled),
     ]

@@ -90,6 +90,36 @@ class Call(torch.autograd.Function):
         return None, *final(compute, *arguments, *upstreams)
 
 
+def _is_spare(tensor: Tensor) -> bool:
+    """Whether nothing will read a saved tensor's memory once this step of the backward pass is done."""
+    # Before PyTorch 2.5 there is no way to ask.
+    keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
+    if keeps_graph() or type(tensor) is not Tensor or not tensor.is_contiguous():
+        return False
+    storage = tensor.untyped_storage()
+    is_private = storage.resizable() and (tensor.is_cuda or not storage.is_shared())
+    # One use is the tensor's, and one is that of `storage`.
+    return is_private and torch._C._storage_Use_Count(storage._cdata) == 2
+
+
+class Loss(torch.autograd.Function):
+    """A call on logits, whose gradient takes their place if nothing else still has them."""
+
+    @staticmethod
+    def forward(ctx: Any, name: str, link: Tensor, logits: Tensor, *others: Any) -> Any:
+        # An alias keeps the memory alive, but not the tensor. The empty link leads back to the graph.
+        save(ctx, (link, logits.detach(), *others))
+        ctx.op = name
+        return _core.call(name, (logits, *others), None)
+
+    @staticmethod
+    def backward(ctx: Any, *upstreams: Any) -> Any:
+        link, *arguments = saved(ctx)
+        out = arguments[0] if not torch.is_grad_enabled() and _is_spare(arguments[0]) else None
+        compute = partial(_gradients.of_op, ctx.op, arguments, upstreams, ctx.needs_input_grad[2:], out)
+        return None, None, *final(compute, link, *upstreams)
+
+
 def _kept(argument: Any) -> Any:
     """Autograd cannot tell whether any other array changes before the backward pass."""
     if isinstance(argument, (np.ndarray, list)):
@@ -104,6 +134,8 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
         refuse_out(out)
         with torch.no_grad():
             return _core.call(name, arguments, out)
+    if name in ("cross_entropy", "token_logprobs") and isinstance(arguments[0], Tensor):
+        return Loss.apply(name, arguments[0][None][:0].clone(), *map(_kept, arguments))
     ways = Ways(lambda own: _core.call(name, own, None), partial(_gradients.of_op, name), LINEAR_IN.get(name, 0))
     return Call.apply(ways, *map(_kept, arguments))
 

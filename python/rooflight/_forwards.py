@@ -12,6 +12,7 @@ from torch._subclasses import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn import functional
 from torch.nn.modules import module as all_modules
+from torch.utils.checkpoint import checkpoint
 from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core, _ops
@@ -194,10 +195,32 @@ def gated_mlp(kind: Any) -> Forward:
             return original(module, x)
         gate, up = module.gate_proj(x), module.up_proj(x)
         suits = _are_plain(gate, up) and gate.dtype == up.dtype
-        gated = _attempt(_ops.glu, gate, up, activation=activation) if suits else None
-        return module.down_proj(module.act_fn(gate) * up if gated is None else gated)
+        glu, down = partial(_ops.glu, activation=activation), module.down_proj
+        if suits and _would_save_input(down, gate):
+            # The backward pass gates again, and stops short of the product.
+            projected = lambda gate, up, *parameters: functional.linear(glu(gate, up), *parameters)  # noqa: E731
+            inputs = (gate, up, down.weight, down.bias)
+            return checkpoint(projected, *inputs, use_reentrant=False, preserve_rng_state=False)
+        gated = _attempt(glu, gate, up) if suits else None
+        return down(module.act_fn(gate) * up if gated is None else gated)
 
     return forward
+
+
+def _would_save_input(layer: Any, like: Tensor) -> bool:
+    """Whether it is a plain linear layer that is being trained, with nothing that watches or transforms it."""
+    return (
+        torch.is_grad_enabled()
+        and not torch.compiler.is_compiling()
+        and type(layer) is nn.Linear
+        and layer.weight.requires_grad
+        and _are_plain(layer.weight)
+        and "forward" not in layer.__dict__
+        and _is_stock(nn.Linear.forward, nn.Linear.__module__)
+        and not _has_hooks(layer)
+        and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad.unpack_dual(like).tangent is None
+    )
 
 
 # The version at which each table was seen to repeat. Layers share theirs, so a GPU waits once a pass.

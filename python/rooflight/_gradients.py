@@ -41,8 +41,8 @@ def of_function(
     return found
 
 
-def of_op(name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    """As `of_function`, with a gradient for each of an op's arguments."""
+def of_op(name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted: Sequence[bool], out: Any = None) -> list[Any]:
+    """As `of_function`, with a gradient for each of an op's arguments. The first's goes into any `out`."""
     if not SIGNATURES[name].fuses:
         raise ValueError(f"{name} has no gradient; detach its input, or use another op")
     places = [place for place, own in enumerate(arguments) if hasattr(own, "requires_grad")]
@@ -60,7 +60,8 @@ def of_op(name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted:
         found[:2] = _core.call(name, tuple(back.values()), None)
     else:
         arrays, flags = ([every[place] for place in places] for every in (arguments, wanted))
-        made = of_function(_step(name, arguments, places), arrays, upstreams, flags)
+        outs = None if out is None else [out, *[None] * len(places)]
+        made = of_function(_step(name, arguments, places), arrays, upstreams, flags, outs)
         for place, gradient in zip(places, made, strict=True):
             found[place] = gradient
     return [gradient if is_wanted else None for gradient, is_wanted in zip(found, wanted, strict=True)]

@@ -96,6 +96,44 @@ def test_loss_and_gradient_in_place(device):
     torch.testing.assert_close((loss, gradient), (want, *torch.autograd.grad(want, logits)))
 
 
+@pytest.mark.parametrize("loss", [rl.cross_entropy, rl.token_logprobs])
+@pytest.mark.parametrize("holder", ["nothing", "the tensor", "an alias", "the graph", "another step"])
+def test_the_gradient_overwrites_only_logits_that_nothing_holds(device, loss, holder):
+    (leaf,), ids, places = leaves((2, 5, CLASSES), device=device), IDS.to(device), []
+    logits = leaf.tanh() if holder == "another step" else leaf * 2
+    logits.register_hook(lambda gradient: places.append(gradient.data_ptr()))
+    total, place, before = loss(logits, ids).sum(), logits.data_ptr(), logits.detach().clone()
+    held = {"the tensor": logits, "an alias": logits.detach()[1:]}.get(holder)
+    del logits
+    (first,) = torch.autograd.grad(total, leaf, retain_graph=holder == "the graph")
+    assert (places[0] == place) == (holder == "nothing")
+    if held is not None:
+        assert_identical(held.detach(), before[-len(held) :])
+    logits = leaf.tanh() if holder == "another step" else leaf * 2
+    again = total if holder == "the graph" else loss(logits, ids).sum()
+    assert_identical(first, torch.autograd.grad(again, leaf)[0])
+
+
+def test_a_second_derivative_of_a_loss_is_an_error():
+    (leaf,) = leaves((2, 5, CLASSES))
+    (gradient,) = torch.autograd.grad(rl.cross_entropy(leaf * 2, IDS), leaf, create_graph=True)
+    with pytest.raises(RuntimeError, match="no second derivatives"):
+        torch.autograd.grad(gradient.square().sum() + leaf.sum(), leaf)
+
+
+def test_a_patched_mlp_saves_only_its_gate_and_its_values():
+    mlp, widths = model_of("llama").requires_grad_().layers[0].mlp, {}
+    patch(mlp)
+
+    def note(tensor):
+        widths[tensor.data_ptr()] = tensor.shape
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        mlp(torch.ones(7, mlp.hidden_size))
+    assert list(widths.values()).count((7, mlp.intermediate_size)) == 2
+
+
 def step(model, **options):
     model.zero_grad()
     tokens = TOKENS.to(model.device)
@@ -110,7 +148,7 @@ def test_a_patched_model_has_the_same_loss_logits_and_gradients(device, family):
     want = step(copy.deepcopy(model))
     assert patch(model).swapped[""] == "cross_entropy"
     got = step(model)
-    assert type(got[0].grad_fn).__name__ == "CallBackward"
+    assert type(got[0].grad_fn).__name__ == "LossBackward"
     torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
 
 
@@ -134,6 +172,13 @@ def test_a_patched_model_trains_compiled():
     patch(model)
     want = step(copy.deepcopy(model))
     torch.testing.assert_close(step(compiled(model)), want, rtol=1e-4, atol=1e-5)
+
+
+def test_the_examples_on_the_page():
+    page, names = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8"), {}
+    for example in page.split("```python")[1:]:
+        exec(example.split("```")[0], names)
+    assert all(names[name].grad.any() for name in ("x", "weight", "hidden", "head"))
 
 
 def test_two_ranks_agree_with_one():

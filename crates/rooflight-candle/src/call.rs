@@ -2,6 +2,7 @@
 
 use candle_core::backend::BackendDevice;
 use candle_core::cpu_backend::CpuDevice;
+use candle_core::op::BackpropOp;
 use candle_core::{DType, Device, Error, Result, Shape, Storage, Tensor, bail};
 use rooflight::{View, ViewMut};
 
@@ -9,9 +10,11 @@ use crate::address::{Address, theirs};
 use crate::cpu;
 #[cfg(feature = "cuda")]
 use crate::cuda;
-use crate::gradient::{self, BareTensor};
 #[cfg(feature = "metal")]
 use crate::metal;
+
+/// A result that is not yet a tensor.
+pub type BareTensor = (Storage, Shape);
 
 /// rooflight on one of candle's devices, for the time of a call.
 pub struct Bridge<'a> {
@@ -29,21 +32,22 @@ pub fn with_views<const N: usize, const M: usize>(
     home: &Device,
     inputs: [&Tensor; N],
     op: impl FnOnce(&Bridge<'_>, [View<'_>; N]) -> Result<[BareTensor; M]>,
-) -> Result<[Tensor; M]> {
+) -> Result<[BareTensor; M]> {
     if let Some(other) = inputs.iter().find(|input| !input.device().same_device(home)) {
         let (lhs, rhs) = (home.location(), other.device().location());
         return Err(Error::DeviceMismatchBinaryOp { lhs, rhs, op: name }.bt());
     }
     let bridge = Bridge::on(name, home)?;
-    let outputs = {
-        let locks = inputs.map(Tensor::storage_and_layout);
-        let addresses = all(locks.each_ref().map(|(storage, _)| bridge.read(storage)))?;
-        // SAFETY: each layout is its own tensor's.
-        let views =
-            all(std::array::from_fn(|at| unsafe { addresses[at].view(&bridge.device, locks[at].1) }))?;
-        op(&bridge, views)?
-    };
-    all(outputs.map(|output| gradient::refusing(name, &inputs, output)))
+    let locks = inputs.map(Tensor::storage_and_layout);
+    let addresses = all(locks.each_ref().map(|(storage, _)| bridge.read(storage)))?;
+    // SAFETY: each layout is its own tensor's.
+    let views = all(std::array::from_fn(|at| unsafe { addresses[at].view(&bridge.device, locks[at].1) }))?;
+    op(&bridge, views)
+}
+
+/// A tensor that is in no graph.
+pub fn constant((storage, shape): BareTensor) -> Tensor {
+    Tensor::from_storage(storage, shape, BackpropOp::none(), false)
 }
 
 fn all<T, const N: usize>(results: [Result<T>; N]) -> Result<[T; N]> {
@@ -145,29 +149,3 @@ impl<'a> Bridge<'a> {
         Ok((storage, shape))
     }
 }
-
-/// Runs an op with one result. The names of the inputs stand for their views in the op and its arguments.
-macro_rules! run {
-    ($name:expr, [$first:ident $(, $input:ident)*], $op:expr, $($argument:expr),+) => {
-        $crate::call::with_views($name, $first.device(), [$first $(, $input)*], |bridge, [$first $(, $input)*]| {
-            let (op, device) = (&$op, &bridge.device);
-            let result = op.result_of(device, $($argument),+).map(|result| [result]);
-            bridge.fill(result, |[out]| op.run_into(device, $($argument),+, out))
-        })
-        .map(|[result]| result)
-    };
-}
-
-/// As [`run`], for an op with two arguments and two results, given its two methods.
-macro_rules! run_two {
-    ($name:expr, [$a:ident, $b:ident $(, $input:ident)*], $op:expr, $results_of:ident, $run_into:ident) => {
-        $crate::call::with_views($name, $a.device(), [$a, $b $(, $input)*], |bridge, [$a, $b $(, $input)*]| {
-            let (op, device) = (&$op, &bridge.device);
-            let results = op.$results_of(device, $a, $b).map(Into::into);
-            bridge.fill(results, |[first, second]| op.$run_into(device, $a, $b, first, second))
-        })
-        .map(|[first, second]| (first, second))
-    };
-}
-
-pub(crate) use {run, run_two};

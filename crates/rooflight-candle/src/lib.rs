@@ -11,14 +11,15 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 //!
-//! CPU, CUDA and Metal tensors are read where they lie, under any strides, and results are contiguous. There are no
-//! gradients: `backward` through a result is an error.
+//! CPU, CUDA and Metal tensors are read where they lie, under any strides, and results are contiguous. `backward` works
+//! through them, and computes again from the inputs whatever it needs.
 
 mod address;
 mod call;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod forms;
 mod gradient;
 pub mod map;
 #[cfg(feature = "metal")]

@@ -20,14 +20,14 @@ use candle_core::{CpuStorage, DType, Error, InplaceOp2, Layout, Result, Tensor, 
 use rooflight::{Binary, Cast, Unary};
 
 use crate::address::{Address, ours};
-use crate::call::run;
+use crate::forms::run;
 use crate::cpu;
 
 macro_rules! functions {
     ($($doc:literal $name:ident => $op:ident,)*) => {$(
         #[doc = concat!($doc, ", after broadcasting both.")]
         pub fn $name(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-            run!(stringify!($name), [a, b], Binary::$op(), a, b)
+            run!(stringify!($name), [a, b], Binary::$op(), a, b => a.$op(b))
         }
     )*};
 }
@@ -49,7 +49,7 @@ functions! {
 
 /// `xs^n`, by repeated squaring.
 pub fn powi(xs: &Tensor, n: i32) -> Result<Tensor> {
-    run!("powi", [xs], Unary::powi(n), xs)
+    run!("powi", [xs], Unary::powi(n), xs => xs.powi(n))
 }
 
 /// `xs` in `dtype`, with one rounding, and contiguous.
@@ -57,8 +57,8 @@ pub fn to_dtype(xs: &Tensor, dtype: DType) -> Result<Tensor> {
     if xs.dtype() == dtype && xs.is_contiguous() {
         return Ok(xs.clone());
     }
-    let op = Cast::to(ours(dtype)?);
-    run!("to_dtype", [xs], op, xs)
+    let dtype = ours(dtype)?;
+    run!("to_dtype", [xs], Cast::to(dtype), xs => xs.cast(dtype))
 }
 
 /// `xs` itself if it is contiguous, or else a copy that is.

@@ -24,12 +24,14 @@ use candle_core::{D, DType, Result, Tensor, bail};
 pub use candle_nn::ops::*;
 use rooflight::{Activation, Binary, LayerNorm, RmsNorm, Softmax, Unary};
 
-use crate::call::{run, run_two};
+use crate::forms::{run, run_two};
+use crate::gradient::tracked;
 
 /// `exp(xs) / sum(exp(xs))` along `dim`. A row of nothing but minus infinity gives zeros.
 pub fn softmax<D: Dim>(xs: &Tensor, dim: D) -> Result<Tensor> {
     let axis = dim.to_index(xs.shape(), "softmax")? as isize;
-    run!("softmax", [xs], Softmax::new().axis(axis), xs)
+    let op = Softmax::new().axis(axis);
+    run!("softmax", [xs], op, xs => xs.softmax(op))
 }
 
 /// [`softmax`] along the last dimension.
@@ -40,7 +42,8 @@ pub fn softmax_last_dim(xs: &Tensor) -> Result<Tensor> {
 /// The logarithm of [`softmax`].
 pub fn log_softmax<D: Dim>(xs: &Tensor, d: D) -> Result<Tensor> {
     let axis = d.to_index(xs.shape(), "log_softmax")? as isize;
-    run!("log_softmax", [xs], Softmax::log().axis(axis), xs)
+    let op = Softmax::log().axis(axis);
+    run!("log_softmax", [xs], op, xs => xs.softmax(op))
 }
 
 /// The softmax of `scores * scale + mask` along the last dimension, in one pass. The mask holds floats, and
@@ -52,25 +55,30 @@ pub fn attention_softmax(scores: &Tensor, scale: f64, mask: Option<&Tensor>, cau
     }
     let op = Softmax::new().scale(scale).causal(causal);
     match mask {
-        Some(mask) => run!("attention_softmax", [scores, mask], op.mask(mask), scores),
-        None => run!("attention_softmax", [scores], op, scores),
+        Some(mask) => run!("attention_softmax", [scores, mask], op.mask(mask), scores => scores.softmax_with(op, mask)),
+        None => run!("attention_softmax", [scores], op, scores => scores.softmax(op)),
     }
 }
 
 /// `xs / sqrt(mean(xs^2) + eps) * alpha`, over the last dimension.
 pub fn rms_norm(xs: &Tensor, alpha: &Tensor, eps: f32) -> Result<Tensor> {
-    run!("rms_norm", [xs, alpha], RmsNorm::new(eps.into()).weight(alpha), xs)
+    let op = RmsNorm::new(eps.into());
+    run!("rms_norm", [xs, alpha], op.weight(alpha), xs => xs.rms_norm_with(op, Some(alpha), None))
 }
 
 /// `(xs - mean) / sqrt(variance + eps) * alpha + beta`, over the last dimension.
 pub fn layer_norm(xs: &Tensor, alpha: &Tensor, beta: &Tensor, eps: f32) -> Result<Tensor> {
-    run!("layer_norm", [xs, alpha, beta], LayerNorm::new(eps.into()).weight(alpha).bias(beta), xs)
+    let op = LayerNorm::new(eps.into());
+    run!("layer_norm", [xs, alpha, beta], op.weight(alpha).bias(beta), xs => xs.layer_norm_with(op, Some(alpha), Some(beta)))
 }
 
 /// The [`rms_norm`] of `xs + residual`, and that sum, in one pass.
 pub fn add_rms_norm(xs: &Tensor, residual: &Tensor, alpha: &Tensor, eps: f32) -> Result<(Tensor, Tensor)> {
     let op = RmsNorm::new(eps.into());
-    run_two!("add_rms_norm", [xs, residual, alpha], op.weight(alpha), results_of_added, run_added_into)
+    let name = "add_rms_norm";
+    let [normed, sum] = run_two!(name, [xs, residual, alpha], op.weight(alpha), results_of_added, run_added_into)?;
+    let sum = tracked(name, [xs, residual], sum, |[xs, residual]| xs + residual)?;
+    Ok((tracked(name, [&sum, alpha], normed, move |[sum, alpha]| sum.rms_norm_with(op, Some(alpha), None))?, sum))
 }
 
 /// The [`layer_norm`] of `xs + residual`, and that sum, in one pass.
@@ -82,28 +90,30 @@ pub fn add_layer_norm(
     eps: f32,
 ) -> Result<(Tensor, Tensor)> {
     let op = LayerNorm::new(eps.into());
-    run_two!(
-        "add_layer_norm",
-        [xs, residual, alpha, beta],
-        op.weight(alpha).bias(beta),
-        results_of_added,
-        run_added_into
-    )
+    let name = "add_layer_norm";
+    let [normed, sum] =
+        run_two!(name, [xs, residual, alpha, beta], op.weight(alpha).bias(beta), results_of_added, run_added_into)?;
+    let sum = tracked(name, [xs, residual], sum, |[xs, residual]| xs + residual)?;
+    let normed = tracked(name, [&sum, alpha, beta], normed, move |[sum, alpha, beta]| {
+        sum.layer_norm_with(op, Some(alpha), Some(beta))
+    });
+    Ok((normed?, sum))
 }
 
 /// `xs * sigmoid(xs)`.
 pub fn silu(xs: &Tensor) -> Result<Tensor> {
-    run!("silu", [xs], Unary::silu(), xs)
+    run!("silu", [xs], Unary::silu(), xs => xs.silu())
 }
 
 /// `1 / (1 + exp(-xs))`.
 pub fn sigmoid(xs: &Tensor) -> Result<Tensor> {
-    run!("sigmoid", [xs], Unary::sigmoid(), xs)
+    run!("sigmoid", [xs], Unary::sigmoid(), xs => xs.sigmoid())
 }
 
 /// `activation(gate) * up`, in one pass.
 pub fn glu(gate: &Tensor, up: &Tensor, activation: Activation) -> Result<Tensor> {
-    run!("glu", [gate, up], Binary::glu(activation), gate, up)
+    let op = Binary::glu(activation);
+    run!("glu", [gate, up], op, gate, up => gate.binary(op, up))
 }
 
 /// [`glu`] with SiLU, of the two halves of the last dimension.

@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Result, Shape, Tensor};
 use rooflight::{Layout, Random};
 
 use crate::address::ours;
-use crate::call::with_views;
+use crate::call::{constant, with_views};
 
 /// A tensor of the numbers that `random` names.
 ///
@@ -22,5 +22,5 @@ pub fn fill(random: Random, shape: impl Into<Shape>, dtype: DType, device: &Devi
         let result = Layout::contiguous(shape.dims()).map(|layout| [(dtype, layout)]);
         bridge.fill(result, |[out]| random.run_into(&bridge.device, out))
     })?;
-    Ok(values)
+    Ok(constant(values))
 }

@@ -19,7 +19,9 @@ use candle_core::{DType, Result, Tensor};
 use rooflight::{LinearScan, Reduce, Scan, TopK};
 
 use crate::address::ours;
-use crate::call::{run, with_views};
+use crate::call::{constant, with_views};
+use crate::forms::run;
+use crate::gradient::tracked;
 
 fn reduce(
     name: &'static str,
@@ -30,7 +32,7 @@ fn reduce(
 ) -> Result<Tensor> {
     let axes: Vec<_> = dims.iter().map(|&dim| dim as isize).collect();
     let op = op.axes(&axes).dtype(ours(dtype.unwrap_or(xs.dtype()))?);
-    run!(name, [xs], op, xs)
+    run!(name, [xs], op, xs => xs.reduce(op.clone()))
 }
 
 macro_rules! reductions {
@@ -78,18 +80,20 @@ reductions! {
 /// The running sum along `dim`, in the dtype of `xs`.
 pub fn cumsum<D: Dim>(xs: &Tensor, dim: D) -> Result<Tensor> {
     let op = Scan::sum().axis(dim.to_index(xs.shape(), "cumsum")? as isize).dtype(ours(xs.dtype())?);
-    run!("cumsum", [xs], op, xs)
+    run!("cumsum", [xs], op, xs => xs.scan(op, None))
 }
 
 /// `h[t] = a[t] * h[t - 1] + b[t]` along `dim` of `b`, to which `a` broadcasts. It starts from `initial`, which has b's
 /// shape without `dim`, or else from 0. candle has no such op.
 pub fn linear_scan<D: Dim>(a: &Tensor, b: &Tensor, dim: D, initial: Option<&Tensor>) -> Result<Tensor> {
     let axis = dim.to_index(b.shape(), "linear_scan")? as isize;
+    let op = LinearScan::new(0).axis(axis);
     match initial {
-        Some(initial) => {
-            run!("linear_scan", [b, a, initial], LinearScan::new(a).axis(axis).initial(initial), b)
-        }
-        None => run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b),
+        Some(initial) => run!(
+            "linear_scan", [b, a, initial], LinearScan::new(a).axis(axis).initial(initial), b
+                => b.linear_scan_with(op, a, Some(initial), None)
+        ),
+        None => run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b => b.linear_scan_with(op, a, None, None)),
     }
 }
 
@@ -98,9 +102,9 @@ pub fn linear_scan<D: Dim>(a: &Tensor, b: &Tensor, dim: D, initial: Option<&Tens
 pub fn top_k<D: Dim>(xs: &Tensor, k: usize, dim: D, largest: bool) -> Result<(Tensor, Tensor)> {
     let axis = dim.to_index(xs.shape(), "top_k")? as isize;
     let op = TopK::new(k).axis(axis).largest(largest).index_dtype(rooflight::DType::U32);
-    with_views("top_k", xs.device(), [xs], |bridge, [xs]| {
+    let [values, indices] = with_views("top_k", xs.device(), [xs], |bridge, [xs]| {
         let results = op.results_of(&bridge.device, xs).map(Into::into);
         bridge.fill(results, |[values, indices]| op.run_into(&bridge.device, xs, values, indices))
-    })
-    .map(Into::into)
+    })?;
+    Ok((tracked("top_k", [xs], values, move |[xs]| xs.top_k(op)[0].clone())?, constant(indices)))
 }

@@ -19,9 +19,10 @@
 
 use candle_core::{D, Result, Tensor, bail};
 pub use candle_nn::rotary_emb::*;
-use rooflight::Rope;
+use rooflight::{Expr, Rope, View};
 
-use crate::call::{run, run_two};
+use crate::forms::{run, run_two};
+use crate::gradient::tracked;
 
 /// The rows of the tables that the tokens of `xs` use.
 fn tables(xs: &Tensor, seq_axis: isize, [cos, sin]: [&Tensor; 2]) -> Result<[Tensor; 2]> {
@@ -34,24 +35,32 @@ fn tables(xs: &Tensor, seq_axis: isize, [cos, sin]: [&Tensor; 2]) -> Result<[Ten
     Ok([used("cos", cos)?, used("sin", sin)?])
 }
 
+fn rotation<'a>(cos: View<'a>, sin: View<'a>, interleaved: bool, seq_axis: isize) -> Rope<'a> {
+    Rope::new(cos, sin).interleaved(interleaved).seq_axis(seq_axis)
+}
+
+fn turned([xs, cos, sin]: [Expr<'_>; 3], interleaved: bool, seq_axis: isize) -> Expr<'_> {
+    let no_table = View::from(&[0.0f32; 0]);
+    xs.rope_with(rotation(no_table, no_table, interleaved, seq_axis), cos, sin, None)
+}
+
 macro_rules! rotations {
     ($($(#[$doc:meta])* $one:ident, $two:ident: interleaved $interleaved:literal, seq_axis $seq_axis:literal;)*) => {$(
         $(#[$doc])*
         pub fn $one(xs: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
             let [cos, sin] = &tables(xs, $seq_axis, [cos, sin])?;
-            run!(stringify!($one), [xs, cos, sin], Rope::new(cos, sin).interleaved($interleaved).seq_axis($seq_axis), xs)
+            run!(stringify!($one), [xs, cos, sin], rotation(cos, sin, $interleaved, $seq_axis), xs
+                => turned([xs, cos, sin], $interleaved, $seq_axis))
         }
 
         #[doc = concat!("[`", stringify!($one), "`] of queries and of keys, which may have fewer heads.")]
         pub fn $two(q: &Tensor, k: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<(Tensor, Tensor)> {
             let [cos, sin] = &tables(q, $seq_axis, [cos, sin])?;
-            run_two!(
-                stringify!($two),
-                [q, k, cos, sin],
-                Rope::new(cos, sin).interleaved($interleaved).seq_axis($seq_axis),
-                results_of_qk,
-                run_qk_into
-            )
+            let name = stringify!($two);
+            let [turned_q, turned_k] =
+                run_two!(name, [q, k, cos, sin], rotation(cos, sin, $interleaved, $seq_axis), results_of_qk, run_qk_into)?;
+            let track = |xs, result| tracked(name, [xs, cos, sin], result, |all| turned(all, $interleaved, $seq_axis));
+            Ok((track(q, turned_q)?, track(k, turned_k)?))
         }
     )*};
 }

@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 use rooflight::{DType, Operand};
 
-use crate::call::run;
+use crate::call::{constant, with_views};
 
 /// A number, or a tensor on the logits' device that broadcasts to their rows. Make one with `From`.
 #[derive(Clone, Copy, Debug)]
@@ -72,17 +72,19 @@ impl<'a> Sample<'a> {
             SettingSource::Number(_) => logits,
             SettingSource::Tensor(tensor) => tensor,
         });
-        run!(
-            "sample",
-            [logits, seed, offset, temperature, top_k, top_p, min_p],
-            rooflight::Sample::new(self.seed.operand(seed), self.offset.operand(offset))
+        let inputs = [logits, seed, offset, temperature, top_k, top_p, min_p];
+        let [tokens] = with_views("sample", logits.device(), inputs, |bridge, views| {
+            let [logits, seed, offset, temperature, top_k, top_p, min_p] = views;
+            let op = rooflight::Sample::new(self.seed.operand(seed), self.offset.operand(offset))
                 .temperature(self.temperature.operand(temperature))
                 .top_k(self.top_k.operand(top_k))
                 .top_p(self.top_p.operand(top_p))
                 .min_p(self.min_p.operand(min_p))
-                .dtype(DType::U32),
-            logits
-        )
+                .dtype(DType::U32);
+            let result = op.result_of(&bridge.device, logits).map(|result| [result]);
+            bridge.fill(result, |[out]| op.run_into(&bridge.device, logits, out))
+        })?;
+        Ok(constant(tokens))
     }
 }
 

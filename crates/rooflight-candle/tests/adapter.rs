@@ -220,13 +220,55 @@ fn draws_are_those_of_rooflight() -> Result<()> {
     Ok(())
 }
 
+type Formula = fn(&[Tensor]) -> Result<Tensor>;
+
+/// Of x, a residual, a weight and a bias, beside the same formula in candle's own differentiable steps.
 #[test]
-fn a_gradient_is_an_error_but_variables_can_be_read() -> Result<()> {
-    let (x, alpha) = (normal(0, (3, 8))?, Var::from_tensor(&normal(1, 8)?)?);
-    let y = ops::rms_norm(&x, &alpha, 1e-5)?;
-    assert_eq!(values(&y)?, values(&ops::rms_norm(&x, &alpha.detach(), 1e-5)?)?);
-    let error = y.sum_all()?.backward().expect_err("there is no gradient");
-    assert!(error.to_string().contains("backward is not supported for rms_norm"), "{error}");
+fn backward_agrees_with_candles() -> Result<()> {
+    fn tables(like: &Tensor) -> Result<(Tensor, Tensor)> {
+        let angles = normal(9, (5, 4))?.to_device(like.device())?;
+        Ok((angles.cos()?, angles.sin()?))
+    }
+    let table: [(&str, Formula, Formula); _] = [
+        ("softmax", |x| ops::softmax(&x[0], 2), |x| candle_nn::ops::softmax(&x[0], 2)),
+        ("rms_norm", |x| ops::rms_norm(&x[0], &x[2], 0.1), |x| candle_nn::ops::rms_norm_slow(&x[0], &x[2], 0.1)),
+        (
+            "add_layer_norm",
+            |x| ops::add_layer_norm(&x[0], &x[1], &x[2], &x[3], 0.1).and_then(|(normed, sum)| normed * sum),
+            |x| candle_nn::ops::layer_norm_slow(&(&x[0] + &x[1])?, &x[2], &x[3], 0.1)? * (&x[0] + &x[1])?,
+        ),
+        ("swiglu", |x| ops::swiglu(&x[0]), |x| x[0].narrow(3, 0, 4)?.silu()? * x[0].narrow(3, 4, 4)?),
+        ("a square", |x| map::broadcast_mul(&x[0], &x[0]), |x| x[0].sqr()),
+        ("a quotient", |x| map::broadcast_div(&x[0], &x[2].exp()?), |x| x[0].broadcast_div(&x[2].exp()?)),
+        ("var", |x| reduce::var(&x[0], 1), |x| x[0].var(1)),
+        ("cumsum", |x| reduce::cumsum(&x[0], 3), |x| x[0].cumsum(3)),
+        ("top_k", |x| Ok(reduce::top_k(&x[0], 3, 3, true)?.0), |x| x[0].sort_last_dim(false)?.0.narrow(3, 0, 3)),
+        (
+            "rope_qk",
+            |x| tables(&x[0]).and_then(|(cos, sin)| rotary_emb::rope_qk(&x[0], &x[1], &cos, &sin)).and_then(|(q, k)| q * k),
+            |x| {
+                let (cos, sin) = tables(&x[0])?;
+                rotary_emb::rope_slow(&x[0], &cos, &sin)? * rotary_emb::rope_slow(&x[1], &cos, &sin)?
+            },
+        ),
+    ];
+    let inputs = [normal(0, (2, 3, 5, 8))?, normal(1, (2, 3, 5, 8))?, normal(2, 8)?, normal(3, 8)?];
+    let gradients = |formula: Formula, inputs: [&Tensor; 4]| {
+        let all = inputs.iter().map(|input| Ok(Var::from_tensor(input)?.into_inner())).collect::<Result<Vec<_>>>()?;
+        let result = formula(&all)?;
+        let store = (&result * normal(4, result.shape())?.to_device(result.device())?)?.sum_all()?.backward()?;
+        Tensor::cat(&all.iter().filter_map(|own| store.get(own)).map(Tensor::flatten_all).collect::<Result<Vec<_>>>()?, 0)
+    };
+    table.into_iter().try_for_each(|(name, ours, theirs)| {
+        agree(name, inputs.each_ref(), |x| gradients(ours, x), |x| gradients(theirs, x))
+    })
+}
+
+#[test]
+fn a_gradient_that_does_not_exist_is_an_error() -> Result<()> {
+    let (x, table) = (normal(0, (1, 2, 3, 8))?, Var::from_tensor(&normal(1, (3, 4))?)?);
+    let error = rotary_emb::rope(&x, &table, &table)?.sum_all()?.backward().expect_err("there is none");
+    assert!(error.to_string().contains("rope has no gradient for cos or sin"), "{error}");
     Ok(())
 }
 

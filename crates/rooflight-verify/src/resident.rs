@@ -88,13 +88,14 @@ impl<'a> Resident<'a> {
         })
     }
 
-    /// For a call on matrices whose sums over rows are linear in its first input. Zeroes all but a few of that input's
+    /// For a call on matrices whose sums over rows are linear in its last input. Zeroes all but a few of that input's
     /// rows, runs the call, and checks those rows and the sums.
     pub fn run_thinned(&mut self, device: &Device) -> Verdict {
         let step = (self.call.elements() / THINNED_ELEMENTS) as isize | 1;
-        let copy = Cast::to(self.call.inputs[0].dtype);
-        let kept = copy.run(device, view(&self.inputs[0])?.step_by(0, step)?)?;
-        let (memory, placement) = &mut self.inputs[0];
+        let last = self.inputs.len() - 1;
+        let copy = Cast::to(self.call.inputs[last].dtype);
+        let kept = copy.run(device, view(&self.inputs[last])?.step_by(0, step)?)?;
+        let (memory, placement) = &mut self.inputs[last];
         Fill::new(0).run_into(device, &mut *memory)?;
         copy.run_into(
             device,

@@ -4,12 +4,13 @@ use rooflight::DType::{BF16, F32, I32};
 
 use super::cell::{Cell, K, M, by_rows, large, shrunk};
 use crate::call::Input;
+use crate::cases::gradient::{norm_formula, softmax, swiglu};
 use crate::data::{Data, Packing};
 use crate::ops::Fold::Sum;
 use crate::ops::compact::{compress, keeping};
 use crate::ops::count::bincount;
 use crate::ops::linear::{LINEAR, LinearScan};
-use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backward};
+use crate::ops::program::models::{adamw, delta_step, gated_rms_norm};
 use crate::ops::reduce::SUM;
 use crate::ops::scan::{Running, Scan};
 use crate::ops::sequences::packed;
@@ -19,7 +20,10 @@ use crate::ops::top_k::{TopK, top};
 #[rustfmt::skip]
 pub fn cells(shrink: usize) -> Vec<Cell> {
     let t = |dtype, shape: &[usize]| shrunk(shrink, dtype, shape);
-    let backward = |name, call| Cell { sums_rows: true, ..large(name, by_rows(call)) };
+    let backward = |name, is_centred: bool, x: Input| {
+        let inputs = [vec![x.clone()], vec![x.per_feature(); 1 + usize::from(is_centred)]].concat();
+        Cell { sums_rows: true, ..large(name, by_rows(norm_formula(is_centred, 0.0).gradients_like_x(inputs.len(), inputs))) }
+    };
     let recurrence = |b: Input, axis| LinearScan { axis, ..LINEAR }.of(b.clone().holding(Data::Between(0.0, 0.98)), b);
     let cuts = |count: usize, length: usize| packed(Packing::Random, (count / shrink).max(1), length / shrink);
     let cumsum = Scan::along(Sum, 0);
@@ -40,9 +44,11 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
         large("route top-8 f32 [256K,256]", by_rows(TopK { routes: true, ..top(8) }.of(t(F32, &[256 * K, 256])))),
         large("top-50 f32 [512,128256]", by_rows(top(50).of(t(F32, &[512, 128_256])))),
         large("top-2048 f32 [512,131072]", by_rows(top(2048).of(t(F32, &[512, 131_072])))),
-        backward("rms_norm backward bf16 [16384,4096]", norm_backward::<false>(t(BF16, &[16384, 4096]))),
-        backward("rms_norm backward bf16 [524288,128]", norm_backward::<false>(t(BF16, &[524_288, 128]))),
-        backward("layer_norm backward bf16 [65536,768]", norm_backward::<true>(t(BF16, &[65536, 768]))),
-        backward("layer_norm backward bf16 [8192,8192]", norm_backward::<true>(t(BF16, &[8192, 8192]))),
+        backward("rms_norm backward bf16 [16384,4096]", false, t(BF16, &[16384, 4096])),
+        backward("rms_norm backward bf16 [524288,128]", false, t(BF16, &[524_288, 128])),
+        backward("layer_norm backward bf16 [65536,768]", true, t(BF16, &[65536, 768])),
+        backward("layer_norm backward bf16 [8192,8192]", true, t(BF16, &[8192, 8192])),
+        large("softmax backward bf16 [16384,4096]", by_rows(softmax(0, t(BF16, &[16384, 4096]), -1))),
+        large("glu backward bf16 [8192,8192]", by_rows(swiglu(t(BF16, &[8192, 8192])))),
     ]
 }

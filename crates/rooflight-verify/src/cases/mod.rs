@@ -10,7 +10,7 @@ mod count;
 mod endurance;
 mod errors;
 mod fuse;
-mod gradient;
+pub(crate) mod gradient;
 mod hard;
 mod huge;
 mod linear;

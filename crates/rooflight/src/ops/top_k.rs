@@ -26,9 +26,9 @@ use crate::{DType, Device, Layout, MAX_RANK, Tensor, View, ViewMut};
 #[must_use]
 pub struct TopK {
     k: usize,
-    axis: isize,
+    pub(super) axis: isize,
     largest: bool,
-    index_dtype: Option<DType>,
+    pub(super) index_dtype: Option<DType>,
 }
 
 impl TopK {
@@ -82,7 +82,7 @@ impl TopK {
         Call::writing_all(Self::NAME, device, [&values, &indices], |call| self.apply(call, &x.0))
     }
 
-    fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
+    pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
         call.input("x", x)?;
         let (k, axis) = (self.k, x.layout.axis(self.axis)?);
         let length = x.shape()[axis];

@@ -11,7 +11,7 @@ use crate::cases::{Cases, INF, Tier, nth};
 use crate::data::Data;
 use crate::ops::gradient::Formula;
 use crate::ops::gradient::tape::{Bounded, Var};
-use crate::ops::unary::{erf, ndtri};
+use crate::ops::unary::{Function, erf, ndtri};
 use crate::placement::common_shape;
 
 /// A function of one number, whose value only matters where a later step reads it.
@@ -43,7 +43,7 @@ const GELU_TANH: Plain =
 const ANY: (f64, f64) = (-6.0, 6.0);
 const POSITIVE: (f64, f64) = (0.01, 50.0);
 
-const UNARY: [(Unary, (f64, f64), Plain); 31] = [
+const UNARY: [(Unary, (f64, f64), Plain); 30] = [
     (Unary::negative(), ANY, |x| -x),
     (Unary::abs(), ANY, |x| sloped(x, if x.value == 0.0 { 0.0 } else { x.value.signum() })),
     (Unary::sign(), ANY, |x| sloped(x, 0.0)),
@@ -55,7 +55,6 @@ const UNARY: [(Unary, (f64, f64), Plain); 31] = [
     (Unary::powi(5), ANY, |x| x.powf(5.0)),
     (Unary::powi(-2), POSITIVE, |x| x.powf(-2.0)),
     (Unary::exp(), ANY, |x| x.exp()),
-    (Unary::exp2(), ANY, |x| (x * LN_2).exp()),
     (Unary::expm1(), (-30.0, 6.0), |x| x.exp()),
     (Unary::log(), POSITIVE, |x| x.ln()),
     (Unary::log2(), POSITIVE, |x| x.ln() * LN_2.recip()),
@@ -110,6 +109,11 @@ const BINARY: [(Binary, PlainPair); 16] = [
     (Binary::glu(Activation::Sigmoid), |gate, up| sigmoid(gate) * up),
 ];
 
+pub fn swiglu(x: Input) -> Recipe {
+    let op = Binary::glu(Activation::Silu);
+    of_pair("glu", move |x| x[0].binary(op, &x[1]), |gate, up| SILU(gate) * up, [x.clone(), x])
+}
+
 fn of_pair(
     name: &str,
     in_library: impl for<'a> Fn(&[Expr<'a>]) -> Expr<'a> + Send + Sync + 'static,
@@ -139,6 +143,21 @@ pub fn add(cases: &mut Cases) {
             );
             let x = tensor(dtype, &[3001 + turn]).holding(Data::Between(low, high));
             cases.add(Tier::quick_if(dtype == F32 && turn % 4 == 0), formula.gradients_like_x(1, [x]));
+        }
+    }
+
+    // A function that the table lacks has its slope from differences of its reference, which are exact enough for f32.
+    for &op in Unary::all().iter().filter(|op| UNARY.iter().all(|(known, ..)| known.name() != op.name())) {
+        let function = Function::named(op.name());
+        let at = move |x: f64| function.reference_of(x).0;
+        let slope = move |x: f64| (at(x + 1e-6) - at(x - 1e-6)) / 2e-6;
+        let formula = Formula::new(
+            op.name(),
+            move |x| x[0].unary(op),
+            move |x| x[0].vars.iter().map(|&own| roughly(own, slope(own.value))).collect(),
+        );
+        if function.rounds() {
+            cases.add(Tier::Quick, formula.gradients_like_x(1, [tensor(F32, &[301]).holding(Data::Between(0.1, 0.9))]));
         }
     }
 

@@ -1,7 +1,7 @@
 //! The gradients of reductions, softmax, norms and lookups.
 
 use rooflight::DType::{BF16, Bool, F32, F64, I32, I64};
-use rooflight::{LayerNorm, Reduce, RmsNorm, Softmax};
+use rooflight::{LayerNorm, Reduce, RmsNorm, Softmax, TopK};
 
 use super::add_rows;
 use crate::call::{Input, Recipe, given, tensor};
@@ -9,7 +9,7 @@ use crate::cases::{Cases, INF, Tier, nth};
 use crate::data::Data;
 use crate::ops::gradient::Formula;
 use crate::ops::gradient::tape::{Tape, Var, total};
-use crate::ops::sequences::sequences;
+use crate::ops::sequences::{sequences, with_extent};
 use crate::placement::Offsets;
 
 pub fn mean<'t>(tape: &'t Tape, terms: &[Var<'t>]) -> Var<'t> {
@@ -74,11 +74,11 @@ fn reduction(number: usize, axes: &'static [isize], keepdims: bool, x: Input) ->
     formula.gradients(1, [x.holding(data)], upstream)
 }
 
-/// Of x, the weight and the bias.
-fn norm(is_centred: bool, offset: f64, x: Input, weight: rooflight::DType) -> Recipe {
-    let formula = Formula::new(
+/// Of x, the weight and any bias.
+pub fn norm_formula(is_centred: bool, offset: f64) -> Formula {
+    Formula::new(
         format_args!("{}_norm({offset})", if is_centred { "layer" } else { "rms" }),
-        move |x| match (is_centred, Some(x[1].clone()), Some(x[2].clone())) {
+        move |x| match (is_centred, Some(x[1].clone()), x.get(2).cloned()) {
             (true, weight, bias) => {
                 x[0].layer_norm_with(LayerNorm::new(1e-5).weight_offset(offset), weight, bias)
             }
@@ -92,14 +92,17 @@ fn norm(is_centred: bool, offset: f64, x: Input, weight: rooflight::DType) -> Re
                 let row = if is_centred { centred(tape, row) } else { row.to_vec() };
                 let squares: Vec<_> = row.iter().map(|&own| own * own).collect();
                 let gain = (mean(tape, &squares) + tape.var(1e-5)).powf(-0.5);
-                (0..row.len())
-                    .map(move |at| row[at] * gain * (x[1].vars[at] + tape.var(offset)) + x[2].vars[at])
+                let bias = move |at: usize| x.get(2).map_or_else(|| tape.var(0.0), |all| all.vars[at]);
+                (0..row.len()).map(move |at| row[at] * gain * (x[1].vars[at] + tape.var(offset)) + bias(at))
             });
             normed.collect()
         },
-    );
+    )
+}
+
+fn norm(is_centred: bool, offset: f64, x: Input, weight: rooflight::DType) -> Recipe {
     let per_feature = Input { dtype: weight, ..x.per_feature() };
-    formula.gradients_like_x(3, [x, per_feature.clone(), per_feature])
+    norm_formula(is_centred, offset).gradients_like_x(3, [x, per_feature.clone(), per_feature])
 }
 
 /// The softmax of logits, of which those that are None are hidden.
@@ -111,7 +114,7 @@ pub fn shares<'t>(tape: &'t Tape, logits: &[Option<Var<'t>>], log: bool) -> Vec<
     logits.iter().map(|logit| logit.map_or_else(hidden, share)).collect()
 }
 
-fn softmax(turn: usize, x: Input, axis: isize) -> Recipe {
+pub fn softmax(turn: usize, x: Input, axis: isize) -> Recipe {
     let (log, scale, cap) =
         (turn % 2 == 1, nth(&[1.0, 1.0, 0.3, -1.5], turn), (turn % 5 == 3).then_some(2.5));
     let causal = turn % 6 >= 4 && axis == -1 && x.shape.len() > 1;
@@ -172,6 +175,20 @@ fn lookups(cases: &mut Cases) {
         let indices = Input { dtype: nth(&[I64, I32], turn), ..x.without(&[axis]) }
             .holding(Data::Between(-extent, extent));
         cases.add(Tier::quick_if(turn == 0), formula.gradients(1, [x.clone(), indices], x.without(&[axis])));
+    }
+    for (turn, (shape, axis, k)) in [([70, 256], 1, 8), ([3, 9001], 1, 300), ([131, 9], 0, 5), ([4, 7], 1, 1)].into_iter().enumerate() {
+        let (x, chosen) = (tensor(nth(&[F32, BF16], turn), &shape), with_extent(&shape, axis, k));
+        let upstream = tensor(x.dtype, &chosen);
+        let formula = Formula::new(format_args!("top_k({k})"), move |x| x[0].top_k(TopK::new(k).axis(axis))[0].clone(), move |x| {
+            let mut values = x[0].vars[..chosen.iter().product()].to_vec();
+            for (line, places) in sequences(x[0].shape(), axis, None).zip(sequences(&chosen, axis, None)) {
+                let mut ranked: Vec<_> = line.indices(false).map(|index| x[0].vars[index]).collect();
+                ranked.sort_by(|a, b| b.value.total_cmp(&a.value));
+                places.indices(false).zip(ranked).for_each(|(place, value)| values[place] = value);
+            }
+            values
+        });
+        cases.add(Tier::quick_if(turn == 0), formula.gradients(1, [x], upstream));
     }
     for (first, count, step) in [(3, 20, 1), (39, 14, -3)] {
         let formula = Formula::new(

@@ -5,7 +5,7 @@ use crate::layout::Shape;
 use crate::ops::call::{Call, Outputs};
 use crate::ops::map::Expression;
 use crate::ops::same_or_computed;
-use crate::ops::{linear_scan::LinearScan, reduce::Reduce, rope::Rope, scan::Scan};
+use crate::ops::{linear_scan::LinearScan, reduce::Reduce, rope::Rope, scan::Scan, top_k::TopK};
 use crate::plan::Origin;
 use crate::view::Region;
 use crate::{DType, Device, Layout, Tensor, View};
@@ -21,6 +21,8 @@ pub enum Apart {
     Linear { op: LinearScan<'static>, has_initial: bool },
     /// Of x, the cosines, the sines, and perhaps positions.
     Rope(Rope<'static>),
+    /// The indices alone.
+    TopK(TopK),
 }
 
 impl Apart {
@@ -30,6 +32,7 @@ impl Apart {
             Self::Segments(op) => op.name(),
             Self::Linear { .. } => "linear_scan",
             Self::Rope(_) => "rope",
+            Self::TopK(_) => "top_k",
         }
     }
 
@@ -39,6 +42,7 @@ impl Apart {
             Self::Segments(op) => op.result_dtype(x, 0, None),
             Self::Linear { op, .. } => same_or_computed(x, op.dtype),
             Self::Rope(_) => Ok(x),
+            Self::TopK(op) => Ok(op.index_dtype.unwrap_or(DType::I64)),
         }
     }
 
@@ -53,9 +57,9 @@ impl Apart {
             })
         };
         let regions = arguments.iter().map(unstored).collect::<Result<Vec<_>>>()?;
-        let mut result = [None];
-        self.apply(&mut Call::new(&device, Outputs::Described(&mut result)), &regions, None)?;
-        Ok(result.iter().flatten().flat_map(|(_, layout)| layout.shape()).copied().collect())
+        let mut results = [None; 2];
+        self.apply(&mut Call::new(&device, Outputs::Described(&mut results)), &regions, None)?;
+        Ok(results[0].iter().flat_map(|(_, layout)| layout.shape()).copied().collect())
     }
 
     /// A half that a pass has stored, or is to store for a later one, is f32. Where the op cannot go from the one
@@ -63,6 +67,12 @@ impl Apart {
     pub fn run(&self, device: &Device, arguments: &[Region], out: &Region) -> Result<()> {
         let mut arguments = arguments.to_vec();
         let (from, to) = (arguments[0].dtype(), out.dtype());
+        if let Self::TopK(_) = self {
+            // SAFETY: nothing reads it.
+            let values = unsafe { Tensor::uninit(device, from, out.shape())? };
+            let outs = [values.region(), out];
+            return Call::run(self.name(), device, Outputs::Given(&outs), |call| self.apply(call, &arguments, None));
+        }
         let narrows = from.is_float() && from.size() > to.size();
         let widens = from != to && matches!(self, Self::Rope(_));
         if !narrows && !widens {
@@ -100,6 +110,7 @@ impl Apart {
                 LinearScan { a: needed(1).into(), initial, offsets, dtype: dtype.or(op.dtype), ..op }
                     .apply(call, x)
             }
+            Self::TopK(op) => op.apply(call, x),
             Self::Rope(op) => {
                 Rope { cos: needed(1), sin: needed(2), positions: view(3), ..op }.apply(call, x)
             }

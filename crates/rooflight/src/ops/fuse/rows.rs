@@ -1,7 +1,7 @@
 //! The steps of an [`Expr`] that look beyond one element.
 
 use super::expr::Expr;
-use super::term::{Op, Slice};
+use super::term::{Indices, Op, Slice};
 use crate::ops::norm::{LayerNorm, NormOptions, RmsNorm};
 use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
@@ -51,12 +51,16 @@ impl<'a> Expr<'a> {
 
     /// [`Take::new`](crate::Take::new) of it, along `axis`.
     pub fn take(&self, indices: impl Into<Self>, axis: isize) -> Self {
-        Self::of(Op::Take { axis, along: false }, [self.clone(), indices.into()])
+        self.taken(indices.into(), axis, false, Indices::Unchecked)
     }
 
     /// [`Take::along`](crate::Take::along) of it.
     pub fn take_along_axis(&self, indices: impl Into<Self>, axis: isize) -> Self {
-        Self::of(Op::Take { axis, along: true }, [self.clone(), indices.into()])
+        self.taken(indices.into(), axis, true, Indices::Unchecked)
+    }
+
+    pub(super) fn taken(&self, places: Self, axis: isize, along: bool, indices: Indices) -> Self {
+        Self::of(Op::Take { axis, along, indices }, [self.clone(), places])
     }
 
     /// [`Interp`](crate::Interp) at it.

@@ -13,7 +13,7 @@ use super::pass::{Ending, Pass};
 use super::pieces::{Pieces, Watcher};
 use super::planner::Planner;
 use super::survey::{Survey, TermId};
-use super::term::Op;
+use super::term::{Indices, Op};
 use crate::backend::Place;
 use crate::error::{Result, ensure, error};
 use crate::layout::axis_of;
@@ -56,7 +56,7 @@ impl<'s> Schedule<'s> {
             temporaries: Vec::new(),
         };
         if device.place() == Place::Host && !only_checks {
-            let takes = (0..survey.terms.len()).filter(|&id| matches!(survey[id].op, Op::Take { .. }));
+            let takes = (0..survey.terms.len()).filter(|&id| matches!(survey[id].op, Op::Take { indices: Indices::Unchecked, .. }));
             takes.into_iter().try_for_each(|take| schedule.check_indices(take))?;
         }
         Ok(schedule)

@@ -2,9 +2,9 @@
 
 use super::apart::Apart;
 use super::expr::Expr;
-use super::term::Op;
+use super::term::{Indices, Op};
 use crate::DType;
-use crate::ops::{linear_scan::LinearScan, reduce::Reduce, rope::Rope, scan::Scan};
+use crate::ops::{linear_scan::LinearScan, reduce::Reduce, rope::Rope, scan::Scan, top_k::TopK};
 
 /// # Steps with a pass of their own
 ///
@@ -44,6 +44,12 @@ impl<'a> Expr<'a> {
             false => own,
         };
         self.apart(apart, [a.into()].into_iter().chain(initial).map(typed).chain(offsets))
+    }
+
+    /// The values and the indices of its [`TopK`].
+    pub fn top_k(&self, op: TopK) -> [Self; 2] {
+        let indices = self.apart(Apart::TopK(op), []);
+        [self.taken(indices.clone(), op.axis, true, Indices::Distinct), indices]
     }
 
     /// Its rotary embedding.

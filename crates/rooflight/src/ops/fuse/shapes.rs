@@ -49,7 +49,7 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             }
             joined(&[x])
         }
-        (&Op::Take { axis, along }, &[(_, x), indices]) => taken(x, indices, axis_of(x, axis)?, along),
+        (&Op::Take { axis, along, .. }, &[(_, x), indices]) => taken(x, indices, axis_of(x, axis)?, along),
         (Op::Interp { .. }, &[(_, x), (knots, xp), (values, fp)]) => {
             check_floats("xp", knots).and(check_floats("fp", values))?;
             ensure!(
@@ -173,7 +173,7 @@ impl RowUse {
             Op::Gain(_) => Self::Kept(x[x.len() - 1]),
             Op::Softmax(ref op) if op.checked(arguments[0], None).ok()?.1 + 1 < x.len() => return None,
             Op::Softmax(_) | Op::Norm { .. } => Self::Whole,
-            Op::Take { axis, along: true }
+            Op::Take { axis, along: true, .. }
                 if first_is_computed && is_last(x, axis) && shape.ends_with(&[1]) =>
             {
                 Self::Kept(x[x.len() - 1])

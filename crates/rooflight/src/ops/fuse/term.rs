@@ -54,6 +54,7 @@ pub enum Op {
     Take {
         axis: isize,
         along: bool,
+        indices: Indices,
     },
     /// Of x, the knots and their values.
     Interp {
@@ -74,6 +75,15 @@ pub enum Op {
     Derived,
     /// An op that is made of steps has found its arguments wrong.
     Refused(Error),
+}
+
+/// What is known of a take's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Indices {
+    Unchecked,
+    InRange,
+    /// In range, not negative, and all different within a line.
+    Distinct,
 }
 
 /// So many entries of an axis, from the first on and a step apart.

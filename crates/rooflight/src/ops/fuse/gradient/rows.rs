@@ -6,9 +6,10 @@ use crate::error::Result;
 use crate::layout::{Shape, axis_of};
 use crate::ops::fuse::expr::Expr;
 use crate::ops::fuse::shapes::new_axis;
-use crate::ops::fuse::term::{Op, Slice};
+use crate::ops::fuse::term::{Indices, Op, Slice};
 use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
+use crate::ops::top_k::TopK;
 use crate::plan::{Fold, Normalising, Reduction, counting_to};
 
 pub fn adjoint<'a>(step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
@@ -17,9 +18,10 @@ pub fn adjoint<'a>(step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
         Op::Reduce(ref op) => of_reduction(op, step),
         Op::Softmax(ref op) => of_softmax(op, step, number),
         Op::Norm { numbers, weighted } => Ok(of_norm(numbers, weighted, step, number)),
-        Op::Take { axis, along: true } if step.term.shape[axis_of(&x.shape, axis)?] == 1 => {
+        Op::Take { axis, along: true, .. } if step.term.shape[axis_of(&x.shape, axis)?] == 1 => {
             Ok(of_pick(step, axis_of(&x.shape, axis)?))
         }
+        Op::Take { axis, indices: Indices::Distinct, .. } => Ok(of_distinct(step, axis_of(&x.shape, axis)?)),
         Op::Take { along: true, .. } => Err(step.refusal("for x where a line has several indices")),
         Op::Take { .. } => Err(step.refusal("for x")),
         Op::Interp { slope: false } if number == 0 => {
@@ -125,6 +127,25 @@ fn of_pick<'a>(step: &Step<'_, 'a>, axis: usize) -> Adjoint<'a> {
     Adjoint { value: step.adjoint.value.only(&positions.equal(index)), shape }
 }
 
+/// Each position searches its line's indices, once they are sorted, so that no two threads write to one place.
+fn of_distinct<'a>(step: &Step<'_, 'a>, axis: usize) -> Adjoint<'a> {
+    let (x, count) = (step.arguments[0], step.term.shape[axis]);
+    if count == 0 {
+        return step.like_x(Expr::from(0.0).widened(x.dtype()).broadcast_to(&x.shape));
+    }
+    let (extent, counting) = (x.shape[axis], counting_to(x.shape[axis]));
+    let at = |table: &Expr<'a>, places: &Expr<'a>| table.taken(places.clone(), axis as isize, true, Indices::InRange);
+    let [sorted, order] = step.arguments[1].expr.top_k(TopK::new(count).axis(axis as isize).largest(false));
+    let (sorted, ordered) = (sorted.cast(counting), at(&step.adjoint.value.narrowed(x.dtype()), &order));
+    let positions = Expr::of(Op::Positions(extent, counting), []).placed_on(axis, x.shape.len());
+    let mut found = Expr::from(0).cast(DType::I32).broadcast_to(&vec![1; x.shape.len()]);
+    for bit in (0..count.next_power_of_two().ilog2()).rev() {
+        let probe = (&found + (1 << bit)).minimum(count - 1);
+        found = at(&sorted, &probe).less_equal(&positions).select(probe, found);
+    }
+    step.like_x(at(&ordered, &found).widened(x.dtype()).only(&at(&sorted, &found).equal(positions)))
+}
+
 fn of_slice<'a>(
     Slice { axis, first, count, step: spacing }: Slice,
     step: &Step<'_, 'a>,
@@ -137,5 +158,5 @@ fn of_slice<'a>(
     let distances = Expr::arange(x.shape[axis]) - first;
     let entries = (&distances / spacing as i64).clip(0, count - 1);
     let is_kept = (&entries * spacing as i64).equal(distances).placed_on(axis, x.shape.len());
-    Ok(step.like_x(g.narrowed(x.dtype()).take(entries, axis as isize).widened(x.dtype()).only(&is_kept)))
+    Ok(step.like_x(g.narrowed(x.dtype()).taken(entries, axis as isize, false, Indices::InRange).widened(x.dtype()).only(&is_kept)))
 }

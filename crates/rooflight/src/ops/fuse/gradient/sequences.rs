@@ -37,6 +37,7 @@ pub fn adjoint<'a>(op: &Apart, step: &Step<'_, 'a>, number: usize) -> Result<Opt
             other(3),
         ),
         Apart::Rope(_) => return Err(step.refusal("for cos or sin")),
+        Apart::TopK(_) => unreachable!("it gives no floats"),
     };
     Ok(Some(step.converted(value, 0)))
 }
