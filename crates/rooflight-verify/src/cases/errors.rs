@@ -3,7 +3,7 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Bincount, Cast, Clip, Compress, Device, Expr, Fill, Flatnonzero, Histogram,
+    Activation, Binary, Bincount, Cast, Clip, Compress, CrossEntropy, Device, Dropout, Expr, TokenLogprobs, Fill, Flatnonzero, Histogram,
     LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK,
     Unary, ViewMut, Where,
 };
@@ -75,6 +75,26 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         Unary::bitwise_not().run_in_place(i.0, out)
     }),
     ("isnan: out is f32, expected bool", DTYPE, |i, out| Unary::isnan().run_in_place(i.0, out)),
+    ("token_logprobs: ids has shape [2], expected [2, 4]", Argument, |i, out| {
+        TokenLogprobs::new(&i.of(I32, &[2])?).run_into(i.0, &i.floats(&[2, 4, 3])?, out)
+    }),
+    ("cross_entropy: ids is f32, expected an integer dtype", DTYPE, |i, out| {
+        CrossEntropy::new(&i.floats(&[2])?).run_with_gradient_in_place(i.0, out).map(drop)
+    }),
+    ("cross_entropy: weight has shape [2], expected [4]", Argument, |i, out| {
+        CrossEntropy::new(&i.of(I32, &[2])?).weight(&i.floats(&[2])?).run_with_gradient_in_place(i.0, out).map(drop)
+    }),
+    ("cross_entropy: label_smoothing is 1.5, expected 0 to 1", Argument, |i, out| {
+        CrossEntropy::new(&i.of(I32, &[2])?).label_smoothing(1.5).run_with_gradient_in_place(i.0, out).map(drop)
+    }),
+    ("dropout: p is -0.1, expected 0 to 1", Argument, |i, out| Dropout::new(-0.1, 0).run_in_place(i.0, out)),
+    ("gradients: input 0 is no part of the expression", Argument, |i, out| {
+        Expr::from(&i.x()?).exp().gradients(1.0, [&i.x()?])?[0].run_into(i.0, out)
+    }),
+    ("gradients: cumprod has no gradient for x", ErrorKind::Unsupported, |i, out| {
+        let x = i.x()?;
+        Expr::from(&x).scan(Scan::prod(), None).gradients(1.0, [&x])?[0].run_into(i.0, out)
+    }),
     ("glu: gate is i32, expected a float dtype", DTYPE, |i, out| {
         Binary::glu(Activation::Silu).run_into(i.0, &i.of(I32, &[2, 4])?, 1, out)
     }),

@@ -16,7 +16,7 @@ use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::Data;
 use crate::placement::Arrangement::{Misaligned, Stepped, Transposed};
 
-pub fn add(cases: &mut Cases) {
+pub(super) fn add(cases: &mut Cases) {
     elementwise::add(cases);
     rows::add(cases);
     sequences::add(cases);
