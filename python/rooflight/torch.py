@@ -7,8 +7,8 @@ swapped 1 layer_norm
 >>> rooflight.torch.unpatch(model)
 """
 
+import re
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, wraps
@@ -17,29 +17,22 @@ from typing import Any
 from torch import nn
 
 # A saved program finds the custom ops by their names, so importing this module must define them.
-from . import _custom_ops, _forwards, _replay  # noqa: F401
-from ._forwards import Forward, Unsuited
+from . import _custom_ops, _replay  # noqa: F401
+from ._attention import rotations_in, with_our_rotations
+from ._causal_loss import causal_loss, has_causal_loss
+from ._deferred import Unfollowable
+from ._deferring import deferring
 from ._linear import linear_cross_entropy, linear_token_logprobs
+from ._trials import Finding, of_method
 
 __all__ = ["Report", "linear_cross_entropy", "linear_token_logprobs", "patch", "unpatch"]
 
-# Makes the forward of a class.
-Maker = Callable[[Any], Forward]
-
-# The packages of `transformers.models` whose modules are known, and how the names of their classes start.
-_FAMILIES = {
-    "gemma": "Gemma",
-    "gemma2": "Gemma2",
-    "gemma3": "Gemma3",
-    "llama": "Llama",
-    "mistral": "Mistral",
-    "mixtral": "Mixtral",
-    "qwen2": "Qwen2",
-    "qwen2_moe": "Qwen2Moe",
-    "qwen3": "Qwen3",
-    "qwen3_moe": "Qwen3Moe",
-}
-_PREFIXES = {f"transformers.models.{name}.modeling_{name}": prefix for name, prefix in _FAMILIES.items()}
+# The report explains each module of such a class that is left. Nothing else goes by names.
+_EXPECTED = re.compile(r"(RMS|Layer|L2)_?Norm|(MLP|Mlp|Attention|Router|Experts|ActDense)$")
+# Where transformers' experts gate, whichever way they multiply.
+_GATE = "_apply_gate"
+# In place of a method's name: the forward, in which only the rotary embedding is ours.
+_ROTATING = "rotating forward"
 # True in a module that is patched. Its class cannot say, since a wrapper may keep that or its forward.
 _MARK = "_rooflight_patched"
 # Where transformers looks first for a model's loss.
@@ -55,7 +48,7 @@ class Report:
     swapped: dict[str, str] = field(default_factory=dict)
     """The op that each now calls."""
     skipped: dict[str, str] = field(default_factory=dict)
-    """Why each of a known kind was left alone."""
+    """Why each other norm, MLP, router or attention was left alone."""
 
     def __str__(self) -> str:
         swapped = ", ".join(f"{count} {op}" for op, count in Counter(self.swapped.values()).items())
@@ -63,11 +56,12 @@ class Report:
         return "; ".join([f"swapped {swapped or 'nothing'}", *skipped])
 
 
-def patch(model: nn.Module) -> Report:
+def patch(model: nn.Module, *, strict: bool = False) -> Report:
     """Swaps the ops of this model alone, and leaves its weights and their names as they are.
 
-    It knows the RMS norms, rope and gated MLPs of Llama, Mistral, Mixtral, Qwen 2 and 3 and Gemma 1 to 3, every
-    ``nn.LayerNorm``, as in BERT and GPT-2, and the usual loss of a causal language model.
+    It tries each module's own code on shapes alone, and swaps those that compute a norm, a gated activation, a
+    rotary embedding or a top-k, whatever they are called. It also swaps the usual loss of a causal language model.
+    With ``strict``, a module that the report would list as skipped is a ``ValueError``, and nothing is swapped.
 
     >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
     >>> report = rl.torch.patch(model)
@@ -80,17 +74,23 @@ def patch(model: nn.Module) -> Report:
     unpatch(model)
     report = Report()
     for name, module in model.named_modules():
+        kind: Any = type(module)
         try:
-            if swap := _swap_for(module):
-                kind: Any = type(module)
-                op, forward_for = swap
-                _check_stock(module, forward_for)
-                module.__class__ = _patched_class(kind, forward_for)
+            if has_causal_loss(module):
+                vars(module)[_LOSS], report.swapped[name] = causal_loss, "cross_entropy"
+                continue
+            entry, (op, why) = _entry_of(module)
+            if op is not None:
+                module.__class__ = _patched_class(kind, entry, getattr(kind, _method_name(entry)))
                 vars(module)[_MARK], report.swapped[name] = True, op
-            elif _forwards.has_causal_loss(module):
-                vars(module)[_LOSS], report.swapped[name] = _forwards.causal_loss, "cross_entropy"
-        except Unsuited as why:
-            report.skipped[name] = str(why)
+            elif _EXPECTED.search(kind.__name__):
+                report.skipped[name] = why
+        except Unfollowable as why_not:
+            report.skipped[name] = str(why_not)
+    if strict and report.skipped:
+        unpatch(model)
+        name, why = next(iter(report.skipped.items()))
+        raise ValueError(f"patch: {len(report.skipped)} modules cannot be swapped, such as {name!r}: {why}")
     return report
 
 
@@ -98,65 +98,54 @@ def unpatch(model: nn.Module) -> None:
     """Undoes `patch`. Whatever has wrapped a module since stays, and now wraps the original."""
     for module in model.modules():
         vars(module).pop(_MARK, None)
-        if vars(module).get(_LOSS) is _forwards.causal_loss:
+        if vars(module).get(_LOSS) is causal_loss:
             del vars(module)[_LOSS]
         if original := vars(type(module)).get(_ORIGINAL):
             module.__class__ = original
 
 
-def _swap_for(module: Any) -> tuple[str, Maker] | None:
-    """The op, and what makes the forward. Classes must match exactly, since a subclass may differ."""
-    kind = type(module)
-    if kind is nn.LayerNorm:
-        if len(module.normalized_shape) != 1:
-            raise Unsuited("it normalises several axes")
-        return "layer_norm", _forwards.layer_norm
-    prefix = _PREFIXES.get(kind.__module__)
-    if prefix is None:
-        return None
-    match kind.__name__.removeprefix(prefix):
-        case "RMSNorm":
-            return "rms_norm", _forwards.gemma_norm if prefix.startswith("Gemma") else _forwards.rms_norm
-        case "Attention":
-            return "rope_qk", _forwards.attention
-        case "MLP":
-            if type(module.act_fn) not in _forwards.stock_activations():
-                raise Unsuited(f"glu has no {type(module.act_fn).__name__}")
-            return "glu", _forwards.gated_mlp
-    return None
+def _entry_of(module: nn.Module) -> tuple[str, Finding]:
+    """The method through which it would be swapped, and what that computes."""
+    kind: Any = type(module)
+    entry = _GATE if hasattr(kind, _GATE) else "forward"
+    if entry in vars(module):
+        return entry, Finding(None, f"something else has replaced its {entry}")
+    if rotations := rotations_in(kind.forward):
+        return _ROTATING, Finding(next(iter(rotations.values())))
+    if kind.__name__.endswith("Attention"):
+        return entry, Finding(None, "it calls no function that is a rotary embedding of real numbers")
+    is_layer = kind.forward.__module__.startswith("torch.nn.") and not kind.forward.__module__.endswith("normalization")
+    if is_layer or any([isinstance(part, (nn.ModuleList, nn.Embedding)) for part in module.modules()]):
+        return entry, Finding(None, "it leaves the work to its parts")
+    return entry, of_method(module, getattr(kind, entry))
 
 
-def _check_stock(module: nn.Module, forward_for: Maker) -> None:
-    """Raises if something has replaced a function that the op would stand in for."""
-    if "forward" in vars(module):
-        raise Unsuited("something else has replaced its forward")
-    _forwards.stock(type(module), "forward")
-    forward_for(type(module))
+def _method_name(entry: str) -> str:
+    return "forward" if entry == _ROTATING else entry
 
 
 @cache
-def _patched_class(kind: Any, forward_for: Maker) -> Any:
+def _patched_class(kind: Any, entry: str, original: Any) -> Any:
     """A subclass of the same name.
 
     A forward that was set on the module would have to refer to it. That would keep its weights alive, and its
     copies and replicas would run on them.
     """
-    original = _forwards.stock(kind, "forward")
-    ours = forward_for(kind)
+    name, rotating = _method_name(entry), with_our_rotations(original) if entry == _ROTATING else None
 
     @wraps(original)
-    def forward(self: Any, *arguments: Any, **named: Any) -> Any:
-        if _MARK in self.__dict__ and kind.forward is original:
-            return ours(self, *arguments, **named)
-        return kind.forward(self, *arguments, **named)
+    def method(self: Any, *arguments: Any, **named: Any) -> Any:
+        if _MARK not in self.__dict__ or getattr(kind, name) is not original:
+            return getattr(kind, name)(self, *arguments, **named)
+        return rotating(self, *arguments, **named) if rotating else deferring(original, self, arguments, named)
 
     def reduce(self: Any, protocol: int) -> Any:
         # Pickle would look the class up by its name, and find the original.
         make, arguments, *state = kind.__reduce_ex__(self, max(protocol, 2))
-        return (_blank, (kind, forward_for), *state) if type(self) is patched else (make, arguments, *state)
+        return (_blank, (kind, entry), *state) if type(self) is patched else (make, arguments, *state)
 
     names = {"__module__": kind.__module__, "__doc__": kind.__doc__, _ORIGINAL: kind}
-    methods = {"forward": forward, "__reduce_ex__": reduce, "__prepare_scriptable__": _refuse_script}
+    methods = {name: method, "__reduce_ex__": reduce, "__prepare_scriptable__": _refuse_script}
     patched = type(kind.__name__, (kind,), names | methods)
     return patched
 
@@ -165,8 +154,8 @@ def _refuse_script(module: nn.Module) -> None:
     raise RuntimeError("torch.jit.script cannot compile a patched module; call rooflight.torch.unpatch first")
 
 
-def _blank(kind: Any, forward_for: Maker) -> Any:
-    """A patched module with no state yet. Pickles name this function and the maker."""
-    with suppress(Unsuited):
-        kind = _patched_class(kind, forward_for)
+def _blank(kind: Any, entry: str) -> Any:
+    """A patched module with no state yet. Pickles name this function."""
+    with suppress(Unfollowable):
+        kind = _patched_class(kind, entry, getattr(kind, _method_name(entry)))
     return kind.__new__(kind)

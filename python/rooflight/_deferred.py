@@ -1,0 +1,178 @@
+"""Stand-ins for tensors, on which a module's own code runs.
+
+They put off the steps that rooflight can fuse. Anything else computes what it needs, and goes to PyTorch.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import _ops
+from ._passes import computed
+from ._rules import FLOATS, NEVER_WIDENED, RULES, device_of
+from ._steps import WIDE, Step, known, walk
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor"
+WRITES = {"__setitem__", *[f"__i{name}__" for name in _ARITHMETIC.split() if name != "matmul"]}
+OPERATORS = [
+    *[f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r")],
+    *[f"__{name}__" for name in "lt le gt ge eq ne neg pos abs getitem iter bool float int".split()],  # noqa: SIM905
+    *WRITES,
+]
+
+
+class Unfollowable(Exception):
+    """What a module does that stand-ins cannot follow."""
+
+
+def is_plain(value: Any) -> bool:
+    return type(value) in (Tensor, nn.Parameter) and value.dtype in FLOATS and not value.is_nested
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Through tuples, lists and dicts."""
+    kind = type(value)
+    if kind is tuple or kind is list or kind.__module__ == "torch.return_types":
+        return kind([mapped(function, own) for own in value])
+    return {key: mapped(function, own) for key, own in value.items()} if kind is dict else function(value)
+
+
+def _step_of(value: Any) -> Any:
+    kind = type(value)
+    return value._step if kind is Deferred else kind(map(_step_of, value)) if kind in (tuple, list) else value
+
+
+class Session:
+    """One call of a module."""
+
+    def __init__(self, device: str) -> None:
+        self.device, self.has_gradients = device, torch.is_grad_enabled()
+        self.stand_ins: list[weakref.ref[Deferred]] = []
+        self.has_split_cast = False
+
+    def compute(self, steps: Sequence[Step]) -> Sequence[Tensor]:
+        return computed(steps)
+
+    def top_k(self, x: Tensor, k: int, dim: int, largest: bool) -> Any:
+        return _ops.top_k(x, k, axis=dim, largest=largest)
+
+    def stand_in(self, value: Any) -> Any:
+        return Deferred(known(value), self) if is_plain(value) else value
+
+    def check_mode(self) -> None:
+        # An autograd function would take the stand-ins for constants.
+        if torch.is_grad_enabled() != self.has_gradients:
+            raise Unfollowable("it turns gradients on or off, or calls an autograd function")
+
+    def _settle(self, steps: Sequence[Step]) -> None:
+        self.check_mode()
+        if steps:
+            for step, tensor in zip(steps, self.compute(steps), strict=True):
+                step.settle(tensor)
+
+    def real(self, value: Any) -> Any:
+        """With a tensor for each stand-in."""
+        if type(value) is Deferred:
+            self._settle([value._step] if value._step.tensor is None else ())
+            return value._step.tensor
+        pending: dict[Step, None] = {}
+        mapped(lambda own: type(own) is Deferred and own._step.tensor is None and pending.setdefault(own._step), value)
+        self._settle(list(pending))
+        return mapped(lambda own: own._step.tensor if type(own) is Deferred else own, value)
+
+    def pending(self) -> list[Step]:
+        held = [own for reference in self.stand_ins if (own := reference()) is not None]
+        return [own._step for own in held if own._step.tensor is None]
+
+    def settle_readers(self, tensors: Sequence[Any]) -> None:
+        """Before code that may write to these."""
+        bases = {id(own if own._base is None else own._base) for own in tensors if isinstance(own, Tensor)}
+        for step in self.pending():
+            if any([own.op == "tensor" and bases & {id(own.tensor), id(own.tensor._base)} for own in walk([step])]):
+                self._settle([step])
+
+    def _settle_all(self) -> None:
+        if self.has_split_cast:
+            raise Unfollowable("it writes to a tensor after taking part of a cast")
+        for step in self.pending():
+            self._settle([step] if step.tensor is None else ())
+
+    def _by_rule(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        try:
+            made = RULES[name](*map(_step_of, arguments), **{key: _step_of(own) for key, own in named.items()})
+        except TypeError:
+            return None
+        if type(made) is not Step:
+            return tuple([Deferred(own, self) for own in made]) if type(made) is tuple else None
+        if made.op not in NEVER_WIDENED and made.dtype not in WIDE and torch.is_autocast_enabled(self.device):
+            return None
+        self.has_split_cast |= name == "__getitem__" and made.op == "astype"
+        return Deferred(made, self)
+
+    def call(self, name: str, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        self.check_mode()
+        if name in RULES and (made := self._by_rule(name, arguments, named)) is not None:
+            return made
+        is_write = name in WRITES or (name.endswith("_") and not name.endswith("__"))
+        if is_write or named.get("inplace") or named.get("out") is not None:
+            self._settle_all()
+        arguments, named = self.real((arguments, named))
+        if name == "topk":
+            with suppress(TypeError, ValueError):
+                return mapped(self.stand_in, self._top_k(*arguments, **named))
+        return mapped(self.stand_in, function(*arguments, **named))
+
+    def _top_k(self, input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+        return torch.return_types.topk(self.top_k(input, k, dim, largest))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    function = getattr(Tensor, name)
+    return lambda *arguments, **named: arguments[0]._session.call(name, function, arguments, named)
+
+
+class Deferred:
+    __slots__ = ("__weakref__", "_session", "_step")
+
+    def __init__(self, step: Step, session: Session) -> None:
+        self._step, self._session = step, session
+        session.stand_ins.append(weakref.ref(self))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, arguments: Any = (), named: Any = None) -> Any:
+        found: list[Deferred] = [own for own in arguments if type(own) is Deferred]
+        if not found:
+            mapped(lambda own: type(own) is Deferred and found.append(own), (arguments, named))
+        # Only PyTorch's own functions mean what their names do.
+        is_stock = (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
+        return found[0]._session.call(function.__name__ if is_stock else "", function, arguments, named or {})
+
+    def __getattr__(self, name: str) -> Any:
+        if callable(getattr(Tensor, name, None)):
+            return _method(name).__get__(self)
+        return self._session.stand_in(getattr(self._session.real(self), name))
+
+    __class__ = property(lambda _: Tensor)  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    dtype = property(lambda self: self._step.dtype)
+    shape = property(lambda self: self._step.shape)
+    ndim = property(lambda self: len(self._step.shape))
+    device = property(lambda self: device_of(self._step))
+
+    def dim(self) -> int:
+        return len(self._step.shape)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self._step.shape if dim is None else self._step.shape[dim]
+
+    def __len__(self) -> int:
+        return self._step.shape[0]
+
+
+for _name in {*OPERATORS, *RULES}:
+    if hasattr(Tensor, _name):
+        setattr(Deferred, _name, _method(_name))

@@ -1,0 +1,115 @@
+"""Finds out what a module's method or a function computes, by running it on tensors that have no elements."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ._deferred import Unfollowable, is_plain
+from ._deferring import Call, on_stand_ins
+from ._passes import recognised
+from ._steps import Step
+
+# For a module that gives no hint of its width.
+ANY_WIDTH = 16
+MOST_WIDTHS = 8
+BATCH, HEADS, TOKENS = 2, 3, 5
+NOTHING_KNOWN = "none of its steps make a norm, a gate or a top-k"
+
+
+class Finding(NamedTuple):
+    op: str | None
+    # Why there is none.
+    why: str = ""
+
+
+def _hollow(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device="meta")
+
+
+class Trial(Call):
+    """It computes nothing and calls no other module, so no hook runs and no state changes."""
+
+    def __init__(self) -> None:
+        super().__init__("meta")
+        self.ops: list[str] = []
+
+    def stand_in(self, value: Any) -> Any:
+        if isinstance(value, Tensor) and not value.is_meta:
+            value = _hollow(*value.shape, dtype=torch.float32 if value.is_floating_point() else value.dtype)
+        return super().stand_in(value.float() if is_plain(value) else value)
+
+    def compute(self, steps: Sequence[Step]) -> Sequence[Tensor]:
+        self.ops += recognised(steps)
+        return [_hollow(*step.shape, dtype=step.dtype) for step in steps]
+
+    def top_k(self, x: Tensor, k: int, dim: int, largest: bool) -> Any:
+        self.ops.append("top_k")
+        return x.topk(k, dim)
+
+    def run_part(self, part: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
+        x = (*arguments, *named.values())[0]
+        return _hollow(*x.shape[:-1], getattr(part, "out_features", x.shape[-1]), dtype=x.dtype)
+
+
+def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding | Exception:
+    """An exception is most likely the fault of the shapes."""
+    trial = Trial()
+    try:
+        with warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad(), torch.device("meta"):
+            warnings.simplefilter("ignore")
+            trial.has_gradients = True
+            result = on_stand_ins(trial, function, module, [_hollow(*shape) for shape in shapes], {})
+    except Unfollowable as why:
+        return Finding(None, str(why))
+    # It is other people's code, on arguments that are a guess.
+    except Exception as error:
+        return error
+    if any([own() is not None for own in trial.stand_ins]):
+        return Finding(None, "it keeps a tensor, or returns one in an object")
+    del result
+    return Finding(trial.ops[0]) if trial.ops else Finding(None, NOTHING_KNOWN)
+
+
+def _best(outcomes: Iterator[Finding | Exception]) -> Finding:
+    tried = []
+    for outcome in outcomes:
+        if isinstance(outcome, Finding) and outcome.why != NOTHING_KNOWN:
+            return outcome
+        tried.append(outcome)
+    if any([isinstance(own, Finding) for own in tried]):
+        return Finding(None, NOTHING_KNOWN)
+    cause = f"{type(tried[0]).__name__}: {tried[0]}".splitlines()[0] if tried else "it takes no tensor"
+    return Finding(None, f"it does not run on shapes alone ({cause[:80]})")
+
+
+def _widths(module: nn.Module) -> list[int]:
+    """Those that its input may have, the likeliest first."""
+    of_parts = [getattr(part, "in_features", None) for part in module.children()]
+    of_weights = [own.shape[-1] for own in module.parameters(recurse=False) if own.ndim]
+    of_options = [own[-1] if type(own) is tuple and own else own for own in vars(module).values()]
+    every = [own for own in (*of_parts, *of_weights, *of_options) if type(own) is int and own > 1]
+    return [*list(dict.fromkeys(every))[:MOST_WIDTHS], ANY_WIDTH]
+
+
+def of_method(module: nn.Module, method: Any) -> Finding:
+    _, *parameters = inspect.signature(method).parameters.values()
+    defaults = [own.default for own in parameters if own.kind <= own.POSITIONAL_OR_KEYWORD]
+    required = defaults.count(inspect.Parameter.empty)
+    # A gate is often optional.
+    counts = [count for count in (required, required + 1) if count and (count == required or defaults[required:][:1] == [None])]
+    guesses = product(counts, [(BATCH, TOKENS), (TOKENS,)], _widths(module))
+    return _best(_try(method, module, [(*rows, width)] * count) for count, rows, width in guesses)
+
+
+def of_rotation(function: Any) -> str | None:
+    """The op, if the function turns one or two tensors by two tables."""
+    layouts = [((BATCH, HEADS, TOKENS), (BATCH, TOKENS)), ((TOKENS, HEADS), (TOKENS,)), ((BATCH, TOKENS, HEADS), (BATCH, TOKENS))]
+    guesses = product((2, 1), layouts, (ANY_WIDTH, ANY_WIDTH // 2))
+    shapes = ([(*x, ANY_WIDTH)] * count + [(*table, entries)] * 2 for count, (x, table), entries in guesses)
+    op = _best(_try(function, None, own) for own in shapes).op
+    return op if op in ("rope", "rope_qk") else None
