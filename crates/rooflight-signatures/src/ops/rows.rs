@@ -112,12 +112,13 @@ const INTERLEAVED: Parameter =
     Parameter::new("interleaved", Switch, "False", "Pair neighbouring features instead of the two halves");
 const POSITIONS: Parameter =
     Parameter::new("positions", Input(Indices), "None", "Each token's row in the tables");
+const PER_FEATURE: Parameter = Parameter::new("per_feature", Switch, "False", "The tables have an entry for each feature");
 const INVERSE: Parameter = Parameter::new("inverse", Switch, "False", "Turn by the opposite angles");
 const SEQ_AXIS: Parameter = Parameter::new("seq_axis", Integer(&ANY_AXIS), "-2", "The axis of the tokens");
 
 #[inline(always)]
 fn with_options<'a>(op: Rope<'a>, given: Arguments) -> Rope<'a> {
-    op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS)).inverse(given.get(INVERSE))
+    op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS)).per_feature(given.get(PER_FEATURE)).inverse(given.get(INVERSE))
 }
 
 #[inline(always)]
@@ -135,7 +136,7 @@ fn rope() -> Signature {
     Signature::new("rope", Domain::Floats, &[X.in_place(), COS, SIN], |given, front| {
         lend!(front, rotation(given), given.view(X))
     })
-    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, INVERSE])
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, PER_FEATURE, INVERSE])
     .fusing(|given| {
         let op = untabled(given);
         FusedStep::program(move |[x, cos, sin], [positions]| [x.rope_with(op, cos, sin, positions)])
@@ -144,8 +145,8 @@ fn rope() -> Signature {
         "Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.\n\n\
          The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when \
          ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``, \
-         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. ``inverse`` turns by the \
-         opposite angles.",
+         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. With ``per_feature`` the \
+         tables have R entries, as those of transformers do. ``inverse`` turns by the opposite angles.",
         "[[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]]",
     )
 }
@@ -156,7 +157,7 @@ fn rope_qk() -> Signature {
     Signature::new("rope_qk", Domain::Floats, &[Q, K, COS, SIN], |given, front| {
         lend!(front, rotation(given), given.view(Q), given.view(K); results_of_qk, run_qk_into => q, k)
     })
-    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, INVERSE])
+    .options(&[INTERLEAVED, POSITIONS, SEQ_AXIS, PER_FEATURE, INVERSE])
     .fusing(|given| {
         let op = untabled(given);
         FusedStep::program(move |[q, k, cos, sin], [positions]| {

@@ -13,12 +13,13 @@ use crate::placement::{axis_of, stride};
 #[derive(Clone, Copy)]
 pub struct Rope {
     pub interleaved: bool,
+    pub per_feature: bool,
     pub seq_axis: isize,
     /// How many inputs it rotates.
     pub rotated: usize,
 }
 
-pub const ROPE: Rope = Rope { interleaved: false, seq_axis: -2, rotated: 1 };
+pub const ROPE: Rope = Rope { interleaved: false, per_feature: false, seq_axis: -2, rotated: 1 };
 
 impl Rope {
     pub fn of(self, x: Input, tables: [Input; 2], positions: Option<Input>) -> Recipe {
@@ -53,16 +54,20 @@ impl Rope {
 
     fn rotate(&self, x: &HostArray, tables: &[HostArray], judge: &mut Judge<'_>) {
         let tolerance = Tolerance::of(x.dtype);
-        let [features, pairs] = [x, &tables[0]].map(|array| array.shape[array.shape.len() - 1]);
+        let [features, entries] = [x, &tables[0]].map(|array| array.shape[array.shape.len() - 1]);
+        let pairs = if self.per_feature { entries / 2 } else { entries };
         for start in (0..x.len()).step_by(features.max(1)) {
             let row = self.table_row(x, tables, start);
             for pair in 0..pairs {
-                let [cos, sin] =
-                    [0, 1].map(|table| row.map_or(f64::NAN, |row| tables[table].float(row * pairs + pair)));
+                let entry = |table: usize, feature: usize| {
+                    let column = if self.per_feature { feature } else { pair };
+                    row.map_or(f64::NAN, |row| tables[table].float(row * entries + column))
+                };
                 let (first, second) =
                     if self.interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
                 let (a, b) = (x.float(start + first), x.float(start + second));
-                for (feature, p, q) in [(first, a * cos, -b * sin), (second, a * sin, b * cos)] {
+                for (feature, own, other) in [(first, a, -b), (second, b, a)] {
+                    let (p, q) = (own * entry(0, feature), other * entry(1, feature));
                     judge.expect(start + feature, tolerance.against(p + q, p.abs() + q.abs()));
                 }
             }
@@ -77,7 +82,7 @@ impl TestedOp for Rope {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
         let tables = &args[self.rotated..];
         let op = rooflight::Rope::new(tables[0].view(), tables[1].view());
-        let op = op.interleaved(self.interleaved).seq_axis(self.seq_axis);
+        let op = op.interleaved(self.interleaved).per_feature(self.per_feature).seq_axis(self.seq_axis);
         let op = tables.get(2).map_or(op, |positions| op.positions(positions.view()));
         match target {
             target if self.rotated == 1 => launch!(op, device, target, args[0].view()),
@@ -106,6 +111,7 @@ impl fmt::Display for Rope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = [
             (self.interleaved, format_args!("interleaved")),
+            (self.per_feature, format_args!("per_feature")),
             (self.seq_axis != -2, format_args!("seq_axis={}", self.seq_axis)),
         ];
         describe(f, if self.rotated == 2 { "rope_qk" } else { "rope" }, &options)

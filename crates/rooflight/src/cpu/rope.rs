@@ -26,11 +26,14 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan, streams: bool) {
     if plan.pairs > 0 {
         // These lines are of pairs, so a tile of them is twice as large in x.
         let mut pairs = Axis { extent: plan.pairs, ..line };
-        for operand in [OUT, X] {
+        let per_feature = if plan.per_feature { &[OUT, X, RopePlan::COS, RopePlan::SIN][..] } else { &[OUT, X] };
+        for &operand in per_feature {
             pairs.strides[operand] *= if plan.interleaved { 2 } else { 1 };
         }
-        let mut tiling = Tiling::elementwise(&plan.lines.outer, &pairs, across, TILE / 2);
-        tiling.width = tiling.width.min(TILE / 2 / tiling.run).min(MAX_LINES);
+        // One buffer holds the entries of all the tables.
+        let most = TILE / if plan.per_feature { 4 } else { 2 };
+        let mut tiling = Tiling::elementwise(&plan.lines.outer, &pairs, across, most);
+        tiling.width = tiling.width.min(most / tiling.run).min(MAX_LINES);
         tiling.for_each_block(2 * bytes, |blocks| {
             Workspace::with(|workspace| {
                 blocks.for_each(|block| rotate_block(isa, plan, &block, streams, workspace.scratch))
@@ -51,9 +54,17 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan, streams: bool) {
 unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: bool, scratch: Scratch) {
     let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
     let half = size_of::<f64>() * TILE / 2;
-    let tables = [0, 1].map(|table| {
-        read_table(isa, plan, block, table, scratch.values().add(table * half), scratch.second_input())
-    });
+    let read = |side: usize| {
+        [0, 1].map(|table| {
+            let buffer = scratch.values().add(table * half + side * half / 2);
+            read_table(isa, plan, block, [table, side], buffer, scratch.second_input())
+        })
+    };
+    let (first, second) = (read(0), plan.per_feature.then(|| read(1)));
+    let tables = match second {
+        Some(second) if plan.inverse => Tables([second[0], first[1]], Some([first[0], second[1]])),
+        _ => Tables(first, second),
+    };
     // The features that are first in their pairs, then those that are second, or else all of them at once.
     let parts = |origin: Origin, operand: usize| {
         let (patch, stride) = (block.patch(origin, operand), plan.lines.line.strides[operand]);
@@ -91,17 +102,23 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
     }
 }
 
-/// The block's cosines (table 0) or sines (table 1), in the compute type.
+/// The cosines and sines of the features that are first in their pairs, and any that the second have of their own.
+#[derive(Clone, Copy)]
+struct Tables([Tile; 2], Option<[Tile; 2]>);
+
+/// The block's cosines (table 0) or sines (table 1) for one side of its pairs, in the compute type.
 unsafe fn read_table(
     isa: Isa,
     plan: &RopePlan,
     block: &Block<5>,
-    table: usize,
+    [table, side]: [usize; 2],
     buffer: *mut u8,
     spare: *mut u8,
 ) -> Tile {
     let dtype = plan.x.dtype.compute();
-    let patch = block.patch([plan.cos, plan.sin][table], [RopePlan::COS, RopePlan::SIN][table]);
+    let operand = [RopePlan::COS, RopePlan::SIN][table];
+    let skipped = (side * if plan.interleaved { 1 } else { plan.pairs }) as isize * plan.lines.line.strides[operand];
+    let patch = block.patch([plan.cos, plan.sin][table].offset(skipped), operand);
     let Some(positions) = plan.positions else { return patch.read(isa, dtype, buffer) };
     let ids = block.firsts(positions.origin, RopePlan::POSITION);
     let (mut tile, mut rows) = (Tile::packed(buffer, dtype, patch.columns), patch.rows);
@@ -126,12 +143,16 @@ unsafe fn read_table(
 #[inline(always)]
 unsafe fn rotate<S: Simd, V: SimdFloat<S, Element: Real>>(
     (a, b): (V, V),
-    [cos, sin]: [Tile; 2],
+    Tables([cos, sin], second): Tables,
     at: At,
 ) -> (V, V) {
     let cos: V = cos.load::<V::Element, S, V>(a.token(), at);
     let sin: V = sin.load::<V::Element, S, V>(a.token(), at);
-    (a.mul_sub(cos, b * sin), a.mul_add(sin, b * cos))
+    let first = a.mul_sub(cos, b * sin);
+    let Some([cos, sin]) = second else { return (first, a.mul_add(sin, b * cos)) };
+    let cos: V = cos.load::<V::Element, S, V>(a.token(), at);
+    let sin: V = sin.load::<V::Element, S, V>(a.token(), at);
+    (first, a.mul_add(sin, b * cos))
 }
 
 #[inline(always)]
@@ -139,7 +160,7 @@ unsafe fn split<F: Format<Lane: Real>, S: Simd>(
     simd: S,
     [rows, pairs]: [usize; 2],
     from: [Tile; 2],
-    tables: [Tile; 2],
+    tables: Tables,
     to: [Tile; 2],
 ) {
     for row in 0..rows {
@@ -163,7 +184,7 @@ unsafe fn interleaved<F: Format<Lane: Real>, S: Simd>(
     simd: S,
     [rows, pairs]: [usize; 2],
     from: Tile,
-    tables: [Tile; 2],
+    tables: Tables,
     to: Tile,
     inverse: bool,
 ) {

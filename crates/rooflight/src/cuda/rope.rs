@@ -22,6 +22,7 @@ kernel!(
     "rope",
     struct RopeKey {
         interleaved: bool,
+        per_feature: bool,
         inverse: bool,
         r#in: DType,
         x_access: Access,
@@ -131,13 +132,14 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
     let vectors = axes.iter().map(|axis| axis.extent).product::<usize>() * per_line;
 
     let row_strides = plan.positions.map_or([0; 2], |positions| positions.row_strides);
-    let entries = if plan.interleaved { vector.div_ceil(2) } else { vector };
+    let entries = if plan.interleaved && !plan.per_feature { vector.div_ceil(2) } else { vector };
     let access = |origin, operand: usize, row_stride| {
         let vector = if operand < RopePlan::COS { vector } else { entries };
         Access::of(origin, vector, line.strides[operand], strides(outer, operand).chain([row_stride]))
     };
     let key = RopeKey {
         interleaved: plan.interleaved,
+        per_feature: plan.per_feature,
         inverse: plan.inverse,
         r#in: plan.x.dtype,
         x_access: access(plan.x, X, 0),

@@ -30,6 +30,7 @@ pub struct Rope<'a> {
     pub(super) sin: View<'a>,
     pub(super) positions: Option<View<'a>>,
     pub(super) interleaved: bool,
+    pub(super) per_feature: bool,
     pub(super) inverse: bool,
     pub(super) seq_axis: isize,
 }
@@ -42,6 +43,7 @@ impl<'a> Rope<'a> {
             sin: sin.into(),
             positions: None,
             interleaved: false,
+            per_feature: false,
             inverse: false,
             seq_axis: -2,
         }
@@ -50,6 +52,12 @@ impl<'a> Rope<'a> {
     /// Pairs feature `2i` with `2i + 1` instead.
     pub fn interleaved(self, interleaved: bool) -> Self {
         Self { interleaved, ..self }
+    }
+
+    /// Takes tables with an entry for each feature that rotates, as those of transformers have. Each feature of the
+    /// result uses its own entries.
+    pub fn per_feature(self, per_feature: bool) -> Self {
+        Self { per_feature, ..self }
     }
 
     /// Turns by the opposite angles, which undoes a rotation and is its gradient.
@@ -140,15 +148,15 @@ impl<'a> Rope<'a> {
 
     /// Without its tensors.
     pub(super) fn options(self) -> Rope<'static> {
-        let (Self { interleaved, inverse, seq_axis, .. }, none) = (self, &[0.0f32; 0]);
-        Rope { interleaved, inverse, seq_axis, ..Rope::new(none, none) }
+        let (Self { interleaved, per_feature, inverse, seq_axis, .. }, none) = (self, &[0.0f32; 0]);
+        Rope { interleaved, per_feature, inverse, seq_axis, ..Rope::new(none, none) }
     }
 
     fn name(&self) -> &'static str {
         "rope"
     }
 
-    /// Checks the tables against each other and against x's features, and returns their width.
+    /// Checks the tables against each other and against x's features, and returns how many pairs turn.
     fn pairs(&self, call: &Call<'_>, x_name: &str, x: &Region) -> Result<usize> {
         call.float_input("cos", &self.cos.0)?;
         call.float_input("sin", &self.sin.0)?;
@@ -159,8 +167,8 @@ impl<'a> Rope<'a> {
             "sin has shape {:?}, expected {shape:?} to match cos",
             self.sin.shape()
         );
-        let pairs = match (shape, self.positions) {
-            (&[_, pairs], _) | (&[_, _, pairs], None) => pairs,
+        let entries = match (shape, self.positions) {
+            (&[_, entries], _) | (&[_, _, entries], None) => entries,
             (_, None) => {
                 return Err(error!(Argument, "cos has shape {shape:?}, expected [T, R/2] or [B, T, R/2]"));
             }
@@ -172,14 +180,22 @@ impl<'a> Rope<'a> {
             }
         };
         let features = x.shape()[x.layout.rank() - 1];
+        if self.per_feature {
+            ensure!(
+                entries % 2 == 0 && entries <= features,
+                Argument,
+                "cos has shape {shape:?}, expected an even number of entries per feature, and at most the {features} of {x_name}"
+            );
+            return Ok(entries / 2);
+        }
         ensure!(
-            2 * pairs <= features,
+            2 * entries <= features,
             Argument,
-            "cos has shape {shape:?}, but the last axis of {x_name} {:?} holds at most {} pairs; a table has one entry per pair",
+            "cos has shape {shape:?}, but the last axis of {x_name} {:?} holds at most {} pairs; a table has one entry per pair, unless per_feature is set",
             x.shape(),
             features / 2
         );
-        Ok(pairs)
+        Ok(entries)
     }
 
     pub(super) fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
@@ -227,7 +243,7 @@ impl<'a> Rope<'a> {
             if positions.is_none() {
                 *strides = per_token("cos", table, leading, (x_name, x), tokens)?;
             }
-            strides[last] = if pairs > 1 { table.layout.strides()[leading] } else { 1 };
+            strides[last] = if table.shape()[leading] > 1 { table.layout.strides()[leading] } else { 1 };
         }
 
         let Some(out) = call.named_output(out_name, x.dtype(), x.shape())? else { return Ok(None) };
@@ -240,6 +256,7 @@ impl<'a> Rope<'a> {
             positions,
             pairs,
             interleaved: self.interleaved,
+            per_feature: self.per_feature,
             inverse: self.inverse,
             lines: Lines::default(),
         };

@@ -128,13 +128,15 @@ pub struct RopePlan {
     pub cos: Origin,
     pub sin: Origin,
     pub positions: Option<Positions>,
-    /// The tables' width. It may be 0, and is at most half of a line.
+    /// It may be 0, and is at most half of a line.
     pub pairs: usize,
     pub interleaved: bool,
-    /// Whether the sines count as their negatives.
+    /// Whether the tables have an entry for each feature that turns, and not one for each pair.
+    pub per_feature: bool,
+    /// Whether the sines count as their negatives, and the two of a pair change places.
     pub inverse: bool,
     /// A line is the features of one head of one token. Strides: out, x, cos, sin, positions; along the line,
-    /// those of the tables step from pair to pair.
+    /// those of the tables step from entry to entry.
     pub lines: Lines<5>,
 }
 

@@ -40,7 +40,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     // Steps of so many features, and so many entries of the tables.
     let steps = |extent, features: usize, entries: usize| {
         let [out, x, cos, sin, _] = line.strides;
-        let (features, entries) = (features as isize, entries as isize);
+        let (features, entries) = (features as isize, if plan.per_feature { features } else { entries } as isize);
         widened(&Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries] })
     };
     let (rows, [cos_row, sin_row]) =
@@ -68,7 +68,7 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
         }
         launch.input("positions", 1, within);
         launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", plan.interleaved);
-        launch.constant("INVERSE", plan.inverse);
+        launch.constant("INVERSE", plan.inverse).constant("PER_FEATURE", plan.per_feature);
         launch.setting("table_rows", rows.min(u32::MAX as usize) as u32);
         let groups = launch.points().div_ceil(THREADS);
         job.push(launch, groups)?;

@@ -110,10 +110,10 @@ fn of_segments(turn: usize, axis: isize, x: Input, offsets: Input) -> Recipe {
     formula.gradients(1, [x.holding(Data::Ties(30)), offsets], upstream)
 }
 
-fn rope(interleaved: bool, inverse: bool, x: Input, pairs: usize) -> Recipe {
-    let op = Rope::new(&[0.0f32; 0], &[0.0f32; 0]).interleaved(interleaved).inverse(inverse);
+fn rope(interleaved: bool, inverse: bool, per_feature: bool, x: Input, pairs: usize) -> Recipe {
+    let op = Rope::new(&[0.0f32; 0], &[0.0f32; 0]).interleaved(interleaved).inverse(inverse).per_feature(per_feature);
     let formula = Formula::new(
-        format_args!("rope(interleaved={interleaved},inverse={inverse})"),
+        format_args!("rope(interleaved={interleaved},inverse={inverse},per_feature={per_feature})"),
         move |x| Expr::rope_with(&x[0], op, &x[1], &x[2], None),
         move |x| {
             let turned = x[0]
@@ -124,16 +124,17 @@ fn rope(interleaved: bool, inverse: bool, x: Input, pairs: usize) -> Recipe {
                     for pair in 0..pairs {
                         let (first, second) =
                             if interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pairs + pair) };
-                        let (cos, sin) = (cos[pair], if inverse { -sin[pair] } else { sin[pair] });
-                        (turned[first], turned[second]) =
-                            (row[first] * cos - row[second] * sin, row[first] * sin + row[second] * cos);
+                        let [a, b] = if per_feature { [first, second] } else { [pair; 2] };
+                        let sines = if inverse { [-sin[b], -sin[a]] } else { [sin[a], sin[b]] };
+                        turned[first] = row[first] * cos[a] - row[second] * sines[0];
+                        turned[second] = row[first] * sines[1] + row[second] * cos[b];
                     }
                     turned
                 });
             turned.collect()
         },
     );
-    let table = tensor(F32, &[x.shape[x.shape.len() - 2], pairs]);
+    let table = tensor(F32, &[x.shape[x.shape.len() - 2], pairs << usize::from(per_feature)]);
     formula.gradients_like_x(1, [x, table.clone(), table])
 }
 
@@ -155,6 +156,8 @@ pub fn add(cases: &mut Cases) {
     cases.group("gradient", "rope");
     for (turn, (features, pairs)) in [(128, 64), (64, 32), (37, 9), (80, 16)].into_iter().enumerate() {
         let x = tensor(nth(&[BF16, F32, F32], turn), &[2, 4, 33, features]);
-        cases.add(Tier::quick_if(turn < 2), rope(turn % 2 == 1, turn >= 2, x, pairs));
+        for per_feature in [false, true] {
+            cases.add(Tier::quick_if(turn < 2), rope(turn % 2 == 1, turn >= 2, per_feature, x.clone(), pairs));
+        }
     }
 }

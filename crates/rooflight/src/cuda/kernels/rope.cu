@@ -7,6 +7,8 @@
 
 using Value = Compute<In>;
 using Values = Pack<Value, VECTOR>;
+// Of each table, by a thread.
+constexpr int HELD = PER_FEATURE ? 2 * VECTOR : VECTOR;
 
 struct Rotation {
   void *out, *x, *cos, *sin, *positions;
@@ -44,13 +46,14 @@ __forceinline__ void rotate(const Rotation& p, u32 block) {
   const bool known = !POSITIONED || row < p.table_rows;
   const auto entries = [&](const auto& line) {
     const Span wanted{0, turns && known ? VECTOR : 0};
-    const auto parts = pack_of<VECTOR / ENTRIES>([&](int side) { return line.load(INTERLEAVED ? at[side] / 2 : vector.at, wanted); });
-    return pack_of<VECTOR>([&](int i) { return Value(parts[i / ENTRIES][i % ENTRIES]); });
+    const auto start = [&](int side) { return PER_FEATURE ? at[side] : INTERLEAVED ? at[side] / 2 : vector.at; };
+    const auto parts = pack_of<HELD / ENTRIES>([&](int side) { return line.load(start(side), wanted); });
+    return pack_of<HELD>([&](int i) { return Value(parts[i / ENTRIES][i % ENTRIES]); });
   };
   const Line<Cos, COS_ACCESS, ENTRIES> cos_row(p.cos, vector.offsets[COS] + row * p.row_strides[0], p.vectors.steps[COS]);
   const Line<Sin, SIN_ACCESS, ENTRIES> sin_row(p.sin, vector.offsets[SIN] + row * p.row_strides[1], p.vectors.steps[SIN]);
-  const Values cos = known ? entries(cos_row) : splat<VECTOR>(not_a_number<Value>());
-  const Values sin = each([](Value sine) { return INVERSE ? -sine : sine; }, entries(sin_row));
+  const auto cos = known ? entries(cos_row) : splat<HELD>(not_a_number<Value>());
+  const auto sin = each([](Value sine) { return INVERSE ? -sine : sine; }, entries(sin_row));
 
   UNROLLED for (int k = 0; k < DEPTH; k++) {
     auto results = heads[k];
@@ -59,8 +62,9 @@ __forceinline__ void rotate(const Rotation& p, u32 block) {
       UNROLLED for (int i = 0; i < VECTOR; i++) {
         const int first = INTERLEAVED ? 2 * i : i, second = INTERLEAVED ? first + 1 : VECTOR + i;
         Value &a = sides[first / VECTOR][first % VECTOR], &b = sides[second / VECTOR][second % VECTOR];
-        const Value turned_a = fma(a, cos[i], -(b * sin[i]));
-        b = fma(a, sin[i], b * cos[i]), a = turned_a;
+        const int of_a = PER_FEATURE ? first : i, of_b = PER_FEATURE ? second : i;
+        const Value turned_a = fma(a, cos[of_a], -(b * sin[INVERSE ? of_b : of_a]));
+        b = fma(a, sin[INVERSE ? of_a : of_b], b * cos[of_b]), a = turned_a;
       }
       results = {repack<In>(sides[0]), repack<In>(sides[1])};
     }

@@ -30,8 +30,17 @@ fn run(group: u32) {
         index[TABLE_ROW] = select(0u, position.x, known);
         unknown = select(QUIET_NAN ^ params.zero, 0u, known);
     }
-    let cosines = cosines_load(index);
-    let sines = sines_load(index);
+    // With an entry for each feature, the tables have two sides as x does.
+    index[SIDE] = 0u;
+    let first_cosines = cosines_load(index);
+    let first_sines = sines_load(index);
+    var cosines = array(first_cosines, first_cosines);
+    var sines = array(first_sines, first_sines);
+    if PER_FEATURE {
+        index[SIDE] = 1u;
+        cosines[1] = cosines_load(index);
+        sines[1] = sines_load(index);
+    }
     index[TABLE_ROW] = 0u;
 
     for (var k = 0u; k < DEPTH; k++) {
@@ -41,10 +50,14 @@ fn run(group: u32) {
             const SECOND = select(VECTOR + i, 2u * i + 1u, INTERLEAVED);
             let a = as_float(sides[FIRST / VECTOR][FIRST % VECTOR]);
             let b = as_float(sides[SECOND / VECTOR][SECOND % VECTOR]);
-            let cosine = bitcast<f32>(cosines[i].x | unknown);
-            let sine = select(as_float(sines[i]), -as_float(sines[i]), INVERSE);
-            sides[FIRST / VECTOR][FIRST % VECTOR] = of_float(fma(a, cosine, -(b * sine)));
-            sides[SECOND / VECTOR][SECOND % VECTOR] = of_float(fma(a, sine, b * cosine));
+            const OF_A = select(i, FIRST, PER_FEATURE);
+            const OF_B = select(i, SECOND, PER_FEATURE);
+            let cosine_a = bitcast<f32>(cosines[OF_A / VECTOR][OF_A % VECTOR].x | unknown);
+            let cosine_b = bitcast<f32>(cosines[OF_B / VECTOR][OF_B % VECTOR].x | unknown);
+            let sine_a = as_float(sines[OF_A / VECTOR][OF_A % VECTOR]);
+            let sine_b = as_float(sines[OF_B / VECTOR][OF_B % VECTOR]);
+            sides[FIRST / VECTOR][FIRST % VECTOR] = of_float(fma(a, cosine_a, -(b * select(sine_a, -sine_b, INVERSE))));
+            sides[SECOND / VECTOR][SECOND % VECTOR] = of_float(fma(a, select(sine_b, -sine_a, INVERSE), b * cosine_b));
         }
         for (var side = 0u; side < 2u; side++) {
             index[HEAD] = k;
