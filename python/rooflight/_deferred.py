@@ -16,13 +16,10 @@ from ._passes import computed
 from ._rules import FLOATS, NEVER_WIDENED, RULES, device_of
 from ._steps import WIDE, Step, known, walk
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor"
-WRITES = {"__setitem__", *[f"__i{name}__" for name in _ARITHMETIC.split() if name != "matmul"]}
-OPERATORS = [
-    *[f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r")],
-    *[f"__{name}__" for name in "lt le gt ge eq ne neg pos abs getitem iter bool float int".split()],  # noqa: SIM905
-    *WRITES,
-]
+WRITES = {f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow")}
+WRITES |= {"__setitem__", "__set__"}
+# Native code that looks past a stand-in finds no memory, and fails.
+_HOLLOW = torch.empty(0, device="meta")
 
 
 class Unfollowable(Exception):
@@ -60,8 +57,14 @@ class Session:
     def top_k(self, x: Tensor, k: int, dim: int, largest: bool) -> Any:
         return _ops.top_k(x, k, axis=dim, largest=largest)
 
+    def _deferred(self, step: Step) -> "Deferred":
+        made = Tensor._make_subclass(Deferred, _HOLLOW)
+        made._step, made._session = step, self
+        self.stand_ins.append(weakref.ref(made))
+        return made
+
     def stand_in(self, value: Any) -> Any:
-        return Deferred(known(value), self) if is_plain(value) else value
+        return self._deferred(known(value)) if is_plain(value) else value
 
     def check_mode(self) -> None:
         # An autograd function would take the stand-ins for constants.
@@ -107,11 +110,11 @@ class Session:
         except TypeError:
             return None
         if type(made) is not Step:
-            return tuple([Deferred(own, self) for own in made]) if type(made) is tuple else None
+            return tuple([self._deferred(own) for own in made]) if type(made) is tuple else None
         if made.op not in NEVER_WIDENED and made.dtype not in WIDE and torch.is_autocast_enabled(self.device):
             return None
         self.has_split_cast |= name == "__getitem__" and made.op == "astype"
-        return Deferred(made, self)
+        return self._deferred(made)
 
     def call(self, name: str, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         self.check_mode()
@@ -135,12 +138,9 @@ def _method(name: str) -> Callable[..., Any]:
     return lambda *arguments, **named: arguments[0]._session.call(name, function, arguments, named)
 
 
-class Deferred:
-    __slots__ = ("__weakref__", "_session", "_step")
-
-    def __init__(self, step: Step, session: Session) -> None:
-        self._step, self._session = step, session
-        session.stand_ins.append(weakref.ref(self))
+class Deferred(Tensor):
+    _step: Step
+    _session: Session
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, arguments: Any = (), named: Any = None) -> Any:
@@ -151,28 +151,16 @@ class Deferred:
         is_stock = (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
         return found[0]._session.call(function.__name__ if is_stock else "", function, arguments, named or {})
 
-    def __getattr__(self, name: str) -> Any:
-        if callable(getattr(Tensor, name, None)):
-            return _method(name).__get__(self)
-        return self._session.stand_in(getattr(self._session.real(self), name))
 
-    __class__ = property(lambda _: Tensor)  # type: ignore[assignment]
-    __hash__ = object.__hash__
-    dtype = property(lambda self: self._step.dtype)
-    shape = property(lambda self: self._step.shape)
-    ndim = property(lambda self: len(self._step.shape))
-    device = property(lambda self: device_of(self._step))
-
-    def dim(self) -> int:
-        return len(self._step.shape)
-
-    def size(self, dim: int | None = None) -> Any:
-        return self._step.shape if dim is None else self._step.shape[dim]
-
-    def __len__(self) -> int:
-        return self._step.shape[0]
-
-
-for _name in {*OPERATORS, *RULES}:
-    if hasattr(Tensor, _name):
-        setattr(Deferred, _name, _method(_name))
+# These spare the usual calls a detour through PyTorch, and the questions a pass.
+_DIRECT = {
+    **{name: _method(name) for name in RULES if hasattr(Tensor, name)},
+    "dtype": property(lambda x: x._step.dtype),
+    "shape": property(lambda x: x._step.shape),
+    "ndim": property(lambda x: len(x._step.shape)),
+    "device": property(lambda x: device_of(x._step)),
+    "dim": lambda x: len(x._step.shape),
+    "size": lambda x, dim=None: x._step.shape if dim is None else x._step.shape[dim],
+}
+for _name, _member in _DIRECT.items():
+    setattr(Deferred, _name, _member)

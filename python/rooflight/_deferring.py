@@ -45,12 +45,14 @@ class Call(Session):
     # An error that one of them raised is no fault of the stand-ins.
     is_in_part = False
 
+    may_skip_call = staticmethod(_only_runs_forward)
+
     def run_part(self, part: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
         return part(*arguments, **named)
 
     def enter(self, part: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         is_module = isinstance(part, nn.Module)
-        if is_module and not (part._parameters or part._buffers or part._modules) and _only_runs_forward(part):
+        if is_module and not (part._parameters or part._buffers or part._modules) and self.may_skip_call(part):
             # An activation, whose steps join those around it.
             return type(part).forward(twin_of(part, self), *arguments, **named)
         if is_module and _is_plain_linear(part):
@@ -134,6 +136,7 @@ def twin_of(module: nn.Module, call: Call) -> Any:
     return twin
 
 
+@torch.compiler.disable
 def on_stand_ins(call: Call, function: Any, module: Any, arguments: Any, named: dict[str, Any]) -> Any:
     """With no module, it is a plain function."""
     own = [*([] if module is None else [twin_of(module, call)]), *map(call.stand_in, arguments)]
@@ -159,7 +162,7 @@ def deferring(function: Any, module: Any, arguments: tuple[Any, ...], named: dic
         call = Call(device)
         try:
             return on_stand_ins(call, function, module, arguments, named)
-        except (Unfollowable, TypeError, AttributeError):
-            if call.is_in_part:
+        except (Unfollowable, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            if call.is_in_part or isinstance(error, torch.cuda.OutOfMemoryError):
                 raise
     return function(*arguments, **named) if module is None else function(module, *arguments, **named)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ._deferred import Unfollowable, is_plain
+from ._deferred import Deferred, Unfollowable, is_plain
 from ._deferring import Call, on_stand_ins
 from ._passes import recognised
 from ._steps import Step
@@ -39,7 +39,7 @@ class Trial(Call):
         self.ops: list[str] = []
 
     def stand_in(self, value: Any) -> Any:
-        if isinstance(value, Tensor) and not value.is_meta:
+        if type(value) is not Deferred and isinstance(value, Tensor) and not value.is_meta:
             value = _hollow(*value.shape, dtype=torch.float32 if value.is_floating_point() else value.dtype)
         return super().stand_in(value.float() if is_plain(value) else value)
 
@@ -51,6 +51,11 @@ class Trial(Call):
         self.ops.append("top_k")
         return x.topk(k, dim)
 
+    @staticmethod
+    def may_skip_call(module: nn.Module) -> bool:
+        """A hook may be gone by the time that it runs."""
+        return True
+
     def run_part(self, part: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
         x = (*arguments, *named.values())[0]
         return _hollow(*x.shape[:-1], getattr(part, "out_features", x.shape[-1]), dtype=x.dtype)
@@ -58,12 +63,11 @@ class Trial(Call):
 
 def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding | Exception:
     """An exception is most likely the fault of the shapes."""
-    trial = Trial()
     try:
         with warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad(), torch.device("meta"):
             warnings.simplefilter("ignore")
-            trial.has_gradients = True
-            result = on_stand_ins(trial, function, module, [_hollow(*shape) for shape in shapes], {})
+            trial = Trial()
+            on_stand_ins(trial, function, module, [_hollow(*shape) for shape in shapes], {})
     except Unfollowable as why:
         return Finding(None, str(why))
     # It is other people's code, on arguments that are a guess.
@@ -71,7 +75,6 @@ def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding
         return error
     if any([own() is not None for own in trial.stand_ins]):
         return Finding(None, "it keeps a tensor, or returns one in an object")
-    del result
     return Finding(trial.ops[0]) if trial.ops else Finding(None, NOTHING_KNOWN)
 
 

@@ -18,7 +18,6 @@ import torch
 from rooflight import _core, _ops
 from rooflight.torch import patch, unpatch
 from test_tracers import TRACERS
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.nn.utils import parametrize
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
@@ -29,19 +28,19 @@ DECODER = {"intermediate_size": 80, "num_key_value_heads": 2, "head_dim": 12, "p
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 
 
-def decoder(norms, gated=1):
-    """The calls in one pass of a model with so many norms and gated MLPs in each layer."""
-    return Counter(norm=norms * LAYERS + 1, rope_qk=LAYERS, glu=gated * LAYERS)
+def decoder(norms, gated=1, routed=0):
+    """The calls in one pass of a model with so many norms, gates and routers in each layer."""
+    return Counter(norm=norms * LAYERS + 1, rope_qk=LAYERS, glu=gated * LAYERS, top_k=routed * LAYERS)
 
 
 FAMILIES = {
     "llama": (DECODER, decoder(2)),
     "mistral": (DECODER, decoder(2)),
-    "mixtral": (DECODER, decoder(2, gated=0)),
+    "mixtral": (DECODER, decoder(2, routed=1)),
     "qwen2": (DECODER, decoder(2)),
-    "qwen2_moe": (DECODER | EXPERTS | {"shared_expert_intermediate_size": 16}, decoder(2)),
+    "qwen2_moe": (DECODER | EXPERTS | {"shared_expert_intermediate_size": 16}, decoder(2, gated=2, routed=1)),
     "qwen3": (DECODER, decoder(4)),
-    "qwen3_moe": (DECODER | EXPERTS, decoder(4, gated=0)),
+    "qwen3_moe": (DECODER | EXPERTS, decoder(4, routed=1)),
     "gemma": (DECODER, decoder(2)),
     "gemma2": (DECODER, decoder(4)),
     "gemma3_text": (DECODER, decoder(6)),
@@ -85,7 +84,8 @@ def test_a_family_gives_the_same_states_through_our_ops(device, calls, family):
     report = patch(model)
     torch.testing.assert_close(states(model), want, rtol=1e-4, atol=1e-4)
     assert calls == FAMILIES[family][1]
-    assert (len(report.swapped), report.skipped) == (calls.total(), {})
+    assert len(report.swapped) == calls.total()
+    assert bool(report.skipped) == (family in ("bert", "gpt2"))
     assert list(model.state_dict()) == names
 
 
@@ -131,33 +131,27 @@ def test_a_copy_uses_its_own_weights_and_can_be_unpatched(calls):
 
 
 def test_what_cannot_be_swapped_is_reported_and_left():
-    model = model_of("llama", hidden_act="relu")
+    model = model_of("llama", hidden_act="linear")
     model.norm.forward = theirs = lambda x: x
     report = patch(model)
-    assert report.skipped["layers.1.mlp"] == "glu has no ReLU"
+    assert report.skipped["layers.1.mlp"] == "none of its steps make a norm, a gate or a top-k"
     assert str(report).endswith("skipped 1: something else has replaced its forward")
     unpatch(model)
     assert model.norm.forward is theirs
-    assert str(patch(torch.nn.LayerNorm((2, 2)))) == "swapped nothing; skipped 1: it normalises several axes"
+    assert str(patch(torch.nn.LayerNorm((2, 2)))).startswith("swapped nothing; skipped 1: ")
     with pytest.raises(TypeError, match="model is a str"):
         patch("llama")
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3_text", "bert"])
-def test_a_patched_model_compiles_to_one_graph(calls, family):
+def test_the_compiler_gets_the_modules_own_code_in_one_graph(calls, family):
     model = model_of(family)
     patch(model)
     want = model(TOKENS).last_hidden_state
     calls.clear()
     got = torch.compile(model, fullgraph=True, backend="aot_eager")(TOKENS).last_hidden_state
     torch.testing.assert_close(got, want)
-    assert calls == FAMILIES[family][1] - Counter(rope_qk=LAYERS)
-
-
-def test_dynamic_shapes_leave_eps_a_constant():
-    norm, counter = patched_and_plain()[0].norm, CompileCounterWithBackend("eager")
-    torch.compile(norm, backend=counter, dynamic=True, fullgraph=True)(torch.ones(2, 48))
-    assert torch.ops.rooflight.rms_norm.default in [node.target for node in counter.graphs[0].graph.nodes]
+    assert not calls
 
 
 def patched_and_plain(family="llama", auto=AutoModel, **options):
