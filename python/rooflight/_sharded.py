@@ -44,8 +44,8 @@ def _alignment(parameter: str, own: int, given: Given, rank: int) -> Alignment:
 
 def _local(array: DTensor, alignment: Alignment, placements: Sequence[Any]) -> Tensor:
     """An input that all ranks share gets from each only a part of its gradient."""
-    spans = {axis: own for own, axis in enumerate(alignment) if array.shape[own] != 1}
-    wanted = [Shard(spans[own.dim]) if own.is_shard() and own.dim in spans else Replicate() for own in placements]
+    spans = [(own, axis) for own, axis in enumerate(alignment) if axis is not None and array.shape[own] != 1]
+    wanted = [[*[Shard(own) for own, axis in spans if main.is_shard(axis)], Replicate()][0] for main in placements]
     pairs = zip(wanted, placements, strict=True)
     of_gradient = [Partial() if main.is_shard() and not own.is_shard() else own for own, main in pairs]
     return array.redistribute(placements=wanted).to_local(grad_placements=of_gradient)
@@ -53,12 +53,13 @@ def _local(array: DTensor, alignment: Alignment, placements: Sequence[Any]) -> T
 
 def _whole(local: Tensor, like: DTensor, placements: Sequence[Any], gone: set[int]) -> DTensor:
     """`gone` are the axes of `like` that it lacks."""
-    shape, moved = list(local.shape), []
-    for own in placements:
-        axis = own.dim - len([other for other in gone if other < own.dim]) if own.is_shard() else None
-        moved.append(Replicate() if axis is None else Shard(axis))
-        if axis is not None:
-            shape[axis] = like.shape[own.dim]
+    shape, kept = list(local.shape), [axis for axis in range(like.ndim) if axis not in gone]
+    moved = list(placements)
+    for number, own in enumerate(placements):
+        # The compiler may take a placement's axis for a variable, so it is only compared.
+        for axis, source in enumerate(kept):
+            if own.is_shard(source):
+                moved[number], shape[axis] = Shard(axis), like.shape[source]
     strides = torch.empty(shape, device="meta").stride()
     return DTensor.from_local(local, like.device_mesh, moved, shape=torch.Size(shape), stride=strides)
 

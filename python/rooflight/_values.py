@@ -150,9 +150,11 @@ class Native:
     _table = property(lambda self: TORCH if hasattr(self._like, "__torch_function__") else NUMPY)
 
     def _described(self: Any) -> tuple[Any, Any]:
-        shape, name = described(self)
         if self._table is TORCH:
-            return imported_torch().Size(shape), getattr(imported_torch(), name)
+            with (torch := imported_torch()).no_grad():
+                shape, name = described(self)
+            return torch.Size(shape), getattr(torch, name)
+        shape, name = described(self)
         return tuple(shape), name if type(self._like) is Tensor else np.dtype(name)
 
     def _part(self: Any, index: Any) -> Any:

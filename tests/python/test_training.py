@@ -139,7 +139,7 @@ def step(model, **options):
     tokens = TOKENS.to(model.device)
     output = model(tokens, attention_mask=tokens != 0, labels=LABELS.to(model.device), **options)
     output.loss.backward()
-    return output.loss, output.logits, {name: own.grad for name, own in model.named_parameters()}
+    return output.loss, output.logits, [own.grad for own in model.parameters()]
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "bert"])
