@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use crate::plan::{
-    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, OldScanPlan, PathsPlan, RandomPlan, ReducePlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan,
     RopePlan, RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Moments, Result};
@@ -78,17 +78,8 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     unsafe fn map(&self, plan: &MapPlan) -> Result<()>;
     unsafe fn reduce(&self, plan: &ReducePlan) -> Result<()>;
-    unsafe fn scan(&self, plan: &ScanPlan) -> Result<()> {
-        let plan = plan.as_old().ok_or_else(|| crate::error::error!(Unsupported, "not built yet"))?;
-        // SAFETY: it is the same call.
-        unsafe { self.old_scan(&plan) }
-    }
-    unsafe fn old_scan(&self, _: &OldScanPlan) -> Result<()> {
-        unreachable!()
-    }
-    unsafe fn segments(&self, _: &SegmentsPlan) -> Result<()> {
-        Err(crate::error::error!(Unsupported, "not built yet"))
-    }
+    unsafe fn scan(&self, plan: &ScanPlan) -> Result<()>;
+    unsafe fn segments(&self, plan: &SegmentsPlan) -> Result<()>;
     unsafe fn rows(&self, plan: &RowsPlan) -> Result<()>;
 
     unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()> {

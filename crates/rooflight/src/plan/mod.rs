@@ -53,7 +53,7 @@ pub use random::{
 pub use reciprocal::reciprocal;
 pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand_of_output};
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
-pub use scan::{Factor, Initial, OldScanPlan, Running, ScanPlan};
+pub use scan::{Factor, Initial, Running, ScanPlan};
 pub use segments::{Segments, SegmentsPlan};
 pub use softmax::{Logits, SoftmaxPlan};
 #[cfg(feature = "wgsl")]

@@ -48,39 +48,4 @@ pub struct ScanPlan {
 impl ScanPlan {
     pub const A: usize = 2;
     pub const INITIAL: usize = 3;
-
-    pub fn as_old(&self) -> Option<OldScanPlan> {
-        let (Running::Fold(fold), None) = (self.running, self.segments) else { return None };
-        let Self { out, x, exclusive, reverse, .. } = *self;
-        let mut lines = Lines::default();
-        lines.lay_as(&self.lines, |from, to| to.copy_from_slice(&from[..2]));
-        Some(OldScanPlan { out, x, fold, exclusive, reverse, lines })
-    }
-}
-
-/// Running folds along lines. Dtypes are as for [`Reduction::Fold`].
-#[derive(Debug)]
-pub struct OldScanPlan {
-    pub out: Origin,
-    pub x: Origin,
-    pub fold: Fold,
-    pub exclusive: bool,
-    pub reverse: bool,
-    /// Strides: out, x.
-    pub lines: Lines<2>,
-}
-
-impl OldScanPlan {
-    /// The origins of out and x, and the line, turned so that the scan runs from its first element.
-    #[inline]
-    pub fn forwards(&self) -> ([Origin; 2], Axis<2>) {
-        let (mut origins, mut line) = ([self.out, self.x], self.lines.line);
-        if self.reverse {
-            for (origin, stride) in origins.iter_mut().zip(&mut line.strides) {
-                *origin = origin.offset((line.extent - 1) as isize * *stride);
-                *stride = -*stride;
-            }
-        }
-        (origins, line)
-    }
 }
