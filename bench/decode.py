@@ -8,8 +8,11 @@ from typing import Any
 import rooflight.torch
 import torch
 from llamas import MODELS, build
+from transformers import StaticCache
 
 PROMPT_TOKENS = 16
+CACHED_TOKENS = 1024
+REPLAYS = 50
 
 
 def tokens_per_second(model: Any, tokens: int) -> float:
@@ -32,6 +35,37 @@ def compare(model: Any, tokens: int, turns: int) -> tuple[float, float]:
     return statistics.median(plain[1:]), statistics.median(patched[1:])
 
 
+@torch.no_grad()
+def replayed(model: Any, step: Any) -> float:
+    """The milliseconds of one token's step in a CUDA graph, which leaves out the host's time."""
+    cache = StaticCache(config=model.config, max_cache_len=CACHED_TOKENS)
+    prompt = torch.arange(3, 3 + PROMPT_TOKENS, device=model.device)[None]
+    model(prompt, past_key_values=cache)
+    token, position = prompt[:, :1].clone(), torch.full_like(prompt[:, :1], PROMPT_TOKENS)
+    for _ in range(3):
+        step(token, past_key_values=cache, position_ids=position)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        step(token, past_key_values=cache, position_ids=position)
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for _ in range(REPLAYS):
+            graph.replay()
+        torch.cuda.synchronize()
+        times.append(1e3 * (time.perf_counter() - start) / REPLAYS)
+    return statistics.median(times)
+
+
+def compare_graphs(model: Any) -> list[float]:
+    """Eager and compiled, and then both again with the model patched."""
+    times = []
+    for prepare in (rooflight.torch.unpatch, rooflight.torch.patch):
+        prepare(model)
+        torch.compiler.reset()
+        times += [replayed(model, step) for step in (model, torch.compile(model, dynamic=False))]
+    return times
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -41,9 +75,18 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--graph", action="store_true", help="time one step in a CUDA graph, beside torch.compile")
     args = parser.parse_args()
     if min(args.tokens, args.turns) < 1:
         parser.error("--tokens and --turns must be at least 1")
+    if args.graph:
+        if args.device == "cpu":
+            parser.error("--graph needs a CUDA device")
+        print("| Model, ms a step | Eager | Compiled | Patched | Both |\n| --- | ---: | ---: | ---: | ---: |")
+        for name in args.model or ["Llama-3.2-1B"]:
+            times = compare_graphs(build(name, args.device, getattr(torch, args.dtype)))
+            print(f"| {name} | {' | '.join(f'{own:.3f}' for own in times)} |", flush=True)
+        return
     print("| Model | Unpatched, tokens/s | Patched, tokens/s | Ratio |\n| --- | ---: | ---: | ---: |")
     for name in args.model or list(MODELS)[: 1 if args.device == "cpu" else None]:
         plain, patched = compare(

@@ -11,6 +11,7 @@ import sys
 import weakref
 from collections import Counter
 from functools import partial, wraps
+from pathlib import Path
 
 import pytest
 import rooflight.torch
@@ -20,7 +21,7 @@ from rooflight.torch import patch, unpatch
 from test_tracers import TRACERS
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.nn.utils import parametrize
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, RepetitionPenaltyLogitsProcessor
 
 LAYERS = 2
 SIZES = {"vocab_size": 99, "hidden_size": 48, "num_hidden_layers": LAYERS, "num_attention_heads": 4}
@@ -95,6 +96,19 @@ def test_padded_prompts_generate_the_same_tokens(device):
     want = model.generate(tokens, **options)
     patch(model)
     assert torch.equal(model.generate(tokens, **options), want)
+
+
+def test_the_recipe_for_sampling(device):
+    page, names = (Path(__file__).parents[2] / "docs/transformers.md").read_text(encoding="utf-8"), {}
+    exec(page.split("```python")[2].split("```")[0], names)
+    model, prompts = model_of("llama", AutoModelForCausalLM).to(device), TOKENS[:1].to(device)
+    patch(model)
+    runs = [names["generate"](model, prompts, seed, min_new_tokens=9, max_new_tokens=9) for seed in (1, 1, 2)]
+    assert torch.equal(runs[0][0], runs[1][0])
+    assert not torch.equal(runs[0][0], runs[2][0])
+    logits = model(prompts).logits[:, -1].index_fill(1, prompts.new_tensor(model.config.eos_token_id), -torch.inf)
+    want = RepetitionPenaltyLogitsProcessor(1.2)(prompts, logits).log_softmax(-1).topk(5)
+    torch.testing.assert_close(runs[0][1][0], tuple(want), rtol=1e-4, atol=1e-4)
 
 
 def test_bfloat16_is_no_further_from_float32_than_before(device):
