@@ -75,7 +75,9 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--graph", action="store_true", help="time one step in a CUDA graph, beside torch.compile")
+    parser.add_argument(
+        "--graph", action="store_true", help="time one step in a CUDA graph, beside torch.compile"
+    )
     args = parser.parse_args()
     if min(args.tokens, args.turns) < 1:
         parser.error("--tokens and --turns must be at least 1")

@@ -78,17 +78,13 @@ SPECIALISTS = [
         "layer_norm backward",
         "autograd",
         ATEN,
-        lambda aten, *inputs: gradients(
-            lambda x, w, b: aten.layer_norm(x, w.shape, w, b, EPS), *inputs
-        ),
+        lambda aten, *inputs: gradients(lambda x, w, b: aten.layer_norm(x, w.shape, w, b, EPS), *inputs),
     ),
     Specialist(
         "layer_norm backward",
         "liger",
         LIGER,
-        lambda liger, *inputs: gradients(
-            lambda x, w, b: liger.liger_layer_norm(x, w, b, EPS), *inputs
-        ),
+        lambda liger, *inputs: gradients(lambda x, w, b: liger.liger_layer_norm(x, w, b, EPS), *inputs),
     ),
     Specialist(
         "softmax backward",
@@ -103,7 +99,12 @@ SPECIALISTS = [
         lambda liger, *inputs: gradients(liger.liger_softmax, *inputs),
     ),
     Specialist("glu backward", "liger", LIGER, lambda liger, *inputs: gradients(liger.liger_swiglu, *inputs)),
-    Specialist("cross-entropy", "liger", LIGER, lambda liger, *inputs: loss_and_gradient(liger.liger_cross_entropy, *inputs)),
+    Specialist(
+        "cross-entropy",
+        "liger",
+        LIGER,
+        lambda liger, *inputs: loss_and_gradient(liger.liger_cross_entropy, *inputs),
+    ),
     Specialist(
         "gated rms_norm",
         "fla",

@@ -49,7 +49,11 @@ def measure(model: Any, ids: torch.Tensor, steps: int) -> tuple[float, float, fl
         # This waits for the device.
         losses.append(loss.item())
         times.append(time.perf_counter() - start)
-    return losses[0], 1e3 * statistics.median(times[WARM_UP_STEPS:]), torch.cuda.max_memory_allocated() / 2**30
+    return (
+        losses[0],
+        1e3 * statistics.median(times[WARM_UP_STEPS:]),
+        torch.cuda.max_memory_allocated() / 2**30,
+    )
 
 
 def main() -> None:

@@ -58,7 +58,9 @@ def log_prob_and_entropy(logits: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
 def loss_and_gradient(logits: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
     logs = widened(logits).log_softmax(-1)
     is_target = torch.arange(logits.shape[1], device=ids.device) == ids[:, None]
-    return functional.nll_loss(logs, ids), ((logs.exp() - is_target.to(logs.dtype)) / len(ids)).to(logits.dtype)
+    return functional.nll_loss(logs, ids), ((logs.exp() - is_target.to(logs.dtype)) / len(ids)).to(
+        logits.dtype
+    )
 
 
 RMS_NORM_BACKWARD = backward(partial(rl.rms_norm, eps=EPS), norm_backward, norm_terms)
@@ -66,6 +68,9 @@ LAYER_NORM_BACKWARD = backward(partial(rl.layer_norm, eps=EPS), norm_backward, n
 SOFTMAX_BACKWARD = backward(rl.softmax, softmax_backward, lambda dy, x: x.softmax(-1) * (dy.abs() + 1))
 GLU_BACKWARD = backward(rl.glu, glu_backward, lambda dy, gate, up: ((dy * up).abs(), 0))
 LOG_PROB = Ways(
-    partial(rl.token_logprobs, entropy=True), log_prob_and_entropy, None, lambda logits, ids: logits.abs().max()
+    partial(rl.token_logprobs, entropy=True),
+    log_prob_and_entropy,
+    None,
+    lambda logits, ids: logits.abs().max(),
 )
 CROSS_ENTROPY = Ways(partial(rl.cross_entropy, gradient=True), loss_and_gradient, None)

@@ -14,7 +14,14 @@ from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on, widened
 from sequences import LOGCUMSUMEXP, PACKED_CUMSUM, PACKED_SUM, recurrence, with_offsets
 from torch import Tensor
 from torch.nn import functional
-from training import CROSS_ENTROPY, GLU_BACKWARD, LAYER_NORM_BACKWARD, LOG_PROB, RMS_NORM_BACKWARD, SOFTMAX_BACKWARD
+from training import (
+    CROSS_ENTROPY,
+    GLU_BACKWARD,
+    LAYER_NORM_BACKWARD,
+    LOG_PROB,
+    RMS_NORM_BACKWARD,
+    SOFTMAX_BACKWARD,
+)
 
 ROW = {"axis": -1, "keepdims": True}
 

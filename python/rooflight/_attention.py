@@ -27,7 +27,11 @@ def rotations_in(forward: Any) -> dict[str, str]:
     """The op for each global name that it calls, and that is a rotary embedding."""
     inner = inspect.unwrap(forward)
     names = inner.__code__.co_names if isinstance(inner, FunctionType) else ()
-    called = {name: own for name in names if isinstance(own := inner.__globals__.get(name), (FunctionType, nn.Module))}
+    called = {
+        name: own
+        for name in names
+        if isinstance(own := inner.__globals__.get(name), (FunctionType, nn.Module))
+    }
     return {name: op for name, own in called.items() if (op := _op_of(own))}
 
 
@@ -35,7 +39,11 @@ def _deferring_global(names: dict[str, Any], name: str) -> Any:
     tried = names[name]
 
     def rotate(*arguments: Any, **named: Any) -> Any:
-        return deferring(tried, None, arguments, named) if names[name] is tried else names[name](*arguments, **named)
+        return (
+            deferring(tried, None, arguments, named)
+            if names[name] is tried
+            else names[name](*arguments, **named)
+        )
 
     return rotate
 
@@ -50,7 +58,9 @@ def with_our_rotations(forward: Any) -> Any:
     if inner := getattr(forward, "__wrapped__", None):
         if not any(cell.cell_contents is inner for cell in cells or ()):
             raise Unfollowable("its forward has a decorator of an unknown kind")
-        cells = tuple(CellType(with_our_rotations(inner)) if cell.cell_contents is inner else cell for cell in cells)
+        cells = tuple(
+            CellType(with_our_rotations(inner)) if cell.cell_contents is inner else cell for cell in cells
+        )
     else:
         rotations = rotations_in(forward)
         names.update({PREFIX + name: _deferring_global(names, name) for name in rotations})

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from . import _core, _gradients
 from ._tracing import run
@@ -30,9 +31,13 @@ def refuse_out(out: Any) -> None:
 
 
 def mean_of_kept(total: Tensor, ids: Tensor, weight: Tensor | None, ignore_index: int) -> Tensor:
-    """What `cross_entropy` makes of the sum of its rows' losses. With none kept it is NaN, with no gradient."""
+    """What `cross_entropy` makes of the sum of its rows' losses. With none kept it is a constant NaN."""
     kept = ids != ignore_index
-    shares = kept if weight is None else torch.nn.functional.embedding(ids * kept % len(weight), weight[:, None])[..., 0] * kept
+    shares = (
+        kept
+        if weight is None
+        else torch.nn.functional.embedding(ids * kept % len(weight), weight[:, None])[..., 0] * kept
+    )
     divisor = shares.sum(dtype=total.dtype)
     return torch.where(divisor == 0, torch.nan, total / torch.where(divisor == 0, 1, divisor))
 
@@ -68,7 +73,9 @@ class Final(torch.autograd.Function):
     def forward(ctx: Any, compute: Callable[[], list[Any]], *_: Any) -> Any:
         return tuple(compute())
 
-    backward = staticmethod(_gradients.refuse_second_derivative)
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        _gradients.refuse_second_derivative()
 
 
 def final(compute: Callable[[], list[Any]], *sources: Any) -> Any:
@@ -125,7 +132,7 @@ def _kept(argument: Any) -> Any:
     if isinstance(argument, (np.ndarray, list)):
         return copy.deepcopy(argument)
     is_foreign = hasattr(argument, "__dlpack__") and not isinstance(argument, Tensor)
-    return torch.from_dlpack(argument).clone() if is_foreign else argument
+    return from_dlpack(argument).clone() if is_foreign else argument
 
 
 def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
@@ -136,7 +143,9 @@ def call(name: str, arguments: tuple[Any, ...], out: Any) -> Any:
             return _core.call(name, arguments, out)
     if name in ("cross_entropy", "token_logprobs") and isinstance(arguments[0], Tensor):
         return Loss.apply(name, arguments[0][None][:0].clone(), *map(_kept, arguments))
-    ways = Ways(lambda own: _core.call(name, own, None), partial(_gradients.of_op, name), LINEAR_IN.get(name, 0))
+    ways = Ways(
+        lambda own: _core.call(name, own, None), partial(_gradients.of_op, name), LINEAR_IN.get(name, 0)
+    )
     return Call.apply(ways, *map(_kept, arguments))
 
 

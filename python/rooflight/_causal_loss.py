@@ -51,7 +51,9 @@ def causal_loss(
     if not (is_stock and suits) or torch._C._get_tracing_state():
         theirs = theirs or sys.modules[LOSSES].ForCausalLMLoss
         return theirs(logits, labels, vocab_size, num_items_in_batch, ignore_index, shift_labels, **others)
-    ids = functional.pad(labels[..., 1:], (0, 1), value=ignore_index) if shift_labels is None else shift_labels
+    ids = (
+        functional.pad(labels[..., 1:], (0, 1), value=ignore_index) if shift_labels is None else shift_labels
+    )
     # PyTorch refuses a negative label, which would count from the end here.
     ids = ids.masked_fill((ids < 0) & (ids != ignore_index), vocab_size).to(logits.device)
     reduction: Any = "mean" if num_items_in_batch is None else "sum"

@@ -1,6 +1,6 @@
 """``torch.ops.rooflight``: a custom op for each signature, for PyTorch's tracers. None writes to an input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -81,7 +81,8 @@ class CustomOp:
     PyTorch compiles a float into the graph. So ``held`` first takes one more argument for each number: None,
     or a tensor on the host that holds it.
 
-    One that `is_short` lacks the results that need an option. Each op with gradients has a second that gives them.
+    One that `is_short` lacks the results that need an option.
+    Each op with gradients has a second that gives them.
     """
 
     def __init__(self, signature: Signature, *, is_short: bool = False):
@@ -98,7 +99,9 @@ class CustomOp:
         schema += ["ScalarType? wanted"]
         self.plain = self._define(schema, holders=0)
         if numbers:
-            self.held = self._define([f"Tensor? held_{name}" for name in numbers] + schema, holders=len(numbers))
+            self.held = self._define(
+                [f"Tensor? held_{name}" for name in numbers] + schema, holders=len(numbers)
+            )
 
     def _define(self, schema: list[str], holders: int) -> Any:
         name, results = self._name + "_held" * bool(holders), self.signature.results
@@ -110,7 +113,9 @@ class CustomOp:
         if _may_give_floats(self.signature):
             schema = [*schema, "Tensor?[] upstreams", "bool[] needed"]
             run = partial(self._run_backward, holders)
-            backward_op = custom_op(f"rooflight::{name}_backward", run, schema=f"({', '.join(schema)}) -> Tensor[]", **options)
+            backward_op = custom_op(
+                f"rooflight::{name}_backward", run, schema=f"({', '.join(schema)}) -> Tensor[]", **options
+            )
             _differentiate(op, backward_op)
         return getattr(torch.ops.rooflight, name).default
 
@@ -120,8 +125,12 @@ class CustomOp:
 
     def _values(self, holders: int, arguments: Sequence[Any]) -> list[Any]:
         """One for each of the signature's parameters."""
-        held = [None if holder is None else holder.item() for holder in arguments[:holders]] or [None] * self._count
-        numbers = (own if value is None else value for own, value in zip(arguments[holders:], held, strict=False))
+        held = [None if holder is None else holder.item() for holder in arguments[:holders]] or [
+            None
+        ] * self._count
+        numbers = (
+            own if value is None else value for own, value in zip(arguments[holders:], held, strict=False)
+        )
         others, values = self._others(arguments), []
         for parameter, count, _ in self.slots:
             high = next(numbers) if count == 2 else 0
@@ -143,7 +152,9 @@ class CustomOp:
         *arguments, upstreams, needed = every
         values, flags = self._values(holders, arguments), self._others(needed)
         wanted = [flags.get(own.name, False) for own in self.signature.parameters]
-        return _gradients.materialised(_gradients.of_op(self.signature.name, values, upstreams, wanted), values, wanted)
+        return _gradients.materialised(
+            _gradients.of_op(self.signature.name, values, upstreams, wanted), values, wanted
+        )
 
 
 OPS = {name: CustomOp(signature) for name, signature in SIGNATURES.items()}

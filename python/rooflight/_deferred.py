@@ -4,7 +4,7 @@ They put off the steps that rooflight can fuse. Anything else computes what it n
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +36,16 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if kind is tuple or kind is list or kind.__module__ == "torch.return_types":
         return kind([mapped(function, own) for own in value])
     return {key: mapped(function, own) for key, own in value.items()} if kind is dict else function(value)
+
+
+def _stand_ins_in(values: Iterable[Any]) -> list["Deferred"]:
+    found = []
+    for own in values:
+        if type(own) is Deferred:
+            found.append(own)
+        elif isinstance(own, (tuple, list, dict)):
+            found += _stand_ins_in(own.values() if isinstance(own, dict) else own)
+    return found
 
 
 def _step_of(value: Any) -> Any:
@@ -82,9 +92,7 @@ class Session:
         if type(value) is Deferred:
             self._settle([value._step] if value._step.tensor is None else ())
             return value._step.tensor
-        pending: dict[Step, None] = {}
-        mapped(lambda own: type(own) is Deferred and own._step.tensor is None and pending.setdefault(own._step), value)
-        self._settle(list(pending))
+        self._settle(list({own._step: None for own in _stand_ins_in([value]) if own._step.tensor is None}))
         return mapped(lambda own: own._step.tensor if type(own) is Deferred else own, value)
 
     def pending(self) -> list[Step]:
@@ -95,7 +103,12 @@ class Session:
         """Before code that may write to these."""
         bases = {id(own if own._base is None else own._base) for own in tensors if isinstance(own, Tensor)}
         for step in self.pending():
-            if any([own.op == "tensor" and bases & {id(own.tensor), id(own.tensor._base)} for own in walk([step])]):
+            if any(
+                [
+                    own.op == "tensor" and bases & {id(own.tensor), id(own.tensor._base)}
+                    for own in walk([step])
+                ]
+            ):
                 self._settle([step])
 
     def _settle_all(self) -> None:
@@ -106,7 +119,9 @@ class Session:
 
     def _by_rule(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         try:
-            made = RULES[name](*map(_step_of, arguments), **{key: _step_of(own) for key, own in named.items()})
+            made = RULES[name](
+                *map(_step_of, arguments), **{key: _step_of(own) for key, own in named.items()}
+            )
         except TypeError:
             return None
         if type(made) is not Step:
@@ -144,9 +159,7 @@ class Deferred(Tensor):
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, arguments: Any = (), named: Any = None) -> Any:
-        found: list[Deferred] = [own for own in arguments if type(own) is Deferred]
-        if not found:
-            mapped(lambda own: type(own) is Deferred and found.append(own), (arguments, named))
+        found = _stand_ins_in([*arguments, *(named or {}).values()])
         # Only PyTorch's own functions mean what their names do.
         is_stock = (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
         return found[0]._session.call(function.__name__ if is_stock else "", function, arguments, named or {})

@@ -52,7 +52,11 @@ class Call(Session):
 
     def enter(self, part: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         is_module = isinstance(part, nn.Module)
-        if is_module and not (part._parameters or part._buffers or part._modules) and self.may_skip_call(part):
+        if (
+            is_module
+            and not (part._parameters or part._buffers or part._modules)
+            and self.may_skip_call(part)
+        ):
             # An activation, whose steps join those around it.
             return type(part).forward(twin_of(part, self), *arguments, **named)
         if is_module and _is_plain_linear(part):
@@ -89,7 +93,9 @@ def _projected(x: Deferred, layer: nn.Linear) -> Any:
     def project(weight: Tensor, bias: Tensor | None, *tensors: Tensor) -> Tensor:
         return functional.linear(function(*tensors), weight, bias)
 
-    return checkpoint(project, layer.weight, layer.bias, *tensors, use_reentrant=False, preserve_rng_state=False)
+    return checkpoint(
+        project, layer.weight, layer.bias, *tensors, use_reentrant=False, preserve_rng_state=False
+    )
 
 
 class Part:
@@ -113,7 +119,7 @@ class Part:
     def __setattr__(self, name: str, value: Any) -> None:
         raise Unfollowable("it changes another module")
 
-    __class__ = property(lambda self: type(self._own))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self._own))
 
 
 @cache
@@ -128,21 +134,24 @@ def _twin_class(kind: Any) -> Any:
     return type(kind.__name__, (kind,), methods)
 
 
-def twin_of(module: nn.Module, call: Call) -> Any:
+def twin_of(module: Any, call: Call) -> Any:
     """It has the module's very attributes, but gives stand-ins for its weights and its parts."""
-    twin = object.__new__(_twin_class(type(module)))
+    twin = object.__new__(_twin_class(module.__class__))
     object.__setattr__(twin, "__dict__", module.__dict__)
     object.__setattr__(twin, "_rooflight_call", call)
     return twin
 
 
-@torch.compiler.disable
 def on_stand_ins(call: Call, function: Any, module: Any, arguments: Any, named: dict[str, Any]) -> Any:
     """With no module, it is a plain function."""
     own = [*([] if module is None else [twin_of(module, call)]), *map(call.stand_in, arguments)]
     if isinstance(function, nn.Module):
         return call.real(call.enter(function, tuple(own), mapped(call.stand_in, named)))
     return call.real(function(*own, **{key: call.stand_in(value) for key, value in named.items()}))
+
+
+# The compiler must not take up these frames where it has given up on the module's.
+_uncompiled = torch.compiler.disable(on_stand_ins)
 
 
 def _device_to_defer_on(values: Any) -> str | None:
@@ -157,11 +166,11 @@ def _device_to_defer_on(values: Any) -> str | None:
 
 
 def deferring(function: Any, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """What the function gives. Where the stand-ins fail it runs again as it is, for its own result or error."""
+    """What the function gives. Where the stand-ins fail, it runs again for its own result or error."""
     if not torch.compiler.is_compiling() and (device := _device_to_defer_on((*arguments, *named.values()))):
         call = Call(device)
         try:
-            return on_stand_ins(call, function, module, arguments, named)
+            return _uncompiled(call, function, module, arguments, named)
         except (Unfollowable, TypeError, ValueError, AttributeError, RuntimeError) as error:
             if call.is_in_part or isinstance(error, torch.cuda.OutOfMemoryError):
                 raise

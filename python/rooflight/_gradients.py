@@ -21,7 +21,7 @@ def of_function(
     wanted: Sequence[bool],
     outs: Sequence[Any] | None = None,
 ) -> list[Any]:
-    """A gradient for each array, or None where it is not wanted or no result with an upstream one reads it."""
+    """A gradient for each array, or None if it is not wanted or no result with an upstream one reads it."""
     given = [number for number, own in enumerate(upstreams) if own is not None and own.is_floating_point()]
     numbers = [number for number, is_wanted in enumerate(wanted) if is_wanted and given]
     found: list[Any] = [None] * len(arrays)
@@ -41,7 +41,9 @@ def of_function(
     return found
 
 
-def of_op(name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted: Sequence[bool], out: Any = None) -> list[Any]:
+def of_op(
+    name: str, arguments: Sequence[Any], upstreams: Sequence[Any], wanted: Sequence[bool], out: Any = None
+) -> list[Any]:
     """As `of_function`, with a gradient for each of an op's arguments. The first's goes into any `out`."""
     if not SIGNATURES[name].fuses:
         raise ValueError(f"{name} has no gradient; detach its input, or use another op")
@@ -85,7 +87,9 @@ def materialised(gradients: Sequence[Any], arrays: Sequence[Any], wanted: Sequen
 
 
 def unfilled(arrays: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    return [array.new_empty(array.shape) for array, is_wanted in zip(arrays, wanted, strict=True) if is_wanted]
+    return [
+        array.new_empty(array.shape) for array, is_wanted in zip(arrays, wanted, strict=True) if is_wanted
+    ]
 
 
 def spread(gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:

@@ -38,7 +38,7 @@ class Head(NamedTuple):
             return functional.linear(self.hidden[rows], self.weight, self.bias)
 
     def gradients(self, needed: tuple[bool, ...], of_logits: Callable[[Tensor, slice], Tensor]) -> list[Any]:
-        """Of the first three fields. `of_logits` gets each chunk's, and may overwrite them with their gradient."""
+        """Of the first three fields. `of_logits` gives a chunk's gradient, and may overwrite its logits."""
         hidden, weight, bias, _ = self
         wide = torch.promote_types(weight.dtype, torch.float32)
         of_hidden = torch.empty_like(hidden, memory_format=torch.contiguous_format) if needed[0] else None
@@ -89,7 +89,7 @@ class Recomputed(torch.autograd.Function):
 
 
 class Summed(torch.autograd.Function):
-    """The rows' losses are only added up, so each chunk's gradient can be had while its logits are at hand."""
+    """The rows' losses are only added up, so a chunk's gradient is found while its logits are at hand."""
 
     @staticmethod
     def forward(ctx: Any, options: dict[str, Any], *fields: Any) -> Any:

@@ -1421,6 +1421,7 @@ def rope(
     interleaved: bool = False,
     positions: Array | None = None,
     seq_axis: int = -2,
+    per_feature: bool = False,
     inverse: bool = False,
     out: Array | None = None,
 ) -> Array:
@@ -1428,14 +1429,14 @@ def rope(
 
     The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when
     ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``,
-    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. ``inverse`` turns by
-    the opposite angles.
+    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. With ``per_feature``
+    the tables have R entries, as those of transformers do. ``inverse`` turns by the opposite angles.
 
     >>> rl.rope([[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]])
     array([[0., 1., 5.]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("rope", (x, cos, sin, interleaved, positions, seq_axis, inverse), out)
+    return run("rope", (x, cos, sin, interleaved, positions, seq_axis, per_feature, inverse), out)
 
 
 def rope_qk(
@@ -1447,6 +1448,7 @@ def rope_qk(
     interleaved: bool = False,
     positions: Array | None = None,
     seq_axis: int = -2,
+    per_feature: bool = False,
     inverse: bool = False,
     out: tuple[Array | None, Array | None] | None = None,
 ) -> tuple[Array, Array]:
@@ -1459,7 +1461,7 @@ def rope_qk(
     """
     run = call if lacks_compiler() else beside_compiler()
     results: tuple[Array, Array] = run(
-        "rope_qk", (q, k, cos, sin, interleaved, positions, seq_axis, inverse), out
+        "rope_qk", (q, k, cos, sin, interleaved, positions, seq_axis, per_feature, inverse), out
     )
     return results
 

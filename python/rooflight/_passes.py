@@ -42,7 +42,9 @@ IN_ROOFLIGHT: dict[str, Callable[..., Any]] = {
 }
 
 
-def _interpret(steps: Sequence[Step], values: dict[int, Any], apply: Callable[[Step, list[Any]], Any]) -> list[Any]:
+def _interpret(
+    steps: Sequence[Step], values: dict[int, Any], apply: Callable[[Step, list[Any]], Any]
+) -> list[Any]:
     for step in walk(steps):
         if id(step) not in values:
             inputs = [values[id(own)] if is_step(own) else own for own in step.inputs]
@@ -56,7 +58,10 @@ def _in_torch(step: Step, inputs: list[Any]) -> Any:
 
 def _in_rooflight(step: Step, inputs: list[Any]) -> Any:
     if step.op not in NAMED:
-        inputs = [value.to(step.dtype) if is_step(own) else value for own, value in zip(step.inputs, inputs, strict=True)]
+        inputs = [
+            value.to(step.dtype) if is_step(own) else value
+            for own, value in zip(step.inputs, inputs, strict=True)
+        ]
     return (IN_ROOFLIGHT.get(step.op) or getattr(_ops, step.op))(*inputs, **step.options)
 
 
@@ -76,7 +81,11 @@ def _in_one_pass(steps: Sequence[Step]) -> Sequence[Tensor]:
     made: dict[int, tuple[Step, Step]] = {}
     simple = [_simplified(step, made) for step in steps]
     first = simple[0]
-    if len(simple) == 1 and first.op in NAMED and all([own is None or own.op == "tensor" for own in first.inputs]):
+    if (
+        len(simple) == 1
+        and first.op in NAMED
+        and all([own is None or own.op == "tensor" for own in first.inputs])
+    ):
         return [getattr(_ops, first.op)(*[own and own.tensor for own in first.inputs], **first.options)]
     every = list(walk(simple))
     read = [step for step in every if step.op == "tensor"]
@@ -99,7 +108,9 @@ def _fast(step: Step) -> Any:
         with suppress(TypeError, ValueError):
             return rotate([rotation])[0]
     if step.op in JOINS and not any([own.joins for own in step.inputs]):
-        parts = iter(_in_one_pass(pending) if (pending := [own for own in step.inputs if own.op != "tensor"]) else ())
+        parts = iter(
+            _in_one_pass(pending) if (pending := [own for own in step.inputs if own.op != "tensor"]) else ()
+        )
         inputs = [own.tensor if own.op == "tensor" else next(parts) for own in step.inputs]
         return _in_torch(step, inputs)
     return _interpret([step], {}, _in_torch)[0]
@@ -124,12 +135,19 @@ def on_tensors(step: Step) -> tuple[Callable[..., Tensor], list[Tensor]]:
     every = list(walk([step]))
     places = {id(own): place for place, own in enumerate(every)}
     recipe = [
-        (own.op, [[places[id(value)]] if is_step(value) else value for value in own.inputs], own.dtype, own.shape, own.options)
+        (
+            own.op,
+            [[places[id(value)]] if is_step(value) else value for value in own.inputs],
+            own.dtype,
+            own.shape,
+            own.options,
+        )
         for own in every
     ]
 
     def function(*tensors: Tensor) -> Tensor:
-        given, made = iter(tensors), []
+        given = iter(tensors)
+        made: list[Step] = []
         for op, inputs, dtype, shape, options in recipe:
             own = tuple([made[value[0]] if type(value) is list else value for value in inputs])
             made.append(known(next(given)) if op == "tensor" else Step(op, own, dtype, shape, **options))

@@ -50,10 +50,12 @@ def _measured(spread: Step, factors: list[Any], dtype: torch.dtype) -> Step | No
     if spread.op == "var" and spread.options["ddof"] == 0:
         centred = [own for own in factors if is_step(own) and _uncentred(own, dtype) is not None]
         return next((own for own in centred if alike(own.inputs[0], spread.inputs[0], dtype)), None)
-    squares = uncast(spread.inputs[0], dtype) if spread.op == "mean" else None
-    if op_of(squares) == "square" or (op_of(squares) == "multiply" and alike(*squares.inputs, dtype)):
-        return uncast(squares.inputs[0], dtype)
-    return None
+    if spread.op != "mean":
+        return None
+    squares = uncast(spread.inputs[0], dtype)
+    is_product = squares.op == "multiply" and alike(squares.inputs[0], squares.inputs[1], dtype)
+    x: Step | None = uncast(squares.inputs[0], dtype) if is_product or squares.op == "square" else None
+    return x
 
 
 def _product(first: Step, others: list[Any]) -> Step:
@@ -108,7 +110,7 @@ def named(step: Step) -> Step | None:
 
 
 def is_gated(step: Step) -> bool:
-    """Whether it multiplies an activation of one tensor by another of its shape, with any steps around them."""
+    """Whether it multiplies an activation of one tensor by another of its shape, among any other steps."""
     if step.op != "multiply" or not any([own.op in ACTIVATIONS for own in walk([step])]):
         return False
     return len([own for own in walk([step]) if own.op == "tensor" and own.shape == step.shape]) > 1

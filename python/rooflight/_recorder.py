@@ -219,7 +219,7 @@ class Recorder(StandIns):
 
 
 def _set_recorder(recorder: Recorder | None) -> None:
-    """The compiler forbids such a write under activation checkpointing, unless it is told that it does no harm."""
+    """The compiler forbids such a write under checkpointing, unless it is told that it does no harm."""
 
     def write() -> None:
         recording.recorder = recorder

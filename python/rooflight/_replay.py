@@ -111,7 +111,9 @@ def _run_backward(program: str, tensors: Any, integers: Any, held: Any, upstream
         whole = [_core.operate("copy", stand_in) for stand_in in stand_ins]
         return _replay(program, _core.call, ON_STAND_INS, tensors=whole, integers=integers, floats=floats)
 
-    return _gradients.materialised(_gradients.of_function(function, tensors, upstreams, wanted), tensors, wanted)
+    return _gradients.materialised(
+        _gradients.of_function(function, tensors, upstreams, wanted), tensors, wanted
+    )
 
 
 def _differentiate(op: Any, name: str, **options: Any) -> None:
@@ -135,7 +137,12 @@ def _differentiate(op: Any, name: str, **options: Any) -> None:
         every, count = saved(ctx), len(ctx.wanted)
         made = backward_op(ctx.program, every[:count], ctx.integers, every[count:], upstreams, ctx.wanted)
         # An empty list counts as one of tensors.
-        return None, _gradients.spread(made, ctx.wanted), None if ctx.integers else [], [None] * len(every[count:])
+        return (
+            None,
+            _gradients.spread(made, ctx.wanted),
+            None if ctx.integers else [],
+            [None] * len(every[count:]),
+        )
 
     op.register_autograd(backward, setup_context=setup)
 

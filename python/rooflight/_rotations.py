@@ -113,7 +113,9 @@ def rotate(rotations: Sequence[Rotation]) -> Sequence[Tensor]:
     (cos, axis), (sin, _) = [_for_rope(own.tensor, first.x.shape) for own in (first.cos, first.sin)]
     options: dict[str, Any] = {"interleaved": first.interleaved, "seq_axis": axis}
     options["per_feature"] = first.per_feature
-    return _ops.rope_qk(xs[0], xs[1], cos, sin, **options) if xs[1:] else [_ops.rope(xs[0], cos, sin, **options)]
+    return (
+        _ops.rope_qk(xs[0], xs[1], cos, sin, **options) if xs[1:] else [_ops.rope(xs[0], cos, sin, **options)]
+    )
 
 
 def go_together(a: Rotation, b: Rotation) -> bool:

@@ -11,7 +11,18 @@ from ._steps import WIDE, Step, broadcast, cast, is_step, known, op_of
 FLOATS = (torch.bfloat16, torch.float32, torch.float16, torch.float64)
 LAST = {"axis": -1, "keepdims": True}
 # Autocast has no rule for these. On some devices it gives the others float32.
-NEVER_WIDENED = {"astype", "add", "subtract", "multiply", "negative", "clip", "cat", "stack", "flatten", "tensor"}
+NEVER_WIDENED = {
+    "astype",
+    "add",
+    "subtract",
+    "multiply",
+    "negative",
+    "clip",
+    "cat",
+    "stack",
+    "flatten",
+    "tensor",
+}
 NEVER_WIDENED |= {"silu", "gelu", "sigmoid", "tanh", "relu"}
 
 
@@ -19,7 +30,9 @@ def _elementwise(op: str, *inputs: Any, **options: Any) -> Step | None:
     dtype, shape = None, None
     for own in inputs:
         if is_step(own) and own.shape:
-            dtype = own.dtype if dtype is None or dtype is own.dtype else torch.promote_types(dtype, own.dtype)
+            dtype = (
+                own.dtype if dtype is None or dtype is own.dtype else torch.promote_types(dtype, own.dtype)
+            )
             shape = own.shape if shape is None or shape == own.shape else broadcast(shape, own.shape)
             if shape is None:
                 return None
@@ -69,16 +82,26 @@ def _same_device(a: Step, b: Step) -> bool:
 
 def _is_last(x: Any, dim: Any) -> bool:
     dim = dim[0] if type(dim) in (list, tuple) and len(dim) == 1 else dim
-    return is_step(x) and type(dim) is int and dim in (-1, len(x.shape) - 1) and 0 not in x.shape[-1:] and x.shape != ()
+    return (
+        is_step(x)
+        and type(dim) is int
+        and dim in (-1, len(x.shape) - 1)
+        and 0 not in x.shape[-1:]
+        and x.shape != ()
+    )
 
 
-def _statistic(op: str, x: Any, dim: Any = None, keepdim: bool = False, *, axis: Any = None, **options: int) -> Step | None:
+def _statistic(
+    op: str, x: Any, dim: Any = None, keepdim: bool = False, *, axis: Any = None, **options: int
+) -> Step | None:
     if not (keepdim and _is_last(x, dim if axis is None else axis)) or (options and op != "var"):
         return None
-    return Step(op, (x,), x.dtype, x.shape[:-1] + (1,), **LAST, **options)
+    return Step(op, (x,), x.dtype, torch.Size([*x.shape[:-1], 1]), **LAST, **options)
 
 
-def _variance(x: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None) -> Step | None:
+def _variance(
+    x: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
+) -> Step | None:
     ddof = int(unbiased) if correction is None else correction
     return _statistic("var", x, dim, keepdim, ddof=ddof) if type(ddof) is int else None
 
@@ -86,7 +109,12 @@ def _variance(x: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = Fa
 def _norm(op: str, x: Any, shape: Any, eps: float, *tables: Any) -> Step | None:
     """Which dtypes may mix depends on the device."""
     fits = _is_last(x, -1) and x.shape[-1:] == tuple(shape)
-    fits = fits and all([own is None or (is_step(own) and (own.dtype, own.shape) == (x.dtype, x.shape[-1:])) for own in tables])
+    fits = fits and all(
+        [
+            own is None or (is_step(own) and (own.dtype, own.shape) == (x.dtype, x.shape[-1:]))
+            for own in tables
+        ]
+    )
     return Step(op, (x, *tables), x.dtype, x.shape, eps=eps) if fits else None
 
 
@@ -99,10 +127,14 @@ def _default_eps(dtype: torch.dtype) -> float:
 
 
 def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Step | None:
-    return _norm("rms_norm", input, normalized_shape, _default_eps(input.dtype) if eps is None else eps, weight)
+    return _norm(
+        "rms_norm", input, normalized_shape, _default_eps(input.dtype) if eps is None else eps, weight
+    )
 
 
-def _layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Step | None:
+def _layer_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Step | None:
     return _norm("layer_norm", input, normalized_shape, eps, weight, bias)
 
 
@@ -115,16 +147,21 @@ def _join(op: str, tensors: Any, dim: int = 0) -> Step | None:
     if not (all(map(is_step, parts)) and first.shape and dim in (-1, len(first.shape) - (op == "cat"))):
         return None
     shared = -1 if op == "cat" else None
-    if any([(own.dtype, own.shape[:shared]) != (first.dtype, first.shape[:shared]) or not own.shape for own in parts]):
+    if any(
+        [
+            (own.dtype, own.shape[:shared]) != (first.dtype, first.shape[:shared]) or not own.shape
+            for own in parts
+        ]
+    ):
         return None
     extent = sum([own.shape[-1] for own in parts]) if op == "cat" else len(parts)
-    return Step(op, parts, first.dtype, first.shape[:shared] + (extent,))
+    return Step(op, parts, first.dtype, torch.Size([*first.shape[:shared], extent]))
 
 
 def _flatten(input: Any, start_dim: int = 0) -> Step | None:
     if op_of(input) != "stack" or start_dim not in (-2, len(input.shape) - 2):
         return None
-    return Step("flatten", (input,), input.dtype, input.shape[:-2] + (input.shape[-2] * input.shape[-1],))
+    return Step("flatten", (input,), input.dtype, torch.Size([*input.shape[:-2], input.shape[-2:].numel()]))
 
 
 def _features(x: Step, which: slice) -> Step | None:
@@ -151,7 +188,10 @@ def _halves(input: Any, chunks: int, dim: int = 0) -> tuple[Step, ...] | None:
     if not (chunks == 2 and _is_last(input, dim) and input.tensor is not None and input.shape[-1] % 2 == 0):
         return None
     halves, features = tuple(map(known, input.tensor.chunk(2, -1))), range(input.shape[-1])
-    halves[0].part, halves[1].part = (input, features[: len(features) // 2]), (input, features[len(features) // 2 :])
+    halves[0].part, halves[1].part = (
+        (input, features[: len(features) // 2]),
+        (input, features[len(features) // 2 :]),
+    )
     return halves
 
 
@@ -170,7 +210,9 @@ RULES: dict[str, Callable[..., Any]] = {
     **{own: _to for own in ("to", "type")},
     **{op: partial(_statistic, op) for op in ("mean", "sum")},
     **{op: partial(_join, op) for op in ("cat", "stack")},
-    "type_as": lambda x, other: cast(x, other.dtype) if is_step(x) and is_step(other) and _same_device(x, other) else None,
+    "type_as": lambda x, other: (
+        cast(x, other.dtype) if is_step(x) and is_step(other) and _same_device(x, other) else None
+    ),
     "gelu": lambda input, approximate="none": _elementwise("gelu", input, approximate=approximate),
     "var": _variance,
     "rms_norm": _rms_norm,

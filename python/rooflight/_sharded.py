@@ -45,7 +45,9 @@ def _alignment(parameter: str, own: int, given: Given, rank: int) -> Alignment:
 def _local(array: DTensor, alignment: Alignment, placements: Sequence[Any]) -> Tensor:
     """An input that all ranks share gets from each only a part of its gradient."""
     spans = [(own, axis) for own, axis in enumerate(alignment) if axis is not None and array.shape[own] != 1]
-    wanted = [[*[Shard(own) for own, axis in spans if main.is_shard(axis)], Replicate()][0] for main in placements]
+    wanted = [
+        [*[Shard(own) for own, axis in spans if main.is_shard(axis)], Replicate()][0] for main in placements
+    ]
     pairs = zip(wanted, placements, strict=True)
     of_gradient = [Partial() if main.is_shard() and not own.is_shard() else own for own, main in pairs]
     return array.redistribute(placements=wanted).to_local(grad_placements=of_gradient)
@@ -64,16 +66,15 @@ def _whole(local: Tensor, like: DTensor, placements: Sequence[Any], gone: set[in
     return DTensor.from_local(local, like.device_mesh, moved, shape=torch.Size(shape), stride=strides)
 
 
-def _main_input(signature: Signature, given: Given) -> DTensor:
+def _main_input(signature: Signature, given: Given) -> Any:
     arrays = {own.name: given[own.name] for own in signature.parameters if own.kind == "Input"}
     for parameter, array in arrays.items():
         if not isinstance(array, (DTensor, int, float, type(None))):
             raise TypeError(f"{signature.name}: {parameter} must be a DTensor, since another input is one")
     if signature.results[0].shape in ("Broadcast", "Gated"):
-        whole = torch.broadcast_shapes(*[own.shape for own in arrays.values() if isinstance(own, DTensor)])
-        return [own for own in arrays.values() if isinstance(own, DTensor)][0].expand(whole)
-    main: DTensor = given[signature.results[0].source]
-    return main
+        operands = [own for own in arrays.values() if isinstance(own, DTensor)]
+        return operands[0].expand(torch.broadcast_shapes(*[own.shape for own in operands]))
+    return given[signature.results[0].source]
 
 
 def call(name: str, arguments: tuple[Any, ...], out: Any, run: Callable[..., Any]) -> Any:
@@ -92,7 +93,9 @@ def call(name: str, arguments: tuple[Any, ...], out: Any, run: Callable[..., Any
     if any([own.is_shard() and own.dim in worked for own in main.placements]):
         raise ValueError(f"{name}: a DTensor is sharded along an axis that the op works on; redistribute it")
     # A partial sum is completed, and an axis of extent 1 is shared.
-    placements = [own if own.is_shard() and main.shape[own.dim] != 1 else Replicate() for own in main.placements]
+    placements = [
+        own if own.is_shard() and main.shape[own.dim] != 1 else Replicate() for own in main.placements
+    ]
     parts = [
         _local(own, _alignment(key, own.ndim, given, rank), placements) if isinstance(own, DTensor) else own
         for key, own in given.items()
@@ -100,5 +103,8 @@ def call(name: str, arguments: tuple[Any, ...], out: Any, run: Callable[..., Any
     results = run(name, tuple(parts), None)
     each = results if isinstance(results, tuple) else (results,)
     likes = [given[rule.source] if name == "rope_qk" else main for rule in signature.results]
-    wholes = [_whole(own, like, placements, worked if own.ndim < rank else set()) for own, like in zip(each, likes, strict=False)]
+    wholes = [
+        _whole(own, like, placements, worked if own.ndim < rank else set())
+        for own, like in zip(each, likes, strict=False)
+    ]
     return tuple(wholes) if isinstance(results, tuple) else wholes[0]

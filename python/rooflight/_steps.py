@@ -14,7 +14,7 @@ JOINS = ("cat", "stack", "flatten")
 
 
 class Step:
-    """An op of rooflight's, by its name, on other steps and numbers. Once it has a `tensor` it is just that."""
+    """An op of rooflight's, by name, on other steps and numbers. Once it has a `tensor` it is just that."""
 
     __slots__ = ("dtype", "inputs", "joins", "op", "options", "part", "shape", "tensor")
 

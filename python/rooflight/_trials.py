@@ -64,7 +64,12 @@ class Trial(Call):
 def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding | Exception:
     """An exception is most likely the fault of the shapes."""
     try:
-        with warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad(), torch.device("meta"):
+        with (
+            warnings.catch_warnings(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.device("meta"),
+        ):
             warnings.simplefilter("ignore")
             trial = Trial()
             on_stand_ins(trial, function, module, [_hollow(*shape) for shape in shapes], {})
@@ -104,14 +109,22 @@ def of_method(module: nn.Module, method: Any) -> Finding:
     defaults = [own.default for own in parameters if own.kind <= own.POSITIONAL_OR_KEYWORD]
     required = defaults.count(inspect.Parameter.empty)
     # A gate is often optional.
-    counts = [count for count in (required, required + 1) if count and (count == required or defaults[required:][:1] == [None])]
+    counts = [
+        count
+        for count in (required, required + 1)
+        if count and (count == required or defaults[required:][:1] == [None])
+    ]
     guesses = product(counts, [(BATCH, TOKENS), (TOKENS,)], _widths(module))
     return _best(_try(method, module, [(*rows, width)] * count) for count, rows, width in guesses)
 
 
 def of_rotation(function: Any) -> str | None:
     """The op, if the function turns one or two tensors by two tables."""
-    layouts = [((BATCH, HEADS, TOKENS), (BATCH, TOKENS)), ((TOKENS, HEADS), (TOKENS,)), ((BATCH, TOKENS, HEADS), (BATCH, TOKENS))]
+    layouts = [
+        ((BATCH, HEADS, TOKENS), (BATCH, TOKENS)),
+        ((TOKENS, HEADS), (TOKENS,)),
+        ((BATCH, TOKENS, HEADS), (BATCH, TOKENS)),
+    ]
     guesses = product((2, 1), layouts, (ANY_WIDTH, ANY_WIDTH // 2))
     shapes = ([(*x, ANY_WIDTH)] * count + [(*table, entries)] * 2 for count, (x, table), entries in guesses)
     op = _best(_try(function, None, own) for own in shapes).op

@@ -59,9 +59,9 @@ class Report:
 def patch(model: nn.Module, *, strict: bool = False) -> Report:
     """Swaps the ops of this model alone, and leaves its weights and their names as they are.
 
-    It tries each module's own code on shapes alone, and swaps those that compute a norm, a gated activation, a
-    rotary embedding or a top-k, whatever they are called. It also swaps the usual loss of a causal language model.
-    With ``strict``, a module that the report would list as skipped is a ``ValueError``, and nothing is swapped.
+    It tries each module's own code on shapes alone, and swaps those that compute a norm, a gated activation,
+    a rotary embedding or a top-k, whatever they are called. It also swaps a causal language model's loss.
+    With ``strict``, a module that would be skipped is a ``ValueError``, and nothing is swapped.
 
     >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
     >>> report = rl.torch.patch(model)
@@ -114,7 +114,9 @@ def _entry_of(module: nn.Module) -> tuple[str, Finding]:
         return _ROTATING, Finding(next(iter(rotations.values())))
     if kind.__name__.endswith("Attention"):
         return entry, Finding(None, "it calls no function that is a rotary embedding of real numbers")
-    is_layer = kind.forward.__module__.startswith("torch.nn.") and not kind.forward.__module__.endswith("normalization")
+    is_layer = kind.forward.__module__.startswith("torch.nn.") and not kind.forward.__module__.endswith(
+        "normalization"
+    )
     if is_layer or any([isinstance(part, (nn.ModuleList, nn.Embedding)) for part in module.modules()]):
         return entry, Finding(None, "it leaves the work to its parts")
     return entry, of_method(module, getattr(kind, entry))
@@ -137,7 +139,9 @@ def _patched_class(kind: Any, entry: str, original: Any) -> Any:
     def method(self: Any, *arguments: Any, **named: Any) -> Any:
         if _MARK not in self.__dict__ or getattr(kind, name) is not original:
             return getattr(kind, name)(self, *arguments, **named)
-        return rotating(self, *arguments, **named) if rotating else deferring(original, self, arguments, named)
+        return (
+            rotating(self, *arguments, **named) if rotating else deferring(original, self, arguments, named)
+        )
 
     def reduce(self: Any, protocol: int) -> Any:
         # Pickle would look the class up by its name, and find the original.

@@ -47,7 +47,9 @@ def results_and_gradients(function, inputs):
     results = function(*inputs)
     results = [whole(own) for own in (results if isinstance(results, tuple) else [results])]
     loss = sum((own * torch.arange(own.numel()).cos().reshape(own.shape)).sum() for own in results)
-    return results, [whole(own) for own in torch.autograd.grad(loss, [own for own in inputs if own.requires_grad])]
+    return results, [
+        whole(own) for own in torch.autograd.grad(loss, [own for own in inputs if own.requires_grad])
+    ]
 
 
 def ops(mesh):
@@ -72,7 +74,9 @@ def ops(mesh):
         want = results_and_gradients(function, inputs)
         for axis in (0, 1):
             placements = [Shard(axis), *[Replicate()] * (len(inputs) - 1)]
-            spread = [distribute_tensor(own, mesh, [place]) for own, place in zip(inputs, placements, strict=True)]
+            spread = [
+                distribute_tensor(own, mesh, [place]) for own, place in zip(inputs, placements, strict=True)
+            ]
             torch.testing.assert_close(results_and_gradients(function, spread), want)
 
     by_features = distribute_tensor(x, mesh, [Shard(2)])

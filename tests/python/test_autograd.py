@@ -1,4 +1,4 @@
-"""Gradients in PyTorch, beside its own autograd in f64. The conformance suite checks each rule on each device."""
+"""Gradients in PyTorch, beside its own autograd in f64. The conformance suite checks each rule."""
 
 import gc
 import weakref
@@ -80,7 +80,11 @@ PAIRS = {
         masked_softmax,
         [(2, 5, 7), (7,)],
     ),
-    "layer_norm": (rl.layer_norm, lambda x, w, b: functional.layer_norm(x, [7], w, b), [(2, 3, 7), (7,), (7,)]),
+    "layer_norm": (
+        rl.layer_norm,
+        lambda x, w, b: functional.layer_norm(x, [7], w, b),
+        [(2, 3, 7), (7,), (7,)],
+    ),
     "add_rms_norm": (
         partial(rl.add_rms_norm, weight_offset=1.0),
         lambda x, r, w: (functional.rms_norm(x + r, [7], 1 + w, 1e-5), x + r),
@@ -88,7 +92,11 @@ PAIRS = {
     ),
     "glu of halves": (rl.glu, lambda x: functional.silu(x[..., :4]) * x[..., 4:], [(3, 8)]),
     "rope": (lambda x: rl.rope(x, *tables(x)), rotated, [(2, 5, 6)]),
-    "rope_qk": (lambda q, k: rl.rope_qk(q, k, *tables(q)), lambda q, k: (rotated(q), rotated(k)), [(4, 5, 6), (2, 5, 6)]),
+    "rope_qk": (
+        lambda q, k: rl.rope_qk(q, k, *tables(q)),
+        lambda q, k: (rotated(q), rotated(k)),
+        [(4, 5, 6), (2, 5, 6)],
+    ),
     "cumsum": (
         lambda x: rl.cumsum(x, offsets=like(x, OFFSETS)),
         lambda x: torch.cat([own.cumsum(-1) for own in parts(x)], -1),
@@ -107,10 +115,16 @@ PAIRS = {
         [(2, 7)],
     ),
     "top_k": (lambda x: rl.top_k(x, 5, axis=0), lambda x: x.topk(5, 0).values, [(30, 3)]),
-    "token_logprobs": (lambda x: rl.token_logprobs(x, like(x, [1, 6, 0]), scale=0.5, entropy=True), entropy_too, [(3, 7)]),
+    "token_logprobs": (
+        lambda x: rl.token_logprobs(x, like(x, [1, 6, 0]), scale=0.5, entropy=True),
+        entropy_too,
+        [(3, 7)],
+    ),
     "cross_entropy": (
         lambda x: rl.cross_entropy(x, like(x, [1, -100, 6]), x.new_ones(7).cumsum(0), label_smoothing=0.2),
-        lambda x: functional.cross_entropy(x, like(x, [1, -100, 6]), x.new_ones(7).cumsum(0), label_smoothing=0.2),
+        lambda x: functional.cross_entropy(
+            x, like(x, [1, -100, 6]), x.new_ones(7).cumsum(0), label_smoothing=0.2
+        ),
         [(3, 7)],
     ),
     "dropout": (
@@ -128,7 +142,11 @@ def test_ops_agree_with_pytorch_eagerly_fused_and_compiled(device, name):
     got = gradients(ours, inputs)
     torch.testing.assert_close(got, gradients(theirs, inputs), rtol=1e-10, atol=1e-12)
     assert_identical(gradients(compiled(lambda *inputs: ours(*inputs)), inputs), got)
-    if name not in ("rope", "rope_qk", "cross_entropy"):  # Their arguments are made by methods that only tensors have.
+    if name not in (
+        "rope",
+        "rope_qk",
+        "cross_entropy",
+    ):  # Their arguments are made by methods that only tensors have.
         torch.testing.assert_close(gradients(rl.fuse(lambda *inputs: ours(*inputs)), inputs), got)
 
 
@@ -187,7 +205,9 @@ def test_each_custom_op_passes_opcheck(name):
     floats = tensors[first].double() if SIGNATURES[name].domain in ("Floats", "Numbers", "All") else None
     if floats is None or name == "where":
         pytest.skip("its first input takes no floats")
-    operands = [own.name for own in SIGNATURES[name].parameters if own.detail == "Operand" and own.name in tensors]
+    operands = [
+        own.name for own in SIGNATURES[name].parameters if own.detail == "Operand" and own.name in tensors
+    ]
     tensors |= {key: tensors[key].double().requires_grad_() for key in operands}
 
     class Seen(Dispatches):
@@ -198,7 +218,9 @@ def test_each_custom_op_passes_opcheck(name):
     calls = []
     with Seen():
         function(**tensors, **rest)
-    torch.library.opcheck(*calls[0], test_utils=("test_schema", "test_autograd_registration", "test_faketensor"))
+    torch.library.opcheck(
+        *calls[0], test_utils=("test_schema", "test_autograd_registration", "test_faketensor")
+    )
 
 
 def test_opcheck_traces_forward_and_backward():
@@ -234,7 +256,9 @@ def test_only_the_inputs_are_saved(function):
     inputs, kept = leaves((9, 7), (7,)), []
     hidden = inputs[0] * 1
     watched = weakref.ref(hidden)
-    with torch.autograd.graph.saved_tensors_hooks(lambda own: kept.append(own.shape) or own.tolist(), np.array):
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda own: kept.append(own.shape) or own.tolist(), np.array
+    ):
         result = function(hidden, inputs[1])
     del hidden
     gc.collect()
@@ -242,7 +266,10 @@ def test_only_the_inputs_are_saved(function):
 
 
 def test_halves_round_once_and_keep_their_dtypes(device):
-    (x,), (weight,) = leaves((300, 64), device=device, dtype=torch.bfloat16), leaves((64,), device=device, dtype=torch.float32)
+    (x,), (weight,) = (
+        leaves((300, 64), device=device, dtype=torch.bfloat16),
+        leaves((64,), device=device, dtype=torch.float32),
+    )
     got = gradients(lambda x, w: rl.rms_norm(x, w).float(), [x, weight])
     exact = [own.detach().double().requires_grad_() for own in (x, weight)]
     want = gradients(lambda x, w: functional.rms_norm(x, [64], w, 1e-5).bfloat16().float(), exact)

@@ -15,9 +15,19 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 SIZES = {"vocab_size": 99, "hidden_size": 32, "num_hidden_layers": 2, "pad_token_id": 0, "eos_token_id": 1}
 DENSE = SIZES | {"intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
-DELTA = {"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2, "linear_num_value_heads": 2}
+DELTA = {
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+}
 DELTA |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
-LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 8}
+LATENT = {
+    "q_lora_rank": 16,
+    "kv_lora_rank": 16,
+    "qk_rope_head_dim": 8,
+    "qk_nope_head_dim": 8,
+    "v_head_dim": 8,
+}
 LATENT |= {"num_key_value_heads": 4, "head_dim": 8, "n_routed_experts": 8, "n_group": 2, "topk_group": 1}
 LATENT |= {"num_experts_per_tok": 2, "moe_intermediate_size": 16, "first_k_dense_replace": 1}
 ALL = {"rms_norm", "glu", "rope_qk"}
@@ -26,15 +36,24 @@ ALL = {"rms_norm", "glu", "rope_qk"}
 FAMILIES = {
     "qwen3_next": (DENSE | EXPERTS | DELTA | {"shared_expert_intermediate_size": 16}, ALL | {"top_k"}),
     "qwen3_5_text": (DENSE | DELTA, ALL),
-    "gpt_oss": (DENSE | {"num_local_experts": 4, "num_experts_per_tok": 2, "swiglu_limit": 0.7}, ALL | {"top_k"}),
+    "gpt_oss": (
+        DENSE | {"num_local_experts": 4, "num_experts_per_tok": 2, "swiglu_limit": 0.7},
+        ALL | {"top_k"},
+    ),
     "deepseek_v3": (DENSE | LATENT, ALL | {"top_k"}),
-    "gemma4_text": (DENSE | {"vocab_size_per_layer_input": 99, "hidden_size_per_layer_input": 8}, {"rms_norm", "glu", "rope"}),
+    "gemma4_text": (
+        DENSE | {"vocab_size_per_layer_input": 99, "hidden_size_per_layer_input": 8},
+        {"rms_norm", "glu", "rope"},
+    ),
     "phi3": (DENSE | {"partial_rotary_factor": 0.5}, ALL),
     "olmo": (DENSE, {"layer_norm", "glu", "rope_qk"}),
     "olmo2": (DENSE, ALL),
     "glm4": (DENSE, ALL),
     "cohere2": (DENSE | {"head_dim": 8}, {"layer_norm", "glu", "rope_qk"}),
-    "mamba2": (SIZES | {"num_heads": 8, "head_dim": 8, "n_groups": 2, "state_size": 8, "chunk_size": 4}, {"rms_norm"}),
+    "mamba2": (
+        SIZES | {"num_heads": 8, "head_dim": 8, "n_groups": 2, "state_size": 8, "chunk_size": 4},
+        {"rms_norm"},
+    ),
     "t5": (
         {"vocab_size": 99, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}
         | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0},
@@ -60,7 +79,7 @@ def test_a_family_matches_forward_and_backward_with_all_its_norms_swapped(device
         parameter.detach().normal_(0, 0.15 if parameter.ndim > 1 else 0.7)
     want, report = outcome(copy.deepcopy(model)), patch(model)
     norms = {name for name, own in model.named_modules() if re.search("(RMS|Layer)Norm", type(own).__name__)}
-    assert norms and norms <= set(report.swapped), report
+    assert set() < norms <= set(report.swapped), report
     assert set(report.swapped.values()) - {"cross_entropy"} == ops, report
     torch.testing.assert_close(outcome(model), want, rtol=1e-4, atol=1e-4)
 
@@ -83,7 +102,9 @@ def assert_unchanged(module, plain, device="cpu"):
     for own in (module.to(device), plain.to(device)):
         x = torch.linspace(-3, 5, 72, device=device).reshape(2, 3, 12).sin().mul(3).requires_grad_()
         y = own(x * 1)
-        results.append([y, *torch.autograd.grad((y * x.detach()).sum(), [x, *own.parameters()], allow_unused=True)])
+        results.append(
+            [y, *torch.autograd.grad((y * x.detach()).sum(), [x, *own.parameters()], allow_unused=True)]
+        )
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
@@ -94,12 +115,24 @@ def rounded(self, x):
 
 SPELLINGS = {
     "a quotient": ("rms_norm", lambda self, x: self.weight * x / (0.1 + squares(x)).sqrt()),
-    "a power": ("rms_norm", lambda self, x: (x.square().mean([2], True) + 0.1) ** -0.5 * x * (self.weight + 1)),
+    "a power": (
+        "rms_norm",
+        lambda self, x: (x.square().mean([2], True) + 0.1) ** -0.5 * x * (self.weight + 1),
+    ),
     "PyTorch's own": ("rms_norm", lambda self, x: functional.rms_norm(x.double(), [12]).float()),
-    "scaled and shifted": ("rms_norm", lambda self, x: 2 * x * squares(x).rsqrt() * self.weight**3 + self.bias),
+    "scaled and shifted": (
+        "rms_norm",
+        lambda self, x: 2 * x * squares(x).rsqrt() * self.weight**3 + self.bias,
+    ),
     "rounded on purpose": ("rms_norm", rounded),
-    "by a variance": ("layer_norm", lambda self, x: (x - x.mean(-1, True)) / (x.var(-1, False, True) + 0.1).sqrt()),
-    "a clamped gate": ("glu", lambda self, x: self.c(functional.silu(self.a(x).clamp(max=1)) * self.b(x).clamp(-1, 1))),
+    "by a variance": (
+        "layer_norm",
+        lambda self, x: (x - x.mean(-1, True)) / (x.var(-1, False, True) + 0.1).sqrt(),
+    ),
+    "a clamped gate": (
+        "glu",
+        lambda self, x: self.c(functional.silu(self.a(x).clamp(max=1)) * self.b(x).clamp(-1, 1)),
+    ),
     "a rectified gate": ("glu", lambda self, x: self.c(self.a(x).relu().square() * self.b(x))),
     "a router": ("top_k", lambda self, x: self.a(x).softmax(-1).topk(12).values),
 }
@@ -113,7 +146,9 @@ def test_any_spelling_is_swapped(device, name):
     assert_unchanged(module, module_of(forward), device)
 
 
-@pytest.mark.parametrize("write", [lambda self, x: x.add_(1), lambda self, x: self.rectify(x), lambda self, x: self.both(x)])
+@pytest.mark.parametrize(
+    "write", [lambda self, x: x.add_(1), lambda self, x: self.rectify(x), lambda self, x: self.both(x)]
+)
 def test_a_step_that_was_put_off_reads_what_was_there_before_a_write(write):
     def forward(self, x):
         y = x * squares(x).rsqrt()
@@ -149,7 +184,10 @@ LOOKALIKES = {
     "another axis": ("none of its steps", lambda self, x: x * squares(x, -2).rsqrt()),
     "a sum": ("none of its steps", lambda self, x: x * (x * x).sum(-1, keepdim=True).rsqrt()),
     "of another tensor": ("none of its steps", lambda self, x: x * squares(self.a(x)).rsqrt()),
-    "a branch on values": ("shapes alone", lambda self, x: x * squares(x).rsqrt() if x.abs().max() > 9 else x),
+    "a branch on values": (
+        "shapes alone",
+        lambda self, x: x * squares(x).rsqrt() if x.abs().max() > 9 else x,
+    ),
     "its own gradient": ("autograd function", lambda self, x: Doubled.apply(x)),
     "with state": ("sets its own seen", counting),
     "with a log": ("keeps a tensor", lambda self, x: KEPT.append(x) or x * squares(x).rsqrt()),
@@ -171,7 +209,11 @@ def test_a_lookalike_is_left_with_a_reason(name):
 
 @pytest.mark.parametrize(
     "other",
-    [lambda self, x: x * 3, lambda self, x: Doubled.apply(x), lambda self, x: (x.double()[..., :6].mul_(2), x)[1]],
+    [
+        lambda self, x: x * 3,
+        lambda self, x: Doubled.apply(x),
+        lambda self, x: (x.double()[..., :6].mul_(2), x)[1],
+    ],
 )
 def test_a_branch_that_the_trial_did_not_take_counts(other):
     def forward(self, x):

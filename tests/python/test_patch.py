@@ -106,7 +106,9 @@ def test_the_recipe_for_sampling(device):
     runs = [names["generate"](model, prompts, seed, min_new_tokens=9, max_new_tokens=9) for seed in (1, 1, 2)]
     assert torch.equal(runs[0][0], runs[1][0])
     assert not torch.equal(runs[0][0], runs[2][0])
-    logits = model(prompts).logits[:, -1].index_fill(1, prompts.new_tensor(model.config.eos_token_id), -torch.inf)
+    logits = (
+        model(prompts).logits[:, -1].index_fill(1, prompts.new_tensor(model.config.eos_token_id), -torch.inf)
+    )
     want = RepetitionPenaltyLogitsProcessor(1.2)(prompts, logits).log_softmax(-1).topk(5)
     torch.testing.assert_close(runs[0][1][0], tuple(want), rtol=1e-4, atol=1e-4)
 

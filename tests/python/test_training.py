@@ -38,7 +38,9 @@ def test_linear_cross_entropy(device, reduction):
         return linear_cross_entropy(hidden, weight, ids, bias=bias, class_weight=weights, **options) * 3
 
     def theirs(*inputs):
-        return functional.cross_entropy(functional.linear(*inputs).transpose(1, 2), ids, weights, **options) * 3
+        return (
+            functional.cross_entropy(functional.linear(*inputs).transpose(1, 2), ids, weights, **options) * 3
+        )
 
     torch.testing.assert_close(ours(*inputs), theirs(*inputs))
     with torch.no_grad():
@@ -68,7 +70,9 @@ def test_the_linear_loss_follows_autocast(device, dtype):
 
 def test_the_linear_loss_never_holds_more_than_a_chunk(monkeypatch):
     sizes, linear = [], functional.linear
-    monkeypatch.setattr(functional, "linear", lambda hidden, *rest: sizes.append(len(hidden)) or linear(hidden, *rest))
+    monkeypatch.setattr(
+        functional, "linear", lambda hidden, *rest: sizes.append(len(hidden)) or linear(hidden, *rest)
+    )
     linear_cross_entropy(*leaves((2, 5, 6), (CLASSES, 6)), IDS).backward()
     assert sizes == [3, 3, 3, 1]
 
@@ -184,4 +188,6 @@ def test_the_examples_on_the_page():
 def test_two_ranks_agree_with_one():
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    subprocess.run([*launcher, *rendezvous, Path(__file__).with_name("on_two_ranks.py")], check=True, timeout=300)
+    subprocess.run(
+        [*launcher, *rendezvous, Path(__file__).with_name("on_two_ranks.py")], check=True, timeout=300
+    )

@@ -2,7 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use candle_core::{CpuStorage, CudaStorage, CustomOp3, Error, Layout, MetalStorage, Result, Shape, Storage, Tensor};
+use candle_core::{
+    CpuStorage, CudaStorage, CustomOp3, Error, Layout, MetalStorage, Result, Shape, Storage, Tensor,
+};
 use rooflight::{Expr, Fused};
 
 use crate::call::{BareTensor, constant, with_views};
@@ -68,9 +70,12 @@ impl<F: for<'a> Fn([Expr<'a>; N]) -> Expr<'a>, const N: usize> Computed<F, N> {
         let made = with_views(self.name, tensors[0].device(), tensors, |bridge, views| {
             // A tensor that comes twice is two variables.
             let inputs: [_; N] = std::array::from_fn(|input| Expr::from(views[input]).detach());
-            let all = (self.formula)(inputs.clone()).gradients(views[3], wanted.iter().map(|&input| &inputs[input]));
+            let all = (self.formula)(inputs.clone())
+                .gradients(views[3], wanted.iter().map(|&input| &inputs[input]));
             let fused = Fused::new(all.map_err(Error::wrap)?);
-            let results = fused.results_of(&bridge.device).map(|all| std::array::from_fn::<_, M, _>(|number| all[number]));
+            let results = fused
+                .results_of(&bridge.device)
+                .map(|all| std::array::from_fn::<_, M, _>(|number| all[number]));
             bridge.fill(results, |outs| fused.run_into(&bridge.device, outs))
         });
         Ok(made?.map(constant).into())

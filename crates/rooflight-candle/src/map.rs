@@ -20,8 +20,8 @@ use candle_core::{CpuStorage, DType, Error, InplaceOp2, Layout, Result, Tensor, 
 use rooflight::{Binary, Cast, Unary};
 
 use crate::address::{Address, ours};
-use crate::forms::run;
 use crate::cpu;
+use crate::forms::run;
 
 macro_rules! functions {
     ($($doc:literal $name:ident => $op:ident,)*) => {$(

@@ -55,7 +55,9 @@ pub fn attention_softmax(scores: &Tensor, scale: f64, mask: Option<&Tensor>, cau
     }
     let op = Softmax::new().scale(scale).causal(causal);
     match mask {
-        Some(mask) => run!("attention_softmax", [scores, mask], op.mask(mask), scores => scores.softmax_with(op, mask)),
+        Some(mask) => {
+            run!("attention_softmax", [scores, mask], op.mask(mask), scores => scores.softmax_with(op, mask))
+        }
         None => run!("attention_softmax", [scores], op, scores => scores.softmax(op)),
     }
 }
@@ -76,9 +78,13 @@ pub fn layer_norm(xs: &Tensor, alpha: &Tensor, beta: &Tensor, eps: f32) -> Resul
 pub fn add_rms_norm(xs: &Tensor, residual: &Tensor, alpha: &Tensor, eps: f32) -> Result<(Tensor, Tensor)> {
     let op = RmsNorm::new(eps.into());
     let name = "add_rms_norm";
-    let [normed, sum] = run_two!(name, [xs, residual, alpha], op.weight(alpha), results_of_added, run_added_into)?;
+    let [normed, sum] =
+        run_two!(name, [xs, residual, alpha], op.weight(alpha), results_of_added, run_added_into)?;
     let sum = tracked(name, [xs, residual], sum, |[xs, residual]| xs + residual)?;
-    Ok((tracked(name, [&sum, alpha], normed, move |[sum, alpha]| sum.rms_norm_with(op, Some(alpha), None))?, sum))
+    Ok((
+        tracked(name, [&sum, alpha], normed, move |[sum, alpha]| sum.rms_norm_with(op, Some(alpha), None))?,
+        sum,
+    ))
 }
 
 /// The [`layer_norm`] of `xs + residual`, and that sum, in one pass.
@@ -91,8 +97,13 @@ pub fn add_layer_norm(
 ) -> Result<(Tensor, Tensor)> {
     let op = LayerNorm::new(eps.into());
     let name = "add_layer_norm";
-    let [normed, sum] =
-        run_two!(name, [xs, residual, alpha, beta], op.weight(alpha).bias(beta), results_of_added, run_added_into)?;
+    let [normed, sum] = run_two!(
+        name,
+        [xs, residual, alpha, beta],
+        op.weight(alpha).bias(beta),
+        results_of_added,
+        run_added_into
+    )?;
     let sum = tracked(name, [xs, residual], sum, |[xs, residual]| xs + residual)?;
     let normed = tracked(name, [&sum, alpha, beta], normed, move |[sum, alpha, beta]| {
         sum.layer_norm_with(op, Some(alpha), Some(beta))

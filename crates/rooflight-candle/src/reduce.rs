@@ -93,7 +93,9 @@ pub fn linear_scan<D: Dim>(a: &Tensor, b: &Tensor, dim: D, initial: Option<&Tens
             "linear_scan", [b, a, initial], LinearScan::new(a).axis(axis).initial(initial), b
                 => b.linear_scan_with(op, a, Some(initial), None)
         ),
-        None => run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b => b.linear_scan_with(op, a, None, None)),
+        None => {
+            run!("linear_scan", [b, a], LinearScan::new(a).axis(axis), b => b.linear_scan_with(op, a, None, None))
+        }
     }
 }
 

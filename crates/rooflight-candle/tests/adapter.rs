@@ -231,7 +231,11 @@ fn backward_agrees_with_candles() -> Result<()> {
     }
     let table: [(&str, Formula, Formula); _] = [
         ("softmax", |x| ops::softmax(&x[0], 2), |x| candle_nn::ops::softmax(&x[0], 2)),
-        ("rms_norm", |x| ops::rms_norm(&x[0], &x[2], 0.1), |x| candle_nn::ops::rms_norm_slow(&x[0], &x[2], 0.1)),
+        (
+            "rms_norm",
+            |x| ops::rms_norm(&x[0], &x[2], 0.1),
+            |x| candle_nn::ops::rms_norm_slow(&x[0], &x[2], 0.1),
+        ),
         (
             "add_layer_norm",
             |x| ops::add_layer_norm(&x[0], &x[1], &x[2], &x[3], 0.1).and_then(|(normed, sum)| normed * sum),
@@ -242,10 +246,18 @@ fn backward_agrees_with_candles() -> Result<()> {
         ("a quotient", |x| map::broadcast_div(&x[0], &x[2].exp()?), |x| x[0].broadcast_div(&x[2].exp()?)),
         ("var", |x| reduce::var(&x[0], 1), |x| x[0].var(1)),
         ("cumsum", |x| reduce::cumsum(&x[0], 3), |x| x[0].cumsum(3)),
-        ("top_k", |x| Ok(reduce::top_k(&x[0], 3, 3, true)?.0), |x| x[0].sort_last_dim(false)?.0.narrow(3, 0, 3)),
+        (
+            "top_k",
+            |x| Ok(reduce::top_k(&x[0], 3, 3, true)?.0),
+            |x| x[0].sort_last_dim(false)?.0.narrow(3, 0, 3),
+        ),
         (
             "rope_qk",
-            |x| tables(&x[0]).and_then(|(cos, sin)| rotary_emb::rope_qk(&x[0], &x[1], &cos, &sin)).and_then(|(q, k)| q * k),
+            |x| {
+                tables(&x[0])
+                    .and_then(|(cos, sin)| rotary_emb::rope_qk(&x[0], &x[1], &cos, &sin))
+                    .and_then(|(q, k)| q * k)
+            },
             |x| {
                 let (cos, sin) = tables(&x[0])?;
                 rotary_emb::rope_slow(&x[0], &cos, &sin)? * rotary_emb::rope_slow(&x[1], &cos, &sin)?
@@ -254,10 +266,20 @@ fn backward_agrees_with_candles() -> Result<()> {
     ];
     let inputs = [normal(0, (2, 3, 5, 8))?, normal(1, (2, 3, 5, 8))?, normal(2, 8)?, normal(3, 8)?];
     let gradients = |formula: Formula, inputs: [&Tensor; 4]| {
-        let all = inputs.iter().map(|input| Ok(Var::from_tensor(input)?.into_inner())).collect::<Result<Vec<_>>>()?;
+        let all = inputs
+            .iter()
+            .map(|input| Ok(Var::from_tensor(input)?.into_inner()))
+            .collect::<Result<Vec<_>>>()?;
         let result = formula(&all)?;
-        let store = (&result * normal(4, result.shape())?.to_device(result.device())?)?.sum_all()?.backward()?;
-        Tensor::cat(&all.iter().filter_map(|own| store.get(own)).map(Tensor::flatten_all).collect::<Result<Vec<_>>>()?, 0)
+        let store =
+            (&result * normal(4, result.shape())?.to_device(result.device())?)?.sum_all()?.backward()?;
+        Tensor::cat(
+            &all.iter()
+                .filter_map(|own| store.get(own))
+                .map(Tensor::flatten_all)
+                .collect::<Result<Vec<_>>>()?,
+            0,
+        )
     };
     table.into_iter().try_for_each(|(name, ours, theirs)| {
         agree(name, inputs.each_ref(), |x| gradients(ours, x), |x| gradients(theirs, x))

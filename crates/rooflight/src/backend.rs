@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 
 use crate::plan::{
-    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan,
-    RopePlan, RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
+    CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Moments, Result};
 

@@ -112,13 +112,17 @@ const INTERLEAVED: Parameter =
     Parameter::new("interleaved", Switch, "False", "Pair neighbouring features instead of the two halves");
 const POSITIONS: Parameter =
     Parameter::new("positions", Input(Indices), "None", "Each token's row in the tables");
-const PER_FEATURE: Parameter = Parameter::new("per_feature", Switch, "False", "The tables have an entry for each feature");
+const PER_FEATURE: Parameter =
+    Parameter::new("per_feature", Switch, "False", "The tables have an entry for each feature");
 const INVERSE: Parameter = Parameter::new("inverse", Switch, "False", "Turn by the opposite angles");
 const SEQ_AXIS: Parameter = Parameter::new("seq_axis", Integer(&ANY_AXIS), "-2", "The axis of the tokens");
 
 #[inline(always)]
 fn with_options<'a>(op: Rope<'a>, given: Arguments) -> Rope<'a> {
-    op.interleaved(given.get(INTERLEAVED)).seq_axis(given.get(SEQ_AXIS)).per_feature(given.get(PER_FEATURE)).inverse(given.get(INVERSE))
+    op.interleaved(given.get(INTERLEAVED))
+        .seq_axis(given.get(SEQ_AXIS))
+        .per_feature(given.get(PER_FEATURE))
+        .inverse(given.get(INVERSE))
 }
 
 #[inline(always)]

@@ -3,9 +3,9 @@
 use rooflight::DType::{self, Bool, F16, F32, I32, U8};
 use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
-    Activation, Binary, Bincount, Cast, Clip, Compress, CrossEntropy, Device, Dropout, Expr, TokenLogprobs, Fill, Flatnonzero, Histogram,
-    LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK,
-    Unary, ViewMut, Where,
+    Activation, Binary, Bincount, Cast, Clip, Compress, CrossEntropy, Device, Dropout, Expr, Fill,
+    Flatnonzero, Histogram, LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample,
+    Scan, Softmax, Tensor, TokenLogprobs, TopK, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -82,10 +82,16 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
         CrossEntropy::new(&i.floats(&[2])?).run_with_gradient_in_place(i.0, out).map(drop)
     }),
     ("cross_entropy: weight has shape [2], expected [4]", Argument, |i, out| {
-        CrossEntropy::new(&i.of(I32, &[2])?).weight(&i.floats(&[2])?).run_with_gradient_in_place(i.0, out).map(drop)
+        CrossEntropy::new(&i.of(I32, &[2])?)
+            .weight(&i.floats(&[2])?)
+            .run_with_gradient_in_place(i.0, out)
+            .map(drop)
     }),
     ("cross_entropy: label_smoothing is 1.5, expected 0 to 1", Argument, |i, out| {
-        CrossEntropy::new(&i.of(I32, &[2])?).label_smoothing(1.5).run_with_gradient_in_place(i.0, out).map(drop)
+        CrossEntropy::new(&i.of(I32, &[2])?)
+            .label_smoothing(1.5)
+            .run_with_gradient_in_place(i.0, out)
+            .map(drop)
     }),
     ("dropout: p is -0.1, expected 0 to 1", Argument, |i, out| Dropout::new(-0.1, 0).run_in_place(i.0, out)),
     ("gradients: input 0 is no part of the expression", Argument, |i, out| {

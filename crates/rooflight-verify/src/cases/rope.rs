@@ -46,10 +46,14 @@ pub fn add(cases: &mut Cases) {
     cases.group("rope", "per-feature");
     for (number, (features, pairs)) in widths.into_iter().enumerate() {
         for turn in 2 * number..2 * number + 2 {
-            let (op, x) = (Rope { per_feature: true, ..style(turn) }, tensor(nth(&FLOATS, number), &[2, 7, 7, features]));
+            let (op, x) = (
+                Rope { per_feature: true, ..style(turn) },
+                tensor(nth(&FLOATS, number), &[2, 7, 7, features]),
+            );
             let positions = (number % 3 == 1).then(|| given(DType::I32, &[3.0, 0.0, 7.0, 6.0]).shaped(&[7]));
             let arrangement = nth(&[Dense, Dense, Misaligned, Stepped], number);
-            let own = tables(nth(&[BF16, F32], number / 2), &[7, 2 * pairs]).map(|own| own.arranged(arrangement));
+            let own =
+                tables(nth(&[BF16, F32], number / 2), &[7, 2 * pairs]).map(|own| own.arranged(arrangement));
             cases.add(Tier::quick_if(number < 3), op.of(x, own, positions).in_form(nth(&FORMS, turn)));
         }
     }

@@ -26,7 +26,8 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan, streams: bool) {
     if plan.pairs > 0 {
         // These lines are of pairs, so a tile of them is twice as large in x.
         let mut pairs = Axis { extent: plan.pairs, ..line };
-        let per_feature = if plan.per_feature { &[OUT, X, RopePlan::COS, RopePlan::SIN][..] } else { &[OUT, X] };
+        let per_feature =
+            if plan.per_feature { &[OUT, X, RopePlan::COS, RopePlan::SIN][..] } else { &[OUT, X] };
         for &operand in per_feature {
             pairs.strides[operand] *= if plan.interleaved { 2 } else { 1 };
         }
@@ -117,7 +118,8 @@ unsafe fn read_table(
 ) -> Tile {
     let dtype = plan.x.dtype.compute();
     let operand = [RopePlan::COS, RopePlan::SIN][table];
-    let skipped = (side * if plan.interleaved { 1 } else { plan.pairs }) as isize * plan.lines.line.strides[operand];
+    let skipped =
+        (side * if plan.interleaved { 1 } else { plan.pairs }) as isize * plan.lines.line.strides[operand];
     let patch = block.patch([plan.cos, plan.sin][table].offset(skipped), operand);
     let Some(positions) = plan.positions else { return patch.read(isa, dtype, buffer) };
     let ids = block.firsts(positions.origin, RopePlan::POSITION);

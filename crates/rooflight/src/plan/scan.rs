@@ -1,6 +1,6 @@
 //! Scans: a state that runs along each line.
 
-use super::{Axis, Fold, Lines, Origin, Segments};
+use super::{Fold, Lines, Origin, Segments};
 
 /// What a scan carries from one element to the next.
 #[derive(Clone, Copy, Debug)]

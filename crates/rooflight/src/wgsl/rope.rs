@@ -40,7 +40,8 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     // Steps of so many features, and so many entries of the tables.
     let steps = |extent, features: usize, entries: usize| {
         let [out, x, cos, sin, _] = line.strides;
-        let (features, entries) = (features as isize, if plan.per_feature { features } else { entries } as isize);
+        let (features, entries) =
+            (features as isize, if plan.per_feature { features } else { entries } as isize);
         widened(&Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries] })
     };
     let (rows, [cos_row, sin_row]) =

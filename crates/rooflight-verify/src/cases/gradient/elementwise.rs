@@ -157,7 +157,10 @@ pub fn add(cases: &mut Cases) {
             move |x| x[0].vars.iter().map(|&own| roughly(own, slope(own.value))).collect(),
         );
         if function.rounds() {
-            cases.add(Tier::Quick, formula.gradients_like_x(1, [tensor(F32, &[301]).holding(Data::Between(0.1, 0.9))]));
+            cases.add(
+                Tier::Quick,
+                formula.gradients_like_x(1, [tensor(F32, &[301]).holding(Data::Between(0.1, 0.9))]),
+            );
         }
     }
 

@@ -176,18 +176,25 @@ fn lookups(cases: &mut Cases) {
             .holding(Data::Between(-extent, extent));
         cases.add(Tier::quick_if(turn == 0), formula.gradients(1, [x.clone(), indices], x.without(&[axis])));
     }
-    for (turn, (shape, axis, k)) in [([70, 256], 1, 8), ([3, 9001], 1, 300), ([131, 9], 0, 5), ([4, 7], 1, 1)].into_iter().enumerate() {
+    for (turn, (shape, axis, k)) in
+        [([70, 256], 1, 8), ([3, 9001], 1, 300), ([131, 9], 0, 5), ([4, 7], 1, 1)].into_iter().enumerate()
+    {
         let (x, chosen) = (tensor(nth(&[F32, BF16], turn), &shape), with_extent(&shape, axis, k));
         let upstream = tensor(x.dtype, &chosen);
-        let formula = Formula::new(format_args!("top_k({k})"), move |x| x[0].top_k(TopK::new(k).axis(axis))[0].clone(), move |x| {
-            let mut values = x[0].vars[..chosen.iter().product()].to_vec();
-            for (line, places) in sequences(x[0].shape(), axis, None).zip(sequences(&chosen, axis, None)) {
-                let mut ranked: Vec<_> = line.indices(false).map(|index| x[0].vars[index]).collect();
-                ranked.sort_by(|a, b| b.value.total_cmp(&a.value));
-                places.indices(false).zip(ranked).for_each(|(place, value)| values[place] = value);
-            }
-            values
-        });
+        let formula = Formula::new(
+            format_args!("top_k({k})"),
+            move |x| x[0].top_k(TopK::new(k).axis(axis))[0].clone(),
+            move |x| {
+                let mut values = x[0].vars[..chosen.iter().product()].to_vec();
+                for (line, places) in sequences(x[0].shape(), axis, None).zip(sequences(&chosen, axis, None))
+                {
+                    let mut ranked: Vec<_> = line.indices(false).map(|index| x[0].vars[index]).collect();
+                    ranked.sort_by(|a, b| b.value.total_cmp(&a.value));
+                    places.indices(false).zip(ranked).for_each(|(place, value)| values[place] = value);
+                }
+                values
+            },
+        );
         cases.add(Tier::quick_if(turn == 0), formula.gradients(1, [x], upstream));
     }
     for (first, count, step) in [(3, 20, 1), (39, 14, -3)] {

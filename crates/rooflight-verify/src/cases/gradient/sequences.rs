@@ -111,7 +111,10 @@ fn of_segments(turn: usize, axis: isize, x: Input, offsets: Input) -> Recipe {
 }
 
 fn rope(interleaved: bool, inverse: bool, per_feature: bool, x: Input, pairs: usize) -> Recipe {
-    let op = Rope::new(&[0.0f32; 0], &[0.0f32; 0]).interleaved(interleaved).inverse(inverse).per_feature(per_feature);
+    let op = Rope::new(&[0.0f32; 0], &[0.0f32; 0])
+        .interleaved(interleaved)
+        .inverse(inverse)
+        .per_feature(per_feature);
     let formula = Formula::new(
         format_args!("rope(interleaved={interleaved},inverse={inverse},per_feature={per_feature})"),
         move |x| Expr::rope_with(&x[0], op, &x[1], &x[2], None),
@@ -157,7 +160,8 @@ pub fn add(cases: &mut Cases) {
     for (turn, (features, pairs)) in [(128, 64), (64, 32), (37, 9), (80, 16)].into_iter().enumerate() {
         let x = tensor(nth(&[BF16, F32, F32], turn), &[2, 4, 33, features]);
         for per_feature in [false, true] {
-            cases.add(Tier::quick_if(turn < 2), rope(turn % 2 == 1, turn >= 2, per_feature, x.clone(), pairs));
+            cases
+                .add(Tier::quick_if(turn < 2), rope(turn % 2 == 1, turn >= 2, per_feature, x.clone(), pairs));
         }
     }
 }

@@ -71,7 +71,9 @@ impl Apart {
             // SAFETY: nothing reads it.
             let values = unsafe { Tensor::uninit(device, from, out.shape())? };
             let outs = [values.region(), out];
-            return Call::run(self.name(), device, Outputs::Given(&outs), |call| self.apply(call, &arguments, None));
+            return Call::run(self.name(), device, Outputs::Given(&outs), |call| {
+                self.apply(call, &arguments, None)
+            });
         }
         let narrows = from.is_float() && from.size() > to.size();
         let widens = from != to && matches!(self, Self::Rope(_));

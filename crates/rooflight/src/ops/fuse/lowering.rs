@@ -270,7 +270,9 @@ impl<'s> Lowering<'s> {
                 let [x, affine @ ..] = nodes;
                 Ok(numbers.checked(dtype, shape)?.push(self.program(), x.expect("it has an x"), affine))
             }
-            Op::Take { axis, along, .. } => self.take(wanted, axis_of(&survey[arguments[0]].shape, axis)?, along),
+            Op::Take { axis, along, .. } => {
+                self.take(wanted, axis_of(&survey[arguments[0]].shape, axis)?, along)
+            }
             Op::Interp { slope } => {
                 check_floats("x", dtype)?;
                 let regions = [self.table_of(arguments[1])?, self.table_of(arguments[2])?];

@@ -56,7 +56,8 @@ impl<'s> Schedule<'s> {
             temporaries: Vec::new(),
         };
         if device.place() == Place::Host && !only_checks {
-            let takes = (0..survey.terms.len()).filter(|&id| matches!(survey[id].op, Op::Take { indices: Indices::Unchecked, .. }));
+            let takes = (0..survey.terms.len())
+                .filter(|&id| matches!(survey[id].op, Op::Take { indices: Indices::Unchecked, .. }));
             takes.into_iter().try_for_each(|take| schedule.check_indices(take))?;
         }
         Ok(schedule)

@@ -134,7 +134,9 @@ fn of_distinct<'a>(step: &Step<'_, 'a>, axis: usize) -> Adjoint<'a> {
         return step.like_x(Expr::from(0.0).widened(x.dtype()).broadcast_to(&x.shape));
     }
     let (extent, counting) = (x.shape[axis], counting_to(x.shape[axis]));
-    let at = |table: &Expr<'a>, places: &Expr<'a>| table.taken(places.clone(), axis as isize, true, Indices::InRange);
+    let at = |table: &Expr<'a>, places: &Expr<'a>| {
+        table.taken(places.clone(), axis as isize, true, Indices::InRange)
+    };
     let [sorted, order] = step.arguments[1].expr.top_k(TopK::new(count).axis(axis as isize).largest(false));
     let (sorted, ordered) = (sorted.cast(counting), at(&step.adjoint.value.narrowed(x.dtype()), &order));
     let positions = Expr::of(Op::Positions(extent, counting), []).placed_on(axis, x.shape.len());
@@ -158,5 +160,10 @@ fn of_slice<'a>(
     let distances = Expr::arange(x.shape[axis]) - first;
     let entries = (&distances / spacing as i64).clip(0, count - 1);
     let is_kept = (&entries * spacing as i64).equal(distances).placed_on(axis, x.shape.len());
-    Ok(step.like_x(g.narrowed(x.dtype()).taken(entries, axis as isize, false, Indices::InRange).widened(x.dtype()).only(&is_kept)))
+    Ok(step.like_x(
+        g.narrowed(x.dtype())
+            .taken(entries, axis as isize, false, Indices::InRange)
+            .widened(x.dtype())
+            .only(&is_kept),
+    ))
 }
