@@ -1,5 +1,6 @@
 """The loss of transformers' causal language models, with no copy of the logits in float32."""
 
+import inspect
 import sys
 from types import FunctionType
 from typing import Any
@@ -31,6 +32,8 @@ def has_causal_loss(module: Any) -> bool:
     is_causal = own.get("loss_type", "") == "ForCausalLM" or (
         own.get("loss_type", "") is None and type(module).__name__.endswith("LMHeadModel")
     )
+    # Some models that could ask for it make a loss of their own.
+    is_causal = is_causal and "loss_function" in inspect.unwrap(type(module).forward).__code__.co_names
     if is_causal and ("_loss_function" in own or not _causal_loss_of_transformers()[1]):
         raise Unfollowable("something else has replaced its loss")
     return is_causal

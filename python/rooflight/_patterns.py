@@ -92,7 +92,7 @@ def _glu(factors: list[Any], like: Step) -> Step | None:
         if op_of(active) in ("silu", "gelu", "sigmoid") and op_of(up) == "tensor":
             gate = uncast(active.inputs[0], like.dtype)
             name = "gelu_tanh" if active.options.get("approximate") == "tanh" else active.op
-            if gate.dtype == up.dtype == like.dtype and gate.shape == up.shape:
+            if gate.dtype == up.dtype == like.dtype and gate.shape == up.shape and up not in walk([gate]):
                 return Step("glu", (gate, up), like.dtype, like.shape, activation=name)
     return None
 

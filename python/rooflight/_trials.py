@@ -17,6 +17,8 @@ from ._steps import Step
 # For a module that gives no hint of its width.
 ANY_WIDTH = 16
 MOST_WIDTHS = 8
+# Each stand-in costs a little, so a module with a loop or a long body would lose.
+MOST_STAND_INS = 100
 BATCH, HEADS, TOKENS = 2, 3, 5
 NOTHING_KNOWN = "none of its steps make a norm, a gate or a top-k"
 
@@ -80,6 +82,8 @@ def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding
         return error
     if any([own() is not None for own in trial.stand_ins]):
         return Finding(None, "it keeps a tensor, or returns one in an object")
+    if trial.ops and len(trial.stand_ins) > MOST_STAND_INS:
+        return Finding(None, "it has too many other steps")
     return Finding(trial.ops[0]) if trial.ops else Finding(None, NOTHING_KNOWN)
 
 
@@ -114,7 +118,7 @@ def of_method(module: nn.Module, method: Any) -> Finding:
         for count in (required, required + 1)
         if count and (count == required or defaults[required:][:1] == [None])
     ]
-    guesses = product(counts, [(BATCH, TOKENS), (TOKENS,)], _widths(module))
+    guesses = product(counts, [(BATCH, TOKENS), (TOKENS,), (BATCH, TOKENS, HEADS)], _widths(module))
     return _best(_try(method, module, [(*rows, width)] * count) for count, rows, width in guesses)
 
 
