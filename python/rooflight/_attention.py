@@ -5,45 +5,48 @@ from functools import cache
 from types import CellType, FunctionType
 from typing import Any
 
+import torch
 from torch import nn
 
 from ._deferred import Unfollowable
-from ._deferring import deferring
+from ._deferring import only_runs_forward
+from ._swapped import swapped
 from ._trials import of_rotation
 
 PREFIX = "_rooflight_"
 
 
+def _plain(value: Any) -> Any:
+    """Hugging Face's `kernels` turns a function into a module."""
+    if isinstance(value, nn.Module) and type(value).forward.__globals__["__name__"].startswith("kernels."):
+        return inspect.getclosurevars(type(value).forward).nonlocals.get("func")
+    return value
+
+
 @cache
-def _op_of(function: Any) -> str | None:
-    """Hugging Face's `kernels` turns the function into a module."""
-    if not isinstance(function, (FunctionType, nn.Module)):
-        return None
-    takes_tables = isinstance(function, nn.Module) or len(inspect.signature(function).parameters) >= 3
-    return of_rotation(function) if takes_tables else None
+def _op_of(function: FunctionType) -> str | None:
+    return of_rotation(function) if len(inspect.signature(function).parameters) >= 3 else None
 
 
 def rotations_in(forward: Any) -> dict[str, str]:
     """The op for each global name that it calls, and that is a rotary embedding."""
     inner = inspect.unwrap(forward)
     names = inner.__code__.co_names if isinstance(inner, FunctionType) else ()
-    called = {
-        name: own
-        for name in names
-        if isinstance(own := inner.__globals__.get(name), (FunctionType, nn.Module))
-    }
-    return {name: op for name, own in called.items() if (op := _op_of(own))}
+    called = {name: _plain(inner.__globals__.get(name)) for name in names}
+    return {name: op for name, own in called.items() if isinstance(own, FunctionType) and (op := _op_of(own))}
 
 
-def _deferring_global(names: dict[str, Any], name: str) -> Any:
-    tried = names[name]
+def _swapped_global(names: dict[str, Any], name: str) -> Any:
+    tried, function = names[name], _plain(names[name])
 
     def rotate(*arguments: Any, **named: Any) -> Any:
-        return (
-            deferring(tried, None, arguments, named)
-            if names[name] is tried
-            else names[name](*arguments, **named)
-        )
+        if (
+            torch.compiler.is_compiling()
+            or names[name] is not tried
+            or not (tried is function or only_runs_forward(tried))
+        ):
+            return names[name](*arguments, **named)
+        return swapped(function, None, arguments, named)
 
     return rotate
 
@@ -63,7 +66,7 @@ def with_our_rotations(forward: Any) -> Any:
         )
     else:
         rotations = rotations_in(forward)
-        names.update({PREFIX + name: _deferring_global(names, name) for name in rotations})
+        names.update({PREFIX + name: _swapped_global(names, name) for name in rotations})
         code = code.replace(co_names=tuple(PREFIX * (name in rotations) + name for name in code.co_names))
     copy = FunctionType(code, names, forward.__name__, forward.__defaults__, cells)
     copy.__kwdefaults__ = forward.__kwdefaults__

@@ -12,6 +12,8 @@ from torch.nn import functional
 from . import _ops
 from ._deferred import Unfollowable, is_plain
 
+# Their loss is float32, even of float64.
+NARROW = (torch.bfloat16, torch.float16, torch.float32)
 LOSSES = "transformers.loss.loss_utils"
 
 
@@ -50,7 +52,7 @@ def causal_loss(
 ) -> Any:
     """Each token's logits against the next one's label."""
     theirs, is_stock = (None, True) if torch.compiler.is_compiling() else _causal_loss_of_transformers()
-    suits = is_plain(logits) and logits.dtype != torch.float64 and (logits.is_cuda or logits.is_cpu)
+    suits = is_plain(logits) and logits.dtype in NARROW and (logits.is_cuda or logits.is_cpu)
     if not (is_stock and suits) or torch._C._get_tracing_state():
         theirs = theirs or sys.modules[LOSSES].ForCausalLMLoss
         return theirs(logits, labels, vocab_size, num_items_in_batch, ignore_index, shift_labels, **others)

@@ -5,16 +5,17 @@ They put off the steps that rooflight can fuse. Anything else computes what it n
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from . import _ops
-from ._passes import computed
-from ._rules import FLOATS, NEVER_WIDENED, RULES, device_of
-from ._steps import WIDE, Step, known, walk
+from ._passes import planned
+from ._rules import FLOATS, NEVER_WIDENED, RULES, VIEWS, device_of
+from ._scripts import Script, mapped
+from ._steps import WIDE, Step, hollowed, known, walk
 
 WRITES = {f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow")}
 WRITES |= {"__setitem__", "__set__"}
@@ -27,15 +28,7 @@ class Unfollowable(Exception):
 
 
 def is_plain(value: Any) -> bool:
-    return type(value) in (Tensor, nn.Parameter) and value.dtype in FLOATS and not value.is_nested
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Through tuples, lists and dicts."""
-    kind = type(value)
-    if kind is tuple or kind is list or kind.__module__ == "torch.return_types":
-        return kind([mapped(function, own) for own in value])
-    return {key: mapped(function, own) for key, own in value.items()} if kind is dict else function(value)
+    return type(value) in (Tensor, nn.Parameter) and not value.is_nested
 
 
 def _stand_ins_in(values: Iterable[Any]) -> list["Deferred"]:
@@ -49,23 +42,35 @@ def _stand_ins_in(values: Iterable[Any]) -> list["Deferred"]:
 
 
 def _step_of(value: Any) -> Any:
+    """The rules take only floats."""
     kind = type(value)
-    return value._step if kind is Deferred else kind(map(_step_of, value)) if kind in (tuple, list) else value
+    if kind is Deferred:
+        return value._step if value._step.dtype in FLOATS else NotImplemented
+    return kind(map(_step_of, value)) if kind in (tuple, list) else value
+
+
+def _top_k(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    try:
+        return torch.return_types.topk(_ops.top_k(input, k, axis=dim, largest=largest))
+    except (TypeError, ValueError):
+        return torch.topk(input, k, dim, largest, sorted)
 
 
 class Session:
     """One call of a module."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, script: Script) -> None:
+        self.script = script
         self.device, self.has_gradients = device, torch.is_grad_enabled()
         self.stand_ins: list[weakref.ref[Deferred]] = []
         self.has_split_cast = False
 
-    def compute(self, steps: Sequence[Step]) -> Sequence[Tensor]:
-        return computed(steps)
+    def compute(self, steps: Sequence[Step], tensors: Sequence[Tensor]) -> Any:
+        """Of hollow steps."""
+        return self.script.run(planned(steps), *tensors)
 
-    def top_k(self, x: Tensor, k: int, dim: int, largest: bool) -> Any:
-        return _ops.top_k(x, k, axis=dim, largest=largest)
+    def top_k(self, *arguments: Any, **named: Any) -> Any:
+        return self.script.run(_top_k, *arguments, **named)
 
     def _deferred(self, step: Step) -> "Deferred":
         made = Tensor._make_subclass(Deferred, _HOLLOW)
@@ -84,7 +89,7 @@ class Session:
     def _settle(self, steps: Sequence[Step]) -> None:
         self.check_mode()
         if steps:
-            for step, tensor in zip(steps, self.compute(steps), strict=True):
+            for step, tensor in zip(steps, self.compute(*hollowed(steps)), strict=True):
                 step.settle(tensor)
 
     def real(self, value: Any) -> Any:
@@ -119,10 +124,9 @@ class Session:
 
     def _by_rule(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         try:
-            made = RULES[name](
-                *map(_step_of, arguments), **{key: _step_of(own) for key, own in named.items()}
-            )
-        except TypeError:
+            given = [*[self.script.run] * (name in VIEWS), *map(_step_of, arguments)]
+            made = RULES[name](*given, **{key: _step_of(own) for key, own in named.items()})
+        except (TypeError, AttributeError):
             return None
         if type(made) is not Step:
             return tuple([self._deferred(own) for own in made]) if type(made) is tuple else None
@@ -139,13 +143,8 @@ class Session:
         if is_write or named.get("inplace") or named.get("out") is not None:
             self._settle_all()
         arguments, named = self.real((arguments, named))
-        if name == "topk":
-            with suppress(TypeError, ValueError):
-                return mapped(self.stand_in, self._top_k(*arguments, **named))
-        return mapped(self.stand_in, function(*arguments, **named))
-
-    def _top_k(self, input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-        return torch.return_types.topk(self.top_k(input, k, dim, largest))
+        run = self.top_k if name == "topk" else partial(self.script.run, function)
+        return mapped(self.stand_in, run(*arguments, **named))
 
 
 def _method(name: str) -> Callable[..., Any]:

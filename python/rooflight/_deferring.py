@@ -1,7 +1,8 @@
 """Runs a module's method, or a function, on stand-ins. What it calls of other modules gets real tensors."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from operator import getitem
 from types import MethodType
 from typing import Any
 
@@ -11,14 +12,13 @@ from torch.nn import functional
 from torch.nn.modules import module as all_modules
 from torch.utils.checkpoint import checkpoint
 
-from . import _core
-from ._deferred import Deferred, Session, Unfollowable, is_plain, mapped
-from ._passes import on_tensors
+from ._deferred import Deferred, Session, Unfollowable, is_plain
+from ._passes import Plan, planned
+from ._scripts import Script, mapped
+from ._steps import hollowed
 
-PLAIN_VALUES = (type(None), bool, int, float, str)
 
-
-def _only_runs_forward(module: nn.Module) -> bool:
+def only_runs_forward(module: nn.Module) -> bool:
     return not (
         module._forward_hooks
         or module._forward_pre_hooks
@@ -36,66 +36,81 @@ def _only_runs_forward(module: nn.Module) -> bool:
 
 def _is_plain_linear(module: nn.Module) -> bool:
     is_stock = nn.Linear.forward.__globals__["__name__"] == nn.Linear.__module__
-    return type(module) is nn.Linear and is_stock and _only_runs_forward(module) and is_plain(module.weight)
+    return type(module) is nn.Linear and is_stock and only_runs_forward(module) and is_plain(module.weight)
+
+
+def _is_activation(module: nn.Module) -> bool:
+    return not (module._parameters or module._buffers or module._modules)
+
+
+def _is_trained(layer: nn.Linear) -> bool:
+    return layer.weight.requires_grad and not torch._C._are_functorch_transforms_active()
+
+
+class PartFailed(BaseException):
+    """Carries an error of another module, which is no fault of the stand-ins, past the code that has them."""
+
+
+def _call_part(part: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+    try:
+        return part(*arguments, **named)
+    except Exception as error:
+        raise PartFailed from error
+
+
+def _projected(plan: Plan, layer: nn.Linear, *tensors: Tensor) -> Any:
+    """The layer would save its input. The backward pass makes that again, and stops before the product."""
+
+    def project(weight: Tensor, bias: Tensor | None, *tensors: Tensor) -> Tensor:
+        return functional.linear(plan(*tensors)[0], weight, bias)
+
+    return checkpoint(
+        project, layer.weight, layer.bias, *tensors, use_reentrant=False, preserve_rng_state=False
+    )
 
 
 class Call(Session):
     """Adds the parts of a module to its session."""
 
-    # An error that one of them raised is no fault of the stand-ins.
-    is_in_part = False
+    def __init__(self, device: str, script: Script) -> None:
+        super().__init__(device, script)
+        # The functions that have had stand-ins, and the modules that they ran on.
+        self.followed: list[Any] = []
 
-    may_skip_call = staticmethod(_only_runs_forward)
+    def may_skip_call(self, module: nn.Module) -> bool:
+        return bool(self.script.ask(only_runs_forward, module))
 
     def run_part(self, part: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
-        return part(*arguments, **named)
+        return self.script.run(_call_part, part, *arguments, **named)
 
     def enter(self, part: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        is_module = isinstance(part, nn.Module)
-        if (
-            is_module
-            and not (part._parameters or part._buffers or part._modules)
-            and self.may_skip_call(part)
-        ):
-            # An activation, whose steps join those around it.
-            return type(part).forward(twin_of(part, self), *arguments, **named)
-        if is_module and _is_plain_linear(part):
-            if not named and len(arguments) == 1 and self._would_store(arguments[0], part):
-                return self.stand_in(_projected(arguments[0], part))
-            arguments, named = self.real((arguments, named))
-        else:
-            arguments, named = self.real((arguments, named))
-            self.settle_readers([*arguments, *named.values()])
-        self.is_in_part = True
-        result = self.run_part(part, arguments, named)
-        self.is_in_part = False
-        return mapped(self.stand_in, result)
-
-    def _would_store(self, x: Any, layer: nn.Linear) -> bool:
-        """Whether a layer that is trained would save an input that one pass can make again."""
-        return (
-            self.has_gradients
-            and self.device != "meta"
-            and layer.weight.requires_grad
-            and type(x) is Deferred
-            and x._step.tensor is None
-            and not torch._C._are_functorch_transforms_active()
+        ask, is_module = self.script.ask, isinstance(part, nn.Module)
+        if is_module and ask(_is_activation, part) and self.may_skip_call(part):
+            # Its steps join those around it.
+            forward = ask(getattr, ask(type, part), "forward")
+            self.followed += [forward, part]
+            return forward(twin_of(part, self), *arguments, **named)
+        only_reads = is_module and ask(_is_plain_linear, part)
+        is_pending = (
+            len(arguments) == 1 and type(arguments[0]) is Deferred and arguments[0]._step.tensor is None
         )
+        if (
+            only_reads
+            and is_pending
+            and self.has_gradients
+            and self.device != "meta"
+            and ask(_is_trained, part)
+        ):
+            steps, tensors = hollowed([arguments[0]._step])
+            return self.stand_in(self.script.run(partial(_projected, planned(steps), part), *tensors))
+        arguments, named = self.real((arguments, named))
+        if not only_reads:
+            self.settle_readers([*arguments, *named.values()])
+        return mapped(self.stand_in, self.run_part(part, arguments, named))
 
-    def part(self, value: Any) -> Any:
+    def part(self, question: Callable[..., Any], *about: Any) -> Any:
+        value = self.script.ask(question, *about)
         return Part(value, self) if isinstance(value, (nn.Module, MethodType)) else self.stand_in(value)
-
-
-def _projected(x: Deferred, layer: nn.Linear) -> Any:
-    """The backward pass computes x again, and stops short of the product."""
-    function, tensors = on_tensors(x._step)
-
-    def project(weight: Tensor, bias: Tensor | None, *tensors: Tensor) -> Tensor:
-        return functional.linear(function(*tensors), weight, bias)
-
-    return checkpoint(
-        project, layer.weight, layer.bias, *tensors, use_reentrant=False, preserve_rng_state=False
-    )
 
 
 class Part:
@@ -111,10 +126,10 @@ class Part:
         return self._call.enter(self._own, arguments, named)
 
     def __getattr__(self, name: str) -> Any:
-        return self._call.part(getattr(self._own, name))
+        return self._call.part(getattr, self._own, name)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._call.part(self._own[key])
+        return self._call.part(getitem, self._own, key)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise Unfollowable("it changes another module")
@@ -122,10 +137,18 @@ class Part:
     __class__ = property(lambda self: type(self._own))
 
 
+def _member(attributes: dict[str, Any], name: str) -> Any:
+    """It takes no module, which a script must not keep alive."""
+    for table in ("_parameters", "_modules", "_buffers"):
+        if name in attributes[table]:
+            return attributes[table][name]
+    raise AttributeError(name)
+
+
 @cache
 def _twin_class(kind: Any) -> Any:
     def get(twin: Any, name: str) -> Any:
-        return twin._rooflight_call.part(kind.__getattr__(twin, name))
+        return twin._rooflight_call.part(_member, twin.__dict__, name)
 
     def refuse(twin: Any, name: str, value: Any) -> None:
         raise Unfollowable(f"it sets its own {name}")
@@ -145,33 +168,5 @@ def twin_of(module: Any, call: Call) -> Any:
 def on_stand_ins(call: Call, function: Any, module: Any, arguments: Any, named: dict[str, Any]) -> Any:
     """With no module, it is a plain function."""
     own = [*([] if module is None else [twin_of(module, call)]), *map(call.stand_in, arguments)]
-    if isinstance(function, nn.Module):
-        return call.real(call.enter(function, tuple(own), mapped(call.stand_in, named)))
+    call.followed += [function] if module is None else [function, module]
     return call.real(function(*own, **{key: call.stand_in(value) for key, value in named.items()}))
-
-
-# The compiler must not take up these frames where it has given up on the module's.
-_uncompiled = torch.compiler.disable(on_stand_ins)
-
-
-def _device_to_defer_on(values: Any) -> str | None:
-    """A tracer or a mode gets PyTorch's own ops. The compiler fuses those, and ONNX has them."""
-    device = None
-    for value in values:
-        if type(value) is Tensor or type(value) is nn.Parameter:
-            device = device or ("cuda" if value.is_cuda else "cpu" if value.is_cpu else None)
-        elif type(value) not in PLAIN_VALUES:
-            return None
-    return None if _core.is_recorded() or torch._C._get_tracing_state() else device
-
-
-def deferring(function: Any, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """What the function gives. Where the stand-ins fail, it runs again for its own result or error."""
-    if not torch.compiler.is_compiling() and (device := _device_to_defer_on((*arguments, *named.values()))):
-        call = Call(device)
-        try:
-            return _uncompiled(call, function, module, arguments, named)
-        except (Unfollowable, TypeError, ValueError, AttributeError, RuntimeError) as error:
-            if call.is_in_part or isinstance(error, torch.cuda.OutOfMemoryError):
-                raise
-    return function(*arguments, **named) if module is None else function(module, *arguments, **named)

@@ -1,7 +1,7 @@
 """Computes steps in as few passes as it can: as a named op, as a fused function, or else as PyTorch would."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,9 +10,12 @@ from torch.nn import functional
 
 from . import _ops
 from ._patterns import is_gated, named
-from ._rotations import go_together, pairwise, rotate, rotation_of
-from ._steps import JOINS, Step, is_step, known, uncast, walk
+from ._rotations import go_together, pairwise, rotating, rotation_of
+from ._steps import JOINS, Step, is_step, uncast, walk
 from ._tracing import run
+
+# From the tensors that some steps read to their results.
+Plan = Callable[..., Sequence[Tensor]]
 
 NAMED = ("rms_norm", "layer_norm", "glu")
 # PyTorch launches this many ops in about the time that it takes to trace them.
@@ -42,14 +45,17 @@ IN_ROOFLIGHT: dict[str, Callable[..., Any]] = {
 }
 
 
-def _interpret(
-    steps: Sequence[Step], values: dict[int, Any], apply: Callable[[Step, list[Any]], Any]
-) -> list[Any]:
-    for step in walk(steps):
-        if id(step) not in values:
-            inputs = [values[id(own)] if is_step(own) else own for own in step.inputs]
-            values[id(step)] = step.tensor if step.op == "tensor" else apply(step, inputs).to(step.dtype)
-    return [values[id(step)] for step in steps]
+def _interpreted(steps: Sequence[Step], apply: Callable[[Step, list[Any]], Any]) -> Plan:
+    every = list(walk(steps))
+
+    def interpret(*tensors: Any) -> list[Any]:
+        values: dict[Step, Any] = {}
+        for step in every:
+            inputs = [values[own] if is_step(own) else own for own in step.inputs]
+            values[step] = tensors[step.tensor] if step.op == "tensor" else apply(step, inputs).to(step.dtype)
+        return [values[step] for step in steps]
+
+    return interpret
 
 
 def _in_torch(step: Step, inputs: list[Any]) -> Any:
@@ -65,101 +71,65 @@ def _in_rooflight(step: Step, inputs: list[Any]) -> Any:
     return (IN_ROOFLIGHT.get(step.op) or getattr(_ops, step.op))(*inputs, **step.options)
 
 
-def _simplified(value: Any, made: dict[int, tuple[Step, Step]]) -> Any:
-    """With a named op wherever one fits. `made` keeps each step alive, so that its id stays its own."""
+def _simplified(value: Any, made: dict[Step, Step]) -> Any:
+    """With a named op wherever one fits."""
     if not is_step(value) or value.op == "tensor":
         return value
-    if id(value) not in made:
+    if value not in made:
         step = named(value) or value
         inputs = tuple([_simplified(own, made) for own in step.inputs])
-        made[id(value)] = value, Step(step.op, inputs, step.dtype, step.shape, **step.options)
-    return made[id(value)][1]
+        made[value] = Step(step.op, inputs, step.dtype, step.shape, **step.options)
+    return made[value]
 
 
-def _in_one_pass(steps: Sequence[Step]) -> Sequence[Tensor]:
+def _in_one_pass(steps: Sequence[Step]) -> Plan:
     """Of steps with no join among them."""
-    made: dict[int, tuple[Step, Step]] = {}
+    made: dict[Step, Step] = {}
     simple = [_simplified(step, made) for step in steps]
-    first = simple[0]
-    if (
-        len(simple) == 1
-        and first.op in NAMED
-        and all([own is None or own.op == "tensor" for own in first.inputs])
-    ):
-        return [getattr(_ops, first.op)(*[own and own.tensor for own in first.inputs], **first.options)]
-    every = list(walk(simple))
-    read = [step for step in every if step.op == "tensor"]
-    if len(every) - len(read) <= FEW_STEPS * len(steps) and not any([step.op in NAMED for step in every]):
-        return _interpret(steps, {}, _in_torch)
-
-    def function(*stand_ins: Any) -> list[Any]:
-        return _interpret(simple, dict(zip(map(id, read), stand_ins, strict=True)), _in_rooflight)
-
-    results: list[Tensor] = run(function, tuple([step.tensor for step in read]), {}, None)
-    return results
+    first, ops = simple[0], [step.op for step in walk(simple) if step.op != "tensor"]
+    if len(simple) == len(ops) == 1 and first.op in NAMED:
+        op, places = (
+            partial(getattr(_ops, first.op), **first.options),
+            [own and own.tensor for own in first.inputs],
+        )
+        return lambda *tensors: [op(*[None if place is None else tensors[place] for place in places])]
+    if len(ops) <= FEW_STEPS * len(steps) and not set(ops) & set(NAMED):
+        return _interpreted(steps, _in_torch)
+    function = _interpreted(simple, _in_rooflight)
+    return lambda *tensors: run(function, tensors, {}, None)
 
 
-def _fast(step: Step) -> Any:
-    if step.op == "tensor":
-        return step.tensor
+def _for_one(step: Step) -> Plan:
     if not step.joins:
-        return _in_one_pass([step])[0]
-    if rotation := rotation_of(step):
-        with suppress(TypeError, ValueError):
-            return rotate([rotation])[0]
-    if step.op in JOINS and not any([own.joins for own in step.inputs]):
-        parts = iter(
-            _in_one_pass(pending) if (pending := [own for own in step.inputs if own.op != "tensor"]) else ()
-        )
-        inputs = [own.tensor if own.op == "tensor" else next(parts) for own in step.inputs]
-        return _in_torch(step, inputs)
-    return _interpret([step], {}, _in_torch)[0]
+        return _in_one_pass([step])
+    if (rotation := rotation_of(step)) and (rotate := rotating([rotation])):
+        return rotate
+    if step.op in JOINS and not any([own.joins or own.op == "tensor" for own in step.inputs]):
+        parts = _in_one_pass(step.inputs)
+        return lambda *tensors: [_in_torch(step, list(parts(*tensors)))]
+    return _interpreted([step], _in_torch)
 
 
-def computed(steps: Sequence[Step]) -> Sequence[Tensor]:
-    """An op refuses what it does not take, such as sparse tensors and those of `vmap`."""
-    if len(steps) == 2 and steps[0].joins and (q := rotation_of(steps[0])) and (k := rotation_of(steps[1])):
-        with suppress(TypeError, ValueError):
-            return rotate([q, k]) if go_together(q, k) else [*rotate([q]), *rotate([k])]
-    results = []
-    for step in steps:
+def planned(steps: Sequence[Step]) -> Plan:
+    """Of hollow steps, so that it holds no tensor."""
+    q, k = map(rotation_of, steps) if len(steps) == 2 and steps[0].joins else (None, None)
+    both = rotating([q, k]) if q and k and go_together(q, k) else None
+    plans, fallback = [both] if both else list(map(_for_one, steps)), _interpreted(steps, _in_torch)
+
+    def compute(*tensors: Tensor) -> Sequence[Tensor]:
         try:
-            results.append(_fast(step))
+            return [result for plan in plans for result in plan(*tensors)]
+        # An op refuses what it does not take, such as sparse tensors and those of `vmap`.
         except (TypeError, ValueError):
-            results += _interpret([step], {}, _in_torch)
-    return results
+            return fallback(*tensors)
 
-
-def on_tensors(step: Step) -> tuple[Callable[..., Tensor], list[Tensor]]:
-    """The step as a function of the tensors that it reads, and those. The function holds none of them."""
-    every = list(walk([step]))
-    places = {id(own): place for place, own in enumerate(every)}
-    recipe = [
-        (
-            own.op,
-            [[places[id(value)]] if is_step(value) else value for value in own.inputs],
-            own.dtype,
-            own.shape,
-            own.options,
-        )
-        for own in every
-    ]
-
-    def function(*tensors: Tensor) -> Tensor:
-        given = iter(tensors)
-        made: list[Step] = []
-        for op, inputs, dtype, shape, options in recipe:
-            own = tuple([made[value[0]] if type(value) is list else value for value in inputs])
-            made.append(known(next(given)) if op == "tensor" else Step(op, own, dtype, shape, **options))
-        return computed(made[-1:])[0]
-
-    return function, [own.tensor for own in every if own.op == "tensor"]
+    return compute
 
 
 def recognised(steps: Sequence[Step]) -> list[str]:
-    """The ops of rooflight's that they hold."""
+    """The ops of rooflight's that hollow steps hold."""
     if all([rotation_of(step) or pairwise(uncast(step, step.dtype), step.dtype) for step in steps]):
         return ["rope_qk" if len(steps) == 2 else "rope"]
-    made: dict[int, tuple[Step, Step]] = {}
+    made: dict[Step, Step] = {}
     every = list(walk([_simplified(step, made) for step in steps]))
     return [own.op for own in every if own.op in NAMED] + ["glu" for own in every if is_gated(own)]

@@ -1,6 +1,6 @@
 """Finds rotary embeddings among steps, and runs them as `rope`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -94,28 +94,28 @@ def rotation_of(step: Step) -> Rotation | None:
     return found._replace(x=whole) if has_tables else None
 
 
-def _for_rope(table: Tensor, like: torch.Size) -> tuple[Tensor, int]:
-    """With the axes that `rope` takes, and the axis of tokens. It raises if no such view broadcasts alike."""
-    extents = [*[1] * (len(like) - table.ndim), *table.shape[:-1]]
+def rotating(rotations: Sequence[Rotation]) -> Callable[..., Sequence[Tensor]] | None:
+    """For one, or for queries and keys that differ in nothing but x. None if `rope` cannot broadcast so."""
+    first, like = rotations[0], rotations[0].x.shape
+    *extents, entries = [*[1] * (len(like) - len(first.cos.shape)), *first.cos.shape]
     varied = [axis for axis, extent in enumerate(extents) if extent != 1]
-    axis = varied[-1] if varied else len(like) - 2
-    if varied[:-1] not in ([], [0]):
-        raise ValueError("the tables vary along more axes than the batch's and the tokens'")
-    rows = table.view(*[extents[own] for own in varied[:-1]], extents[axis], table.shape[-1])
-    return rows if extents[axis] == like[axis] else rows.expand(like[axis], -1), axis - len(like)
+    tokens = varied[-1] if varied else like.index(1) if 1 in like[:-1] else None
+    if tokens is None or varied[:-1] not in ([], [0]):
+        return None
+    shape = (*[extents[axis] for axis in varied[:-1]], extents[tokens], entries)
+    options = {"interleaved": first.interleaved, "per_feature": first.per_feature, "seq_axis": tokens}
 
+    def rotate(*tensors: Tensor) -> Sequence[Tensor]:
+        cos, sin = tensors[first.cos.tensor], tensors[first.sin.tensor]
+        if cos.requires_grad or sin.requires_grad:
+            raise ValueError("rope has no gradient for its tables")
+        op: Any = _ops.rope_qk if rotations[1:] else _ops.rope
+        results = op(
+            *[tensors[own.x.tensor] for own in rotations], cos.view(shape), sin.view(shape), **options
+        )
+        return results if rotations[1:] else [results]
 
-def rotate(rotations: Sequence[Rotation]) -> Sequence[Tensor]:
-    """One, or queries and keys that differ in nothing but x."""
-    first, xs = rotations[0], [own.x.tensor for own in rotations]
-    if first.cos.tensor.requires_grad or first.sin.tensor.requires_grad:
-        raise ValueError("rope has no gradient for its tables")
-    (cos, axis), (sin, _) = [_for_rope(own.tensor, first.x.shape) for own in (first.cos, first.sin)]
-    options: dict[str, Any] = {"interleaved": first.interleaved, "seq_axis": axis}
-    options["per_feature"] = first.per_feature
-    return (
-        _ops.rope_qk(xs[0], xs[1], cos, sin, **options) if xs[1:] else [_ops.rope(xs[0], cos, sin, **options)]
-    )
+    return rotate
 
 
 def go_together(a: Rotation, b: Rotation) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from operator import getitem
 from typing import Any
 
 import torch
@@ -164,36 +165,33 @@ def _flatten(input: Any, start_dim: int = 0) -> Step | None:
     return Step("flatten", (input,), input.dtype, torch.Size([*input.shape[:-2], input.shape[-2:].numel()]))
 
 
-def _features(x: Step, which: slice) -> Step | None:
-    """A view that remembers what it is part of. That of a cast is the cast of a view."""
-    whole = x.inputs[0] if x.op == "astype" else x
-    if whole.tensor is None:
+def _index(run: Any, x: Any, index: Any) -> Step | None:
+    """Some features, as a view that remembers what it is part of. That of a cast is the cast of a view."""
+    if type(index) is not tuple or len(index) != 2 or index[0] is not ... or type(index[1]) is not slice:
         return None
-    features = range(x.shape[-1])[which]
-    if len(features) == x.shape[-1] and features.step == 1:
-        return x
-    view = known(whole.tensor[..., which])
+    whole = x.inputs[0] if op_of(x) == "astype" else x
+    if not _is_last(x, -1) or whole.tensor is None:
+        return None
+    features = range(x.shape[-1])[index[1]]
+    if features == range(x.shape[-1]):
+        return cast(x, x.dtype)
+    view = known(run(getitem, whole.tensor, index))
     view.part = whole, features
     return cast(view, x.dtype)
 
 
-def _index(x: Any, index: Any) -> Step | None:
-    if type(index) is not tuple or len(index) != 2 or index[0] is not ... or type(index[1]) is not slice:
-        return None
-    return _features(x, index[1]) if _is_last(x, -1) else None
-
-
-def _halves(input: Any, chunks: int, dim: int = 0) -> tuple[Step, ...] | None:
+def _halves(run: Any, input: Any, chunks: int, dim: int = 0) -> tuple[Step, ...] | None:
     """PyTorch's own views, whose gradients it joins in one step."""
     if not (chunks == 2 and _is_last(input, dim) and input.tensor is not None and input.shape[-1] % 2 == 0):
         return None
-    halves, features = tuple(map(known, input.tensor.chunk(2, -1))), range(input.shape[-1])
-    halves[0].part, halves[1].part = (
-        (input, features[: len(features) // 2]),
-        (input, features[len(features) // 2 :]),
-    )
-    return halves
+    first, second = map(known, run(torch.chunk, input.tensor, 2, -1))
+    features = range(input.shape[-1])
+    first.part, second.part = (input, features[: first.shape[-1]]), (input, features[first.shape[-1] :])
+    return first, second
 
+
+# These also get a way to call PyTorch.
+VIEWS: dict[str, Callable[..., Any]] = {"__getitem__": _index, "chunk": _halves}
 
 _ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "div": "divide"}
 _FUNCTIONS = ("rsqrt", "sqrt", "square", "exp", "abs", "erf", "tanh", "sigmoid", "silu", "relu")
@@ -219,6 +217,5 @@ RULES: dict[str, Callable[..., Any]] = {
     "layer_norm": _layer_norm,
     "dropout": _dropout,
     "flatten": _flatten,
-    "__getitem__": _index,
-    "chunk": _halves,
+    **VIEWS,
 }

@@ -1,6 +1,6 @@
 """The steps of PyTorch that a patched module has asked for, and that have not run yet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, TypeGuard
@@ -57,12 +57,14 @@ def uncast(value: Any, result: torch.dtype) -> Any:
 
 
 def alike(a: Any, b: Any, result: torch.dtype) -> bool:
-    """Whether they are the same ops on the same tensors."""
+    """Whether hollow steps are the same ops on the same tensors."""
     a, b = uncast(a, result), uncast(b, result)
     if not (is_step(a) and is_step(b)):
         return not (is_step(a) or is_step(b)) and bool(a == b)
-    if a is b or a.op == "tensor":
-        return a.tensor is b.tensor
+    if a is b:
+        return True
+    if a.op == "tensor":
+        return bool(a.op == b.op and a.tensor == b.tensor)
     is_same_op = (a.op, a.dtype, a.options, len(a.inputs)) == (b.op, b.dtype, b.options, len(b.inputs))
     return is_same_op and all([alike(*pair, result) for pair in zip(a.inputs, b.inputs, strict=True)])
 
@@ -70,6 +72,24 @@ def alike(a: Any, b: Any, result: torch.dtype) -> bool:
 def either_way(step: Any, op: str) -> tuple[tuple[Any, Any], ...]:
     """The two inputs in both orders, if it is that op."""
     return (step.inputs, step.inputs[::-1]) if op_of(step) == op else ()
+
+
+def _copy(step: Any, copies: dict[Step, Step], tensors: list[Tensor]) -> Any:
+    if is_step(step) and step not in copies:
+        inputs = tuple([_copy(own, copies, tensors) for own in step.inputs])
+        made = copies[step] = Step(step.op, inputs, step.dtype, step.shape, **step.options)
+        if step.op == "tensor":
+            tensors += [step.tensor] * all([own is not step.tensor for own in tensors])
+            made.tensor = list(map(id, tensors)).index(id(step.tensor))
+        made.part = step.part and (_copy(step.part[0], copies, tensors), step.part[1])
+    return copies[step] if is_step(step) else step
+
+
+def hollowed(steps: Sequence[Step]) -> tuple[list[Step], list[Tensor]]:
+    """Copies in which each tensor is its place in a list, and that list."""
+    copies: dict[Step, Step] = {}
+    tensors: list[Tensor] = []
+    return [_copy(step, copies, tensors) for step in steps], tensors
 
 
 def walk(steps: Any, seen: set[int] | None = None) -> Iterator[Step]:

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from ._deferred import Deferred, Unfollowable, is_plain
 from ._deferring import Call, on_stand_ins
 from ._passes import recognised
+from ._scripts import Script
 from ._steps import Step
+from ._watching import Unwatchable, Watch
 
 # For a module that gives no hint of its width.
 ANY_WIDTH = 16
@@ -37,24 +39,23 @@ class Trial(Call):
     """It computes nothing and calls no other module, so no hook runs and no state changes."""
 
     def __init__(self) -> None:
-        super().__init__("meta")
+        super().__init__("meta", Script([]))
         self.ops: list[str] = []
 
     def stand_in(self, value: Any) -> Any:
         if type(value) is not Deferred and isinstance(value, Tensor) and not value.is_meta:
             value = _hollow(*value.shape, dtype=torch.float32 if value.is_floating_point() else value.dtype)
-        return super().stand_in(value.float() if is_plain(value) else value)
+        return super().stand_in(value.float() if is_plain(value) and value.is_floating_point() else value)
 
-    def compute(self, steps: Sequence[Step]) -> Sequence[Tensor]:
+    def compute(self, steps: Sequence[Step], tensors: Sequence[Tensor]) -> Any:
         self.ops += recognised(steps)
         return [_hollow(*step.shape, dtype=step.dtype) for step in steps]
 
-    def top_k(self, x: Tensor, k: int, dim: int, largest: bool) -> Any:
+    def top_k(self, *arguments: Any, **named: Any) -> Any:
         self.ops.append("top_k")
-        return x.topk(k, dim)
+        return torch.topk(*arguments, **named)
 
-    @staticmethod
-    def may_skip_call(module: nn.Module) -> bool:
+    def may_skip_call(self, module: nn.Module) -> bool:
         """A hook may be gone by the time that it runs."""
         return True
 
@@ -84,7 +85,13 @@ def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding
         return Finding(None, "it keeps a tensor, or returns one in an object")
     if trial.ops and len(trial.stand_ins) > MOST_STAND_INS:
         return Finding(None, "it has too many other steps")
-    return Finding(trial.ops[0]) if trial.ops else Finding(None, NOTHING_KNOWN)
+    if not trial.ops:
+        return Finding(None, NOTHING_KNOWN)
+    try:
+        Watch(trial.followed)
+    except Unwatchable as why:
+        return Finding(None, str(why))
+    return Finding(trial.ops[0])
 
 
 def _best(outcomes: Iterator[Finding | Exception]) -> Finding:

@@ -21,8 +21,8 @@ from . import _custom_ops, _replay  # noqa: F401
 from ._attention import rotations_in, with_our_rotations
 from ._causal_loss import causal_loss, has_causal_loss
 from ._deferred import Unfollowable
-from ._deferring import deferring
 from ._linear import linear_cross_entropy, linear_token_logprobs
+from ._swapped import forget, swapped
 from ._trials import Finding, of_method
 
 __all__ = ["Report", "linear_cross_entropy", "linear_token_logprobs", "patch", "unpatch"]
@@ -98,6 +98,7 @@ def unpatch(model: nn.Module) -> None:
     """Undoes `patch`. Whatever has wrapped a module since stays, and now wraps the original."""
     for module in model.modules():
         vars(module).pop(_MARK, None)
+        forget(module)
         if vars(module).get(_LOSS) is causal_loss:
             del vars(module)[_LOSS]
         if original := vars(type(module)).get(_ORIGINAL):
@@ -139,9 +140,7 @@ def _patched_class(kind: Any, entry: str, original: Any) -> Any:
     def method(self: Any, *arguments: Any, **named: Any) -> Any:
         if _MARK not in self.__dict__ or getattr(kind, name) is not original:
             return getattr(kind, name)(self, *arguments, **named)
-        return (
-            rotating(self, *arguments, **named) if rotating else deferring(original, self, arguments, named)
-        )
+        return rotating(self, *arguments, **named) if rotating else swapped(original, self, arguments, named)
 
     def reduce(self: Any, protocol: int) -> Any:
         # Pickle would look the class up by its name, and find the original.

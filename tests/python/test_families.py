@@ -81,7 +81,9 @@ def test_a_family_matches_forward_and_backward_with_all_its_norms_swapped(device
     norms = {name for name, own in model.named_modules() if re.search("(RMS|Layer)Norm", type(own).__name__)}
     assert set() < norms <= set(report.swapped), report
     assert set(report.swapped.values()) - {"cross_entropy"} == ops, report
-    torch.testing.assert_close(outcome(model), want, rtol=1e-4, atol=1e-4)
+    for _ in range(2):
+        model.zero_grad()
+        torch.testing.assert_close(outcome(model), want, rtol=1e-4, atol=1e-4)
 
 
 def module_of(forward, name="Unheard"):
@@ -98,14 +100,16 @@ def squares(x, axis=-1):
 
 
 def assert_unchanged(module, plain, device="cpu"):
+    """A second call is replayed."""
     results = []
-    for own in (module.to(device), plain.to(device)):
+    for own in (module.to(device), module, plain.to(device)):
         x = torch.linspace(-3, 5, 72, device=device).reshape(2, 3, 12).sin().mul(3).requires_grad_()
         y = own(x * 1)
         results.append(
             [y, *torch.autograd.grad((y * x.detach()).sum(), [x, *own.parameters()], allow_unused=True)]
         )
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(results[0], results[1], rtol=0, atol=0)
+    torch.testing.assert_close(results[0], results[2], rtol=1e-4, atol=1e-4)
 
 
 def rounded(self, x):
@@ -217,11 +221,36 @@ def test_a_lookalike_is_left_with_a_reason(name):
 )
 def test_a_branch_that_the_trial_did_not_take_counts(other):
     def forward(self, x):
-        return other(self, x) if x.shape[1] == 3 else x * squares(x).rsqrt()
+        return self.other(self, x) if x.shape[1] == 3 else x * squares(x).rsqrt()
 
-    module = module_of(forward)
+    module, plain = module_of(forward), module_of(forward)
     assert patch(module).swapped == {"": "rms_norm"}
-    assert_unchanged(module, module_of(forward))
+    module.other = plain.other = other
+    assert_unchanged(module, plain)
+
+
+SETTINGS = {"eps": 0.1}
+
+
+def test_a_change_to_anything_that_it_reads_counts(monkeypatch):
+    def forward(self, x):
+        return (
+            x * (squares(x) + SETTINGS["eps"]).rsqrt() * self.weight * self.gain * (2 if self.training else 3)
+        )
+
+    modules = [module_of(forward), module_of(forward)]
+    changes = [
+        lambda module: setattr(module, "gain", 1.0),
+        lambda module: setattr(module, "gain", 1.5),
+        lambda module: module.eval(),
+        lambda module: setattr(module, "weight", nn.Parameter(torch.arange(12.0))),
+        lambda module: monkeypatch.setitem(SETTINGS, "eps", 7.0),
+        lambda module: monkeypatch.setitem(globals(), "squares", lambda x: x.abs()),
+    ]
+    for number, change in enumerate(changes):
+        list(map(change, modules))
+        assert number or patch(modules[0]).swapped
+        assert_unchanged(*modules)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])

@@ -442,6 +442,7 @@ def test_a_function_that_is_replaced_runs(monkeypatch, what, early):
     family, owner_of, name = REPLACEABLE[what]
     model, plain = patched_and_plain(family, attn_implementation="eager")
     before, owner = states(plain), owner_of(plain)
+    assert_alike(states(model), before)
     monkeypatch.setattr(owner, name, doubled(getattr(owner, name)))
     if early:
         patch(model)
@@ -465,6 +466,7 @@ def test_a_function_that_is_replaced_runs(monkeypatch, what, early):
 )
 def test_a_part_that_is_changed_later_counts(calls, change):
     model, plain = patched_and_plain("gemma")
+    states(model)
     change(model.layers[0])
     change(plain.layers[0])
     assert_alike(states(model), states(plain))
