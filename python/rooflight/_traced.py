@@ -50,6 +50,8 @@ def check_outs(outs: Sequence[Any], inputs: Sequence[Any]) -> None:
     needs = [isinstance(own, Tensor) and own.requires_grad for own in (*outs, *inputs)]
     if any(needs) and torch.is_grad_enabled():
         refuse_out(outs)
+        if not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active():
+            raise ValueError("torch.func cannot take the gradient of rooflight's ops; use torch.autograd")
 
 
 def is_number(value: Any) -> bool:

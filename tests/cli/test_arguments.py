@@ -136,7 +136,10 @@ def test_literals(cli: Cli, command: str, dtype: Any, expected: Any) -> None:
         ("exp [1] [2]", "got 2 inputs but takes at most 1"),
         ("where 1 2 3 4 5", "got 5 inputs but takes at most 3"),
         ("exp [1] --axis 0", "exp has no option --axis; expected `exp X`"),
-        ("sum [1] --axes 0", "sum has no option --axes; expected `sum X --axis --keepdims --dtype`"),
+        (
+            "sum [1] --axes 0",
+            "sum has no option --axes; expected `sum X --axis --keepdims --dtype --offsets`",
+        ),
         ("rope [1] [1] [1] --bogus", "--bogus"),
         ("max [1] --dtype f32", "max has no option --dtype"),
         ("normal 2 --seed 1 --open", "normal has no option --open"),

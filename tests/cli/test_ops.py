@@ -206,11 +206,9 @@ def test_scan_dtype(cli: Cli) -> None:
 
 
 def test_recurrences_and_segments(cli: Cli) -> None:
-    assert cli.text("linear_scan", "[0,2,3]", "[1,1,1]", "--device", "cpu").split()[-3:] == [
-        "[1.0,",
-        "3.0,",
-        "10.0]",
-    ]
+    assert (
+        cli.text("linear_scan", "[0,2,3]", "[1,1,1]", "--device", "cpu").strip().endswith("1.0,  3.0, 10.0]")
+    )
     gates, offsets = np.tanh(X), np.int32([0, 1, 1, 4])
     got = cli.result("linear_scan", gates, X, "--axis", 1, "--offsets", offsets, "--initial", X[:, :3])
     assert_close(got[:, 1], wide(gates[:, 1]) * X[:, 2] + X[:, 1], terms=1.0)

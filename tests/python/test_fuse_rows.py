@@ -250,7 +250,7 @@ def update_through_a_cast(x):
         (lambda x: x.max(0), "argument"),
         (lambda x: x.equal(x), "no equal yet"),
         (lambda x: x.sum().item(), "no item yet"),
-        (lambda x: rl.cumsum(x), "cumsum"),
+        (lambda x: rl.flatnonzero(x), "flatnonzero"),
     ],
 )
 def test_what_would_differ_unfused_is_refused(function, message):

@@ -75,7 +75,6 @@ X = np.zeros((2, 5000), np.float32)
         (lambda: rl.top_k(X, 1, axis=2), "axis 2 is out of range"),
         (lambda: rl.top_k(X, 1, index_dtype="int32"), "an index is i64 or u32, not i32"),
         (lambda: rl.top_k(X, 1, out=X[:, :1]), "tuple of 2"),
-        (lambda: rl.fuse(lambda x: rl.top_k(x, 2))(X), "top_k"),
     ],
 )
 def test_errors_name_their_cause(call, cause):
