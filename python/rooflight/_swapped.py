@@ -39,7 +39,8 @@ def _record(device: str, key: Any, function: Any, module: Any, arguments: Any, n
 
 
 def _followed(function: Any, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    values, looks, device = (*arguments, *named.values()), [], None
+    values, device = (*arguments, *named.values()), None
+    looks: list[Any] = []
     for own in values:
         if type(own) is Tensor or type(own) is nn.Parameter:
             device = device or ("cuda" if own.is_cuda else "cpu" if own.is_cpu else None)
