@@ -6,6 +6,9 @@ use crate::DType;
 use crate::cpu::simd::{Isa, Lane, each_vector, inside, prefetch, vectorize};
 use crate::cpu::tuning::{Lookahead, MAX_LANES};
 
+/// So few grades are ranked sooner by counting, which has no branch to miss.
+pub const FEW: usize = 64;
+
 /// i32 or i64. It holds an element's bits, and its grade.
 pub trait Grade: Lane + SimdIntElement + Into<i64> {
     type Lanes<S: Simd>: SimdInt<S, Element = Self>;
@@ -102,6 +105,33 @@ impl<G: Grade> Grading<G> {
         }
     }
 
+    /// Gives the first places of `order` the grade and the index of each element, best first.
+    pub fn sort_few(self, isa: Isa, elements: &[G], order: &mut [(G, u8); FEW]) {
+        vectorize!(isa, |simd| self.sort_by_counting(simd, elements, order))
+    }
+
+    #[inline(always)]
+    fn sort_by_counting<S: Simd>(self, simd: S, elements: &[G], order: &mut [(G, u8); FEW]) {
+        let (lanes, mut grades) = (G::Lanes::<S>::LEN, [G::default(); FEW]);
+        for (part, grades) in elements.chunks(lanes).zip(grades.chunks_exact_mut(lanes)) {
+            // SAFETY: these elements are in the slice.
+            self.grade(simd, unsafe { G::load(simd, part.as_ptr().cast(), part.len()) }).store_slice(grades);
+        }
+        for start in (0..elements.len()).step_by(lanes) {
+            let own = G::Lanes::<S>::from_slice(simd, &grades[start..][..lanes]);
+            let indices = G::Lanes::<S>::from_fn(simd, G::from_position) + G::from_position(start);
+            let mut ranks = G::Lanes::<S>::splat(simd, G::default());
+            for (index, &other) in grades[..elements.len()].iter().enumerate() {
+                let loses =
+                    own.simd_gt(other) | (own.simd_eq(other) & indices.simd_gt(G::from_position(index)));
+                ranks = loses.select(ranks + G::wrapping(1), ranks);
+            }
+            for (index, rank) in (start..elements.len()).zip(ranks.as_slice()) {
+                order[rank.to_position()] = (grades[index], index as u8);
+            }
+        }
+    }
+
     /// Passes on the elements from `from` on whose grade is within `limit`, until it has found `quota`. Returns where it
     /// would go on.
     #[inline(always)]
@@ -166,9 +196,6 @@ impl<G: Grade> Grading<G> {
 
 /// The k-th least of some peaks, which fill whole vectors and may be reordered.
 pub fn kth_least<G: Grade>(isa: Isa, peaks: &mut [G], k: usize) -> G {
-    /// So few are ranked sooner by counting, which has no branch to miss.
-    const FEW: usize = 64;
-
     #[inline(always)]
     fn by_counting<G: Grade, S: Simd>(simd: S, peaks: &[G], k: usize) -> G {
         let (zeros, mut kth) =

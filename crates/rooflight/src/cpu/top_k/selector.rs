@@ -1,6 +1,6 @@
 //! The best k of a line so far, which comes a stretch at a time and in order.
 
-use super::grading::{Grade, Grading, kth_least};
+use super::grading::{FEW, Grade, Grading, kth_least};
 use crate::cpu::simd::Isa;
 use crate::cpu::tuning::MAX_LANES;
 
@@ -44,6 +44,7 @@ pub struct Selector<G> {
     /// The worst grade with which a later element could still be chosen.
     limit: Option<G>,
     peaks: Vec<G>,
+    order: [(G, u8); FEW],
     pub kept: Vec<Candidate>,
 }
 
@@ -55,6 +56,7 @@ impl<G: Grade> Selector<G> {
             k,
             limit: Some(G::HIGHEST),
             peaks: Vec::new(),
+            order: [(G::default(), 0); FEW],
             kept: Vec::with_capacity(2 * k + BATCH),
         }
     }
@@ -67,6 +69,14 @@ impl<G: Grade> Selector<G> {
 
     /// Takes the line's elements from index `first` on.
     pub fn take(&mut self, stretch: &[G], first: usize) {
+        // Counting costs the square of the length, so peaks win sooner where k is small.
+        if stretch.len() <= (4 * self.k).clamp(FEW / 2, FEW) {
+            self.grading.sort_few(self.isa, stretch, &mut self.order);
+            let best = self.order[..self.k.min(stretch.len())].iter();
+            return self
+                .kept
+                .extend(best.map(|&(grade, index)| Candidate::new(grade, first + usize::from(index))));
+        }
         if self.kept.len() >= self.k {
             self.keep_best();
         }
