@@ -284,8 +284,8 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("compress: axis 0 is out of range for shape []", Argument, |i, out| {
         Compress::new(&i.of(Bool, &[1])?).run_into(i.0, &i.floats(&[])?, out)
     }),
-    ("compress: out has shape [2, 4], expected [0, 4]", Argument, |i, out| {
-        Compress::new(&i.of(Bool, &[2])?).run_into(i.0, &i.x()?, out)
+    ("compress: out has shape [2, 4], expected [1, 4]", Argument, |i, out| {
+        Compress::new(&i.of(Bool, &[2])?).size(1).run_into(i.0, &i.x()?, out)
     }),
     ("compress: count is i32, expected i64", DTYPE, |i, out| {
         Compress::new(&i.of(Bool, &[2])?).size(2).run_counted_into(i.0, &i.x()?, out, &mut i.of(I32, &[])?)
