@@ -59,7 +59,8 @@ pub fn add(cases: &mut Cases) {
 /// From a million segments of a few elements to a few of millions, along rows and down columns.
 fn mixtures(cases: &mut Cases, kind: Variant, dtypes: &[DType]) {
     cases.group("segments", "mixtures");
-    let table: [(Tier, &[usize], isize, (Packing, usize)); _] = [
+    type Cuts = (Packing, usize);
+    let table: [(Tier, &[usize], isize, Cuts); _] = [
         (Tier::Core, &[130_001], 0, (Mixed, 3000)),
         (Tier::Core, &[20_001, 6], 0, (Mixed, 500)),
         (Tier::Quick, &[5, 3001], 1, (Random, 40)),

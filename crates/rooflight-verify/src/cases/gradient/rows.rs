@@ -149,7 +149,7 @@ pub fn softmax(turn: usize, x: Input, axis: isize) -> Recipe {
             results
         },
     );
-    let shape = if turn % 2 == 0 { &x.shape[..] } else { &x.shape[x.shape.len() - 1..] };
+    let shape = if turn.is_multiple_of(2) { &x.shape[..] } else { &x.shape[x.shape.len() - 1..] };
     let mask = mask.map(|dtype| tensor(dtype, shape).holding(Data::Mask));
     let varied = 1 + usize::from(mask.as_ref().is_some_and(|mask| mask.dtype != Bool));
     formula.gradients_like_x(varied, [x].into_iter().chain(mask).collect::<Vec<_>>())
