@@ -2,7 +2,7 @@
 
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I64, U8, U32};
 
-use super::{Cases, RANK_8, Tier, layouts, nth, property};
+use super::{Cases, RANK_8, Tier, drawing, layouts, nth};
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::compact::{Keeping, compress, dropping, flatnonzero, keeping};
@@ -143,7 +143,7 @@ fn waiting(cases: &mut Cases) {
 pub fn drawn(dice: &mut Noise) -> Recipe {
     let (dtype, data) =
         (dice.pick(DType::ALL), dice.pick(&[keeping, dropping])(dice.pick(&[2, 3, 50, 5000])));
-    let x = tensor(dtype, &property::shape(dice, 1));
+    let x = tensor(dtype, &drawing::shape(dice, 1));
     let (rank, elements) = (x.shape.len(), x.shape.iter().product::<usize>());
     let axis = dice.below(rank);
     match dice.one_in(2) {

@@ -2,7 +2,7 @@
 
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 
-use super::{Cases, RANK_8, Tier, layouts, nth, property};
+use super::{Cases, RANK_8, Tier, drawing, layouts, nth};
 use crate::array::{HostArray, bits_of_float};
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise, special_values};
@@ -172,7 +172,7 @@ fn edges(cases: &mut Cases) {
 }
 
 pub fn drawn(dice: &mut Noise) -> Recipe {
-    let x = tensor(dice.pick(DType::ALL), &property::shape(dice, 0));
+    let x = tensor(dice.pick(DType::ALL), &drawing::shape(dice, 0));
     let bins = dice.between(0.0, if x.dtype == F16 { 8.0 } else { 18.0 }).exp2() as usize;
     let op = histogram(bins, dice.between(-50.0, 3.0), dice.between(9.0, 200.0));
     around(if x.dtype.is_float() || dice.one_in(3) { op } else { bincount(bins) }, x)

@@ -7,6 +7,7 @@ mod added;
 mod bindings;
 mod compact;
 mod count;
+mod drawing;
 mod endurance;
 mod errors;
 mod fuse;

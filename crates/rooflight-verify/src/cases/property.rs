@@ -4,6 +4,7 @@ use rooflight::DType::{self, Bool, I64, U32};
 use rooflight::ErrorKind;
 use rooflight::Generator::{Philox, Xorshift32};
 
+use super::drawing::{laid_out, part_of, shape};
 use super::lines::Family;
 use super::{Cases, FLOATS, Tier, Trial, added, fuse, linear, norm, reduce, sample, scan, softmax};
 use crate::call::{Form, Input, Output, Recipe, tensor};
@@ -16,7 +17,7 @@ use crate::ops::reduce::Reduction::{self, ArgMax, ArgMin};
 use crate::ops::reduce::SUM;
 use crate::ops::rope::{ROPE, Rope};
 use crate::ops::unary::FUNCTIONS;
-use crate::placement::Arrangement::{self, Dense, Drawn};
+use crate::placement::Arrangement::Dense;
 
 type RecipeMaker = fn(&mut Noise) -> Recipe;
 
@@ -54,29 +55,6 @@ pub fn add(cases: &mut Cases) {
             });
         }
     }
-}
-
-/// At least `rank` axes. Small sizes are as likely as large ones, so many extents are 1.
-pub fn shape(dice: &mut Noise, rank: usize) -> Vec<usize> {
-    let rank = dice.pick(&[0, 1, 2, 2, 2, 3, 3, 4, 5, 8]).max(rank);
-    let (mut shape, mut bits) = (vec![1; rank], dice.pick(&[5.0, 9.0, 12.0, 14.0, 16.0, 19.0]));
-    let first = dice.below(rank);
-    for left in (0..rank).rev() {
-        let own = if left == 0 {
-            bits * dice.between(0.7, 1.0)
-        } else {
-            dice.between(0.0, 2.0 * bits / (left + 1) as f64)
-        };
-        bits -= own;
-        shape[(first + left) % rank] = (if dice.one_in(4) { own.floor() } else { own }).exp2() as usize;
-    }
-    shape
-}
-
-/// One that broadcasts to `shape`.
-fn part_of(dice: &mut Noise, shape: &[usize]) -> Vec<usize> {
-    let skipped = if dice.one_in(3) { dice.below(shape.len() + 1) } else { 0 };
-    shape[skipped..].iter().map(|&extent| if dice.one_in(4) { 1 } else { extent }).collect()
 }
 
 fn elementwise(dice: &mut Noise) -> Recipe {
@@ -146,18 +124,6 @@ fn fused(dice: &mut Noise, reduced: bool) -> Recipe {
     let inputs = [fuse::coarse(dtype, &shape), fuse::coarse(dtype, &part_of(dice, &shape))];
     let chain = fuse::DISTANCE.giving(dtype, &shape);
     if reduced { chain.reduced(SUM.over(&some_axes(dice, &shape)), inputs) } else { chain.of(inputs) }
-}
-
-pub fn laid_out(mut call: Recipe, dice: &mut Noise) -> Recipe {
-    let mut arrangement = |named: &[Arrangement]| match dice.below(4) {
-        0 => Dense,
-        1 => dice.pick(named),
-        _ => Drawn(dice.word() as u16),
-    };
-    let all: Vec<_> = Arrangement::all().collect();
-    call.inputs.iter_mut().for_each(|input| input.arrangement = Some(arrangement(&all)));
-    let into = Form::Into(arrangement(&Arrangement::WRITABLE));
-    call.in_form(dice.pick(&[into, into, Form::Allocating, Form::InPlace, Form::Split]))
 }
 
 /// With another dtype or shape for an input or an output. It may still be valid.

@@ -3,8 +3,8 @@
 use rooflight::DType::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use rooflight::testing;
 
+use super::drawing::{laid_out, shape};
 use super::hard::known;
-use super::property::{laid_out, shape};
 use super::{Cases, FLOATS, FORMS, INF, NAN, Tier, layouts, linear, nth, scan};
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Packing::{self, Even, Mixed, Random};

@@ -3,7 +3,7 @@
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U32, U64};
 
 use super::hard::ends_with;
-use super::{Cases, INF, NAN, RANK_8, Tier, layouts, nth, property};
+use super::{Cases, INF, NAN, RANK_8, Tier, drawing, layouts, nth};
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::{Data, Noise};
 use crate::limits;
@@ -33,7 +33,7 @@ fn variant(turn: usize, k: usize, x: Input, axis: isize) -> Recipe {
 
 /// For the tests of properties.
 pub fn drawn(dice: &mut Noise) -> Recipe {
-    let (dtype, shape) = (dice.pick(DType::ALL), property::shape(dice, 1));
+    let (dtype, shape) = (dice.pick(DType::ALL), drawing::shape(dice, 1));
     let axis = dice.below(shape.len());
     let k = dice.between(0.0, (shape[axis].min(4096) as f64 + 1.0).log2()).exp2() as usize;
     let data = if dice.one_in(3) { Data::Ties(shape[axis]) } else { Data::Plain };

@@ -11,7 +11,7 @@ use super::interp::tables;
 use super::take::{ALONG_ROWS, FROM_TABLE, Take};
 use crate::array::HostArray;
 use crate::call::{Input, Recipe, tensor};
-use crate::cases::property::laid_out;
+use crate::cases::drawing::laid_out;
 use crate::cases::repeatable::rows_in_batches;
 use crate::cases::{Cases, Tier, Trial, nth};
 use crate::data::{Data, Noise};
