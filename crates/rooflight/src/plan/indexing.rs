@@ -104,7 +104,11 @@ fn push_between(program: &mut Program, x: NodeId, [x0, x1]: [NodeId; 2], [y0, y1
     let witness = apply(Add, usual, width);
 
     // Where a difference is infinite, a weighted mean may still be right.
-    let [x, x0, x1] = [x, x0, x1].map(|value| apply(Multiply, value, half));
+    // The minimum changes nothing, but keeps a Vulkan driver from subtracting first and halving afterwards.
+    let [x, x0, x1] = [x, x0, x1].map(|value| {
+        let halved = apply(Multiply, value, half);
+        apply(Minimum, halved, infinity)
+    });
     let (width, gone, to_go) = (apply(Subtract, x1, x0), apply(Subtract, x, x0), apply(Subtract, x1, x));
     let rest = apply(Divide, to_go, width);
     let (forward, backward) = (apply(Divide, gone, width), apply(Subtract, one, rest));

@@ -120,9 +120,9 @@ fn of_pair(
     plain: PlainPair,
     inputs: [Input; 2],
 ) -> Recipe {
-    let shape = common_shape(inputs.iter().map(|own| &own.shape));
-    let upstream = tensor(inputs[0].dtype, &shape);
+    let upstream = tensor(inputs[0].dtype, &common_shape(inputs.iter().map(|own| &own.shape)));
     let formula = Formula::new(name, in_library, move |x| {
+        let shape = common_shape(x.iter().map(|own| &own.array.shape));
         x[0].broadcast_to(&shape)
             .into_iter()
             .zip(x[1].broadcast_to(&shape))
