@@ -41,6 +41,10 @@ def _stand_ins_in(values: Iterable[Any]) -> list["Deferred"]:
     return found
 
 
+def _base_of(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
 def _step_of(value: Any) -> Any:
     """The rules take only floats."""
     kind = type(value)
@@ -86,7 +90,7 @@ class Session:
         if torch.is_grad_enabled() != self.has_gradients:
             raise Unfollowable("it turns gradients on or off, or calls an autograd function")
 
-    def _settle(self, steps: Sequence[Step]) -> None:
+    def settle(self, steps: Sequence[Step]) -> None:
         self.check_mode()
         if steps:
             for step, tensor in zip(steps, self.compute(*hollowed(steps)), strict=True):
@@ -95,32 +99,29 @@ class Session:
     def real(self, value: Any) -> Any:
         """With a tensor for each stand-in."""
         if type(value) is Deferred:
-            self._settle([value._step] if value._step.tensor is None else ())
+            self.settle([value._step] if value._step.tensor is None else ())
             return value._step.tensor
-        self._settle(list({own._step: None for own in _stand_ins_in([value]) if own._step.tensor is None}))
+        self.settle(list({own._step: None for own in _stand_ins_in([value]) if own._step.tensor is None}))
         return mapped(lambda own: own._step.tensor if type(own) is Deferred else own, value)
 
     def pending(self) -> list[Step]:
         held = [own for reference in self.stand_ins if (own := reference()) is not None]
         return [own._step for own in held if own._step.tensor is None]
 
-    def settle_readers(self, tensors: Sequence[Any]) -> None:
-        """Before code that may write to these."""
-        bases = {id(own if own._base is None else own._base) for own in tensors if isinstance(own, Tensor)}
-        for step in self.pending():
-            if any(
-                [
-                    own.op == "tensor" and bases & {id(own.tensor), id(own.tensor._base)}
-                    for own in walk([step])
-                ]
-            ):
-                self._settle([step])
+    def readers_of(self, values: Sequence[Any]) -> list[Step]:
+        """The pending steps that read any of these, or another view of the same tensor."""
+        bases = {id(_base_of(own)) for own in values if isinstance(own, Tensor)}
+        return [
+            step
+            for step in self.pending()
+            if bases & {id(_base_of(own.tensor)) for own in walk([step]) if own.op == "tensor"}
+        ]
 
     def _settle_all(self) -> None:
         if self.has_split_cast:
             raise Unfollowable("it writes to a tensor after taking part of a cast")
         for step in self.pending():
-            self._settle([step] if step.tensor is None else ())
+            self.settle([step] if step.tensor is None else ())
 
     def _by_rule(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         try:

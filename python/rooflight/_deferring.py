@@ -34,7 +34,7 @@ def only_runs_forward(module: nn.Module) -> bool:
     )
 
 
-def _is_plain_linear(module: nn.Module) -> bool:
+def _is_plain_linear(module: Any) -> bool:
     is_stock = nn.Linear.forward.__globals__["__name__"] == nn.Linear.__module__
     return type(module) is nn.Linear and is_stock and only_runs_forward(module) and is_plain(module.weight)
 
@@ -43,8 +43,9 @@ def _is_activation(module: nn.Module) -> bool:
     return not (module._parameters or module._buffers or module._modules)
 
 
-def _is_trained(layer: nn.Linear) -> bool:
-    return layer.weight.requires_grad and not torch._C._are_functorch_transforms_active()
+def _is_trained_linear(part: Any) -> bool:
+    is_trained = _is_plain_linear(part) and part.weight.requires_grad
+    return is_trained and not torch._C._are_functorch_transforms_active()
 
 
 class PartFailed(BaseException):
@@ -84,28 +85,24 @@ class Call(Session):
         return self.script.run(_call_part, part, *arguments, **named)
 
     def enter(self, part: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        # A plain call is always right, so a script rests only on the facts that allow something else.
         ask, is_module = self.script.ask, isinstance(part, nn.Module)
-        if is_module and ask(_is_activation, part) and self.may_skip_call(part):
+        if is_module and _is_activation(part) and ask(_is_activation, part) and self.may_skip_call(part):
             # Its steps join those around it.
             forward = ask(getattr, ask(type, part), "forward")
             self.followed += [forward, part]
             return forward(twin_of(part, self), *arguments, **named)
-        only_reads = is_module and ask(_is_plain_linear, part)
         is_pending = (
             len(arguments) == 1 and type(arguments[0]) is Deferred and arguments[0]._step.tensor is None
         )
-        if (
-            only_reads
-            and is_pending
-            and self.has_gradients
-            and self.device != "meta"
-            and ask(_is_trained, part)
-        ):
+        if is_pending and self.has_gradients and self.device != "meta" and ask(_is_trained_linear, part):
             steps, tensors = hollowed([arguments[0]._step])
             return self.stand_in(self.script.run(partial(_projected, planned(steps), part), *tensors))
         arguments, named = self.real((arguments, named))
-        if not only_reads:
-            self.settle_readers([*arguments, *named.values()])
+        # It may write to its arguments.
+        for step in self.readers_of([*arguments, *named.values()]):
+            if step.tensor is None and not ask(_is_plain_linear, part):
+                self.settle([step])
         return mapped(self.stand_in, self.run_part(part, arguments, named))
 
     def part(self, question: Callable[..., Any], *about: Any) -> Any:

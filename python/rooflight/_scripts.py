@@ -92,11 +92,18 @@ class Script:
             return tensors[value] if type(value) is Slot else value
 
         for function, given, named, expected in self.actions:
-            own = [tensors[value] if type(value) is Slot else mapped(filled, value) for value in given]
+            own = [
+                tensors[value]
+                if type(value) is Slot
+                else mapped(filled, value)
+                if type(value) in (tuple, list)
+                else value
+                for value in given
+            ]
             result = function(*own, **mapped(filled, named)) if named else function(*own)
             if look(result) != expected:
                 raise Diverged
-            tensors += _tensors_in(result)
+            tensors += [result] if type(result) is Tensor else _tensors_in(result)
         return mapped(filled, self._result)
 
 

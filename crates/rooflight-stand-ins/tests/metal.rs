@@ -190,13 +190,13 @@ unsafe impl Engine for Lent {
 #[test]
 fn errors_name_their_cause_and_write_nothing() -> Result<()> {
     let emulator = Arc::new(or_skip!(Emulator::new(Encoder::Engine, Maths::Safe)));
-    // The first of a long scan's shaders is a reduction, which compiles.
-    let metal = Metal::new(Lent { emulator, rewrites: ["Scanned scan_lanes", "Unheard scan_lanes"] });
+    // A shader of the scan does not compile, so none of its dispatches may run.
+    let metal = Metal::new(Lent { emulator, rewrites: ["= scan_lanes(", "= Unheard::scan_lanes("] });
     let (device, buffer) = (metal.device(), EmulatedBuffer::holding(&[1; 4 * 70_000]));
     let mut x = metal.tensor(&buffer, 0, F32, &[70_000])?;
     let wide = metal.tensor(&buffer, 0, F64, &[4])?;
     let refusals = [
-        (Scan::sum().run_in_place(device, &mut x), ErrorKind::Backend, "unknown type name 'Unheard'"),
+        (Scan::sum().run_in_place(device, &mut x), ErrorKind::Backend, "undeclared identifier 'Unheard'"),
         (metal.tensor(&buffer, 4, F32, &[70_000]).map(drop), ErrorKind::Argument, "the buffer has 280000"),
         (metal.tensor(&buffer, 2, F32, &[1]).map(drop), ErrorKind::Argument, "not aligned"),
         (Reduce::sum().run(device, &wide).map(drop), ErrorKind::Unsupported, "Metal has no f64"),

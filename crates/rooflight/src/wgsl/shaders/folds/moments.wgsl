@@ -115,7 +115,7 @@ fn fold_measure(state: State, root_of_eps: f32) -> Value {
     let factor = or_bits(inverseSqrt(variance), QUIET_NAN, magnitude(variance) - 1u >= INFINITY - 1u);
     if FOLD_CENTRED {
         // Such a line needs no scale, and without one its gain is right.
-        let is_flat = (magnitude(moments.variance) == 0u) & (root == 0x1p-60f) & (moments.range > 8u);
+        let is_flat = (magnitude(moments.variance) == 0u) & (magnitude(root) == magnitude(0x1p-60f)) & (moments.range > 8u);
         let flat = vec4f(1.0, 1.0 / root_of_eps, moments.centre * power_of_two(16 * i32(moments.range) - 127), 0.0);
         return select(bitcast<Value>(vec4f(scale, factor, moments.centre, moments.remainder)), bitcast<Value>(flat), is_flat);
     } else {
