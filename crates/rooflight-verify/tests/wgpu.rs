@@ -84,7 +84,8 @@ fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite
         device = without_features("llvmpipe");
     }
     conforms(&device, choose(Suite::new(&device, Depth::Quick, "").unwrap()));
-    conforms(&device, Suite::new(&device, Depth::Quick, "@stalled").unwrap());
+    let stalled = Suite::new(&device, Depth::Quick, "@stalled").unwrap();
+    conforms(&device, if test == "lavapipe_sample" { stalled.sample(24) } else { stalled });
 }
 
 #[test]
