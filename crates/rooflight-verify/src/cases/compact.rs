@@ -141,8 +141,10 @@ fn waiting(cases: &mut Cases) {
 }
 
 pub fn drawn(dice: &mut Noise) -> Recipe {
-    let (dtype, data) =
-        (dice.pick(DType::ALL), dice.pick(&[keeping, dropping])(dice.pick(&[2, 3, 50, 5000])));
+    let (dtype, data) = (
+        dice.pick(DType::ALL),
+        dice.pick::<fn(usize) -> Data>(&[keeping, dropping])(dice.pick(&[2, 3, 50, 5000])),
+    );
     let x = tensor(dtype, &drawing::shape(dice, 1));
     let (rank, elements) = (x.shape.len(), x.shape.iter().product::<usize>());
     let axis = dice.below(rank);
