@@ -42,6 +42,7 @@ mod tuning;
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use driver::gpu_count;
@@ -118,6 +119,12 @@ macro_rules! families {
     )*};
 }
 
+/// An address for a device that only compiles. Arrays that shared one would be taken for the same, and get other kernels.
+fn unbacked(bytes: usize) -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1 << 20);
+    NEXT.fetch_add(bytes.max(1).next_multiple_of(256) as u64, Ordering::Relaxed)
+}
+
 impl Backend for Cuda {
     fn description(&self) -> String {
         let name = self.stream.map_or("no GPU", |stream| &stream.gpu.name);
@@ -127,7 +134,7 @@ impl Backend for Cuda {
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
         let padded = bytes.next_multiple_of(ALLOCATION_UNIT);
-        let address = self.stream.map_or(Ok(1 << 20), |stream| stream.allocate(padded))?;
+        let address = self.stream.map_or_else(|| Ok(unbacked(padded)), |stream| stream.allocate(padded))?;
         #[cfg(feature = "testing")]
         if let Some(stream) = self.stream.filter(|_| padded > bytes && crate::probes::writes_padding()) {
             // SAFETY: the memory is new, and on an error nobody has seen it.
