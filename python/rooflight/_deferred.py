@@ -31,6 +31,11 @@ def is_plain(value: Any) -> bool:
     return type(value) in (Tensor, nn.Parameter) and not value.is_nested
 
 
+def autocast_state() -> tuple[Any, ...]:
+    is_on, dtype_on = torch.is_autocast_enabled, torch.get_autocast_dtype
+    return is_on("cpu"), is_on("cuda"), dtype_on("cpu"), dtype_on("cuda")
+
+
 def _stand_ins_in(values: Iterable[Any]) -> list["Deferred"]:
     found = []
     for own in values:
@@ -65,7 +70,7 @@ class Session:
 
     def __init__(self, device: str, script: Script) -> None:
         self.script = script
-        self.device, self.has_gradients = device, torch.is_grad_enabled()
+        self.device, self.has_gradients, self.autocast = device, torch.is_grad_enabled(), autocast_state()
         self.stand_ins: list[weakref.ref[Deferred]] = []
         self.has_split_cast = False
 
@@ -89,6 +94,9 @@ class Session:
         # An autograd function would take the stand-ins for constants.
         if torch.is_grad_enabled() != self.has_gradients:
             raise Unfollowable("it turns gradients on or off, or calls an autograd function")
+        # A script would repeat the step outside that block.
+        if autocast_state() != self.autocast:
+            raise Unfollowable("it turns autocast on or off")
 
     def settle(self, steps: Sequence[Step]) -> None:
         self.check_mode()

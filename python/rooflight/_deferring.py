@@ -85,6 +85,7 @@ class Call(Session):
         return self.script.run(_call_part, part, *arguments, **named)
 
     def enter(self, part: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        self.check_mode()
         # A plain call is always right, so a script rests only on the facts that allow something else.
         ask, is_module = self.script.ask, isinstance(part, nn.Module)
         if is_module and _is_activation(part) and ask(_is_activation, part) and self.may_skip_call(part):

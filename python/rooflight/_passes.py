@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _ops
+from ._layouts import as_before, in_order, order_of
 from ._patterns import is_gated, named
 from ._rotations import go_together, pairwise, rotating, rotation_of
 from ._steps import JOINS, Step, is_step, uncast, walk
@@ -99,14 +100,38 @@ def _in_one_pass(steps: Sequence[Step]) -> Plan:
     return lambda *tensors: run(function, tensors, {}, None)
 
 
+def _turns_a_part(step: Step) -> bool:
+    return step.op == "cat" and any(map(rotation_of, step.inputs))
+
+
+def _in_memory_order(step: Step, plan: Plan) -> Plan:
+    """PyTorch's own norms give dense results."""
+    every = list(walk([step]))
+    places = [own.tensor for own in every if own.op == "tensor"]
+    leader = next((own.tensor for own in every if own.op == "tensor" and own.shape == step.shape), None)
+    if leader is None or len(step.shape) < 3 or any([own.op in NAMED for own in every]):
+        return plan
+
+    def compute(*tensors: Tensor) -> Sequence[Tensor]:
+        if (order := order_of(tensors[leader])) is None:
+            return plan(*tensors)
+        ordered = [in_order(own, order) if place in places else own for place, own in enumerate(tensors)]
+        return as_before(plan(*ordered), order)
+
+    return compute
+
+
 def _for_one(step: Step) -> Plan:
     if not step.joins:
-        return _in_one_pass([step])
+        return _in_memory_order(step, _in_one_pass([step]))
     if (rotation := rotation_of(step)) and (rotate := rotating([rotation])):
         return rotate
     if step.op in JOINS and not any([own.joins or own.op == "tensor" for own in step.inputs]):
         parts = _in_one_pass(step.inputs)
         return lambda *tensors: [_in_torch(step, list(parts(*tensors)))]
+    if _turns_a_part(step):
+        plans = list(map(_for_one, step.inputs))
+        return lambda *tensors: [_in_torch(step, [plan(*tensors)[0] for plan in plans])]
     return _interpreted([step], _in_torch)
 
 
@@ -128,7 +153,12 @@ def planned(steps: Sequence[Step]) -> Plan:
 
 def recognised(steps: Sequence[Step]) -> list[str]:
     """The ops of rooflight's that hollow steps hold."""
-    if all([rotation_of(step) or pairwise(uncast(step, step.dtype), step.dtype) for step in steps]):
+    if all(
+        [
+            rotation_of(own) or pairwise(uncast(own, own.dtype), own.dtype) or _turns_a_part(own)
+            for own in steps
+        ]
+    ):
         return ["rope_qk" if len(steps) == 2 else "rope"]
     made: dict[Step, Step] = {}
     every = list(walk([_simplified(step, made) for step in steps]))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _ops
+from ._layouts import as_before, in_order, order_of
 from ._steps import Step, either_way, is_step, op_of, uncast
 
 
@@ -17,6 +18,8 @@ class Rotation(NamedTuple):
     interleaved: bool
     # Whether the tables have an entry for each feature, and not for each pair.
     per_feature: bool
+    # Whether it turns the other way.
+    is_clockwise: bool = False
 
 
 def _whole_of(first: Any, second: Any, dtype: torch.dtype) -> tuple[Step, bool] | None:
@@ -33,15 +36,17 @@ def _whole_of(first: Any, second: Any, dtype: torch.dtype) -> tuple[Step, bool] 
     return (whole, True) if ranges == [features[::2], features[1::2]] else None
 
 
-def _turned(value: Any, dtype: torch.dtype) -> tuple[Step, bool] | None:
-    """As `_whole_of`, if this has each pair (a, b) as (-b, a)."""
+def _turned(value: Any, dtype: torch.dtype) -> tuple[Step, bool, bool] | None:
+    """As `_whole_of`, if this has each pair (a, b) as (-b, a) or (b, -a), and whether it is the latter."""
     value = uncast(value, dtype)
     is_stacked = op_of(value) == "flatten"
     joined = value.inputs[0] if is_stacked else value
-    if op_of(joined) not in ("cat", "stack") or len(joined.inputs) != 2 or joined.inputs[0].op != "negative":
+    negated = [own.op == "negative" for own in joined.inputs] if op_of(joined) in ("cat", "stack") else []
+    if sorted(negated) != [False, True]:
         return None
-    found = _whole_of(joined.inputs[1], joined.inputs[0].inputs[0], dtype)
-    return found if found is not None and found[1] == is_stacked == (joined.op == "stack") else None
+    b, a = [own.inputs[0] if own.op == "negative" else own for own in joined.inputs]
+    found = _whole_of(a, b, dtype)
+    return (*found, negated[1]) if found and found[1] == is_stacked == (joined.op == "stack") else None
 
 
 def _terms(step: Any, op: str, dtype: torch.dtype) -> list[tuple[Any, ...]]:
@@ -71,7 +76,7 @@ def pairwise(step: Step, dtype: torch.dtype) -> Rotation | None:
 def _of_all_features(step: Step, dtype: torch.dtype) -> Rotation | None:
     for x, cos, turned, sin in _terms(step, "add", dtype):
         if (found := _turned(turned, dtype)) and found[0] is x:
-            return Rotation(x, cos, sin, found[1], per_feature=True)
+            return Rotation(x, cos, sin, found[1], per_feature=True, is_clockwise=found[2])
     found_by_pairs = pairwise(uncast(step, dtype), dtype)
     return None if found_by_pairs is None or found_by_pairs.interleaved else found_by_pairs
 
@@ -82,10 +87,12 @@ def rotation_of(step: Step) -> Rotation | None:
     whole = found and found.x
     if found is None and inner.op == "cat" and len(inner.inputs) == 2:
         found, passed = _of_all_features(inner.inputs[0], dtype), uncast(inner.inputs[1], dtype).part
-        if found is None or passed is None or found.x.part is None or found.x.part[0] is not passed[0]:
+        if found is None or passed is None:
             return None
-        whole, turning = passed[0], found.x.shape[-1]
-        if (found.x.part[1], passed[1]) != (range(turning), range(turning, whole.shape[-1])):
+        whole, turning = passed[0], range(found.x.shape[-1])
+        # All the features may turn, and none be passed.
+        is_first_part = found.x is whole or found.x.part == (whole, turning)
+        if not is_first_part or passed[1] != range(len(turning), whole.shape[-1]):
             return None
     if found is None or whole is None or (whole.dtype, whole.shape) != (dtype, step.shape):
         return None
@@ -103,17 +110,20 @@ def rotating(rotations: Sequence[Rotation]) -> Callable[..., Sequence[Tensor]] |
     if tokens is None or varied[:-1] not in ([], [0]):
         return None
     shape = (*[extents[axis] for axis in varied[:-1]], extents[tokens], entries)
-    options = {"interleaved": first.interleaved, "per_feature": first.per_feature, "seq_axis": tokens}
+    options = {"interleaved": first.interleaved, "per_feature": first.per_feature}
+    op: Any = _ops.rope_qk if rotations[1:] else lambda *arguments, **named: [_ops.rope(*arguments, **named)]
 
     def rotate(*tensors: Tensor) -> Sequence[Tensor]:
         cos, sin = tensors[first.cos.tensor], tensors[first.sin.tensor]
         if cos.requires_grad or sin.requires_grad:
             raise ValueError("rope has no gradient for its tables")
-        op: Any = _ops.rope_qk if rotations[1:] else _ops.rope
-        results = op(
-            *[tensors[own.x.tensor] for own in rotations], cos.view(shape), sin.view(shape), **options
-        )
-        return results if rotations[1:] else [results]
+        tables = cos.view(shape), (-sin if first.is_clockwise else sin).view(shape)
+        turned = [tensors[own.x.tensor] for own in rotations]
+        # A table for each of a batch goes with the first axis.
+        if (order := order_of(turned[0])) is None or order[0] != 0:
+            return list(op(*turned, *tables, seq_axis=tokens, **options))
+        turned = [in_order(x, order) for x in turned]
+        return as_before(op(*turned, *tables, seq_axis=order.index(tokens), **options), order)
 
     return rotate
 

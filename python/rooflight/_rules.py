@@ -167,12 +167,14 @@ def _flatten(input: Any, start_dim: int = 0) -> Step | None:
 
 def _index(run: Any, x: Any, index: Any) -> Step | None:
     """Some features, as a view that remembers what it is part of. That of a cast is the cast of a view."""
-    if type(index) is not tuple or len(index) != 2 or index[0] is not ... or type(index[1]) is not slice:
+    if type(index) is not tuple or not all([own is ... or type(own) is slice for own in index]):
+        return None
+    if index[:-1] not in ((...,), (slice(None),) * (len(x.shape) - 1)) or not index or index[-1] is ...:
         return None
     whole = x.inputs[0] if op_of(x) == "astype" else x
     if not _is_last(x, -1) or whole.tensor is None:
         return None
-    features = range(x.shape[-1])[index[1]]
+    features = range(x.shape[-1])[index[-1]]
     if features == range(x.shape[-1]):
         return cast(x, x.dtype)
     view = known(run(getitem, whole.tensor, index))

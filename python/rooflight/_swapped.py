@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _core
-from ._deferred import Unfollowable
+from ._deferred import Unfollowable, autocast_state
 from ._deferring import Call, PartFailed, on_stand_ins
 from ._scripts import Diverged, Script
 from ._watching import Unwatchable, Watch
@@ -52,7 +52,7 @@ def _followed(function: Any, module: Any, arguments: tuple[Any, ...], named: dic
     # A tracer or a mode gets PyTorch's own ops, which ONNX has too.
     if device is None or _core.is_recorded() or torch._C._get_tracing_state():
         raise Unfollowable
-    key = (*looks, *named, function, torch.is_grad_enabled(), torch.is_autocast_enabled(device))
+    key = (*looks, *named, function, torch.is_grad_enabled(), autocast_state())
     owner = function if module is None else module
     if found := _scripts.get(owner, {}).get(key):
         if found[1].holds() and found[0].holds():

@@ -18,11 +18,12 @@ from ._watching import Unwatchable, Watch
 
 # For a module that gives no hint of its width.
 ANY_WIDTH = 16
-MOST_WIDTHS = 8
+MOST_WIDTHS, MOST_HEIGHTS = 8, 2
 # Each stand-in costs a little, so a module with a loop or a long body would lose.
 MOST_STAND_INS = 100
 BATCH, HEADS, TOKENS = 2, 3, 5
 NOTHING_KNOWN = "none of its steps make a norm, a gate or a top-k"
+NO_SHAPE_FITS = "it does not run on shapes alone"
 
 
 class Finding(NamedTuple):
@@ -103,7 +104,7 @@ def _best(outcomes: Iterator[Finding | Exception]) -> Finding:
     if any([isinstance(own, Finding) for own in tried]):
         return Finding(None, NOTHING_KNOWN)
     cause = f"{type(tried[0]).__name__}: {tried[0]}".splitlines()[0] if tried else "it takes no tensor"
-    return Finding(None, f"it does not run on shapes alone ({cause[:80]})")
+    return Finding(None, f"{NO_SHAPE_FITS} ({cause[:80]})")
 
 
 def _widths(module: nn.Module) -> list[int]:
@@ -113,6 +114,12 @@ def _widths(module: nn.Module) -> list[int]:
     of_options = [own[-1] if type(own) is tuple and own else own for own in vars(module).values()]
     every = [own for own in (*of_parts, *of_weights, *of_options) if type(own) is int and own > 1]
     return [*list(dict.fromkeys(every))[:MOST_WIDTHS], ANY_WIDTH]
+
+
+def _heights(module: nn.Module) -> list[int]:
+    """How many heads or experts it may have."""
+    every = [own.shape[0] for own in module.parameters() if is_plain(own) and own.ndim > 1]
+    return list(dict.fromkeys(every))[:MOST_HEIGHTS]
 
 
 def of_method(module: nn.Module, method: Any) -> Finding:
@@ -126,7 +133,17 @@ def of_method(module: nn.Module, method: Any) -> Finding:
         if count and (count == required or defaults[required:][:1] == [None])
     ]
     guesses = product(counts, [(BATCH, TOKENS), (TOKENS,), (BATCH, TOKENS, HEADS)], _widths(module))
-    return _best(_try(method, module, [(*rows, width)] * count) for count, rows, width in guesses)
+    finding = _best(_try(method, module, [(*rows, width)] * count) for count, rows, width in guesses)
+    if not finding.why.startswith(NO_SHAPE_FITS):
+        return finding
+    # It may have a weight for each head, or take a bias for each expert.
+    rarer = (
+        [(*rows, width), *[(height,)] * (count - 1)]
+        for count, height, width in product(counts, _heights(module), _widths(module))
+        for rows in [(BATCH, TOKENS), (BATCH, TOKENS, height), (BATCH, height, TOKENS)]
+    )
+    second = _best(_try(method, module, shapes) for shapes in rarer)
+    return finding if second.why.startswith(NO_SHAPE_FITS) else second
 
 
 def of_rotation(function: Any) -> str | None:

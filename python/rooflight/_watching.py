@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from operator import is_
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -12,10 +13,10 @@ from torch import nn
 
 CONSTANTS = (type(None), bool, int, float, str, torch.dtype, torch.device, torch.Size)
 STATELESS_MODULES = ("math", "torch", "torch.nn", "torch.nn.functional")
-# What draws, asks after a state, or acts on the world.
+# What draws, asks after a state, or acts on the world. Scripts go by autocast and autograd already.
 STATEFUL_NAMES = re.compile(
-    r"rand.*|normal|print|open|(get|set|has)attr|autocast|backends|cuda|distributed|get_.*"
-    r"|is_(?!cuda|tensor|grad_enabled|floating).*"
+    r"rand.*|normal|print|open|(get|set|has)attr|backends|cuda|distributed|get_(?!autocast_dtype).*"
+    r"|is_(?!cuda|tensor|grad_enabled|autocast_enabled|floating).*"
 )
 
 
@@ -83,7 +84,11 @@ class Watch:
     def _visit(self, value: Any, is_root: bool = False) -> None:
         if isinstance(value, str):
             self._keys.add(value)
-        if isinstance(value, (*CONSTANTS, BuiltinFunctionType)) or id(value) in self._seen:
+        if (
+            isinstance(value, (*CONSTANTS, BuiltinFunctionType))
+            or value is nullcontext
+            or id(value) in self._seen
+        ):
             return
         self._seen.add(id(value))
         if isinstance(value, FunctionType):

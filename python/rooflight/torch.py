@@ -28,7 +28,10 @@ from ._trials import Finding, of_method
 __all__ = ["Report", "linear_cross_entropy", "linear_token_logprobs", "patch", "unpatch"]
 
 # The report explains each module of such a class that is left. Nothing else goes by names.
-_EXPECTED = re.compile(r"(RMS|Layer|L2)_?Norm|(MLP|Mlp|Attention|Router|Experts|ActDense)$")
+_EXPECTED = re.compile(
+    r"(?P<norm>(RMS|Layer|L2)_?Norm|Norm(\dd)?$)|(?P<attention>Attention$)"
+    r"|(?P<mlp>(MLP|Mlp|FFN|FeedForward|GLU|Experts|ActDense)$)|(?P<router>(Router|TopKGat(e|ing))$)"
+)
 # Where transformers' experts gate, whichever way they multiply.
 _GATE = "_apply_gate"
 # In place of a method's name: the forward, in which only the rotary embedding is ours.
@@ -83,7 +86,7 @@ def patch(model: nn.Module, *, strict: bool = False) -> Report:
             if op is not None:
                 module.__class__ = _patched_class(kind, entry, getattr(kind, _method_name(entry)))
                 vars(module)[_MARK], report.swapped[name] = True, op
-            elif _EXPECTED.search(kind.__name__):
+            elif _needs_a_reason(module):
                 report.skipped[name] = why
         except Unfollowable as why_not:
             report.skipped[name] = str(why_not)
@@ -103,6 +106,13 @@ def unpatch(model: nn.Module) -> None:
             del vars(module)[_LOSS]
         if original := vars(type(module)).get(_ORIGINAL):
             module.__class__ = original
+
+
+def _needs_a_reason(module: nn.Module) -> bool:
+    """One that wraps another of its kind is explained by that."""
+    found = [_EXPECTED.search(type(own).__name__) for own in module.modules()]
+    kind, *of_parts = [match and match.lastgroup for match in found]
+    return kind is not None and kind not in of_parts
 
 
 def _entry_of(module: nn.Module) -> tuple[str, Finding]:

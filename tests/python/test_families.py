@@ -1,16 +1,21 @@
 """`patch` goes by what a module computes: today's families, other spellings, and lookalikes."""
 
 import copy
+import importlib
 import re
 from collections import Counter
 
 import pytest
 import torch
+from rooflight._attention import _plain
+from rooflight._swapped import swapped
+from rooflight._trials import of_rotation
 from rooflight.torch import patch
-from test_patch import TOKENS, calls  # noqa: F401
+from test_patch import TOKENS, calls, patched_and_plain  # noqa: F401
 from torch import nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers.utils.generic import maybe_autocast
 
 SIZES = {"vocab_size": 99, "hidden_size": 32, "num_hidden_layers": 2, "pad_token_id": 0, "eos_token_id": 1}
 DENSE = SIZES | {"intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
@@ -50,6 +55,9 @@ FAMILIES = {
     "olmo2": (DENSE, ALL),
     "glm4": (DENSE, ALL),
     "cohere2": (DENSE | {"head_dim": 8}, {"layer_norm", "glu", "rope_qk"}),
+    "cohere": (DENSE | {"head_dim": 8, "use_qk_norm": True}, {"layer_norm", "glu", "rope_qk"}),
+    "nemotron": (DENSE, {"layer_norm", "rope_qk"}),
+    "minimax_m2": (DENSE | {"num_local_experts": 4, "num_experts_per_tok": 2}, ALL | {"top_k"}),
     "mamba2": (
         SIZES | {"num_heads": 8, "head_dim": 8, "n_groups": 2, "state_size": 8, "chunk_size": 4},
         {"rms_norm"},
@@ -84,6 +92,52 @@ def test_a_family_matches_forward_and_backward_with_all_its_norms_swapped(device
     for _ in range(2):
         model.zero_grad()
         torch.testing.assert_close(outcome(model), want, rtol=1e-4, atol=1e-4)
+
+
+HEADS_FIRST = torch.linspace(-9, 9, 240).cos().reshape(2, 5, 3, 8).transpose(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("family", "turned", "entries"),
+    [
+        ("llama", [HEADS_FIRST, HEADS_FIRST[:, :1]], 8),
+        ("nanochat", [HEADS_FIRST, HEADS_FIRST.contiguous()], 8),
+        ("minimax_m2", [HEADS_FIRST] * 2, 8),
+        ("minimax_m2", [HEADS_FIRST] * 2, 4),
+        ("gptj", [HEADS_FIRST.transpose(1, 2)], 4),
+    ],
+)
+def test_any_rotation_runs_as_rope(device, calls, family, turned, entries):  # noqa: F811
+    function = importlib.import_module(f"transformers.models.{family}.modeling_{family}").apply_rotary_pos_emb
+    function = _plain(function)
+    tables = torch.linspace(-1, 1, 20 * entries).reshape(2, 2, 5, entries)
+    arguments = tuple(own.to(device, copy=True) for own in (*turned, *tables))
+    torch.testing.assert_close(swapped(function, None, arguments, {}), function(*arguments))
+    assert calls == {of_rotation(function): 1}
+
+
+def test_the_last_features_may_turn(device, calls):  # noqa: F811
+    def rotate(x, cos, sin):
+        passed, turning = x.split([x.shape[-1] - cos.shape[-1], cos.shape[-1]], -1)
+        turned = torch.stack((-turning[..., 1::2], turning[..., ::2]), -1).flatten(-2)
+        return torch.cat((passed, turning * cos[:, None] + turned * sin[:, None]), -1)
+
+    arguments = HEADS_FIRST.to(device), *torch.linspace(-1, 1, 80, device=device).reshape(2, 2, 5, 4)
+    torch.testing.assert_close(swapped(rotate, None, arguments, {}), rotate(*arguments))
+    assert calls == {of_rotation(rotate): 1}
+
+
+def test_an_attention_gets_its_tensors_in_the_layout_that_it_did(monkeypatch):
+    seen, attend = [], functional.scaled_dot_product_attention
+
+    def noted(*tensors, **options):
+        seen.append(tensors[0].stride())
+        return attend(*tensors, **options)
+
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", noted)
+    for model in patched_and_plain("gemma3_text"):
+        model(TOKENS)
+    assert seen[:2] == seen[2:] != []
 
 
 def module_of(forward, name="Unheard"):
@@ -227,6 +281,23 @@ def test_a_branch_that_the_trial_did_not_take_counts(other):
     assert patch(module).swapped == {"": "rms_norm"}
     module.other = plain.other = other
     assert_unchanged(module, plain)
+
+
+def test_a_block_without_autocast_stays_so():
+    def forward(self, x):
+        with maybe_autocast(x.device.type, enabled=False):
+            return self.a(x * squares(x).rsqrt())
+
+    module, plain = module_of(forward), module_of(forward)
+    assert patch(module).swapped
+    for is_on in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=is_on):
+            assert_unchanged(module, plain)
+
+
+def test_only_the_innermost_of_a_kind_needs_a_reason():
+    wrapper = type("LayerNormPerHead", (nn.Sequential,), {})(nn.LayerNorm(4))
+    assert list(patch(nn.Sequential(wrapper, nn.GroupNorm(2, 4))).skipped) == ["1"]
 
 
 SETTINGS = {"eps": 0.1}
