@@ -5,13 +5,12 @@ use std::str::FromStr;
 use super::call::Outputs;
 use super::{Call, call_forms, check_floats};
 use crate::error::{Error, Result, ensure, error};
+use crate::plan::VANISHED;
 use crate::view::Region;
 use crate::{Binary, DType, Device, Expr, Layout, Reduce, Softmax, Tensor, View, ViewMut};
 
 /// PyTorch's.
 const IGNORE_INDEX: i64 = -100;
-/// Below this a log-probability's exponential is 0 in any dtype.
-const VANISHED: f64 = -1000.0;
 
 /// The log-softmax of each row of logits at that row's id. Classes lie on the last axis, and the ids have the other axes.
 ///
@@ -393,7 +392,7 @@ impl<'a> Labelled<'a> {
     }
 
     fn with_entropy(&self) -> [Expr<'a>; 2] {
-        // A masked class must add 0, not 0 times an infinity.
+        // A masked class must add 0, not 0 times an infinity. `plan::entropy_of` knows this spelling.
         let surprises = -self.logs.binary(Binary::at_least(), VANISHED);
         [
             self.is_ignored.select(0.0, self.picked()),

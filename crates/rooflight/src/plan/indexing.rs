@@ -35,6 +35,7 @@ pub fn push_index(program: &mut Program, index: NodeId, extent: usize) -> NodeId
 /// It adds one input, which must count along a row of `extent`.
 pub fn push_picked(program: &mut Program, values: NodeId, index: NodeId, extent: usize) -> NodeId {
     let (dtype, wide) = (program.dtype_of(values).compute(), program.dtype_of(index));
+    let step = program.nodes[usize::from(values)].step;
     let [zero, past] = [0, extent].map(|value| program.push_constant(value, wide));
     let is_negative = push_compare(program, Less, index, zero);
     let from_end = program.push_binary(Add, index, past);
@@ -46,8 +47,18 @@ pub fn push_picked(program: &mut Program, values: NodeId, index: NodeId, extent:
     let position = program.push_count(counting_to(extent));
     let is_chosen = push_compare(program, Equal, position, index);
     let [lowest, missing] = Scalar::ends_of(dtype).map(|value| program.push_constant(value, dtype));
-    let alone = program.push_select(is_chosen, values, lowest);
-    let picked = program.push_reduction(Reduction::Fold(Fold::Max), alone, extent as f64, dtype);
+    let mut pick = |values| {
+        let alone = program.push_select(is_chosen, values, lowest);
+        program.push_reduction(Reduction::Fold(Fold::Max), alone, extent as f64, dtype)
+    };
+    let picked = match step {
+        // Picked while the row is measured, it takes no stage of its own.
+        Step::Normalise { measure, x, log } => {
+            let x = pick(x);
+            program.push(Step::Normalise { measure, x, log }, dtype)
+        }
+        _ => pick(values),
+    };
     program.push_select(in_range, picked, missing)
 }
 

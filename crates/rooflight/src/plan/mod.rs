@@ -55,7 +55,7 @@ pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 pub use scan::{Factor, Initial, Running, ScanPlan};
 pub use segments::{Segments, SegmentsPlan};
-pub use softmax::{Logits, SoftmaxPlan};
+pub use softmax::{Logits, SoftmaxPlan, VANISHED, push_unlogged};
 #[cfg(feature = "wgsl")]
 pub use stages::Life;
 pub use stages::Stages;

@@ -6,8 +6,11 @@ use super::functions::{CompareOp, UnaryOp};
 use super::origin::{Origin, X};
 use super::program::Program;
 use super::rows::{Causal, Output, Per, RowsPlan, Visible};
-use super::step::{Measure, NodeId, Step};
+use super::step::{Measure, Node, NodeId, Step};
 use crate::DType;
+
+/// Below this a log-probability's exponential is 0 in any dtype.
+pub const VANISHED: f64 = -1000.0;
 
 #[derive(Debug)]
 pub struct SoftmaxPlan {
@@ -143,6 +146,17 @@ impl Logits {
         let bounded = program.push(Step::Unary(UnaryOp::Tanh, inner), program.dtype_of(x));
         push_times(program, bounded, cap)
     }
+}
+
+/// The softmax, if this node is the exponential of its logarithm. That takes a third of the instructions.
+pub fn push_unlogged(program: &mut Program, id: NodeId) -> Option<NodeId> {
+    let Node { step: Step::Unary(UnaryOp::Exp, logs), dtype } = program.nodes[usize::from(id)] else {
+        return None;
+    };
+    let Step::Normalise { measure, x, log: true } = program.nodes[usize::from(logs)].step else {
+        return None;
+    };
+    Some(program.push(Step::Normalise { measure, x, log: false }, dtype))
 }
 
 fn push_times(program: &mut Program, x: NodeId, factor: f64) -> NodeId {

@@ -85,10 +85,10 @@ impl Staging {
     /// What feeds a statistic must be the same value when a later stage or dispatch uses it, or the largest element
     /// would not be the row's maximum. Under fast maths only a pinned rounding is sure to be.
     fn must_pin(&self, (id, node): (NodeId, Node)) -> bool {
-        let Life { first, last, .. } = self.stages.life(id);
+        let Life { first, last, held, .. } = self.stages.life(id);
         let rounds =
             matches!(node.step, Step::Unary(..) | Step::Binary(..) | Step::Powi(..) | Step::Normalise { .. });
-        rounds && node.dtype.is_float() && (first < last || self.portion != Portion::Whole)
+        rounds && node.dtype.is_float() && (first < last || held || self.portion != Portion::Whole)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::ops::map::{Binary, Expression};
 use crate::ops::softmax::Softmax;
 use crate::plan::{
     MAX_INPUTS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, push_index, push_interpolated,
-    push_picked,
+    push_picked, push_unlogged,
 };
 use crate::view::Region;
 use crate::{DType, Scalar};
@@ -225,7 +225,8 @@ impl<'s> Lowering<'s> {
                     Some(dtype)
                 };
                 let x = self.argument(wanted, 0, context)?;
-                Ok(op.push(&mut self.expression, x)?)
+                let node = op.push(&mut self.expression, x)?;
+                Ok(push_unlogged(self.program(), node).unwrap_or(node))
             }
             Op::Binary(ref op) => self.binary(op, wanted),
             Op::Select => {
