@@ -14,6 +14,7 @@ macro_rules! headers {
 }
 
 const HEADERS: &[(&str, &str)] = headers!(
+    "ahead.cuh",
     "chosen.cuh",
     "cluster.cuh",
     "columns.cuh",

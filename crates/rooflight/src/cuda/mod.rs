@@ -1,6 +1,7 @@
 //! The CUDA back end. Kernels are compiled by NVRTC at their first use, so that building needs no toolkit.
 
 mod access;
+mod bands;
 mod cache;
 mod columns;
 mod compact;

@@ -32,6 +32,7 @@ pub fn value_of(Node { step, dtype }: Node, prefix: char, width: &str) -> String
             format!("each([&](auto x) {{ return r{measure}.template normal<{log}>(x); }}, {prefix}{x})")
         }
         Step::Gain(measure) => format!("splat<{width}>(r{measure}.gain)"),
+        Step::Entropy(measure) => format!("splat<{width}>(r{measure}.entropy)"),
         Step::Reduce(..) | Step::Measure(..) => unreachable!("a row program prints its own statistics"),
     }
 }
@@ -54,8 +55,8 @@ pub fn vector(program: &Program, out: Option<DType>) -> usize {
 /// What a kernel must know of an input. It prints as the type, the access and the source of `sources.cuh`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct InputKey {
-    dtype: DType,
-    access: Access,
+    pub dtype: DType,
+    pub access: Access,
     pub source: SourceKey,
 }
 

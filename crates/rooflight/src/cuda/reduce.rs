@@ -8,7 +8,7 @@ use super::params::fields;
 use super::program::{self, ProgramKey, arguments};
 use super::rows::{RowShape, Rows};
 use super::space::{self, space};
-use super::tuning::{Chip, ColumnCut, RowCut, vector_for_rows};
+use super::tuning::{ColumnCut, RowCut, vector_for_rows};
 use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
 
@@ -70,19 +70,13 @@ pub fn value_type(reduction: Reduction, x: DType, out: DType) -> DType {
 }
 
 pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
-    // SAFETY: the plan is valid.
-    unsafe { run_as_on(cuda, cuda.chip, plan) }
-}
-
-/// With the cut, and so the bits, that `chip` would have.
-pub unsafe fn run_as_on(cuda: &Cuda, chip: Chip, plan: &ReducePlan) -> Result<()> {
     let reduction = reduction_name(plan.reduction);
     let value = value_type(plan.reduction, plan.element(), plan.out.dtype);
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
             Walk::Rows => rows(cuda, plan, reduction, value),
-            Walk::Columns => columns(cuda, chip, plan, reduction, value),
+            Walk::Columns => columns(cuda, plan, reduction, value),
         }
     }
 }
@@ -129,19 +123,13 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     })
 }
 
-unsafe fn columns(
-    cuda: &Cuda,
-    chip: Chip,
-    plan: &ReducePlan,
-    reduction: &'static str,
-    value: DType,
-) -> Result<()> {
+unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
     let reduced = plan.reduced.axes();
     // A thread's states must fit in its registers, and a block's in shared memory.
     let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
     let columns =
         Columns::new(&plan.kept, plan.reduced.count(), program::vector(plan.program, None).min(widest));
-    let cut = ColumnCut::new(chip, columns.vectors(), columns.height);
+    let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
     let key = ReduceColumnsKey {
         reduction,
         expression: ProgramKey::new(plan.program, |origin, operand| {

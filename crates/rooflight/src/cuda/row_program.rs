@@ -3,25 +3,23 @@
 mod fit;
 mod key;
 mod print;
+mod shortcuts;
 
 use arrayvec::ArrayVec;
 
-use self::fit::{Fit, is_shared};
+use self::fit::{Fit, is_shared, use_inboxes};
 use self::key::{OutputKey, StagedProgram};
+use self::shortcuts::{picks, with_entropies};
 use super::Cuda;
 use super::access::Access;
+use super::bands::Bands;
 use super::kernel::{Grid, Launch, kernel};
 use super::params::{ArrayOf, fields};
 use super::program::{self, InputKey};
-use super::reduce;
 use super::rows::{RowShape, Rows};
-use super::tuning::{BAND_ROWS, Chip, RowCut, Team, bands};
+use super::tuning::{BAND_ROWS, MAX_THREADS, RowCut, Team, WARP};
 use crate::Result;
-use crate::backend::Backend;
-use crate::plan::{
-    Axes, Lines, MAX_OUTPUTS, Nodes, Origin, Output, Per, Program, ROW_OPERANDS, ReducePlan, Reduction,
-    RowsPlan, Stages, Strides, X,
-};
+use crate::plan::{Nodes, Output, Per, ROW_OPERANDS, RowsPlan, Stages, X};
 
 kernel!(
     "row_program",
@@ -29,6 +27,7 @@ kernel!(
         program: StagedProgram,
         shape: RowShape,
         most_threads: usize,
+        most_warps: usize,
         causal: bool,
         query: usize,
         slice_by_slice: bool,
@@ -36,19 +35,24 @@ kernel!(
     band_rows = BAND_ROWS,
 );
 
-/// The sums of each band of rows, for the outputs that have one value for a column.
-struct Bands<'a> {
-    cuda: &'a Cuda,
-    count: usize,
-    pitch: usize,
-    /// Each with the number of its output.
-    sums: ArrayVec<(usize, Origin), MAX_OUTPUTS>,
-}
-
 /// If it takes one launch and no scratch, that is left in `recorded`. Its words start with the operands' addresses.
 pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Launch>>) -> Result<()> {
+    // SAFETY: the caller's condition. The two programs compute the same.
+    unsafe {
+        match with_entropies(plan.program) {
+            Some(program) => {
+                let (outputs, lines) = (plan.outputs.clone(), plan.lines.clone());
+                run_stages(cuda, &RowsPlan { program: &program, outputs, lines, ..*plan }, recorded)
+            }
+            None => run_stages(cuda, plan, recorded),
+        }
+    }
+}
+
+unsafe fn run_stages(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Launch>>) -> Result<()> {
     let (program, stages) = (plan.program, Stages::of(plan));
-    let Fit { cut, most_threads, loadings } = Fit::of(cuda.chip, plan, &stages);
+    let picks = picks(plan, &stages);
+    let Fit { cut, most_threads, wave, loadings } = Fit::of(cuda.chip, plan, &stages, picks.len());
     let mut rows = Rows { outer: &plan.lines.outer, line: plan.lines.line, cut };
     let trees = rows.count() * stages.statistics;
     let input =
@@ -65,11 +69,13 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Lau
             stages,
             inputs: loadings.into_iter().enumerate().map(input).collect(),
             outputs: plan.outputs.iter().enumerate().map(output).collect(),
+            picks,
             words: program.word_count(),
             only: None,
         },
         shape: rows.shape(cuda.chip),
         most_threads,
+        most_warps: if wave.is_some() { cut.warps } else { MAX_THREADS / WARP },
         causal: plan.visible.is_some(),
         query: plan.visible.map_or(0, |visible| visible.query),
         slice_by_slice: false,
@@ -77,8 +83,11 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Lau
     // An argmax counts elements, which outnumber the vectors.
     key.shape.wide |= cuda.chip.is_wide(rows.line.extent);
 
+    use_inboxes(cuda.chip, cut, &mut key.program);
+
     let all = rows.grid()?;
-    let (bands, staying) = Bands::new(cuda, plan, &rows, all)?;
+    let bands = Bands::new(cuda, plan, cut, wave, all.blocks / cut.slices)?;
+    let staying = Grid { blocks: bands.count * cut.slices, ..all };
     let mut origins: ArrayVec<_, ROW_OPERANDS> = program.inputs.iter().copied().collect();
     origins.insert(0, plan.outputs[0].origin);
     origins.extend(plan.outputs[1..].iter().map(|output| output.origin));
@@ -122,63 +131,5 @@ pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Lau
         launch(&key, &rows, staying)
     })?;
     // SAFETY: the launch has stored the sums.
-    bands.sums.iter().try_for_each(|&(number, sums)| unsafe { bands.add(plan, number, sums) })
-}
-
-impl<'a> Bands<'a> {
-    /// With the part of the grid of `all` blocks that has one team for each band.
-    fn new(
-        cuda: &'a Cuda,
-        plan: &RowsPlan,
-        rows: &Rows<'_, ROW_OPERANDS>,
-        all: Grid,
-    ) -> Result<(Self, Grid)> {
-        let (cut, length) = (rows.cut, rows.line.extent);
-        let mut own = Self { cuda, count: 0, pitch: 0, sums: ArrayVec::new() };
-        let mut grid = all;
-        for (number, output) in plan.outputs.iter().enumerate() {
-            if let Per::Column { .. } = output.per {
-                let (wanted, abreast) = (bands(rows.count(), length), cut.rows_in_block());
-                grid.blocks = wanted.div_ceil(abreast) * cut.slices;
-                own.count = rows.count().min(wanted.next_multiple_of(abreast));
-                own.pitch = length.next_multiple_of(cut.vector.max(4));
-                let dtype = output.origin.dtype.compute();
-                let address = cuda.allocate(own.count * own.pitch * dtype.size())?;
-                own.sums.push((number, Origin { address, dtype }));
-            }
-        }
-        Ok((own, grid))
-    }
-
-    /// Adds the bands of the output of this number.
-    unsafe fn add(&self, plan: &RowsPlan, number: usize, sums: Origin) -> Result<()> {
-        let (output, line) = (plan.outputs[number], &plan.lines.line);
-        let mut program = Program::default();
-        program.push_input(sums);
-        let rows = if output.per == (Per::Column { mean: true }) { plan.lines.outer.count() } else { 1 };
-        let mut total = ReducePlan {
-            out: output.origin,
-            program: &program,
-            reduction: Reduction::Mean,
-            divisor: rows as f64 / BAND_ROWS as f64,
-            kept: Axes::default(),
-            reduced: Lines::default(),
-        };
-        let (shape, out, own) =
-            ([self.count, line.extent], [0, line.strides[plan.operand_of(number)]], [self.pitch as isize, 1]);
-        let strides = [&out[..], &own];
-        total.kept.lay(&shape, Strides::all(&strides), None, |axis| axis == 1);
-        total.reduced.lay(&shape, Strides::all(&strides), None, |axis| axis == 0);
-        // SAFETY: the caller's condition.
-        unsafe { reduce::run_as_on(self.cuda, Chip { multiprocessors: 128, ..self.cuda.chip }, &total) }
-    }
-}
-
-impl Drop for Bands<'_> {
-    fn drop(&mut self) {
-        for &(_, Origin { address, dtype }) in &self.sums {
-            // SAFETY: it came from `allocate`, and the stream frees it after the launches.
-            unsafe { self.cuda.free(address, self.count * self.pitch * dtype.size()) };
-        }
-    }
+    unsafe { bands.add(plan) }
 }

@@ -1,8 +1,10 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
+mod bands;
 mod column_tiles;
 mod row_tiles;
 
+pub use bands::{BAND_ROWS, BandCut, Demand};
 pub use column_tiles::{ColumnTiles, Footprint};
 pub use row_tiles::RowTiles;
 
@@ -169,18 +171,21 @@ impl RowCut {
 
     /// For a kernel that must see all of a row before it writes any. Past what a cluster or a block can hold, the
     /// row is read twice.
-    pub fn held(chip: Chip, length: usize, vector: usize, held: usize, most_threads: usize) -> Self {
+    pub fn held(chip: Chip, length: usize, vector: usize, held: usize) -> Self {
         let cut = Self::chained(length, vector, held);
         let runs = length.div_ceil(cut.run());
-        match chip.max_cluster() {
-            _ if cut.team != Team::Grid => cut,
-            // Two blocks fit on a multiprocessor, or a large cluster might find no room in any part of the chip.
-            most @ 2.. if runs <= most * 2 * SLICE_WARPS => {
-                cut.sliced(runs, cut.slices.min(most), Team::Cluster)
-            }
-            _ if runs <= most_threads / WARP => cut.sliced(runs, 1, Team::Block),
-            _ => cut,
+        if cut.team != Team::Grid {
+            return cut;
         }
+        let in_one_block = (runs <= MAX_THREADS / WARP).then(|| cut.sliced(runs, 1, Team::Block));
+        cut.clustered(chip, runs).or(in_one_block).unwrap_or(cut)
+    }
+
+    /// Two blocks fit on a multiprocessor, or a large cluster might find no room in any part of the chip.
+    fn clustered(self, chip: Chip, runs: usize) -> Option<Self> {
+        let most = chip.max_cluster();
+        (most > 1 && runs <= most * 2 * SLICE_WARPS)
+            .then(|| self.sliced(runs, self.slices.min(most), Team::Cluster))
     }
 
     /// For a reduction, which keeps nothing, of a program of this [bulk](crate::plan::Program::bulk).
@@ -236,16 +241,6 @@ impl RowCut {
     pub fn run(self) -> usize {
         self.lanes * self.depth * self.vector
     }
-}
-
-/// The most rows in a band, which are summed one after another.
-pub const BAND_ROWS: usize = 128;
-
-/// How many bands a sum over rows should have. It follows from the shape alone, and so do the sum's bits.
-pub fn bands(rows: usize, length: usize) -> usize {
-    // So many sums are enough to keep a chip busy, and stay in its L2.
-    const SUMS: usize = 1 << 20;
-    (SUMS / length).max(rows.div_ceil(BAND_ROWS)).min(rows)
 }
 
 /// The number of levels below the root of a tree over `leaves`, and the number of all its nodes.
@@ -353,7 +348,7 @@ mod tests {
                 assert!(cut.warps * WARP <= THREADS);
             }
             for chip in chips() {
-                let cut = RowCut::held(chip, length, vector, dtype.size(), MAX_THREADS);
+                let cut = RowCut::held(chip, length, vector, dtype.size());
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= MAX_THREADS);
                 assert!(cut.team != Team::Cluster || (2..=chip.max_cluster()).contains(&cut.slices));
@@ -363,7 +358,7 @@ mod tests {
 
     #[test]
     fn a_growing_row_needs_few_kernels() {
-        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2, MAX_THREADS));
+        let cuts = (1..=1 << 20).map(|length| RowCut::held(chips()[1], length, 8, 2));
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.vector, cut.lanes, cut.depth, cut.team)).collect();
         assert_eq!(variants.len(), 33, "docs/back-ends.md states this number: {variants:?}");

@@ -46,7 +46,7 @@ pub enum Step {
     /// A statistic: the reduction of a value over its row, as the op of that name computes it. A fold's argument has
     /// the node's compute type. The scalar is the f64 that a mean or a variance divides its sum by.
     Reduce(Reduction, NodeId, Slot),
-    /// A statistic that only `Normalise` and `Gain` can read.
+    /// A statistic that only the steps below can read.
     Measure(Measure, NodeId),
     /// The softmax, its logarithm or the norm of `x`, which is the value that the statistic measured.
     Normalise {
@@ -56,6 +56,9 @@ pub enum Step {
     },
     /// What the norm multiplies a row's deviations by, from its moments.
     Gain(NodeId),
+    /// That of a softmax, from its exponentials. Only CUDA has it, in place of the steps that spell it out.
+    #[cfg(feature = "cuda")]
+    Entropy(NodeId),
 }
 
 /// The nodes that a step reads.
@@ -93,6 +96,8 @@ impl Step {
             | Self::Take(_, x)
             | Self::Reduce(_, x, _)
             | Self::Measure(_, x) => NodeIds([x; 3], 1),
+            #[cfg(feature = "cuda")]
+            Self::Entropy(x) => NodeIds([x; 3], 1),
             Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Normalise { measure: a, x: b, .. } => {
                 NodeIds([a, b, b], 2)
             }

@@ -238,9 +238,7 @@ impl<'a> Printer<'a> {
                 format!("{}_normalise{}(n{x}, n{measure})", self.fold(measure), if log { "_log" } else { "" })
             }
             Step::Gain(measure) => format!("{}_gain(n{measure})", self.fold(measure)),
-            Step::Input(_) | Step::Take(..) | Step::Reduce(..) | Step::Measure(..) => {
-                unreachable!("it is loaded or folded")
-            }
+            _ => unreachable!("it is loaded or folded"),
         }
     }
 

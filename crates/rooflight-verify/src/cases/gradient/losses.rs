@@ -189,6 +189,19 @@ pub fn add(cases: &mut Cases) {
     add_rows(cases, |turn, x| some_logprobs(turn).of([x.clone(), ids_for(&x, turn)], per_row(&x)));
     cases.group("gradient", "token_logprobs");
     add_rows(cases, |turn, x| some_logprobs(turn).gradients(1, [x.clone(), ids_for(&x, turn)], per_row(&x)));
+    cases.group("losses", "masked");
+    for (turn, len) in [100, 3001, 70_000].into_iter().enumerate() {
+        // Whole warps and blocks have nothing but masked classes, or classes whose exponentials vanish.
+        let shown = vec![(len / 3 - 1, 2.0), (len / 3, 0.5), (len / 2, -300.0), (len - 1, 1.0)];
+        let x = tensor(nth(&[F32, BF16], turn), &[1, len]).holding(Data::Marked(-INF, shown));
+        for entropy in [false, true] {
+            let inputs = [x.clone(), given(I64, &[-1.0])];
+            cases.add(
+                Tier::quick_if(turn == 1 && entropy),
+                logprobs(entropy, 1.5, None).of(inputs, per_row(&x)),
+            );
+        }
+    }
     cases.group("losses", "cross_entropy");
     add_rows(cases, |turn, x| Loss::call(turn, x, false));
     cases.group("gradient", "cross_entropy");

@@ -13,12 +13,13 @@ use crate::ops::random::Random;
 use crate::ops::reduce::Reduction::{self, ArgMax, LogSumExp, Mean, Var};
 use crate::ops::reduce::{MAX, MIN, Reduce, SUM};
 use crate::ops::softmax::{SOFTMAX, Softmax};
-use crate::placement::Arrangement::{Misaligned, Ragged, Transposed};
+use crate::placement::Arrangement::{Dense, Misaligned, Ragged, Transposed};
 
 type ProgramBody = for<'a> fn(&[Quantity<'a>]) -> Vec<Quantity<'a>>;
 
 pub fn add(cases: &mut Cases) {
     kinds(cases);
+    bands(cases);
     passes(cases);
     in_place(cases);
     sources(cases);
@@ -54,6 +55,21 @@ fn kinds(cases: &mut Cases) {
         if turn < 2 {
             cases.add(Tier::Full, program("an input and a statistic, twice", [x], repeated).in_form(form));
         }
+    }
+}
+
+/// So many rows that a GPU's blocks each take several, and ask for one while they compute another.
+fn bands(cases: &mut Cases) {
+    cases.group("rows", "bands");
+    let body: ProgramBody = |x| {
+        let product = &x[0] * &x[1];
+        let gap = &product - product.per_row(Mean);
+        vec![gap.over_rows(SUM), x[1].over_rows(Mean), gap]
+    };
+    for (turn, len) in [3, 64, 384, 1001, 1280, 8192, 20_000].into_iter().enumerate() {
+        let x = tensor(nth(&[BF16, BF16, F32], turn), &[2_500_000 / len, len]);
+        let other = x.clone().arranged(nth(&[Dense, Dense, Dense, Dense, Misaligned], turn));
+        cases.add(Tier::Full, program("two sums", [x, other], body));
     }
 }
 

@@ -5,6 +5,7 @@
 
 template <int OPERANDS> class Meetings {
   using Across = Exchange<MOST_MET, STATE_BYTES, SIDES>;
+  static constexpr int MERGING_LANES = MOST_WARPS > 16 ? 32 : MOST_WARPS > 8 ? 16 : MOST_WARPS > 4 ? 8 : 4;
 
   const Rows<OPERANDS>& rows;
   const MergeTrees& trees;
@@ -41,26 +42,29 @@ template <int OPERANDS> class Meetings {
   }
 
   // Gives each statistic its row's state. A Grid only leaves those in scratch, under the numbers from `first` on.
-  template <class... Statistic> __forceinline__ void meet(const Run<OPERANDS>& run, int first, Statistic&... statistics) {
+  // If the first warp can do ALL_THE_REST alone, the others end here.
+  template <bool ALL_THE_REST, class... Statistic> __forceinline__ void meet(const Run<OPERANDS>& run, int first, Statistic&... statistics) {
     if constexpr (TEAM == Team::Lanes) return;
     const u32 lane = threadIdx.x % WARP, slices = rows.slices.value;
     in_turn([&](auto& own, int place) {
       if (lane == 0) posts<decltype(own.state)>(place)[threadIdx.x / WARP] = own.state;
     }, statistics...);
     __syncthreads();
+    if (ALL_THE_REST && threadIdx.x >= WARP) asm volatile("exit;");
     in_turn([&](auto& own, int place) {
-      own.state = own.merge(lane < blockDim.x / WARP ? posts<decltype(own.state)>(place)[lane] : own.none());
+      const u32 warp = lane % MERGING_LANES;
+      own.state = own.template merge<MERGING_LANES>(warp < blockDim.x / WARP ? posts<decltype(own.state)>(place)[warp] : own.none());
     }, statistics...);
 
     if constexpr (TEAM == Team::Cluster) {
       Across::open(number, slices * (sizeof statistics.state + ...));
       in_turn([&](auto& own, int place) { Across::send(number, place, own.state, run.slice, slices); }, statistics...);
       Across::await(number);
-      in_turn([&](auto& own, int place) { own.state = own.merge(Across::received(number, place, own.none(), slices)); }, statistics...);
+      in_turn([&](auto& own, int place) { own.state = own.template merge<WARP>(Across::received(number, place, own.none(), slices)); }, statistics...);
     }
     if (TEAM == Team::Grid && threadIdx.x < WARP) {
       in_turn([&](auto& own, int place) {
-        trees_of(first + place).merge(run.row, run.slice, slices, own.state, own.none(), [&](auto part) { return own.merge(part); });
+        trees_of(first + place).merge(run.row, run.slice, slices, own.state, own.none(), [&](auto part) { return own.template merge<WARP>(part); });
       }, statistics...);
     }
     number++;

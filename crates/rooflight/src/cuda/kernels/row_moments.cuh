@@ -97,17 +97,17 @@ template <class Value, bool CENTRED> struct RowMoments {
   }
 
   // The first lane's moments are never none.
-  __forceinline__ State merge(State part) const {
-    const auto total = [](Value value) { return warp_reduce<WARP>(Sum{}, value); };
+  template <int W> __forceinline__ State merge(State part) const {
+    const auto total = [](Value value) { return warp_reduce<W>(Sum{}, value); };
     State all{1, 1};  // RMS norm needs no count but for telling it from none.
     if (__any_sync(ALL_LANES, part.count && part.scale != 1)) {
-      all.scale = warp_reduce<WARP>(Min{}, part.scale);
+      all.scale = warp_reduce<W>(Min{}, part.scale);
       const Value ratio = part.count ? all.scale * inverse_power(part.scale) : 0;
       part.centre *= ratio, part.remainder *= ratio, part.squares = part.squares * ratio * ratio;
     }
     if constexpr (CENTRED) {
-      all.count = total(part.count), all.centre = from_lane<WARP>(part.centre, 0);
-      const Value first_remainder = from_lane<WARP>(part.remainder, 0);
+      all.count = total(part.count), all.centre = from_lane<W>(part.centre, 0);
+      const Value first_remainder = from_lane<W>(part.remainder, 0);
       const Value gap = (part.centre - all.centre) + (part.remainder - first_remainder);
       const Value mean_gap = total(gap * part.count) * fast_reciprocal(all.count);
       all.remainder = first_remainder + mean_gap;

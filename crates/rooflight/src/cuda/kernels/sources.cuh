@@ -21,6 +21,15 @@ template <class T, int N> struct CountedLine {
   __forceinline__ Raw<T, N> raw(i64 at, Span) const {
     return repack<T>(pack_of<N>([&](int i) { return T(first + (T(at) + i) * step); }));
   }
+
+  // With a step of 1, how far `value` is from the first. It wraps.
+  Bits<T> place(T value) const { return Bits<T>(value) - Bits<T>(first); }
+
+  // Which of a vector's counts are `value`, in one instruction each.
+  __forceinline__ Pack<bool, N> equal(i64 at, T value) const {
+    const Bits<T> within = place(value) - Bits<T>(at) * Bits<T>(step);
+    return pack_of<N>([&](int i) { return within == i * Bits<T>(step); });
+  }
 };
 
 struct Counted {

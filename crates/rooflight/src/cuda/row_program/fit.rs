@@ -2,8 +2,12 @@
 
 use arrayvec::ArrayVec;
 
-use super::key::Loading;
-use crate::cuda::tuning::{Chip, HELD_BYTES, MAX_THREADS, RowCut, VECTOR_BYTES, WARP};
+use super::key::{Loading, StagedProgram};
+use crate::cuda::access::Access;
+use crate::cuda::program::InputKey;
+use crate::cuda::tuning::{
+    BandCut, Chip, Demand, HELD_BYTES, MAX_THREADS, RowCut, THREADS, Team, VECTOR_BYTES, WARP,
+};
 use crate::plan::{MAX_INPUTS, NodeId, Per, RowsPlan, Source, Stages, Step, X};
 
 /// The nodes of which a thread takes a full tile. Longer programs take less, to keep their code short.
@@ -13,6 +17,8 @@ pub struct Fit {
     pub cut: RowCut,
     /// In a block, which bounds the registers of each.
     pub most_threads: usize,
+    /// With sums over rows, the teams of blocks that run at once.
+    pub wave: Option<usize>,
     pub loadings: ArrayVec<Loading, MAX_INPUTS>,
 }
 
@@ -22,7 +28,7 @@ pub fn is_shared(plan: &RowsPlan, input: usize) -> bool {
 }
 
 impl Fit {
-    pub fn of(chip: Chip, plan: &RowsPlan, stages: &Stages) -> Self {
+    pub fn of(chip: Chip, plan: &RowsPlan, stages: &Stages, picks: usize) -> Self {
         let (program, length) = (plan.program, plan.lines.line.extent);
         let streamed = (0..program.inputs.len()).filter(|&input| {
             plan.per_row >> input & 1 == 0 && !matches!(program.source(input), Source::Counted)
@@ -42,20 +48,44 @@ impl Fit {
             size_where(|per| matches!(per, Per::Column { .. }), |dtype| dtype.compute().size()).sum();
         let (vector, held) = (VECTOR_BYTES / size, stages.held_bytes(plan) + sums);
 
-        let bulk = program.nodes.len().div_ceil(SHORT_PROGRAM).next_power_of_two();
+        let lives = (0..program.nodes.len() as NodeId).map(|id| stages.life(id));
+        let steps = lives.filter(|life| life.per_element && life.is_used()).count();
+        let bulk = steps.div_ceil(SHORT_PROGRAM).next_power_of_two();
+        if sums > 0 {
+            let demand = Demand { kept: held, bulk, has_statistics: stages.count > 1 };
+            return Self::banded(BandCut::new(chip, length, vector, demand), plan, stages, held);
+        }
         let cut = match stages.count {
             // One vector a thread keeps memory busy.
-            1 if sums == 0 => RowCut::chained(length, vector, HELD_BYTES),
-            1 => RowCut::chained(length, vector, held.max(size) * bulk),
-            _ if sums == 0 => RowCut::held(chip, length, vector, held.max(size) * bulk, MAX_THREADS),
-            _ => RowCut::held(chip, length, vector, held.div_ceil(2) * bulk, MAX_THREADS / 2),
+            1 => RowCut::chained(length, vector, HELD_BYTES),
+            _ => RowCut::held(chip, length, vector, held.max(size) * bulk),
         };
         let is_plain =
-            stages.statistics == 1 && sums == 0 && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
+            stages.statistics == 1 + picks && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
         let most_threads =
             if is_plain || cut.warps * WARP > MAX_THREADS / 2 { MAX_THREADS } else { MAX_THREADS / 2 };
         let room = HELD_BYTES * (MAX_THREADS / most_threads) / (cut.vector * cut.depth);
-        Self { cut, most_threads, loadings: loadings(plan, stages, room, held) }
+        Self { cut, most_threads, wave: None, loadings: loadings(plan, stages, room, held) }
+    }
+
+    fn banded(bands: BandCut, plan: &RowsPlan, stages: &Stages, held: usize) -> Self {
+        let (cut, program) = (bands.cut, plan.program);
+        let is_streamed = |input: usize| {
+            plan.per_row >> input & 1 == 0
+                && !is_shared(plan, input)
+                && matches!(program.source(input), Source::Stored)
+        };
+        let streams = (0..program.inputs.len()).filter(|&input| is_streamed(input)).count();
+        let (wave, threads) = bands.wave(plan.lines.line.extent, streams);
+        let most_threads = threads.next_multiple_of(4 * WARP).max(THREADS);
+        let room = (HELD_BYTES * MAX_THREADS / most_threads).div_ceil(cut.vector * cut.depth);
+        let mut loadings = loadings(plan, stages, room, held);
+        for (input, loading) in loadings.iter_mut().enumerate() {
+            if is_streamed(input) && *loading == Loading::Early {
+                *loading = Loading::Announced;
+            }
+        }
+        Self { cut, most_threads, wave: Some(wave), loadings }
     }
 }
 
@@ -89,4 +119,27 @@ fn loadings(plan: &RowsPlan, stages: &Stages, room: usize, held: usize) -> Array
         }
     }
     loadings
+}
+
+/// Copies inputs to shared memory in place of announcing them, as far as they suit and there is room.
+pub fn use_inboxes(chip: Chip, cut: RowCut, program: &mut StagedProgram) {
+    let inputs = program.inputs.iter().map(|(input, _)| input.access);
+    // Those pass through shared memory too, as do the sums of rows that lie abreast.
+    let abut =
+        inputs.chain(program.outputs.iter().map(|output| output.access)).any(|own| own == Access::Abutting);
+    let room: usize = if cut.team == Team::Lanes { 16 << 10 } else { 40 << 10 };
+    let suits = |(input, loading): &&mut (InputKey, Loading)| {
+        *loading == Loading::Announced
+            && input.access == Access::Aligned
+            && input.dtype.size() * cut.vector == VECTOR_BYTES
+    };
+    if chip.arch >= 80 && !abut {
+        let count = room / (cut.warps * WARP * cut.depth * VECTOR_BYTES);
+        program
+            .inputs
+            .iter_mut()
+            .filter(suits)
+            .take(count)
+            .for_each(|(_, loading)| *loading = Loading::Ordered);
+    }
 }

@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use super::shortcuts::Pick;
 use crate::DType;
 use crate::cuda::access::Access;
 use crate::cuda::program::InputKey;
@@ -12,6 +13,10 @@ use crate::plan::{MAX_INPUTS, MAX_OUTPUTS, NodeId, Nodes, Per, Stages};
 pub enum Loading {
     /// Before all else, so that memory is waited for once.
     Early,
+    /// As `Early`, from L2, which was asked for it a row before.
+    Announced,
+    /// As `Early`, from shared memory, to which it was copied a row before.
+    Ordered,
     /// A vector at a time, in the first stage that uses it.
     Late,
     /// As `Late`, from L2, which is asked for it early.
@@ -33,6 +38,7 @@ pub struct StagedProgram {
     pub stages: Stages,
     pub inputs: ArrayVec<(InputKey, Loading), MAX_INPUTS>,
     pub outputs: ArrayVec<OutputKey, MAX_OUTPUTS>,
+    pub picks: Vec<Pick>,
     pub words: usize,
     /// The one stage that it runs, of a row that is not held.
     pub only: Option<u16>,

@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use super::key::{Loading, OutputKey, StagedProgram};
+use super::shortcuts::{Pick, one_position};
 use crate::cuda::prelude::{Constant, define};
 use crate::cuda::program::value_of;
 use crate::cuda::reduce::{reduction_name, value_type};
@@ -26,6 +27,8 @@ struct Printer<'a> {
     /// The statistics, in the order of their stages.
     statistics: Vec<NodeId>,
     text: String,
+    /// What asks for a later row's inputs.
+    asks: String,
     /// For each node: whether its value for the row is declared, and whether its tile is filled.
     is_known: Vec<bool>,
     is_held: Vec<bool>,
@@ -47,6 +50,7 @@ impl Constant for StagedProgram {
             program: self,
             statistics,
             text: String::new(),
+            asks: String::new(),
             is_known: unset.clone(),
             is_held: unset,
             looks: 0,
@@ -70,13 +74,30 @@ impl Constant for StagedProgram {
         self.words.declare("words", prelude);
         printer.most_met.declare("most_met", prelude);
         (1 + usize::from(is_banded || printer.meetings > 1)).declare("sides", prelude);
-        for (name, text) in [("before_rows", before), ("stages", printer.text), ("after_rows", after)] {
+        for (name, text) in
+            [("asks", printer.asks), ("before_rows", before), ("stages", printer.text), ("after_rows", after)]
+        {
             define(name, format_args!("{text}"), prelude);
         }
     }
 }
 
 impl StagedProgram {
+    /// Whether only values per row are left to do after this stage.
+    fn ends_with_rows(&self, stage: u16) -> bool {
+        let is_done = |output: &OutputKey| match output.per {
+            Per::Row => true,
+            Per::Element => self.stages.life(output.node).ready <= stage,
+            Per::Column { .. } => false,
+        };
+        self.only.is_some()
+            || (usize::from(stage) + 2 == self.stages.count && self.outputs.iter().all(is_done))
+    }
+
+    fn one_position(&self, id: NodeId) -> Option<(usize, NodeId)> {
+        one_position(&self.nodes, &self.stages, id, |input| self.inputs[input].0.source == SourceKey::Counted)
+    }
+
     /// The outputs that this launch stores, each with its number among the operands.
     fn stored(&self) -> impl Iterator<Item = (usize, OutputKey)> {
         let stores = self.only.is_none_or(|stage| usize::from(stage) + 1 == self.stages.count);
@@ -108,6 +129,9 @@ impl Printer<'_> {
             program.nodes[usize::from(id)].step.is_statistic()
                 && program.only.is_some_and(|stage| program.stages.life(id).ready <= stage)
         };
+        if program.inputs.iter().any(|&(_, loading)| loading == Loading::Ordered) {
+            put!(self.text, "await_orders();");
+        }
         for (id, node) in needed_after(&program.nodes, &roots, is_recalled) {
             let Step::Input(input) = node.step else { continue };
             let (operand, (key, loading)) = (X + usize::from(input), program.inputs[usize::from(input)]);
@@ -115,13 +139,25 @@ impl Printer<'_> {
                 let key = key.of_one_element();
                 put!(self.text, "const auto r{id} = unpack(LINE({operand}, 1, {key}).raw(0, run.all()));");
                 self.is_known[usize::from(id)] = true;
-            } else if loading == Loading::Early {
+            } else if loading == Loading::Ordered {
+                put!(self.text, "auto t{id} = Inbox<{operand}, {}>::collect();", key.dtype);
+                put!(
+                    self.asks,
+                    "Inbox<{operand}, {}>::order(LINE({operand}, VECTOR, {key}), run);",
+                    key.dtype
+                );
+                self.is_held[usize::from(id)] = true;
+            } else if matches!(loading, Loading::Early | Loading::Announced) {
                 put!(self.text, "auto t{id} = load_run(line{operand}, run, seen);");
+                if loading == Loading::Announced {
+                    put!(self.asks, "announce(LINE({operand}, VECTOR, {key}), run);");
+                }
                 self.is_held[usize::from(id)] = true;
             } else if loading == Loading::Prefetched {
                 put!(self.text, "prefetch_run(line{operand}, run);");
             }
         }
+        put!(self.text, "if (BANDED && block + gridDim.x < p.blocks) ask_for(block + gridDim.x);");
         // It comes early, so that a cluster's barrier has passed by the first meeting.
         put!(self.text, "if (!BANDED || block == blockIdx.x) meetings.prepare();");
     }
@@ -140,21 +176,29 @@ impl Printer<'_> {
             .filter(|(_, output)| is_due(output))
             .partition(|(_, output)| output.per == Per::Row);
 
-        let mut roots: Vec<_> = fed.iter().map(|&id| self.node(id).step.arguments()[0]).collect();
+        let picks: Vec<_> = program.picks.iter().filter(|pick| fed.contains(&pick.statistic)).collect();
+        let folded: Vec<_> =
+            fed.iter().copied().filter(|&id| picks.iter().all(|pick| pick.statistic != id)).collect();
+        let mut roots: Vec<_> = folded.iter().map(|&id| self.node(id).step.arguments()[0]).collect();
+        roots.extend(picks.iter().flat_map(|pick| [pick.wanted, pick.value]));
         roots.extend(outputs.iter().map(|(_, output)| output.node));
         let is_at_hand = |id: NodeId| !self.is_per_element(id) || self.is_held[usize::from(id)];
         let elements: Vec<_> = needed_after(&program.nodes, &roots, is_at_hand).collect();
         let of_rows = elements.iter().map(|&(id, _)| id).filter(|&id| !self.is_per_element(id));
         self.for_row(&of_rows.chain(for_rows.iter().map(|(_, output)| output.node)).collect::<Vec<_>>());
         fed.iter().for_each(|&id| self.declare_statistic(id));
-        self.for_elements(stage, &elements, &fed, &outputs);
+        self.for_elements(stage, &elements, &folded, &outputs);
+        for &&Pick { statistic, positions, wanted, value } in &picks {
+            let from = if self.is_per_element(value) { 't' } else { 'r' };
+            put!(self.text, "s{statistic}.pick(run, line{positions}.place(r{wanted}[0]), {from}{value});");
+        }
         for (operand, OutputKey { node, dtype, .. }) in for_rows {
             put!(
                 self.text,
                 "store_for_row<{dtype}>(p.origins[{operand}], run.offsets[{operand}], run, r{node});"
             );
         }
-        self.meet(&fed);
+        self.meet(stage, &fed);
     }
 
     /// Computes these values, which are the same all along a row.
@@ -197,7 +241,9 @@ impl Printer<'_> {
                 put!(self.text, "Reducing<{}, {value}> s{id};", reduction_name(reduction));
             }
             Step::Measure(Measure::Exponentials(gain), _) => {
-                put!(self.text, "Exponentials<{dtype}> s{id}({});", gain.map_or("1".into(), scalar));
+                let has_entropy = self.program.nodes.iter().any(|node| node.step == Step::Entropy(id));
+                let gain = gain.map_or("1".into(), scalar);
+                put!(self.text, "Exponentials<{dtype}, {has_entropy}> s{id}({gain});");
             }
             Step::Measure(Measure::Moments { centred, eps }, _) => {
                 put!(self.text, "RowMoments<{dtype}, {centred}> s{id}({});", scalar(eps));
@@ -241,7 +287,10 @@ impl Printer<'_> {
                 Step::Take(input, index) => {
                     format!("load_vector(line{}, run, seen, k).taken(n{index})", X + usize::from(input))
                 }
-                _ => value_of(node, 'n', "VECTOR"),
+                _ => match program.one_position(id) {
+                    Some((positions, wanted)) => format!("line{positions}.equal(vector_at(k), r{wanted}[0])"),
+                    None => value_of(node, 'n', "VECTOR"),
+                },
             };
             put!(body, "const auto n{id} = {value};");
             if is_kept && !has_tile {
@@ -275,7 +324,7 @@ impl Printer<'_> {
         self.looks - count
     }
 
-    fn meet(&mut self, fed: &[NodeId]) {
+    fn meet(&mut self, stage: u16, fed: &[NodeId]) {
         for &id in fed {
             if let Step::Measure(_, x) = self.node(id).step {
                 let look = self.look(2);
@@ -284,7 +333,9 @@ impl Printer<'_> {
         }
         for met in fed.chunks(MOST_MET) {
             let names: Vec<_> = met.iter().map(|id| format!("s{id}")).collect();
-            put!(self.text, "meetings.meet(run, {}, {});", self.number_of(met[0]), names.join(", "));
+            let is_last = self.program.ends_with_rows(stage) && met.last() == fed.last();
+            let (first, names) = (self.number_of(met[0]), names.join(", "));
+            put!(self.text, "meetings.meet<{is_last}>(run, {first}, {names});");
             (self.most_met, self.meetings) = (self.most_met.max(met.len()), self.meetings + 1);
         }
     }
