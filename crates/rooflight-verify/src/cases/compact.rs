@@ -129,13 +129,14 @@ fn waiting(cases: &mut Cases) {
         (None, tensor(Bool, &[2_000_003]), keeping(1000)),
     ];
     for (turn, (axis, x, data)) in table.into_iter().enumerate() {
-        let call = move |size| Keeping { axis, size, waits: true }.of(x.clone(), data.clone());
-        cases.script(Tier::Quick, format!("{} number {turn}", call(0)), move |trial| {
-            let inputs = call(0).generate();
-            let call = call(Keeping::kept(&inputs).count());
-            // A device that only compiles counts nothing, so no output would have its length.
-            let allocates = turn % 2 == 0 || !trial.judging;
-            trial.check_on(&if allocates { call.in_form(Form::Allocating) } else { call }, inputs).map(drop)
+        let call = move |size, waits| Keeping { axis, size, waits }.of(x.clone(), data.clone());
+        cases.script(Tier::Quick, format!("{} number {turn}", call(0, true)), move |trial| {
+            let inputs = call(0, true).generate();
+            // A device that only compiles has no count to wait for.
+            let call = call(Keeping::kept(&inputs).count(), trial.judging);
+            trial
+                .check_on(&if turn % 2 == 0 { call.in_form(Form::Allocating) } else { call }, inputs)
+                .map(drop)
         });
     }
 }
