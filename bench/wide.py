@@ -11,6 +11,7 @@ import numpy as np
 import rooflight as rl
 import torch
 from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on, widened
+from quantised import ADD_RMS_NORM_TO_FP8, GLU_TO_FP8
 from sequences import LOGCUMSUMEXP, PACKED_CUMSUM, PACKED_SUM, recurrence, with_offsets
 from torch import Tensor
 from torch.nn import functional
@@ -155,6 +156,13 @@ def wide(device: str, shrink: int) -> list[Cell]:
         cell(
             "AdamW, three results f32 [32M]", ADAMW, [32 * M], lambda new: [new(), new(), new(), new().abs()]
         ),
+        cell(
+            "add_rms_norm to fp8 by row bf16 [16384,4096]",
+            ADD_RMS_NORM_TO_FP8,
+            [16384, 4096],
+            two_and_a_weight,
+        ),
+        cell("glu to fp8 by 128 bf16 [16384,8192]", GLU_TO_FP8, [16384, 8192], lambda new: [new()]),
         cell("gated rms_norm bf16 [512K,128]", GATED_RMS_NORM, [512 << 10, 128], two_and_a_weight),
         cell("Gated DeltaNet step f32 [128,32,128,128]", DELTA_STEP, [128, 32, 128, 128], token),
         cell("recurrence f32 [16384,4096] axis 1", recurrence(1), [16384, 4096], gated),

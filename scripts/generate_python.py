@@ -44,7 +44,9 @@ def declared(parameter: Parameter) -> str:
         return f'{parameter.name}: Literal{parameter.detail} = "{parameter.default}"'
     annotation = "Operand" if parameter.takes_scalar else ANNOTATIONS[parameter.kind]
     annotation += " | None" if parameter.takes_none and annotation != "object" else ""
-    return f"{parameter.name}: {annotation}" + (f" = {parameter.default}" if parameter.default else "")
+    is_name = parameter.kind == "DType" and parameter.default and not parameter.takes_none
+    default = f'"{parameter.default}"' if is_name else parameter.default
+    return f"{parameter.name}: {annotation}" + (f" = {default}" if default else "")
 
 
 def definition(signature: Signature, docstring: str) -> str:

@@ -17,6 +17,7 @@ Given: TypeAlias = dict[str, Any]
 # The options that a rule reads, which must be known while a graph is traced.
 READ_BY = {"Reduced": ("axis", "keepdims"), "Taken": ("axis",), "TakenAlong": ("axis",)}
 READ_BY |= {"Kept": ("axis", "size"), "Listed": ("size", "length", "bins"), "Chosen": ("k", "axis")}
+READ_BY |= {"Groups": ("group",)}
 
 
 def _tensors(given: Given) -> list[Tensor]:
@@ -53,6 +54,8 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
             return ()
         case "Rows" | "Loss":
             return shape[:-1]
+        case "Groups":
+            return (*shape[:-1], shape[-1] // given["group"] if shape and given["group"] else 1)
         case "Chosen":
             return (*shape[:axis], given["k"], *shape[axis:][1:])
         case "Taken":
@@ -68,6 +71,8 @@ def _source(rule: ResultRule, given: Given) -> Tensor:
 
 
 def dtype_by(rule: ResultRule, given: Given) -> Any:
+    if rule.dtype == "Scale":
+        return torch.float32
     if given.get("dtype") is not None:
         return given["dtype"]
     if rule.dtype == "Index":

@@ -31,6 +31,7 @@ __all__ = [
     "cummin",
     "cumprod",
     "cumsum",
+    "dequantize",
     "divide",
     "dropout",
     "equal",
@@ -78,6 +79,7 @@ __all__ = [
     "pow",
     "powi",
     "prod",
+    "quantize",
     "remainder",
     "right_shift",
     "rms_norm",
@@ -1272,6 +1274,7 @@ def softmax(
     causal: bool = False,
     window: int | None = None,
     softcap: float | None = None,
+    sinks: Array | None = None,
     dtype: DType | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -1284,6 +1287,9 @@ def softmax(
       ``j <= i + S - T``.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
+    ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and
+    is neither scaled nor masked.
+
     A row with nothing left gives zeros, and a NaN or plus infinity that shows gives a row of NaN. The result
     has the shape of ``x``. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
@@ -1292,7 +1298,7 @@ def softmax(
            [0.5, 0.5]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("softmax", (x, axis, scale, mask, causal, window, softcap, dtype), out)
+    return run("softmax", (x, axis, scale, mask, causal, window, softcap, sinks, dtype), out)
 
 
 def log_softmax(
@@ -1304,6 +1310,7 @@ def log_softmax(
     causal: bool = False,
     window: int | None = None,
     softcap: float | None = None,
+    sinks: Array | None = None,
     dtype: DType | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -1316,6 +1323,9 @@ def log_softmax(
       ``j <= i + S - T``.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
+    ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and
+    is neither scaled nor masked.
+
     A row with nothing left gives minus infinity, and a NaN or plus infinity that shows gives a row of NaN.
     The result has the shape of ``x``. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
@@ -1324,7 +1334,7 @@ def log_softmax(
            [-0.69314718, -0.69314718]])
     """
     run = call if lacks_compiler() else beside_compiler()
-    return run("log_softmax", (x, axis, scale, mask, causal, window, softcap, dtype), out)
+    return run("log_softmax", (x, axis, scale, mask, causal, window, softcap, sinks, dtype), out)
 
 
 def rms_norm(
@@ -1657,6 +1667,47 @@ def dropout(
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("dropout", (x, p, seed, stream, offset), out)
+
+
+def quantize(
+    x: Array,
+    dtype: DType = "float8_e4m3fn",
+    *,
+    group: int | None = None,
+    scale: Operand | None = None,
+    power_of_two: bool = False,
+    out: tuple[Array | None, Array | None] | None = None,
+) -> tuple[Array, Array]:
+    """``(q, scale)`` for which ``x`` is about ``q * scale``, with a scale for each ``group`` elements of the
+    last axis, or for each row. ``dtype`` is float8_e4m3fn, float8_e5m2 or int8, whose top is 448, 57,344 or
+    127.
+
+    Scales are float32, of shape [..., groups]. Each is ``max(amax, 1e-10) / top``, where amax is the group's
+    largest magnitude, or NaN if the group has a NaN or an infinity. ``power_of_two`` rounds that up to one. A
+    given ``scale`` broadcasts to that shape, and is used as it is.
+
+    ``q`` is the float32 quotient ``x / scale``, clamped to the top and rounded to nearest even. Every device
+    gives the same bytes. It has no gradient.
+
+    >>> rl.quantize([254.0, 5.0, -1.0, -127.0], "int8", group=2)
+    (array([ 127,    2,   -1, -127], dtype=int8), array([2., 1.], dtype=float32))
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    results: tuple[Array, Array] = run("quantize", (x, dtype, group, scale, power_of_two), out)
+    return results
+
+
+def dequantize(q: Array, scale: Operand, dtype: DType = "float32", *, out: Array | None = None) -> Array:
+    """``q * scale`` as a float ``dtype``, where ``q`` is float8_e4m3fn, float8_e5m2 or int8. It undoes
+    `quantize`.
+
+    ``scale`` broadcasts to [..., groups], and its last axis tells how many groups that of ``q`` has.
+
+    >>> rl.dequantize(np.int8([127, 2, -1, -127]), [2.0, 1.0])
+    array([ 254.,    4.,   -1., -127.], dtype=float32)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("dequantize", (q, scale, dtype), out)
 
 
 def uniform(

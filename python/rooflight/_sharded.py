@@ -16,7 +16,7 @@ Alignment = Sequence[int | None]
 
 # Their results depend on where a row lies among the others, or on rows of other ranks.
 REFUSED = ("dropout", "sample", "take", "interp", "compress", "flatnonzero", "bincount", "histogram")
-ON_LAST_AXIS = ("norm", "rope", "rope_qk", "token_logprobs", "cross_entropy")
+ON_LAST_AXIS = ("norm", "rope", "rope_qk", "token_logprobs", "cross_entropy", "quantize")
 
 
 def _worked_axes(name: str, given: Given, rank: int) -> set[int]:
@@ -36,7 +36,7 @@ def _alignment(parameter: str, own: int, given: Given, rank: int) -> Alignment:
         leading = [0, given["seq_axis"] % rank][2 - own + (parameter != "positions") :]
         return [*leading, *[None] * (own - len(leading))]
     lacks = rank - 1 if parameter == "ids" else None
-    if parameter == "initial" and given["offsets"] is None:
+    if (parameter == "initial" and given["offsets"] is None) or (parameter == "sinks" and own < rank):
         lacks = given["axis"] % rank
     axes = [axis for axis in range(rank) if axis != lacks]
     return axes[len(axes) - own :]

@@ -77,7 +77,8 @@ class Ways:
             raise TypeError(
                 f"a Tensor of shape {self.shape} has no truth value and is no number; it needs one element"
             )
-        return (self.astype("float32") if self.dtype == "bfloat16" else self).numpy().item()
+        lacks_dtype = self.dtype.startswith(("bfloat", "float8"))
+        return (self.astype("float32") if lacks_dtype else self).numpy().item()
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -19,7 +19,8 @@ NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
 # Versions without this compile every float into the graph.
 IS_STATIC = getattr(symbolic_shapes, "has_static_value", None)
 
-LONG_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
+EXPECTED_DTYPES = "bool, an integer, a float of 16 to 64 bits, float8_e4m3fn or float8_e5m2"
+LONG_NAMES = {"bool": "bool", "bf16": "bfloat16", "f8_e4m3": "float8_e4m3fn", "f8_e5m2": "float8_e5m2"} | {
     f"{name[0]}{bits}": f"{name}{bits}"
     for name in ("float", "int", "uint")
     for bits in (8, 16, 32, 64)
@@ -35,7 +36,7 @@ def dtype_named(dtype: Any) -> Any:
         return torch.float64 if dtype is float else torch.int64
     name = dtype if isinstance(dtype, str) else dtype.__name__ if isinstance(dtype, type) else dtype.name
     if name not in DTYPES:
-        raise ValueError(f"unknown dtype {name!r}, expected bool, an integer or a float of 16 to 64 bits")
+        raise ValueError(f"unknown dtype {name!r}, expected {EXPECTED_DTYPES}")
     return DTYPES[name]
 
 
@@ -164,7 +165,7 @@ def _other(slots: Slots, given: dict[str, Any], out: Any) -> Any:
             return bool(value)
         case "DType":
             if value is None and not parameter.takes_none:
-                raise TypeError("dtype is None, expected bool, an integer or a float of 16 to 64 bits")
+                raise TypeError(f"dtype is None, expected {EXPECTED_DTYPES}")
             return dtype_named(value)
     return value
 

@@ -215,7 +215,7 @@ BAD_FILES = {
     "shape.safetensors": (safetensors_claiming([5], 16, bytes(16)), "invalid shape"),
     "overflow.safetensors": (safetensors_claiming([2**32, 2**32], 0, b""), "overflow"),
     "header.safetensors": (struct.pack("<Q", 2**63) + b"{}", "header too large"),
-    "fp8.safetensors": (safetensors_claiming([4], 4, bytes(4), "F8_E4M3"), "F8_E4M3 is not supported"),
+    "e8m0.safetensors": (safetensors_claiming([4], 4, bytes(4), "F8_E8M0"), "F8_E8M0 is not supported"),
     "unknown.safetensors": (safetensors_claiming([4], 4, bytes(4), "Q8"), "Q8"),
     "none.safetensors": (save({}), "no tensors"),
     "lfs.safetensors": (LFS, "Git LFS pointer"),

@@ -203,7 +203,7 @@ def test_each_custom_op_passes_opcheck(name):
     if first == "out" or name in ("cumprod", "cummin", "cummax", "take"):
         pytest.skip("it has no gradient")
     floats = tensors[first].double() if SIGNATURES[name].domain in ("Floats", "Numbers", "All") else None
-    if floats is None or name == "where":
+    if floats is None or name in ("where", "dequantize"):
         pytest.skip("its first input takes no floats")
     operands = [
         own.name for own in SIGNATURES[name].parameters if own.detail == "Operand" and own.name in tensors

@@ -14,13 +14,18 @@ def peers(monkeypatch):
     return import_module("peers")
 
 
+def spoil(result):
+    """In fp8, 2% would round away."""
+    return result * 1.02 if result.itemsize > 1 else (result.float() * 0.9).to(result.dtype)
+
+
 def test_each_cell_is_verified_in_every_result(peers, device):
     for cell in peers.wide(str(device), SHRINK):
         inputs = cell.inputs()
         results = peers.each_of(cell.ways.rooflight(*inputs))
         peers.verify(cell, inputs, results, "rooflight")
         for wrong in results:
-            spoilt = tuple(result * 1.02 if result is wrong else result for result in results)
+            spoilt = tuple(spoil(result) if result is wrong else result for result in results)
             with pytest.raises(SystemExit, match="wrong result"):
                 peers.verify(cell, inputs, spoilt, "rooflight")
 

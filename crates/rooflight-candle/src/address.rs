@@ -6,7 +6,7 @@ use rooflight::{View, ViewMut};
 /// The dtypes that both libraries have, by candle's name for each.
 macro_rules! with_dtypes {
     ($then:ident) => {
-        $then!(U8 U32 I16 I32 I64 F16 BF16 F32 F64)
+        $then!(U8 U32 I16 I32 I64 F8E4M3 F16 BF16 F32 F64)
     };
 }
 

@@ -108,6 +108,7 @@ fn fused_ops_agree_with_candles_own_in_steps() -> Result<()> {
     alike!(ops, stock, |m, x| m::attention_softmax(x, 2.0, None, false));
     alike!(map, stock, |m, x| m::powi(x, 3));
     alike!(map, stock, |m, x| m::to_dtype(x, BF16));
+    alike!(map, stock, |m, x| m::to_dtype(&m::to_dtype(x, candle_core::DType::F8E4M3)?, F32));
 
     let (k, k_thd, cos, sin) =
         (normal(6, (2, 1, 5, 34))?, normal(6, (2, 4, 1, 34))?, normal(3, (6, 17))?, normal(4, (6, 17))?);
@@ -301,7 +302,7 @@ fn errors_name_their_cause() -> Result<()> {
         (ops::rms_norm(&x, &normal(1, 7)?, 1e-5), "weight has shape [7], expected [8]"),
         (ops::softmax(&x, 4), "dimension index 4 out of range"),
         (ops::softmax_last_dim(&x.to_dtype(U32)?), "x is u32, expected a float dtype"),
-        (ops::softmax_last_dim(&x.to_dtype(candle_core::DType::F8E4M3)?), "unsupported dtype F8E4M3"),
+        (ops::softmax_last_dim(&x.to_dtype(candle_core::DType::F8E4M3)?), "only for storage"),
         (ops::swiglu(&normal(0, (2, 7))?), "no even last dimension"),
         (
             rotary_emb::rope(&x, &normal(1, (2, 4))?, &normal(2, (2, 4))?),

@@ -9,6 +9,7 @@ use pyo3::types::{PyInt, PyString};
 use rooflight::{DType, MAX_RANK};
 use rooflight_signatures::{Argument, Integers, Parameter, ParameterType, Signature};
 
+use crate::array::EXPECTED_DTYPES;
 use crate::devices::Home;
 use crate::errors::{OrRaise, raise};
 use crate::ndarray;
@@ -39,11 +40,7 @@ impl FromPyObject<'_, '_> for DTypeArgument {
             None => ndarray::dtype_of(&PyArrayDescr::new(object.py(), object)?)?,
         };
         let Some(dtype) = found else {
-            raise!(
-                PyTypeError,
-                "dtype is {}, expected bool, an integer or a float of 16 to 64 bits",
-                &*object
-            );
+            raise!(PyTypeError, "dtype is {}, expected {EXPECTED_DTYPES}", &*object);
         };
         Ok(Self(dtype))
     }

@@ -60,12 +60,17 @@ impl Array {
     }
 }
 
+/// What an error says of a dtype that is none of the library's.
+pub const EXPECTED_DTYPES: &str = "bool, an integer, a float of 16 to 64 bits, float8_e4m3fn or float8_e5m2";
+
 /// A dtype's name in NumPy and PyTorch.
 pub fn dtype_name(dtype: DType) -> String {
     let bits = 8 * dtype.size();
     match dtype {
         DType::Bool => "bool".into(),
         DType::BF16 => "bfloat16".into(),
+        DType::F8E4M3 => "float8_e4m3fn".into(),
+        DType::F8E5M2 => "float8_e5m2".into(),
         _ if dtype.is_float() => format!("float{bits}"),
         _ if dtype.is_signed() => format!("int{bits}"),
         _ => format!("uint{bits}"),

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 use rooflight::{DType, Layout, MAX_RANK};
 
-use crate::array::Array;
+use crate::array::{Array, EXPECTED_DTYPES};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
 
@@ -22,6 +22,8 @@ pub fn encode_dtype(dtype: DType) -> DLDataType {
     let code = match dtype {
         DType::Bool => DLDataTypeCode::BOOL,
         DType::BF16 => DLDataTypeCode::BFLOAT,
+        DType::F8E4M3 => DLDataTypeCode::FLOAT8_E4M3FN,
+        DType::F8E5M2 => DLDataTypeCode::FLOAT8_E5M2,
         _ if dtype.is_float() => DLDataTypeCode::FLOAT,
         _ if dtype.is_signed() => DLDataTypeCode::INT,
         _ => DLDataTypeCode::UINT,
@@ -105,7 +107,7 @@ fn decode_dtype(name: &str, found: DLDataType) -> PyResult<DType> {
         }
         raise!(
             PyTypeError,
-            "{name} has DLPack type code {} of {} bits, expected bool, an integer or a float of 16 to 64 bits",
+            "{name} has DLPack type code {} of {} bits, expected {EXPECTED_DTYPES}",
             found.code.0,
             found.bits
         );

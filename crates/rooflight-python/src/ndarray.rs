@@ -12,7 +12,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 use rooflight::{DType, Layout, MAX_RANK};
 
-use crate::array::{Array, dtype_name};
+use crate::array::{Array, EXPECTED_DTYPES, dtype_name};
 use crate::devices::Home;
 use crate::errors::{OrRaise, raise};
 
@@ -38,10 +38,7 @@ pub fn usable_dtype(name: &str, array: &Bound<'_, PyUntypedArray>) -> PyResult<O
     }
     let descr = array.dtype();
     let Some(dtype) = dtype_of(&descr)? else {
-        raise!(
-            PyTypeError,
-            "{name} has dtype {descr}, expected bool, an integer or a float of up to 64 bits"
-        );
+        raise!(PyTypeError, "{name} has dtype {descr}, expected {EXPECTED_DTYPES}");
     };
     let (address, _) = address_and_flags(array);
     let offsets = array.strides().iter().fold(address, |bits, stride| bits | stride.unsigned_abs());
@@ -79,6 +76,8 @@ pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
         (b'f', 4) => DType::F32,
         (b'f', 8) => DType::F64,
         (_, 2) if descr.typeobj().name()? == "bfloat16" => DType::BF16,
+        (_, 1) if descr.typeobj().name()? == "float8_e4m3fn" => DType::F8E4M3,
+        (_, 1) if descr.typeobj().name()? == "float8_e5m2" => DType::F8E5M2,
         _ => return Ok(None),
     }))
 }
@@ -87,10 +86,11 @@ pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<&Py<PyAny>> {
     static DESCRS: [PyOnceLock<Py<PyAny>>; DType::ALL.len()] =
         [const { PyOnceLock::new() }; DType::ALL.len()];
     DESCRS[dtype as usize].get_or_try_init(py, || {
-        if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
+        if (dtype == DType::BF16 || dtype.is_fp8()) && py.import("ml_dtypes").is_err() {
             raise!(
                 PyTypeError,
-                "NumPy has no bfloat16 of its own; run `pip install ml_dtypes`, or ask for float32"
+                "NumPy has no {} of its own; run `pip install ml_dtypes`, or ask for another dtype",
+                dtype_name(dtype)
             );
         }
         Ok(PyArrayDescr::new(py, dtype_name(dtype))?.into_any().unbind())

@@ -13,7 +13,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyDict, PyTuple, PyType};
 use rooflight::{DType, Layout};
 
-use crate::array::{Array, dtype_name};
+use crate::array::{Array, EXPECTED_DTYPES, dtype_name};
 use crate::devices::Home;
 use crate::dlpack::{self, buffer_error};
 use crate::errors::{NeedsGradient, raise};
@@ -146,10 +146,7 @@ impl Torch {
     fn check_dtype(&self, name: &str, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
         let dtype = tensor.getattr(intern!(tensor.py(), "dtype"))?;
         if self.dtype_of(&dtype).is_none() {
-            raise!(
-                PyTypeError,
-                "{name} has dtype {dtype}, expected bool, an integer of 8 to 64 bits or a float of 16 to 64"
-            );
+            raise!(PyTypeError, "{name} has dtype {dtype}, expected {EXPECTED_DTYPES}");
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ pub struct Parameter {
     pub name: &'static str,
     /// What it takes.
     pub takes: ParameterType,
-    /// As Python spells it. With none it is required.
+    /// As Python spells it, less any quotes. With none it is required.
     pub default: Option<&'static str>,
     /// Whether it takes `None`, which leaves it absent.
     pub takes_none: bool,
@@ -59,7 +59,7 @@ pub enum InputRole {
     Indices,
     /// Integers that part packed sequences.
     Offsets,
-    /// A float for each row, which is read as an f32.
+    /// A float for each row or group, which is read as an f32.
     Level,
     /// An integer for each row, in place of which 0 or `None` sets no limit.
     Limit,
@@ -86,7 +86,9 @@ impl ParameterType {
             Self::Axes => "integers",
             Self::Shape => "extents of 0 or more",
             Self::Interval => "two numbers, a low end and a high one",
-            Self::DType => "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64",
+            Self::DType => {
+                "bool, u8, i8, u16, i16, u32, i32, u64, i64, f8_e4m3, f8_e5m2, f16, bf16, f32 or f64"
+            }
             Self::Choice([others @ .., last]) => return format!("{} or {last}", others.join(", ")),
             Self::Choice([]) => "nothing",
             Self::Device => "a device",

@@ -71,6 +71,8 @@ pub enum ShapeRule {
     Single,
     /// The source's, without its last axis.
     Rows,
+    /// The source's, with an entry on the last axis for each `group` elements, or else one.
+    Groups,
     /// The source's, with the extent `k` on `axis`.
     Chosen,
     /// The source's, with the shape of `indices` in place of `axis`.
@@ -90,6 +92,8 @@ pub enum DTypeRule {
     Index,
     /// f64 if the source is, and otherwise f32.
     Computed,
+    /// f32, whatever the option `dtype` is.
+    Scale,
     /// Always this one.
     Fixed(DType),
 }

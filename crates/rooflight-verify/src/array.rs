@@ -1,7 +1,12 @@
 //! Host arrays of any dtype, and exact conversions between their bits and f64 or i128.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64};
+use rooflight::DType::{self, *};
 use rooflight::{Cast, Device, Result, Tensor, View, f16};
+
+use crate::fp8;
+
+/// Those that ops compute on, which are all but fp8.
+pub const DTYPES: &[DType] = &[Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64];
 
 /// Row-major elements in native byte order.
 #[derive(Clone, Debug)]
@@ -85,6 +90,7 @@ pub fn float_of(dtype: DType, bits: u64) -> f64 {
         BF16 => f32::from_bits((bits as u32) << 16).into(),
         F32 => f32::from_bits(bits as u32).into(),
         F64 => f64::from_bits(bits),
+        F8E4M3 | F8E5M2 => fp8::value_of(dtype, bits),
         _ => integer_of(dtype, bits) as f64,
     }
 }
@@ -108,7 +114,7 @@ pub fn range(dtype: DType) -> (i128, i128) {
 
 /// The type that arithmetic on `dtype` is done in.
 pub fn compute_type(dtype: DType) -> DType {
-    if matches!(dtype, F16 | BF16) { F32 } else { dtype }
+    if matches!(dtype, F8E4M3 | F8E5M2 | F16 | BF16) { F32 } else { dtype }
 }
 
 /// A float dtype's significant bits, and the exponent of its largest finite value.
@@ -142,6 +148,7 @@ pub fn rounded(dtype: DType, value: f64) -> f64 {
             let nearest = (value * power_of_two(-last_digit)).round_ties_even() * power_of_two(last_digit);
             if exponent_of(nearest) > highest { f64::INFINITY.copysign(value) } else { nearest }
         }
+        F8E4M3 | F8E5M2 => fp8::value_of(dtype, fp8::nearest(dtype, value)),
         _ => value,
     }
 }
@@ -155,6 +162,7 @@ pub fn bits_of_float(dtype: DType, value: f64) -> u64 {
         BF16 => ((nearest as f32).to_bits() >> 16).into(),
         F32 => (nearest as f32).to_bits().into(),
         F64 => value.to_bits(),
+        F8E4M3 | F8E5M2 => fp8::nearest(dtype, value),
         Bool => (value != 0.0).into(),
         _ => bits_of_integer(dtype, (value as i128).clamp(range(dtype).0, range(dtype).1)),
     }
@@ -179,7 +187,7 @@ pub fn bits_of_integer(dtype: DType, value: i128) -> u64 {
 /// An element as people read it.
 pub fn show(dtype: DType, bits: u64) -> String {
     match dtype {
-        _ if dtype.is_float() => format!("{:?} ({bits:#x})", float_of(dtype, bits)),
+        _ if compute_type(dtype).is_float() => format!("{:?} ({bits:#x})", float_of(dtype, bits)),
         Bool => bits.to_string(),
         _ => integer_of(dtype, bits).to_string(),
     }

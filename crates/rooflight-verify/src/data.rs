@@ -194,6 +194,9 @@ pub fn special_values(dtype: DType) -> Vec<u64> {
     if dtype == Bool {
         return vec![0, 1, 2, 0xff];
     }
+    if dtype.is_fp8() {
+        return (0..256).collect();
+    }
     if dtype.is_integer() {
         let (lowest, highest) = range(dtype);
         let values = [

@@ -14,6 +14,7 @@ pub mod check;
 mod data;
 mod failure;
 mod fence;
+mod fp8;
 mod guarded;
 mod judge;
 mod limits;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use half::{bf16, f16};
 
 use crate::error::{Error, error};
+use crate::fp8::{f8_e4m3, f8_e5m2};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,18 +26,21 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    F8E4M3,
+    F8E5M2,
 }
 
 use DType::*;
 
 impl DType {
     /// Every dtype.
-    pub const ALL: &[DType] = &[Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64];
+    pub const ALL: &[DType] =
+        &[Bool, U8, I8, U16, I16, U32, I32, U64, I64, F8E4M3, F8E5M2, F16, BF16, F32, F64];
 
     /// Bytes per element.
     pub const fn size(self) -> usize {
         match self {
-            Bool | U8 | I8 => 1,
+            Bool | U8 | I8 | F8E4M3 | F8E5M2 => 1,
             U16 | I16 | F16 | BF16 => 2,
             U32 | I32 | F32 => 4,
             U64 | I64 | F64 => 8,
@@ -48,9 +52,15 @@ impl DType {
         matches!(self, F16 | BF16 | F32 | F64)
     }
 
+    /// Whether this is a float of 8 bits. Those are only for storage: they are cast, moved and dequantized, and no op
+    /// computes on them.
+    pub const fn is_fp8(self) -> bool {
+        matches!(self, F8E4M3 | F8E5M2)
+    }
+
     /// Whether this is a signed or unsigned integer. Bool is not.
     pub const fn is_integer(self) -> bool {
-        !self.is_float() && !matches!(self, Bool)
+        matches!(self, U8 | I8 | U16 | I16 | U32 | I32 | U64 | I64)
     }
 
     /// Whether it holds negative values.
@@ -58,10 +68,10 @@ impl DType {
         !matches!(self, Bool | U8 | U16 | U32 | U64)
     }
 
-    /// The type that arithmetic on it is done in: f32 for f16 and bf16, otherwise itself.
+    /// The type that arithmetic on it is done in: f32 for narrower floats, otherwise itself.
     pub(crate) const fn compute(self) -> DType {
         match self {
-            F16 | BF16 => F32,
+            F8E4M3 | F8E5M2 | F16 | BF16 => F32,
             other => other,
         }
     }
@@ -87,6 +97,8 @@ impl DType {
             BF16 => ["bf16", "bfloat16"],
             F32 => ["f32", "float32"],
             F64 => ["f64", "float64"],
+            F8E4M3 => ["f8_e4m3", "float8_e4m3fn"],
+            F8E5M2 => ["f8_e5m2", "float8_e5m2"],
         }
     }
 }
@@ -130,4 +142,4 @@ macro_rules! elements {
 }
 
 elements!(bool => Bool, u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U32, i32 => I32, u64 => U64,
-    i64 => I64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+    i64 => I64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64, f8_e4m3 => F8E4M3, f8_e5m2 => F8E5M2);

@@ -6,6 +6,7 @@ use half::{bf16, f16};
 
 use crate::DType;
 use crate::error::{Result, ensure, error};
+use crate::fp8::{f8_e4m3, f8_e5m2};
 
 /// A number that takes the type its op computes in. Make one with `From`, from any element type or `usize`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +29,7 @@ impl Scalar {
 
     /// The lowest value of `dtype`, and what stands for a missing one: NaN, or else the highest.
     pub(crate) fn ends_of(dtype: DType) -> [Self; 2] {
-        if dtype.is_float() {
+        if dtype.compute().is_float() {
             return [f64::NEG_INFINITY, f64::NAN].map(Self::from);
         }
         integer_range(dtype).map(Self::Integer)
@@ -59,6 +60,8 @@ impl Scalar {
             ($($dtype:ident $type:ty),*) => {
                 match dtype {
                     DType::Bool => Self::Bool(bytes[0] != 0),
+                    DType::F8E4M3 => f8_e4m3::from_bits(bytes[0]).into(),
+                    DType::F8E5M2 => f8_e5m2::from_bits(bytes[0]).into(),
                     $(DType::$dtype => <$type>::from_ne_bytes(bytes.try_into().expect("it is one element")).into(),)*
                 }
             };
@@ -147,7 +150,7 @@ macro_rules! scalars {
 
 scalars!(Bool: bool);
 scalars!(Integer: u8, i8, u16, i16, u32, i32, u64, i64);
-scalars!(Float: f16, bf16, f32, f64);
+scalars!(Float: f8_e4m3, f8_e5m2, f16, bf16, f32, f64);
 
 impl From<usize> for Scalar {
     fn from(value: usize) -> Self {

@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, Layout as Block, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rooflight::{
-    Binary, DType, Device, Expr, Fused, LayerNorm, Random, Reduce, Result, RmsNorm, Rope, Sample, Scan,
-    Softmax, Tensor, Unary, View,
+    Binary, DType, Dequantize, Device, Expr, Fused, LayerNorm, Quantize, Random, Reduce, Result, RmsNorm,
+    Rope, Sample, Scan, Softmax, Tensor, Unary, View,
 };
 
 const THREADS: usize = 3;
@@ -63,6 +63,16 @@ fn each_op(dtype: DType, [rows, length]: [usize; 2], mut check: impl FnMut(Op<'_
             Tensor::zeros(cpu, dtype, &[length])?,
         );
         check(("a sum over rows", &mut || both.run_into(cpu, [out.view_mut(), sums.view_mut()])));
+
+        // A second pass would need a temporary.
+        let (sum, op) = (Expr::from(&x) + &x, Quantize::to(DType::F8E4M3));
+        let mut q = Tensor::zeros(cpu, DType::F8E4M3, &[rows, length])?;
+        for (y, group) in [(sum.rms_norm(RmsNorm::new(1e-5)), length), (sum.silu() * &x, 16.min(length))] {
+            let mut scales = Tensor::zeros(cpu, DType::F32, &[rows, length / group])?;
+            let all = Fused::new(y.quantize(op.group(group)).into_iter().chain([sum.clone()]));
+            check(("quantize", &mut || all.run_into(cpu, [&mut q, &mut scales, &mut out])));
+            check(("dequantize", &mut || Dequantize::new(&scales).run_into(cpu, &q, &mut out)));
+        }
     }
     // Sampling allocates its lists, and has a limit on the length. A hot row makes every token a candidate.
     if rows > 1 && length <= 1 << 18 {

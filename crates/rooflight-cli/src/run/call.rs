@@ -57,7 +57,10 @@ fn evaluate(texts: &Texts, device: &Device, precision: Precision, in_floats: boo
     let operands = parameters.iter().zip(&inputs).filter(|(own, _)| is_operand(own));
     let operands: Vec<_> = operands.filter_map(|(_, input)| input.as_ref()).collect();
     let domain = arithmetic::domain_for(signature, &operands, signature.bind(&values).named("n"))?;
-    let dtype = precision.dtype(&operands, if in_floats { Domain::Floats } else { domain })?;
+    let dtype = match signature.name {
+        "dequantize" => DType::I8,
+        _ => precision.dtype(&operands, if in_floats { Domain::Floats } else { domain })?,
+    };
     let mut lacks_tensor = operands.iter().all(|input| input.is_bare_number());
 
     let mut held = Vec::new();

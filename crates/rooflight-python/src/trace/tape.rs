@@ -158,7 +158,7 @@ impl Tape {
         mut known: impl FnMut(&'a Leaf) -> PyResult<Expr<'static>>,
     ) -> PyResult<Built<'a>> {
         let (values, gradients) = (Vec::with_capacity(self.nodes.len()), Vec::new());
-        let mut built = Built { tape: self, needed, values, gradients, floats };
+        let mut built = Built { tape: self, needed, values, gradients, latest: None, floats };
         let has_gradients = self.nodes.iter().any(|node| matches!(node, Node::Gradients(_)));
         for (id, node) in self.nodes.iter().enumerate() {
             let value = match node {
@@ -173,6 +173,7 @@ impl Tape {
                     built.gradients.push((id, all));
                     None
                 }
+                Node::Other(own) => Some(built.result_of(own)),
                 _ => Some(built.value_of(id)?),
             };
             built.values.push(value);
@@ -186,16 +187,28 @@ pub struct Built<'a> {
     needed: &'a [bool],
     values: Vec<Option<Expr<'static>>>,
     gradients: Vec<(Id, Vec<Expr<'static>>)>,
+    /// All the results of the latest op that is no plain step. They must be built once, to share their numbers.
+    latest: Option<(&'a OpResult, Vec<Expr<'static>>)>,
     floats: Option<DType>,
 }
 
-impl Built<'_> {
+impl<'a> Built<'a> {
     pub fn expr(&self, id: Id) -> &Expr<'static> {
         self.values[id].as_ref().expect("the operands of what is needed are needed")
     }
 
     fn number(&self, id: Id) -> Option<Scalar> {
         if let Node::Number(number, _) = self.tape.nodes[id] { Some(number) } else { None }
+    }
+
+    fn result_of(&mut self, op: &'a OpResult) -> Expr<'static> {
+        let is_same =
+            |known: &OpResult| Arc::ptr_eq(&known.build, &op.build) && known.operands == op.operands;
+        let latest = self.latest.take().filter(|(known, _)| is_same(known)).unwrap_or_else(|| {
+            let inputs: Vec<_> = op.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();
+            (op, (op.build)(&inputs))
+        });
+        self.latest.insert(latest).1[op.result].clone()
     }
 
     fn value_of(&self, id: Id) -> PyResult<Expr<'static>> {
@@ -225,16 +238,11 @@ impl Built<'_> {
             Node::Cast(dtype, x) => self.expr(x).cast(dtype),
             // The values whose moments are wanted stand in for them.
             Node::Copy(x) | Node::Moments(x) => self.expr(x).clone(),
-            Node::Other(ref rows) => {
-                let inputs: Vec<_> =
-                    rows.operands.iter().map(|own| own.map(|id| self.expr(id).clone())).collect();
-                (rows.build)(&inputs).swap_remove(rows.result)
-            }
             Node::Detach(x) => self.expr(x).detach(),
             Node::Gradient(of, number) => {
                 self.gradients.iter().find(|(id, _)| *id == of).expect("they come first").1[number].clone()
             }
-            Node::Leaf(_) | Node::Gradients(_) => unreachable!("it has been built"),
+            Node::Leaf(_) | Node::Other(_) | Node::Gradients(_) => unreachable!("it has been built"),
         })
     }
 

@@ -5,6 +5,7 @@ mod counting;
 mod elementwise;
 mod folds;
 mod indexing;
+mod quantize;
 mod random;
 mod rows;
 mod top_k;
@@ -25,6 +26,7 @@ pub fn all() -> &'static [Signature] {
             top_k::all(),
             counting::all(),
             training::all(),
+            quantize::all(),
             random::all(),
         ];
         families.into_iter().flatten().collect()

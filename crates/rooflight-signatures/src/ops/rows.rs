@@ -13,6 +13,8 @@ use crate::signature::{FusedStep, ResultRule, Signature};
 fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Signature {
     const MASK: Parameter =
         Parameter::new("mask", Input(Mask), "None", "Bools, where true keeps, or floats, which are added");
+    const SINKS: Parameter =
+        Parameter::new("sinks", Input(Table), "None", "One more logit in each row's denominator");
     const CAUSAL: Parameter = Parameter::new("causal", Switch, "False", "Hide the keys after each query");
     const WINDOW: Parameter =
         Parameter::new("window", Integer(&COUNT), "None", "Keep only the last N keys that --causal shows");
@@ -21,15 +23,16 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
         let op = if is_log { Softmax::log() } else { Softmax::new() };
         let op = op.axis(given.get(AXIS)).scale(given.get(SCALE)).causal(given.get(CAUSAL));
         let op = given.set(given.set(op, WINDOW, Softmax::window), SOFTCAP, Softmax::softcap);
-        given.set::<_, &View>(given.set(op, DTYPE, Softmax::dtype), MASK, Softmax::mask)
+        let op = given.set::<_, &View>(given.set(op, DTYPE, Softmax::dtype), MASK, Softmax::mask);
+        given.set::<_, &View>(op, SINKS, Softmax::sinks)
     }
     Signature::new(name, Domain::Floats, &[X.in_place()], move |given, front| {
         lend!(front, op(is_log, given), given.view(X))
     })
-    .options(&[AXIS, SCALE, MASK, CAUSAL, WINDOW, SOFTCAP, DTYPE])
+    .options(&[AXIS, SCALE, MASK, CAUSAL, WINDOW, SOFTCAP, SINKS, DTYPE])
     .fusing(move |given| {
         let op = op(is_log, given);
-        FusedStep::program(move |[x], [mask]| [mask.map_or(x.softmax(op), |mask| x.softmax_with(op, mask))])
+        FusedStep::program(move |[x], [mask, sinks]| [x.softmax_with_sinks(op, mask, sinks)])
     })
     .documented(
         format!(
@@ -40,6 +43,8 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
              - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when \
              ``j <= i + S - T``.\n\
              - ``window`` keeps that many of the last of those, and needs ``causal``.\n\n\
+             ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and \
+             is neither scaled nor masked.\n\n\
              A row with nothing left gives {nothing}, and a NaN or plus infinity that shows gives a row of NaN. The \
              result has the shape of ``x``. {HALVES_MAY_WIDEN}"
         ),

@@ -1,6 +1,6 @@
 //! The wide grid: users' whole jobs, from steps of training to recurrences and packed sequences.
 
-use rooflight::DType::{BF16, F32, I32};
+use rooflight::DType::{BF16, F8E4M3, F32, I32};
 
 use super::cell::{Cell, K, M, by_rows, large, shrunk};
 use crate::call::Input;
@@ -10,7 +10,8 @@ use crate::ops::Fold::Sum;
 use crate::ops::compact::{compress, keeping};
 use crate::ops::count::bincount;
 use crate::ops::linear::{LINEAR, LinearScan};
-use crate::ops::program::models::{adamw, delta_step, gated_rms_norm};
+use crate::ops::program::models::{adamw, add_rms_norm_quantized, delta_step, gated_rms_norm, glu_quantized};
+use crate::ops::quantize;
 use crate::ops::reduce::SUM;
 use crate::ops::scan::{Running, Scan};
 use crate::ops::sequences::packed;
@@ -29,6 +30,8 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
     let cumsum = Scan::along(Sum, 0);
     vec![
         large("AdamW, three results f32 [32M]", by_rows(adamw(t(F32, &[32 * M])))),
+        large("add_rms_norm to fp8 by row bf16 [16384,4096]", by_rows(add_rms_norm_quantized(t(BF16, &[16384, 4096]), quantize::to(F8E4M3, None)))),
+        large("glu to fp8 by 128 bf16 [16384,8192]", by_rows(glu_quantized(t(BF16, &[16384, 8192]), quantize::to(F8E4M3, Some(128))))),
         large("gated rms_norm bf16 [512K,128]", by_rows(gated_rms_norm(t(BF16, &[512 * K, 128])))),
         large("Gated DeltaNet step f32 [128,32,128,128]", by_rows(delta_step(t(F32, &[128, 32, 128, 128])))),
         large("recurrence f32 [16384,4096] axis 1", by_rows(recurrence(t(F32, &[16384, 4096]), 1))),

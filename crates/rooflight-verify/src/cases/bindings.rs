@@ -86,6 +86,7 @@ fn in_pieces(cases: &mut Cases, small: &Device) {
         Sample { top_p: 0.9, ..SAMPLE }.of(tensor(F32, &[9, 9001])),
         Sample { stored: &["top_k"], ..SAMPLE }.with(tensor(BF16, &[3, 700, 5]), [tensor(U8, &[700])]),
         normalise(rows(F32)).in_form(Form::InPlace),
+        crate::ops::quantize::to(rooflight::DType::F8E4M3, Some(37)).of(rows(F32)),
         super::linear::variant(0, rows(F32), -1, Some(packed(Mixed, 30, 333))),
         super::linear::variant(1, rows(BF16), -1, None),
         SUM.over(&[1]).of_segments(rows(F32), packed(Mixed, 30, 333)),

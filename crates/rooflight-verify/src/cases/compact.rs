@@ -1,8 +1,9 @@
 //! compress and flatnonzero.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I64, U8, U32};
+use rooflight::DType::{BF16, Bool, F16, F32, F64, I64, U8, U32};
 
 use super::{Cases, RANK_8, Tier, drawing, layouts, nth};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::compact::{Keeping, compress, dropping, flatnonzero, keeping};
@@ -38,7 +39,7 @@ pub fn add(cases: &mut Cases) {
 /// Zeros of either sign, NaN with its payload, subnormals, and integers whose low words are 0.
 fn dtypes(cases: &mut Cases) {
     cases.group("compact", "dtypes");
-    for (turn, &dtype) in DType::ALL.iter().enumerate() {
+    for (turn, &dtype) in DTYPES.iter().enumerate() {
         let (tier, x) = (Tier::quick_if(turn % 3 == 0), tensor(dtype, &[LONG]).holding(Data::Special));
         cases.add(tier, compress(0, LONG / 2).of(x.clone(), Data::Plain).in_form(Form::Allocating));
         cases.add(Tier::Full, compress(0, 99).of(x.clone().shaped(&[200, 19]), Data::Plain));
@@ -143,7 +144,7 @@ fn waiting(cases: &mut Cases) {
 
 pub fn drawn(dice: &mut Noise) -> Recipe {
     let (dtype, data) = (
-        dice.pick(DType::ALL),
+        dice.pick(DTYPES),
         dice.pick::<fn(usize) -> Data>(&[keeping, dropping])(dice.pick(&[2, 3, 50, 5000])),
     );
     let x = tensor(dtype, &drawing::shape(dice, 1));

@@ -3,7 +3,7 @@
 use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 
 use super::{Cases, RANK_8, Tier, drawing, layouts, nth};
-use crate::array::{HostArray, bits_of_float};
+use crate::array::{DTYPES, HostArray, bits_of_float};
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::{Data, Noise, special_values};
 use crate::limits;
@@ -28,7 +28,7 @@ pub fn add(cases: &mut Cases) {
     cases.add(Tier::Core, around(histogram(20_000, -7.0, 1e5), tensor(I32, &[40_001])));
 
     cases.group("count", "dtypes");
-    for (turn, &dtype) in DType::ALL.iter().enumerate() {
+    for (turn, &dtype) in DTYPES.iter().enumerate() {
         let (tier, x) = (Tier::quick_if(turn % 3 == 0), tensor(dtype, &[70_001]));
         cases.add(tier, around(histogram(37, -1.5, 99.0), x.clone()).in_form(Form::Allocating));
         if !dtype.is_float() {
@@ -172,7 +172,7 @@ fn edges(cases: &mut Cases) {
 }
 
 pub fn drawn(dice: &mut Noise) -> Recipe {
-    let x = tensor(dice.pick(DType::ALL), &drawing::shape(dice, 0));
+    let x = tensor(dice.pick(DTYPES), &drawing::shape(dice, 0));
     let bins = dice.between(0.0, if x.dtype == F16 { 8.0 } else { 18.0 }).exp2() as usize;
     let op = histogram(bins, dice.between(-50.0, 3.0), dice.between(9.0, 200.0));
     around(if x.dtype.is_float() || dice.one_in(3) { op } else { bincount(bins) }, x)

@@ -2,8 +2,8 @@
 
 use rooflight::DType::{self, F16, F32, U8};
 use rooflight::{
-    Binary, Bincount, Cast, Compress, Device, Expr, Fill, Flatnonzero, Fused, Histogram, Layout, LinearScan,
-    Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK, View,
+    Binary, Bincount, Cast, Compress, Dequantize, Device, Expr, Fill, Flatnonzero, Fused, Histogram, Layout,
+    LinearScan, Quantize, Random, Reduce, RmsNorm, Rope, Sample, Scan, Softmax, Tensor, TopK, View,
 };
 
 use super::hard::ends_with;
@@ -37,6 +37,7 @@ pub fn add(cases: &mut Cases) {
         ("compress u8", 2 * LEN, compress),
         ("top_k u8", LEN + LEN / 16, best_elements),
         ("a row program, rms_norm, rope, softmax and uniform f16", 2 * LEN, rows_of_halves),
+        ("quantize and dequantize f16", 3 * LEN + LEN / 32, quantised),
         ("sum, mean, moments and cumsum f32", WRAP, long_float_sums),
     ];
     for (name, bytes, body) in table {
@@ -228,6 +229,15 @@ fn rows_of_halves(device: &Device) -> Verdict {
     [0, WRAP - WIDTH]
         .into_iter()
         .try_for_each(|start| reference.judge(&[], &[part(&x, start, 2 * WIDTH)?], start))
+}
+
+fn quantised(device: &Device) -> Verdict {
+    let mut x = rows(device, F16, -7)?;
+    let (q, scale) = Quantize::to(DType::F8E4M3).group(128).power_of_two(true).run(device, &x)?;
+    probe_ends("quantize", &q, 256.0, -448.0)?;
+    Fill::new(0).run_into(device, &mut x)?;
+    Dequantize::new(&scale).run_into(device, &q, &mut x)?;
+    probe_ends("dequantize", &x, 1.0, -7.0)
 }
 
 fn sampling(device: &Device) -> Verdict {

@@ -7,6 +7,7 @@ use rooflight::testing;
 
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
 use crate::accuracy::dense_sweep;
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, given, scalar, tensor};
 use crate::data::{Data, special_values};
 use crate::ops::glu::GLUS;
@@ -56,12 +57,12 @@ fn paths(cases: &mut Cases) {
 fn functions(cases: &mut Cases) {
     cases.group("map", "functions");
     for (turn, function) in FUNCTIONS.into_iter().enumerate() {
-        for (number, &dtype) in DType::ALL.iter().enumerate().filter(|(_, dtype)| function.takes(**dtype)) {
+        for (number, &dtype) in DTYPES.iter().enumerate().filter(|(_, dtype)| function.takes(**dtype)) {
             let tier = Tier::quick_if(matches!(dtype, F32 | Bool) || (turn + number) % 7 == 0);
             cases.add(tier, function.of(sweep(dtype)).in_form(nth(&FORMS[..3], turn + number)));
         }
     }
-    for &dtype in &DType::ALL[1..] {
+    for &dtype in &DTYPES[1..] {
         for exponent in [0, 1, 2, 3, 5, -1, -2, -7, 31, 64, 100, -130, 1001, i32::MAX, i32::MIN] {
             let tier = Tier::quick_if(matches!(dtype, F32 | I32));
             cases.add(tier, Function::powi(exponent).of(sweep(dtype).shaped(&[4001])));
@@ -119,7 +120,7 @@ fn dense_sweeps(cases: &mut Cases) {
 fn operators(cases: &mut Cases) {
     cases.group("map", "operators");
     for (turn, operator) in OPERATORS.iter().enumerate() {
-        for (number, &dtype) in DType::ALL.iter().enumerate().filter(|(_, dtype)| operator.takes(**dtype)) {
+        for (number, &dtype) in DTYPES.iter().enumerate().filter(|(_, dtype)| operator.takes(**dtype)) {
             let tier = Tier::quick_if(dtype == F32 || (turn + number) % 13 == 0);
             let [a, b] = [Data::Crossed { slow: true }, Data::Crossed { slow: false }]
                 .map(|data| tensor(dtype, &[special_values(dtype).len().pow(2) + 9001]).holding(data));
@@ -153,7 +154,7 @@ fn operators(cases: &mut Cases) {
     cases.group("map", "shifts");
     let counts: Vec<_> =
         (-70..=70).chain([128, 256, 257, 65_536]).map(f64::from).chain([2f64.powi(32)]).collect();
-    for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_integer()) {
+    for &dtype in DTYPES.iter().filter(|dtype| dtype.is_integer()) {
         for operator in [LEFT_SHIFT, RIGHT_SHIFT] {
             let call = operator.of(tensor(dtype, &[67, 1]), given(dtype, &counts));
             cases.add(Tier::quick_if(matches!(dtype, I8 | U32 | I64)), call);
@@ -161,7 +162,7 @@ fn operators(cases: &mut Cases) {
     }
 
     cases.group("map", "scalars");
-    for (turn, &dtype) in DType::ALL.iter().enumerate() {
+    for (turn, &dtype) in DTYPES.iter().enumerate() {
         let x = || sweep(dtype).shaped(&[3001]);
         let usable: Vec<_> = OPERATORS.iter().filter(|operator| operator.takes(dtype)).collect();
         // Halves cannot hold the first two, which must reach arithmetic unrounded.
@@ -203,7 +204,7 @@ fn gates(cases: &mut Cases) {
 
 fn choices(cases: &mut Cases) {
     cases.group("map", "choices");
-    for (turn, &dtype) in DType::ALL.iter().enumerate() {
+    for (turn, &dtype) in DTYPES.iter().enumerate() {
         let tier = Tier::quick_if(matches!(dtype, F16 | U32));
         let x = |shape: &[usize]| sweep(dtype).shaped(shape);
         let (low, high) = match turn % 4 {
@@ -230,8 +231,8 @@ fn choices(cases: &mut Cases) {
 
 fn casts(cases: &mut Cases) {
     cases.group("map", "casts");
-    for (row, &from) in DType::ALL.iter().enumerate() {
-        for (column, &to) in DType::ALL.iter().enumerate() {
+    for (row, &from) in DTYPES.iter().enumerate() {
+        for (column, &to) in DTYPES.iter().enumerate() {
             let tier = Tier::quick_if((row * 5 + 3) % 13 == column || (from, to) == (F16, F16));
             cases.add(tier, astype(sweep(from), to));
             if to.is_float() && from.size() > 1 {

@@ -10,6 +10,7 @@ mod count;
 mod drawing;
 mod endurance;
 mod errors;
+mod fp8;
 mod fuse;
 pub(crate) mod gradient;
 mod hard;
@@ -23,6 +24,7 @@ mod norm;
 mod packing;
 mod paths;
 mod property;
+mod quantize;
 mod queues;
 mod random;
 mod reduce;
@@ -32,6 +34,7 @@ mod rows;
 mod sample;
 mod scan;
 mod segments;
+mod sinks;
 mod softmax;
 mod top_k;
 
@@ -104,6 +107,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         marches::add,
         packing::add,
         softmax::add,
+        sinks::add,
         norm::add,
         added::add,
         rope::add,
@@ -115,6 +119,8 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         fuse::add,
         rows::add,
         gradient::add,
+        quantize::add,
+        fp8::add,
         paths::add,
         property::add,
         hard::add,
@@ -170,6 +176,16 @@ impl Cases {
     /// As [`add`](Self::add), for a call that only its values tell apart from others.
     fn add_as(&mut self, tier: Tier, remark: impl Display, call: Recipe) {
         self.add_with(tier, &format!(" of {}", remark.to_string().to_lowercase()), call);
+    }
+
+    /// As [`add_as`](Self::add_as), for a call whose values take too long to list until it runs. Every path runs it.
+    fn add_lazily(
+        &mut self,
+        tier: Tier,
+        name: impl Display,
+        call: impl Fn() -> Recipe + Send + Sync + 'static,
+    ) {
+        self.script(tier, name, move |trial| trial.check_then(&call(), |_| Ok(()))).on_every_path = true;
     }
 
     fn add_with(&mut self, tier: Tier, suffix: &str, call: Recipe) {

@@ -1,12 +1,13 @@
 //! Calls drawn from a seed: any shape, strides, offset and options, and then the same with one argument spoilt.
 
-use rooflight::DType::{self, Bool, I64, U32};
+use rooflight::DType::{Bool, I64, U32};
 use rooflight::ErrorKind;
 use rooflight::Generator::{Philox, Xorshift32};
 
 use super::drawing::{laid_out, part_of, shape};
 use super::lines::Family;
 use super::{Cases, FLOATS, Tier, Trial, added, fuse, linear, norm, reduce, sample, scan, softmax};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Output, Recipe, tensor};
 use crate::data::{Data, Noise};
 use crate::failure::{Failure, Verdict};
@@ -58,7 +59,7 @@ pub fn add(cases: &mut Cases) {
 }
 
 fn elementwise(dice: &mut Noise) -> Recipe {
-    let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
+    let x = tensor(dice.pick(DTYPES), &shape(dice, 0));
     let other = tensor(x.dtype, &part_of(dice, &x.shape));
     let operators: Vec<_> = OPERATORS.iter().filter(|operator| operator.takes(x.dtype)).collect();
     let functions: Vec<_> = FUNCTIONS.iter().filter(|function| function.takes(x.dtype)).collect();
@@ -66,7 +67,7 @@ fn elementwise(dice: &mut Noise) -> Recipe {
         0 => dice.pick(&operators).of(x, other),
         1 => dice.pick(&operators).of(other, x),
         2 => dice.pick(&functions).of(x),
-        3 => astype(x, dice.pick(DType::ALL)),
+        3 => astype(x, dice.pick(DTYPES)),
         _ => select(tensor(Bool, &part_of(dice, &x.shape)), x.clone(), other, x.dtype),
     }
 }
@@ -88,7 +89,7 @@ fn some_axes(dice: &mut Noise, shape: &[usize]) -> Vec<isize> {
 }
 
 fn over_axes(dice: &mut Noise) -> Recipe {
-    let x = tensor(dice.pick(DType::ALL), &shape(dice, 0));
+    let x = tensor(dice.pick(DTYPES), &shape(dice, 0));
     let op = match dice.pick(Reduction::all_for(x.dtype)) {
         position @ (ArgMin | ArgMax) => position.over_all(),
         reduction => reduction.over(&some_axes(dice, &x.shape)),
@@ -139,7 +140,7 @@ fn spoilt(mut call: Recipe, dice: &mut Noise) -> Recipe {
         }
         2 if !shape.is_empty() => drop(shape.remove(axis)),
         3 if shape.len() < rooflight::MAX_RANK => shape.insert(axis, dice.pick(&[0, 1, 2])),
-        _ => *dtype = dice.pick(DType::ALL),
+        _ => *dtype = dice.pick(DTYPES),
     }
     let form = if matches!(call.form, Form::Into(_)) { call.form } else { Form::Into(Dense) };
     Recipe { form, joined: None, ..call }

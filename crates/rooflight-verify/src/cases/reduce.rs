@@ -1,9 +1,10 @@
 //! Reductions.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
+use rooflight::DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
 
 use super::lines::Family;
 use super::{Cases, FORMS, RANK_8, Tier, nth, repeatable};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, tensor};
 use crate::data::Data;
 use crate::ops::reduce::Reduction::{self, ArgMax, ArgMin, LogSumExp, Mean, Var};
@@ -66,7 +67,7 @@ pub fn add(cases: &mut Cases) {
 
 fn dtypes(cases: &mut Cases) {
     cases.group("reduce", "dtypes");
-    for (number, &dtype) in DType::ALL.iter().enumerate() {
+    for (number, &dtype) in DTYPES.iter().enumerate() {
         for (turn, &reduction) in Reduction::all_for(dtype).iter().enumerate() {
             let (shape, axis) =
                 nth(&[([7, 1003], 1), ([203, 40], 0), ([2, 70_001], 1), ([90, 24], 1)], turn + number);

@@ -5,7 +5,7 @@ use rooflight::{Fill, Tensor};
 
 use super::hard::ends_with;
 use super::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, layouts, nth};
-use crate::array::HostArray;
+use crate::array::{DTYPES, HostArray};
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Data;
 use crate::ops::rope::{ROPE, Rope};
@@ -76,7 +76,7 @@ pub fn add(cases: &mut Cases) {
     cases.group("rope", "positions");
     // An id past 2^32 must not wrap into range, and the infinities stand for the dtype's ends.
     let ids = [3.0, 0.0, 49.0, 50.0, -1.0, 17.0, INF, -INF, 4_294_967_299.0, 3.0, 21.0];
-    for (turn, &dtype) in DType::ALL.iter().rev().filter(|dtype| dtype.is_integer()).enumerate() {
+    for (turn, &dtype) in DTYPES.iter().rev().filter(|dtype| dtype.is_integer()).enumerate() {
         let positions = given(dtype, &ids).shaped(nth(&[&[3, 13][..], &[13], &[1, 13]], turn));
         let x = tensor(nth(&[BF16, F32], turn / 2), &[3, 13, 13, 72]);
         let call = style(turn).of(

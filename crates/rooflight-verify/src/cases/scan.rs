@@ -1,10 +1,11 @@
 //! Scans.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
+use rooflight::DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
 
 use super::hard::known;
 use super::lines::{Family, PATHS};
 use super::{Cases, FLOATS, FORMS, INF, Tier, nth};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::{Data, Noise};
 use crate::ops::Fold::{self, Max, Min, Prod, Sum};
@@ -61,7 +62,7 @@ pub fn add(cases: &mut Cases) {
     let walks = [([7, 1003], -1), ([2, 70_001], -1), ([3003, 40], 0), ([90, 24], -1)];
 
     cases.group("scan", "dtypes");
-    for (number, &dtype) in DType::ALL.iter().enumerate() {
+    for (number, &dtype) in DTYPES.iter().enumerate() {
         for (turn, fold) in Fold::ALL.into_iter().enumerate() {
             let (shape, axis) = nth(&walks, turn + number);
             // The first result of an exclusive scan is the identity, which depends on the dtype.

@@ -6,6 +6,7 @@ use rooflight::testing;
 use super::drawing::{laid_out, shape};
 use super::hard::known;
 use super::{Cases, FLOATS, FORMS, INF, NAN, Tier, layouts, linear, nth, scan};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::Packing::{self, Even, Mixed, Random};
 use crate::data::{Data, Noise};
@@ -137,7 +138,7 @@ fn drawn(cases: &mut Cases, kind: Variant, dtypes: &[DType]) {
 
 fn dtypes(cases: &mut Cases) {
     cases.group("segments", "dtypes");
-    for (number, &dtype) in DType::ALL.iter().enumerate() {
+    for (number, &dtype) in DTYPES.iter().enumerate() {
         for (turn, kind) in [running as Variant, reducing, reducing].into_iter().enumerate() {
             let (shape, axis) = nth(&[([2, 9001], -1), ([3003, 40], 0)], number + turn);
             let call = cut(kind, number + 2 * turn, tensor(dtype, &shape), axis, (Mixed, 60));

@@ -41,6 +41,7 @@ pub fn options_of(turn: usize, x: &Input, axis: isize) -> (Softmax, Option<Input
         causal,
         window: (dice.one_in(2) && causal).then_some(x.shape[rank - 1] / 2 + 1),
         dtype: (dice.one_in(3) && x.dtype != F64).then_some(F32),
+        has_sinks: false,
     };
     let (dtype, skipped) = (dice.pick(&[Bool, x.dtype, F32]), dice.pick(&[0, rank - 1]));
     let mask = dice.one_in(3).then(|| tensor(dtype, &x.shape[skipped..]).holding(Data::Mask));

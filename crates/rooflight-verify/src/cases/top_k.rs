@@ -1,9 +1,10 @@
 //! Top-k. How a row is cut follows from its length, k and the number of rows together, so the tables vary all three.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U32, U64};
+use rooflight::DType::{BF16, Bool, F16, F32, F64, I32, I64, U8, U32, U64};
 
 use super::hard::ends_with;
 use super::{Cases, INF, NAN, RANK_8, Tier, drawing, layouts, nth};
+use crate::array::DTYPES;
 use crate::call::{Form, Input, Recipe, given, tensor};
 use crate::data::{Data, Noise};
 use crate::limits;
@@ -33,7 +34,7 @@ fn variant(turn: usize, k: usize, x: Input, axis: isize) -> Recipe {
 
 /// For the tests of properties.
 pub fn drawn(dice: &mut Noise) -> Recipe {
-    let (dtype, shape) = (dice.pick(DType::ALL), drawing::shape(dice, 1));
+    let (dtype, shape) = (dice.pick(DTYPES), drawing::shape(dice, 1));
     let axis = dice.below(shape.len());
     let k = dice.between(0.0, (shape[axis].min(4096) as f64 + 1.0).log2()).exp2() as usize;
     let data = if dice.one_in(3) { Data::Ties(shape[axis]) } else { Data::Plain };
@@ -59,7 +60,7 @@ fn add_paths(cases: &mut Cases) {
     cases.add(Tier::Quick, TopK { routes: true, ..top(8) }.of(tensor(F32, &[70, 256])));
 
     cases.group("top_k", "dtypes");
-    for (number, &dtype) in DType::ALL.iter().enumerate() {
+    for (number, &dtype) in DTYPES.iter().enumerate() {
         for (step, (rows, len, k)) in PATHS.into_iter().enumerate() {
             let turn = number + step;
             // On a GPU the dtypes share the paths out among them.

@@ -126,7 +126,7 @@ fn elementwise(inputs: &[HostArray], judge: &mut Judge<'_>, want: impl Fn([usize
 
 /// An element, converted.
 fn cast(x: &HostArray, index: usize, dtype: DType) -> Want {
-    if x.dtype.is_float() {
+    if x.dtype.is_float() || x.dtype.is_fp8() {
         Want::exact(dtype, x.float(index))
     } else {
         Want::integer(dtype, x.integer(index))

@@ -12,6 +12,7 @@ pub mod moments;
 pub mod norm;
 pub mod paths;
 pub mod program;
+pub mod quantize;
 pub mod random;
 pub mod reduce;
 pub mod rope;

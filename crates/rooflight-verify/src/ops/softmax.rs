@@ -1,4 +1,4 @@
-//! Softmax and log-softmax. A second input is the mask.
+//! Softmax and log-softmax. A mask follows x, and then any sinks.
 
 use std::fmt;
 
@@ -22,10 +22,19 @@ pub struct Softmax {
     pub causal: bool,
     pub window: Option<usize>,
     pub dtype: Option<DType>,
+    pub has_sinks: bool,
 }
 
-pub const SOFTMAX: Softmax =
-    Softmax { log: false, axis: -1, scale: 1.0, softcap: None, causal: false, window: None, dtype: None };
+pub const SOFTMAX: Softmax = Softmax {
+    log: false,
+    axis: -1,
+    scale: 1.0,
+    softcap: None,
+    causal: false,
+    window: None,
+    dtype: None,
+    has_sinks: false,
+};
 pub const LOG_SOFTMAX: Softmax = Softmax { log: true, ..SOFTMAX };
 
 impl Softmax {
@@ -37,7 +46,32 @@ impl Softmax {
         Recipe::like_input(self, [x].into_iter().chain(mask).collect(), self.dtype)
     }
 
-    /// With all its options but the mask.
+    /// The sinks have x's rank, or lack its axis.
+    pub fn sunk(self, x: Input, mask: Option<Input>, sinks: Input) -> Recipe {
+        let inputs = [x].into_iter().chain(mask).chain([sinks]).collect();
+        Recipe::like_input(Self { has_sinks: true, ..self }, inputs, self.dtype)
+    }
+
+    /// Among the inputs.
+    fn mask_and_sinks<'a, T>(&self, inputs: &'a [T]) -> (Option<&'a T>, Option<&'a T>) {
+        (
+            inputs[..inputs.len() - usize::from(self.has_sinks)].get(1),
+            inputs.last().filter(|_| self.has_sinks),
+        )
+    }
+
+    /// The index of each line's sink.
+    pub fn sinks_of_lines(&self, sinks: &[usize], x: &[usize]) -> Offsets {
+        let (mut rows, axis) = (x.to_vec(), axis_of(x, self.axis));
+        if sinks.len() == x.len() {
+            rows[axis] = 1
+        } else {
+            _ = rows.remove(axis)
+        }
+        Offsets::broadcast(sinks, &rows)
+    }
+
+    /// With all its options but the mask and the sinks.
     pub fn in_library<'a>(&self) -> rooflight::Softmax<'a> {
         let op = if self.log { rooflight::Softmax::log() } else { rooflight::Softmax::new() };
         let op = op.axis(self.axis).scale(self.scale).causal(self.causal);
@@ -75,8 +109,9 @@ impl Softmax {
 
 impl TestedOp for Softmax {
     fn launch(&self, device: &Device, args: &[Arg<'_>], target: Target<'_>) -> Result<Vec<Tensor>> {
-        let op = self.in_library();
-        let op = args.get(1).map_or(op, |mask| op.mask(mask.view()));
+        let (op, (mask, sinks)) = (self.in_library(), self.mask_and_sinks(args));
+        let op = mask.map_or(op, |mask| op.mask(mask.view()));
+        let op = sinks.map_or(op, |sinks| op.sinks(sinks.view()));
         launch!(op, device, target, args[0].view())
     }
 
@@ -84,7 +119,9 @@ impl TestedOp for Softmax {
         let x = &inputs[0];
         let axis = axis_of(&x.shape, self.axis);
         let stride = stride(&x.shape, axis);
-        let addends: Option<Vec<f64>> = inputs.get(1).map(|mask| {
+        let (mask, sinks) = self.mask_and_sinks(inputs);
+        let mut sinks = sinks.map(|own| self.sinks_of_lines(&own.shape, &x.shape).map(|at| own.float(at)));
+        let addends: Option<Vec<f64>> = mask.map(|mask| {
             let addend = |index| match mask.dtype {
                 DType::Bool => [HIDDEN, 0.0][mask.integer(index) as usize],
                 _ => mask.float(index),
@@ -104,12 +141,16 @@ impl TestedOp for Softmax {
                 largest = largest.max(if capped.is_finite() { capped.abs() } else { 0.0 });
                 capped + addend
             };
-            let logits: Vec<f64> = (0..x.shape[axis]).map(logit).collect();
+            let sink = sinks.as_mut().and_then(Iterator::next);
+            let logits: Vec<f64> = (0..x.shape[axis]).map(logit).chain(sink).collect();
+            let largest = largest.max(sink.filter(|own| own.is_finite()).map_or(0.0, f64::abs));
             // The contract allows 2^-22 of the largest scaled logit, on top of the usual error.
             let tolerance = Tolerance::of(x.dtype);
             let tolerance = tolerance.widened_to(tolerance.relative + 2.0 * tolerance.ulp * largest);
             self.judge_line(&logits, tolerance, |position, want| {
-                judge.expect(start + position * stride, want)
+                if position < x.shape[axis] {
+                    judge.expect(start + position * stride, want);
+                }
             });
         }
     }
@@ -123,6 +164,7 @@ impl fmt::Display for Softmax {
             (self.scale != 1.0, format_args!("scale={}", self.scale)),
             (self.softcap.is_some(), format_args!("softcap={cap}")),
             (self.causal, format_args!("causal")),
+            (self.has_sinks, format_args!("sinks")),
             (self.window.is_some(), format_args!("window={window}")),
         ];
         describe(f, if self.log { "log_softmax" } else { "softmax" }, &options)

@@ -251,7 +251,9 @@ mod tests {
         for op in Unary::all() {
             let function = Function::named(op.name());
             assert!(
-                DType::ALL.iter().all(|&dtype| function.takes(dtype) == op.domain().contains(dtype)),
+                DType::ALL
+                    .iter()
+                    .all(|&dtype| (function.takes(dtype) && !dtype.is_fp8()) == op.domain().contains(dtype)),
                 "{function}"
             );
         }

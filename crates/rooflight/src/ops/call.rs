@@ -1,7 +1,7 @@
 //! One call of an op: its device, and where its results go.
 
 use crate::backend::Backend;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::view::Region;
 use crate::{DType, Device, Layout, Tensor, ViewMut};
 
@@ -122,9 +122,16 @@ impl<'a> Call<'a> {
         self.device.backend()
     }
 
-    /// Checks that the device can reach an argument.
+    /// Checks that the device can reach an argument, and compute on it.
     #[inline(always)]
     pub fn input(&self, name: &str, input: &Region) -> Result<()> {
+        check_not_fp8(name, input.dtype())?;
+        self.reaches(name, input)
+    }
+
+    /// As [`input`](Self::input), for memory that may hold fp8.
+    #[inline(always)]
+    pub fn reaches(&self, name: &str, input: &Region) -> Result<()> {
         let device = self.device;
         ensure!(
             input.place == device.place(),
@@ -159,7 +166,7 @@ impl<'a> Call<'a> {
     pub fn named_output(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<Option<&'a Region>> {
         let Outputs::Given(outs) = &mut self.outputs else { return self.new_output(dtype, shape) };
         let out = *outs.split_off_first().expect(ASKED);
-        self.input(name, out)?;
+        self.reaches(name, out)?;
         ensure!(
             out.shape().iter().eq(shape),
             Argument,
@@ -190,7 +197,20 @@ impl<'a> Call<'a> {
 
 #[inline(always)]
 pub fn check_floats(name: &str, dtype: DType) -> Result<()> {
-    ensure!(dtype.is_float(), DType, "{name} is {dtype}, expected a float dtype; cast it to f32 first");
+    if dtype.is_float() {
+        return Ok(());
+    }
+    check_not_fp8(name, dtype)?;
+    Err(error!(DType, "{name} is {dtype}, expected a float dtype; cast it to f32 first"))
+}
+
+#[inline(always)]
+pub fn check_not_fp8(name: &str, dtype: DType) -> Result<()> {
+    ensure!(
+        !dtype.is_fp8(),
+        DType,
+        "{name} is {dtype}, which is only for storage; cast or dequantize it first"
+    );
     Ok(())
 }
 

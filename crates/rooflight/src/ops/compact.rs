@@ -97,7 +97,7 @@ impl<'a> Compress<'a> {
     fn keep(&self, call: &mut Call<'_>, x: &Region, counted: bool) -> Result<()> {
         let (keep, axis) = (&self.keep.0, x.layout.axis(self.axis)?);
         call.input("keep", keep)?;
-        call.input("x", x)?;
+        call.reaches("x", x)?;
         let (dtype, extent) = (keep.dtype(), x.shape()[axis]);
         ensure!(dtype == DType::Bool, DType, "keep is {dtype}, expected bool; cast it to bool first");
         ensure!(

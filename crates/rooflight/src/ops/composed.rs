@@ -154,6 +154,7 @@ impl Dropout {
 impl Expr<'_> {
     /// [`Dropout`] of it.
     pub fn dropout(&self, op: Dropout) -> Self {
-        op.of(self).unwrap_or_else(|error| Self::refused(op.name(), &error))
+        let [kept] = Self::composed(op.name(), std::slice::from_ref(self), move |x| Ok([op.of(&x[0])?]));
+        kept
     }
 }

@@ -12,6 +12,7 @@ pub mod map;
 pub mod norm;
 mod offsets;
 pub mod paths;
+pub mod quantize;
 pub mod random;
 pub mod reduce;
 pub mod rope;
@@ -21,5 +22,5 @@ pub mod segmented;
 pub mod softmax;
 pub mod top_k;
 
-use call::{Call, call_forms, check_floats};
+use call::{Call, call_forms, check_floats, check_not_fp8};
 use dtypes::{fold_dtype, same_or_computed};

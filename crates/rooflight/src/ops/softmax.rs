@@ -5,7 +5,7 @@ use crate::error::{Result, ensure, error};
 use crate::layout::axis_of;
 use crate::plan::{Causal, Lines, Logits, SoftmaxPlan};
 use crate::view::Region;
-use crate::{DType, MAX_RANK, View};
+use crate::{DType, Layout, MAX_RANK, View};
 
 /// `exp(z) / sum(exp(z))` along one axis, by default the last, where `z` is `x` after the scale, the soft cap and
 /// the masks, in that order. It has the shape of `x`.
@@ -29,6 +29,9 @@ pub struct Softmax<'a> {
     scale: f64,
     softcap: Option<f64>,
     mask: Option<View<'a>>,
+    sinks: Option<View<'a>>,
+    /// Whether it gives, all along each line, the share that the sink takes. That is for the sinks' gradient.
+    gives_sunk: bool,
     causal: bool,
     window: Option<usize>,
     dtype: Option<DType>,
@@ -49,6 +52,8 @@ impl<'a> Softmax<'a> {
             scale: 1.0,
             softcap: None,
             mask: None,
+            sinks: None,
+            gives_sunk: false,
             causal: false,
             window: None,
             dtype: None,
@@ -90,6 +95,22 @@ impl<'a> Softmax<'a> {
         Self { mask: Some(mask.into()), ..self }
     }
 
+    /// Gives each line one more logit in its denominator, which is neither scaled nor masked. Sinks have any float
+    /// dtype, and broadcast to the shape of `x` without the axis, or with an extent of 1 there.
+    ///
+    /// ```
+    /// # use rooflight::{DType, Device, Softmax, Tensor};
+    /// # let device = Device::best();
+    /// let scores = Tensor::zeros(&device, DType::F32, &[2, 1])?;
+    /// let sinks = Tensor::from_slice(&device, &[0.0, f32::NEG_INFINITY], &[2])?;
+    /// let weights: Vec<f32> = Softmax::new().sinks(&sinks).run(&device, &scores)?.to_vec()?;
+    /// assert!((weights[0] - 0.5).abs() < 1e-6 && (weights[1] - 1.0).abs() < 1e-6);
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub fn sinks(self, sinks: impl Into<View<'a>>) -> Self {
+        Self { sinks: Some(sinks.into()), ..self }
+    }
+
     /// With T queries and S keys on the last two axes, shows key `j` to query `i` when `j <= i + S - T`. It needs
     /// those two axes, and the softmax along the last.
     pub fn causal(self, causal: bool) -> Self {
@@ -108,10 +129,40 @@ impl<'a> Softmax<'a> {
 
     call_forms!(and in place);
 
-    /// Its options that are no tensors, and its mask.
-    pub(super) fn split(self) -> (Softmax<'static>, Option<View<'a>>) {
-        let Self { log, axis, scale, softcap, mask, causal, window, dtype } = self;
-        (Softmax { log, axis, scale, softcap, mask: None, causal, window, dtype }, mask)
+    /// Its options, its mask and its sinks. If it has those or `gets_sinks`, an empty tensor holds their place.
+    pub(super) fn split(self, gets_sinks: bool) -> (Softmax<'static>, Option<View<'a>>, Option<View<'a>>) {
+        let Self { log, axis, scale, softcap, mask, sinks, gives_sunk, causal, window, dtype } = self;
+        let place = (gets_sinks || sinks.is_some()).then(|| View::from(&[0f32; 0]));
+        (
+            Softmax {
+                log,
+                axis,
+                scale,
+                softcap,
+                mask: None,
+                sinks: place,
+                gives_sunk,
+                causal,
+                window,
+                dtype,
+            },
+            mask,
+            sinks,
+        )
+    }
+
+    /// Tells apart the arguments that follow x in an expression.
+    pub(super) fn mask_and_sinks<T: Copy>(&self, others: &[T]) -> (Option<T>, Option<T>) {
+        let (mask, sinks) = others.split_at(others.len() - usize::from(self.sinks.is_some()));
+        (mask.first().copied(), sinks.first().copied())
+    }
+
+    pub(super) fn sunk(self) -> Self {
+        Self { gives_sunk: true, ..self }
+    }
+
+    pub(super) fn gives_sunk(&self) -> bool {
+        self.gives_sunk
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -186,6 +237,10 @@ impl<'a> Softmax<'a> {
             call.input("mask", &mask.0)?;
             mask_strides = mask.layout().broadcast_strides(x.shape()).expect("it has been checked");
         }
+        if let Some(sinks) = &self.sinks {
+            check_sinks((sinks.dtype(), sinks.shape()), x.shape(), axis)?;
+            call.input("sinks", &sinks.0)?;
+        }
         let Some(out) = call.output(self.result_dtype(x.dtype(), call.requested(None))?, x.shape())? else {
             return Ok(());
         };
@@ -204,8 +259,45 @@ impl<'a> Softmax<'a> {
             causal,
             lines: Lines::default(),
         };
+        if let Some(sinks) = &self.sinks {
+            let lines = lines_with_sinks(x.shape(), strides, axis, sinks.layout());
+            // SAFETY: see `Call`.
+            return plan
+                .as_rows_over(&lines, Some(sinks.0.origin), |plan| unsafe { call.backend().rows(plan) });
+        }
         plan.lines.lay_along(x.shape(), strides, axis);
         // SAFETY: see `Call`.
         unsafe { call.backend().softmax(&plan) }
     }
+}
+
+/// The axis of x that one of the sinks' goes along, from the ranks of the two and the axis of the softmax.
+pub(super) fn axis_under_sinks(own: usize, sinks: usize, x: usize, axis: usize) -> usize {
+    let place = x.max(sinks + 1) - 1 - sinks + own;
+    place + usize::from(sinks < x && place >= axis)
+}
+
+pub(super) fn check_sinks((dtype, sinks): (DType, &[usize]), x: &[usize], axis: usize) -> Result<()> {
+    check_floats("sinks", dtype)?;
+    let fits = |(own, &extent): (usize, &usize)| {
+        let under = axis_under_sinks(own, sinks.len(), x.len(), axis);
+        extent == 1 || (extent == x[under] && under != axis)
+    };
+    ensure!(
+        sinks.len() <= x.len() && sinks.iter().enumerate().all(fits),
+        Argument,
+        "sinks has shape {sinks:?}, which does not broadcast to the rows {:?} of x {x:?}",
+        [&x[..axis], &x[axis + 1..]].concat()
+    );
+    Ok(())
+}
+
+#[inline(never)]
+fn lines_with_sinks(x: &[usize], [a, b, c, d]: [&[isize]; 4], axis: usize, sinks: &Layout) -> Lines<5> {
+    let (mut strides, mut lines) = ([0; MAX_RANK], Lines::default());
+    for own in (0..sinks.rank()).filter(|&own| sinks.shape()[own] != 1) {
+        strides[axis_under_sinks(own, sinks.rank(), x.len(), axis)] = sinks.strides()[own];
+    }
+    lines.lay_along(x, [a, b, c, d, &strides], axis);
+    lines
 }

@@ -149,11 +149,25 @@ macro_rules! binary_functions {
 pub(crate) use {binary_functions, unary_functions};
 
 macro_rules! steps {
-    ($enum:ident steps { $($(#[$doc:meta])* $name:ident($domain:ident) = $op:ident,)* } others $others:tt) => {
+    (UnaryOp $($table:tt)*) => {
+        steps!(@with [] UnaryOp $($table)*);
+    };
+    (BinaryOp $($table:tt)*) => {
+        steps!(@with [
+            /// `Divide` of f32, for a `b` that is NaN or from 2^-60 to 2^124, and a quotient below 2^20 in size. One
+            /// below 2^-20 need only stay so and keep its sign. That lets a kernel share the reciprocal of `b`.
+            Rescale,
+        ] BinaryOp $($table)*);
+    };
+    (
+        @with [$($unlisted:tt)*]
+        $enum:ident steps { $($(#[$doc:meta])* $name:ident($domain:ident) = $op:ident,)* } others $others:tt
+    ) => {
         /// A step gets the dtypes of its row in the table, except that no integer is rounded.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $enum {
             $($op,)*
+            $($unlisted)*
         }
     };
 }

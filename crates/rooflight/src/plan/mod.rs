@@ -23,6 +23,7 @@ mod rows;
 mod sample;
 mod scan;
 mod segments;
+mod sinks;
 mod softmax;
 mod stages;
 mod step;
@@ -55,6 +56,7 @@ pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand
 pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
 pub use scan::{Factor, Initial, Running, ScanPlan};
 pub use segments::{Segments, SegmentsPlan};
+pub use sinks::{push_sunk, push_with_sinks};
 pub use softmax::{Logits, SoftmaxPlan, VANISHED, push_unlogged};
 #[cfg(feature = "wgsl")]
 pub use stages::Life;

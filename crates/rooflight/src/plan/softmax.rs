@@ -6,6 +6,7 @@ use super::functions::{CompareOp, UnaryOp};
 use super::origin::{Origin, X};
 use super::program::Program;
 use super::rows::{Causal, Output, Per, RowsPlan, Visible};
+use super::sinks::push_with_sinks;
 use super::step::{Measure, Node, NodeId, Step};
 use crate::DType;
 
@@ -49,7 +50,17 @@ impl SoftmaxPlan {
 
     /// Gives `run` the same call as a row program.
     pub fn as_rows<T>(&self, run: impl FnOnce(&RowsPlan) -> T) -> T {
-        let (mut program, line) = (Program::default(), self.lines.line);
+        self.as_rows_over(&self.lines, None, run)
+    }
+
+    /// As [`as_rows`](Self::as_rows), over other `lines`. With `sinks`, their strides are the last of five.
+    pub fn as_rows_over<const N: usize, T>(
+        &self,
+        lines: &Lines<N>,
+        sinks: Option<Origin>,
+        run: impl FnOnce(&RowsPlan) -> T,
+    ) -> T {
+        let (mut program, line) = (Program::default(), lines.line);
         let x = program.push_input(self.x);
         let mask = self.mask.map(|mask| program.push_input(mask));
         let query = X + program.inputs.len();
@@ -57,19 +68,25 @@ impl SoftmaxPlan {
             let dtype = causal.count_dtype(line.extent);
             [program.push_count(dtype), program.push_count(dtype)]
         });
-        let node = self.logits().push(&mut program, x, mask, counts);
+        let (mut node, last) = (self.logits().push(&mut program, x, mask, counts), X + program.inputs.len());
+        if let Some(sinks) = sinks {
+            let sinks = program.push_input(sinks);
+            node = push_with_sinks(&mut program, node, sinks);
+        }
         let mut plan = RowsPlan {
             program: &program,
             outputs: [Output { origin: self.out, node, per: Per::Element }].into_iter().collect(),
-            per_row: u32::from(counts.is_some()) << (query - X),
+            per_row: u32::from(counts.is_some()) << (query - X) | u32::from(sinks.is_some()) << (last - X),
             lines: Lines::default(),
             visible: self.causal.map(|causal| Visible { query, causal }),
         };
-        plan.lines.lay_as(&self.lines, |from, to| {
+        plan.lines.lay_as(lines, |from, to| {
             to[..query].copy_from_slice(&from[..query]);
             to[query] = if counts.is_some() { from[Self::QUERY] } else { 0 };
+            to[last] = if sinks.is_some() { from[N - 1] } else { 0 };
         });
         plan.lines.line.strides[query..][..2].copy_from_slice(&[0, counts.is_some().into()]);
+        plan.lines.line.strides[last] = 0;
         run(&plan)
     }
 }

@@ -48,7 +48,8 @@ pub enum Step {
     Reduce(Reduction, NodeId, Slot),
     /// A statistic that only the steps below can read.
     Measure(Measure, NodeId),
-    /// The softmax, its logarithm or the norm of `x`, which is the value that the statistic measured.
+    /// The softmax, its logarithm or the norm of `x`, which is the value that the statistic measured. A logarithm
+    /// may be of any other value too.
     Normalise {
         measure: NodeId,
         x: NodeId,

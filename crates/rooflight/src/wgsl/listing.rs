@@ -255,7 +255,7 @@ impl<'a> Printer<'a> {
 }
 
 fn kind_of(dtype: DType) -> &'static str {
-    if dtype.is_float() { "float" } else { "integer" }
+    if dtype.compute().is_float() { "float" } else { "integer" }
 }
 
 /// `LessEqual` as `less_equal`.

@@ -78,6 +78,8 @@ impl Prelude {
                 DType::F32 => ("FLOAT", f32::MANTISSA_DIGITS),
                 DType::F16 => ("FLOAT", half::f16::MANTISSA_DIGITS),
                 DType::BF16 => ("FLOAT", half::bf16::MANTISSA_DIGITS),
+                DType::F8E4M3 => ("FLOAT", 4),
+                DType::F8E5M2 => ("FLOAT", 3),
                 DType::Bool => ("TRUTH", 0),
                 _ => (if dtype.is_signed() { "SIGNED" } else { "UNSIGNED" }, 0),
             };

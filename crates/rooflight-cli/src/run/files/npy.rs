@@ -37,7 +37,10 @@ impl Header {
         ensure!(len <= LONGEST_HEADER, "its header of {claimed} bytes is too long for an array of numbers");
         let text = as_numpy_writes(&String::from_utf8_lossy(start.get(text_start..len).context(CUT_SHORT)?));
         // ml_dtypes writes this for one kind of fp8, and npyz would call it a syntax error.
-        ensure!(!text.contains("'<f1'"), "dtype '<f1' is not supported: it holds fp8; save it as float16");
+        ensure!(
+            !text.contains("'<f1'"),
+            "dtype '<f1' is not supported: it holds fp8; save it as .safetensors or float16"
+        );
         let rewritten =
             [&start[..8], &(text.len() as u32).to_le_bytes()[..text_start - 8], text.as_bytes()].concat();
         let header = NpyHeader::from_reader(&rewritten[..]).map_err(|error| {
@@ -108,7 +111,7 @@ pub fn write(mut file: impl Write, tensor: &Tensor, bytes: &[u8]) -> Result<()> 
 
 fn type_char(dtype: DType) -> Option<TypeChar> {
     match dtype {
-        DType::BF16 => None,
+        DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => None,
         DType::Bool => Some(TypeChar::Bool),
         _ if dtype.is_float() => Some(TypeChar::Float),
         _ if dtype.is_signed() => Some(TypeChar::Int),
@@ -124,7 +127,7 @@ fn dtype_of(type_str: &TypeStr) -> Result<DType> {
             (TypeChar::RawData, 2) => {
                 "raw bytes, which is how NumPy saves bfloat16, losing its type; save it as .safetensors or float32"
             }
-            (TypeChar::RawData, 1) => "raw bytes, which is how NumPy saves fp8; save it as float16",
+            (TypeChar::RawData, 1) => "raw bytes, which is how NumPy saves fp8; save it as .safetensors or float16",
             (TypeChar::RawData, _) => "raw bytes",
             (TypeChar::Object, _) => "pickled Python objects",
             (TypeChar::Complex, _) => "complex numbers",

@@ -51,7 +51,8 @@ impl OutputFile {
     }
 
     pub fn write(&self, mut results: Vec<Tensor>) -> Result<()> {
-        let widens = self.format == FileFormat::Npy && results[0].dtype() == DType::BF16;
+        let dtype = results[0].dtype();
+        let widens = self.format == FileFormat::Npy && (dtype == DType::BF16 || dtype.is_fp8());
         if widens {
             results[0] = Cast::to(DType::F32).run(results[0].device(), &results[0])?;
         }
@@ -59,7 +60,9 @@ impl OutputFile {
         self.replace(&results, &bytes).with_context(|| self.failure())?;
         if widens {
             let path = self.path.display();
-            print::aside(format!("note: .npy has no bf16, so {path} holds f32; .safetensors keeps bf16"));
+            print::aside(format!(
+                "note: .npy has no {dtype}, so {path} holds f32; .safetensors keeps {dtype}"
+            ));
         }
         Ok(())
     }

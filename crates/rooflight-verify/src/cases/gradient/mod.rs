@@ -8,7 +8,7 @@ mod sequences;
 use rooflight::DType::{BF16, F16, F32, F64};
 
 pub use self::elementwise::swiglu;
-pub use self::rows::{norm_formula, softmax};
+pub use self::rows::{norm_formula, shares, softmax};
 use super::lines::PATHS;
 use super::repeatable::{rows_in_batches, run_to_run};
 use super::{Cases, Tier, nth};

@@ -9,7 +9,7 @@ mod random;
 mod refusals;
 mod results;
 mod statistics;
-mod take;
+pub mod take;
 
 use super::Cases;
 

@@ -1,7 +1,8 @@
 //! Each reduction, softmax and norm as a statistic that feeds later steps.
 
-use rooflight::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32, U64};
+use rooflight::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32, U64};
 
+use crate::array::DTYPES;
 use crate::call::{Input, Recipe, tensor};
 use crate::cases::lines::PATHS;
 use crate::cases::{Cases, FLOATS, FORMS, INF, NAN, RANK_8, Tier, norm, nth, reduce, softmax};
@@ -119,7 +120,7 @@ fn truths(cases: &mut Cases) {
         (&[4, 0], Some(&[1])),
         (&[9, 3], Some(&[])),
     ];
-    for (turn, &dtype) in DType::ALL.iter().enumerate() {
+    for (turn, &dtype) in DTYPES.iter().enumerate() {
         for (kind, reduction) in [Any, All].into_iter().enumerate() {
             let (shape, axes) = nth(&shapes, turn + 3 * kind);
             let op = Reduce { keepdims: turn % 2 == 1, axes: axes.map(Vec::from), ..reduction.over_all() };

@@ -5,7 +5,7 @@ use std::fmt;
 use rooflight::DType::{self, BF16, Bool, F16, F32, I8, I32, I64, U8, U64};
 use rooflight::{Device, ErrorKind, Result, Tensor};
 
-use crate::array::{HostArray, range};
+use crate::array::{DTYPES, HostArray, range};
 use crate::call::{Arg, Form, Input, Recipe, Target, TestedOp, given, launch_apart, tensor};
 use crate::cases::{Cases, FORMS, INF, Tier, layouts, nth};
 use crate::data::Data;
@@ -35,7 +35,7 @@ impl Take {
         [[&x[..axis], &vec![1; taken], &x[axis + 1..]].concat(), [indices, &vec![1; after]].concat()]
     }
 
-    fn of(self, x: Input, indices: Input) -> Recipe {
+    pub fn of(self, x: Input, indices: Input) -> Recipe {
         let (dtype, shape) = (x.dtype, common_shape(self.aligned(&x.shape, &indices.shape).iter()));
         Recipe::new(self, vec![x, indices], dtype, shape)
     }
@@ -75,8 +75,9 @@ impl TestedOp for Take {
             let at = index.ok().filter(|&index| index < extent);
             match at.map(|index| (line / inner * extent + index) * inner + line % inner) {
                 Some(at) if dtype.is_float() => Want::exact(dtype, x.float(at)),
+                Some(at) if dtype.is_fp8() => Want::equal(x.float(at)),
                 Some(at) => Want::integer(dtype, x.integer(at)),
-                None if dtype.is_float() => Want::equal(f64::NAN),
+                None if dtype.is_float() || dtype.is_fp8() => Want::equal(f64::NAN),
                 None => Want::integer(dtype, range(dtype).1),
             }
         }));
@@ -159,13 +160,13 @@ const SHAPES: [(&[usize], Take, &[usize]); 13] = [
 ];
 
 fn index_dtypes() -> Vec<DType> {
-    DType::ALL.iter().rev().copied().filter(|dtype| dtype.is_integer()).collect()
+    DTYPES.iter().rev().copied().filter(|dtype| dtype.is_integer()).collect()
 }
 
 fn as_ops(cases: &mut Cases) {
     cases.group("rows", "take");
     for (turn, (shape, op, taken)) in SHAPES.into_iter().cycle().take(2 * SHAPES.len()).enumerate() {
-        let x = tensor(if turn == 0 { BF16 } else { nth(DType::ALL, turn / 2 + 6 * (turn % 2)) }, shape);
+        let x = tensor(if turn == 0 { BF16 } else { nth(DTYPES, turn / 2 + 6 * (turn % 2)) }, shape);
         let call = op.of(x.clone(), op.indices(&x, nth(&index_dtypes(), turn), taken));
         let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn < 3) };
         cases.add(tier, call.in_form(nth(&FORMS[..3], turn)));

@@ -8,6 +8,7 @@ mod elementwise;
 mod function;
 pub mod models;
 mod quantity;
+mod quantize;
 mod statistics;
 
 pub use self::bounds::Bounds;

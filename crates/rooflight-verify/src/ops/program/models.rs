@@ -4,6 +4,7 @@ use super::function::program;
 use crate::call::{Input, Recipe};
 use crate::data::Data;
 use crate::ops::norm::RMS_NORM;
+use crate::ops::quantize::Quantize;
 use crate::ops::reduce::Reduction::Mean;
 use crate::ops::reduce::SUM;
 
@@ -26,6 +27,22 @@ pub fn adamw(x: Input) -> Recipe {
 pub fn gated_rms_norm(x: Input) -> Recipe {
     program("gated_rms_norm", [x.clone(), x.clone(), x.per_feature()], |x| {
         vec![x[0].norm(RMS_NORM, Some(&x[2]), None) * x[1].silu()]
+    })
+}
+
+/// Of x, the residual and the weight. It gives q, its scales and the sum.
+pub fn add_rms_norm_quantized(x: Input, op: Quantize) -> Recipe {
+    program(format_args!("add_rms_norm, {op}"), [x.clone(), x.clone(), x.per_feature()], move |x| {
+        let sum = &x[0] + &x[1];
+        sum.norm(RMS_NORM, Some(&x[2]), None).quantize(op).into_iter().chain([sum]).collect()
+    })
+}
+
+/// Of a fused projection, whose halves are the gate and the up.
+pub fn glu_quantized(x: Input, op: Quantize) -> Recipe {
+    program(format_args!("glu, {op}"), [x], move |x| {
+        let [gate, up] = x[0].halves();
+        (gate.silu() * up).quantize(op).into()
     })
 }
 

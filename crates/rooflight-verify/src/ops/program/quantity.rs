@@ -57,8 +57,11 @@ impl<'a> Quantity<'a> {
     }
 
     pub fn expr(&self) -> Expr<'a> {
-        let Content::Expr(expr) = &self.content else { unreachable!("a program's values are of one kind") };
-        expr.clone()
+        self.expr_if_any().expect("a program's values are of one kind").clone()
+    }
+
+    pub fn expr_if_any(&self) -> Option<&Expr<'a>> {
+        if let Content::Expr(expr) = &self.content { Some(expr) } else { None }
     }
 
     pub fn bounds(&self) -> &Bounds {

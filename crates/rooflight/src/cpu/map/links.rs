@@ -69,7 +69,7 @@ fn arithmetic(op: BinaryOp) -> Option<(LinkOp, Option<LinkOp>)> {
         BinaryOp::Add => Some((LinkOp::Add, Some(LinkOp::Add))),
         BinaryOp::Subtract => Some((LinkOp::Subtract, Some(LinkOp::SubtractFrom))),
         BinaryOp::Multiply => Some((LinkOp::Multiply, Some(LinkOp::Multiply))),
-        BinaryOp::Divide => Some((LinkOp::Divide, Some(LinkOp::DivideInto))),
+        BinaryOp::Divide | BinaryOp::Rescale => Some((LinkOp::Divide, Some(LinkOp::DivideInto))),
         // The other order would pick the other of two zeros.
         BinaryOp::Minimum => Some((LinkOp::Minimum, None)),
         BinaryOp::Maximum => Some((LinkOp::Maximum, None)),

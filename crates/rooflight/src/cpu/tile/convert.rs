@@ -1,6 +1,7 @@
 //! Casts dense runs from any dtype to any other, with one rounding.
 
 use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
@@ -9,6 +10,7 @@ use crate::DType::{self, *};
 use crate::cpu::simd::{Format, Isa, each_vector, prefetch, vectorize, vectorize_widely, with_format};
 use crate::cpu::tuning::PREFETCH_BYTES;
 use crate::plan::Origin;
+use crate::{f8_e4m3, f8_e5m2};
 
 /// Casts `count` elements. The two runs do not overlap. A bool is read as any byte, and written as 0 or 1.
 pub unsafe fn convert(isa: Isa, from: Origin, to: Origin, count: usize) {
@@ -18,12 +20,16 @@ pub unsafe fn convert(isa: Isa, from: Origin, to: Origin, count: usize) {
         (F32, BF16) => reformat::<f32, bf16>(isa, source, target, count),
         (F16, F32) => reformat::<f16, f32>(isa, source, target, count),
         (F32, F16) => reformat::<f32, f16>(isa, source, target, count),
+        (F8E4M3, F32) => recode(isa, source, target, count, f8_e4m3::to_f32),
+        (F32, F8E4M3) => recode(isa, source, target, count, f8_e4m3::from_f32),
+        (F8E5M2, F32) => recode(isa, source, target, count, f8_e5m2::to_f32),
+        (F32, F8E5M2) => recode(isa, source, target, count, f8_e5m2::from_f32),
         (Bool | U8 | I8, Bool) | (Bool, U8 | I8) => cast(isa, source, target, count, |x: u8| x != 0),
         (a, b) if a == b || (a.is_integer() && b.is_integer() && a.size() == b.size()) => {
             target.copy_from_nonoverlapping(source, count * a.size());
         }
         (Bool, F32) => cast(isa, source, target, count, |x: u8| f32::from(x != 0)),
-        (F16 | BF16, _) | (_, F16 | BF16) => convert_through(isa, from, F32, to, count),
+        (a, b) if a != a.compute() || b != b.compute() => convert_through(isa, from, F32, to, count),
         (Bool, _) => convert_through(isa, from, U8, to, count),
         _ => convert_plain(isa, from, to, count),
     }
@@ -61,6 +67,15 @@ unsafe fn reformat<A: Format<Lane = f32>, B: Format<Lane = f32>>(
 unsafe fn cast<A: Copy, B>(isa: Isa, from: *const u8, to: *mut u8, count: usize, cast: impl Fn(A) -> B) {
     vectorize!(isa, |simd| for i in 0..count {
         to.cast::<B>().add(i).write(cast(*from.cast::<A>().add(i)));
+    })
+}
+
+/// As [`cast`], for one that is too long to leave scalar. A loop over slices is vectorised with debug assertions too.
+unsafe fn recode<A: Copy, B>(isa: Isa, from: *const u8, to: *mut u8, count: usize, cast: impl Fn(A) -> B) {
+    let (from, to) =
+        (from_raw_parts(from.cast::<A>(), count), from_raw_parts_mut(to.cast::<MaybeUninit<B>>(), count));
+    vectorize!(isa, |simd| for (to, &from) in to.iter_mut().zip(from) {
+        to.write(cast(from));
     })
 }
 

@@ -56,6 +56,12 @@ template <class T> T Divide(T a, T b) {
   else return b == 0 ? 0 : is_signed<T> && b == T(-1) ? Negative(a) : T(a / b);
 }
 
+// Markstein's: the exact rest corrects a product with the rounded reciprocal. The rest's sign keeps that of a zero.
+inline f32 Rescale(f32 a, f32 b) {
+  const f32 inverse = __frcp_rn(b), rough = a * inverse;
+  return fmaf(-fmaf(rough, b, -a), inverse, rough);
+}
+
 template <class T> T TruncDivide(T a, T b) {
   if constexpr (is_float<T>) return trunc(a / b);
   else return Divide(a, b);
@@ -214,7 +220,7 @@ template <class From> f32 round_to_odd(From x) {
 }
 
 template <class To, class From> Compute<To> Cast(From x) {
-  if constexpr (is_half<To>) {
+  if constexpr (is_half<To> || is_fp8<To>) {
     constexpr bool EXACT = sizeof(From) <= 2 || same<From, f32>;
     return unpack(repack<To>(splat<1>(EXACT ? f32(x) : round_to_odd(x))))[0];
   } else if constexpr (is_float<From> && !is_float<To> && !same<To, bool>) {

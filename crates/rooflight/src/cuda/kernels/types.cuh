@@ -22,6 +22,9 @@ using f32 = float;
 using f64 = double;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
+// fp8.rs describes these two, and their conversions.
+struct f8_e4m3 { u8 bits; static constexpr u32 FRACTION_BITS = 3, BIAS = 7, HIGHEST = 0x7e; };
+struct f8_e5m2 { u8 bits; static constexpr u32 FRACTION_BITS = 2, BIAS = 15, HIGHEST = 0x7c; };
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
@@ -34,10 +37,11 @@ template <int VALUE> struct Known {
 };
 
 template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
+template <class T> constexpr bool is_fp8 = same<T, f8_e4m3> || same<T, f8_e5m2>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
 template <class T> constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
 
-template <class T> using Compute = Either<is_half<T>, f32, T>;
+template <class T> using Compute = Either<is_half<T> || is_fp8<T>, f32, T>;
 template <class T> using Bits = Either<sizeof(T) == 1, u8, Either<sizeof(T) == 2, u16, Either<sizeof(T) == 4, u32, u64>>>;
 
 template <class To, class From> To bit_cast(const From& from) {
@@ -103,14 +107,34 @@ template <class T, int N> struct Raw {
   }
 };
 
+inline f32 widen_f16(u16 bits) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+// Two of fp8 as two of f16, exactly, but that without the instruction for it e4m3 comes out 256 times too small.
+template <class Fp8> u32 widen_fp8_pair(u16 pair) {
+  u32 word = __byte_perm(pair, 0, 0x1404);
+  if constexpr (same<Fp8, f8_e4m3> && ARCH >= 89) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(pair));
+  } else if constexpr (same<Fp8, f8_e4m3>) {
+    // Only a NaN carries into the top bit of the exponent.
+    const u32 sizes = word >> 1 & 0x3f803f80;
+    word = word & 0x80008000 | sizes | (sizes + 0x00800080) & 0x40004000;
+  }
+  return word;
+}
+
 template <class T, int N> __forceinline__ Pack<Compute<T>, N> unpack(const Raw<T, N>& raw) {
   return pack_of<N>([&](int i) -> Compute<T> {
     if constexpr (same<T, bf16>) {
       return __uint_as_float(i % 2 ? raw.words[i / 2] & 0xffff0000 : raw.words[i / 2] << 16);
     } else if constexpr (same<T, f16>) {
-      f32 value;
-      asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(raw.get(i)));
-      return value;
+      return widen_f16(raw.get(i));
+    } else if constexpr (is_fp8<T>) {
+      const f32 value = widen_f16(widen_fp8_pair<T>(raw.words[i / 4] >> i / 2 % 2 * 16) >> i % 2 * 16);
+      return same<T, f8_e4m3> && ARCH < 89 ? value * 256 : value;
     } else if constexpr (is_float<T>) {
       return bit_cast<T>(raw.get(i));
     } else {
@@ -135,11 +159,35 @@ template <class Half> u32 round_pair(f32 low, f32 high) {
   return word;
 }
 
-// Converts as C++ does, and rounds to a half from f32.
+template <class Fp8> u32 round_to_fp8(f32 x) {
+  constexpr u32 DROPPED = 23 - Fp8::FRACTION_BITS, LEAST_NORMAL = 128 - Fp8::BIAS << 23;
+  const u32 size = min(__float_as_uint(x) & 0x7fffffff, (Fp8::HIGHEST << DROPPED) + (127 - Fp8::BIAS << 23));
+  const u32 binade = max(size & 0x7f800000, LEAST_NORMAL), large = binade + (DROPPED << 23);
+  const u32 steps = __float_as_uint(__uint_as_float(size) + __uint_as_float(large)) - large;
+  return x != x ? 0x7f : steps + (binade - LEAST_NORMAL >> DROPPED) | __float_as_uint(x) >> 24 & 0x80;
+}
+
+template <class Fp8> u16 round_fp8_pair(f32 low, f32 high) {
+  u16 pair;
+  if constexpr (ARCH < 89) {
+    pair = round_to_fp8<Fp8>(high) << 8 | round_to_fp8<Fp8>(low);
+  } else if constexpr (same<Fp8, f8_e4m3>) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    // The instruction stops at the last finite byte, which the infinity follows.
+    pair += (fabsf(high) >= 61440) << 8 | (fabsf(low) >= 61440);
+  }
+  return pair;
+}
+
+// Converts as C++ does, and rounds to a narrower float from f32.
 template <class T, class From, int N> __forceinline__ Raw<T, N> repack(const Pack<From, N>& values) {
   Raw<T, N> raw{};
   if constexpr (is_half<T>) {
     UNROLLED for (int i = 0; i < N; i += 2) raw.words[i / 2] = round_pair<T>(values[i], values[(i + 1) % N]);
+  } else if constexpr (is_fp8<T>) {
+    UNROLLED for (int i = 0; i < N; i += 2) raw.words[i / 4] |= u32(round_fp8_pair<T>(values[i], values[(i + 1) % N])) << i % 4 * 8;
   } else {
     UNROLLED for (int i = 0; i < N; i++) {
       if constexpr (is_float<T>) raw.put(i, bit_cast<Bits<T>>(T(values[i])));

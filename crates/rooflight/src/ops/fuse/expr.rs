@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 
 use super::pieces::Watcher;
+use super::postponed;
 use super::schedule::Schedule;
 use super::survey::{Scope, Survey, within_limit};
-use super::term::{Op, PathValue, Term, Typing};
+use super::term::{Op, PathValue, Term, Typing, Unknowns};
 use crate::error::{Result, ensure};
 use crate::ops::call::{ASKED, Call, Outputs};
 use crate::ops::map::{Operand, OperandKind};
@@ -60,7 +61,7 @@ impl<'a> Expr<'a> {
     }
 
     /// Whether scalars alone decide its dtype.
-    pub(super) fn is_loose(&self) -> bool {
+    pub(in crate::ops) fn is_loose(&self) -> bool {
         matches!(self.0.typing, Some(Typing::Loose(_)))
     }
 
@@ -74,7 +75,7 @@ impl<'a> Expr<'a> {
 
     /// An input of an op that is written as an expression.
     pub(in crate::ops) fn named(call: &Call<'_>, name: &str, input: &'a Region) -> Result<Self> {
-        call.input(name, input).map(|()| Self::of(Op::Tensor(Box::new(*input)), []))
+        call.reaches(name, input).map(|()| Self::of(Op::Tensor(Box::new(*input)), []))
     }
 
     /// The numbers that `random` would fill a tensor of this dtype and shape with.
@@ -135,6 +136,11 @@ impl<'a> Expr<'a> {
 }
 
 fn apply(call: &mut Call<'_>, roots: &[&Arc<Term>], is_op: bool, watcher: Option<Watcher<'_>>) -> Result<()> {
+    if roots.iter().any(|root| root.unknowns == Unknowns::PostponedOps)
+        && let Some(roots) = postponed::built(roots, call.given())
+    {
+        return apply(call, &roots.iter().collect::<Vec<_>>(), is_op, watcher);
+    }
     let survey = Survey::of(roots, Scope::Tensors(call), is_op)?;
     Schedule::new(call, &survey, watcher)?.store(call)
 }

@@ -5,7 +5,7 @@ use crate::layout::Shape;
 use crate::ops::map::Spacing;
 
 /// For each axis of a term, a byte that is 1 more than the axis of the pass that it runs along. One of extent 1 runs
-/// along none, and has 0.
+/// along none, and has 0. One that is cut into groups runs along two, and has that of the groups in its high half.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Frame(u64);
 
@@ -26,6 +26,7 @@ impl Frame {
         Self::of(shape, Some)
     }
 
+    /// For an axis that is cut into groups, it is a number past those of the pass, which [`of`](Self::of) takes too.
     pub fn along(self, axis: usize) -> Option<usize> {
         usize::from((self.0 >> (8 * axis)) as u8).checked_sub(1)
     }
@@ -35,15 +36,45 @@ impl Frame {
         Self::of(shape, |axis| self.along(rank - shape.len() + axis))
     }
 
-    pub fn runs_along(self, axis: usize) -> bool {
-        self.0.to_le_bytes().contains(&(axis as u8 + 1))
+    /// Of a term of this shape, whose last axis is this frame's axis of that number and the next, as one. Neither of
+    /// those may be cut into groups itself.
+    pub fn ungrouped(self, shape: &[usize]) -> Option<Self> {
+        let last = shape.len() - 1;
+        let ((None, Some(groups)), (None, Some(within))) = (self.parts(last), self.parts(last + 1)) else {
+            return None;
+        };
+        let both = ((groups + 1) << 4) + within;
+        Some(Self::of(shape, |axis| if axis == last { Some(both) } else { self.along(axis) }))
     }
 
-    /// Moves the term's `strides` to the axes of a pass of this rank.
-    pub fn spacing(self, strides: &[isize], rank: usize) -> Spacing {
+    /// The reverse, where the pass has the last axis in the groups that this shape has.
+    pub fn grouped(self, shape: &[usize], pass: &[usize]) -> Option<Self> {
+        let last = shape.len() - 2;
+        let (Some(groups), Some(within)) = self.parts(last) else { return None };
+        let along =
+            |axis: usize| axis.checked_sub(last).map_or(self.along(axis), |own| Some([groups, within][own]));
+        (pass[within] == shape[last + 1]).then(|| Self::of(shape, along))
+    }
+
+    /// The axes of the pass that an axis runs along: from group to group, and within one or else all the way.
+    #[inline]
+    fn parts(self, axis: usize) -> (Option<usize>, Option<usize>) {
+        let byte = usize::from((self.0 >> (8 * axis)) as u8);
+        ((byte >> 4).checked_sub(1), (byte & 0xf).checked_sub(1))
+    }
+
+    pub fn runs_along(self, axis: usize) -> bool {
+        self.0.to_le_bytes().iter().any(|byte| [byte >> 4, byte & 0xf].contains(&(axis as u8 + 1)))
+    }
+
+    /// Moves the term's `strides` to the axes of a pass of this shape.
+    pub fn spacing(self, strides: &[isize], pass: &[usize]) -> Spacing {
         let mut spacing = [0; MAX_RANK];
+        let own = &mut spacing[MAX_RANK - pass.len()..];
         for (axis, &stride) in strides.iter().enumerate() {
-            self.along(axis).inspect(|&along| spacing[MAX_RANK - rank + along] = stride);
+            let (groups, Some(within)) = self.parts(axis) else { continue };
+            own[within] = stride;
+            groups.inspect(|&groups| own[groups] = stride * pass[within] as isize);
         }
         spacing
     }

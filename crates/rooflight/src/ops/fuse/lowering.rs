@@ -10,10 +10,10 @@ use crate::error::{Error, ensure};
 use crate::layout::axis_of;
 use crate::ops::check_floats;
 use crate::ops::map::{Binary, Expression};
-use crate::ops::softmax::Softmax;
+use crate::ops::softmax::{Softmax, axis_under_sinks};
 use crate::plan::{
-    MAX_INPUTS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, push_index, push_interpolated,
-    push_picked, push_unlogged,
+    MAX_INPUTS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, UnaryOp, push_index, push_interpolated,
+    push_picked, push_sunk, push_unlogged, push_with_sinks,
 };
 use crate::view::Region;
 use crate::{DType, Scalar};
@@ -192,7 +192,9 @@ impl<'s> Lowering<'s> {
         let unstored = || Pause::At(Obstacle::Unstored((id, dtype)));
         match *survey[id].op {
             Op::Tensor(_) | Op::Target(_) => unreachable!("it has a region"),
-            Op::Detach | Op::Derived | Op::Refused(_) => unreachable!("the survey leaves it out"),
+            Op::Detach | Op::Derived | Op::Refused(_) | Op::Postponed(..) => {
+                unreachable!("the survey leaves it out")
+            }
             Op::Apart(_) => Err(unstored()),
             Op::Broadcast(_) | Op::Narrowed(_) => self.argument(wanted, 0, Some(dtype)),
             Op::Slice(slice) => {
@@ -244,8 +246,25 @@ impl<'s> Lowering<'s> {
                     _ => self.surroundings(typing),
                 };
                 let x = self.argument(wanted, 0, context)?;
-                let exact = dtype == dtype.compute() && dtype == self.program().dtype_of(x).compute();
+                let from = self.program().dtype_of(x);
+                // A step takes its argument's dtype, and none takes fp8.
+                let exact = dtype == dtype.compute() && dtype == from.compute() && !from.is_fp8();
                 Ok(if exact { x } else { self.program().push(Step::Cast(x), dtype) })
+            }
+            Op::Quantized(_) => {
+                let mut x = self.argument(wanted, 0, Some(DType::F32))?;
+                if dtype.is_integer() {
+                    x = self.program().push(Step::Unary(UnaryOp::Round, x), DType::F32);
+                }
+                Ok(if dtype == DType::F32 { x } else { self.program().push(Step::Cast(x), dtype) })
+            }
+            Op::Grouped(_) => {
+                let whole = frame.ungrouped(&survey[arguments[0]].shape).ok_or_else(unstored)?;
+                self.node(arguments[0], None, whole)
+            }
+            Op::Ungrouped => {
+                let groups = frame.grouped(&survey[arguments[0]].shape, &self.extents.shape);
+                self.node(arguments[0], None, groups.ok_or_else(unstored)?)
             }
             Op::Reduce(ref op) => {
                 let x = &survey[arguments[0]].shape;
@@ -307,7 +326,7 @@ impl<'s> Lowering<'s> {
         let Extents { shape, row } = self.extents;
         let is_per_row = row.is_some_and(|row| shape[row] > 1 && !frame.runs_along(row));
         self.per_row |= u32::from(is_per_row) << self.expression.spacings.len();
-        self.expression.spacings.push(frame.spacing(strides, shape.len()));
+        self.expression.spacings.push(frame.spacing(strides, shape));
     }
 
     /// The input that has these elements already, or else places the next.
@@ -318,7 +337,7 @@ impl<'s> Lowering<'s> {
         is_like: impl Fn(Source) -> bool,
     ) -> Option<u8> {
         let Expression { program, spacings, .. } = &*self.expression;
-        let spacing = frame.spacing(region.layout.strides(), self.extents.shape.len());
+        let spacing = frame.spacing(region.layout.strides(), &self.extents.shape);
         let known = (0..spacings.len()).find(|&input| {
             program.inputs[input] == region.origin
                 && spacings[input] == spacing
@@ -423,16 +442,28 @@ impl<'s> Lowering<'s> {
         let (logits, axis) = op.checked(self.survey.described(term.arguments[0]), None)?;
         self.check_is_row(wanted, axis)?;
         let x = self.argument(wanted, 0, None)?;
-        let mask = (term.arguments.len() > 1).then(|| self.argument(wanted, 1, None)).transpose()?;
+        let (mask, sinks) = op.mask_and_sinks(&term.arguments[1..]);
+        let mask = mask.map(|_| self.argument(wanted, 1, None)).transpose()?;
+        let sinks = sinks.map(|id| {
+            let shape = &self.survey[id].shape;
+            let along = |own| wanted.frame.along(axis_under_sinks(own, shape.len(), term.shape.len(), axis));
+            self.node(id, Some(wanted.dtype), Frame::of(shape, along))
+        });
+        let sinks = sinks.transpose()?;
         let counts = logits.causal.map(|causal| {
             [axis - 1, axis].map(|axis| {
                 self.count(wanted.frame.along(axis), causal.count_dtype(term.shape[term.shape.len() - 1]))
             })
         });
-        Ok(logits.push(self.program(), x, mask, counts))
+        let plain = logits.push(self.program(), x, mask, counts);
+        Ok(match sinks {
+            Some(sinks) if op.gives_sunk() => push_sunk(self.program(), plain, sinks),
+            Some(sinks) => push_with_sinks(self.program(), plain, sinks),
+            None => plain,
+        })
     }
 
-    fn take(&mut self, Wanted { id, frame, .. }: Wanted, axis: usize, along: bool) -> Pushed {
+    fn take(&mut self, Wanted { id, dtype, frame }: Wanted, axis: usize, along: bool) -> Pushed {
         let survey = self.survey;
         let [table, indices] = [0, 1].map(|number| survey[id].arguments[number]);
         let (x, index_shape) = (&survey[table].shape, &survey[indices].shape);
@@ -443,6 +474,7 @@ impl<'s> Lowering<'s> {
         // One element of each row that is being computed need not be stored to be picked.
         if region.is_err()
             && along
+            && !dtype.is_fp8()
             && axis + 1 == x.len()
             && index_shape[axis] == 1
             && let Some(row) = self.extents.row_across(frame, x[axis])

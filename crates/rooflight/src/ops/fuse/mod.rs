@@ -13,6 +13,7 @@ mod lowering;
 mod pass;
 mod pieces;
 mod planner;
+mod postponed;
 mod rows;
 mod schedule;
 mod sequences;
@@ -22,5 +23,6 @@ mod survey;
 mod term;
 
 pub use expr::{Expr, Fused};
+pub(super) use shapes::check_reaches;
 pub(super) use simulated::lower_simulated;
 pub(super) use term::PathValue;

@@ -5,12 +5,12 @@ use arrayvec::ArrayVec;
 use super::apart::Apart;
 use super::frame::Frame;
 use super::pieces::Pieces;
-use crate::MAX_RANK;
 use crate::error::Result;
 use crate::ops::map::{Expression, Spacing};
 use crate::ops::reduce::Reduce;
-use crate::plan::{Lines, MAX_OUTPUTS, NodeId, OUT, Output, Per, RowsPlan, Source, Strides};
+use crate::plan::{Lines, MAX_OUTPUTS, NodeId, OUT, Output, Per, Program, RowsPlan, Source, Step, Strides};
 use crate::view::Region;
+use crate::{DType, MAX_RANK};
 
 /// A node that is stored, and how its output lies in the pass.
 pub struct Written {
@@ -35,7 +35,7 @@ pub struct Pass {
 
 impl Pass {
     fn spacing(&self, written: &Written, out: &Region) -> Spacing {
-        written.frame.spacing(out.layout.strides(), self.values.shape().len())
+        written.frame.spacing(out.layout.strides(), self.values.shape())
     }
 
     /// Whether to write its result of this number to `out` could spoil an input that it has yet to read.
@@ -77,6 +77,10 @@ impl Pass {
         let spacings: ArrayVec<_, MAX_OUTPUTS> =
             written.iter().zip(outs).map(|(own, out)| self.spacing(own, out)).collect();
         if let (true, [out]) = (is_map, outs) {
+            let program = &mut self.values.program;
+            if stored_node(program, program.last(), out) + 1 == program.last() {
+                program.nodes.pop();
+            }
             let layout = crate::Layout::strided(&shape, &spacings[0][MAX_RANK - shape.len()..])?;
             return self.values.store(backend, &Region { layout, ..*out });
         }
@@ -85,7 +89,7 @@ impl Pass {
         let differ = (per_row ^ per_row >> lead) & 1;
         let outputs = written.iter().zip(outs).map(|(own, out)| Output {
             origin: out.origin,
-            node: own.node,
+            node: stored_node(&self.values.program, own.node, out),
             per: if is_map { Per::Element } else { own.per },
         });
         let mut plan = RowsPlan {
@@ -108,5 +112,17 @@ impl Pass {
         }
         // SAFETY: see `Call`.
         unsafe { backend.rows(&plan) }
+    }
+}
+
+/// A store rounds too, so a cast of f32 to the fp8 of `out` would only convert there and back.
+fn stored_node(program: &Program, node: NodeId, out: &Region) -> NodeId {
+    let (Step::Cast(x), true) = (program.nodes[usize::from(node)].step, out.dtype().is_fp8()) else {
+        return node;
+    };
+    if program.dtype_of(node) == out.dtype() && program.dtype_of(x).compute() == DType::F32 {
+        x
+    } else {
+        node
     }
 }

@@ -71,6 +71,14 @@ impl Planner<'_> {
             }
             (_, Some(RowUse::Kept(length))) => *shape.last_mut()? = length,
             (_, Some(RowUse::Dropped(length))) if shape.len() < MAX_RANK => shape.push(length),
+            (_, Some(RowUse::Joined(length))) if shape.len() < MAX_RANK => {
+                if let Some(whole) =
+                    shape.last_mut().filter(|whole| **whole > length && **whole % length == 0)
+                {
+                    *whole /= length;
+                    shape.push(length);
+                }
+            }
             _ => {}
         }
         Some(Extents::of_rows(shape))
@@ -86,6 +94,7 @@ impl Planner<'_> {
             (_, Some((&length, outer))) if own[..] == *outer || own.split_last() == Some((&1, outer)) => {
                 Some(if length == 1 { Per::Element } else { Per::Row })
             }
+            (_, Some(_)) if joins_rows(own, shape) => Some(Per::Element),
             _ => None,
         }
     }
@@ -129,7 +138,12 @@ impl Planner<'_> {
                     Written { node, per, frame: Frame::of(shape, |_| extents.row) }
                 }
                 None => {
-                    let frame = Frame::leading(shape);
+                    let frame = match joins_rows(shape, &extents.shape) {
+                        true => {
+                            Frame::leading(&extents.shape).ungrouped(shape).expect("both axes have several")
+                        }
+                        false => Frame::leading(shape),
+                    };
                     Written { node: lowering.lower(typed, frame)?, per, frame }
                 }
             });
@@ -137,4 +151,9 @@ impl Planner<'_> {
         let ending = Ending::Stores { written, row: extents.row, per_row: lowering.per_row };
         Ok(Pass { values: lowering.expression, ending })
     }
+}
+
+/// Whether the last axis of `shape` is the last two of a pass, as one.
+fn joins_rows(shape: &[usize], pass: &[usize]) -> bool {
+    matches!(pass, [outer @ .., groups @ (2..), size @ (2..)] if shape.split_last() == Some((&(groups * size), outer)))
 }

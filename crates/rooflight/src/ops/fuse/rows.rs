@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use super::term::{Indices, Op, Slice};
+use crate::DType;
 use crate::ops::norm::{LayerNorm, NormOptions, RmsNorm};
 use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
@@ -14,13 +15,19 @@ impl<'a> Expr<'a> {
 
     /// Its softmax, or the logarithm of that.
     pub fn softmax(&self, op: Softmax<'a>) -> Self {
-        let (options, mask) = op.split();
-        Self::of(Op::Softmax(Box::new(options)), [self.clone()].into_iter().chain(mask.map(Self::from)))
+        self.softmax_with_sinks(op, None, None)
     }
 
     /// As [`softmax`](Self::softmax), with this mask in place of the op's.
     pub fn softmax_with(&self, op: Softmax<'a>, mask: impl Into<Self>) -> Self {
-        Self::of(Op::Softmax(Box::new(op.split().0)), [self.clone(), mask.into()])
+        self.softmax_with_sinks(op, Some(mask.into()), None)
+    }
+
+    /// As [`softmax`](Self::softmax), with any mask or sinks that are given here in place of the op's.
+    pub fn softmax_with_sinks(&self, op: Softmax<'a>, mask: Option<Self>, sinks: Option<Self>) -> Self {
+        let (options, own_mask, own_sinks) = op.split(sinks.is_some());
+        let (mask, sinks) = (mask.or(own_mask.map(Self::from)), sinks.or(own_sinks.map(Self::from)));
+        Self::of(Op::Softmax(Box::new(options)), [self.clone()].into_iter().chain(mask).chain(sinks))
     }
 
     /// Its RMS norm.
@@ -84,6 +91,29 @@ impl<'a> Expr<'a> {
     /// The same values, with a new axis of extent 1 that is this axis of the result.
     pub fn unsqueeze(&self, axis: isize) -> Self {
         Self::of(Op::Unsqueeze(axis), [self.clone()])
+    }
+
+    /// Of a value that is not empty, whose last axis is so many `groups` of this `size`. Several get an axis of their own.
+    pub(in crate::ops) fn grouped(&self, groups: usize, size: usize) -> Self {
+        match (groups, size) {
+            (1, _) => self.clone(),
+            (_, 1) => self.unsqueeze(-1),
+            _ => Self::of(Op::Grouped(size), [self.clone()]),
+        }
+    }
+
+    /// Undoes [`grouped`](Self::grouped).
+    pub(in crate::ops) fn ungrouped(&self, groups: usize, size: usize) -> Self {
+        match (groups, size) {
+            (1, _) => self.clone(),
+            (_, 1) => self.squeeze(-1),
+            _ => Self::of(Op::Ungrouped, [self.clone()]),
+        }
+    }
+
+    /// See [`Op::Quantized`].
+    pub(in crate::ops) fn quantized(&self, dtype: DType) -> Self {
+        Self::of(Op::Quantized(dtype), [self.clone()])
     }
 
     /// The same values without this axis, whose extent is 1.

@@ -3,14 +3,18 @@
 use super::term::{Op, Slice};
 use crate::error::{Result, ensure};
 use crate::layout::{Shape, axis_of, broadcasts, check_size};
-use crate::ops::check_floats;
 use crate::ops::norm::check_per_feature;
+use crate::ops::softmax::check_sinks;
+use crate::ops::{check_floats, check_not_fp8};
 use crate::{DType, MAX_RANK};
 
 pub type Described<'a> = (DType, &'a [usize]);
 
 /// Checks an op against its arguments, but for the dtypes of an elementwise one. It is no tensor or target.
 pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Result<Shape> {
+    for &(dtype, _) in arguments.iter().skip(op.only_moves().into()) {
+        check_not_fp8("an argument", dtype)?;
+    }
     match (op, arguments) {
         (Op::Random(random, dtype, indices), _) => {
             let indices = (**indices).as_ref().map_err(Clone::clone)?;
@@ -41,7 +45,13 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             let reducing = op.checked(x)?;
             op.result_dtype(dtype, reducing.count, requested).map(|_| reducing.shape)
         }
-        (Op::Softmax(op), &[x, ref mask @ ..]) => op.checked(x, mask.first().copied()).and(joined(&[x.1])),
+        (Op::Softmax(op), &[x, ref others @ ..]) => {
+            let (mask, sinks) = op.mask_and_sinks(others);
+            let (_, axis) = op.checked(x, mask)?;
+            sinks.map_or(Ok(()), |sinks| check_sinks(sinks, x.1, axis)).and(joined(&[x.1]))
+        }
+        (&Op::Grouped(size), &[(_, [outer @ .., length])]) => joined(&[outer, &[length / size, size]]),
+        (Op::Ungrouped, &[(_, [outer @ .., groups, size])]) => joined(&[outer, &[groups * size]]),
         (Op::Norm { numbers, weighted }, &[(dtype, x), ref affine @ ..]) => {
             numbers.checked(dtype, x)?;
             for (name, &(dtype, shape)) in ["weight", "bias"][usize::from(!weighted)..].iter().zip(affine) {
@@ -148,6 +158,8 @@ pub enum RowUse {
     Dropped(usize),
     /// As above, with a last axis of extent 1.
     Kept(usize),
+    /// Its last axis is several rows of this length, end to end.
+    Joined(usize),
     /// Its last axis is the row.
     Whole,
 }
@@ -172,7 +184,8 @@ impl RowUse {
             Op::Apart(_) | Op::Slice(_) => return None,
             Op::Gain(_) => Self::Kept(x[x.len() - 1]),
             Op::Softmax(ref op) if op.checked(arguments[0], None).ok()?.1 + 1 < x.len() => return None,
-            Op::Softmax(_) | Op::Norm { .. } => Self::Whole,
+            Op::Softmax(_) | Op::Norm { .. } | Op::Grouped(_) => Self::Whole,
+            Op::Ungrouped => Self::Joined(x[x.len() - 1]),
             Op::Take { axis, along: true, .. }
                 if first_is_computed && is_last(x, axis) && shape.ends_with(&[1]) =>
             {
@@ -181,6 +194,9 @@ impl RowUse {
             _ => match (op, uses.max()?) {
                 (&Op::Unsqueeze(axis), Self::Dropped(length)) if is_last(shape, axis) => Self::Kept(length),
                 (&Op::Squeeze(axis), Self::Kept(length)) if is_last(x, axis) => Self::Dropped(length),
+                (_, Self::Joined(_)) if arguments.iter().all(|own| own.1.last() != shape.last()) => {
+                    return None;
+                }
                 (_, same) => same,
             },
         };

@@ -141,7 +141,7 @@ impl<'t> Survey<'t> {
     ) -> Result<Surveyed<'t>> {
         let (region, outside) = match (op, scope) {
             (Op::Tensor(region), Scope::Tensors(call)) => {
-                (Some(call.input("a tensor", region).map(|()| &**region)?), None)
+                (Some(call.reaches("a tensor", region).map(|()| &**region)?), None)
             }
             (&Op::Target(number), Scope::Tensors(call)) => {
                 let outs = call.given();
@@ -152,7 +152,7 @@ impl<'t> Survey<'t> {
                     "there is no target {number} among {} outputs",
                     outs.len()
                 );
-                call.input("out", outs[number])?;
+                call.reaches("out", outs[number])?;
                 (Some(outs[number]), Some(outs[number].dtype()))
             }
             (Op::Argument(_), Scope::Tensors(_)) => return Err(stray_argument()),

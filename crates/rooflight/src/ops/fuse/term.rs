@@ -26,9 +26,31 @@ pub struct Term {
     pub typing: Option<Typing>,
     /// The terms in its longest chain.
     depth: usize,
+    pub unknowns: Unknowns,
 }
 
-#[derive(Debug)]
+/// What a term is made of that only a run can tell.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unknowns {
+    None,
+    Targets,
+    /// And so targets too.
+    PostponedOps,
+}
+
+type Build = dyn Fn(&[Arc<Term>]) -> Vec<Arc<Term>> + Send + Sync;
+
+/// Makes an op's results of its arguments.
+#[derive(Clone)]
+pub struct Builder(pub Arc<Build>);
+
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:p}", self.0)
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Op {
     Tensor(Box<Region>),
     Number(Scalar),
@@ -43,7 +65,7 @@ pub enum Op {
     Select,
     Cast(DType),
     Reduce(Box<Reduce>),
-    /// Of x, and perhaps a mask.
+    /// Of x, perhaps a mask, and sinks if it has them.
     Softmax(Box<Softmax<'static>>),
     /// Of x, then a weight if it is `weighted`, and perhaps a bias.
     Norm {
@@ -62,6 +84,10 @@ pub enum Op {
     },
     Unsqueeze(isize),
     Squeeze(isize),
+    /// Cuts the last axis into two or more groups, each of this many elements, which is two or more.
+    Grouped(usize),
+    /// The reverse of that.
+    Ungrouped,
     Broadcast(Box<[usize]>),
     Slice(Slice),
     Apart(Box<Apart>),
@@ -69,12 +95,16 @@ pub enum Op {
     Gain(Normalising),
     /// An f32 that counts as this half, and is rounded only where it is stored.
     Narrowed(DType),
+    /// An f32, rounded to the nearest value of this dtype. To ask for a gradient through it is an error.
+    Quantized(DType),
     /// Its argument, but no gradient flows through it.
     Detach,
     /// Its argument, which is a gradient. That is as large as it must be, so no limit holds.
     Derived,
     /// An op that is made of steps has found its arguments wrong.
     Refused(Error),
+    /// The result of this number of such an op, which reads a target. A run builds it first.
+    Postponed(Builder, usize),
 }
 
 /// What is known of a take's.
@@ -166,8 +196,26 @@ impl Op {
             Self::Apart(op) => op.name(),
             Self::Unsqueeze(_) => "unsqueeze",
             Self::Squeeze(_) => "squeeze",
+            Self::Quantized(_) => "quantize",
             _ => return None,
         })
+    }
+
+    /// Whether it only converts or moves its first argument, which may then be fp8.
+    pub fn only_moves(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Cast(_)
+                | Take { .. }
+                | Unsqueeze(_)
+                | Squeeze(_)
+                | Grouped(_)
+                | Ungrouped
+                | Broadcast(_)
+                | Slice(_)
+                | Detach
+        )
     }
 
     /// From that of its arguments, and the dtype that its output asks for. A run decides a target's and an argument's.
@@ -179,7 +227,8 @@ impl Op {
                 &(Self::Random(_, dtype, _)
                 | Self::Positions(_, dtype)
                 | Self::Cast(dtype)
-                | Self::Narrowed(dtype)),
+                | Self::Narrowed(dtype)
+                | Self::Quantized(dtype)),
                 _,
             ) => Typing::Fixed(dtype),
             (Self::Apart(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None))?),
@@ -191,7 +240,10 @@ impl Op {
             (Self::Select, &[_, a, b]) => a.with(b),
             (Self::Reduce(op), [x]) => Typing::Fixed(op.result_dtype(x.or(None), 0, requested)?),
             (Self::Softmax(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None), requested)?),
-            (Self::Norm { .. } | Self::Take { .. } | Self::Slice(_), [x, ..]) => Typing::Fixed(x.or(None)),
+            (
+                Self::Norm { .. } | Self::Take { .. } | Self::Slice(_) | Self::Grouped(_) | Self::Ungrouped,
+                [x, ..],
+            ) => Typing::Fixed(x.or(None)),
             (Self::Interp { .. }, [x, _, values]) => Typing::Fixed(x.or(Some(values.or(None)))),
             (
                 Self::Unsqueeze(_) | Self::Squeeze(_) | Self::Broadcast(_) | Self::Detach | Self::Derived,
@@ -206,13 +258,18 @@ impl Term {
     #[inline(always)]
     pub fn new(op: Op, arguments: Arguments<Arc<Self>>) -> Self {
         let (mut typings, mut is_known, mut depth) = ([Typing::Loose(DType::Bool); MAX_ARGUMENTS], true, 1);
+        let mut unknowns = match op {
+            Op::Target(_) => Unknowns::Targets,
+            Op::Postponed(..) => Unknowns::PostponedOps,
+            _ => Unknowns::None,
+        };
         for (typing, argument) in typings.iter_mut().zip(&arguments) {
             (*typing, is_known) = (argument.typing.unwrap_or(*typing), is_known && argument.typing.is_some());
-            depth = depth.max(argument.depth + 1);
+            (depth, unknowns) = (depth.max(argument.depth + 1), unknowns.max(argument.unknowns));
         }
         // A cast and a comparison have a dtype even where their arguments' is not known yet.
         let typing = op.typing(&typings[..if is_known { arguments.len() } else { 0 }], None).ok().flatten();
-        Self { op, arguments, typing, depth }
+        Self { op, arguments, typing, depth, unknowns }
     }
 }
 

@@ -78,6 +78,12 @@ impl Binary {
         Self { definition: Definition::Bound(BinaryOp::Minimum), ..Self::minimum() }
     }
 
+    /// [`divide`](Self::divide), within the bounds of [`BinaryOp::Rescale`].
+    pub(in crate::ops) const fn rescale() -> Self {
+        let about = &About { name: "rescale", doc: "`a / b`.", domain: Domain::Floats };
+        Self { about, definition: Definition::Plain(BinaryOp::Rescale) }
+    }
+
     /// Runs the op into a new row-major tensor.
     pub fn run<'a, 'b>(
         &self,

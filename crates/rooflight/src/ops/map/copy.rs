@@ -10,6 +10,7 @@ use crate::{DType, Device, Scalar, Tensor, ViewMut};
 /// Converts to a dtype, rounding once, to nearest even. To the same dtype it is the strided copy, bit for bit.
 ///
 /// Float to integer truncates and saturates, with NaN as 0. Integer to integer wraps. Anything but 0 is true.
+/// [`f8_e4m3`](crate::f8_e4m3) has no infinity, and saturates too.
 ///
 /// ```
 /// # use rooflight::{Cast, DType, Device, Tensor};
@@ -38,14 +39,14 @@ impl Cast {
     }
 
     fn apply(&self, call: &mut Call<'_>, x: &Region) -> Result<()> {
-        call.input("x", x)?;
+        call.reaches("x", x)?;
         let Some(&(mut out)) = call.output(self.dtype, x.shape())? else { return Ok(()) };
         let mut x = *x;
         if x.dtype() == out.dtype() {
             (x, out) = (as_bits(x), as_bits(out));
         }
         let mut expression = Expression::default();
-        let value = expression.input(call, "x", &x)?;
+        let value = expression.load("x", &x)?;
         // Within one compute type, the load and the store do all the converting.
         if x.dtype().compute() != out.dtype().compute() {
             expression.program.push(Step::Cast(value), self.dtype);

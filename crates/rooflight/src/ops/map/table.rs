@@ -17,7 +17,7 @@ pub enum Domain {
     IntegersAndBools,
     /// Only bool.
     Bools,
-    /// Every dtype.
+    /// Every dtype but those of fp8.
     All,
 }
 
@@ -26,11 +26,11 @@ impl Domain {
     pub const fn contains(self, dtype: DType) -> bool {
         match self {
             Self::Floats => dtype.is_float(),
-            Self::Numbers => !matches!(dtype, DType::Bool),
+            Self::Numbers => dtype.is_float() || dtype.is_integer(),
             Self::Integers => dtype.is_integer(),
-            Self::IntegersAndBools => !dtype.is_float(),
+            Self::IntegersAndBools => dtype.is_integer() || matches!(dtype, DType::Bool),
             Self::Bools => matches!(dtype, DType::Bool),
-            Self::All => true,
+            Self::All => !dtype.is_fp8(),
         }
     }
 
@@ -39,6 +39,12 @@ impl Domain {
     pub(super) fn check(self, dtype: DType, subject: &str, pronoun: &str) -> Result<()> {
         let (expected, cast) = match self {
             _ if self.contains(dtype) => return Ok(()),
+            _ if dtype.is_fp8() => {
+                return Err(error!(
+                    DType,
+                    "{subject} {dtype}, which is only for storage; cast or dequantize {pronoun} first"
+                ));
+            }
             Self::Floats => ("a float dtype", DType::F32),
             Self::Numbers | Self::All => ("numbers", DType::U8),
             Self::Integers => ("integers", DType::I32),

@@ -5,6 +5,9 @@ fn float_to_float(x: f32, source: Type, to: Type) -> f32 {
     if to.size == 4u {
         return x;
     }
+    if to.size == 1u {
+        return from_fp8(rounded_to_fp8(x, to), to);
+    }
     let half = rounded_to_half(bitcast<u32>(x), to);
     return select(from_f16(half), bitcast<f32>(half << 16u), to.digits == BF16.digits);
 }

@@ -20,6 +20,10 @@ fn float_divide(a: f32, b: f32) -> f32 {
     return quotient(a, b);
 }
 
+fn float_rescale(a: f32, b: f32) -> f32 {
+    return quotient(a, b);
+}
+
 // Comparisons go by bits, since hardware may take a subnormal for 0. Both zeros have rank 0.
 fn rank(x: f32) -> i32 {
     return select(i32(magnitude(x)), -i32(magnitude(x)), sign_bit(x) != 0u);

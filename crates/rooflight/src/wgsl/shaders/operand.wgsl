@@ -139,6 +139,8 @@ fn operand_unpack(raw: operand_Raw) -> array<Value, OPERAND_VECTOR> {
             values[i] = of_float(from_f16(raw[WORD] >> SHIFT));
         } else if OPERAND_TYPE.digits == BF16.digits {
             values[i] = Value(select(raw[WORD] << 16u, raw[WORD] & 0xffff0000u, SHIFT > 0u), 0u, 0u, 0u);
+        } else if OPERAND_SIZE == 1u && OPERAND_TYPE.kind == FLOAT {
+            values[i] = of_float(from_fp8(raw[WORD] >> SHIFT, OPERAND_TYPE));
         } else if OPERAND_TYPE.kind == SIGNED {
             let extended = i32(raw[WORD] << (32u - BITS - SHIFT)) >> (32u - BITS);
             values[i] = Value(u32(extended), u32(extended >> 31u), 0u, 0u);

@@ -13,6 +13,8 @@ fn operand_pack(values: array<Value, OPERAND_VECTOR>) -> operand_Raw {
             for (var w = 0u; w < OPERAND_ELEMENT_WORDS; w++) {
                 raw[WORD + w] = values[i][w];
             }
+        } else if OPERAND_SIZE == 1u && OPERAND_TYPE.kind == FLOAT {
+            raw[WORD] |= rounded_to_fp8(as_float(values[i]), OPERAND_TYPE) << SHIFT;
         } else if OPERAND_TYPE.kind == FLOAT {
             raw[WORD] |= rounded_to_half(values[i].x, OPERAND_TYPE) << SHIFT;
         } else {

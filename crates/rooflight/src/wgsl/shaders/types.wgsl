@@ -1,5 +1,6 @@
 // Element types, and how an element sits in registers.
 #include "floats.wgsl"
+#include "fp8.wgsl"
 
 // The host declares one for each dtype, and STATE for a fold's partial result.
 struct Type {

@@ -28,7 +28,7 @@ pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
         BinaryOp::Add => with_real!(dtype, simple!(each_pair, |a: T, b| a + b)),
         BinaryOp::Subtract => with_real!(dtype, simple!(each_pair, |a: T, b| a - b)),
         BinaryOp::Multiply => with_real!(dtype, simple!(each_pair, |a: T, b| a * b)),
-        BinaryOp::Divide => with_real!(dtype, simple!(each_pair, |a: T, b| a / b)),
+        BinaryOp::Divide | BinaryOp::Rescale => with_real!(dtype, vector!(T, |a, b| a / b)),
         BinaryOp::TruncDivide => with_real!(dtype, simple!(each_pair, |a: T, b| (a / b).trunc())),
         BinaryOp::FloorDivide => with_real!(
             dtype,

@@ -83,6 +83,8 @@ fn differentiate<'a>(
     let place = |(number, input): (usize, &Expr<'a>)| {
         let found = terms.iter().position(|term| is_same(term.expr.term(), input.term()));
         let id = found.ok_or_else(|| error!(Argument, "input {number} is no part of the expression"))?;
+        let dtype = terms[id].dtype();
+        ensure!(!dtype.is_fp8(), DType, "input {number} is {dtype}, which has no gradient; detach it");
         check_has_gradient("input", number, &terms[id]).map(|()| id)
     };
     let inputs = inputs.iter().enumerate().map(place).collect::<Result<Vec<_>>>()?;
@@ -101,7 +103,7 @@ fn differentiate<'a>(
 
 fn check_has_gradient(kind: &str, number: usize, term: &Known<'_>) -> Result<()> {
     let dtype = term.dtype();
-    ensure!(dtype.is_float(), DType, "{kind} {number} is {dtype}, but only floats have gradients");
+    ensure!(dtype.compute().is_float(), DType, "{kind} {number} is {dtype}, but only floats have gradients");
     ensure!(
         !term.expr.is_loose(),
         Argument,
@@ -132,7 +134,12 @@ impl<'w, 'a> Walk<'w, 'a> {
         for (id, term) in terms.iter().enumerate() {
             let input =
                 inputs.iter().copied().find(|&input| is_same(terms[input].expr.term(), term.expr.term()));
-            let passes = term.dtype().is_float() && !matches!(term.op(), Op::Detach);
+            let passes = match term.op() {
+                Op::Detach => false,
+                // Its rule must be reached, to refuse.
+                Op::Quantized(_) => true,
+                _ => term.dtype().compute().is_float(),
+            };
             let depends = passes && term.arguments.iter().any(|&argument| gatherers[argument].is_some());
             gatherers.push(input.or(depends.then_some(id)));
         }

@@ -16,7 +16,7 @@ pub fn adjoint<'a>(step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
     let (g, x) = (&step.adjoint.value, step.arguments[0]);
     match *step.term.op() {
         Op::Reduce(ref op) => of_reduction(op, step),
-        Op::Softmax(ref op) => of_softmax(op, step, number),
+        Op::Softmax(ref op) if !op.gives_sunk() => of_softmax(op, step, number),
         Op::Norm { numbers, weighted } => Ok(of_norm(numbers, weighted, step, number)),
         Op::Take { axis, along: true, .. } if step.term.shape[axis_of(&x.shape, axis)?] == 1 => {
             Ok(of_pick(step, axis_of(&x.shape, axis)?))
@@ -32,6 +32,9 @@ pub fn adjoint<'a>(step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
         Op::Slice(slice) => of_slice(slice, step),
         Op::Unsqueeze(axis) => Ok(step.like_x(g.squeeze(new_axis(&x.shape, axis)? as isize))),
         Op::Squeeze(axis) => Ok(step.like_x(g.unsqueeze(axis_of(&x.shape, axis)? as isize))),
+        Op::Grouped(_) => Ok(step.like_x(Expr::of(Op::Ungrouped, [g.clone()]))),
+        Op::Ungrouped => Ok(step.like_x(Expr::of(Op::Grouped(x.shape[x.shape.len() - 1]), [g.clone()]))),
+        Op::Quantized(_) => Err(step.refusal("for x or its scale")),
         _ => Err(step.refusal("of its own")),
     }
 }
@@ -73,13 +76,25 @@ fn of_reduction<'a>(op: &Reduce, step: &Step<'_, 'a>) -> Result<Adjoint<'a>> {
     }))
 }
 
-fn of_softmax<'a>(op: &Softmax<'_>, step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
+fn of_softmax<'a>(op: &Softmax<'static>, step: &Step<'_, 'a>, number: usize) -> Result<Adjoint<'a>> {
     let (x, y, g) = (step.arguments[0], step.term.wide(), &step.adjoint.value);
     let (logits, axis) = op.checked((x.dtype(), &x.shape), None)?;
     let total = |values: Expr<'a>| values.reduce(Reduce::sum().axis(axis as isize).keepdims(true));
-    let hides = logits.causal.is_some() || step.arguments.len() > 1;
+    let (mask, sinks) = op.mask_and_sinks(&step.arguments[1..]);
+    let hides = logits.causal.is_some() || mask.is_some();
     let is_hidden = y.equal(if logits.log { f64::NEG_INFINITY } else { 0.0 });
     let shown = |values: Expr<'a>| if hides { values.unless(&is_hidden) } else { values };
+    if let Some(sinks) = sinks.filter(|_| number + 1 == step.arguments.len()) {
+        let arguments = step.arguments.iter().map(|own| own.expr.clone());
+        let sunk = Expr::of(Op::Softmax(Box::new(op.sunk())), arguments).widened(x.dtype());
+        let keeps_axis = sinks.shape.len() == x.shape.len();
+        let over_line = |op: Reduce| op.axis(axis as isize).keepdims(keeps_axis);
+        let pull =
+            (-sunk * if logits.log { g.clone() } else { shown(&y * g) }).reduce(over_line(Reduce::sum()));
+        let pull = if logits.log { pull.unless(&is_hidden.reduce(over_line(Reduce::all()))) } else { pull };
+        let shape = over_line(Reduce::sum()).checked(&x.shape)?.shape;
+        return Ok(Adjoint { value: pull.widened(sinks.dtype()), shape });
+    }
     let of_logits = if logits.log { g - y.exp() * total(g.clone()) } else { &y * (g - total(shown(&y * g))) };
     if number == 1 {
         return Ok(step.converted(shown(of_logits), number));

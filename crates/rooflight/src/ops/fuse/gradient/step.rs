@@ -64,7 +64,7 @@ impl Expr<'_> {
     }
 
     /// From the type that `dtype` computes in, with no rounding until it is stored.
-    pub(super) fn narrowed(&self, dtype: DType) -> Self {
+    pub(in crate::ops) fn narrowed(&self, dtype: DType) -> Self {
         let term = self.term();
         match term.arguments.first().map(|inner| Self::of_term(inner.clone())) {
             _ if dtype == dtype.compute() => self.clone(),
