@@ -12,7 +12,8 @@ from transformers import StaticCache
 
 PROMPT_TOKENS = 16
 CACHED_TOKENS = 1024
-REPLAYS = 50
+# Each replay fills one more place of the cache.
+REPLAYS, GRAPH_TURNS = 50, 9
 
 
 def tokens_per_second(model: Any, tokens: int) -> float:
@@ -36,8 +37,8 @@ def compare(model: Any, tokens: int, turns: int) -> tuple[float, float]:
 
 
 @torch.no_grad()
-def replayed(model: Any, step: Any) -> float:
-    """The milliseconds of one token's step in a CUDA graph, which leaves out the host's time."""
+def captured(model: Any, step: Any) -> tuple[Any, ...]:
+    """One token's step as a CUDA graph, which leaves out the host's time, and then what that reads."""
     cache = StaticCache(config=model.config, max_cache_len=CACHED_TOKENS)
     prompt = torch.arange(3, 3 + PROMPT_TOKENS, device=model.device)[None]
     model(prompt, past_key_values=cache)
@@ -46,24 +47,26 @@ def replayed(model: Any, step: Any) -> float:
         step(token, past_key_values=cache, position_ids=position)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         step(token, past_key_values=cache, position_ids=position)
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        for _ in range(REPLAYS):
-            graph.replay()
-        torch.cuda.synchronize()
-        times.append(1e3 * (time.perf_counter() - start) / REPLAYS)
-    return statistics.median(times)
+    return graph, step, cache, token, position
+
+
+def milliseconds(graph: Any) -> float:
+    start = time.perf_counter()
+    for _ in range(REPLAYS):
+        graph.replay()
+    torch.cuda.synchronize()
+    return 1e3 * (time.perf_counter() - start) / REPLAYS
 
 
 def compare_graphs(model: Any) -> list[float]:
-    """Eager and compiled, and then both again with the model patched."""
-    times = []
+    """Eager and compiled, and then both again with the model patched. They take turns."""
+    torch.compiler.reset()
+    steps = []
     for prepare in (rooflight.torch.unpatch, rooflight.torch.patch):
         prepare(model)
-        torch.compiler.reset()
-        times += [replayed(model, step) for step in (model, torch.compile(model, dynamic=False))]
-    return times
+        steps += [captured(model, step) for step in (model, torch.compile(model, dynamic=False))]
+    turns = [[milliseconds(graph) for graph, *_ in steps] for _ in range(GRAPH_TURNS)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)]
 
 
 def main() -> None:

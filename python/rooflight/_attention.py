@@ -1,4 +1,4 @@
-"""Gives an attention a forward of its own, in which only its rotary embedding runs on stand-ins."""
+"""Gives an attention a forward of its own, in which its rotary embedding runs on stand-ins."""
 
 import inspect
 from functools import cache
@@ -10,10 +10,10 @@ from torch import nn
 
 from ._deferred import Unfollowable
 from ._deferring import only_runs_forward
+from ._grouped import REGISTRY, Registry
+from ._renaming import renamed
 from ._swapped import swapped
 from ._trials import of_rotation
-
-PREFIX = "_rooflight_"
 
 
 def _plain(value: Any) -> Any:
@@ -52,22 +52,12 @@ def _swapped_global(names: dict[str, Any], name: str) -> Any:
 
 
 def with_our_rotations(forward: Any) -> Any:
-    """A copy that calls them by other names, inside copies of its decorators.
-
-    Replacing the functions themselves would change every model of the family. The copy shares the original's
-    globals, so it sees whatever else is replaced among them.
-    """
-    code, cells, names = forward.__code__, forward.__closure__, forward.__globals__
-    if inner := getattr(forward, "__wrapped__", None):
-        if not any(cell.cell_contents is inner for cell in cells or ()):
-            raise Unfollowable("its forward has a decorator of an unknown kind")
-        cells = tuple(
-            CellType(with_our_rotations(inner)) if cell.cell_contents is inner else cell for cell in cells
-        )
-    else:
-        rotations = rotations_in(forward)
-        names.update({PREFIX + name: _swapped_global(names, name) for name in rotations})
-        code = code.replace(co_names=tuple(PREFIX * (name in rotations) + name for name in code.co_names))
-    copy = FunctionType(code, names, forward.__name__, forward.__defaults__, cells)
-    copy.__kwdefaults__ = forward.__kwdefaults__
-    return copy
+    """A copy that calls them by other names, inside copies of its decorators."""
+    cells, names = forward.__closure__, forward.__globals__
+    if (inner := getattr(forward, "__wrapped__", None)) is None:
+        rotations = {name: _swapped_global(names, name) for name in rotations_in(forward)}
+        return renamed(forward, rotations | ({REGISTRY: Registry(names)} if REGISTRY in names else {}))
+    if not any(cell.cell_contents is inner for cell in cells or ()):
+        raise Unfollowable("its forward has a decorator of an unknown kind")
+    copies = (CellType(with_our_rotations(inner)) if cell.cell_contents is inner else cell for cell in cells)
+    return renamed(forward, {}, tuple(copies))

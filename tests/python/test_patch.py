@@ -19,9 +19,16 @@ import torch
 from rooflight import _core, _ops
 from rooflight.torch import patch, unpatch
 from test_tracers import TRACERS
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.nn.utils import parametrize
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, RepetitionPenaltyLogitsProcessor
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    RepetitionPenaltyLogitsProcessor,
+    StaticCache,
+)
 
 LAYERS = 2
 SIZES = {"vocab_size": 99, "hidden_size": 48, "num_hidden_layers": LAYERS, "num_attention_heads": 4}
@@ -53,7 +60,7 @@ TOKENS = torch.tensor([[5, 9, 31, 4, 77, 12, 3], [0, 0, 8, 50, 61, 7, 20]])
 
 def model_of(family, auto=AutoModel, **options):
     torch.manual_seed(0)
-    model = auto.from_config(AutoConfig.for_model(family, **SIZES, **FAMILIES[family][0], **options)).eval()
+    model = auto.from_config(AutoConfig.for_model(family, **SIZES | FAMILIES[family][0] | options)).eval()
     # A norm's weights start as all ones or zeros, and attention as nearly uniform, which would hide mistakes.
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_(0, 0.2 if parameter.ndim > 1 else 0.7)
@@ -96,6 +103,38 @@ def test_padded_prompts_generate_the_same_tokens(device):
     want = model.generate(tokens, **options)
     patch(model)
     assert torch.equal(model.generate(tokens, **options), want)
+
+
+def test_a_masked_decode_step_does_not_copy_keys_for_each_head(monkeypatch):
+    heads, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def noted(query, key, *others, **options):
+        heads.append((query.shape[1], key.shape[1]))
+        return attend(query, key, *others, **options)
+
+    model = patched_and_plain("llama", AutoModelForCausalLM)[0]
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", noted)
+    model.generate(TOKENS, attention_mask=TOKENS != 0, min_new_tokens=2, max_new_tokens=2, do_sample=False)
+    assert heads[LAYERS:] == [(4, 2)] * LAYERS
+
+
+def test_a_masked_decode_step_runs_on_the_one_kernel_that_is_allowed(device):
+    kernel = SDPBackend.FLASH_ATTENTION if device == "cpu" else SDPBackend.EFFICIENT_ATTENTION
+    tokens, options = TOKENS.to(device), {"max_new_tokens": 3, "do_sample": False}
+    models = [model.to(device) for model in patched_and_plain("llama", AutoModelForCausalLM, head_dim=16)]
+    with sdpa_kernel(kernel):
+        assert torch.equal(*[own.generate(tokens, attention_mask=tokens != 0, **options) for own in models])
+
+
+def test_padded_halves_decode_alike_from_a_static_cache(device):
+    logits, tokens = [], TOKENS.to(device)
+    for model in patched_and_plain("llama", AutoModelForCausalLM, head_dim=64):
+        cache = StaticCache(config=model.to(device, torch.float16).config, max_cache_len=24)
+        options = {"past_key_values": cache, "attention_mask": tokens.new_ones(2, 24)}
+        options["attention_mask"][1, :2] = 0
+        model(tokens, **options)
+        logits.append(model(tokens[:, -1:], **options).logits)
+    torch.testing.assert_close(*logits, rtol=0.03, atol=0.03)
 
 
 def test_the_recipe_for_sampling(device):
