@@ -7,13 +7,11 @@ from types import MethodType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 from torch.nn.modules import module as all_modules
-from torch.utils.checkpoint import checkpoint
 
 from ._deferred import Deferred, Session, Unfollowable, is_plain
-from ._passes import Plan, planned
+from ._projected import Input, projected
 from ._scripts import Script, mapped
 from ._steps import hollowed
 
@@ -59,17 +57,6 @@ def _call_part(part: Callable[..., Any], /, *arguments: Any, **named: Any) -> An
         raise PartFailed from error
 
 
-def _projected(plan: Plan, layer: nn.Linear, *tensors: Tensor) -> Any:
-    """The layer would save its input. The backward pass makes that again, and stops before the product."""
-
-    def project(weight: Tensor, bias: Tensor | None, *tensors: Tensor) -> Tensor:
-        return functional.linear(plan(*tensors)[0], weight, bias)
-
-    return checkpoint(
-        project, layer.weight, layer.bias, *tensors, use_reentrant=False, preserve_rng_state=False
-    )
-
-
 class Call(Session):
     """Adds the parts of a module to its session."""
 
@@ -97,8 +84,8 @@ class Call(Session):
             len(arguments) == 1 and type(arguments[0]) is Deferred and arguments[0]._step.tensor is None
         )
         if is_pending and self.has_gradients and self.device != "meta" and ask(_is_trained_linear, part):
-            steps, tensors = hollowed([arguments[0]._step])
-            return self.stand_in(self.script.run(partial(_projected, planned(steps), part), *tensors))
+            (step,), tensors = hollowed([arguments[0]._step])
+            return self.stand_in(self.script.run(partial(projected, Input(step), part), *tensors))
         arguments, named = self.real((arguments, named))
         # It may write to its arguments.
         for step in self.readers_of([*arguments, *named.values()]):

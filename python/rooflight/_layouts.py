@@ -18,7 +18,9 @@ def order_of(x: Tensor) -> list[int] | None:
 
 def in_order(x: Tensor, order: list[int]) -> Tensor:
     """It may lack leading axes, as one that broadcasts does."""
-    return x if x.ndim < 2 else x[(None,) * (len(order) - x.ndim)].permute(order)
+    if x.ndim < 2:
+        return x
+    return (x if x.ndim == len(order) else x[(None,) * (len(order) - x.ndim)]).permute(order)
 
 
 def as_before(results: Sequence[Tensor], order: list[int]) -> list[Tensor]:

@@ -83,6 +83,11 @@ def _simplified(value: Any, made: dict[Step, Step]) -> Any:
     return made[value]
 
 
+def as_function(step: Step) -> Plan:
+    """Of a step with no join in it, for a fused function's stand-ins."""
+    return _interpreted([_simplified(step, {})], _in_rooflight)
+
+
 def _in_one_pass(steps: Sequence[Step]) -> Plan:
     """Of steps with no join among them."""
     made: dict[Step, Step] = {}

@@ -174,7 +174,8 @@ def _index(run: Any, x: Any, index: Any) -> Step | None:
     whole = x.inputs[0] if op_of(x) == "astype" else x
     if not _is_last(x, -1) or whole.tensor is None:
         return None
-    features = range(x.shape[-1])[index[-1]]
+    last: slice = index[-1]
+    features = range(x.shape[-1])[last]
     if features == range(x.shape[-1]):
         return cast(x, x.dtype)
     view = known(run(getitem, whole.tensor, index))

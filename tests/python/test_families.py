@@ -192,6 +192,11 @@ SPELLINGS = {
         lambda self, x: self.c(functional.silu(self.a(x).clamp(max=1)) * self.b(x).clamp(-1, 1)),
     ),
     "a rectified gate": ("glu", lambda self, x: self.c(self.a(x).relu().square() * self.b(x))),
+    "two gates joined": (
+        "glu",
+        lambda self, x: self.c(torch.cat([self.a(x)[..., :6].tanh() * x[..., 6:], x[..., :6] * 2], -1)),
+    ),
+    "a norm before a layer": ("rms_norm", lambda self, x: self.c(x * squares(x).rsqrt() * self.weight)),
     "a router": ("top_k", lambda self, x: self.a(x).softmax(-1).topk(12).values),
 }
 

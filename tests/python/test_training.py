@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import rooflight as rl
 import torch
-from rooflight import _linear
+from rooflight import _linear, _tracing
 from rooflight.torch import linear_cross_entropy, linear_token_logprobs, patch, unpatch
 from test_autograd import compiled, gradients, leaves
-from test_patch import FAMILIES, TOKENS, model_of
+from test_patch import FAMILIES, TOKENS, model_of, patched_and_plain
 from test_torch import assert_identical
 from torch.nn import functional
 from transformers import AutoModelForCausalLM
@@ -136,6 +136,31 @@ def test_a_patched_mlp_saves_only_its_gate_and_its_values():
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         mlp(torch.ones(7, mlp.hidden_size))
     assert list(widths.values()).count((7, mlp.intermediate_size)) == 2
+
+
+def test_a_patched_mlp_gates_again_in_the_pass_that_finds_the_gradients(monkeypatch):
+    mlp, results, native = model_of("llama").requires_grad_().layers[0].mlp, [], _tracing.fused
+    patch(mlp)
+    total = mlp(torch.ones(7, mlp.hidden_size)).sum()
+    monkeypatch.setattr(_tracing, "fused", lambda *given: results.append(len(given[1])) or native(*given))
+    total.backward()
+    assert results == [3]
+
+
+@pytest.mark.parametrize("frozen", [[], ["gate_proj"], ["gate_proj", "up_proj"]])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_patched_mlp_has_the_gradients_that_it_did(device, frozen, autocast):
+    found = []
+    for model in patched_and_plain(mlp_bias=True):
+        mlp, x = model.layers[0].mlp.to(device).requires_grad_(), torch.linspace(-1, 1, 288, device=device)
+        for name in frozen:
+            getattr(mlp, name).requires_grad_(False)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=autocast):
+            total = mlp(x.reshape(2, 3, 48)).float().sin().sum()
+        total.backward()
+        found.append([own.grad for own in mlp.parameters()])
+    tolerance = 0.1 if autocast else 1e-4
+    torch.testing.assert_close(*found, rtol=tolerance, atol=tolerance)
 
 
 def step(model, **options):
