@@ -4,8 +4,8 @@ The compiler follows this code and the function itself, and so guards whatever t
 """
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from . import _core, _traced
 from ._dispatch import recording
+from ._misuse import ASKED, asks_for_tensor, call_unasked, check_unwritten, note_read
 from ._replay import FUSED, ON_STAND_INS
 from ._signatures import SIGNATURES, count_results
 from ._spellings import ARITHMETIC, SIZES, TORCH, Table
@@ -56,6 +57,13 @@ class Symbol(StandIn):
 
     def __init__(self, recorder: "Recorder", array: Any, place: int | None) -> None:
         self._recorder, self._array, self._place = recorder, array, place
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Other tracers than the compiler run the function itself, and so `isinstance` comes here."""
+        if asks_for_tensor(sys._getframe(1).f_code):
+            raise TypeError(ASKED)
+        return Symbol
 
     def _viewed(self, view: Tensor) -> "Symbol":
         return Symbol(self._recorder, view, None)
@@ -111,11 +119,10 @@ class Recorder(StandIns):
         return Symbol(self, argument, None)
 
     def run(self, function: Callable[..., Any], arguments: Any, named: dict[str, Any]) -> Any:
-        # The compiler would take a symbol for no tensor, and has no way to ask it.
-        names = function.__code__.co_names if isinstance(function, FunctionType) else ()
-        if "is_tensor" in names or ("isinstance" in names and "Tensor" in names):
-            raise TypeError("isinstance cannot be asked of a traced Tensor; ask before the call")
-        return function(*arguments, **named)
+        result = call_unasked(function, arguments, named)
+        for tensor in self._tensors:
+            check_unwritten(tensor)
+        return result
 
     def place(self, own: Any) -> Any:
         if type(own) is Symbol:
@@ -148,6 +155,7 @@ class Recorder(StandIns):
         known = [place for place, own in enumerate(self._tensors) if own is tensor]
         if not known:
             _traced.check_arrays(tensor)
+            note_read(tensor)
             self._tensors.append(tensor)
             self.like = tensor
         return ("tensors", known[0] if known else len(self._tensors) - 1)

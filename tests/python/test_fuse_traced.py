@@ -144,6 +144,29 @@ def decay(m):
     return m
 
 
+def doubled_if_tensor(x):
+    return x * 2 if isinstance(x, torch.Tensor) else x
+
+
+def written_by_another_name():
+    x = torch.ones(2)
+    return rl.fuse(lambda same: (same * 2, x[:1].add_(1))[0])(x)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: rl.fuse(lambda x: doubled_if_tensor(x) + 1)(torch.ones(2)), "isinstance"),
+        (written_by_another_name, "has read"),
+    ],
+)
+def test_a_misuse_that_hides_from_a_tracer_is_refused(misuse, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        compiled(misuse, fullgraph=False)[0]()
+    with pytest.raises((TypeError, ValueError), match=message), Dispatches():
+        misuse()
+
+
 @pytest.mark.parametrize(
     ("function", "x", "message"),
     [
