@@ -9,6 +9,8 @@ using Grade = Either<sizeof(In) == 8, u64, u32>;
 
 // A real element may have it too.
 constexpr Grade WORST = ~Grade(0);
+// Without the bits that a half lacks, a search has fewer to go through.
+constexpr int DROPPED_BITS = same<In, bf16> ? 16 : same<In, f16> ? 13 : 0;
 
 template <class T> __forceinline__ Grade grade_of(T x) {
   constexpr Grade SIGN = ~(WORST >> 1);
@@ -21,12 +23,17 @@ template <class T> __forceinline__ Grade grade_of(T x) {
     if constexpr (same<T, f32>) asm("shr.s32 %0, %1, 31;" : "=r"(negative) : "r"(bits));
     else negative = i64(bits) >> 63;
     falling = bits ^ (~negative & ~SIGN);
-    // Without the bits that a half lacks, a search has fewer to go through.
-    falling >>= same<In, bf16> ? 16 : same<In, f16> ? 13 : 0;
+    falling >>= DROPPED_BITS;
   } else {
     falling = Grade(x) ^ (is_signed<T> ? ~SIGN : WORST);
   }
   return ASCENDING ? ~falling : falling;
+}
+
+// The lowest float that has a grade, where the largest is the best.
+template <class T> __forceinline__ T lowest_with(Grade grade) {
+  const Grade falling = ~(~grade << DROPPED_BITS);
+  return bit_cast<T>(falling > WORST >> 1 ? falling : falling ^ WORST >> 1);
 }
 
 // One that has the lower of their grades.

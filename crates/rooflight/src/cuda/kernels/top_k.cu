@@ -80,8 +80,9 @@ KERNEL(BLOCK, RESIDENT) {
     const Index group = MEASURES ? list.numbers[vector / GROUP] : LISTED ? numbers[vector / GROUP] : vector / GROUP;
     return group * GROUP_LENGTH + vector % GROUP * VECTOR;
   };
-  // Memory then brings the later vectors, two to a sector, while the block works on the first.
-  if (MEASURES || LISTED)
+  // Memory then brings the later vectors, two to a sector, while the block works on the first. It brings their
+  // neighbours too, which costs more than it saves where other blocks keep it busy measuring.
+  if (LISTED)
     for (u32 vector = REREADS * BLOCK + 2 * threadIdx.x; vector < listed * GROUP; vector += 2 * BLOCK) row.prefetch(position_of(vector));
   const auto elements = [&](auto visit) { each_element<REREADS>(row, listed * GROUP, position_of, visit); };
 
@@ -97,7 +98,10 @@ KERNEL(BLOCK, RESIDENT) {
                                   [&](u32 place, const Candidate& candidate) { kept[place] = candidate; });
     sort_kept(kept, count, length, MEASURES && ROUNDS ? nullptr : &list.bins);
 #pragma unroll 4
-    for (u32 rank = threadIdx.x; rank < quota.least; rank += BLOCK) p.operands.choose(offsets, done + rank, kept[rank].index());
+    for (u32 rank = threadIdx.x; rank < quota.least; rank += BLOCK) {
+      const Candidate chosen = kept[rank];
+      p.operands.choose(offsets, done + rank, chosen.grade(), chosen.index());
+    }
     if (!ROUNDS || (done += quota.least) == k) return;
     const Candidate last = kept[quota.least - 1];
     first = Candidate::of(last.grade(), last.index() + 1);

@@ -81,6 +81,6 @@ KERNEL(BLOCK, RESIDENT) {
     UNROLLED for (int i = 0; i < HELD; i++) earlier -= grades[i] < winner.grade, equal |= u32(grades[i] == winner.grade) << i;
 #pragma unroll 1
     while (earlier--) equal &= equal - 1;
-    p.operands.choose(offsets, number % K, owner * HELD + __ffs(equal) - 1);
+    p.operands.choose(offsets, number % K, winner.grade, owner * HELD + __ffs(equal) - 1);
   }
 }
