@@ -13,6 +13,9 @@ template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
   static constexpr int PIECES = sizeof(WordsOf<T>) / 4;
   u64 words[PIECES];
 
+  // Unless L2 has the slot by then, the first poll waits for memory, and the post for that.
+  void prefetch() const { asm volatile("prefetch.global.L2 [%0];" ::"l"(words)); }
+
   void post(T value, u32 launch) {
     const auto stamped = each([&](u32 piece) { return u64(launch) << 32 | piece; }, bit_cast<WordsOf<T>>(value));
     if constexpr (PIECES % 2) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(words + PIECES - 1), "l"(stamped[PIECES - 1]));
@@ -76,7 +79,8 @@ struct Chains {
     using Step = typename R::Step;
     using State = typename R::State;
     using Carry = typename R::Carry;
-    constexpr u32 LATEST = 3, OLDER = 4;
+    // Long steps are slow to poll for and to fold, so their window is narrower.
+    constexpr u32 LATEST = sizeof(Step) > 16 ? 2 : 3, OLDER = sizeof(Step) > 16 ? 2 : 4, AHEAD = 128;
     // Whole sectors, so that a post does not disturb those who poll for its neighbours'.
     struct alignas(SECTOR_BYTES) StepSlot : Slot<Step> {};
     struct alignas(SECTOR_BYTES) CarrySlot : Slot<Carry> {};
@@ -85,7 +89,10 @@ struct Chains {
     StepSlot *const totals = (StepSlot*)slots + first, *const from_group = totals + gridDim.x;
     CarrySlot* const carries = (CarrySlot*)((StepSlot*)slots + 2ull * gridDim.x) + first;
 
-    if (posts && threadIdx.x == 0) totals[tile].post(total, launch);
+    if (posts && threadIdx.x == 0) {
+      totals[tile].post(total, launch);
+      if (ticket.number + AHEAD < gridDim.x) totals[tile + AHEAD].prefetch(), from_group[tile + AHEAD].prefetch(), carries[tile + AHEAD].prefetch();
+    }
     Carry carry = start;
     Ends<Step> in_group{R::identity(), total};
     if (tile) {
