@@ -4,9 +4,10 @@ use rooflight::DType::{self, BF16, F16, F32, F64};
 
 use super::hard::known;
 use super::lines::{Family, PATHS};
-use super::{Cases, INF, NAN, Tier, nth};
+use super::{Cases, INF, NAN, Tier, layouts, nth};
 use crate::call::{Form, Input, Recipe, given, scalar, tensor};
 use crate::data::{Data, Noise};
+use crate::limits;
 use crate::ops::linear::{LINEAR, LinearScan};
 use crate::ops::sequences::with_extent;
 use crate::placement::axis_of;
@@ -64,6 +65,7 @@ pub fn variant(turn: usize, b: Input, axis: isize, offsets: Option<Input>) -> Re
 pub fn add(cases: &mut Cases) {
     FAMILY.add(cases);
     hard_inputs(cases);
+    marches(cases);
 
     // A forced path stalls some of the tiles.
     cases.group("linear", "order");
@@ -89,6 +91,21 @@ pub fn add(cases: &mut Cases) {
             "a decaying impulse",
             LinearScan { axis: 0, ..LINEAR }.of(scalar(F32, factor), impulse),
         );
+    }
+}
+
+/// So many columns that a block of CUDA's takes a whole strip of them, from top to bottom.
+fn marches(cases: &mut Cases) {
+    if cases.device.is_cpu() || limits::is_wgpu(&cases.device) {
+        return;
+    }
+    extremes(cases, Tier::Full, tensor(F32, &[301, 4096]), 0);
+    cases.group("linear", "marches");
+    let shapes = [[1, 301, 8208], [350, 321, 48], [3, 320, 11_008]];
+    for (turn, (arrangement, form)) in layouts().enumerate() {
+        let b = tensor(nth(FAMILY.dtypes, turn / 2), &nth(&shapes, turn)).arranged(arrangement);
+        let tier = if turn == 0 { Tier::Core } else { Tier::quick_if(turn % 13 == 1) };
+        cases.add(tier, variant(turn, b, 1, None).in_form(form));
     }
 }
 

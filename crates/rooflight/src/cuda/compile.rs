@@ -49,6 +49,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "running.cuh",
     "scan.cuh",
     "scan_packed.cuh",
+    "scan_panels.cuh",
     "scan_pieces.cuh",
     "scan_runs.cuh",
     "selection.cuh",

@@ -88,7 +88,7 @@ pub struct Strips<'a, const N: usize> {
     lines: usize,
     segments: Option<Segments>,
     bytes: Footprint,
-    cut: ColumnTiles,
+    pub cut: ColumnTiles,
 }
 
 impl<'a, const N: usize> Strips<'a, N> {
@@ -105,6 +105,17 @@ impl<'a, const N: usize> Strips<'a, N> {
         let cut = ColumnTiles::new(lines, across.extent, bytes, segments.is_some());
         let cut = if segments.is_some() { cut } else { cut.spread(chip, lines, down.extent) };
         Self { outer, down, across, lines, segments, bytes, cut: cut.widened(lines, down.extent) }
+    }
+
+    /// The same lines for `scan_marching.cu`, if they suit it and would otherwise have to look back.
+    pub fn marching(&self) -> Option<Self> {
+        let cut = ColumnTiles::marching(self.lines, self.across.extent, self.bytes)?;
+        (self.segments.is_none() && self.tiles() > 1).then_some(Self { cut, ..*self })
+    }
+
+    /// A block for each strip, with one more thread for each column.
+    pub fn marching_grid(&self) -> Grid {
+        Grid { threads: [self.cut.threads + self.cut.columns, 1], ..Grid::of(self.count()) }
     }
 
     fn count(&self) -> usize {

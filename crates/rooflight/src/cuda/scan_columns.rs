@@ -6,22 +6,48 @@ use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
 use super::panels::{Moves, StripShape, Strips};
 use super::params::fields;
+use super::prelude::Constant;
 use super::running::{self, OrderedFold, RunningKey};
 use super::tuning::{ColumnTiles, Footprint, THREADS};
 use crate::Result;
 use crate::plan::{Factor, Fold, OUT, Running, ScanPlan, X};
 
+/// The constants that `scan_panels.cuh` needs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct PanelsKey {
+    running: RunningKey,
+    /// Otherwise a column has one factor.
+    stages_factors: bool,
+    /// Of out, x and the factors.
+    moves: [Moves; 3],
+    shape: StripShape,
+}
+
+impl Constant for PanelsKey {
+    fn declare(&self, _: &str, prelude: &mut String) {
+        self.running.declare("running", prelude);
+        self.stages_factors.declare("stages_factors", prelude);
+        for (name, moves) in ["out", "x", "factor"].into_iter().zip(self.moves) {
+            moves.declare(name, prelude);
+        }
+        self.shape.declare("shape", prelude);
+    }
+}
+
 kernel!(
     "scan_columns",
     struct ScanColumnsKey {
-        running: RunningKey,
-        /// Otherwise a column has one factor.
-        stages_factors: bool,
+        panels: PanelsKey,
         prefetches_factors: bool,
-        x_moves: Moves,
-        factor_moves: Moves,
-        out_moves: Moves,
-        shape: StripShape,
+        prefetches_nodes: bool,
+    }
+);
+
+kernel!(
+    "scan_marching",
+    struct ScanMarchingKey {
+        panels: PanelsKey,
+        sets: usize,
     }
 );
 
@@ -41,7 +67,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     let plan = turned.as_ref().unwrap_or(plan);
     let is_short = plan.segments.is_none() && plan.lines.line.extent <= ColumnTiles::SHORT;
     // SAFETY: the plan is valid.
-    unsafe { if is_short { short(cuda, plan) } else { in_pieces(cuda, plan) } }
+    unsafe { if is_short { short(cuda, plan) } else { in_panels(cuda, plan) } }
 }
 
 /// With its rows in the order in which they are visited. Its segments stay as they are.
@@ -95,7 +121,7 @@ fn step_and_sum(running: RunningKey) -> (usize, usize) {
     }
 }
 
-unsafe fn in_pieces(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+unsafe fn in_panels(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     let (running, down) = (RunningKey::of(plan), plan.lines.line);
     let factors = running::factors(plan).filter(|_| down.strides[ScanPlan::A] != 0);
     let (element, (step, sum)) = (plan.x.dtype.size(), step_and_sum(running));
@@ -109,28 +135,43 @@ unsafe fn in_pieces(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
         plan.segments,
         Footprint { element, staged, step, sum, writes: true },
     );
+    // Any other fold drifts in a serial loop, or has steps so small that looking back costs little.
+    let marching = strips.marching().filter(|_| running.fold == OrderedFold::Linear);
+    let strips = marching.unwrap_or(strips);
+
     let (x_moves, out_moves) = (strips.moves(plan.x, X), strips.moves(plan.out, OUT));
-    let key = ScanColumnsKey {
-        running,
-        stages_factors: factors.is_some(),
-        prefetches_factors: factors.is_some() && strips.abuts(ScanPlan::A),
-        x_moves,
-        factor_moves: factors.map_or(Moves::ONE_BY_ONE, |a| strips.moves(a, ScanPlan::A)),
+    let moves = [
         // Results that take the place of a flat panel are no better aligned than it is.
-        out_moves: if overlays && x_moves.flat && !out_moves.flat { Moves::ONE_BY_ONE } else { out_moves },
-        shape: strips.shape(cuda.chip, plan.reverse),
+        if overlays && x_moves.flat && !out_moves.flat { Moves::ONE_BY_ONE } else { out_moves },
+        x_moves,
+        factors.map_or(Moves::ONE_BY_ONE, |a| strips.moves(a, ScanPlan::A)),
+    ];
+    let shape = strips.shape(cuda.chip, plan.reverse);
+    let panels = PanelsKey { running, stages_factors: factors.is_some(), moves, shape };
+    let scan = fields! {
+        out: plan.out,
+        x: plan.x,
+        recurrence: running::recurrence(plan),
+        strips: strips.param(running.operands()),
+    };
+    if let Some(sets) = strips.cut.sets {
+        let (key, params) = (ScanMarchingKey { panels, sets }, fields! { scan, height: down.extent });
+        // SAFETY: these are the kernel's grid and parameters.
+        return unsafe { cuda.launch(&key, strips.marching_grid(), shape.wide, params) };
+    }
+    let key = ScanColumnsKey {
+        panels,
+        prefetches_factors: factors.is_some() && strips.abuts(ScanPlan::A),
+        prefetches_nodes: strips.cut.polls_early(),
     };
     strips.with_trees(cuda, strips.tiles(), |grid, trees| {
         let params = fields! {
-            out: plan.out,
-            x: plan.x,
-            recurrence: running::recurrence(plan),
-            strips: strips.param(running.operands()),
+            scan,
             cuts: strips.cuts(),
             trees,
             prefetch_distance: strips.prefetch_distance(cuda.chip),
         };
         // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
+        unsafe { cuda.launch(&key, grid, shape.wide, params) }
     })
 }

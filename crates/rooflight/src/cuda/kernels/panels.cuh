@@ -102,6 +102,11 @@ inline void await_panels() {
   __syncthreads();
 }
 
+// Closes a group of this thread's fetches, and waits for all but the latest few groups.
+template <int LATEST> void await_all_but() {
+  if constexpr (ARCH >= 80) asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(LATEST) : "memory");
+}
+
 // How many of `own`, `own + step`, ... are below `end`.
 inline int count_below(int end, int own, int step) { return u32(end - own + step - 1) / step; }
 

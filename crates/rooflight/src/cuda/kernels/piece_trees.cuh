@@ -52,6 +52,15 @@ template <class F> struct PieceTrees {
     return {(Slot<u32>*)chains.slots + before * (WORDS * COLUMNS) + column};
   }
 
+  // The nodes that a tile is the first under, a level for each warp.
+  __forceinline__ void prefetch(Index strip, u32 tile) const {
+    constexpr u32 PER_SECTOR = SECTOR_BYTES / sizeof(Slot<u32>);
+    const u32 level = threadIdx.x / WARP, width = 1 << level * RADIX_BITS;
+    if (!LEVELS || tile & width - 1 || width >= tiles) return;
+    const Node own = node(strip, 0, level, tile >> level * RADIX_BITS);
+    for (u32 i = threadIdx.x % WARP * PER_SECTOR; i < WORDS * COLUMNS; i += WARP * PER_SECTOR) own.slots[i].prefetch();
+  }
+
   static Sum& elders(int level, u32 column) {
     __shared__ Sum sums[LEVELS ? LEVELS : 1][LEVELS ? COLUMNS : 1];
     return sums[level][column];

@@ -29,6 +29,8 @@ pub struct ColumnTiles {
     pub radix: usize,
     /// The blocks that a multiprocessor has registers for.
     pub resident: usize,
+    /// The sets of panels, if a block marches through its whole strip.
+    pub sets: Option<usize>,
     segmented: bool,
 }
 
@@ -50,6 +52,9 @@ impl ColumnTiles {
     const SHALLOWEST: usize = 11;
     /// With fewer, many tiles of one strip run at once.
     const MANY_STRIPS: usize = 128;
+    const RADIX: usize = 16;
+    /// In one set of a march's panels.
+    const TURN_BYTES: usize = 8 << 10;
     const MOST_ENTRIES: usize = 2560;
     /// Enough for any grid.
     const MOST_LEVELS: usize = 8;
@@ -59,7 +64,7 @@ impl ColumnTiles {
         // A narrow strip has tall tiles, and so few to look back over. But a reduction hardly looks back, and results
         // that share a sector with the next strip's are slow to write.
         let usual = match (bytes.writes, (inner * bytes.element).is_multiple_of(SECTOR_BYTES)) {
-            (true, true) => (4 * SECTOR_BYTES / bytes.element).min(Self::WIDEST),
+            (true, true) => Self::aligned_columns(bytes),
             (true, false) if bytes.sum <= 8 && inner >= 8 * Self::WIDEST => 2 * Self::WIDEST,
             _ => Self::WIDEST,
         };
@@ -68,7 +73,7 @@ impl ColumnTiles {
         let has_many_strips = inner > 1 && lines / columns >= Self::MANY_STRIPS;
         // Deep groups share the cost of a tile among more elements.
         let threads = if bytes.writes && has_many_strips { THREADS } else { THREADS / 2 };
-        let radix = if has_many_strips { 8 } else { 16 };
+        let radix = if has_many_strips { Self::RADIX / 2 } else { Self::RADIX };
 
         let deepest = (Self::PANEL_BYTES / (threads * bytes.staged)).min(Self::DEEPEST);
         // An odd depth puts the layers of one warp in different banks. Otherwise whole chunks take least work.
@@ -78,9 +83,40 @@ impl ColumnTiles {
         (1..=deepest)
             .rev()
             .filter(suits)
-            .map(|depth| Self { threads, columns, depth, radix, resident: Self::RESIDENT, segmented })
+            .map(|depth| Self {
+                threads,
+                columns,
+                depth,
+                radix,
+                resident: Self::RESIDENT,
+                sets: None,
+                segmented,
+            })
             .find(|cut| cut.shared_bytes(bytes, Self::MOST_LEVELS) <= Self::SHARED_BYTES)
             .expect("a few rows fit")
+    }
+
+    fn aligned_columns(bytes: Footprint) -> usize {
+        (4 * SECTOR_BYTES / bytes.element).min(Self::WIDEST)
+    }
+
+    /// See `scan_marching.cu`. Any such cut gives the same bits, and the lines' number and dtypes say whether there is one.
+    pub fn marching(lines: usize, inner: usize, bytes: Footprint) -> Option<Self> {
+        let narrow = Self::aligned_columns(bytes).max(WARP);
+        let strips = lines / narrow;
+        // An H100 is fastest with some 4 MB on their way. With more, the strips drift apart, unless they are wider.
+        let depth_of = |columns: usize| Self::TURN_BYTES / (columns * bytes.staged) / 4 * 4;
+        let widens = strips >= 4 * Self::MANY_STRIPS && depth_of(2 * narrow) >= 16;
+        let columns = if widens { 2 * narrow } else { narrow };
+        let sets = Some(if strips < 7 * Self::MANY_STRIPS / 4 { 5 } else { 4 });
+        let depth = depth_of(columns);
+        let cut = Self { threads: columns, columns, depth, radix: 2, resident: 1, sets, segmented: false };
+        (strips >= Self::MANY_STRIPS && (inner * bytes.element).is_multiple_of(SECTOR_BYTES)).then_some(cut)
+    }
+
+    /// Whether so many tiles of a strip run at once that they poll for a node before it is posted.
+    pub fn polls_early(self) -> bool {
+        self.radix == Self::RADIX && !self.segmented
     }
 
     /// At most.
@@ -134,7 +170,8 @@ impl ColumnTiles {
 
     /// The levels that a kernel has room for, and the nodes of each column's tree.
     pub fn tree(self, height: usize) -> (usize, usize) {
-        let (levels, nodes) = tree(height.div_ceil(self.piece()), self.radix);
+        let leaves = if self.sets.is_some() { 1 } else { height.div_ceil(self.piece()) };
+        let (levels, nodes) = tree(leaves, self.radix);
         (levels.next_multiple_of(4), nodes)
     }
 
