@@ -123,12 +123,25 @@ fn extremes(cases: &mut Cases, tier: Tier, like: Input, axis: isize) {
     let there_and_back: Vec<_> =
         (1..len / 9).flat_map(|lap| (9 * lap..).zip([huge, huge, tiny, tiny])).take(40).collect();
     let holes = like.clone().holding(Data::Holes(len / 2));
+    // The state is positive throughout, though every stretch but the first lowers it.
+    let falling = |more: &[(usize, f64)]| marked(-1.0, &[&[(0, 4.0 * len as f64)], more].concat());
+    let [third, half, late] = [len / 3, len / 2, len - len / 4];
     let table = [
         ("a vanishing product", marked(1.0, &run(1.0 / fast)), marked(0.0, &[(0, huge)])),
         ("an overflowing product", marked(1.0, &run(fast)), marked(0.0, &[(0, tiny)])),
         ("a product that comes back", marked(1.0, &there_and_back), marked(0.0, &[(0, tiny)])),
         ("a decaying impulse", marked(0.987654, &[]), marked(0.0, &[(0, huge)])),
-        ("an infinite factor", marked(1.0, &[(len / 2, INF)]), marked(1.0, &[])),
+        ("an infinite factor", marked(1.0, &[(half, INF)]), falling(&[])),
+        ("infinite factors", marked(1.0, &[(third, -INF), (half, -2.0), (late, -INF)]), falling(&[])),
+        ("an infinite factor on zero", marked(1.0, &[(half, INF)]), marked(0.0, &[(half, 1.0)])),
+        ("an infinite factor, then zero", marked(1.0, &[(third, INF), (half, 0.0)]), falling(&[])),
+        (
+            "an infinite factor, then terms",
+            marked(1.0, &[(third, INF), (half, -1.0)]),
+            falling(&[(third, INF), (half + 1, -INF), (late, INF)]),
+        ),
+        ("a state that overflows", marked(2.0, &[]), marked(-1.0, &[(0, 3.0)])),
+        ("an infinite state under growth", marked(huge, &[]), marked(-1.0, &[(0, 1.0), (1, INF)])),
         ("zeros under growth", marked(-huge, &[]), marked(0.0, &[(len - 1, 1.0)])),
         ("an infinite state", marked(0.25, &[]), marked(1.0, &[(3, -INF)])),
         ("resets", like.clone().holding(Data::Mostly(1.0, 0.0, len / 4)), marked(1.0, &[(0, huge)])),

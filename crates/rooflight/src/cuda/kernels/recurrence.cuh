@@ -15,33 +15,65 @@ struct Unaligned {
   operator f64() const { return __hiloint2double(high, low); }
 };
 
-// h -> mantissa * 4^exponent * h + value. The mantissa's size is from 1 to 4, unless it is zero or not finite.
+// h -> mantissa * 4^exponent * h + value. The mantissa's size is from 1 to 4, unless it is zero.
+//
+// Past an infinity that form would add infinities of either sign, where a serial loop has only one. So a stretch that
+// ESCAPES the range keeps the form that it had by then, whose sign is all that matters, and notes the infinite terms.
 struct Affine {
   Unaligned mantissa, value;
-  i32 exponent;
+  i32 packed;  // The exponent in UNITs, and the flags.
 
+  static constexpr int ADDS_HIGHEST = 1, ADDS_LOWEST = 2, UNDEFINED = 3, ESCAPES = 4, UNIT_BITS = 3, UNIT = 1 << UNIT_BITS;
   static constexpr int LIMIT = 1 << 29;
 
   static f64 power_of_two(int exponent) { return __hiloint2double((exponent + 1023) << 20, 0); }
+
+  int exponent() const { return packed >> UNIT_BITS; }
+  int flags() const { return packed & UNIT - 1; }
 
   // Brings the mantissa back into its range. The product may not be subnormal.
   void multiply(f64 factor) {
     const f64 product = mantissa * factor;
     const int more = ((__double2hiint(product) >> 20 & 0x7ff) - 1023) >> 1;
-    mantissa = product * power_of_two(-more) * power_of_two(-more), exponent += more;
+    mantissa = product * power_of_two(-more) * power_of_two(-more), packed += more * UNIT;
   }
 
-  // Neither half of the scale is zero or infinite, so a state that is stays so.
-  f64 operator()(f64 h) const {
-    const f64 scale = power_of_two(max(min(exponent, 1021), -1022));
+  // Neither half of the scale is zero or infinite, so a state that is stays so. A zero does not scale up what it wipes out.
+  f64 form(f64 h) const {
+    const f64 scale = power_of_two(max(min(exponent(), min(mantissa.high & ~(1 << 31), 1021)), -1022));
     return fma(mantissa * scale, h * scale, f64(value));
   }
 
+  f64 operator()(f64 h) const {
+    if (!flags()) return form(h);
+    return form(h) * highest<f64>() + (packed & ADDS_HIGHEST ? highest<f64>() : 0) + (packed & ADDS_LOWEST ? lowest<f64>() : 0);
+  }
+
   Affine then(Affine later) const {
-    const f64 product = mantissa * later.mantissa, passed = later(value), own = later.value;
+    const f64 product = mantissa * later.mantissa, passed = later.form(value), own = later.value;
     const bool carries = fabs(product) >= 4;
-    // A value of zero says that nothing was added so far, and not that an infinite factor will meet a zero.
-    return {product * (carries ? 0.25 : 1), value == 0 ? own : passed, max(min(exponent + later.exponent + carries, LIMIT), -LIMIT)};
+    const int sum = max(min(packed + later.packed + carries * UNIT, LIMIT), -LIMIT);
+    // The identity leaves even the sign of a zero alone.
+    Affine both{product * (carries ? 0.25 : 1), value == 0 ? own : passed, sum & -UNIT | later.flags()};
+    if (flags() | !isfinite(passed)) both = out_of_range(*this, later, both);
+    return both;
+  }
+
+ private:
+  static __forceinline__ Affine out_of_range(Affine earlier, Affine later, Affine both) {
+    if (earlier.flags()) {
+      if (later.mantissa < 0) {
+        earlier.mantissa = -earlier.mantissa, earlier.value = -earlier.value;
+        earlier.packed ^= (earlier.packed ^ earlier.packed >> 1) & 1 ? UNDEFINED : 0;
+      }
+      earlier.packed |= later.mantissa == 0 ? UNDEFINED : later.flags();
+      return earlier;
+    }
+    if (!isfinite(f64(later.value))) return both;
+    // The value has overflowed. The form keeps its sign when it is scaled down.
+    const int shift = later.exponent() + 2;
+    const f64 scale = power_of_two(max(-shift, -1022));
+    return {both.mantissa, fma(later.mantissa / 16, earlier.value, later.value * scale * scale), both.packed - shift * UNIT | ESCAPES};
   }
 };
 
@@ -60,12 +92,30 @@ template <class T> struct RunningLinear {
   static State start() { return 0; }
 
   template <int N> static __forceinline__ Step step_of(const Pack<Element, N>& elements) {
+    T value = elements[0].b;
+    UNROLLED for (int i = 1; i < N; i++) value = next(value, elements[i]);
+    Step step = gain_of(elements);
+    step.value = value;
+    if (!(isfinite(value) & isfinite(elements[0].a))) {
+      step = identity();
+      UNROLLED for (int i = 0; i < N; i++) step = extended(step, elements[i]);
+    }
+    return step;
+  }
+  static Step combine(Step earlier, Step later) { return earlier.then(later); }
+  static State next(State h, Element element) { return fma(element.a, h, element.b); }
+  static State after(State h, Step step) { return step(h); }
+  static Carry advance(Carry h, Step step) { return step(h); }
+  static T result(State h) { return h; }
+
+ private:
+  template <int N> static __forceinline__ Step gain_of(const Pack<Element, N>& elements) {
     Step step = identity();
     if constexpr (same<T, f64>) {
       UNROLLED for (int i = 0; i < N; i++) {
         int binary;
         const f64 fraction = frexp(elements[i].a, &binary);
-        step.multiply(binary & 1 ? 2 * fraction : fraction), step.exponent += binary >> 1;
+        step.multiply(binary & 1 ? 2 * fraction : fraction), step.packed += (binary >> 1) * Step::UNIT;
       }
     } else {
       // So many factors cannot leave the range of f64.
@@ -77,27 +127,17 @@ template <class T> struct RunningLinear {
         step.multiply(factor);
       }
     }
-    // A zero must not scale up the state that it wipes out, whatever factors join it.
-    if (step.mantissa == 0) step.exponent = -Affine::LIMIT;
-
-    const auto added = [&](bool careful) {
-      T value = elements[0].b;
-      UNROLLED for (int i = 1; i < N; i++) value = careful && value == 0 ? elements[i].b : next(value, elements[i]);
-      return value;
-    };
-    step.value = added(false);
-    // As in `then`.
-    if (isinf(f64(step.mantissa))) step.value = added(true);
     return step;
   }
-  static Step combine(Step earlier, Step later) { return earlier.then(later); }
-  static State next(State h, Element element) { return fma(element.a, h, element.b); }
-  static State after(State h, Step step) { return advance(h, step); }
 
-  // An infinite factor makes a NaN of a zero state only if nothing was added before it.
-  static Carry advance(Carry h, Step step) {
-    const f64 passed = step(h), own = step.value;
-    return (h == 0) & isinf(own) & isinf(f64(step.mantissa)) ? own : passed;
+  // By an element that need not be finite.
+  static __noinline__ Step extended(Step step, Element element) {
+    const auto [a, b] = element;
+    Step own = gain_of(Pack<Element, 1>{isfinite(a) ? a : copysign(T(1), a)});
+    own.value = isfinite(a) ? b : 0;
+    if (!isfinite(a) || !isfinite(b)) own.packed |= Step::ESCAPES;
+    if (isinf(b)) own.packed |= b > 0 ? Step::ADDS_HIGHEST : Step::ADDS_LOWEST;
+    if (isnan(a) || isnan(b)) own.packed |= Step::UNDEFINED;
+    return step.then(own);
   }
-  static T result(State h) { return h; }
 };

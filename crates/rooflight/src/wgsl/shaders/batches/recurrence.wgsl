@@ -35,6 +35,19 @@ fn careful_gain(line: u32, b: u32) -> Split {
     return Split(product, exponent);
 }
 
+// For a batch that meets an infinity or a NaN. The hidden zero keeps the loop rolled.
+fn steps_one_by_one(line: u32, b: u32) -> State {
+    var steps = fold_identity();
+    for (var done = params.zero; done != BATCH; done++) {
+        var element = Value();
+        for (var e = 0u; e < BATCH; e++) {
+            element = select(element, held(line, visited(b, e)), e == done);
+        }
+        steps = fold_combine(steps, fold_single(element));
+    }
+    return steps;
+}
+
 fn open_batch(line: u32, b: u32) -> State {
     // Most factors are below 1, so the product starts high.
     var exponent = -64;
@@ -58,6 +71,9 @@ fn open_batch(line: u32, b: u32) -> State {
         } else {
             state = stepped(state, element);
         }
+    }
+    if !is_finite(state) | !is_finite(bitcast<f32>(held(line, visited(b, 0u)).y)) {
+        return steps_one_by_one(line, b);
     }
     if (least < 0x1p-80f) | (magnitude(product.x) > bitcast<u32>(0x1p120f)) {
         let gain = careful_gain(line, b);

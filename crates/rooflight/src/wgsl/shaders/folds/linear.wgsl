@@ -3,11 +3,21 @@
 // The state is their gain, the product of the factors, and in z the h that they leave from a start of 0. The gain has its
 // exponent apart, in y, since it may leave the range where h does not. Its mantissa is a head of 12 bits in x and the rest
 // in w: under a constant factor every batch rounds alike, and one float would drift in proportion to the steps.
-// The head alone says whether the gain is finite.
-#include "folds/product.wgsl" as rough
+//
+// Past an infinity that form would add infinities of either sign, where a serial loop has only one. So steps that ESCAPE
+// the range keep the form that they had by then, whose sign is all that matters, and note the infinite terms.
 #include "logarithms.wgsl"
 
 const FOLD_WORDS = 4u;
+
+// These lie below the exponent.
+const FOLD_ADDS_HIGHEST = 1u;
+const FOLD_ADDS_LOWEST = 2u;
+const FOLD_UNDEFINED = 3u;
+const FOLD_ESCAPE = 4u;
+const FOLD_FLAGS = 7u;
+const FOLD_FLAG_BITS = 3u;
+const FOLD_LIMIT = 1i << 29u;
 
 fn fold_identity() -> State {
     return State(ONE, 0u, 0u, 0u);
@@ -39,51 +49,84 @@ fn fold_steps(parts: vec2f, exponent: i32, h: f32) -> State {
     let size = bitcast<u32>(parts.x + rest) & (INFINITY ^ params.zero);
     let shift = select(0u, size - ONE, size - LEAST_NORMAL < INFINITY - LEAST_NORMAL);
     let mantissa = bitcast<vec2u>(vec2f(parts.x, rest) * bitcast<f32>(ONE - shift));
-    return State(mantissa.x, u32(exponent + (i32(shift) >> 23u)), bitcast<u32>(h), mantissa.y);
+    return State(mantissa.x, u32(exponent + (i32(shift) >> 23u)) << FOLD_FLAG_BITS, bitcast<u32>(h), mantissa.y);
 }
 
-// Of a term and its factor.
+// Of a term and its factor, which need not be finite.
 fn fold_single(value: Value) -> State {
-    let factor = split(bitcast<f32>(value.y));
-    return fold_steps(fold_parts_of(factor.mantissa), factor.exponent, as_float(value));
+    let a = bitcast<f32>(value.y);
+    let b = as_float(value);
+    let factor = split(or_bits(a, ONE | sign_bit(a), !is_finite(a)));
+    var steps = fold_steps(fold_parts_of(factor.mantissa), factor.exponent, or_bits(b, 0u, !is_finite(a)));
+    steps.y |= select(FOLD_ESCAPE, 0u, is_finite(a) & is_finite(b));
+    steps.y |= select(select(FOLD_ADDS_HIGHEST, FOLD_ADDS_LOWEST, sign_bit(b) != 0u), 0u, is_finite(b));
+    steps.y |= select(0u, FOLD_UNDEFINED, is_nan(a) | is_nan(b));
+    return steps;
 }
 
 // With the mantissa as one float, which will do for steps that are no part of a longer total.
 fn fold_rounded(steps: State) -> State {
-    let whole = or_bits(as_float(steps) + bitcast<f32>(steps.w), steps.x, !is_finite(as_float(steps)));
-    return State(bitcast<u32>(whole), steps.yz, 0u);
+    return State(bitcast<u32>(pinned(as_float(steps) + bitcast<f32>(steps.w))), steps.yz, 0u);
 }
 
 // The gain is applied in three parts, all to the same side of 1, so that only a result out of range leaves the range.
 // They are powers of two after the first, so it makes no difference whether the last is fused with the sum.
 fn fold_moved(h: f32, rounded: State) -> f32 {
-    let exponent = clamp(i32(rounded.y), -360, 360);
+    let exponent = clamp(i32(rounded.y) >> FOLD_FLAG_BITS, -360, 360);
     let third = (21 * exponent + 42) >> 6u;
     let rest = pinned(as_float(rounded) * power_of_two(exponent - 2 * third));
     let moved = fma(pinned(pinned(h * rest) * power_of_two(third)), power_of_two(third), bitcast<f32>(rounded.z));
-    // A zero may stand for no steps at all, which an infinite factor must not turn into NaN.
+    // The identity leaves even the sign of a zero alone.
     return or_bits(moved, rounded.z, magnitude(h) == 0u);
+}
+
+// With the product of their mantissas in `parts`.
+fn fold_joined(earlier: State, rounded: State, parts: vec2f) -> State {
+    let carries = abs(parts.x + parts.y) >= 2.0;
+    let mantissa = bitcast<vec2u>(parts * select(1.0, 0.5, carries));
+    let sum = clamp(i32(earlier.y + rounded.y + (u32(carries) << FOLD_FLAG_BITS)), -FOLD_LIMIT, FOLD_LIMIT);
+    let h = fold_moved(bitcast<f32>(earlier.z), rounded);
+    var both = State(mantissa.x, (u32(sum) & ~FOLD_FLAGS) | (rounded.y & FOLD_FLAGS), bitcast<u32>(h), mantissa.y);
+    if ((earlier.y & FOLD_ESCAPE) != 0u) | !is_finite(h) {
+        both = fold_out_of_range(earlier, rounded, both);
+    }
+    return both;
+}
+
+fn fold_out_of_range(earlier: State, rounded: State, both: State) -> State {
+    if (earlier.y & FOLD_ESCAPE) != 0u {
+        let turn = sign_bit(as_float(rounded));
+        let swap = ((earlier.y ^ (earlier.y >> 1u)) & (turn >> 31u)) * FOLD_UNDEFINED;
+        var turned = earlier ^ State(turn, swap, turn, turn);
+        turned.y |= select(rounded.y & FOLD_FLAGS, FOLD_UNDEFINED, magnitude(as_float(rounded)) == 0u);
+        return turned;
+    }
+    if !is_finite(bitcast<f32>(rounded.z)) {
+        return both;
+    }
+    // The h has overflowed. The form keeps its sign when it is scaled down.
+    let before = split(bitcast<f32>(earlier.z));
+    let shift = before.exponent + (i32(rounded.y) >> FOLD_FLAG_BITS);
+    let h = fma(before.mantissa, as_float(rounded), pinned(scaled(bitcast<f32>(rounded.z), -shift)));
+    return State(both.x, (both.y - (u32(shift) << FOLD_FLAG_BITS)) | FOLD_ESCAPE, bitcast<u32>(h), both.w);
 }
 
 fn fold_combine(earlier: State, later: State) -> State {
     let rounded = fold_rounded(later);
-    var parts = fold_product(fold_mantissa_of(earlier), fold_mantissa_of(later), as_float(rounded));
-    parts.y = pinned(parts.y);
-    let carries = abs(parts.x + parts.y) >= 2.0;
-    let mantissa = bitcast<vec2u>(parts * select(1.0, 0.5, carries));
-    let exponent = clamp(i32(earlier.y + later.y + u32(carries)), -ROUGH_EXPONENT_LIMIT, ROUGH_EXPONENT_LIMIT);
-    return State(mantissa.x, u32(exponent), bitcast<u32>(fold_moved(bitcast<f32>(earlier.z), rounded)), mantissa.y);
+    let parts = fold_product(fold_mantissa_of(earlier), fold_mantissa_of(later), as_float(rounded));
+    return fold_joined(earlier, rounded, vec2f(parts.x, pinned(parts.y)));
 }
 
 fn fold_combine_rounded(earlier: State, rounded: State) -> State {
-    let h = fold_moved(bitcast<f32>(earlier.z), rounded);
-    return State(rough_combine(fold_rounded(earlier), rounded).xy, bitcast<u32>(h), 0u);
+    let product = pinned(as_float(fold_rounded(earlier)) * as_float(rounded));
+    return State(fold_joined(earlier, rounded, vec2f(product, 0.0)).xyz, 0u);
 }
 
-// After a factor that is not finite no state is, even if the one that it met was zero.
 fn fold_state_from(initial: f32, rounded: State) -> f32 {
     let state = fold_moved(initial, rounded);
-    return or_bits(state, QUIET_NAN, magnitude(as_float(rounded)) + u32(is_finite(state)) > INFINITY);
+    let opposite = select(FOLD_ADDS_LOWEST, FOLD_ADDS_HIGHEST, sign_bit(state) != 0u);
+    let is_undefined = (magnitude(state) - 1u >= INFINITY) | ((rounded.y & opposite) != 0u);
+    return or_bits(state, select(INFINITY | sign_bit(state), QUIET_NAN, is_undefined), (rounded.y & FOLD_ESCAPE) != 0u);
 }
 
 fn fold_finish(state: State, divisor: f32) -> Value {
