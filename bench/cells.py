@@ -17,7 +17,7 @@ Op = Callable[..., Any]
 M = 1 << 20
 EPS = 1e-5
 # On normals, this is a temperature of 0.8 on logits with a deviation of 3.
-TEMPERATURE, TOP_P = 0.8 / 3, 0.9
+TEMPERATURE, TOP_K, TOP_P = 0.8 / 3, 50, 0.9
 DTYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
@@ -134,20 +134,31 @@ def fill(name: str) -> Ways:
     )
 
 
-def nucleus(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The probabilities that top-p keeps, in falling order, and their tokens."""
-    p, order = (x / TEMPERATURE).softmax(-1).sort(-1, descending=True)
-    return p.masked_fill(p.cumsum(-1) - p >= TOP_P, 0), order
+def sampling(top_k: int, top_p: float) -> Ways:
+    """A `top_k` of 0 and a `top_p` of 1 are off, and then PyTorch skips their steps."""
 
+    def kept(x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The probabilities that stay and, if they have been sorted, their tokens."""
+        if top_k:
+            best, order = x.topk(top_k)
+        else:
+            best, order = x.sort(-1, descending=True) if top_p < 1 else (x, None)
+        p = (best / TEMPERATURE).softmax(-1)
+        return p.masked_fill(p.cumsum(-1) - p >= top_p, 0) if top_p < 1 else p, order
 
-def sample_top_p(x: Tensor) -> Tensor:
-    p, order = nucleus(x)
-    return order.gather(-1, (p / torch.empty_like(p).exponential_()).argmax(-1, keepdim=True))
+    def draw(x: Tensor) -> Tensor:
+        p, order = kept(x)
+        places = (p / torch.empty_like(p).exponential_()).argmax(-1, keepdim=True)
+        return places if order is None else order.gather(-1, places)
 
+    def is_kept(x: Tensor, tokens: Tensor) -> bool:
+        (p, order), tokens = kept(x.double()), tokens.long().view(-1, 1)
+        chances = p.gather(-1, tokens) if order is None else (p * (order == tokens)).sum(-1)
+        # Less than this would be a fluke.
+        return bool((chances > 1e-11).all())
 
-def in_nucleus(x: Tensor, tokens: Tensor) -> bool:
-    p, order = nucleus(x.double())
-    return bool((p[order == tokens[:, None]] > 0).all())
+    ours = partial(rl.sample, seed=1, offset=0, temperature=TEMPERATURE, top_k=top_k, top_p=top_p)
+    return Ways(ours, draw, None, plausible=is_kept)
 
 
 def has_moments(mean: float, variance: float) -> Op:
@@ -156,12 +167,7 @@ def has_moments(mean: float, variance: float) -> Op:
     )
 
 
-SAMPLE = Ways(
-    partial(rl.sample, seed=1, offset=0, temperature=TEMPERATURE, top_p=TOP_P),
-    sample_top_p,
-    None,
-    plausible=in_nucleus,
-)
+SAMPLE = sampling(0, TOP_P)
 ADD = alike("add")
 POWI = Ways(lambda x: rl.powi(x, 5), lambda x: x**5, lambda x: x**5)
 SWIGLU = Ways(rl.glu, swiglu, None)

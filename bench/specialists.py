@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
-from cells import EPS, Op
+from cells import EPS, TEMPERATURE, TOP_K, TOP_P, Op
 from torch import Tensor
 
 # From a cell's inputs to the call that is timed, so that a forward pass or a change of layout is not.
@@ -118,6 +118,27 @@ SPECIALISTS = [
     *(
         Specialist(f"top-{k} ", "flashinfer", "flashinfer.topk", partial(top_k, k, lambda best: best))
         for k in (50, 2048)
+    ),
+    # The logits are divided beforehand, where its function takes no temperature.
+    Specialist(
+        "sample f32",
+        "flashinfer",
+        "flashinfer.sampling",
+        lambda sampling, x: partial(sampling.sampling_from_logits, x / TEMPERATURE),
+    ),
+    Specialist(
+        "sample top-k top-p",
+        "flashinfer",
+        "flashinfer.sampling",
+        lambda sampling, x: partial(sampling.top_k_top_p_sampling_from_logits, x / TEMPERATURE, TOP_K, TOP_P),
+    ),
+    Specialist(
+        "sample top-p",
+        "flashinfer",
+        "flashinfer.sampling",
+        lambda sampling, x: (
+            lambda: sampling.top_p_sampling_from_probs(sampling.softmax(x, TEMPERATURE), TOP_P)
+        ),
     ),
     Specialist(
         "rms_norm bf16",

@@ -4,13 +4,14 @@ A new cell is its `Ways` and one line in `wide`. A library that has a kernel for
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import rooflight as rl
 import torch
-from cells import DTYPES, EPS, Cell, M, Op, Ways, each_of, normals_on, widened
+from cells import DTYPES, EPS, TOP_K, TOP_P, Cell, M, Op, Ways, each_of, normals_on, sampling, widened
 from quantised import ADD_RMS_NORM_TO_FP8, GLU_TO_FP8
 from sequences import LOGCUMSUMEXP, PACKED_CUMSUM, PACKED_SUM, recurrence, with_offsets
 from torch import Tensor
@@ -95,6 +96,11 @@ ROUTE = Ways(
     None,
     reference=route(stable_top_k, partial(torch.softmax, dim=-1)),
 )
+SAMPLERS = {
+    "sample": sampling(0, 1),
+    "sample top-k top-p": sampling(TOP_K, TOP_P),
+    "sample top-p": sampling(0, TOP_P),
+}
 ADAMW = in_both(adamw, adamw_terms)
 GATED_RMS_NORM = Ways(gated_rms_norm, torch_gated_rms_norm, None)
 DELTA_STEP = in_both(delta_step, delta_terms)
@@ -152,6 +158,10 @@ def wide(device: str, shrink: int) -> list[Cell]:
 
         return cell(f"{norm} backward bf16 [{rows},{length}]", ways, [rows, length], inputs)
 
+    def sampled(name: str, ways: Ways, rows: int) -> Cell:
+        logits = cell(f"{name} f32 [{rows},128256]", ways, [rows, 128256], lambda new: [new()])
+        return replace(logits, small=rows == 1)
+
     return [
         cell(
             "AdamW, three results f32 [32M]", ADAMW, [32 * M], lambda new: [new(), new(), new(), new().abs()]
@@ -178,6 +188,7 @@ def wide(device: str, shrink: int) -> list[Cell]:
         cell("route top-8 f32 [256K,256]", ROUTE, [256 << 10, 256], lambda new: [new()]),
         cell("top-50 f32 [512,128256]", top(50), [512, 128256], lambda new: [new()]),
         cell("top-2048 f32 [512,131072]", top(2048), [512, 131072], lambda new: [new()]),
+        *(sampled(name, ways, rows) for rows in (1, 256) for name, ways in SAMPLERS.items()),
         backward("rms_norm", RMS_NORM_BACKWARD, 16384, 4096),
         backward("rms_norm", RMS_NORM_BACKWARD, 524288, 128),
         backward("layer_norm", LAYER_NORM_BACKWARD, 65536, 768),

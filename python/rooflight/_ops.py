@@ -1789,6 +1789,9 @@ def sample(
     - ``top_p``, in (0, 1], keeps the fewest of the likeliest whose share of what is left reaches it.
     - ``min_p``, in [0, 1], keeps those that are at least that many times as likely as the likeliest.
 
+    The draw is by Gumbel-max, so a small change in the logits rarely changes the token. Its noise shares no
+    words with ``random``'s under the same seed.
+
     With one ``seed``, row r draws from Philox stream r. With a seed for each row, each draws from stream 0 of
     its own, and so gets the same token in any batch. ``offset`` is the number of the step.
 
@@ -1797,7 +1800,7 @@ def sample(
     gives -1, at any temperature.
 
     >>> rl.sample([[0.0, 1.0, 2.0, 3.0]] * 4, seed=42, offset=5, temperature=2.0, top_k=3)
-    array([3, 2, 1, 3])
+    array([2, 3, 1, 2])
     """
     run = call if lacks_compiler() else beside_compiler()
     return run("sample", (logits, seed, offset, temperature, top_k, top_p, min_p), out)

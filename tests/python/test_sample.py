@@ -18,23 +18,56 @@ def logits_of(*shape):
     return torch.from_numpy(np.random.default_rng(0).normal(scale=3, size=shape).astype(np.float32))
 
 
+def last_block(seed, stream):
+    """Philox block 2^64 - 1, which no fill reaches."""
+    word = 2**32 - 1
+    a, b, c, d = word, word, stream & word, stream >> 32
+    for turn in range(10):
+        p, q = a * 0xD2511F53, c * 0xCD9E8D57
+        keys = (seed + turn * 0x9E3779B9) & word, ((seed >> 32) + turn * 0xBB67AE85) & word
+        a, b, c, d = (q >> 32) ^ b ^ keys[0], q & word, (p >> 32) ^ d ^ keys[1], p & word
+    return a, b, c, d
+
+
+def documented_noise(seed, stream, offset, length):
+    *_, low, high = last_block(seed, stream)
+    race, tokens = {"seed": high << 32 | low, "stream": offset}, np.arange(length)
+    a, b = np.asarray(rl.random.bits((length // 16 + 1, 2), offset=2**32, **race))[tokens // 16].T
+    least = -np.log1p(-(a + (b >> 8 | 1) / 2**24) / 2**32) / 16
+    later = -np.log1p(-(np.asarray(rl.random.bits(length, **race)) + 0.5) / 2**32)
+    return -np.log(least + np.where(tokens % 16 == b % 16, 0, later))
+
+
 @pytest.mark.parametrize("vocabulary", [50, 49_152])
 @pytest.mark.parametrize(
     ("temperature", "top_k", "top_p", "min_p"),
-    [(0.8, 40, 0.9, 0.0), (1.5, 20, 1.0, 0.2), (0.5, 10**6, 0.7, 0.01)],
+    [(0.8, 40, 0.9, 0.0), (1.5, 20, 1.0, 0.2), (0.5, 10**6, 0.7, 0.01), (1.0, 10**6, 1.0, 0.0)],
 )
 def test_tokens_are_the_documented_draw_from_what_transformers_keeps(
     device, vocabulary, temperature, top_k, top_p, min_p
 ):
     logits = logits_of(32, vocabulary)
     steps = [TemperatureLogitsWarper(temperature), TopKLogitsWarper(top_k), TopPLogitsWarper(top_p)]
-    running = (
-        LogitsProcessorList([*steps, MinPLogitsWarper(min_p)])(None, logits.double()).softmax(-1).cumsum(-1)
-    )
-    uniforms = [rl.random.uniform(1, seed=9, stream=row, offset=3, dtype="float64") for row in range(32)]
+    kept = LogitsProcessorList([*steps, MinPLogitsWarper(min_p)])(None, logits.double()).numpy()
+    noise = [documented_noise(9, row, 3, vocabulary) for row in range(32)]
     options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
     tokens = rl.sample(logits.to(device), seed=9, offset=3, **options)
-    assert_array_equal(tokens.cpu(), (running.numpy() <= np.array(uniforms)).sum(-1))
+    assert_array_equal(tokens.cpu(), (kept + noise).argmax(-1))
+
+
+def test_the_example_in_the_docs(device):
+    logits = torch.arange(4.0, device=device).expand(4, 4)
+    assert rl.sample(logits, seed=42, offset=5, temperature=2, top_k=3).tolist() == [2, 3, 1, 2]
+
+
+def test_a_token_changes_only_if_it_or_the_new_one_was_touched(device):
+    logits = logits_of(200, 1000).to(device)
+    tokens = rl.sample(logits, seed=1, offset=0)
+    shorter = rl.sample(logits[:, :777], seed=1, offset=0)
+    assert torch.equal(shorter[tokens < 777], tokens[tokens < 777])
+    logits[:, 5] += 8
+    raised = rl.sample(logits, seed=1, offset=0)
+    assert set(raised[raised != tokens].tolist()) == {5}
 
 
 def test_settings_may_be_lists_and_arrays_for_each_row():

@@ -215,7 +215,7 @@ fn draws_are_those_of_rooflight() -> Result<()> {
         let logits = Tensor::new(&[0f32, 1.0, 2.0, 3.0], &device)?.broadcast_as((4, 4))?;
         let (offset, ks) = (Tensor::new(5i64, &device)?, Tensor::new(&[3u32; 4], &device)?);
         for sample in [Sample::new(42, 5).top_k(3), Sample::new(42, &offset).top_k(&ks)] {
-            assert_eq!(sample.temperature(2.0).run(&logits)?.to_vec1::<u32>()?, [3, 2, 1, 3]);
+            assert_eq!(sample.temperature(2.0).run(&logits)?.to_vec1::<u32>()?, [2, 3, 1, 2]);
         }
     }
     Ok(())

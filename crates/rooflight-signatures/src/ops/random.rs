@@ -99,6 +99,8 @@ fn sample() -> Signature {
          - ``top_k`` keeps that many of the likeliest tokens, or all for None, 0 or less.\n\
          - ``top_p``, in (0, 1], keeps the fewest of the likeliest whose share of what is left reaches it.\n\
          - ``min_p``, in [0, 1], keeps those that are at least that many times as likely as the likeliest.\n\n\
+         The draw is by Gumbel-max, so a small change in the logits rarely changes the token. Its noise shares no \
+         words with ``random``'s under the same seed.\n\n\
          With one ``seed``, row r draws from Philox stream r. With a seed for each row, each draws from stream 0 of \
          its own, and so gets the same token in any batch. ``offset`` is the number of the step.\n\n\
          Each setting is a number, or an array on the device that broadcasts to the rows: so a captured graph can \

@@ -3,9 +3,12 @@
 use rooflight::{DType, Device};
 
 use crate::call::{Input, Recipe, tensor};
+use crate::ops::sample::{SAMPLE, Sample};
 
 pub const K: usize = 1 << 10;
 pub const M: usize = 1 << 20;
+/// On normals, this is a temperature of 0.8 on logits with a deviation of 3.
+pub const NUCLEUS: Sample = Sample { temperature: 0.8 / 3.0, top_p: 0.9, ..SAMPLE };
 
 #[derive(Clone)]
 pub struct Cell {
@@ -35,6 +38,10 @@ pub fn large(name: &str, (call, sampled): SampledCall) -> Cell {
     let read: usize = call.inputs.iter().map(|input| size_of(input.dtype, &input.shape)).sum();
     let bytes = read + call.outputs.iter().map(|out| size_of(out.dtype, &out.shape)).sum::<usize>();
     Cell { name: name.to_owned(), bytes, call, small: false, sampled, sums_rows: false, baseline: None }
+}
+
+pub fn small(name: &str, work: SampledCall) -> Cell {
+    Cell { small: true, ..large(name, work) }
 }
 
 pub fn by_rows(call: Recipe) -> SampledCall {

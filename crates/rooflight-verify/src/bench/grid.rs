@@ -3,7 +3,7 @@
 use rooflight::DType::{BF16, F16, F32, I32, U8};
 use rooflight::{Device, testing};
 
-use super::cell::{Cell, K, M, SampledCall, by_rows, large, shrunk};
+use super::cell::{Cell, K, M, NUCLEUS, SampledCall, by_rows, large, shrunk, small};
 use crate::call::{Input, tensor};
 use crate::ops::Fold::Sum;
 use crate::ops::glu::SWIGLU;
@@ -13,16 +13,11 @@ use crate::ops::random::Distribution::{Normal, Uniform};
 use crate::ops::reduce::Reduction::{self, ArgMax};
 use crate::ops::reduce::{MAX, Reduce, SUM};
 use crate::ops::rope::{ROPE, Rope};
-use crate::ops::sample::{SAMPLE, Sample};
 use crate::ops::scan::Scan;
 use crate::ops::softmax::{SOFTMAX, Softmax};
 use crate::ops::unary::Function;
 use crate::placement::Arrangement::{Misaligned, Permuted, Transposed};
 use crate::placement::axis_of;
-
-fn small(name: &str, work: SampledCall) -> Cell {
-    Cell { small: true, ..large(name, work) }
-}
 
 /// The hidden half of x need not be read.
 fn half_read(cell: Cell) -> Cell {
@@ -85,8 +80,6 @@ fn workloads(shrink: usize) -> Vec<Cell> {
     let scores = || t(BF16, &[128, 1024, 1024]);
     let logits = || tensor(F32, &[1, 128_256]);
     let attention = Softmax { scale: 0.125, ..SOFTMAX };
-    // On normals, this is a temperature of 0.8 on logits with a deviation of 3.
-    let nucleus = Sample { temperature: 0.8 / 3.0, top_p: 0.9, ..SAMPLE };
     let draws = [256 * M / shrink];
     vec![
         large("add f32 [64M]", by_rows(ADD.of(t(F32, &[64 * M]), t(F32, &[64 * M])))),
@@ -144,7 +137,7 @@ fn workloads(shrink: usize) -> Vec<Cell> {
         small("softmax f32 [1,128256]", softmax(logits())),
         small("rms_norm bf16 [1,4096]", rms_norm(tensor(BF16, &[1, 4096]))),
         small("rope half bf16 [1,32,1,128]", rope(ROPE, tensor(BF16, &[1, 32, 1, 128]))),
-        small("sample top-p f32 [1,128256]", (nucleus.of(logits()), None)),
-        small("sample top-p f32 [64,128256]", (nucleus.of(tensor(F32, &[64, 128_256])), None)),
+        small("sample top-p f32 [1,128256]", (NUCLEUS.of(logits()), None)),
+        small("sample top-p f32 [64,128256]", (NUCLEUS.of(tensor(F32, &[64, 128_256])), None)),
     ]
 }

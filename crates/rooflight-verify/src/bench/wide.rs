@@ -2,7 +2,7 @@
 
 use rooflight::DType::{BF16, F8E4M3, F32, I32};
 
-use super::cell::{Cell, K, M, by_rows, large, shrunk};
+use super::cell::{Cell, K, M, NUCLEUS, by_rows, large, shrunk, small};
 use crate::call::Input;
 use crate::cases::gradient::{norm_formula, softmax, swiglu};
 use crate::data::{Data, Packing};
@@ -13,6 +13,7 @@ use crate::ops::linear::{LINEAR, LinearScan};
 use crate::ops::program::models::{adamw, add_rms_norm_quantized, delta_step, gated_rms_norm, glu_quantized};
 use crate::ops::quantize;
 use crate::ops::reduce::SUM;
+use crate::ops::sample::Sample;
 use crate::ops::scan::{Running, Scan};
 use crate::ops::sequences::packed;
 use crate::ops::top_k::{TopK, top};
@@ -28,6 +29,7 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
     let recurrence = |b: Input, axis| LinearScan { axis, ..LINEAR }.of(b.clone().holding(Data::Between(0.0, 0.98)), b);
     let cuts = |count: usize, length: usize| packed(Packing::Random, (count / shrink).max(1), length / shrink);
     let cumsum = Scan::along(Sum, 0);
+    let (uncut, both_cuts) = (Sample { top_p: 1.0, ..NUCLEUS }, Sample { top_k: 50, ..NUCLEUS });
     vec![
         large("AdamW, three results f32 [32M]", by_rows(adamw(t(F32, &[32 * M])))),
         large("add_rms_norm to fp8 by row bf16 [16384,4096]", by_rows(add_rms_norm_quantized(t(BF16, &[16384, 4096]), quantize::to(F8E4M3, None)))),
@@ -47,6 +49,12 @@ pub fn cells(shrink: usize) -> Vec<Cell> {
         large("route top-8 f32 [256K,256]", by_rows(TopK { routes: true, ..top(8) }.of(t(F32, &[256 * K, 256])))),
         large("top-50 f32 [512,128256]", by_rows(top(50).of(t(F32, &[512, 128_256])))),
         large("top-2048 f32 [512,131072]", by_rows(top(2048).of(t(F32, &[512, 131_072])))),
+        small("sample f32 [1,128256]", (uncut.of(t(F32, &[1, 128_256])), None)),
+        small("sample top-k top-p f32 [1,128256]", (both_cuts.of(t(F32, &[1, 128_256])), None)),
+        small("sample top-p f32 [1,128256]", (NUCLEUS.of(t(F32, &[1, 128_256])), None)),
+        large("sample f32 [256,128256]", (uncut.of(t(F32, &[256, 128_256])), None)),
+        large("sample top-k top-p f32 [256,128256]", (both_cuts.of(t(F32, &[256, 128_256])), None)),
+        large("sample top-p f32 [256,128256]", (NUCLEUS.of(t(F32, &[256, 128_256])), None)),
         backward("rms_norm backward bf16 [16384,4096]", false, t(BF16, &[16384, 4096])),
         backward("rms_norm backward bf16 [524288,128]", false, t(BF16, &[524_288, 128])),
         backward("layer_norm backward bf16 [65536,768]", true, t(BF16, &[65536, 768])),

@@ -68,7 +68,7 @@ impl Random {
         Recipe::new(self, Vec::new(), dtype, shape.to_vec())
     }
 
-    fn philox_block(&self, block: u64) -> [u32; 4] {
+    pub fn philox_block(&self, block: u64) -> [u32; 4] {
         let ([a, b], [c, d]) = (halves(block), halves(self.stream));
         philox([a, b, c, d], halves(self.seed))
     }

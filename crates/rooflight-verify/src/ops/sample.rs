@@ -1,4 +1,4 @@
-//! Sampling, by a sort. The inputs after the logits are the settings that are tensors.
+//! Sampling, by a sort and a score for every token. The inputs after the logits are the settings that are tensors.
 
 use std::fmt;
 
@@ -15,6 +15,8 @@ use crate::placement::Offsets;
 /// How far a weight may be off: relative to itself, and then by its rounding, relative to the largest.
 const RELATIVE_ERROR: f64 = 1e-5;
 const ROUNDING_EXPONENT: i32 = -32;
+/// How far the winner's score may be below the best.
+const SCORE_ERROR: f64 = 3e-5;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -41,31 +43,68 @@ impl Sample {
         Recipe::new(self, [x].into_iter().chain(stored).collect(), DType::I64, rows)
     }
 
-    /// Each token's weight, which is 0 if it is cut. `slack` loosens top-p and min-p by that many times the error
-    /// that a weight may have, or tightens them.
-    pub fn weights(&self, logits: &[f64], slack: f64) -> Vec<f64> {
+    /// Each token's weight, which is 0 if it is cut.
+    pub fn weights(&self, logits: &[f64]) -> Vec<f64> {
+        self.weights_with(logits, &self.falling(logits), 0.0)
+    }
+
+    /// The logits that top-k keeps, from the largest down. With no use for more, only the largest.
+    fn falling(&self, logits: &[f64]) -> Vec<f64> {
+        if self.top_k <= 0 && self.top_p == 1.0 {
+            return logits.iter().copied().max_by(f64::total_cmp).into_iter().collect();
+        }
         let mut falling = logits.to_vec();
-        falling.sort_by(|a, b| b.total_cmp(a));
-        let (top, rounding) = (falling[0], power_of_two(ROUNDING_EXPONENT));
-        let weight = |logit: f64| ((logit - top) / self.temperature).exp();
+        falling.sort_unstable_by(|a, b| b.total_cmp(a));
         if let Some(&kth) = usize::try_from(self.top_k - 1).ok().and_then(|last| falling.get(last)) {
             falling.retain(|&logit| logit >= kth);
         }
-        let total = sum(falling.iter().map(|&logit| weight(logit)));
-        let error = RELATIVE_ERROR * total + rounding * falling.len() as f64;
-        let (mut above, mut floor) = (0.0, top);
-        for ties in falling.chunk_by(|a, b| a == b) {
-            if self.top_p < 1.0 && above >= self.top_p * total + slack * error {
-                break;
+        falling
+    }
+
+    /// `slack` loosens top-p and min-p by that many times the error that a weight may have, or tightens them.
+    fn weights_with(&self, logits: &[f64], falling: &[f64], slack: f64) -> Vec<f64> {
+        let (top, rounding) = (falling[0], power_of_two(ROUNDING_EXPONENT));
+        let weight = |logit: f64| ((logit - top) / self.temperature).exp();
+        let mut floor = if self.top_k > 0 { falling[falling.len() - 1] } else { f64::NEG_INFINITY };
+        if self.top_p < 1.0 {
+            let total = sum(falling.iter().map(|&logit| weight(logit)));
+            let error = RELATIVE_ERROR * total + rounding * falling.len() as f64;
+            let mut above = 0.0;
+            for ties in falling.chunk_by(|a, b| a == b) {
+                if above > 0.0 && above >= self.top_p * total + slack * error {
+                    break;
+                }
+                (above, floor) = (above + weight(ties[0]) * ties.len() as f64, ties[0]);
             }
-            (above, floor) = (above + weight(ties[0]) * ties.len() as f64, ties[0]);
         }
         let least = (self.min_p - slack * (RELATIVE_ERROR * self.min_p + rounding)).min(1.0);
         let kept = |logit: f64| logit >= floor && (self.min_p == 0.0 || weight(logit) >= least);
         logits.iter().map(|&logit| if kept(logit) { weight(logit) } else { 0.0 }).collect()
     }
 
-    /// The token for these logits: `offered` if it is within the errors of the weights, or else the exact one.
+    /// The Gumbel noise of a row's first `length` tokens.
+    pub fn noise(&self, stream: u64, length: usize) -> Vec<f64> {
+        let of = |seed, stream| Random { stream, ..Distribution::Bits.seeded(seed) };
+        let [_, _, low, high] = of(self.seed, stream).philox_block(u64::MAX).map(u64::from);
+        let race = of(high << 32 | low, self.offset);
+        // Of whole + fraction in 2^32. Each form is exact where its logarithm needs that.
+        let exponential = |whole: u32, fraction: f64| match f64::from(whole) * power_of_two(-32) {
+            ..0.5 => -(-(f64::from(whole) + fraction) * power_of_two(-32)).ln_1p(),
+            _ => -((power_of_two(32) - f64::from(whole) - fraction) * power_of_two(-32)).ln(),
+        };
+        let heat = |number: u64| {
+            let pairs = race.philox_block((1 << 30) + number / 2);
+            let [a, b] = pairs.as_chunks().0[number as usize % 2];
+            let least = exponential(a, f64::from(b >> 8 | 1) * power_of_two(-24)) / 16.0;
+            let words = (4 * number..4 * number + 4).flat_map(|block| race.philox_block(block));
+            words.zip(0..).map(move |(word, place)| {
+                -(least + if place == b % 16 { 0.0 } else { exponential(word, 0.5) }).ln()
+            })
+        };
+        (0..).flat_map(heat).take(length).collect()
+    }
+
+    /// The token for these logits: `offered` if the errors of weights and scores allow it, or else the exact one.
     fn token(&self, logits: &[f64], stream: u64, offered: usize) -> Option<usize> {
         let top = logits.iter().fold(f64::NEG_INFINITY, |top, &logit| Fold::Max.of_floats(top, logit));
         let valid = (self.temperature >= 0.0 && self.temperature.is_finite())
@@ -76,24 +115,20 @@ impl Sample {
         if self.temperature == 0.0 {
             return logits.iter().position(|&logit| logit == top);
         }
-        let stream = Random { stream, ..Distribution::Uniform.seeded(self.seed) };
-        let uniform = stream.uniform(DType::F64, self.offset.into(), false);
-        let [fewest, exact, most] = [-1.0, 0.0, 1.0].map(|slack| self.weights(logits, slack));
-        let total = |weights: &[f64]| sum(weights.iter().copied());
-        let (rank, kept) = (uniform * total(&exact), most.iter().filter(|&&weight| weight > 0.0).count());
-        let error = (total(&most) - total(&fewest))
-            + (RELATIVE_ERROR * total(&exact) + power_of_two(ROUNDING_EXPONENT) * kept as f64);
-        if most.get(offered).is_some_and(|&weight| weight > 0.0)
-            && (total(&exact[..offered]) - error..total(&exact[..=offered]) + error).contains(&rank)
-        {
-            return Some(offered);
-        }
-        let mut running = 0.0;
-        let within_rank = |weight: &&f64| {
-            running += **weight;
-            running <= rank
+        let (falling, noise) = (self.falling(logits), self.noise(stream, logits.len()));
+        let score = |token: usize| (logits[token] - top) / self.temperature + noise[token];
+        let winner = |slack| {
+            let weights = self.weights_with(logits, &falling, slack);
+            let kept = (0..logits.len()).filter(|&token| weights[token] > 0.0);
+            kept.reduce(|best, token| if score(token) > score(best) { token } else { best })
         };
-        Some(exact.iter().take_while(within_rank).count())
+        // If it stays, so does every token that is at least as likely.
+        let is_beaten_by = |token: usize| score(token) > score(offered) + SCORE_ERROR;
+        let may_win =
+            self.weights_with(logits, &falling, 1.0).get(offered).is_some_and(|&weight| weight > 0.0)
+                && !winner(-1.0).is_some_and(is_beaten_by)
+                && !(0..logits.len()).any(|token| logits[token] >= logits[offered] && is_beaten_by(token));
+        if may_win { Some(offered) } else { winner(0.0) }
     }
 }
 
@@ -164,7 +199,7 @@ mod tests {
 
     fn kept(op: Sample, shares: &[f64]) -> Vec<bool> {
         let logits: Vec<_> = shares.iter().map(|share| share.ln()).collect();
-        op.weights(&logits, 0.0).into_iter().map(|weight| weight > 0.0).collect()
+        op.weights(&logits).into_iter().map(|weight| weight > 0.0).collect()
     }
 
     #[test]
@@ -178,11 +213,9 @@ mod tests {
     }
 
     #[test]
-    fn a_neighbour_of_the_right_token_is_not_accepted() {
-        let logits = [0.0; 1000];
-        let right = SAMPLE.token(&logits, 0, usize::MAX);
-        // The stream's first words are 6627e8d5 and e169c58d.
-        assert_eq!(right, Some(880));
-        assert_eq!([879, 881].map(|offered| SAMPLE.token(&logits, 0, offered)), [Some(880); 2]);
+    fn the_runner_up_is_accepted_only_within_the_error() {
+        let noise = SAMPLE.noise(0, 2);
+        let behind_by = |gap: f64| SAMPLE.token(&[-noise[0], -noise[1] - gap], 0, 1);
+        assert_eq!([1e-5, 1e-4].map(behind_by), [Some(1), Some(0)]);
     }
 }

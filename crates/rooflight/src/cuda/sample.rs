@@ -7,10 +7,14 @@ use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::{Fields, fields};
 use super::prelude::Constant;
+use super::scratch::Zone;
 use super::space::{Divisor, rank, space};
-use super::tuning::{SampleCut, vector_of};
-use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, SamplePlan, X};
+use super::tuning::{MAX_THREADS, SampleCut};
+use crate::plan::{FIRST_HEAT_BLOCK, FULL_WEIGHT, HEAT, LEAST_TEMPERATURE, Lines, SamplePlan, Setting, X};
 use crate::{DType, Result};
+
+/// What a slice brings to a meeting, at most. The kernel asserts it.
+const POST_BYTES: usize = 48;
 
 kernel!(
     "sample",
@@ -21,11 +25,15 @@ kernel!(
         x_access: Access,
         wide: bool,
         rank: usize,
-        vector: usize,
         block: usize,
-        replicas: usize,
-        clustered: bool,
+        resident: usize,
     },
+    ASCENDING = false,
+    VECTOR = HEAT,
+    HEAT = HEAT,
+    FIRST_HEAT_BLOCK = FIRST_HEAT_BLOCK,
+    PEAKS_PER_THREAD = SampleCut::PEAKS_PER_THREAD,
+    POST_BYTES = POST_BYTES,
     STREAM = SamplePlan::STREAM,
     FULL_WEIGHT = FULL_WEIGHT,
     LEAST_TEMPERATURE = LEAST_TEMPERATURE
@@ -47,39 +55,55 @@ impl Constant for Settings {
     }
 }
 
+/// Whether a row may have a cut, but no top-k to narrow the passes after the first.
+fn revisits_widely(plan: &SamplePlan) -> bool {
+    let [_, top_p, min_p, top_k, ..] = plan.settings;
+    let selects = (1..plan.lines.line.extent as u64).contains(&top_k.given());
+    !selects && [top_p, min_p] != [Setting::Given(1f32.to_bits().into()), Setting::Given(0)]
+}
+
 pub unsafe fn run(cuda: &Cuda, plan: &SamplePlan) -> Result<()> {
-    let (Lines { outer, line }, vector) = (&plan.lines, vector_of([plan.x.dtype]));
-    let cut = SampleCut::new(cuda.chip, outer.count(), line.extent, vector);
+    let Lines { outer, line } = &plan.lines;
+    let (rows, heats) = (outer.count(), line.extent.div_ceil(HEAT));
+    let cut = SampleCut::new(cuda.chip, rows, heats, revisits_widely(plan));
     let key = SampleKey {
         settings: Settings(plan.settings.map(|setting| setting.origin().map(|origin| origin.dtype))),
         r#in: plan.x.dtype,
         out: plan.out.dtype,
-        x_access: Access::of(plan.x, vector, line.strides[X], strides(outer, X)),
-        wide: cuda.chip.is_wide(outer.count()),
+        x_access: Access::of(plan.x, HEAT, line.strides[X], strides(outer, X)),
+        wide: cuda.chip.is_wide(rows),
         rank: rank(outer),
-        vector,
         block: cut.threads,
-        replicas: cut.replicas,
-        clustered: cut.slices > 1,
+        // A heat of f64 takes twice the registers.
+        resident: MAX_THREADS / cut.threads / if plan.x.dtype == DType::F64 { 2 } else { 1 },
     };
     let settings = plan.settings.map(|setting| {
         fields! { word: setting.origin().map_or(setting.given(), |origin| origin.address.addr() as u64) }
     });
-    let params = fields! {
-        out: plan.out,
-        x: plan.x,
-        ..Fields(SamplePlan::SETTINGS.into_iter().zip(&settings)),
-        rows: space(outer, SamplePlan::STREAM + 1),
-        length: line.extent,
-        step: line.strides[X],
-        slices: Divisor(cut.slices),
-        slice_length: cut.slice_length,
-    };
-    let grid = Grid {
-        blocks: outer.count() * cut.slices,
-        threads: [cut.threads, 1],
-        cluster: key.clustered.then_some(cut.slices),
-    };
-    // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, grid, key.wide, params) }
+    let (sliced_rows, groups) = (if cut.slices > 1 { rows } else { 0 }, heats.div_ceil(cut.group));
+    let post_bytes = 2 * sliced_rows * cut.slices * POST_BYTES;
+    let needs = [
+        (Zone::Counters, sliced_rows * size_of::<u32>()),
+        (Zone::States, post_bytes + sliced_rows * groups * size_of::<u32>()),
+    ];
+    cuda.with_scratch(needs, |[counters, posts]| {
+        let params = fields! {
+            out: plan.out,
+            x: plan.x,
+            ..Fields(SamplePlan::SETTINGS.into_iter().zip(&settings)),
+            rows: space(outer, SamplePlan::STREAM + 1),
+            length: line.extent,
+            step: line.strides[X],
+            slices: Divisor(cut.slices),
+            slice_length: cut.slice_length,
+            group_bits: cut.group.ilog2() as usize,
+            counters: if cut.clustered { 0 } else { counters },
+            posts,
+            peaks: posts + post_bytes as u64,
+        };
+        let cluster = cut.clustered.then_some(cut.slices);
+        let grid = Grid { blocks: rows * cut.slices, threads: [cut.threads, 1], cluster };
+        // SAFETY: these are the kernel's grid and parameters, and that is the scratch that it needs.
+        unsafe { cuda.launch(&key, grid, key.wide, params) }
+    })
 }

@@ -279,28 +279,43 @@ impl ColumnCut {
     }
 }
 
-/// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.cu`.
+/// Who samples a row. No cut can change a token, so this may depend on the batch. See `sample.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleCut {
     pub threads: usize,
-    /// Of each bin of a block's histogram.
-    pub replicas: usize,
-    /// Blocks per row, which form a cluster.
+    /// Blocks per row, and the heats that each reads.
     pub slices: usize,
     pub slice_length: usize,
+    /// Whether they form a cluster, and so can all take part in later passes.
+    pub clustered: bool,
+    /// The heats that share a peak.
+    pub group: usize,
 }
 
 impl SampleCut {
-    pub fn new(chip: Chip, rows: usize, length: usize, vector: usize) -> Self {
-        let (threads, replicas) = match length {
-            ..=1024 => (WARP, 1),
-            1025..=16384 => (THREADS, 4),
-            _ => (MAX_THREADS, WARP),
+    const MOST_THREADS: usize = 512;
+    /// A thinner slice would only add to the merge.
+    const LEAST_SLICE: usize = 256;
+    /// The peaks that a thread looks at together, and has room for.
+    pub const PEAKS_PER_THREAD: usize = 4;
+
+    /// For rows of so many `heats`, much of which may be read again if the call `revisits`.
+    pub fn new(chip: Chip, rows: usize, heats: usize, revisits: bool) -> Self {
+        let threads = match heats {
+            ..=64 => WARP,
+            65..=1024 => THREADS / 2,
+            _ => Self::MOST_THREADS,
         };
-        let spare = chip.multiprocessors as usize / rows;
-        let slices =
-            1 << spare.min(length / 8192).clamp(1, chip.max_cluster().min(Chip::PORTABLE_CLUSTER)).ilog2();
-        Self { threads, replicas, slices, slice_length: length.div_ceil(slices).next_multiple_of(vector) }
+        let resident = chip.multiprocessors as usize * MAX_THREADS / threads;
+        let peak_room = Self::PEAKS_PER_THREAD * threads;
+        let group = heats.div_ceil(peak_room).next_power_of_two().min(WARP);
+        // A lone slice keeps its peaks in shared memory, and one warp merges several.
+        let fewest = heats.div_ceil(group * peak_room);
+        let clusters = revisits && chip.max_cluster() >= fewest.max(2);
+        let slices = (resident / rows).clamp(fewest, if clusters { chip.max_cluster() } else { WARP });
+        let slice_length = heats.div_ceil(slices).max(Self::LEAST_SLICE).next_multiple_of(WARP);
+        let slices = heats.div_ceil(slice_length);
+        Self { threads, slices, slice_length, clustered: clusters && slices > 1, group }
     }
 }
 

@@ -14,6 +14,9 @@ use crate::{DType, Layout, MAX_RANK, Operand, Reduce, Scalar};
 /// order. Tokens that tie stay or go together. The result is i64, with the other axes of the logits. A row may have
 /// up to 2^22 tokens.
 ///
+/// The draw is by Gumbel-max, with noise that follows from the seed, the stream, the offset and a token's index. So a
+/// small change in the logits rarely changes the token. The noise shares no words with [`Random`](crate::Random).
+///
 /// Each setting is a number, or a tensor on the device that broadcasts to the rows. A number out of range is an
 /// error. A row whose own setting is out of range gives -1, which in u32 is all ones, as does one with a NaN, plus
 /// infinity or no finite logit. In a tensor, seeds and offsets are taken modulo 2^64.
@@ -53,7 +56,7 @@ impl<'a> Sample<'a> {
     /// With one seed, row `r` draws from Philox stream `r`. With a seed for each row, each draws from stream 0 of
     /// its own, and so gets the same token in any batch.
     ///
-    /// `offset` is the number of the step, which picks the stream's f64 uniform. Keep it in a tensor for a captured
+    /// `offset` is the number of the step, each of which has its own noise. Keep it in a tensor for a captured
     /// graph to draw afresh.
     pub fn new(seed: impl Into<Operand<'a>>, offset: impl Into<Operand<'a>>) -> Self {
         let [temperature, top_k, top_p, min_p] = [1, 0, 1, 0].map(Operand::from);

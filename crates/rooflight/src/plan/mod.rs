@@ -53,7 +53,9 @@ pub use random::{
 };
 pub use reciprocal::reciprocal;
 pub use rows::{Causal, MAX_OUTPUTS, Output, Per, ROW_OPERANDS, RowsPlan, operand_of_output};
-pub use sample::{FULL_WEIGHT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting};
+pub use sample::{
+    FIRST_HEAT_BLOCK, FULL_WEIGHT, HEAT, LEAST_TEMPERATURE, MAX_VOCABULARY, SamplePlan, Setting, race_seed,
+};
 pub use scan::{Factor, Initial, Running, ScanPlan};
 pub use segments::{Segments, SegmentsPlan};
 pub use sinks::{push_sunk, push_with_sinks};

@@ -1,17 +1,18 @@
 //! Sampling, as every back end does it.
 //!
-//! A token weighs `exp((logit - top) / temperature)`, rounded to a whole number of parts in [`FULL_WEIGHT`]. Sums of
-//! weights are then exact, so no order of addition can change a token, and a running sum never falls.
+//! **The cuts** find the lowest logit that stays. For top-p a token weighs `exp((logit - top) / temperature)`, rounded
+//! to a whole number of parts in [`FULL_WEIGHT`], and stays if those above it weigh less than p times the total. Sums of
+//! weights are exact, so no order of addition can change what stays.
 //!
-//! Each step lines the tokens up, gives each a mass, and finds the one at which the running mass passes a rank:
+//! **The draw** is a race. Each token has a standard exponential *time*, and the one with the greatest *score*,
+//! `logit / temperature - ln(time)`, wins: the Gumbel-max trick. Of equal scores the lower index wins.
 //!
-//! | Step  | Order          | Mass   | Rank                          | The token found     |
-//! | ----- | -------------- | ------ | ----------------------------- | ------------------- |
-//! | top-k | falling logits | 1      | k - 1                         | is the last to stay |
-//! | top-p | falling logits | weight | just under p times the total  | is the last to stay |
-//! | draw  | rising indices | weight | a uniform times the total     | is the result       |
+//! Times are made a *heat* of [`HEAT`] neighbours at a time. The least of that many exponentials is one exponential
+//! divided by their number, it falls on any of them alike, and the others exceed it by new exponentials. So two words
+//! give a heat's least time and its *leader*, which bounds all its scores, and few tokens need a word of their own.
+//! docs/ops.md defines the words, and they may never change.
 
-use super::{Lines, Origin};
+use super::{Lines, Origin, philox};
 
 /// The weight of the likeliest token.
 pub const FULL_WEIGHT: u32 = 1 << 31;
@@ -19,6 +20,18 @@ pub const FULL_WEIGHT: u32 = 1 << 31;
 pub const MAX_VOCABULARY: usize = 1 << 22;
 /// A lower temperature counts as this, unless it is 0, so that its reciprocal is finite.
 pub const LEAST_TEMPERATURE: f32 = 1e-36;
+
+/// The tokens in a heat.
+pub const HEAT: usize = 16;
+/// The block of a race's stream at which the heats' words start. Those of the tokens start at 0.
+pub const FIRST_HEAT_BLOCK: u32 = 1 << 30;
+
+/// The seed of a row's races, whose streams are the offsets. No fill and no simulation reaches this block, and
+/// xorshift32's key is its other half.
+pub fn race_seed(seed: u64, stream: u64) -> u64 {
+    let [_, _, low, high] = philox(seed, stream, u64::MAX);
+    u64::from(high) << 32 | u64::from(low)
+}
 
 /// One token from each line.
 #[derive(Debug)]

@@ -5,10 +5,12 @@ use super::launch::Launch;
 use super::space::{SLOTS, Space, Start, widened};
 use super::tuning::{SampleCut, THREADS, vector_of};
 use crate::Result;
-use crate::plan::{Axis, FULL_WEIGHT, LEAST_TEMPERATURE, OUT, SamplePlan, Setting, X};
+use crate::plan::{
+    Axis, FIRST_HEAT_BLOCK, FULL_WEIGHT, HEAT, LEAST_TEMPERATURE, OUT, SamplePlan, Setting, X,
+};
 
 /// The states that hold a row's `Search`.
-const SEARCH_CELLS: usize = 4;
+const SEARCH_CELLS: usize = 5;
 /// The turns that it takes to descend through 32 bits.
 const DESCENT: usize = 32 / THREADS.ilog2() as usize;
 
@@ -45,10 +47,8 @@ impl<'a> Sampling<'a> {
 
         let [_, top_p, _, top_k, ..] = self.plan.settings;
         let cuts = [top_k != Setting::Given(0), top_p != Setting::Given(1f32.to_bits().into())];
-        let draw = length.next_power_of_two().ilog2().div_ceil(THREADS.ilog2()) as usize;
-        // The first turn finds the top, and the last only reads the bins of the one before.
-        let turns =
-            if sliced { 2 + draw + DESCENT * cuts.into_iter().filter(|&cuts| cuts).count() } else { 1 };
+        // The first turn finds the top, one runs the race, and the last only reads the bins of the one before.
+        let turns = if sliced { 3 + DESCENT * cuts.into_iter().filter(|&cuts| cuts).count() } else { 1 };
         for turn in 0..turns {
             self.search(job, boxes, turn)?;
             boxes.reverse();
@@ -112,7 +112,9 @@ impl<'a> Sampling<'a> {
         launch.input("inbox", 1, along);
         launch.output("outbox", 1, along);
         launch.constant("VECTOR", vector).constant("DEPTH", self.cut.depth).constant("SLICED", slices > 1);
+        launch.constant("HEAT", HEAT).constant("HEAT_VECTORS", HEAT / vector);
         launch
+            .constant("FIRST_HEAT_BLOCK", FIRST_HEAT_BLOCK as usize)
             .constant("REPLICAS", SampleCut::REPLICAS)
             .setting("slice_length", self.cut.slice_length as u32)
             .setting("turn", turn as u32);

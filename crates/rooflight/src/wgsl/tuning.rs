@@ -2,7 +2,7 @@
 
 pub mod marches;
 
-use crate::plan::{LaunchBounds, Walk};
+use crate::plan::{HEAT, LaunchBounds, Walk};
 
 /// The largest workgroup that every adapter runs.
 pub const THREADS: usize = 256;
@@ -229,7 +229,7 @@ pub fn rows_per_band(cut: Slicing, rows: usize) -> usize {
     ((rows * cut.slices).div_ceil(cut.teams_per_group()).div_ceil(256)).clamp(8, MOST_BAND_ROWS)
 }
 
-/// Who samples a row. Its sums are exact, so this may depend on the batch. See `sample.wgsl`.
+/// Who samples a row. No cut can change a token, so this may depend on the batch. See `sample.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleCut {
     pub depth: usize,
@@ -245,7 +245,7 @@ impl SampleCut {
         // Each slice reads the bins of all the others, and a binding must hold them.
         let groups = (abilities.binding_bytes / (32 * THREADS)).min(512);
         let slice_length =
-            length.div_ceil((groups / rows).min(length / 4096).clamp(1, 32)).next_multiple_of(8);
+            length.div_ceil((groups / rows).min(length / 4096).clamp(1, 32)).next_multiple_of(HEAT);
         Self {
             depth: if length > 8 * THREADS { 2 } else { 1 },
             slices: length.div_ceil(slice_length),

@@ -6,9 +6,11 @@ mod distributions;
 mod streams;
 mod words;
 
+use std::mem::MaybeUninit;
+
 use distributions::{normals, normals_f64, uniform_f64, uniforms};
 pub use streams::Streams;
-use words::{philox, xorshift32};
+use words::{CHAINS, philox, xorshift32};
 
 use super::host::Cpu;
 use super::room::Room;
@@ -22,6 +24,8 @@ use crate::plan::{Distribution, OUT, Origin, RandomInput, RandomPlan, Words, per
 
 /// The elements made at a time: few enough that the stores of one batch drain while the next is computed.
 const BATCH: usize = 512;
+/// The most blocks of Philox that are made together.
+pub const BLOCKS_AT_ONCE: usize = CHAINS * MAX_LANES / 2;
 
 pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &RandomPlan) {
     // Along the innermost outer axis, the lines of a tile are neighbours in the stream.
@@ -83,6 +87,24 @@ pub unsafe fn draw_patch(isa: Isa, draw: RandomInput, patch: Patch, to: *mut u8)
         .pack(isa, draw.dtype, to);
 }
 
+/// Writes `count` blocks of a seed's stream, from `first` on. `to` has room for [`BLOCKS_AT_ONCE`] more.
+pub fn philox_blocks(isa: Isa, key: [u64; 2], first: u64, count: usize, to: &mut [MaybeUninit<[u32; 4]>]) {
+    assert!(to.len() >= count + BLOCKS_AT_ONCE);
+    // SAFETY: there is room for whole vectors.
+    unsafe { philox_words(isa, key, first, count, to.as_mut_ptr().cast(), (to.as_ptr().cast(), 0)) }
+}
+
+unsafe fn philox_words(
+    isa: Isa,
+    key: [u64; 2],
+    first: u64,
+    blocks: usize,
+    to: *mut u32,
+    wanted: (*const u8, usize),
+) {
+    vectorize!(isa, |simd| philox(simd, key, first, blocks, to, wanted))
+}
+
 /// Writes `count` elements of the stream. `words` is a buffer to work in.
 unsafe fn fill(isa: Isa, draw: RandomInput, count: usize, to: *mut u8, words: *mut u8) {
     for start in (0..count).step_by(BATCH) {
@@ -98,9 +120,7 @@ unsafe fn fill_batch(isa: Isa, draw: RandomInput, count: usize, to: *mut u8, wor
     let (block, blocks) = (first / per_block as u64, (skipped + count).div_ceil(per_block));
     let wanted = (to.cast_const(), per_block * dtype.size());
     match draw.words {
-        Words::Philox { seed, stream } => {
-            vectorize!(isa, |simd| philox(simd, [seed, stream], block, blocks, words, wanted))
-        }
+        Words::Philox { seed, stream } => philox_words(isa, [seed, stream], block, blocks, words, wanted),
         Words::Xorshift32 { key } => vectorize!(isa, |simd| xorshift32(simd, key, block, blocks, words)),
     }
     let used = words.add(skipped * 4 / per_block);

@@ -59,13 +59,12 @@ pub fn peaks<T: Exact>(isa: Isa, logits: &[T], peaks: &mut Vec<T>) {
     vectorize!(isa, |simd| kernel(simd, logits, peaks))
 }
 
-/// From logits to weights. A token weighs nothing if its logit is under `floor`, or its weight under `least`.
+/// From logits to weights. A token weighs nothing if its logit is under `floor`.
 #[derive(Clone, Copy)]
 pub struct Scale<T> {
     pub top: T,
     pub gain: T,
     pub floor: T,
-    pub least: T,
 }
 
 impl<T: Exact> Scale<T> {
@@ -88,7 +87,7 @@ impl<T: Exact> Scale<T> {
                 let x: T::Native<S> = load::<T, _, _, _>(simd, logits, start, count);
                 let share = math::exp_falling(x.mul_sub(x.all(0.5), x.all(half_top)) * x.all(gain));
                 let weight = (share * x.all(FULL_WEIGHT.into())).round_ties_even();
-                let cut = x.simd_lt(self.floor) | weight.simd_lt(self.least);
+                let cut = x.simd_lt(self.floor);
                 T::store(weights.as_mut_ptr().add(start).cast(), count, weight.zero_where(cut));
             },
         );

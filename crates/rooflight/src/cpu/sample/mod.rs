@@ -5,22 +5,26 @@
 
 mod candidates;
 mod kernels;
+mod race;
 
 use std::ops::Range;
 
 use candidates::{Candidates, unbounded};
 use kernels::{Exact, Scale};
+use race::Race;
 
 use super::host::Cpu;
 use super::parallel;
 use super::simd::{Isa, Lane, with_format};
 use super::tile::{Patch, convert};
 use super::tuning::{SAMPLE_CHUNK, TILE};
-use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, OUT, Origin, SamplePlan, Setting, X, philox};
+use crate::plan::{FULL_WEIGHT, LEAST_TEMPERATURE, Lines, OUT, Origin, SamplePlan, Setting, X, race_seed};
 
 /// A token, and the start of a row, take about as long as moving this many bytes.
 const TOKEN_COST: usize = 16;
 const ROW_COST: usize = 2048;
+/// No noise makes up for a logit that lies so many temperatures below the top.
+const HOPELESS: f64 = -48.0;
 
 pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &SamplePlan) {
     let Lines { outer, line } = &plan.lines;
@@ -36,7 +40,7 @@ unsafe fn sample_rows<T: Exact>(isa: Isa, plan: &SamplePlan, rows: Range<usize>)
     let (length, step) = (plan.lines.line.extent, plan.lines.line.strides[X]);
     let in_place = step == 1 && plan.x.dtype == T::DTYPE;
     let mut copy = Vec::<T>::with_capacity(if in_place { 0 } else { length });
-    let mut sampler = Sampler { isa, peaks: Vec::new(), sums: Vec::new(), candidates: Candidates::new(isa) };
+    let mut sampler = Sampler { isa, peaks: Vec::new(), candidates: Candidates::new(isa) };
     for offsets in rows.map(|row| plan.lines.outer.offsets(row)) {
         let x = plan.x.offset(offsets[X]);
         for start in (0..if in_place { 0 } else { length }).step_by(TILE) {
@@ -58,8 +62,9 @@ struct Rules {
     top_k: u64,
     top_p: f32,
     min_p: f32,
-    /// In parts of 2^64.
-    uniform: u64,
+    /// Those of the race.
+    seed: u64,
+    stream: u64,
 }
 
 impl Rules {
@@ -82,10 +87,8 @@ impl Rules {
         let valid = (temperature >= 0.0 && temperature.is_finite())
             && (top_p > 0.0 && top_p <= 1.0)
             && (0.0..=1.0).contains(&min_p);
-
-        let words = philox(seed, offsets[SamplePlan::STREAM] as u64, offset / 2);
-        let [low, high] = words.as_chunks().0[offset as usize % 2].map(u64::from);
-        valid.then_some(Self { temperature, top_k, top_p, min_p, uniform: (high << 32 | low) >> 11 << 11 })
+        let seed = race_seed(seed, offsets[SamplePlan::STREAM] as u64);
+        valid.then_some(Self { temperature, top_k, top_p, min_p, seed, stream: offset })
     }
 }
 
@@ -98,8 +101,6 @@ fn share_of(total: f64, fraction: u64) -> f64 {
 struct Sampler<T> {
     isa: Isa,
     peaks: Vec<T>,
-    /// The weight before each chunk.
-    sums: Vec<f64>,
     candidates: Candidates<T>,
 }
 
@@ -110,20 +111,30 @@ impl<T: Exact> Sampler<T> {
         if !top.to_f64().is_finite() {
             return None;
         }
+        let favourite = self.argmax(logits, top);
         if rules.temperature == 0.0 {
-            return Some(self.argmax(logits, top));
+            return Some(favourite);
         }
 
-        let gain = T::of(1.0 / f64::from(rules.temperature.max(LEAST_TEMPERATURE)));
-        let mut scale = Scale { top, gain, floor: T::LOWEST, least: T::default() };
+        let temperature = f64::from(rules.temperature.max(LEAST_TEMPERATURE));
+        let mut scale = Scale { top, gain: T::of(1.0 / temperature), floor: T::LOWEST };
         if (1..logits.len() as u64).contains(&rules.top_k) {
             scale.floor = self.kth_largest(logits, rules.top_k as usize);
         }
         if rules.top_p < 1.0 {
             scale.floor = self.end_of_nucleus(logits, scale, rules.top_p);
         }
-        scale.least = T::of(f64::from(rules.min_p) * f64::from(FULL_WEIGHT));
-        Some(self.draw(logits, scale, rules.uniform))
+        let least_gap = temperature * f64::from(rules.min_p).ln().max(HOPELESS);
+        let race = Race {
+            isa: self.isa,
+            logits,
+            scale,
+            temperature,
+            least_gap,
+            seed: rules.seed,
+            stream: rules.stream,
+        };
+        Some(race.winner(&self.peaks, favourite))
     }
 
     fn argmax(&self, logits: &[T], top: T) -> usize {
@@ -167,27 +178,6 @@ impl<T: Exact> Sampler<T> {
                 show(chunk, &buffer[..chunk.len()]);
             }
         })
-    }
-
-    fn draw(&mut self, logits: &[T], scale: Scale<T>, uniform: u64) -> usize {
-        let (mut buffer, mut total) = ([T::default(); SAMPLE_CHUNK], 0.0);
-        self.sums.clear();
-        for (chunk, &peak) in logits.chunks(SAMPLE_CHUNK).zip(&self.peaks) {
-            self.sums.push(total);
-            if peak >= scale.floor {
-                total += scale.weigh(self.isa, chunk, &mut buffer[..chunk.len()]);
-            }
-        }
-        let rank = share_of(total, uniform);
-        let number = self.sums.partition_point(|&before| before <= rank) - 1;
-        let (start, mut running) = (number * SAMPLE_CHUNK, self.sums[number]);
-        let chunk = &logits[start..logits.len().min(start + SAMPLE_CHUNK)];
-        scale.weigh(self.isa, chunk, &mut buffer[..chunk.len()]);
-        let within_rank = |weight: &&T| {
-            running += weight.to_f64();
-            running <= rank
-        };
-        start + buffer.iter().take_while(within_rank).count()
     }
 }
 

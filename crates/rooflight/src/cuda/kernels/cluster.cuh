@@ -74,43 +74,4 @@ template <int PLACES, int BYTES, int SIDES = 1> class Exchange {
     const u32 lane = threadIdx.x % WARP;
     return lane < blocks ? ((T*)side(number).inboxes[place])[lane] : otherwise;
   }
-
-  // The whole of an only exchange, of one value.
-  template <class T> static __forceinline__ T gather(const T& value, const T& otherwise, u32 block, u32 blocks) {
-    open(0, blocks * sizeof(T)), send(0, 0, value, block, blocks), await(0);
-    return received(0, 0, otherwise, blocks);
-  }
-};
-
-// Sums over the cluster, for each of a block's first COUNT threads, turn after turn. It lives in shared memory.
-template <int COUNT> class ClusterSums {
-  // A block may send its next terms while another still reads these sums, but not the ones after.
-  Doorbell bells[2];
-  u64 inboxes[2][COUNT];
-
- public:
-  // An Exchange must follow before the first turn, which tells the others that this has happened.
-  void prepare() {
-    if (threadIdx.x == 0) bells[0].install(), bells[1].install();
-    if (threadIdx.x < COUNT) inboxes[0][threadIdx.x] = inboxes[1][threadIdx.x] = 0;
-  }
-
-  __forceinline__ u64 sum(u64 term, u32 blocks, u32 turn) {
-    if (threadIdx.x >= COUNT) return 0;
-    Doorbell& bell = bells[turn % 2];
-    u64& inbox = inboxes[turn % 2][threadIdx.x];
-    if (threadIdx.x == 0) bell.expect((blocks - 1) * sizeof inboxes[0]);
-    // PTX leaves this undefined within a block, so a block adds its own term last.
-    u32 own;
-    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(own));
-    for (u32 other = 1; other < blocks; other++) {
-      const u32 block = own + other < blocks ? own + other : own + other - blocks;
-      asm volatile("red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u64 [%0], %1, [%2];"
-                   ::"r"(remote(&inbox, block)), "l"(term), "r"(remote(&bell, block)) : "memory");
-    }
-    bell.await(turn / 2);
-    const u64 total = inbox + term;
-    inbox = 0;
-    return total;
-  }
 };

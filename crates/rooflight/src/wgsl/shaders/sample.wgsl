@@ -1,14 +1,13 @@
-// Sampling. Each turn tallies a row into THREADS bins, and narrows its search to the bin where the running mass
-// passes the rank. Masses are integers, so the order of the atomics changes nothing.
+// Sampling. Each turn of a cut tallies a row into THREADS bins, and narrows its search to the bin where the running
+// mass passes the rank. Masses are integers, so the order of the atomics changes nothing. The first turn finds the top,
+// and the last runs the race among what stays.
 //
 // A workgroup takes all the turns of its row. Few rows are SLICED among several workgroups instead, and a dispatch
 // is one turn: each workgroup reads all the bins of the last, moves the search on, and tallies its slice.
-#include "sample_search.wgsl"
+#include "sample_race.wgsl"
 
 const DIGIT_BITS = countTrailingZeros(THREADS);
 const SIDE = 16u;
-// The low bits that no two logits of a half differ in.
-const GRAIN = F32.digits - X_TYPE.digits;
 
 // Neighbouring threads add to different replicas of a bin, so that fewer collide.
 var<workgroup> lows: array<atomic<u32>, THREADS * REPLICAS>;
@@ -16,33 +15,16 @@ var<workgroup> carries: array<atomic<u32>, THREADS>;
 var<workgroup> masses: array<Integer, THREADS + SIDE>;
 var<workgroup> published: Search;
 
-var<private> row: Index;
-var<private> search: Search;
-
-// Rises with the logit, from minus infinity at 0. The zeros tie, and so do all NaNs, which are the highest.
-fn level_of(bits: u32) -> u32 {
-    let size = magnitude(bitcast<f32>(bits));
-    return select(INFINITY + select(size, 0u - size, bits >= SIGN), ~0u, size > INFINITY);
-}
-
-fn weight_of(x: f32, depth: u32) -> u32 {
-    let top = bitcast<f32>(select(search.top - INFINITY, (INFINITY - search.top) | SIGN, search.top < INFINITY));
-    // The difference of two halves cannot overflow.
-    let exponent = pinned(pinned(x * 0.5) - pinned(top * 0.5)) * bitcast<f32>(search.gain);
-    return select(u32(fma(exp2(max(exponent, -40.0)), f32(FULL_WEIGHT), 0.5)), FULL_WEIGHT, depth == 0u);
-}
-
 // What leaves an offset into the remaining places one digit.
 fn shift() -> u32 {
     return 32u - DIGIT_BITS - min(countLeadingZeros(search.span), 32u - DIGIT_BITS);
 }
 
-fn tally_one(x: Value, index: u32) {
-    let depth = (search.top >> GRAIN) - (level_of(x.x) >> GRAIN);
-    let offset = select(depth, index, search.step == DRAW) - search.low;
+fn tally_one(x: Value) {
+    let depth = depth_of(x);
+    let offset = depth - search.low;
     if (depth <= search.deepest) & (offset <= search.span) {
-        var mass = select(weight_of(as_float(x), depth), 1u, search.step == TOP_K);
-        mass = select(mass, 0u, (search.step == DRAW) & (mass < search.least));
+        let mass = select(weight_of(exponent_of(x, depth)), 1u, search.step == TOP_K);
         let bin = offset >> shift();
         if atomicAdd(&lows[bin * REPLICAS + thread % REPLICAS], mass) > ~mass {
             atomicAdd(&carries[bin], 1u);
@@ -51,13 +33,7 @@ fn tally_one(x: Value, index: u32) {
 }
 
 // The mass in this thread's bin. In the first step, the highest level among its logits.
-fn tally(slice: u32) -> Integer {
-    var start = slice * params.settings.slice_length;
-    var end = min(start + params.settings.slice_length, params.axes[ALONG].extent);
-    if search.step == DRAW {
-        start = max(start, search.low / VECTOR * VECTOR);
-        end = min(end, search.low + search.span + 1u);
-    }
+fn tally(start: u32, end: u32) -> Integer {
     for (var r = 0u; r < REPLICAS; r++) {
         atomicStore(&lows[r * THREADS + thread], 0u);
     }
@@ -67,10 +43,8 @@ fn tally(slice: u32) -> Integer {
     var top = 0u;
     for (var first = start + thread * VECTOR; first < end; first += DEPTH * THREADS * VECTOR) {
         var raws: array<x_Raw, DEPTH>;
-        var index = row;
         for (var k = 0u; k < DEPTH; k++) {
-            index[ALONG] = min(first + k * THREADS * VECTOR, (end - 1u) / VECTOR * VECTOR);
-            raws[k] = x_raw(index);
+            raws[k] = vector_at(first + k * THREADS * VECTOR, end);
         }
         for (var k = 0u; k < DEPTH; k++) {
             let logits = x_unpack(raws[k]);
@@ -78,7 +52,7 @@ fn tally(slice: u32) -> Integer {
                 let at = first + k * THREADS * VECTOR + i;
                 top = max(top, select(0u, level_of(logits[i].x), at < end));
                 if (at < end) & (search.step != TOP) {
-                    tally_one(logits[i], at);
+                    tally_one(logits[i]);
                 }
             }
         }
@@ -92,8 +66,22 @@ fn tally(slice: u32) -> Integer {
     return select(mass, Integer(top, 0u), search.step == TOP);
 }
 
+fn take_turn(slice: u32) -> Integer {
+    let start = slice * params.settings.slice_length;
+    let end = min(start + params.settings.slice_length, params.axes[ALONG].extent);
+    if search.step == RACE {
+        return race(start, end);
+    }
+    return tally(start, end);
+}
+
+// The other steps look for the greatest of all.
+fn is_cutting() -> bool {
+    return (search.step == TOP_K) | (search.step == TOP_P);
+}
+
 fn merged(a: Integer, b: Integer) -> Integer {
-    return select(integer_add(a, b, U64), max(a, b), search.step == TOP);
+    return select(integer_maximum(a, b, U64), integer_add(a, b, U64), is_cutting());
 }
 
 // The mass in the bins before this thread's, and in all.
@@ -126,48 +114,48 @@ fn share_of(total: Integer, fraction: Integer) -> Integer {
 }
 
 fn first_rank(total: Integer) -> Integer {
-    let share = share_of(total, select(search.uniform, search.nucleus, search.step == TOP_P));
-    return select(share, Integer(min(search.last_rank, total.x - 1u), 0u), search.step == TOP_K);
+    return select(share_of(total, search.nucleus), Integer(min(search.last_rank, total.x - 1u), 0u), search.step == TOP_K);
 }
 
-// With no draw only the top's ties stay, and a uniform of 0 finds the first of them. A top that is not finite
-// ends the search.
+// With no draw only the top's ties stay. A top that is not finite ends the search.
 fn with_top(top: u32) -> Search {
     var next = search;
     next.top = top;
     next.low = select(0u, (top >> GRAIN) - 1u, search.gain != 0u);
     if top - 1u >= 2u * INFINITY - 1u {
-        next.step = DRAW;
+        next.step = DONE;
         next.low = NO_TOKEN;
     }
     return next;
 }
 
-// Goes on to the next step that has more than one place to choose from.
+// Goes on to the next cut that has more than one place to choose from, or to the race.
 fn settled(narrowed: Search) -> Search {
     var next = narrowed;
     let length = params.axes[ALONG].extent;
-    while (next.span == 0u) & (next.step < DRAW) {
+    while (next.span == 0u) & (next.step < RACE) {
         next.step++;
         next.deepest = next.low;
         let skips = select(all(next.nucleus == Integer(~0u)), next.last_rank >= length - 1u, next.step == TOP_K);
-        if (next.step == DRAW) | !skips {
-            next.span = select(next.deepest, length - 1u, next.step == DRAW);
+        if (next.step != RACE) & !skips {
+            next.span = next.deepest;
             next.low = 0u;
             next.begun = 0u;
         }
     }
-    next.step += u32(next.span == 0u);
     return next;
 }
 
 fn advance(own: Integer) {
     let scanned = scan_bins(own);
     let rank = integer_subtract(select(first_rank(scanned[1]), search.rank, search.begun != 0u), scanned[0], U64);
-    if select(is_below(rank, own, U64), thread == 0u, search.step == TOP) {
+    if select(thread == 0u, is_below(rank, own, U64), is_cutting()) {
         var next = search;
         if search.step == TOP {
             next = with_top(scanned[1].x);
+        } else if search.step == RACE {
+            next.step = DONE;
+            next.low = ~scanned[1].x;
         } else {
             next.low += thread << shift();
             next.span = min(search.span - (thread << shift()), (1u << shift()) - 1u);
@@ -206,11 +194,11 @@ fn run(group: u32) {
             advance(mass);
         }
         if search.step != DONE {
-            post(row, SEARCH_CELLS + slice * THREADS + thread, Value(tally(slice), 0u, 0u));
+            post(row, SEARCH_CELLS + slice * THREADS + thread, Value(take_turn(slice), 0u, 0u));
         }
     } else {
         while search.step != DONE {
-            advance(tally(0u));
+            advance(take_turn(0u));
         }
     }
     if (slice == 0u) & (thread == 0u) {

@@ -40,8 +40,8 @@ fn run(group: u32) {
             search.nucleus = integer_subtract(integer_maximum(fraction_of(top_p), Integer(1u, 0u), U64), Integer(1u, 0u), U64);
         }
         let stream = integer_add(given.first_stream, Integer(stream_offset(row), 0u), U64);
-        let words = rl_philox(seed, stream, Integer((offset.x >> 1u) | (offset.y << 31u), offset.y >> 1u));
-        search.uniform = select(words.xy, words.zw, (offset.x & 1u) != 0u) & Integer(~0x7ffu, ~0u);
+        search.seed = rl_philox(seed, stream, Integer(~0u)).zw;
+        search.stream = offset;
         // Some hardware divides by a large number as if by infinity.
         let gain = quotient(2.0 * LOG2_E, bitcast<f32>(max(temperature, LEAST_TEMPERATURE)));
         search.gain = max(bitcast<u32>(gain), 1u);

@@ -9,17 +9,19 @@ const ALONG = RANK - 1u;
 const TOP = 0u;
 const TOP_K = 1u;
 const TOP_P = 2u;
-const DRAW = 3u;
+const RACE = 3u;
 const DONE = 4u;
 
 const NO_TOKEN = ~0u;
 
 struct Search {
     step: u32,
-    // The rank of the top-k step, and fractions of 2^64 for the other two. All ones skips a cut.
+    // The rank of the top-k step, and a fraction of 2^64 for top-p. All ones skips a cut.
     last_rank: u32,
     nucleus: Integer,
-    uniform: Integer,
+    // The race's own.
+    seed: Integer,
+    stream: Integer,
     // The factor of half a logit, and the least weight that stays. A gain of 0 asks for the argmax.
     gain: u32,
     least: u32,
@@ -27,6 +29,7 @@ struct Search {
     top: u32,
     deepest: u32,
     // The places that remain, from `low` to `low + span`, and the rank among them, unless the step has just begun.
+    // When all is done, `low` is the token.
     low: u32,
     span: u32,
     rank: Integer,
@@ -38,14 +41,15 @@ alias Cells = array<Value, SEARCH_CELLS>;
 fn cells_of(s: Search) -> Cells {
     return Cells(
         Value(s.step, s.last_rank, s.nucleus),
-        Value(s.uniform, s.gain, s.least),
-        Value(s.top, s.deepest, s.low, s.span),
-        Value(s.rank, s.begun, 0u),
+        Value(s.seed, s.stream),
+        Value(s.gain, s.least, s.top, s.deepest),
+        Value(s.low, s.span, s.rank),
+        Value(s.begun, 0u, 0u, 0u),
     );
 }
 
 fn search_of(c: Cells) -> Search {
-    return Search(c[0].x, c[0].y, c[0].zw, c[1].xy, c[1].z, c[1].w, c[2].x, c[2].y, c[2].z, c[2].w, c[3].xy, c[3].z);
+    return Search(c[0].x, c[0].y, c[0].zw, c[1].xy, c[1].zw, c[2].x, c[2].y, c[2].z, c[2].w, c[3].x, c[3].y, c[3].zw, c[4].x);
 }
 
 fn post(row: Index, cell: u32, value: Value) {

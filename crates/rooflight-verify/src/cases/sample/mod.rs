@@ -1,18 +1,20 @@
 //! Sampling.
 
+mod close_calls;
+mod odds;
+
 use rooflight::DType::{self, BF16, F16, F32, I8, I32, I64, U8, U32, U64};
 use rooflight::testing::{self, Repeat};
 use rooflight::{Binary, Tensor};
 
 use super::{Cases, FLOATS, INF, NAN, RANK_8, Tier, Trial, nth};
 use crate::array::HostArray;
-use crate::call::{Arg, Form, Target, TestedOp, given, tensor};
+use crate::call::{Form, given, tensor};
 use crate::data::Data;
-use crate::failure::{Failure, Verdict};
-use crate::judge::same_bits;
+use crate::failure::Verdict;
 use crate::limits;
 use crate::ops::sample::{SAMPLE, Sample};
-use crate::placement::Arrangement::{self, Misaligned, Ragged, Repeated, Stepped};
+use crate::placement::Arrangement::{self, Misaligned, Ragged, Stepped};
 
 const SEEDED: Sample = Sample { seed: 0x0123_4567_89ab_cdef, offset: (1 << 40) + 3, ..SAMPLE };
 const ALL_CUTS: Sample = Sample { temperature: 1.7, top_k: 40, top_p: 0.9, min_p: 0.05, ..SEEDED };
@@ -32,12 +34,10 @@ pub fn add(cases: &mut Cases) {
     edges(cases);
     no_token(cases);
     per_row(cases);
-    frequencies(cases);
+    hard_rows(cases);
+    close_calls::add(cases);
+    odds::add(cases);
 
-    cases.group("sample", "batch-invariance");
-    for (tier, dtype, length) in [(Tier::Quick, F32, 300), (Tier::Full, BF16, 20_003)] {
-        cases.script(tier, format!("{dtype}[{length}]"), move |trial| in_any_batch(trial, dtype, length));
-    }
     cases.group("sample", "200-repeats");
     for shape in [[300, 33], [9, 3001], [2, 128_256]] {
         cases.add_repeats(OPTIONS[1].of(tensor(F32, &shape).arranged(Ragged)), true);
@@ -62,6 +62,9 @@ fn lengths(cases: &mut Cases) {
     }
     for shape in [&[1, 128_256][..], &[7, 128_256], &[70, 20_000], &[600, 9000], &[70_000, 5], &[1 << 22]] {
         cases.add(Tier::Full, OPTIONS[1].of(tensor(F32, shape)));
+    }
+    for (dtype, op) in [(F32, ALL_CUTS), (DType::F64, OPTIONS[5])] {
+        cases.add(Tier::Full, op.of(tensor(dtype, &[2, (1 << 20) + 600])));
     }
     cases.add(Tier::Full, SEEDED.of(tensor(BF16, &[1 << 22]).holding(Data::Given(vec![2.0]))));
 }
@@ -120,8 +123,43 @@ fn edges(cases: &mut Cases) {
             cases.add_as(Tier::Quick, remark, op.of(tensor(F32, &[24, 1000]).holding(data)));
         }
     }
+    // Tokens that tie are drawn alike, however small the noise is beside them.
+    for (dtype, top) in [(F32, 3e38), (BF16, -1e30), (DType::F64, 1e300)] {
+        let x = tensor(limits::within(&cases.device, dtype), &[24, 1000]);
+        let top = if x.dtype == dtype { top } else { 1e20 };
+        let op = Sample { temperature: 1e-30, ..SEEDED };
+        cases.add_as(Tier::Full, "huge ties", op.of(x.holding(Data::Mostly(-INF, top, 9))));
+    }
     let ends = tensor(F32, &[24, 1000]).holding(Data::Given(vec![3e38, -3e38]));
     cases.add_as(Tier::Quick, "a gap that overflows", Sample { temperature: 1e38, ..SEEDED }.of(ends));
+}
+
+/// Long rows on which peaks rule little out, or a selection overflows, under each cut.
+fn hard_rows(cases: &mut Cases) {
+    cases.group("sample", "hard-rows");
+    let length = 40_000;
+    let rising: Vec<_> = (0..length).map(|token| token as f64 / 1024.0).collect();
+    let rows = [
+        ("one value", Data::Given(vec![1.0])),
+        ("one value and an outlier", Data::Marked(1.0, vec![(77, 9.0), (2 * length - 1, 1e30)])),
+        ("ties", Data::Ties(20_000)),
+        ("rising logits", Data::Given(rising)),
+        ("few finite logits", Data::Mostly(-INF, 2.0, 2000)),
+        ("logits far from zero", Data::Between(1e7, 1e7 + 8.0)),
+    ];
+    let ops = [
+        SEEDED,
+        Sample { top_k: 50, top_p: 0.9, ..SEEDED },
+        Sample { top_p: 0.02, ..SEEDED },
+        Sample { top_k: 1500, min_p: 0.2, ..SEEDED },
+        Sample { top_k: 30_000, top_p: 0.6, temperature: 4.0, ..SEEDED },
+    ];
+    for (turn, (remark, data)) in rows.into_iter().enumerate() {
+        for (number, op) in ops.into_iter().enumerate() {
+            let x = tensor(nth(&[F32, BF16, F32, DType::F64], turn + number), &[4, length]);
+            cases.add_as(Tier::quick_if(number == (turn + 1) % 5), remark, op.of(x.holding(data.clone())));
+        }
+    }
 }
 
 /// Among rows that are sound: one with a NaN, one with plus infinity, and one with no finite logit.
@@ -172,83 +210,6 @@ fn per_row(cases: &mut Cases) {
         Tier::Full,
         Sample { stored: &["top_k"], ..SEEDED }.with(tensor(F32, &[9, 300]), [tensor(U64, &[9])]),
     );
-}
-
-fn frequencies(cases: &mut Cases) {
-    cases.group("sample", "frequencies");
-    for (length, draws, tier) in
-        [(40, 20_000, Tier::Quick), (5000, 1500, Tier::Full), (VOCABULARY, 150, Tier::Full)]
-    {
-        let spread =
-            |values: &[f64]| (0..).map(|n| (length - 1) - n * (length / 8)).zip(values.to_vec()).collect();
-        let peaked = Data::Marked(-9.0, spread(&[4.0, 3.1, 3.6, 2.9, 3.3, 2.0, 2.5]));
-        let tied = Data::Marked(-9.0, spread(&[3.0, 3.5, 3.0, 2.999_999, 3.0, 2.0]));
-        let flat = Data::Marked(1.0, spread(&[1.000_001, 1.000_002, 1.000_003, 1.000_004, 1.000_005]));
-        let rows = [
-            ("peaked", peaked.clone(), Sample { temperature: 0.8, top_p: 0.9, ..SEEDED }),
-            ("peaked", peaked, Sample { min_p: 0.3, ..SEEDED }),
-            ("tied", tied.clone(), Sample { top_k: 2, ..SEEDED }),
-            ("tied", tied, Sample { top_k: 6, top_p: 0.5, ..SEEDED }),
-            ("flat", flat, Sample { top_k: if length > 40 { 4 } else { 0 }, ..SEEDED }),
-        ];
-        for (remark, data, op) in rows {
-            let call = op.of(tensor(F32, &[draws, length]).arranged(Repeated));
-            let row = data.generate(F32, &[length], 0);
-            cases.script(tier, format!("{call} of a {remark} row"), move |trial| {
-                as_often_as_they_weigh(trial, op, &row, draws)
-            });
-        }
-    }
-}
-
-/// Every kept token is drawn and no other, and their counts pass a chi-square test.
-fn as_often_as_they_weigh(trial: &Trial<'_>, op: Sample, row: &HostArray, draws: usize) -> Verdict {
-    let logits = Tensor::from_bytes(trial.device, &row.bytes, row.dtype, &row.shape)?;
-    let rows = Arg::View(logits.view().broadcast_to(&[draws, row.len()])?);
-    let tokens = op.launch(trial.device, &[rows], Target::New(&[]))?.remove(0);
-    trial.judge(|| {
-        let mut counts = vec![0.0; row.len()];
-        tokens.to_vec::<i64>()?.into_iter().for_each(|token| counts[token as usize] += 1.0);
-        let weights = op.weights(&(0..row.len()).map(|token| row.float(token)).collect::<Vec<_>>(), 0.0);
-        if let Some(token) = (0..row.len()).find(|&token| (counts[token] > 0.0) != (weights[token] > 0.0)) {
-            let (count, weight) = (counts[token], weights[token]);
-            return Err(Failure::Mismatch(format!(
-                "token {token} weighs {weight} and was drawn {count} times"
-            )));
-        }
-        let per_weight = draws as f64 / weights.iter().sum::<f64>();
-        let kept = || counts.iter().zip(&weights).filter(|(_, weight)| **weight > 0.0);
-        let chi_square: f64 =
-            kept().map(|(count, weight)| (count - weight * per_weight).powi(2) / (weight * per_weight)).sum();
-        // By Wilson and Hilferty, its cube root is nearly normal. This is 3.7 deviations up, or 1 in 10,000.
-        let freedom = kept().count() as f64 - 1.0;
-        let variance = 2.0 / (9.0 * freedom);
-        let limit = freedom * (1.0 - variance + 3.7 * variance.sqrt()).powi(3);
-        match chi_square <= limit {
-            true => Ok(()),
-            false => Err(Failure::Mismatch(format!("chi-square is {chi_square:.1}, past {limit:.1}"))),
-        }
-    })
-}
-
-/// Rows with seeds of their own get the same tokens in a large batch and in a small one.
-fn in_any_batch(trial: &Trial<'_>, dtype: DType, length: usize) -> Verdict {
-    let (op, many) = (Sample { stored: &["seed"], ..OPTIONS[1] }, 300);
-    let call = |rows, arrangement| {
-        op.with(tensor(dtype, &[rows, length]).arranged(arrangement), [tensor(U64, &[rows])])
-    };
-    let mut inputs = call(many, Ragged).generate();
-    let all = trial.results(&call(many, Ragged), &mut inputs)?;
-    let pair = |array: &HostArray, first: usize| {
-        let (mut shape, bytes) = (array.shape.clone(), array.bytes.len() / many);
-        shape[0] = 2;
-        HostArray { shape, bytes: array.bytes[first * bytes..][..2 * bytes].to_vec(), ..*array }
-    };
-    (0..many - 1).step_by(37).try_for_each(|first| {
-        let few =
-            trial.results(&call(2, Misaligned), &mut [pair(&inputs[0], first), pair(&inputs[1], first)])?;
-        trial.judge(|| same_bits(&few, &[pair(&all[0], first)]))
-    })
 }
 
 /// Each replay of a graph draws at the offset that it finds.
