@@ -139,10 +139,9 @@ def sampling(top_k: int, top_p: float) -> Ways:
 
     def kept(x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The probabilities that stay and, if they have been sorted, their tokens."""
-        if top_k:
-            best, order = x.topk(top_k)
-        else:
-            best, order = x.sort(-1, descending=True) if top_p < 1 else (x, None)
+        if not top_k and top_p == 1:
+            return (x / TEMPERATURE).softmax(-1), None
+        best, order = x.topk(top_k) if top_k else x.sort(-1, descending=True)
         p = (best / TEMPERATURE).softmax(-1)
         return p.masked_fill(p.cumsum(-1) - p >= top_p, 0) if top_p < 1 else p, order
 
