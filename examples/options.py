@@ -33,10 +33,8 @@ def fix(state: tuple[Any, ...], draw: Any) -> tuple[Any, ...]:
 
 
 def settle(state: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The calls on the arithmetic and on the geometric mean of the fixings, and their difference."""
-    arithmetic = discounted_payoff(SPOT * DT * state[1])
-    geometric = discounted_payoff(SPOT * rl.exp(DT * state[2]))
-    return arithmetic, geometric, arithmetic - geometric
+    """The calls on the arithmetic and on the geometric mean of the fixings."""
+    return discounted_payoff(SPOT * DT * state[1]), discounted_payoff(SPOT * rl.exp(DT * state[2]))
 
 
 # Every device has float32. It is enough for a logarithm, which stays near 0, but not for the price itself.
@@ -52,6 +50,14 @@ def lognormal_call(mean: float, variance: float) -> float:
 
 EXACT_EUROPEAN = lognormal_call(DRIFT, VOLATILITY**2)
 EXACT_GEOMETRIC = lognormal_call(DRIFT * (1 + DT) / 2, VOLATILITY**2 * (1 + DT) * (2 + DT) / 6)
+
+
+def controlled(calls: rl.Covariance) -> tuple[float, float]:
+    """The arithmetic call less the error that the geometric one explains, and the standard error left."""
+    (own, shared), (_, control) = calls.covariance
+    slope = shared / control
+    price = calls.mean[0] - slope * (calls.mean[1] - EXACT_GEOMETRIC)
+    return price, math.sqrt((own - slope * shared) / calls.count)
 
 
 def interval(payoffs: rl.Moments) -> str:
@@ -84,15 +90,15 @@ def main() -> None:
 
     call = european(1 << 27, 1, device)
     print(f"European: {interval(call)}, and exactly {EXACT_EUROPEAN:.9f}")
-    arithmetic, geometric, gap = ASIAN.moments(count=1 << 20, seed=1, device=device)
+    arithmetic, geometric = ASIAN.moments(count=1 << 20, seed=1, device=device)
     print(f"Geometric Asian: {interval(geometric)}, and exactly {EXACT_GEOMETRIC:.9f}")
-    controlled = EXACT_GEOMETRIC + gap.mean
+    price, error = controlled(ASIAN.covariance(count=1 << 20, seed=1, device=device))
     print(f"Arithmetic Asian: {interval(arithmetic)}", end=", ")
-    print(f"and with the geometric one as a control: {controlled:.5f} ± {1.96 * gap.std_error:.5f}")
+    print(f"and with the geometric one as a control: {price:.5f} ± {1.96 * error:.5f}")
 
     estimates: dict[str, tuple[Callable[[int], rl.Moments], float, int]] = {
         "European call": (lambda count: european(count, 1, device), EXACT_EUROPEAN, 26),
-        "Asian call": (lambda count: ASIAN.moments(count=count, seed=1, device=device)[0], controlled, 20),
+        "Asian call": (lambda count: ASIAN.moments(count=count, seed=1, device=device)[0], price, 20),
     }
     plot(estimates, arguments.plot)
     print(f"{arguments.plot} shows how they converge")

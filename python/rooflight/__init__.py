@@ -10,14 +10,18 @@ array([2, 0])
 
 from . import _ops, _tensor, blocks, random  # noqa: F401 (it completes Tensor)
 from ._core import Tensor, __version__, asarray, devices
+from ._covariance import Covariance
 from ._fuse import fuse, moments
 from ._moments import Moments
+from ._moments_array import MomentsArray
 from ._ops import *  # noqa: F403
 from ._paths import Draw, Paths
 
 __all__ = [
+    "Covariance",
     "Draw",
     "Moments",
+    "MomentsArray",
     "Paths",
     "Tensor",
     "__version__",

@@ -2,14 +2,15 @@
 
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, overload
 
 import numpy as np
 
 from ._core import current_trace, is_recorded
 from ._dispatch import Array, is_compiling, recording
 from ._moments import Moments
+from ._moments_array import MomentsArray
 from ._tracing import run
 
 
@@ -52,17 +53,28 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.wraps(function)(fused)
 
 
-def moments(x: Array) -> Moments:
+@overload
+def moments(x: Array, axis: None = None) -> Moments: ...
+@overload
+def moments(x: Array, axis: int | Sequence[int]) -> MomentsArray: ...
+
+
+def moments(x: Array, axis: int | Sequence[int] | None = None) -> Any:
     """The `Moments` of all the floats in ``x``, in one pass. A fused function may end in it.
+
+    Along an ``axis`` or several it gives a `MomentsArray`, with the shape of the other axes. That takes more
+    than one pass, but it too stores no element.
 
     >>> rl.moments([1.0, 3.0, 8.0]).variance
     13.0
+    >>> rl.moments([[1.0, 3.0, 8.0], [2.0, 2.0, 2.0]], axis=1).variance
+    array([13.,  0.])
     """
     trace = recording.recorder if is_compiling() else current_trace() or recording.recorder
     if issubclass(type(x), (list, tuple)):
         x = np.asarray(x, np.float64)
-    result: Moments = _moments_of(x) if trace is None else trace.moments(x)
-    return result
+    axes = axis if axis is None or isinstance(axis, (list, tuple)) else (axis,)
+    return _moments_of(x, axes) if trace is None else trace.moments(x, axes)
 
 
 _moments_of = fuse(moments)

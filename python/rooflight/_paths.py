@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import _core
 from ._core import Trace, Value
+from ._covariance import Covariance
 from ._dispatch import DType
 from ._moments import Moments
+from ._moments_array import MomentsArray
+from ._progress import Progress, Report, reporting
 from ._tracing import uncompiled
-
-Progress: TypeAlias = Callable[[float], object] | None
 
 
 class Draw:
@@ -31,6 +33,18 @@ class Draw:
         """A fresh number of mean 0 and variance 1."""
         return self._trace.simulated("normal")
 
+    def normals(self, factor: ArrayLike) -> tuple[Any, ...]:
+        """The matrix ``factor`` times a vector of fresh normals, one for each of its columns.
+
+        Their covariance is ``factor @ factor.T``, so a Cholesky factor gives the one that it came from.
+        """
+        matrix = np.asarray(factor.tolist() if hasattr(factor, "tolist") else factor)
+        if matrix.dtype.kind not in "biuf":
+            raise TypeError(f"normals: the factor has dtype {matrix.dtype}, expected real numbers")
+        if matrix.ndim != 2:
+            raise ValueError(f"normals: the factor has shape {matrix.shape}, expected a matrix")
+        return tuple(self._trace.mixed_normals(matrix.astype(np.float64).tolist()))
+
     def uniform(self) -> Any:
         """A fresh number in (0, 1)."""
         return self._trace.simulated("uniform")
@@ -43,6 +57,15 @@ class Draw:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, (Number, np.bool_))
+
+
+def _start(value: Any) -> Any:
+    """An entry of ``init``, as a float or an array."""
+    if isinstance(value, (list, tuple, range)):
+        return np.asarray(value, np.float64)
+    if not _is_number(value) and not hasattr(value, "__dlpack__"):
+        raise TypeError(f"an entry of init must be a number or an array, got {type(value).__name__}")
+    return float(value) if _is_number(value) else value
 
 
 def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) -> tuple[Any, bool]:
@@ -70,18 +93,21 @@ def _apart(stored: _core.Tensor) -> list[Any]:
 class Paths:
     """A simulation: an initial state, a step that is taken ``steps`` times, and what a state yields.
 
-    ``step(state, draw)`` gives the next state, from a tuple of the present one and from ``draw.normal()``,
-    ``draw.uniform()`` and ``draw.step``. ``result(state)`` gives a value, or a tuple of them, for which each
-    method then returns a tuple. Both are traced at each run, as by `fuse`, so what they read from outside is
-    current. One trace serves all the steps. There may be 16 values in the state, 16 draws in a step, 8
-    results and 2^24 steps.
+    ``step(state, draw)`` gives the next state, from a tuple of the present one and from a `Draw`.
+    ``result(state)`` gives a value, or a tuple of them, for which each method then returns a tuple. Both are
+    traced at each run, as by `fuse`, so what they read from outside is current. One trace serves all the
+    steps. There may be 64 values in the state, 64 draws in a step, 64 results and 2^24 steps.
+
+    Both may read tables through `take`, whose index may be a whole float, and `interp`. An entry of ``init``
+    may be an array, whose element p starts path p. These arrays are on the host or on the run's device.
 
     ``dtype`` is float64 or float32, which wgpu needs. float32 is faster, but its roundings can bias a mean by
     more than its standard error.
 
     Path p draws from Philox stream p of the seed, so ``first`` and ``count`` pick any range with the same
     values. A long run is cut into short launches. After each it calls ``progress`` with the share that is
-    done, and Ctrl-C stops it. The arrays are NumPy's on the CPU, and a `Tensor` elsewhere.
+    done, or with ``progress=True`` redraws a bar. An exception from that call stops the run, as Ctrl-C does.
+    Values and trajectories are NumPy arrays on the CPU, and a `Tensor` elsewhere.
 
     >>> step = lambda s, draw: (s[0] + draw.normal() / 16,)
     >>> walk = rl.Paths(init=(0.0,), steps=256, step=step, result=lambda s: s[0])
@@ -92,27 +118,28 @@ class Paths:
     def __init__(
         self,
         *,
-        init: Sequence[float],
+        init: Sequence[Any],
         steps: int,
         step: Callable[[tuple[Any, ...], Draw], Any],
         result: Callable[[tuple[Any, ...]], Any],
         dtype: DType = "float64",
     ) -> None:
-        if _is_number(init) or not all(map(_is_number, init)):
-            raise TypeError(f"init must be a sequence of numbers, such as (0.0,), got {init!r}")
-        self._init = [float(value) for value in init]
+        if _is_number(init):
+            raise TypeError(f"init must be a sequence of numbers or arrays, such as (0.0,), got {init!r}")
+        self._init = [_start(value) for value in init]
         self._steps, self._step, self._result, self._dtype = steps, step, result, dtype
         # What is wrong with them shows here, and not at the first run.
-        uncompiled(self._traced)()
+        uncompiled(self._traced)()[0].check()
 
     def _traced(self) -> tuple[_core.Paths, bool]:
         step, _ = _part("step", self._step, len(self._init), draws=True)
         results, several = _part("result", self._result, len(self._init), draws=False)
         return _core.Paths(self._init, self._steps, step, results, self._dtype), several
 
-    def _each(self, run: Callable[[_core.Paths], Iterable[Any]]) -> Any:
+    def _each(self, progress: Progress, run: Callable[[_core.Paths, Report | None], Iterable[Any]]) -> Any:
         paths, several = uncompiled(self._traced)()
-        results = tuple(run(paths))
+        with reporting(progress) as report:
+            results = tuple(run(paths, report))
         return results if several else results[0]
 
     def values(
@@ -124,7 +151,9 @@ class Paths:
         >>> doubling.values(count=2, seed=0)
         array([8., 8.])
         """
-        return self._each(lambda paths: _apart(paths.stored((seed, first, count), device, progress, False)))
+        return self._each(
+            progress, lambda paths, report: _apart(paths.stored((seed, first, count), device, report, False))
+        )
 
     def trajectories(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
@@ -136,7 +165,9 @@ class Paths:
         array([[1., 2., 4., 8.],
                [1., 2., 4., 8.]])
         """
-        return self._each(lambda paths: _apart(paths.stored((seed, first, count), device, progress, True)))
+        return self._each(
+            progress, lambda paths, report: _apart(paths.stored((seed, first, count), device, report, True))
+        )
 
     def moments(
         self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
@@ -148,5 +179,69 @@ class Paths:
         8.0
         """
         return self._each(
-            lambda paths: starmap(Moments.from_parts, paths.moments((seed, first, count), device, progress))
+            progress,
+            lambda paths, report: starmap(
+                Moments.from_parts, paths.moments((seed, first, count), device, report)
+            ),
+        )
+
+    def trajectory_moments(
+        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+    ) -> Any:
+        """The moments of the trajectories at each time, as a `MomentsArray` of ``[steps + 1]``.
+
+        Its memory does not grow with ``count``.
+
+        >>> doubling = rl.Paths(init=(1.0,), steps=3, step=lambda s, _: (2 * s[0],), result=lambda s: s[0])
+        >>> doubling.trajectory_moments(count=2, seed=0).mean
+        array([1., 2., 4., 8.])
+        """
+
+        def run(paths: _core.Paths, report: Report | None) -> Iterable[MomentsArray]:
+            found, parts = paths.trajectory_moments((seed, first, count), device, report)
+            each = parts.reshape(self._steps + 1, -1, 4).swapaxes(0, 1)
+            return [MomentsArray.from_parts(found, own) for own in each]
+
+        return self._each(progress, run)
+
+    def covariance(
+        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+    ) -> Covariance:
+        """One `Covariance` of all the results, in memory that does not grow with ``count``.
+
+        >>> pair = rl.Paths(init=([1.0, 3.0], [4.0, 0.0]), steps=0, step=lambda s, _: s, result=lambda s: s)
+        >>> pair.covariance(count=2, seed=0).covariance
+        array([[ 2., -4.],
+               [-4.,  8.]])
+        """
+        paths, _ = uncompiled(self._traced)()
+        with reporting(progress) as report:
+            return Covariance.from_parts(*paths.covariance((seed, first, count), device, report))
+
+    def histogram(
+        self,
+        *,
+        count: int,
+        seed: int,
+        bins: int,
+        range: ArrayLike,
+        first: int = 0,
+        device: object = "cpu",
+        progress: Progress = None,
+    ) -> Any:
+        """The `histogram` of the values as a NumPy array, in memory that does not grow with ``count``.
+
+        ``range`` is (low, high), or one such pair for each result. NaN and what lies outside are left out.
+        The counts of separate ranges of paths add up to those of the whole.
+
+        >>> still = rl.Paths(init=([0.5, 1.5, 2, 7],), steps=0, step=lambda s, _: s, result=lambda s: s[0])
+        >>> still.histogram(count=4, seed=0, bins=2, range=(0, 2))
+        array([1, 2])
+        """
+        ends = np.array(range, np.float64, ndmin=2)
+        if ends.shape[1:] != (2,):
+            raise ValueError(f"range must be (low, high), or one such pair for each result, got {range!r}")
+        return self._each(
+            progress,
+            lambda paths, report: paths.histograms((seed, first, count), device, report, bins, ends.tolist()),
         )

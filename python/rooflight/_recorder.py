@@ -197,7 +197,7 @@ class Recorder(StandIns):
         result, count = self.step(True, name, arguments, {}), count_results(SIGNATURES[name], arguments)
         return self.result(result) if count == 1 else tuple([result[number] for number in range(count)])
 
-    def moments(self, x: Any) -> Any:
+    def moments(self, x: Any, axes: Any) -> Any:
         raise RuntimeError("a PyTorch tracer or mode is active, and cannot see moments; call them outside it")
 
     def _program(self, places: Sequence[Any]) -> str:

@@ -1,12 +1,14 @@
 """Runs a function on stand-ins, and then the pass that they recorded."""
 
 import gc
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ._core import Trace, Value, fused
 from ._moments import Moments
+from ._moments_array import MomentsArray
 from ._stand_ins import StandIns, constant
 
 
@@ -29,7 +31,15 @@ def _refuse_kept_values(trace: Trace) -> None:
 
 
 def _array(made: Any) -> Any:
-    return Moments.from_parts(*made) if type(made) is tuple else made
+    if type(made) is not tuple:
+        return made
+    return Moments.from_parts(*made) if len(made) == 2 else _moments_along(*made)
+
+
+def _moments_along(parts: Any, shape: list[int], axes: list[int]) -> MomentsArray:
+    reduced = {axis % len(shape) for axis in axes}
+    kept = [extent for axis, extent in enumerate(shape) if axis not in reduced]
+    return MomentsArray.from_parts(math.prod(shape[axis] for axis in reduced), parts.reshape(*kept, 4))
 
 
 def run(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ._core import Tensor, Value, described
+from ._ops import take
 from ._spellings import IN_PLACE, NUMPY, OPERATORS, TORCH, Table, imported_torch, length, rows
 
 NO_WRITES = "a fused function cannot update an array in place; return the new values, and pass it as out"
@@ -149,7 +150,18 @@ class Native:
     _torch = TORCH
     _table = property(lambda self: TORCH if hasattr(self._like, "__torch_function__") else NUMPY)
 
+    def __getitem__(self: Any, index: Any) -> Any:
+        if not self._is_simulated:
+            return StandIn.__getitem__(self, index)
+        for entry in index if type(index) is tuple else (index,):
+            if type(entry) is not Value and not isinstance(entry, (int, np.integer)):
+                raise TypeError("in a simulation a traced value takes only single indices; see rl.take")
+            self = take(self, entry)
+        return self
+
     def _described(self: Any) -> tuple[Any, Any]:
+        if self._is_simulated:
+            raise TypeError("in a simulation a traced value has no shape, length or dtype to ask for")
         if self._table is TORCH:
             with (torch := imported_torch()).no_grad():
                 shape, name = described(self)

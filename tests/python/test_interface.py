@@ -22,7 +22,7 @@ from numpy.testing import assert_array_equal
 PUBLIC = [getattr(rl, name) for name in rl.__all__ if name != "__version__"] + [
     getattr(rl.random, name) for name in rl.random.__all__
 ]
-METHODS = [rl.Paths.values, rl.Paths.trajectories, rl.Paths.moments]
+METHODS = [method for name, method in vars(rl.Paths).items() if not name.startswith("_")]
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,16 @@ def test_a_long_run_reports_progress_and_can_be_stopped():
         walk().moments(count=10**15, seed=0, progress=lambda _: 1 / 0)
 
 
+def test_a_bar_shows_the_progress_and_ends_its_line(capsys):
+    paths = walk(10_000)
+    assert paths.moments(count=10, seed=0, progress=True) == paths.moments(count=10, seed=0, progress=False)
+    shown = capsys.readouterr()
+    assert (shown.out, shown.err[:5], shown.err[-1]) == ("", "\r  0%", "\n")
+    assert shown.err.split("\r")[-1].startswith(f"100% |{'#' * 30}|")
+    with pytest.raises(TypeError, match="progress must be True"):
+        paths.moments(count=10, seed=0, progress="yes")
+
+
 def test_by_default_many_small_steps_have_no_bias(device):
     dt = 1 / 1000
 
@@ -131,7 +141,8 @@ def test_a_step_computes_as_it_would_on_numbers():
         ({"step": lambda s, draw: (s[0], s[0])}, ValueError, "step gives 2 values, but init has 1"),
         ({"step": lambda s, draw: None}, TypeError, "step must give numbers"),
         ({"step": lambda s, draw: (s[0] if draw.step else 0,)}, TypeError, "control flow"),
-        ({"step": lambda s, draw: (s[0] + np.zeros(3),)}, TypeError, "not arrays or fills"),
+        ({"step": lambda s, draw: (s[0] + np.zeros(3),)}, TypeError, "one number at a time"),
+        ({"step": lambda s, draw: (rl.random.normal((), seed=0),)}, TypeError, "not fills"),
         ({"result": lambda s: rl.sum(s[0])}, TypeError, "cannot reduce"),
         ({"result": lambda s: s[0].astype("int32") / 2}, TypeError, "cast them to f32"),
         ({"result": lambda s: s[0] > 0}, TypeError, "result gives bool"),
@@ -168,6 +179,39 @@ def test_the_processes_have_their_known_moments(examples, any_device):
         ends = paths.moments(count=300_000, seed=1, device=any_device)
         for estimate, truth, error in processes.compare(ends, mean, variance).values():
             assert abs(estimate - truth) < 4 * error
+
+
+@pytest.mark.parametrize("model", ["basket", "local_volatility", "heston"])
+def test_the_models_have_their_exact_prices(examples, device, model):
+    paths, prices = getattr(examples("models"), model)("float64")
+    calls = paths.moments(count=50_000 if device == "cpu" else 200_000, seed=1, device=device)
+    for call, exact in zip(calls, prices, strict=True):
+        assert abs(call.mean - exact) < 4 * call.std_error < 0.1 * exact
+
+
+def test_the_geometric_call_controls_the_arithmetic_one(examples, device):
+    options = examples("options")
+    calls = options.ASIAN.covariance(count=100_000, seed=1, device=device)
+    price, error = options.controlled(calls)
+    assert abs(price - arithmetic_asian(options)) < 4 * error
+    assert error < np.sqrt(calls.covariance[0, 0] / calls.count) / 30
+
+
+def arithmetic_asian(options):
+    """By recursion on the density of log(1 + the later fixings over this one), on a grid."""
+    deviation, drift = options.VOLATILITY * options.DT**0.5, options.DRIFT * options.DT
+    offsets = np.arange(-9, 9.1, 0.5) * deviation
+    points, weights = np.zeros(1), np.ones(1)
+    for _ in range(options.FIXINGS):
+        grid = np.arange(points[0] + offsets[0], points[-1] + offsets[-1], deviation / 2) + drift
+        density = np.exp(-0.5 * ((grid[:, None] - drift - points) / deviation) ** 2) @ weights
+        kept, before = density > 1e-14 * density.max(), (points, weights)
+        points, weights = np.log1p(np.exp(grid[kept])), density[kept] / density.sum()
+    # The last return is integrated exactly, since the payoff has a kink.
+    scale = np.log(options.DT)
+    return sum(
+        w * options.lognormal_call(x + scale + drift, deviation**2) for x, w in zip(*before, strict=True)
+    )
 
 
 def test_the_options_example_plots(tmp_path):

@@ -11,14 +11,14 @@ use crate::array::dtype_name;
 use crate::call::{Invocation, Object, outputs};
 use crate::devices::DEFAULT_STREAM;
 use crate::errors::{NeedsGradient, OrRaise, raise};
-use crate::moments::parts;
+use crate::moments::{array_parts, parts};
 use crate::trace::Trace;
 use crate::trace::replay::Replay;
 use crate::trace::tape::{Built, Id, Leaf, Node, Tape};
 use crate::trace::value::Value;
 use crate::{ndarray, threads};
 
-/// For each of `results` an array, or for moments their parts. `out` is None, or has an entry for each.
+/// For each of `results` an array, or for moments their parts, which along axes come with the shape of x and those axes. `out` is None, or has an entry for each.
 #[pyfunction]
 pub fn fused<'py>(
     trace: &Bound<'py, Trace>,
@@ -30,7 +30,7 @@ pub fn fused<'py>(
         Err(error) if error.is_instance_of::<NeedsGradient>(py) => error,
         outcome => return outcome,
     };
-    if results.iter().any(|&id| matches!(tape.nodes[id], Node::Moments(_))) {
+    if results.iter().any(|&id| matches!(tape.nodes[id], Node::Moments(..))) {
         return Err(error);
     }
     let (replay, arrays) = Replay::of(py, tape, results);
@@ -44,7 +44,7 @@ fn run<'py>(
     results: &[Id],
     out: Option<&Object<'py>>,
 ) -> PyResult<Vec<Object<'py>>> {
-    let is_moments = |id: Id| matches!(tape.nodes[id], Node::Moments(_));
+    let is_moments = |id: Id| matches!(tape.nodes[id], Node::Moments(..));
     let moments_count = results.iter().filter(|&&id| is_moments(id)).count();
     if out.is_some() && moments_count > 0 {
         raise!(PyTypeError, "moments are no array, so a function that gives them takes no out");
@@ -62,17 +62,24 @@ fn run<'py>(
         Err(error) => ControlFlow::Break(_ = raised.set(error)),
     };
     let cause = |error| raised.get().map_or(error, |own: &PyErr| own.clone_ref(py));
-    let those = |are_moments: bool| {
-        let ids = results.iter().filter(|&&id| is_moments(id) == are_moments);
-        Fused::new(ids.map(|&id| built.expr(id))).watched(&watcher)
-    };
-    let (mut moments, mut made) = Default::default();
-    if moments_count > 0 {
-        let values = those(true);
-        moments = call.run(0, |device| values.moments(device)).map_err(cause)?;
+    let (mut moments, mut made) = (Vec::new(), Default::default());
+    for &id in results {
+        let Node::Moments(_, axes) = &tape.nodes[id] else { continue };
+        let values = Fused::new([built.expr(id)]).watched(&watcher);
+        moments.push(match axes {
+            None => {
+                parts(&call.run(0, |device| values.moments(device)).map_err(cause)?[0]).into_pyobject(py)?
+            }
+            Some(axes) => {
+                let all = call.run(0, |device| values.moments_along(device, axes)).map_err(cause)?;
+                let (_, layout) = built.expr(id).result_of(&call.device).or_raise()?;
+                (array_parts(py, &all[0]).1, layout.shape(), &axes[..]).into_pyobject(py)?
+            }
+        });
     }
     if moments_count < results.len() {
-        let pass = those(false);
+        let arrays = results.iter().filter(|&&id| !is_moments(id));
+        let pass = Fused::new(arrays.map(|&id| built.expr(id))).watched(&watcher);
         made = call
             .finish(
                 |device, report| {
@@ -83,10 +90,10 @@ fn run<'py>(
             .map_err(cause)?;
     }
 
-    let (mut made, mut moments) = (made.into_iter().enumerate(), moments.iter());
+    let (mut made, mut moments) = (made.into_iter().enumerate(), moments.into_iter());
     let result = |&id: &Id| {
         if let Some(moments) = is_moments(id).then(|| moments.next()).flatten() {
-            return Ok(parts(moments).into_pyobject(py)?.into_any());
+            return Ok(moments.into_any());
         }
         let (number, array) = made.next().expect("the others are arrays");
         // NumPy's operators and reductions give a number in place of an array with no axes.

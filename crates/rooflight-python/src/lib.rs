@@ -26,7 +26,10 @@ mod _core {
     use crate::{
         devices::devices,
         fuse::{described, fused},
-        moments::{merge_moments, statistics},
+        moments::{
+            array_statistics, covariance_statistics, merge_covariances, merge_moments, merge_moments_arrays,
+            statistics,
+        },
         ops::{call, signatures},
         paths::Paths,
         tensor::Tensor,

@@ -32,6 +32,7 @@
 mod available;
 mod backend;
 pub mod blocks;
+mod covariance;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -63,6 +64,7 @@ mod wgpu;
 #[cfg(feature = "wgsl")]
 mod wgsl;
 
+pub use covariance::Covariance;
 pub use device::Device;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};

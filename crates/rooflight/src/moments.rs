@@ -1,6 +1,6 @@
 //! The first four moments of a sample.
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 
 /// The count, mean, spread and shape of some values, in f64. Those of separate samples [`merge`](Self::merge).
 ///
@@ -49,6 +49,15 @@ impl Moments {
         }
         let positive = |sum: f64| if sum < 0.0 { 0.0 } else { sum };
         Self { count, mean: pivot + shift, sums: [positive(sums[0]), sums[1], positive(sums[2])] }
+    }
+
+    /// Those of so many series with no values yet.
+    pub(crate) fn of_none(series: usize) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        all.try_reserve_exact(series)
+            .map_err(|_| error!(OutOfMemory, "the host cannot hold {series} moments"))?;
+        all.resize(series, Self::default());
+        Ok(all)
     }
 
     /// Of values that are not all finite, or whose squared deviations are not.

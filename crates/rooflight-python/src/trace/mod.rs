@@ -163,7 +163,14 @@ impl Trace {
         Value::computed(&self.0, Node::Leaf(source), false)
     }
 
-    fn moments(&self, x: &Object<'_>) -> PyResult<Value> {
-        Value::computed(&self.0, Node::Moments(self.place(x)?), false)
+    /// A matrix with these rows times a vector of normals.
+    fn mixed_normals(&self, rows: Vec<Vec<f64>>) -> PyResult<Vec<Value>> {
+        let numbers = 0..rows.len();
+        self.0.push(Node::Leaf(Leaf::Factor(rows)), false)?;
+        numbers.map(|number| Value::computed(&self.0, Node::Leaf(Leaf::Mixed(number)), false)).collect()
+    }
+
+    fn moments(&self, x: &Object<'_>, axes: Option<Vec<isize>>) -> PyResult<Value> {
+        Value::computed(&self.0, Node::Moments(self.place(x)?, axes.map(Vec::into)), false)
     }
 }

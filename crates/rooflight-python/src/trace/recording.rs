@@ -92,7 +92,7 @@ impl Recording {
     }
 
     pub fn is_moments(&self, id: Id) -> bool {
-        matches!(self.state().tape.nodes.get(id), Some(Node::Moments(_)))
+        matches!(self.state().tape.nodes.get(id), Some(Node::Moments(..)))
     }
 
     /// An array of the kind that a node would be, unless that is NumPy's.

@@ -27,7 +27,8 @@ pub enum Node {
     Cast(DType, Id),
     Copy(Id),
     Other(Box<OpResult>),
-    Moments(Id),
+    /// Along these axes, or of all its values.
+    Moments(Id, Option<Box<[isize]>>),
     Detach(Id),
     /// Of these results, with these upstream gradients, with respect to these inputs. It has no value of its own.
     Gradients(Box<[Vec<Id>; 3]>),
@@ -45,6 +46,10 @@ pub enum Leaf {
     State(usize),
     Normal,
     Uniform,
+    /// A draw of normals, with the rows of the matrix that mixes them. It has no value of its own.
+    Factor(Vec<Vec<f64>>),
+    /// The one of this number among the latest such draw's.
+    Mixed(usize),
     Index,
 }
 
@@ -63,7 +68,7 @@ impl Node {
             | Self::Powi(_, x)
             | Self::Cast(_, x)
             | Self::Copy(x)
-            | Self::Moments(x)
+            | Self::Moments(x, _)
             | Self::Detach(x)
             | Self::Gradient(x, _) => (std::slice::from_ref(x), &[], &[]),
             Self::Binary(_, both) => (both, &[], &[]),
@@ -96,7 +101,7 @@ impl Node {
     }
 
     pub fn is_elementwise(&self) -> bool {
-        !matches!(self, Self::Other(_) | Self::Moments(_) | Self::Gradients(_))
+        !matches!(self, Self::Other(_) | Self::Moments(..) | Self::Gradients(_))
     }
 }
 
@@ -115,7 +120,7 @@ impl Tape {
                 "the function has over {MAX_NODES} ops, past the limit of 1024 ops; split it"
             );
         }
-        if node.operands().any(|id| matches!(self.nodes[id], Node::Moments(_))) {
+        if node.operands().any(|id| matches!(self.nodes[id], Node::Moments(..))) {
             raise!(PyTypeError, "moments must be the last op of a fused function");
         }
         self.nodes.push(node);
@@ -237,7 +242,7 @@ impl<'a> Built<'a> {
             },
             Node::Cast(dtype, x) => self.expr(x).cast(dtype),
             // The values whose moments are wanted stand in for them.
-            Node::Copy(x) | Node::Moments(x) => self.expr(x).clone(),
+            Node::Copy(x) | Node::Moments(x, _) => self.expr(x).clone(),
             Node::Detach(x) => self.expr(x).detach(),
             Node::Gradient(of, number) => {
                 self.gradients.iter().find(|(id, _)| *id == of).expect("they come first").1[number].clone()

@@ -34,7 +34,7 @@ impl Value {
     }
 
     pub(super) fn computed(recording: &Recording, node: Node, promotes: bool) -> PyResult<Self> {
-        let is_detached = !matches!(node, Node::Moments(_)) && recording.is_without_gradients()?;
+        let is_detached = !matches!(node, Node::Moments(..)) && recording.is_without_gradients()?;
         let id = recording.push(node, promotes)?;
         let id = if is_detached { recording.push(Node::Detach(id), promotes)? } else { id };
         let origin = Basis::Computed(id, Arc::default());
@@ -80,6 +80,11 @@ impl Value {
             }
             Basis::Computed(id, _) => Ok(self.recording.leader(py, id)),
         }
+    }
+
+    #[getter]
+    fn _is_simulated(&self) -> bool {
+        self.recording.is_simulation()
     }
 
     /// The stand-in for a view of its array.

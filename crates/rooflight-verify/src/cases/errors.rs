@@ -379,8 +379,8 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("paths: 16777217 steps are past the limit", ErrorKind::Unsupported, |i, _| {
         Paths::new([0], (1 << 24) + 1, |s, _| s.to_vec(), |s| s.to_vec()).simulate(0, 1).values(i.0).map(drop)
     }),
-    ("paths: 17 draws in a step are past the limit", ErrorKind::Unsupported, |i, _| {
-        Paths::new([0], 1, |s, draw| [(0..17).fold(s[0].clone(), |x, _| x + draw.normal())], |s| s.to_vec())
+    ("paths: 65 draws in a step are past the limit", ErrorKind::Unsupported, |i, _| {
+        Paths::new([0], 1, |s, draw| [(0..65).fold(s[0].clone(), |x, _| x + draw.normal())], |s| s.to_vec())
             .simulate(0, 1)
             .values(i.0)
             .map(drop)
@@ -388,6 +388,23 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
     ("paths: step: normal: a simulation takes only numbers", Argument, |i, _| {
         Paths::new([0], 1, |_, _| [Expr::random(Random::normal(0), F32, &[])], |s| s.to_vec())
             .simulate(0, 1)
+            .values(i.0)
+            .map(drop)
+    }),
+    ("paths: step: interp: xp falls from 2.0 to 1.0", Argument, |i, _| {
+        let step = |s: &[Expr<'static>], _: &mut _| [s[0].interp(vec![2.0, 1.0], vec![0.0; 2])];
+        Paths::new([0], 1, step, |s| s.to_vec()).simulate(0, 1).values(i.0).map(drop)
+    }),
+    ("paths: step: normals: the factor must be a matrix", Argument, |i, _| {
+        Paths::new([0, 0], 1, |_, draw| draw.normals([vec![1.0], vec![0.6, 0.8]]), |s| s.to_vec())
+            .simulate(0, 1)
+            .values(i.0)
+            .map(drop)
+    }),
+    ("paths: init[0] has values for 2 paths, but the run goes on to path 2", Argument, |i, _| {
+        Paths::new([vec![0.0; 2]], 1, |s, _| s.to_vec(), |s| s.to_vec())
+            .simulate(0, 2)
+            .first(1)
             .values(i.0)
             .map(drop)
     }),

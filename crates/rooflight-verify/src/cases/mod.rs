@@ -22,6 +22,8 @@ mod marches;
 mod matrices;
 mod norm;
 mod packing;
+mod path_statistics;
+mod path_tables;
 mod paths;
 mod property;
 mod quantize;
@@ -122,6 +124,8 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         quantize::add,
         fp8::add,
         paths::add,
+        path_tables::add,
+        path_statistics::add,
         property::add,
         hard::add,
         errors::add,

@@ -52,7 +52,7 @@ const JUMPS: Model = Model {
     results: |state| vec![state[2], 0.5 * (state[1] - state[3]), state[2], 3.0],
 };
 
-/// As much state as there may be, which remembers the last steps' uniforms and the index.
+/// Much state, which remembers the last steps' uniforms and the index.
 const MEMORY: Model = Model {
     name: "memory",
     init: &[0.25; 16],
@@ -92,7 +92,7 @@ pub const SMALL: Simulation = Simulation {
     traced: false,
 };
 /// More than any back end takes in one launch.
-const MANY_STEPS: usize = 17_001;
+pub const MANY_STEPS: usize = 17_001;
 
 pub fn add(cases: &mut Cases) {
     cases.group("paths", "values");

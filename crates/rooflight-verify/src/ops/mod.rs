@@ -2,7 +2,7 @@
 
 pub mod compact;
 pub mod count;
-mod fold;
+pub mod fold;
 pub mod fuse;
 pub mod glu;
 pub mod gradient;

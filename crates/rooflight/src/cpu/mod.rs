@@ -15,6 +15,7 @@ mod folds;
 mod helpers;
 mod host;
 mod map;
+mod mixing;
 mod moments;
 mod norm;
 mod parallel;
@@ -109,7 +110,7 @@ impl Backend for Cpu {
     }
 
     unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
-        Ok(paths::run(self.isa, plan))
+        paths::run(self.isa, plan)
     }
 
     fn launch_bounds(&self) -> LaunchBounds {

@@ -93,7 +93,8 @@ pub const MAX_CANDIDATES: usize = 1 << 16;
 /// The most parts that work is cut into where each leaves moments, which then merge in order.
 pub const MOMENT_PARTS: usize = 512;
 /// Some 0.2 s of one core. It decides the order in which moments merge, so the threads cannot enter into it.
-pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12 };
+pub const LAUNCH_BOUNDS: LaunchBounds =
+    LaunchBounds { work: 1 << 32, paths: 1 << 26, steps: 1 << 12, bytes: 4 << 20 };
 
 /// A row program of more nodes has smaller tiles, since each node may need a buffer.
 const ROWS_TILE_NODES: usize = 64;

@@ -62,6 +62,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "space.cuh",
     "staging.cuh",
     "statistics.cuh",
+    "tables.cuh",
     "tiles.cuh",
     "types.cuh",
     "warp.cuh"

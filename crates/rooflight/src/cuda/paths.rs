@@ -1,13 +1,16 @@
 //! Simulations.
 
+use std::fmt::Write;
+use std::ops::Range;
+
 use super::Cuda;
 use super::kernel::{Grid, kernel};
 use super::moments::{MomentSink, Totals};
 use super::params::fields;
 use super::prelude::{Constant, declare_enum, define};
 use super::program::{print, scalars};
-use super::tuning::THREADS;
-use crate::plan::{FIRST_UNIFORM, Nodes, PathsPlan, Results, Yield};
+use super::tuning::{THREADS, vector_of};
+use crate::plan::{CURVE_HEADER, FIRST_UNIFORM, Nodes, PathsPlan, Results, Yield};
 use crate::{DType, Moments, Result};
 
 kernel!(
@@ -17,10 +20,14 @@ kernel!(
         real: DType,
         normals: usize,
         uniforms: usize,
+        mix: MixKey,
+        steps_at_once: usize,
         words: usize,
         carries: bool,
+        has_starts: bool,
     },
     FIRST_UNIFORM = FIRST_UNIFORM,
+    CURVE_HEADER = CURVE_HEADER,
     ASSERT_MOMENTS = Totals::assertions().as_str()
 );
 
@@ -43,6 +50,35 @@ impl Constant for ModelKey {
     }
 }
 
+/// A model's mixed normals, with the pitch of their weights and how many of those one load takes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct MixKey(Vec<Range<usize>>, usize, usize);
+
+impl Constant for MixKey {
+    fn declare(&self, name: &str, prelude: &mut String) {
+        let (&Self(ref spans, pitch, vector), mut code) = (self, String::new());
+        // Each sum is a variable of its own. In an array, they would take the compiler minutes.
+        (0..spans.len()).for_each(|row| _ = write!(code, "Real sum{row} = 0; "));
+        // From the last normal back, a triangular matrix frees a register for each one that it takes.
+        for normal in (0..spans.last().map_or(0, |span| span.end)).rev() {
+            let _ = write!(code, "const Real z{normal} = inputs[FIRST_NORMAL + {normal}]; ");
+            for first in (0..spans.len()).step_by(vector) {
+                let rows = (first..spans.len().min(first + vector)).zip("xyzw".chars());
+                let terms: String = (rows.filter(|&(row, _)| spans[row].contains(&normal)))
+                    .map(|(row, lane)| format!("sum{row} = fma(w.{lane}, z{normal}, sum{row}); "))
+                    .collect();
+                if !terms.is_empty() {
+                    let _ = write!(code, "{{ const auto w = WEIGHTS({}); {terms}}} ", normal * pitch + first);
+                }
+            }
+        }
+        (0..spans.len()).for_each(|row| _ = write!(code, "inputs[FIRST_MIXED + {row}] = sum{row}; "));
+        define(name, format_args!("{code}"), prelude);
+        spans.len().declare("mixed", prelude);
+        pitch.declare("mixed_pitch", prelude);
+    }
+}
+
 pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
     let (model, (out, times)) = (plan.model, plan.yields.out());
     let results = [&model.init, &model.step, &model.results].map(Results::clone);
@@ -51,11 +87,14 @@ pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
         real: model.dtype,
         normals: model.normals,
         uniforms: model.uniforms,
+        mix: MixKey(model.mixed.clone(), model.mixed_pitch(), vector_of([model.dtype])),
+        steps_at_once: model.steps_at_once(),
         words: model.program.scalars.len(),
         carries: plan.carried.is_some(),
+        has_starts: model.has_starts,
     };
     let params = fields! {
-        model: scalars(&model.program),
+        model: fields! { ..scalars(&model.program), tables: model.tables() },
         seed: plan.seed,
         first: plan.first,
         count: plan.count,

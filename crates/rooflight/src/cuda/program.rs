@@ -21,6 +21,8 @@ pub fn value_of(Node { step, dtype }: Node, prefix: char, width: &str) -> String
     match step {
         Step::Input(input) => format!("INPUT({})", X + usize::from(input)),
         Step::Take(input, _) => format!("ENTRIES({}).taken({all})", X + usize::from(input)),
+        Step::Entry(_) => format!("entry_at<{dtype}>(tables, {all})"),
+        Step::Curve(..) => format!("curve_at(tables, {all})"),
         Step::Scalar(slot) => format!("splat<{width}>(bit_cast<Compute<{dtype}>>(words[{slot}]))"),
         Step::Unary(op, _) => format!("APPLY({op:?}, {all})"),
         Step::Binary(op, ..) => format!("APPLY({op:?}, {all})"),

@@ -94,7 +94,12 @@ impl Chip {
 
     /// Some 10 ms of a simulation.
     pub fn launch_bounds(self) -> LaunchBounds {
-        LaunchBounds { work: u64::from(self.multiprocessors) << 31, paths: 1 << 30, steps: 1 << 14 }
+        LaunchBounds {
+            work: u64::from(self.multiprocessors) << 31,
+            paths: 1 << 30,
+            steps: 1 << 14,
+            bytes: 128 << 20,
+        }
     }
 
     /// How far ahead a scan prefetches, in bytes. What it fetches must outlast the writes that follow it into L2.

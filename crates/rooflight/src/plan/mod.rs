@@ -27,6 +27,7 @@ mod sinks;
 mod softmax;
 mod stages;
 mod step;
+mod tables;
 mod top_k;
 
 pub use axes::{Axes, Axis, Lines, Strides, Walk, advance};
@@ -43,7 +44,8 @@ pub use norm::{NormPlan, Normalising, Residual, Vector};
 pub use origin::{OUT, Origin, X};
 pub use output_line::OutputLine;
 pub use paths::{
-    FIRST_UNIFORM, LaunchBounds, MAX_DRAWS, MAX_RESULTS, MAX_STATE, Model, PathsPlan, Results, Yield,
+    FIRST_UNIFORM, IndexCheck, LaunchBounds, MAX_DRAWS, MAX_MIXED, MAX_MODEL_WORDS, MAX_RESULTS, MAX_STATE,
+    Model, PathsPlan, Results, Yield,
 };
 pub use program::{
     Drawn, MAX_INPUTS, MAX_NODES, MAX_WORDS, OPERANDS, Program, RandomInput, SPARE_INPUTS, Source, SourceKey,
@@ -64,6 +66,7 @@ pub use softmax::{Logits, SoftmaxPlan, VANISHED, push_unlogged};
 pub use stages::Life;
 pub use stages::Stages;
 pub use step::{Measure, Node, NodeId, Nodes, Slot, Step, needed, needed_after};
+pub use tables::{CURVE_HEADER, MIXED_GROUP, Placed, Tables};
 pub use top_k::{MAX_K, TopKPlan, most_kept};
 
 use crate::DType;

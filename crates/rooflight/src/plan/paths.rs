@@ -6,35 +6,57 @@ use arrayvec::ArrayVec;
 
 use super::origin::Origin;
 use super::program::Program;
-use super::step::NodeId;
+use super::step::{NodeId, Step};
+use super::tables::MIXED_GROUP;
 use crate::DType;
 
-pub const MAX_STATE: usize = 16;
-pub const MAX_RESULTS: usize = 8;
+pub const MAX_STATE: usize = 64;
+pub const MAX_RESULTS: usize = 64;
 /// In one step, of both kinds together.
-pub const MAX_DRAWS: usize = 16;
+pub const MAX_DRAWS: usize = 64;
+pub const MAX_MIXED: usize = 64;
+/// Its kernels are told little else, so they have room for more [words](Program::words) than others.
+pub const MAX_MODEL_WORDS: usize = 384;
+/// A step with more draws is too long for a GPU to take several at a time.
+const FEW_DRAWS: usize = 16;
 /// The element of a path's stream at which its uniforms start, far from its normals.
 pub const FIRST_UNIFORM: u64 = 1 << 63;
 
 pub type Results = ArrayVec<NodeId, MAX_STATE>;
 
-/// A simulation as one program. Its inputs are the state, the step's index, its normals and its uniforms, which all
-/// have the model's dtype, as do the results of each part.
+/// A simulation as one program. What [`Step::Input`] loads are the state, the step's index, its normals, its uniforms
+/// and its mixed normals, which all have the model's dtype, as do the results of each part. The only memory among the
+/// program's inputs is its [tables](super::Tables), if it has any.
 #[derive(Debug)]
 pub struct Model {
     /// f32 or f64.
     pub dtype: DType,
     pub program: Program,
-    /// The first state, from no input.
+    /// The first state, from no input but the starts.
     pub init: Results,
     /// The next state.
     pub step: Results,
     /// From the state alone.
     pub results: Results,
+    /// Of each of those three parts. Only the CPU has any.
+    pub checks: [Vec<IndexCheck>; 3],
     /// In each step.
     pub normals: usize,
     pub uniforms: usize,
+    /// For each mixed normal, the normals that it is a weighted sum of. Neither end falls from one to the next.
+    /// The weights start the tables, with a [column](Self::mixed_pitch) for every normal, and are 0 elsewhere.
+    pub mixed: Vec<Range<usize>>,
     pub uses_index: bool,
+    /// Whether `init` reads a state, which holds each path's own starting values.
+    pub has_starts: bool,
+    pub table_bytes: usize,
+}
+
+/// A node that is 0, or else an index that is not among so many entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexCheck {
+    pub node: NodeId,
+    pub extent: usize,
 }
 
 impl Model {
@@ -43,14 +65,39 @@ impl Model {
         super::random::per_block(self.dtype)
     }
 
+    /// The steps that a GPU takes at a time. With fewer than [`per_block`](Self::per_block) it may draw a block twice.
+    pub fn steps_at_once(&self) -> usize {
+        if self.normals + self.uniforms <= FEW_DRAWS { self.per_block() } else { 1 }
+    }
+
     #[cfg(feature = "wgsl")]
     pub fn inputs(&self) -> usize {
-        self.init.len() + 1 + self.normals + self.uniforms
+        self.init.len() + 1 + self.normals + self.uniforms + self.mixed.len()
+    }
+
+    pub fn tables(&self) -> Option<Origin> {
+        self.program.inputs.first().copied()
+    }
+
+    /// The cells from one normal's weights to the next one's.
+    pub fn mixed_pitch(&self) -> usize {
+        self.mixed.len().next_multiple_of(MIXED_GROUP)
+    }
+
+    fn curves(&self) -> usize {
+        self.program.nodes.iter().filter(|node| matches!(node.step, Step::Curve(..))).count()
+    }
+
+    /// The most turns that a shader's loops take in one step.
+    pub fn turns(&self) -> usize {
+        2 + self.mixed_pitch() / MIXED_GROUP + 32 * self.curves()
     }
 
     /// Roughly, the simple f32 instructions that one step of one path takes.
     pub fn cost(&self) -> usize {
-        let work = self.init.len() + self.program.nodes.len() + 20 * (self.normals + self.uniforms);
+        let mixing: usize = self.mixed.iter().map(Range::len).sum();
+        let costly = self.normals + self.uniforms + self.curves();
+        let work = self.init.len() + self.program.nodes.len() + mixing + 20 * costly;
         if self.dtype == DType::F64 { 8 * work } else { work }
     }
 }
@@ -65,8 +112,8 @@ pub struct PathsPlan<'a> {
     pub count: usize,
     /// They start at a multiple of [`Model::per_block`], and may be none.
     pub steps: Range<usize>,
-    /// A dense row of state for each path, where the simulation takes several launches. It is read unless the steps
-    /// start at 0, and then written.
+    /// A dense row of state for each path, where the simulation takes several launches or has starts. It is read
+    /// where the steps start after 0 or it has starts, and then written.
     pub carried: Option<Origin>,
     pub yields: Yield,
 }
@@ -116,6 +163,16 @@ pub struct LaunchBounds {
     /// Paths times steps times [`Model::cost`].
     pub work: u64,
     pub paths: usize,
-    /// A multiple of 4.
+    /// Of a model with few [turns](Model::turns).
     pub steps: usize,
+    /// Of a buffer with a row for each path.
+    pub bytes: usize,
+}
+
+impl LaunchBounds {
+    /// The steps of this model, which are a multiple of 4.
+    pub fn steps_of(self, model: &Model) -> usize {
+        const FEW_TURNS: usize = 60;
+        (self.steps * FEW_TURNS / model.turns().max(FEW_TURNS) / 4).max(1) * 4
+    }
 }

@@ -43,6 +43,10 @@ pub enum Step {
     /// Loads the entry of an input that is a [table](super::Source::Table), at an index of i32 or i64. A negative one
     /// counts from the end. One that is out of range reads nothing, and gives NaN or the dtype's highest value.
     Take(u8, NodeId),
+    /// The float, u32 or i64 at an i32 offset in a simulation's [tables](super::Tables). Only a [`Model`](super::Model) has it.
+    Entry(NodeId),
+    /// Likewise, `interp` at the first, of the knots and the heights at two such offsets.
+    Curve(NodeId, NodeId, NodeId),
     /// A statistic: the reduction of a value over its row, as the op of that name computes it. A fold's argument has
     /// the node's compute type. The scalar is the f64 that a mean or a variance divides its sum by.
     Reduce(Reduction, NodeId, Slot),
@@ -95,6 +99,7 @@ impl Step {
             | Self::Cast(x)
             | Self::Gain(x)
             | Self::Take(_, x)
+            | Self::Entry(x)
             | Self::Reduce(_, x, _)
             | Self::Measure(_, x) => NodeIds([x; 3], 1),
             #[cfg(feature = "cuda")]
@@ -102,7 +107,7 @@ impl Step {
             Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Normalise { measure: a, x: b, .. } => {
                 NodeIds([a, b, b], 2)
             }
-            Self::Select(condition, a, b) => NodeIds([condition, a, b], 3),
+            Self::Select(a, b, c) | Self::Curve(a, b, c) => NodeIds([a, b, c], 3),
         }
     }
 

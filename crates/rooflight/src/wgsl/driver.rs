@@ -7,12 +7,19 @@ use super::space::{MAX_AXES, SLOTS};
 use super::variant::{Key, MAX_SETTINGS};
 use crate::Result;
 use crate::backend::Place;
-use crate::plan::MAX_WORDS;
+use crate::plan::{MAX_MODEL_WORDS, MAX_WORDS};
 
 /// The most that `Params` in `launch.wgsl` can take.
-pub const MAX_PARAMS_BYTES: usize =
-    16 * (1 + MAX_AXES) + SLOTS * (16 + 4 * MAX_AXES) + 8 * (MAX_WORDS + MAX_SETTINGS);
+pub const MAX_PARAMS_BYTES: usize = {
+    // A simulation has more words, but few axes and operands.
+    let (usual, of_paths) = (params_bytes(MAX_AXES, SLOTS, MAX_WORDS), params_bytes(5, 6, MAX_MODEL_WORDS));
+    if usual > of_paths { usual } else { of_paths }
+};
 const _: () = assert!(MAX_PARAMS_BYTES <= 4096, "Metal takes no more without a buffer");
+
+const fn params_bytes(axes: usize, operands: usize, words: usize) -> usize {
+    16 * (1 + axes) + operands * (16 + 4 * axes.next_multiple_of(4)) + 8 * (words + MAX_SETTINGS)
+}
 
 /// One run of a shader. Binding 0 holds its parameters, and the windows follow.
 pub struct ShaderDispatch {

@@ -222,6 +222,8 @@ impl<'a> Printer<'a> {
         let kind = kind_of(dtype);
         match step {
             Step::Scalar(slot) => format!("as_{kind}(scalar({slot}u))"),
+            Step::Entry(offset) => format!("as_{kind}(entry_at(n{offset}, {}))", capitals(dtype)),
+            Step::Curve(x, knots, heights) => format!("curve_at(n{x}, n{knots}, n{heights})"),
             Step::Unary(op, x) => call(snake_case(op), x, String::new()),
             Step::Binary(op, a, b) => call(snake_case(op), a, format!(", n{b}")),
             Step::Compare(op, a, b) => call(snake_case(op), a, format!(", n{b}")),

@@ -18,7 +18,8 @@ const UNROLLED_STEPS: usize = 4096;
 /// How often a scan polls a slice before it totals that slice itself.
 pub const PATIENCE: u32 = 16;
 /// Some 10 ms of a laptop's GPU. lavapipe ends a thread's loops after 65,535 turns in all, so the steps are few.
-pub const LAUNCH_BOUNDS: LaunchBounds = LaunchBounds { work: 1 << 33, paths: 1 << 22, steps: 1 << 10 };
+pub const LAUNCH_BOUNDS: LaunchBounds =
+    LaunchBounds { work: 1 << 33, paths: 1 << 22, steps: 1 << 10, bytes: 32 << 20 };
 
 /// How the slices of a long scan meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

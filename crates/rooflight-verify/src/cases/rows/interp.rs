@@ -23,7 +23,7 @@ fn interp(x: Input, [knots, values]: [Input; 2]) -> Recipe {
 }
 
 /// NumPy's result, and the size of its terms.
-fn interpolated(x: f64, knots: &[f64], values: &[f64]) -> (f64, f64) {
+pub fn interpolated(x: f64, knots: &[f64], values: &[f64]) -> (f64, f64) {
     if x.is_nan() && knots.len() > 1 {
         return (x, 0.0);
     }

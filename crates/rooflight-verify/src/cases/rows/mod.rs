@@ -11,6 +11,8 @@ mod results;
 mod statistics;
 pub mod take;
 
+pub(super) use interp::interpolated;
+
 use super::Cases;
 
 pub fn add(cases: &mut Cases) {

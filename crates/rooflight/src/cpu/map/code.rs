@@ -7,6 +7,7 @@ use super::halves;
 use super::instruction::{Action, Cursors, Holding, Instruction, Register, RowCursor};
 use super::kernels;
 use super::links::{self, Links};
+use super::tables;
 use super::take::TableAxis;
 use crate::cpu::simd::Isa;
 use crate::cpu::tile::TileBuffer;
@@ -311,6 +312,12 @@ impl Compiler<'_> {
             }
             (_, Step::Cast(x)) => self.code.converted(self.values[usize::from(x)], dtype),
             (_, Step::Take(input, index)) => self.take(input.into(), index, dtype),
+            (_, Step::Entry(_) | Step::Curve(..)) => {
+                let arguments: ArrayVec<_, 3> =
+                    step.arguments().into_iter().map(|id| self.computing(id)).collect();
+                let tables = self.program.inputs[0].address.expose_provenance();
+                self.code.emit(Action::LookUp(tables::kernel(step, dtype), tables), &arguments, dtype)
+            }
             (_, Step::Normalise { measure, x, log }) => self.normalise(measure, x, log),
             (_, Step::Gain(measure)) => {
                 let first = (self.supplied)(measure).expect("statistics are supplied");

@@ -1,6 +1,7 @@
 //! Instructions, and the registers that they work on.
 
 use super::strip::{Strip, StripKernel};
+use super::tables::LookupKernel;
 use super::take;
 use crate::DType;
 use crate::cpu::simd::{Isa, prefetch_far};
@@ -40,6 +41,8 @@ pub enum Action {
         extent: usize,
         stride: isize,
     },
+    /// With the exposed address of a simulation's tables.
+    LookUp(LookupKernel, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -139,6 +142,7 @@ impl Cursors {
                     );
                 }
                 Action::Apply(kernel, _, exponent) => kernel(self.isa, &Strip { exponent, ..strip }),
+                Action::LookUp(kernel, tables) => kernel(&strip, std::ptr::with_exposed_provenance(tables)),
                 Action::Take { extent, stride } => {
                     take::gather(arguments[0].dtype, to.dtype)(&strip, extent, stride);
                 }

@@ -14,6 +14,7 @@ mod links;
 mod machine;
 mod routine;
 mod strip;
+mod tables;
 mod take;
 mod values;
 

@@ -1,22 +1,26 @@
 // Simulations. A thread takes every so many paths, one after another, with the state in its registers.
-// It takes as many steps at a time as a Philox block has elements, so that it uses every word.
+// Unless they have many draws, it takes as many steps at a time as a Philox block has elements, to use every word.
 #include "expression.cuh"
 #include "generators.cuh"
 #include "moments.cuh"
 #include "space.cuh"
+#include "tables.cuh"
 
 constexpr int PER = PER_BLOCK<Real>;
 
 using State = Pack<Real, STATE>;
-// The state, the index, the normals and the uniforms.
-using Inputs = Pack<Real, STATE + 1 + NORMALS + UNIFORMS>;
+// The state, the index, the normals, the uniforms and the mixed normals.
+constexpr int FIRST_NORMAL = STATE + 1, FIRST_MIXED = FIRST_NORMAL + NORMALS + UNIFORMS;
+using Inputs = Pack<Real, FIRST_MIXED + MIXED>;
 
 template <class... Values> Pack<Real, sizeof...(Values)> firsts(const Values&... values) { return {values[0]...}; }
 
 struct Model : Scalars {
+  const Real* tables;
+
 #define INPUT(number) splat<1>(inputs[number - X])
 #define RETURN(...) return firsts(__VA_ARGS__)
-  __forceinline__ State init() const { INIT }
+  __forceinline__ State init(const State& inputs) const { INIT }
   __forceinline__ State step(const Inputs& inputs) const { STEP }
   __forceinline__ Pack<Real, RESULTS> results(const State& inputs) const { RESULT }
 };
@@ -29,31 +33,66 @@ struct Params {
   MomentSink sink;
 };
 
-// The COUNT draws of each of the PER steps from `step` on. A pack cannot be empty.
+// The COUNT draws of each of the STEPS_AT_ONCE steps from `step` on, and perhaps more. A pack cannot be empty.
 template <Distribution D, int COUNT> __forceinline__ auto draws(const Philox& stream, u64 first, u32 step) {
-  if constexpr (COUNT == 0) return Pack<Real, 1>{};
-  else return draw_blocks<Real, D, COUNT>(stream, first / PER + step / PER * COUNT);
+  constexpr int WANTED = STEPS_AT_ONCE * COUNT;
+  if constexpr (COUNT == 0) {
+    return Pack<Real, 1>{};
+  } else if constexpr (WANTED % PER == 0) {
+    return draw_blocks<Real, D, WANTED / PER>(stream, first / PER + step / STEPS_AT_ONCE * (WANTED / PER));
+  } else {
+    // They start within a block, at a multiple of GRAIN.
+    constexpr int GRAIN = WANTED & -WANTED, BLOCKS = (WANTED + 2 * PER - GRAIN - 1) / PER;
+    auto drawn = draw_blocks<Real, D, BLOCKS>(stream, first / PER + step * COUNT / PER);
+    UNROLLED for (int shift = GRAIN; shift < PER; shift *= 2) {
+      UNROLLED for (int i = 0; i + shift < BLOCKS * PER; i++) drawn[i] = step * COUNT & shift ? drawn[i + shift] : drawn[i];
+    }
+    return drawn;
+  }
+}
+
+__shared__ __align__(16) Real weights[NORMALS * MIXED_PITCH + 1];
+
+// The loads are volatile, or the compiler would take every weight out of the loop and then spill it.
+__forceinline__ float4 weights_at(u32 address, f32) {
+  float4 w;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(w.x), "=f"(w.y), "=f"(w.z), "=f"(w.w) : "r"(address));
+  return w;
+}
+
+__forceinline__ double2 weights_at(u32 address, f64) {
+  double2 w;
+  asm volatile("ld.shared.v2.f64 {%0, %1}, [%2];" : "=d"(w.x), "=d"(w.y) : "r"(address));
+  return w;
+}
+
+__forceinline__ void mix(Inputs& inputs) {
+  const u32 first_weight = __cvta_generic_to_shared(weights);
+#define WEIGHTS(first) weights_at(first_weight + first * u32(sizeof(Real)), Real())
+  MIX
 }
 
 __forceinline__ State simulate(const Params& p, u32 path) {
   const auto trace = [&](u32 time, const State& state) {
     if constexpr (YIELD == Yield::TRAJECTORIES) p.out[path * p.times + time] = p.model.results(state);
   };
-  State state = CARRIES && p.start ? p.carried[path] : p.model.init();
-  if (p.start == 0) trace(0, state);
+  State state{};
+  if (HAS_STARTS || (CARRIES && p.start)) state = p.carried[path];
+  if (!CARRIES || p.start == 0) trace(0, state = p.model.init(state));
   const Philox stream{p.seed, p.first + path};
   const u32 end = p.end;
 #pragma unroll 1
-  for (u32 step = p.start; step < end; step += PER) {
+  for (u32 step = p.start; step < end; step += STEPS_AT_ONCE) {
     const auto normals = draws<Distribution::NORMAL, NORMALS>(stream, 0, step);
     const auto uniforms = draws<Distribution::OPEN_UNIFORM, UNIFORMS>(stream, FIRST_UNIFORM, step);
-    UNROLLED for (int k = 0; k < PER; k++) {
+    UNROLLED for (int k = 0; k < STEPS_AT_ONCE; k++) {
       if (k && step + k >= end) break;
       Inputs inputs;
       UNROLLED for (int i = 0; i < STATE; i++) inputs[i] = state[i];
       inputs[STATE] = step + k;
-      UNROLLED for (int i = 0; i < NORMALS; i++) inputs[STATE + 1 + i] = normals[k * NORMALS + i];
-      UNROLLED for (int i = 0; i < UNIFORMS; i++) inputs[STATE + 1 + NORMALS + i] = uniforms[k * UNIFORMS + i];
+      UNROLLED for (int i = 0; i < NORMALS; i++) inputs[FIRST_NORMAL + i] = normals[k * NORMALS + i];
+      UNROLLED for (int i = 0; i < UNIFORMS; i++) inputs[FIRST_NORMAL + NORMALS + i] = uniforms[k * UNIFORMS + i];
+      mix(inputs);
       state = p.model.step(inputs);
       trace(step + k + 1, state);
     }
@@ -63,13 +102,17 @@ __forceinline__ State simulate(const Params& p, u32 path) {
 }
 
 KERNEL(THREADS) {
+  if constexpr (MIXED > 0) {
+    for (u32 i = threadIdx.x; i < NORMALS * MIXED_PITCH; i += THREADS) weights[i] = p.model.tables[i];
+    __syncthreads();
+  }
   Pack<PowerSums, RESULTS> sums;
   u32 done = 0;
 #pragma unroll 1
   for (u32 path = blockIdx.x * THREADS + threadIdx.x; path < u32(p.count); path += gridDim.x * THREADS, done++) {
     const auto results = p.model.results(simulate(p, path));
     if constexpr (YIELD == Yield::VALUES) p.out[path] = results;
-    UNROLLED for (int i = 0; i < RESULTS; i++) {
+    UNROLLED for (int i = 0; i < RESULTS && YIELD == Yield::MOMENTS; i++) {
       if (done == 0) sums[i].start_at(results[i]);
       sums[i].add(results[i]);
       sums[i].end_turn<Real>(done + 1, done + 1);

@@ -17,7 +17,7 @@ use crate::ops::map::{Operand, OperandKind};
 use crate::ops::random::Random;
 use crate::plan::MAX_OUTPUTS;
 use crate::view::Region;
-use crate::{DType, Device, Layout, Moments, Tensor, View, ViewMut};
+use crate::{DType, Device, Element, Layout, Moments, Tensor, View, ViewMut};
 
 const NAME: &str = "fuse";
 
@@ -162,6 +162,23 @@ impl<'a, T: Into<Operand<'a>>> From<T> for Expr<'a> {
     }
 }
 
+/// It keeps the tensor, and so borrows nothing.
+impl From<Tensor> for Expr<'_> {
+    fn from(tensor: Tensor) -> Self {
+        let mut term = Term::new(Op::Tensor(Box::new(*tensor.region())), ArrayVec::new());
+        term.owner = Some(Box::new(tensor));
+        Self::of_term(Arc::new(term))
+    }
+}
+
+/// As from a tensor of one axis on the CPU.
+impl<T: Element> From<Vec<T>> for Expr<'_> {
+    fn from(values: Vec<T>) -> Self {
+        let tensor = Tensor::from_slice(&Device::cpu(), &values, &[values.len()]);
+        tensor.map_or_else(|error| Self::of(Op::Refused(error), []), Self::from)
+    }
+}
+
 impl<'a> From<&Expr<'a>> for Expr<'a> {
     fn from(expr: &Self) -> Self {
         expr.clone()
@@ -189,7 +206,7 @@ impl<'a> From<&Expr<'a>> for Expr<'a> {
 #[must_use]
 pub struct Fused<'a> {
     pub(super) results: Vec<Expr<'a>>,
-    watcher: Option<Watcher<'a>>,
+    pub(super) watcher: Option<Watcher<'a>>,
 }
 
 impl std::fmt::Debug for Fused<'_> {

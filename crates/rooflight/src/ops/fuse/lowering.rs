@@ -12,8 +12,8 @@ use crate::ops::check_floats;
 use crate::ops::map::{Binary, Expression};
 use crate::ops::softmax::{Softmax, axis_under_sinks};
 use crate::plan::{
-    MAX_INPUTS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, UnaryOp, push_index, push_interpolated,
-    push_picked, push_sunk, push_unlogged, push_with_sinks,
+    MAX_INPUTS, MAX_MODEL_WORDS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, UnaryOp, push_index,
+    push_interpolated, push_picked, push_sunk, push_unlogged, push_with_sinks,
 };
 use crate::view::Region;
 use crate::{DType, Scalar};
@@ -140,7 +140,7 @@ impl<'s> Lowering<'s> {
     fn is_too_large(&self) -> bool {
         let program = &self.expression.program;
         program.inputs.len() > self.most_inputs
-            || program.word_count() > MAX_WORDS
+            || program.word_count() > if self.simulation.is_some() { MAX_MODEL_WORDS } else { MAX_WORDS }
             || program.nodes.len() > MAX_NODES
     }
 
@@ -219,6 +219,14 @@ impl<'s> Lowering<'s> {
                 let input =
                     self.simulation.and_then(|(_, input)| input(argument)).ok_or_else(stray_argument)?;
                 Ok(self.program().push(Step::Input(input as u8), dtype))
+            }
+            Op::Lookup(_) => {
+                let offset = |number| self.argument(wanted, number, Some(DType::I32));
+                let step = match arguments.len() {
+                    1 => Step::Entry(offset(0)?),
+                    _ => Step::Curve(self.argument(wanted, 0, Some(dtype))?, offset(1)?, offset(2)?),
+                };
+                Ok(self.program().push(step, dtype))
             }
             Op::Unary(op) => {
                 let context = if op.gives_bool() {

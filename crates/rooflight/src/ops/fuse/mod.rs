@@ -4,11 +4,13 @@
 //! program that the lowering makes of some terms.
 
 mod apart;
+mod deviations;
 mod expr;
 mod frame;
 mod functions;
 mod gradient;
 mod known;
+mod lookups;
 mod lowering;
 mod pass;
 mod pieces;
@@ -23,6 +25,7 @@ mod survey;
 mod term;
 
 pub use expr::{Expr, Fused};
+pub(super) use lookups::{Lookups, Resolved};
 pub(super) use shapes::check_reaches;
 pub(super) use simulated::lower_simulated;
 pub(super) use term::PathValue;

@@ -76,7 +76,10 @@ impl<'t> Index<TermId> for Survey<'t> {
 impl<'t> Survey<'t> {
     pub fn of<'c: 't>(roots: &[&'t Arc<Term>], scope: Scope<'_, 'c>, is_op: bool) -> Result<Self> {
         let (order, roots) = in_order(roots);
-        check_limits(&order)?;
+        // A simulation is held to them before its lookups are spelled out.
+        if let Scope::Tensors(_) = scope {
+            check_limits(&order)?;
+        }
         let numbers = order.iter().filter(|(term, _)| matches!(term.op, Op::Number(_))).count();
         let shares_numbers = numbers > UNSHARED_NUMBERS || order.len() > MAX_OPS;
         let outs = if let Scope::Tensors(call) = scope { call.given() } else { &[] };
@@ -157,14 +160,7 @@ impl<'t> Survey<'t> {
             }
             (Op::Argument(_), Scope::Tensors(_)) => return Err(stray_argument()),
             (Op::Argument(_), Scope::Simulation(dtype)) => (None, Some(dtype)),
-            (_, Scope::Tensors(_))
-            | (Op::Number(_) | Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Cast(_), _) => (None, None),
-            _ => {
-                return Err(error!(
-                    Argument,
-                    "a simulation takes only numbers and what it is given, not tensors or fills, and only elementwise ops"
-                ));
-            }
+            _ => (None, None),
         };
         let has_array = arguments.iter().any(|&id| self[id].has_array)
             || (arguments.is_empty() && !matches!(op, Op::Number(_)))
@@ -274,6 +270,10 @@ fn check_limits(order: &Sorted<'_>) -> Result<()> {
         }
     }
     within_limit(tensors.len() + targets.len() + draws, MAX_INPUTS, "tensors and draws")?;
+    check_ops(order)
+}
+
+pub fn check_ops(order: &Sorted<'_>) -> Result<()> {
     if order.len() > MAX_OPS { within_limit(distinct_ops(order), MAX_OPS, "ops") } else { Ok(()) }
 }
 

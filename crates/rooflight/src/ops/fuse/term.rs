@@ -12,7 +12,7 @@ use crate::ops::reduce::Reduce;
 use crate::ops::softmax::Softmax;
 use crate::plan::Normalising;
 use crate::view::Region;
-use crate::{DType, Layout, Scalar, View};
+use crate::{DType, Layout, Scalar, Tensor, View};
 
 const MAX_ARGUMENTS: usize = 4;
 
@@ -27,6 +27,8 @@ pub struct Term {
     /// The terms in its longest chain.
     depth: usize,
     pub unknowns: Unknowns,
+    /// The memory of a tensor that is not borrowed.
+    pub owner: Option<Box<Tensor>>,
 }
 
 /// What a term is made of that only a run can tell.
@@ -60,6 +62,8 @@ pub enum Op {
     /// What the output of this number holds beforehand.
     Target(usize),
     Argument(PathValue),
+    /// In a simulation's tables: the entry at an offset, or `interp` at a value of the knots and heights at two.
+    Lookup(DType),
     Unary(Unary),
     Binary(Binary),
     Select,
@@ -142,6 +146,8 @@ pub enum PathValue {
     Index,
     Normal(usize),
     Uniform(usize),
+    /// A weighted sum of normals.
+    Mixed(usize),
 }
 
 /// A term whose dtype no tensor, draw or cast decides is loose. It takes the dtype of whatever it meets, so that
@@ -226,6 +232,7 @@ impl Op {
             (
                 &(Self::Random(_, dtype, _)
                 | Self::Positions(_, dtype)
+                | Self::Lookup(dtype)
                 | Self::Cast(dtype)
                 | Self::Narrowed(dtype)
                 | Self::Quantized(dtype)),
@@ -269,7 +276,7 @@ impl Term {
         }
         // A cast and a comparison have a dtype even where their arguments' is not known yet.
         let typing = op.typing(&typings[..if is_known { arguments.len() } else { 0 }], None).ok().flatten();
-        Self { op, arguments, typing, depth, unknowns }
+        Self { op, arguments, typing, depth, unknowns, owner: None }
     }
 }
 
