@@ -8,7 +8,7 @@ use std::mem::transmute_copy;
 
 use fearless_simd::prelude::*;
 
-use crate::cpu::simd::math::{self, Reals, power_of_two};
+use crate::cpu::simd::math::{self, Reals, power_of_two, rounder};
 use crate::cpu::simd::{Format, each_vector, prefetch, read};
 use crate::cpu::tuning::PREFETCH_BYTES;
 
@@ -44,7 +44,16 @@ pub unsafe fn uniforms<F: Format<Lane = f32>, S: Simd>(
 #[inline(always)]
 pub unsafe fn uniform_f64(words: *const u32, open: bool) -> f64 {
     let bits = u64::from(*words) | u64::from(*words.add(1)) << 32;
-    ((bits >> 11) | u64::from(open)) as i64 as f64 * power_of_two(-53)
+    // AVX2 cannot convert 64-bit integers. So 52 bits become the fraction of a float from 1 to 2, and the last is added.
+    let last = (bits >> 11 | u64::from(open)) & 1;
+    f64::from_bits(bits >> 12 | 1f64.to_bits()) - 1.0
+        + f64::from_bits(last.wrapping_neg() & power_of_two(-53).to_bits())
+}
+
+/// The same of open uniforms, from lanes that each have the bits of two words.
+#[inline(always)]
+pub fn open_uniform_f64<S: Simd, V: SimdFloat<S, Element = f64>>(words: V) -> V {
+    V::from_bits(words.to_bits() >> 12 | words.all(1.0).to_bits()) - (1.0 - power_of_two(-53))
 }
 
 /// A vector of f32, and that of the words which it is made from.
@@ -116,14 +125,31 @@ unsafe fn interleave_loosely<S: Simd, V: SimdBase<S>>(even: V, odd: V) -> [V; 2]
     even.interleave(odd).into()
 }
 
-pub fn normal_pair_f64([first, second]: [f64; 2]) -> [f64; 2] {
-    let (radius, (sine, cosine)) = ((-2.0 * first.ln()).sqrt(), (TAU * second).sin_cos());
+/// As [`polar`], from lanes that each have the bits of two words.
+#[inline(always)]
+pub fn polar_f64<S: Simd, V: SimdFloat<S, Element = f64>>([radii, angles]: [V; 2]) -> [V; 2] {
+    let (exponent, fraction) = math::log_parts(open_uniform_f64(radii));
+    [exponent.mul_add(LN_2, math::short_log1p(fraction)) * -2.0, open_uniform_f64(angles)]
+}
+
+#[inline(always)]
+pub fn cartesian_f64<S: Simd, V: SimdFloat<S, Element = f64>>([square, turns]: [V; 2]) -> [V; 2] {
+    let (radius, rounded) = (square.sqrt(), turns.mul_add(4.0, rounder::<f64>()));
+    let angle = (rounded - rounder::<f64>()).mul_add(-0.25, turns) * TAU;
+    let [sine, cosine] = math::sin_cos(rounded, angle, turns.all(0.0));
     [radius * sine, radius * cosine]
 }
 
-/// Replaces each block with a pair of f64 normals.
-pub unsafe fn normals_f64(words: *mut u32, blocks: usize) {
-    for words in (0..blocks).map(|block| words.add(4 * block)) {
-        *words.cast() = normal_pair_f64([uniform_f64(words, true), uniform_f64(words.add(2), true)]);
+/// Replaces each block with a pair of f64 normals. It fills whole pairs of vectors, past `blocks`.
+#[inline(always)]
+pub unsafe fn normals_f64<S: Simd, V: SimdFloat<S, Element = f64>>(_: V, words: *mut u32, blocks: usize) {
+    let all = (0..blocks).step_by(V::LEN).map(|block| words.add(4 * block).cast::<[V; 2]>());
+    for pair in all.clone() {
+        let [low, high] = pair.read_unaligned();
+        pair.write_unaligned(polar_f64(low.deinterleave(high).into()));
+    }
+    for pair in all {
+        let [sine, cosine] = cartesian_f64(pair.read_unaligned());
+        pair.write_unaligned(sine.interleave(cosine).into());
     }
 }

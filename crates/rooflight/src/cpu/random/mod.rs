@@ -139,7 +139,7 @@ unsafe fn fill_batch(isa: Isa, draw: RandomInput, count: usize, to: *mut u8, wor
             let is_direct = dtype == DType::F32 && skipped == 0 && count.is_multiple_of(2 * MAX_LANES);
             let made = if is_direct { to.cast() } else { words.cast() };
             match dtype {
-                DType::F64 => normals_f64(words, blocks),
+                DType::F64 => vectorize_widely!(isa, f64, |zeros| normals_f64(zeros, words, blocks)),
                 _ => vectorize_widely!(isa, f32, |zeros| normals(zeros, words, 4 * blocks, made)),
             }
             if !is_direct {

@@ -2,7 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::distributions::{Singles, WordsOf, cartesian, normal_pair_f64, polar, uniform, uniform_f64};
+use super::distributions::{
+    Singles, WordsOf, cartesian, cartesian_f64, open_uniform_f64, polar, polar_f64, uniform,
+};
 use super::words::{CHAINS, chains, joined, philox_keys, philox_rounds};
 use crate::DType;
 use crate::cpu::simd::{Isa, vectorize, vectorize_widely};
@@ -27,12 +29,8 @@ impl Streams {
         let (row, pairs) = (|row: usize| to.tile().row(row), |half: usize| words.add(half * apart));
         let is_normal = distribution == Distribution::Normal;
         if to.origin.dtype == DType::F64 {
-            for stream in 0..self.count {
-                let uniforms = [0, 1].map(|half| uniform_f64(pairs(half).add(2 * stream), true));
-                let elements = if is_normal { normal_pair_f64(uniforms) } else { uniforms };
-                (0..2).for_each(|element| *row(element).cast::<f64>().add(stream) = elements[element]);
-            }
-            return;
+            let (from, rows) = ([pairs(0).cast(), pairs(1).cast()], [row(0).cast(), row(1).cast()]);
+            return vectorize_widely!(isa, f64, |zeros| self.doubles(zeros, is_normal, from, rows));
         }
         for half in 0..2 {
             let (from, rows) = (pairs(half), [row(2 * half), row(2 * half + 1)]);
@@ -68,6 +66,55 @@ impl Streams {
                 to.cast::<S::u64s>().write_unaligned(joined::<S>(a, b));
                 to.add(apart).cast::<S::u64s>().write_unaligned(joined::<S>(c, d));
             }
+        }
+    }
+
+    /// From two rows that have a pair of words of each stream, to two rows of f64.
+    #[inline(always)]
+    unsafe fn doubles<S: Simd, V: SimdFloat<S, Element = f64>>(
+        self,
+        _: V,
+        is_normal: bool,
+        from: [*mut f64; 2],
+        rows: [*mut f64; 2],
+    ) {
+        #[inline(always)]
+        unsafe fn each<V>(
+            count: usize,
+            from: [*mut f64; 2],
+            to: [*mut f64; 2],
+            make: impl Fn([V; 2]) -> [V; 2],
+        ) {
+            for start in (0..count).step_by(size_of::<V>() / size_of::<f64>()) {
+                let at = |row: *mut f64| row.add(start).cast::<V>();
+                let [first, second] = make([at(from[0]).read_unaligned(), at(from[1]).read_unaligned()]);
+                at(to[0]).write_unaligned(first);
+                at(to[1]).write_unaligned(second);
+            }
+        }
+        if is_normal {
+            each::<V>(
+                self.count,
+                from,
+                rows,
+                #[inline(always)]
+                |words| polar_f64(words),
+            );
+            each::<V>(
+                self.count,
+                rows,
+                rows,
+                #[inline(always)]
+                |polar| cartesian_f64(polar),
+            );
+        } else {
+            each::<V>(
+                self.count,
+                from,
+                rows,
+                #[inline(always)]
+                |[a, b]| [open_uniform_f64(a), open_uniform_f64(b)],
+            );
         }
     }
 

@@ -60,29 +60,42 @@ impl<S: Simd, V: SimdFloat<S, Element: Real>> Reals<S> for V {}
 
 /// `(e^r - 1 - r) / r^2` for `|r| <= ln(2) / 2`, to 1.1e-7.
 const EXP_SINGLE: [f64; 4] = [0.4999923, 0.16667116, 0.041890297, 0.008312521];
-const EXP_DOUBLE: [f64; 11] = {
-    let (mut series, mut term) = ([0.5; 11], 1);
-    while term < series.len() {
-        series[term] = series[term - 1] / (term + 2) as f64;
-        term += 1;
-    }
-    series
-};
+const EXP_DOUBLE: [f64; 11] = inverse_factorials(2, 1, 1.0);
 /// `(2 atanh(s) - 2 s) / s^3` in `s^2`, for `|s| <= 3 - sqrt(8)`, to 1e-9.
 const LOG_SINGLE: [f64; 3] = [0.66666776, 0.39977536, 0.2987191];
-const LOG_DOUBLE: [f64; 9] = {
-    let (mut series, mut term) = ([0.0; 9], 0);
-    while term < series.len() {
-        series[term] = 2.0 / (2 * term + 3) as f64;
-        term += 1;
-    }
-    series
-};
+const LOG_DOUBLE: [f64; 9] = twice_inverse_odds(3);
 /// `ln(1 + f) / f`, where `1 + f` is within a factor `sqrt(2)` of 1, to 1.8e-7.
 pub const LOG1P_SINGLE: [f64; 8] =
     [1.0, -0.5000032, 0.33334714, -0.24971227, 0.19906878, -0.17243233, 0.1618055, -0.10082416];
 /// `(sin(r) - r) / r^3` in `r^2`, for `|r| <= pi / 2`, to 1e-8.
 const SIN_SINGLE: [f64; 4] = [-0.1666666, 0.0083330665, -0.00019809601, 2.6057762e-6];
+/// `(r - sin(r)) / r^3` and `(cos(r) - 1 + r^2 / 2) / r^4` in `r^2`, for `|r| <= pi / 4`.
+const SIN_DOUBLE: [f64; 8] = inverse_factorials(3, 2, -1.0);
+const COS_DOUBLE: [f64; 7] = inverse_factorials(4, 2, -1.0);
+
+/// `1 / n!` for each `step`-th n from `first` on, where each has `sign` times the sign of the one before.
+pub const fn inverse_factorials<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N] {
+    let (mut series, mut term, mut n, mut value) = ([0.0; N], 0, 0, 1.0);
+    while term < N {
+        while n < first + term * step {
+            n += 1;
+            value /= n as f64;
+        }
+        series[term] = value;
+        (term, value) = (term + 1, value * sign);
+    }
+    series
+}
+
+/// `2 / n` for each odd n from `first` on.
+pub const fn twice_inverse_odds<const N: usize>(first: usize) -> [f64; N] {
+    let (mut series, mut term) = ([0.0; N], 0);
+    while term < N {
+        series[term] = 2.0 / (first + 2 * term) as f64;
+        term += 1;
+    }
+    series
+}
 
 /// `ln(2)` in two parts. The first is short, so that its product with an exponent is exact even with no fused
 /// multiply-add.
@@ -216,6 +229,15 @@ pub fn log_parts<S: Simd, V: Reals<S>>(x: V) -> (V, V) {
     (exponent, V::from_bits(x.to_bits() + one - (biased << shift)) - x.all(1.0))
 }
 
+/// `ln(1 + f)`, for an `f` of [`log_parts`].
+#[inline(always)]
+pub fn short_log1p<S: Simd, V: Reals<S>>(f: V) -> V {
+    let s = f / (f + f.all(2.0));
+    let series = if V::SINGLE { (s * s).polynomial(&LOG_SINGLE) } else { (s * s).polynomial(&LOG_DOUBLE) };
+    // As 2 s = f - s f, the leading term is exact.
+    s.mul_add(series.mul_sub(s * s, f), f)
+}
+
 #[inline(always)]
 pub fn log<S: Simd, V: Reals<S>>(x: V) -> V {
     logarithm::<false, _, _>(x)
@@ -228,10 +250,7 @@ pub fn logarithm<const BINARY: bool, S: Simd, V: Reals<S>>(x: V) -> V {
     let small = x.simd_lt(x.all(power_of_two(-LIFT as i32)));
     let (exponent, fraction) = log_parts(small.select(x * x.all(power_of_two(LIFT as i32)), x));
     let exponent = small.select(exponent - x.all(LIFT), exponent);
-    let s = fraction / (fraction + x.all(2.0));
-    let series = if V::SINGLE { (s * s).polynomial(&LOG_SINGLE) } else { (s * s).polynomial(&LOG_DOUBLE) };
-    // As 2 s = f - s f, the leading term is exact.
-    let rest = s.mul_add(series.mul_sub(s * s, fraction), fraction);
+    let rest = short_log1p(fraction);
     let finite =
         if BINARY { rest.mul_add(x.all(LOG2_E), exponent) } else { exponent.mul_add(x.all(LN_2), rest) };
     let outside = x.simd_eq(zero).select(x.all(f64::NEG_INFINITY), x.all(f64::NAN));
@@ -256,4 +275,24 @@ pub fn acute_radians<S: Simd, V: Reals<S>>(turns: V) -> V {
 pub fn acute_sin<S: Simd, V: SimdFloat<S, Element = f32>>(angle: V) -> V {
     let square = angle * angle;
     angle * square.polynomial(&SIN_SINGLE).mul_add(square, 1.0)
+}
+
+/// The sine and the cosine of some right angles plus `angle + rest`. Their count is in the low bits of `rounded`, as
+/// [`rounder`] leaves it. The angle is within `pi / 4` of 0, and the rest is below its last place.
+#[inline(always)]
+pub fn sin_cos<S: Simd, V: SimdFloat<S, Element = f64>>(rounded: V, angle: V, rest: V) -> [V; 2] {
+    let (square, one) = (angle * angle, angle.all(1.0));
+    let half = square * 0.5;
+    let falling = one - half;
+    let sine = angle - (angle * square).mul_sub(square.polynomial(&SIN_DOUBLE), rest * falling);
+    let lost = (one - falling - half) - angle * rest;
+    let cosine = falling + (square * square).mul_add(square.polynomial(&COS_DOUBLE), lost);
+
+    let count = rounded.to_bits();
+    let is_odd = V::from_bits(count << 63).is_sign_negative();
+    let [sine_sign, cosine_sign] = [count >> 1 << 63, (count ^ count >> 1) << 63];
+    [
+        V::from_bits(is_odd.select(cosine, sine).to_bits() ^ sine_sign),
+        V::from_bits(is_odd.select(sine, cosine).to_bits() ^ cosine_sign),
+    ]
 }

@@ -6,9 +6,9 @@ use fearless_simd::prelude::*;
 
 use super::rare::except;
 use crate::DType::{self, F32};
-use crate::cpu::map::strip::{StripKernel, scalar, vector};
-use crate::cpu::simd::math::{Reals, acute_radians, acute_sin, power_of_two, rounder};
-use crate::cpu::simd::{native_zeros, vectorize, vectorize_widely};
+use crate::cpu::map::strip::{Strip, StripKernel, scalar, vector};
+use crate::cpu::simd::math::{Reals, acute_radians, acute_sin, power_of_two, rounder, sin_cos};
+use crate::cpu::simd::{Isa, native_zeros, vectorize, vectorize_widely};
 use crate::plan::{BinaryOp, UnaryOp};
 
 /// Up to here an f32 is reduced to the first turn in f64, which needs no fused multiply-add and errs by less than 1e-8.
@@ -17,6 +17,11 @@ const REDUCIBLE: f32 = 16_777_216.0;
 /// `pi / 2` in two parts. The first has 29 bits, so that its product with a count of right angles is exact.
 const RIGHT_ANGLE_HIGH: f64 = 421_657_428.0 * power_of_two(-28);
 const RIGHT_ANGLE_LOW: f64 = 9.920_935_796_805_404e-10;
+
+/// The same in three parts, for f64. The first two have 33 bits, which leaves room for a count of 20.
+const RIGHT_ANGLE: [f64; 3] =
+    [6_746_518_852.0 * power_of_two(-32), 2_242_054_355.0 * power_of_two(-65), 2.022_266_248_795_950_6e-21];
+const REDUCIBLE_DOUBLE: f64 = power_of_two(20);
 
 /// Their ratio in `r^2` is `tan(r) / r` for `|r| <= pi / 4`, to 2e-8. It is Lambert's continued fraction, cut short.
 const TAN_ABOVE: [f64; 3] = [1.0, -1.0 / 9.0, 1.0 / 945.0];
@@ -54,8 +59,8 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
         (UnaryOp::Sin, F32) => reducing!(sin::<false, _>),
         (UnaryOp::Cos, F32) => reducing!(sin::<true, _>),
         (UnaryOp::Tan, F32) => reducing!(tan),
-        (UnaryOp::Sin, _) => scalar!(each, f64::sin),
-        (UnaryOp::Cos, _) => scalar!(each, f64::cos),
+        (UnaryOp::Sin, _) => |isa, &strip| sin_double(isa, strip, false),
+        (UnaryOp::Cos, _) => |isa, &strip| sin_double(isa, strip, true),
         (UnaryOp::Tan, _) => scalar!(each, f64::tan),
         _ => return None,
     })
@@ -86,6 +91,34 @@ fn sin<const COSINE: bool, S: Simd>(_: S, x: S::f32s) -> S::f32s {
     let (low, high) = x.widen();
     let usual = acute_sin(reduced::<S, COSINE>(low).narrow(reduced::<S, COSINE>(high)));
     except(usual, x.abs().simd_gt(REDUCIBLE), [x; 2], |x, _| if COSINE { x.cos() } else { x.sin() })
+}
+
+/// The kernel of the sine, or of the cosine, which is the sine of one more right angle.
+#[inline(never)]
+unsafe fn sin_double(isa: Isa, strip: Strip, is_cosine: bool) {
+    let exact: fn(f64, f64) -> f64 = if is_cosine { |x, _| x.cos() } else { |x, _| x.sin() };
+    let offset = rounder::<f64>() + f64::from(is_cosine);
+    vectorize_widely!(isa, f64, |zeros| strip.each_vector::<f64, _, _>(
+        zeros,
+        1,
+        #[inline(always)]
+        |x, _| shifted_sin(x, offset, exact)
+    ))
+}
+
+/// `offset` is the [`rounder`], plus the right angles that are added to x.
+#[inline(always)]
+fn shifted_sin<S: Simd, V: SimdFloat<S, Element = f64>>(x: V, offset: f64, exact: fn(f64, f64) -> f64) -> V {
+    let count = nearest_whole(x * FRAC_2_PI);
+    let (first, second) = (count.mul_add(-RIGHT_ANGLE[0], x), count * RIGHT_ANGLE[1]);
+    let high = first - second;
+    let low = count.mul_add(-RIGHT_ANGLE[2], first - high - second);
+    let angle = high + low;
+    let [usual, _] = sin_cos(count + offset, angle, high - angle + low);
+    // Where nearly all of x cancels, three parts are too few.
+    let is_rare = x.abs().simd_gt(REDUCIBLE_DOUBLE) | angle.abs().simd_lt(count.abs() * power_of_two(-60));
+    // A zero keeps its sign.
+    except(usual.simd_eq(0.0).select(x, usual), is_rare, [x; 2], exact)
 }
 
 /// What is left after whole right angles keeps its digits however small it is, so the poles are accurate too.

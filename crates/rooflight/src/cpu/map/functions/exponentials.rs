@@ -1,14 +1,14 @@
-//! Exponentials, logarithms and powers, and the activations that are made of them.
+//! Exponentials and logarithms, and the activations that are made of them.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 
 use fearless_simd::prelude::*;
 
 use crate::DType;
-use crate::cpu::map::strip::{StripKernel, scalar, vector, with_real};
+use crate::cpu::map::strip::{StripKernel, vector, with_real};
 use crate::cpu::simd::math::{Reals, exp, exp_falling, exp_parts, exp2, log, logarithm, power_of_two, tanh};
-use crate::cpu::simd::{Real, Wide, vectorize, vectorize_widely, with_format};
-use crate::plan::{BinaryOp, UnaryOp};
+use crate::cpu::simd::{Real, vectorize, vectorize_widely, with_format};
+use crate::plan::UnaryOp;
 
 pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match op {
@@ -23,17 +23,6 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
         UnaryOp::Softplus => with_real!(dtype, vector!(T, |x| softplus(x))),
         UnaryOp::Silu => with_real!(dtype, vector!(T, |x| silu(x))),
         UnaryOp::GeluTanh => with_real!(dtype, vector!(T, |x| gelu_tanh(x))),
-        _ => return None,
-    })
-}
-
-pub unsafe fn binary(op: BinaryOp, dtype: DType) -> Option<StripKernel> {
-    Some(match (op, dtype) {
-        (BinaryOp::Pow, DType::F32) => vector!(Wide<f32>, |x, y| pow(x, y)),
-        // The C library gives NaN in these two cases when the other operand is a signalling one.
-        (BinaryOp::Pow, _) => {
-            scalar!(each_pair, |x: f64, y| if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) })
-        }
         _ => return None,
     })
 }
@@ -95,15 +84,4 @@ pub fn gelu_tanh<S: Simd, V: Reals<S>>(x: V) -> V {
     let small = exp_falling(gap * gap.mul_add(bend, slope));
     let below = usual.select(small + x.all(1.0), x.all(1.0 / GATE_AT_CENTRE));
     gated(x, x.simd_lt(x.all(0.0)).select(small, x.all(1.0)) / below)
-}
-
-/// C's `pow`. It errs by the last place of the result's logarithm, so f32 must compute it in f64 lanes.
-#[inline(always)]
-fn pow<S: Simd, V: Reals<S>>(x: V, y: V) -> V {
-    let (zero, one) = (x.all(0.0), x.all(1.0));
-    let trivial = y.simd_eq(zero) | x.simd_eq(one) | (x.simd_eq(-one) & y.is_infinite());
-    let magnitude = trivial.select(one, exp(y * log(x.abs())));
-    let (whole, half) = (y.floor().simd_eq(y), y * x.all(0.5));
-    let signed = (whole & half.floor().simd_ne(half)).select(magnitude.copysign(x), magnitude);
-    (x.simd_lt(zero) & x.is_finite() & !whole).select(x.all(f64::NAN), signed)
 }

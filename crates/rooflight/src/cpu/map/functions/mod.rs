@@ -7,6 +7,7 @@ mod circle;
 pub mod exponentials;
 pub mod integers;
 pub mod normal;
+mod powers;
 mod rare;
 
 use super::strip::StripKernel;
@@ -19,7 +20,7 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> StripKernel {
 }
 
 pub unsafe fn binary(op: BinaryOp, dtype: DType) -> StripKernel {
-    let of_floats = [arithmetic::binary, exponentials::binary, circle::binary];
+    let of_floats = [arithmetic::binary, powers::binary, circle::binary];
     first_of(if dtype.is_float() { &of_floats } else { &[integers::binary] }, op, dtype)
 }
 

@@ -1,11 +1,11 @@
 //! The error function, and the normal distribution.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use fearless_simd::prelude::*;
 
 use crate::DType::{self, F32};
-use crate::cpu::map::strip::{StripKernel, scalar, vector, with_real};
+use crate::cpu::map::strip::{StripKernel, vector, with_real};
 use crate::cpu::simd::math::{Reals, exp_falling, expm1_falling, log};
 use crate::cpu::simd::{vectorize, vectorize_widely, with_format};
 use crate::plan::UnaryOp;
@@ -22,10 +22,66 @@ const ERFC_SINGLE: [f64; 8] = [
     -3.0501133e-5,
 ];
 const ERF_FIT_END: f64 = 4.0;
-/// Their ratio is `e^(a^2 / 2)` times the chance that a normal passes `a`, to 5e-7 until the chance rounds to 0.
-const NORMAL_TAIL_ABOVE: [f64; 4] = [0.5, 0.36184657, 0.11941694, 0.017003013];
-const NORMAL_TAIL_BELOW: [f64; 5] = [1.0, 1.5215642, 0.9529951, 0.2991342, 0.042625092];
-const NORMAL_TAIL_END: f64 = 16.0;
+/// `erf(x) / x - 1` in `x^2`, for `|x| <= 1`, to 2e-19.
+const ERF_DOUBLE: [f64; 13] = [
+    0.1283791670955126,
+    -0.3761263890318375,
+    0.11283791670954856,
+    -0.02686617064507256,
+    0.005223977624778268,
+    -0.0008548326978621825,
+    0.00012055331033352283,
+    -1.4925593438166402e-5,
+    1.6460971934407723e-6,
+    -1.6350017825247451e-7,
+    1.4657841291746905e-8,
+    -1.136555410306568e-9,
+    5.945126834188736e-11,
+];
+
+/// The ratio of `above` to `below` is `e^(a^2 / 2)` times the chance that a normal passes `a`, until the chance rounds
+/// to 0. That is before the `end`.
+struct Tail {
+    above: &'static [f64],
+    below: &'static [f64],
+    end: f64,
+}
+
+/// To 5e-7.
+const TAIL_SINGLE: Tail = Tail {
+    above: &[0.5, 0.36184657, 0.11941694, 0.017003013],
+    below: &[1.0, 1.5215642, 0.9529951, 0.2991342, 0.042625092],
+    end: 16.0,
+};
+/// To 9e-17.
+const TAIL_DOUBLE: Tail = Tail {
+    above: &[
+        0.5,
+        0.7745916920432296,
+        0.5936302340348925,
+        0.28903079437035273,
+        0.09756169613430248,
+        0.023579643771750994,
+        0.004080051957709597,
+        0.0004890482746159804,
+        3.712648525199126e-5,
+        1.3798142596252955e-6,
+    ],
+    below: &[
+        1.0,
+        2.347067944889318,
+        2.559949744452539,
+        1.7130335140901343,
+        0.7811812718904864,
+        0.25459194321637113,
+        0.06032434708424065,
+        0.010320235885501959,
+        0.001229320914450804,
+        9.306229766814683e-5,
+        3.458681436926272e-6,
+    ],
+    end: 40.0,
+};
 
 /// Ratios for the normal's quantile at p. The middle one is in `3/16 - q^2`, where `q = p - 1/2`, and is the quantile
 /// over q. The outer one is in `sqrt(-ln(p)) - 3/2`, and is its size.
@@ -100,20 +156,14 @@ const QUANTILE_DOUBLE: Quantile = Quantile {
 pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     Some(match (op, dtype) {
         (UnaryOp::Erf, F32) => vector!(f32, |x| erf(x)),
-        (UnaryOp::Erfc, F32) => vector!(f32, |x| upper_tail(x, SQRT_2, 1.0) * 2.0),
-        (UnaryOp::Ndtr, F32) => vector!(f32, |x| upper_tail(-x, 1.0, 0.5)),
+        (UnaryOp::Erf, _) => vector!(f64, |x| erf_double(x)),
+        (UnaryOp::Erfc, _) => with_real!(dtype, vector!(T, |x| upper_tail(x, SQRT_2, 1.0) * 2.0)),
+        (UnaryOp::Ndtr, _) => with_real!(dtype, vector!(T, |x| upper_tail(-x, 1.0, 0.5))),
         (UnaryOp::Gelu, F32) => vector!(f32, |x| gelu(x)),
-        (UnaryOp::Erf, _) => scalar!(each, libm::erf),
-        (UnaryOp::Erfc, _) => scalar!(each, libm::erfc),
-        (UnaryOp::Ndtr, _) => scalar!(each, ndtr),
-        (UnaryOp::Gelu, _) => scalar!(each, |x: f64| if x == f64::NEG_INFINITY { 0.0 } else { x * ndtr(x) }),
+        (UnaryOp::Gelu, _) => vector!(f64, |x| gelu_double(x)),
         (UnaryOp::Ndtri, _) => with_real!(dtype, vector!(T, |p| ndtri(p))),
         _ => return None,
     })
-}
-
-fn ndtr(x: f64) -> f64 {
-    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
 }
 
 /// Past the fit, where erf is 1, the logarithm of erfc only keeps falling.
@@ -123,25 +173,43 @@ fn erf<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
     expm1_falling(size * size.min(x.all(ERF_FIT_END)).polynomial(&ERFC_SINGLE)).copysign(x)
 }
 
+#[inline(always)]
+fn erf_double<S: Simd, V: SimdFloat<S, Element = f64>>(x: V) -> V {
+    let (near, is_far) = (x.mul_add((x * x).polynomial(&ERF_DOUBLE), x), x.abs().simd_gt(1.0));
+    if !is_far.any_true() {
+        return near;
+    }
+    // From 6 on it rounds to 1, and a subnormal tail would only be slow.
+    is_far.select(upper_tail(x.abs().min(x.all(6.0)), SQRT_2, 1.0).mul_add(-2.0, 1.0).copysign(x), near)
+}
+
 /// What it lacks of `max(x, 0)` is a product, so nothing cancels in the tail.
 #[inline(always)]
 pub fn gelu<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
-    let size = x.abs().min(x.all(NORMAL_TAIL_END));
-    let ratio = size * size.polynomial(&NORMAL_TAIL_ABOVE) / size.polynomial(&NORMAL_TAIL_BELOW);
+    let size = x.abs().min(x.all(TAIL_SINGLE.end));
+    let ratio = size * size.polynomial(TAIL_SINGLE.above) / size.polynomial(TAIL_SINGLE.below);
     ratio.mul_add(-exp_falling(size * size * -0.5), x.zero_where(x.simd_lt(0.0)))
+}
+
+#[inline(always)]
+fn gelu_double<S: Simd, V: SimdFloat<S, Element = f64>>(x: V) -> V {
+    x.zero_where(x.simd_eq(f64::NEG_INFINITY)) * upper_tail(-x, 1.0, 0.5)
 }
 
 /// The chance that a normal passes `scale * x`, where `rate` is `scale^2 / 2` and a power of two.
 #[inline(always)]
-fn upper_tail<S: Simd, V: SimdFloat<S, Element = f32>>(x: V, scale: f64, rate: f32) -> V {
-    let size = x.abs().simd_gt(x.all(NORMAL_TAIL_END)).select(x.all(NORMAL_TAIL_END), x.abs());
+fn upper_tail<S: Simd, V: Reals<S>>(x: V, scale: f64, rate: f64) -> V {
+    let Tail { above, below, end } = if V::SINGLE { TAIL_SINGLE } else { TAIL_DOUBLE };
+    let size = x.abs().simd_gt(x.all(end)).select(x.all(end), x.abs());
     let deviations = size * x.all(scale);
-    let ratio = deviations.polynomial(&NORMAL_TAIL_ABOVE) / deviations.polynomial(&NORMAL_TAIL_BELOW);
-    // The exponential magnifies what the square rounds away. The square of the first 12 bits is exact, and finds it.
-    let (square, head) = (size * size, V::from_bits(size.to_bits() >> 12 << 12));
+    let ratio = deviations.polynomial(above) / deviations.polynomial(below);
+    // The exponential magnifies what the square rounds away. The square of the first half of the digits is exact, and
+    // finds it.
+    let dropped = if V::SINGLE { 12 } else { 27 };
+    let (square, head) = (size * size, V::from_bits(size.to_bits() >> dropped << dropped));
     let lost = (size - head).mul_add(size + head, head.mul_sub(head, square));
-    let tail = (lost * -rate).mul_add(ratio, ratio) * exp_falling(square * -rate);
-    x.simd_lt(0.0).select(x.all(1.0) - tail, tail)
+    let tail = (lost * x.all(-rate)).mul_add(ratio, ratio) * exp_falling(square * x.all(-rate));
+    x.simd_lt(x.all(0.0)).select(x.all(1.0) - tail, tail)
 }
 
 #[inline(always)]
