@@ -1,6 +1,6 @@
-"""Times the prices of four calls beside cuRAND's device API on a GPU, or NumPy and PyTorch on the CPU.
+"""Times the prices of four calls and fills of Sobol points, beside cuRAND or else NumPy and PyTorch.
 
-Each contender gives the mean of the payoffs and its standard error on the host.
+For a call, each contender gives the mean of the payoffs and its standard error on the host.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from typing import Any
 
 import rooflight as rl
 import simulations
+import sobol_fills
 import timing
 import torch
 from peers import warm_the_heap
@@ -67,8 +68,13 @@ def main() -> None:
         "--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--calls", nargs="+", choices=CALLS, default=CALLS)
+    parser.add_argument("--only", choices=["calls", "sobol"])
     arguments = parser.parse_args()
     device = arguments.device
+    if arguments.only != "calls":
+        sobol_fills.report(device)
+    if arguments.only == "sobol":
+        return
     library = Library("options.cu") if device == "cuda" else None
     if not library:
         warm_the_heap()

@@ -1,10 +1,11 @@
 """The first four moments of a sample."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
 from . import _core
 
-Parts: TypeAlias = tuple[float, float, float, float]
+Parts: TypeAlias = tuple[float, ...]
 
 
 def _statistic(number: int, doc: str) -> float:
@@ -27,14 +28,18 @@ class Moments:
         self._state: tuple[int, Parts] = (0, (0.0, 0.0, 0.0, 0.0))
 
     @classmethod
-    def from_parts(cls, count: int, parts: Parts) -> "Moments":
+    def from_parts(cls, count: int, parts: Sequence[float]) -> "Moments":
         """From what `to_parts` gave, perhaps on another machine."""
         moments = cls()
-        moments._state = _core.merge_moments((count, parts), moments._state)
+        count, checked = _core.merge_moments((count, parts), moments._state)
+        moments._state = count, tuple(checked)
         return moments
 
     def to_parts(self) -> tuple[int, Parts]:
-        """The count, and then the mean and the sums of powers 2, 3 and 4 of the deviations from it."""
+        """The count, and then the mean and the sums of powers 2, 3 and 4 of the deviations from it.
+
+        A run on Sobol points has two more: the number of its replicates, and the squares between them.
+        """
         return self._state
 
     def merge(self, other: "Moments") -> "Moments":
@@ -50,7 +55,7 @@ class Moments:
 
     mean = _statistic(0, "Their sum over their count.")
     variance = _statistic(1, "The unbiased estimate, which divides by one less than the count.")
-    std_error = _statistic(2, "The standard error of the mean.")
+    std_error = _statistic(2, "That of the mean. For Sobol points it comes from the replicates' spread.")
     skewness = _statistic(3, "The mean of the cubed standardised values.")
     kurtosis = _statistic(4, "The mean of their fourth powers, which is 3 for a normal distribution.")
 

@@ -17,6 +17,10 @@ def _statistic(number: int, name: str) -> NDArray[np.float64]:
     return cast(NDArray[np.float64], property(of, doc=f"`Moments.{name}` of each, as an array."))
 
 
+def _rows(parts: NDArray[np.float64]) -> NDArray[np.float64]:
+    return parts.ravel().reshape(-1, parts.shape[-1])
+
+
 class MomentsArray:
     """An array of `Moments` with one count, whose statistics are NumPy arrays. An index picks some, or one.
 
@@ -36,11 +40,11 @@ class MomentsArray:
     def from_parts(cls, count: int, parts: ArrayLike) -> "MomentsArray":
         """From what `to_parts` gave, perhaps on another machine."""
         given = np.asarray(parts, np.float64)
-        if given.shape[-1:] != (4,):
-            raise ValueError(f"parts has shape {given.shape}, expected a last axis of 4")
+        if given.shape[-1:] not in ((4,), (6,)):
+            raise ValueError(f"parts has shape {given.shape}, expected a last axis of 4 or 6")
         own = cls(given.shape[:-1])
-        _, checked = _core.merge_moments_arrays((count, given.ravel()), own._flat())
-        own._count, own._parts = count, checked.reshape(given.shape)
+        _, checked = _core.merge_moments_arrays((count, _rows(given)), own._flat())
+        own._count, own._parts = count, checked.reshape(*own.shape, checked.shape[1])
         return own
 
     def to_parts(self) -> tuple[int, NDArray[np.float64]]:
@@ -48,7 +52,7 @@ class MomentsArray:
         return self._count, self._parts.copy()
 
     def _flat(self) -> tuple[int, NDArray[np.float64]]:
-        return self._count, self._parts.ravel()
+        return self._count, _rows(self._parts)
 
     def merge(self, other: "MomentsArray") -> "MomentsArray":
         """The moments of both samples together, one by one."""
@@ -57,7 +61,7 @@ class MomentsArray:
         if other.shape != self.shape:
             raise ValueError(f"moments of shape {self.shape} cannot merge with those of shape {other.shape}")
         count, parts = _core.merge_moments_arrays(self._flat(), other._flat())
-        return self.from_parts(count, parts.reshape(self._parts.shape))
+        return self.from_parts(count, parts.reshape(*self.shape, parts.shape[1]))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,7 +83,7 @@ class MomentsArray:
         return len(self._parts[..., 0])
 
     def __getitem__(self, index: Any) -> Any:
-        parts = np.stack([self._parts[..., part][index] for part in range(4)], -1)
+        parts = np.stack([part[index] for part in np.moveaxis(self._parts, -1, 0)], -1)
         if parts.ndim == 1:
             return Moments.from_parts(self._count, tuple(parts))
         return self.from_parts(self._count, parts)

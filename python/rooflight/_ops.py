@@ -1771,6 +1771,141 @@ def bits(
     return run("random.bits", (shape, seed, stream, offset, dtype, device, generator), out)
 
 
+def exponential(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    out: Array | None = None,
+) -> Array:
+    """Floats above 0 of mean 1: ``-log(u)`` of the open uniforms.
+
+    >>> rl.random.exponential(2, seed=1, dtype="float16")
+    array([0.1163 , 0.11127], dtype=float16)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.exponential", (shape, seed, stream, offset, dtype, device, generator), out)
+
+
+def gamma(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    alpha: float,
+    out: Array | None = None,
+) -> Array:
+    """Floats of the gamma distribution with the shape ``alpha``, which is above 0, and a scale of 1.
+
+    >>> rl.random.gamma(2, seed=1, alpha=2.5, dtype="float16")
+    array([4.523, 4.582], dtype=float16)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.gamma", (shape, seed, stream, offset, dtype, device, generator, alpha), out)
+
+
+def poisson(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    rate: float,
+    out: Array | None = None,
+) -> Array:
+    """Counts of events whose mean is ``rate``, as int64 unless ``dtype`` names other integers or floats.
+
+    >>> rl.random.poisson(4, seed=1, rate=2.5)
+    array([1, 1, 2, 2])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.poisson", (shape, seed, stream, offset, dtype, device, generator, rate), out)
+
+
+def stable(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    alpha: float,
+    beta: float = 0.0,
+    out: Array | None = None,
+) -> Array:
+    """Floats of the stable distribution with the index ``alpha`` in (0, 2], the skew ``beta`` in [-1, 1] and
+    a scale of 1, in the form that SciPy calls S1.
+
+    >>> rl.random.stable(2, seed=1, alpha=1.5, dtype="float16")
+    array([1.943, 1.421], dtype=float16)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.stable", (shape, seed, stream, offset, dtype, device, generator, alpha, beta), out)
+
+
+def integers(
+    shape: int | Sequence[int],
+    *,
+    seed: int,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    generator: Literal["philox", "xorshift32"] = "philox",
+    low: int = 0,
+    high: int,
+    out: Array | None = None,
+) -> Array:
+    """Integers from ``low`` to before ``high``, all equally likely, as int64 unless ``dtype`` names others.
+
+    >>> rl.random.integers(4, seed=42, stream=7, offset=5, low=1, high=7)
+    array([3, 4, 2, 1])
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.integers", (shape, seed, stream, offset, dtype, device, generator, low, high), out)
+
+
+def sobol(
+    shape: int | Sequence[int],
+    *,
+    seed: int | None = None,
+    stream: int = 0,
+    offset: int = 0,
+    dtype: DType | None = None,
+    device: object = None,
+    scramble: bool = True,
+    out: Array | None = None,
+) -> Array:
+    """Sobol's points, which cover the unit cube more evenly than random ones. ``shape`` is their count and
+    their dimensions, of which there may be 21,201. ``offset`` skips points, and a count that is a power of
+    two is best.
+
+    Each ``seed`` and ``stream`` is an independent scramble, strictly inside (0, 1). With ``scramble=False``
+    they are Joe and Kuo's own, in SciPy's order from 0 on, and need no seed.
+
+    >>> rl.random.sobol((4, 2), scramble=False)
+    array([[0.  , 0.  ],
+           [0.5 , 0.5 ],
+           [0.75, 0.25],
+           [0.25, 0.75]], dtype=float32)
+    """
+    run = call if lacks_compiler() else beside_compiler()
+    return run("random.sobol", (shape, seed, stream, offset, dtype, device, scramble), out)
+
+
 def sample(
     logits: Array,
     *,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from numbers import Number
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,8 @@ from ._moments import Moments
 from ._moments_array import MomentsArray
 from ._progress import Progress, Report, reporting
 from ._tracing import uncompiled
+
+Generator: TypeAlias = Literal["philox", "sobol"]
 
 
 class Draw:
@@ -49,6 +51,26 @@ class Draw:
         """A fresh number in (0, 1)."""
         return self._trace.simulated("uniform")
 
+    def exponential(self) -> Any:
+        """A fresh waiting time of mean 1."""
+        return self._trace.distributed("exponential")
+
+    def gamma(self, alpha: Any) -> Any:
+        """A fresh gamma draw of scale 1. A shape ``alpha`` that is traced gives NaN unless it is above 0."""
+        return self._trace.distributed("gamma", alpha)
+
+    def poisson(self, rate: Any) -> Any:
+        """A fresh count of events, as a float. A mean ``rate`` that is traced gives NaN below 0."""
+        return self._trace.distributed("poisson", rate)
+
+    def stable(self, alpha: float, beta: float = 0.0) -> Any:
+        """A fresh draw as of `random.stable`."""
+        return self._trace.distributed("stable", *_untraced("stable", alpha=alpha, beta=beta))
+
+    def integers(self, low: int, high: int) -> Any:
+        """A fresh int64 from ``low`` to before ``high``."""
+        return self._trace.distributed("integers", *_untraced("integers", low=low, high=high))
+
     @property
     def step(self) -> Any:
         """The index of the step, from 0, as a float."""
@@ -57,6 +79,13 @@ class Draw:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, (Number, np.bool_))
+
+
+def _untraced(draw: str, **parameters: object) -> Iterable[object]:
+    for name, value in parameters.items():
+        if not _is_number(value):
+            raise TypeError(f"{draw}: {name} must be a number, got {type(value).__name__}")
+    return parameters.values()
 
 
 def _start(value: Any) -> Any:
@@ -84,6 +113,18 @@ def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) ->
         trace.end()
 
 
+def _range(
+    seed: int, first: int, count: int, generator: str, replicates: int | None
+) -> tuple[int | None, ...]:
+    if generator == "sobol":
+        return seed, first, count, 16 if replicates is None else replicates
+    if generator != "philox":
+        raise ValueError(f"generator is {generator!r}, expected 'philox' or 'sobol'")
+    if replicates is not None:
+        raise ValueError("replicates are scrambles of Sobol points, and need generator='sobol'")
+    return seed, first, count, None
+
+
 def _apart(stored: _core.Tensor) -> list[Any]:
     """A row-major array for each result."""
     views = [stored[..., result] for result in range(stored.shape[-1])]
@@ -108,6 +149,10 @@ class Paths:
     values. A long run is cut into short launches. After each it calls ``progress`` with the share that is
     done, or with ``progress=True`` redraws a bar. An exception from that call stops the run, as Ctrl-C does.
     Values and trajectories are NumPy arrays on the CPU, and a `Tensor` elsewhere.
+
+    With ``generator="sobol"`` the draws are scrambled Sobol points, in up to 21,201 dimensions: one for each
+    draw of each step. The paths divide in order among ``replicates`` independent scrambles, 16 by default,
+    and ``std_error`` comes from the spread of their means. Each does best with a power of two of the paths.
 
     >>> step = lambda s, draw: (s[0] + draw.normal() / 16,)
     >>> walk = rl.Paths(init=(0.0,), steps=256, step=step, result=lambda s: s[0])
@@ -143,7 +188,15 @@ class Paths:
         return results if several else results[0]
 
     def values(
-        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+        self,
+        *,
+        count: int,
+        seed: int,
+        first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
+        device: object = "cpu",
+        progress: Progress = None,
     ) -> Any:
         """Each path's result after the last step, as ``[count]``.
 
@@ -152,11 +205,22 @@ class Paths:
         array([8., 8.])
         """
         return self._each(
-            progress, lambda paths, report: _apart(paths.stored((seed, first, count), device, report, False))
+            progress,
+            lambda paths, report: _apart(
+                paths.stored(_range(seed, first, count, generator, replicates), device, report, False)
+            ),
         )
 
     def trajectories(
-        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+        self,
+        *,
+        count: int,
+        seed: int,
+        first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
+        device: object = "cpu",
+        progress: Progress = None,
     ) -> Any:
         """Each path's result before the first step and after each, as ``[count, steps + 1]``.
 
@@ -166,11 +230,22 @@ class Paths:
                [1., 2., 4., 8.]])
         """
         return self._each(
-            progress, lambda paths, report: _apart(paths.stored((seed, first, count), device, report, True))
+            progress,
+            lambda paths, report: _apart(
+                paths.stored(_range(seed, first, count, generator, replicates), device, report, True)
+            ),
         )
 
     def moments(
-        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+        self,
+        *,
+        count: int,
+        seed: int,
+        first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
+        device: object = "cpu",
+        progress: Progress = None,
     ) -> Any:
         """The `Moments` of the values, in memory that does not grow with ``count``.
 
@@ -181,12 +256,21 @@ class Paths:
         return self._each(
             progress,
             lambda paths, report: starmap(
-                Moments.from_parts, paths.moments((seed, first, count), device, report)
+                Moments.from_parts,
+                paths.moments(_range(seed, first, count, generator, replicates), device, report),
             ),
         )
 
     def trajectory_moments(
-        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+        self,
+        *,
+        count: int,
+        seed: int,
+        first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
+        device: object = "cpu",
+        progress: Progress = None,
     ) -> Any:
         """The moments of the trajectories at each time, as a `MomentsArray` of ``[steps + 1]``.
 
@@ -198,14 +282,24 @@ class Paths:
         """
 
         def run(paths: _core.Paths, report: Report | None) -> Iterable[MomentsArray]:
-            found, parts = paths.trajectory_moments((seed, first, count), device, report)
-            each = parts.reshape(self._steps + 1, -1, 4).swapaxes(0, 1)
+            found, parts = paths.trajectory_moments(
+                _range(seed, first, count, generator, replicates), device, report
+            )
+            each = parts.reshape(self._steps + 1, -1, parts.shape[1]).swapaxes(0, 1)
             return [MomentsArray.from_parts(found, own) for own in each]
 
         return self._each(progress, run)
 
     def covariance(
-        self, *, count: int, seed: int, first: int = 0, device: object = "cpu", progress: Progress = None
+        self,
+        *,
+        count: int,
+        seed: int,
+        first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
+        device: object = "cpu",
+        progress: Progress = None,
     ) -> Covariance:
         """One `Covariance` of all the results, in memory that does not grow with ``count``.
 
@@ -216,7 +310,9 @@ class Paths:
         """
         paths, _ = uncompiled(self._traced)()
         with reporting(progress) as report:
-            return Covariance.from_parts(*paths.covariance((seed, first, count), device, report))
+            return Covariance.from_parts(
+                *paths.covariance(_range(seed, first, count, generator, replicates), device, report)
+            )
 
     def histogram(
         self,
@@ -226,6 +322,8 @@ class Paths:
         bins: int,
         range: ArrayLike,
         first: int = 0,
+        generator: Generator = "philox",
+        replicates: int | None = None,
         device: object = "cpu",
         progress: Progress = None,
     ) -> Any:
@@ -243,5 +341,7 @@ class Paths:
             raise ValueError(f"range must be (low, high), or one such pair for each result, got {range!r}")
         return self._each(
             progress,
-            lambda paths, report: paths.histograms((seed, first, count), device, report, bins, ends.tolist()),
+            lambda paths, report: paths.histograms(
+                _range(seed, first, count, generator, replicates), device, report, bins, ends.tolist()
+            ),
         )

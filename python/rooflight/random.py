@@ -1,16 +1,17 @@
 """Random fills that keep no state.
 
 A ``seed`` and a ``stream``, each of 64 bits, name a stream of numbers. Element i of a fill, in row-major
-order, is element ``offset + i`` of it, so any slice equals a fill at that offset. Bits and uniforms are
-identical on every device. The "xorshift32" generator is statistically weak: do not use it for simulations.
+order, is element ``offset + i`` of it, so any slice equals a fill at that offset. Bits, uniforms and
+integers are identical on every device. The "xorshift32" generator is statistically weak: do not use it for
+simulations.
 
 The result is a NumPy array on the CPU and a `Tensor` elsewhere. ``dtype`` and ``device`` default to those of
-``out``, or else to float32 and the CPU.
+``out``, or else to the CPU and, for floats, to float32.
 """
 
-from ._ops import bits, normal, uniform
+from ._ops import bits, exponential, gamma, integers, normal, poisson, sobol, stable, uniform
 
-__all__ = ["bits", "normal", "uniform"]
+__all__ = ["bits", "exponential", "gamma", "integers", "normal", "poisson", "sobol", "stable", "uniform"]
 
 # A pickle names a function's module, and must outlast the private ones.
 for _name in __all__:

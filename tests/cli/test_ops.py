@@ -83,7 +83,7 @@ def test_each_op_gives_what_its_example_does_in_python(cli: Cli, name: str) -> N
     given = eval(f"bind({signature.example})", {"bind": inspect.signature(function).bind, "np": np})
     words = [own.tolist() if isinstance(own, np.ndarray) else own for own in given.args]
     for key, value in given.kwargs.items():
-        words += [f"--{key}"] if value is True else [f"--{key}", value]
+        words += [f"--{key}"] if value is True else [f"--{key}", "false" if value is False else value]
     got, want = cli.results(name, *words, "--device", "cpu"), function(*given.args, **given.kwargs)
     for result, own in zip(signature.results, want if isinstance(want, tuple) else [want], strict=True):
         assert_same(got[result.name], own)

@@ -141,7 +141,7 @@ fn borrowed<'a, 'py>(
     if homes.iter().any(|&home| home != call.home) {
         raise!(PyValueError, "fuse: a draw asks for another device than the expression runs on");
     }
-    let built = tape.build(needed, None, |source| match source {
+    let built = tape.build(needed, None, |source, _| match source {
         Leaf::Array(array) | Leaf::List(array) => Ok(call.view("an operand", array.bind(py), None)?.into()),
         Leaf::Fill(draws, _) => Ok(draws.clone()),
         _ => raise!(PyValueError, "a simulation's state and draws have no meaning in a fused function"),

@@ -1,29 +1,33 @@
 //! Moments and covariances, which Python keeps as their parts.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rooflight::{Covariance, Moments};
 
 use crate::errors::OrRaise;
 
-/// The count and the rest of [`Moments::to_parts`].
-pub type Parts = (u64, (f64, f64, f64, f64));
-/// The same of several with one count, end to end.
-pub type ArrayParts<'py> = (u64, Bound<'py, PyArray1<f64>>);
-type GivenArrayParts<'py> = (u64, PyReadonlyArray1<'py, f64>);
+/// The count, and then the rest of [`Moments::to_parts`] and any [`Moments::replicates`].
+pub type Parts = (u64, Vec<f64>);
+/// The same of several with one count, in rows.
+pub type ArrayParts<'py> = (u64, Bound<'py, PyArray2<f64>>);
+type GivenArrayParts<'py> = (u64, PyReadonlyArray2<'py, f64>);
 /// Those of [`Covariance::to_parts`].
 pub type CovarianceParts = (u64, Vec<f64>, Vec<f64>);
 
+fn rest_of(moments: &Moments) -> impl Iterator<Item = f64> + use<> {
+    let replicates = moments.replicates().map(|(groups, sum)| [groups as f64, sum]);
+    moments.to_parts().1.into_iter().chain(replicates.into_iter().flatten())
+}
+
 pub fn parts(moments: &Moments) -> Parts {
-    let (count, rest) = moments.to_parts();
-    (count, rest.into())
+    (moments.count(), rest_of(moments).collect())
 }
 
 pub fn array_parts<'py>(py: Python<'py>, all: &[Moments]) -> ArrayParts<'py> {
-    (
-        all.first().map_or(0, Moments::count),
-        PyArray1::from_iter(py, all.iter().flat_map(|own| own.to_parts().1)),
-    )
+    let (count, first) = parts(&all.first().copied().unwrap_or_default());
+    let rows = PyArray1::from_iter(py, all.iter().flat_map(rest_of)).reshape([all.len(), first.len()]);
+    (count, rows.expect("all have replicates, or none"))
 }
 
 pub fn covariance_parts(covariance: &Covariance) -> CovarianceParts {
@@ -31,12 +35,21 @@ pub fn covariance_parts(covariance: &Covariance) -> CovarianceParts {
     (count, means.to_vec(), sums.to_vec())
 }
 
+fn moments_from(count: u64, rest: &[f64]) -> PyResult<Moments> {
+    let (usual, replicates) = match rest.split_first_chunk() {
+        Some((&usual, [])) => (usual, None),
+        Some((&usual, &[groups, sum])) => (usual, Some((groups as u64, sum))),
+        _ => return Err(PyValueError::new_err(format!("there are {} parts, expected 4 or 6", rest.len()))),
+    };
+    Moments::from_parts(count, usual).and_then(|own| own.with_replicates(replicates)).or_raise()
+}
+
 fn moments_of((count, rest): Parts) -> PyResult<Moments> {
-    Moments::from_parts(count, rest.into()).or_raise()
+    moments_from(count, &rest)
 }
 
 fn array_of((count, rest): GivenArrayParts<'_>) -> PyResult<Vec<Moments>> {
-    rest.as_slice()?.as_chunks().0.iter().map(|&own| moments_of((count, own.into()))).collect()
+    rest.as_slice()?.chunks(rest.shape()[1].max(1)).map(|own| moments_from(count, own)).collect()
 }
 
 fn covariance_of((count, means, sums): CovarianceParts) -> PyResult<Covariance> {

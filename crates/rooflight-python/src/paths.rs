@@ -16,13 +16,13 @@ use crate::moments::{ArrayParts, CovarianceParts, Parts, array_parts, covariance
 use crate::tensor::Tensor;
 use crate::tensor_methods::asarray;
 use crate::trace::Trace;
-use crate::trace::tape::{Id, Leaf, Node};
+use crate::trace::tape::{Distributed, Id, Leaf, Node};
 use crate::{ndarray, threads};
 
 /// The trace of a function, and the places of what it gave.
 type Body<'py> = (Bound<'py, Trace>, Vec<Id>);
-/// The seed, the first path and the number of paths.
-type Range = [i128; 3];
+/// The seed, the first path, the number of paths and, for Sobol points, the replicates.
+type Range = (i128, i128, i128, Option<i128>);
 
 /// What `rooflight.Paths` has traced.
 #[pyclass(frozen)]
@@ -71,11 +71,18 @@ fn part(
     }
     // A draw that goes unused still takes its element of the stream. The casts change nothing, but make the dtype known.
     let (needed, mut mixed) = (vec![true; tape.nodes.len()], Vec::new());
-    let built = tape.build(&needed, Some(dtype), |source| {
+    let built = tape.build(&needed, Some(dtype), |source, built| {
         Ok(match (source, &mut draw) {
             (Leaf::State(number), _) => state[*number].cast(dtype),
             (Leaf::Normal, Some(draw)) => draw.normal().cast(dtype),
             (Leaf::Uniform, Some(draw)) => draw.uniform().cast(dtype),
+            (&Leaf::Distributed(own), Some(draw)) => match own {
+                Distributed::Exponential => draw.exponential().cast(dtype),
+                Distributed::Gamma(alpha) => draw.gamma(built.expr(alpha)).cast(dtype),
+                Distributed::Poisson(rate) => draw.poisson(built.expr(rate)).cast(dtype),
+                Distributed::Stable(alpha, beta) => draw.stable(alpha, beta).cast(dtype),
+                Distributed::Integers(low, high) => draw.integers(low, high),
+            },
             (Leaf::Index, Some(draw)) => draw.step().cast(dtype),
             (Leaf::Factor(rows), Some(draw)) => {
                 mixed = draw.normals(rows);
@@ -199,13 +206,14 @@ impl Paths {
     /// Between launches it takes the GIL, to hear of signals and to report.
     fn run<T: Send>(
         &self,
-        [seed, first, count]: Range,
+        (seed, first, count, replicates): Range,
         device: &Object<'_>,
         progress: Option<Py<PyAny>>,
         work: impl FnOnce(Simulation<'_>, &Device) -> rooflight::Result<T> + Send,
     ) -> PyResult<T> {
         let (seed, first, count) =
             (bounded("seed", seed)?, bounded("first", first)?, bounded("count", count)?);
+        let replicates = replicates.map(|own| bounded("replicates", own)).transpose()?;
         let py = device.py();
         let device = &home_of(device)?.device(py, DEFAULT_STREAM)?;
         threads::run(py, device, usize::MAX, || {
@@ -215,7 +223,8 @@ impl Paths {
                 raised = threads::check_signals().and_then(|()| progress.iter().try_for_each(tell));
                 if raised.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
-            let outcome = work(self.paths.simulate(seed, count).first(first).progress(report), device);
+            let run = self.paths.simulate(seed, count).first(first).progress(report);
+            let outcome = work(replicates.into_iter().fold(run, Simulation::sobol), device);
             raised.and_then(|()| outcome.or_raise())
         })?
     }

@@ -99,6 +99,7 @@ conversions! {
     f64: Float(value) => *value;
     i32: Integer(value) => *value as i32;
     i64: Integer(value) => *value as i64;
+    i128: Integer(value) => *value;
     isize: Integer(value) => *value as isize;
     usize: Integer(value) => *value as usize;
     u64: Integer(value) => *value as u64;

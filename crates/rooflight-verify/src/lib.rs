@@ -14,6 +14,7 @@ pub mod check;
 mod data;
 mod failure;
 mod fence;
+mod fit;
 mod fp8;
 mod guarded;
 mod judge;

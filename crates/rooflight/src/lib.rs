@@ -88,6 +88,7 @@ pub use ops::rope::Rope;
 pub use ops::sample::Sample;
 pub use ops::scan::Scan;
 pub use ops::segmented::Segmented;
+pub use ops::sobol::Sobol;
 pub use ops::softmax::Softmax;
 pub use ops::top_k::TopK;
 #[cfg(feature = "rand_core-0_10")]

@@ -21,6 +21,8 @@ pub struct Moments {
     mean: f64,
     /// Of the deviations from the mean: squared, cubed and to the fourth.
     sums: [f64; 3],
+    /// As [`replicates`](Self::replicates) gives them.
+    replicates: Option<(u64, f64)>,
 }
 
 impl Moments {
@@ -28,12 +30,41 @@ impl Moments {
     pub fn from_parts(count: u64, [mean, sums @ ..]: [f64; 4]) -> Result<Self> {
         let negative = sums[0] < 0.0 || sums[2] < 0.0;
         ensure!(!negative, Argument, "{sums:?} are no sums of squares, cubes and fourth powers");
-        Ok(if count == 0 { Self::default() } else { Self { count, mean, sums } })
+        Ok(if count == 0 { Self::default() } else { Self { count, mean, sums, replicates: None } })
     }
 
     /// The count, and then the mean and the sums of the second, third and fourth powers of the deviations from it.
+    /// Those of a run on Sobol points need their [`replicates`](Self::replicates) too.
     pub fn to_parts(&self) -> (u64, [f64; 4]) {
         (self.count, [self.mean, self.sums[0], self.sums[1], self.sums[2]])
+    }
+
+    /// Where the values are independent only in groups, as a run on Sobol points has them: how many groups there are,
+    /// and the sum of the squared deviations that the values would have if each were its group's mean.
+    pub fn replicates(&self) -> Option<(u64, f64)> {
+        self.replicates
+    }
+
+    /// With what [`replicates`](Self::replicates) gave.
+    pub fn with_replicates(self, replicates: Option<(u64, f64)>) -> Result<Self> {
+        if let Some((groups, sum)) = replicates {
+            let (count, is_negative) = (self.count, sum < 0.0);
+            ensure!(
+                (1..=count).contains(&groups) && !is_negative,
+                Argument,
+                "{count} values cannot be {groups} replicates with the sum of squares {sum:?}"
+            );
+        }
+        Ok(Self { replicates, ..self })
+    }
+
+    pub(crate) fn as_one_replicate(&self) -> Self {
+        Self { replicates: Some((1, 0.0)), ..*self }
+    }
+
+    /// Independent values are a group each.
+    fn groups(&self) -> (u64, f64) {
+        self.replicates.unwrap_or((self.count, self.sums[0]))
     }
 
     /// From the sums of the first four powers of the deviations from `pivot`, which should be near the values.
@@ -48,7 +79,12 @@ impl Moments {
             return Self::unbounded(count, pivot + shift);
         }
         let positive = |sum: f64| if sum < 0.0 { 0.0 } else { sum };
-        Self { count, mean: pivot + shift, sums: [positive(sums[0]), sums[1], positive(sums[2])] }
+        Self {
+            count,
+            mean: pivot + shift,
+            sums: [positive(sums[0]), sums[1], positive(sums[2])],
+            replicates: None,
+        }
     }
 
     /// Those of so many series with no values yet.
@@ -62,7 +98,7 @@ impl Moments {
 
     /// Of values that are not all finite, or whose squared deviations are not.
     pub(crate) fn unbounded(count: u64, mean: f64) -> Self {
-        Self { count, mean, sums: [f64::INFINITY; 3] }
+        Self { count, mean, sums: [f64::INFINITY; 3], replicates: None }
     }
 
     /// The moments of both samples together, by Pébay's formulas.
@@ -75,8 +111,15 @@ impl Moments {
         let (count, gap) = (self.count as f64 + other.count as f64, other.mean - self.mean);
         let (own_share, other_share) = (self.count as f64 / count, other.count as f64 / count);
         let count = self.count.saturating_add(other.count);
+        let replicates = |between: f64| {
+            let (own, others) = (self.groups(), other.groups());
+            self.replicates
+                .or(other.replicates)
+                .map(|_| (own.0.saturating_add(others.0), own.1 + others.1 + between))
+        };
         if !gap.is_finite() {
-            return Self::unbounded(count, self.mean * own_share + other.mean * other_share);
+            let mean = self.mean * own_share + other.mean * other_share;
+            return Self { replicates: replicates(f64::INFINITY), ..Self::unbounded(count, mean) };
         }
         // How far each mean is from the new one. The first moves by `a`, and the second back by `b`.
         let (a, b) = (gap * other_share, gap * own_share);
@@ -87,7 +130,7 @@ impl Moments {
             + 6.0 * (a * a * a2 + b * b * b2)
             + 4.0 * (b * b3 - a * a3);
         let sums = [a2 + b2 + between, a3 + b3 + between * (b - a) + 3.0 * (b * b2 - a * a2), fourth];
-        Self { count, mean: self.mean + a, sums }
+        Self { count, mean: self.mean + a, sums, replicates: replicates(between) }
     }
 
     /// The number of values.
@@ -109,13 +152,16 @@ impl Moments {
         }
     }
 
-    /// The standard error of the mean. It is NaN for values so small that their squared deviations are lost.
+    /// The standard error of the mean, which for a run on Sobol points comes from the spread of its replicates. It is NaN for values so small that their squared deviations are lost.
     pub fn std_error(&self) -> f64 {
         let least_deviation = self.mean * f64::EPSILON;
-        let is_lost = self.sums[0] < f64::MIN_POSITIVE
-            && self.mean != 0.0
-            && least_deviation.powi(2) < f64::MIN_POSITIVE;
-        if is_lost { f64::NAN } else { (self.variance() / self.count as f64).sqrt() }
+        let (groups, sum) = self.groups();
+        let is_lost =
+            sum < f64::MIN_POSITIVE && self.mean != 0.0 && least_deviation.powi(2) < f64::MIN_POSITIVE;
+        if is_lost || groups < 2 || !self.mean.is_finite() {
+            return f64::NAN;
+        }
+        (sum / (groups - 1) as f64 / self.count as f64).sqrt()
     }
 
     /// The mean of the cubed standardised values.

@@ -122,7 +122,7 @@ impl Scalar {
     }
 }
 
-fn integer_range(dtype: DType) -> [i128; 2] {
+pub(crate) fn integer_range(dtype: DType) -> [i128; 2] {
     let width = if dtype == DType::Bool { 1 } else { 8 * dtype.size() };
     let lowest = if dtype.is_signed() { -(1i128 << (width - 1)) } else { 0 };
     [lowest, lowest + (1 << width) - 1]

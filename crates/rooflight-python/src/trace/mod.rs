@@ -18,8 +18,9 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use rooflight::{Binary, Unary};
 
 use self::recording::{Recording, stray};
-use self::tape::{Id, Leaf, Node};
+use self::tape::{Distributed, Id, Leaf, Node};
 use self::value::Value;
+use crate::arguments::bounded;
 use crate::call::Object;
 
 /// `**` multiplies up to this power. Beyond it the roundings would add up to more than those of `pow`.
@@ -161,6 +162,23 @@ impl Trace {
             _ => Leaf::State(number),
         };
         Value::computed(&self.0, Node::Leaf(source), false)
+    }
+
+    /// A simulation's draw of the distribution of this name.
+    #[pyo3(signature = (name, *parameters))]
+    fn distributed(&self, name: &str, parameters: &Bound<'_, PyTuple>) -> PyResult<Value> {
+        let only = || self.place(&parameters.get_item(0)?);
+        let own = match name {
+            "gamma" => Distributed::Gamma(only()?),
+            "poisson" => Distributed::Poisson(only()?),
+            "stable" => parameters.extract().map(|(alpha, beta)| Distributed::Stable(alpha, beta))?,
+            "integers" => {
+                let (low, high) = parameters.extract()?;
+                Distributed::Integers(bounded("low", low)?, bounded("high", high)?)
+            }
+            _ => Distributed::Exponential,
+        };
+        Value::computed(&self.0, Node::Leaf(Leaf::Distributed(own)), false)
     }
 
     /// A matrix with these rows times a vector of normals.

@@ -46,11 +46,22 @@ pub enum Leaf {
     State(usize),
     Normal,
     Uniform,
+    Distributed(Distributed),
     /// A draw of normals, with the rows of the matrix that mixes them. It has no value of its own.
     Factor(Vec<Vec<f64>>),
     /// The one of this number among the latest such draw's.
     Mixed(usize),
     Index,
+}
+
+/// A draw of a simulation that is made of uniforms, with its parameters or their places.
+#[derive(Clone, Copy)]
+pub enum Distributed {
+    Exponential,
+    Gamma(Id),
+    Poisson(Id),
+    Stable(f64, f64),
+    Integers(i64, i64),
 }
 
 /// One result of any other op.
@@ -154,13 +165,13 @@ impl Tape {
         !later.any(|(node, &needed)| needed && node.operands().any(|operand| operand == id))
     }
 
-    /// Makes an expression of each node that is `needed`. `known` is asked for the sources, in order.
+    /// Makes an expression of each node that is `needed`. `known` is asked for the sources, in order, and shown what comes before.
     /// A simulation has the dtype `floats`.
     pub fn build<'a>(
         &'a self,
         needed: &'a [bool],
         floats: Option<DType>,
-        mut known: impl FnMut(&'a Leaf) -> PyResult<Expr<'static>>,
+        mut known: impl FnMut(&'a Leaf, &Built<'a>) -> PyResult<Expr<'static>>,
     ) -> PyResult<Built<'a>> {
         let (values, gradients) = (Vec::with_capacity(self.nodes.len()), Vec::new());
         let mut built = Built { tape: self, needed, values, gradients, latest: None, floats };
@@ -169,8 +180,8 @@ impl Tape {
             let value = match node {
                 _ if !needed[id] => None,
                 // Each array is a variable of its own, even where two have the same memory.
-                Node::Leaf(own) if has_gradients => Some(known(own)?.detach()),
-                Node::Leaf(own) => Some(known(own)?),
+                Node::Leaf(own) if has_gradients => Some(known(own, &built)?.detach()),
+                Node::Leaf(own) => Some(known(own, &built)?),
                 Node::Gradients(lists) => {
                     let [results, upstreams, inputs] =
                         lists.each_ref().map(|ids| ids.iter().map(|&id| built.expr(id)));

@@ -1,12 +1,12 @@
 //! Random fills, and sampling from logits.
 
-use rooflight::{DType, Domain, Expr, Layout, Random, Result, Sample};
+use rooflight::{DType, Domain, Expr, Layout, Random, Result, Sample, Sobol};
 
 use super::common::{DTYPE, OFFSET, SEED, STREAM};
 use crate::arguments::Arguments;
 use crate::parameter::InputRole::{Level, Limit, Operand, Word};
-use crate::parameter::ParameterType::{Choice, Input, Shape, Switch};
-use crate::parameter::{Parameter, ParameterType};
+use crate::parameter::ParameterType::{Choice, Float, Input, Integer, Shape, Switch};
+use crate::parameter::{IntegerRange, Parameter, ParameterType};
 use crate::request::{Request, lend};
 use crate::signature::{DTypeRule, FusedStep, ResultRule, ShapeRule, Signature};
 
@@ -16,6 +16,14 @@ const DEVICE: Parameter =
 const GENERATOR: Parameter =
     Parameter::new("generator", Choice(&["philox", "xorshift32"]), "philox", "The source of random words");
 const OPEN: Parameter = Parameter::new("open", Switch, "False", "Draw from (0, 1) instead of [0, 1)");
+const ALPHA: Parameter =
+    Parameter::required("alpha", Float, "gamma's shape, above 0, or stable's index, in (0, 2]");
+const BETA: Parameter = Parameter::new("beta", Float, "0.0", "stable's skew, from -1 to 1");
+const RATE: Parameter = Parameter::required("rate", Float, "poisson's mean");
+const END: IntegerRange = IntegerRange(i64::MIN as i128, 1 << 64, "an integer from -2^63 to 2^64");
+const LOW: Parameter = Parameter::new("low", Integer(&END), "0", "The least of the integers");
+const HIGH: Parameter =
+    Parameter::required("high", Integer(&END), "One more than the greatest of the integers");
 
 pub fn all() -> Vec<Signature> {
     let uniform = |given: Arguments, seed| {
@@ -34,6 +42,26 @@ pub fn all() -> Vec<Signature> {
             "The words themselves, as uint32. Philox's are those of cuRAND's device API.",
             "2, seed=42, stream=7, offset=5",
         ),
+        fill("random.exponential", DType::F32, |_, seed| Random::exponential(seed))
+            .documented("Floats above 0 of mean 1: ``-log(u)`` of the open uniforms.", "2, seed=1, dtype=\"float16\""),
+        fill("random.gamma", DType::F32, |given, seed| Random::gamma(seed, given.get(ALPHA))).options(&[ALPHA]).documented(
+            "Floats of the gamma distribution with the shape ``alpha``, which is above 0, and a scale of 1.",
+            "2, seed=1, alpha=2.5, dtype=\"float16\"",
+        ),
+        fill("random.poisson", DType::I64, |given, seed| Random::poisson(seed, given.get(RATE))).options(&[RATE]).documented(
+            "Counts of events whose mean is ``rate``, as int64 unless ``dtype`` names other integers or floats.",
+            "4, seed=1, rate=2.5",
+        ),
+        fill("random.stable", DType::F32, |given, seed| Random::stable(seed, given.get(ALPHA), given.get(BETA))).options(&[ALPHA, BETA]).documented(
+            "Floats of the stable distribution with the index ``alpha`` in (0, 2], the skew ``beta`` in [-1, 1] and a \
+             scale of 1, in the form that SciPy calls S1.",
+            "2, seed=1, alpha=1.5, dtype=\"float16\"",
+        ),
+        fill("random.integers", DType::I64, |given, seed| Random::integers(seed, given.get::<i128>(LOW), given.get::<i128>(HIGH))).options(&[LOW, HIGH]).documented(
+            "Integers from ``low`` to before ``high``, all equally likely, as int64 unless ``dtype`` names others.",
+            "4, seed=42, stream=7, offset=5, low=1, high=7",
+        ),
+        sobol(),
         sample(),
     ]
 }
@@ -59,6 +87,37 @@ fn fill(name: &'static str, usual: DType, seeded: fn(Arguments, u64) -> Random) 
     .fusing(move |given| {
         op(given).map(|(op, dtype)| FusedStep::Random(Expr::random(op, dtype, given.get(SHAPE))))
     })
+}
+
+fn sobol() -> Signature {
+    const SCRAMBLE: Parameter =
+        Parameter::new("scramble", Switch, "True", "Whether the seed scrambles Sobol's points");
+    const ANY_SEED: Parameter = Parameter { default: Some("None"), takes_none: true, ..SEED };
+    let op = |given: Arguments| -> Result<(Sobol, DType)> {
+        let op = Sobol::new(given.get(SCRAMBLE), given.named(SEED.name))?;
+        Ok((
+            op.stream(given.get(STREAM)).offset(given.get(OFFSET)),
+            given.named(DTYPE.name).unwrap_or(DType::F32),
+        ))
+    };
+    Signature::new("random.sobol", Domain::All, &[SHAPE], move |given, front| {
+        let (op, dtype) = op(given)?;
+        front(&|device, request| match request {
+            Request::Describe(report) => op.layout_of(dtype, given.get(SHAPE)).map(|layout| report(dtype, &layout)),
+            Request::Write(outs) => op.run_into(device, outs[0].view_mut()),
+        });
+        Ok(())
+    })
+    .options(&[ANY_SEED, STREAM, OFFSET, DTYPE, DEVICE, SCRAMBLE])
+    .gives(&[ResultRule::of(SHAPE, ShapeRule::Same, DTypeRule::Fixed(DType::F32))])
+    .fusing(move |given| op(given).map(|(op, dtype)| FusedStep::Random(Expr::sobol(op, dtype, given.get(SHAPE)))))
+    .documented(
+        "Sobol's points, which cover the unit cube more evenly than random ones. ``shape`` is their count and their \
+         dimensions, of which there may be 21,201. ``offset`` skips points, and a count that is a power of two is best.\n\n\
+         Each ``seed`` and ``stream`` is an independent scramble, strictly inside (0, 1). With ``scramble=False`` they \
+         are Joe and Kuo's own, in SciPy's order from 0 on, and need no seed.",
+        "(4, 2), scramble=False",
+    )
 }
 
 fn sample() -> Signature {

@@ -5,7 +5,7 @@ use rooflight::ErrorKind::{self, Argument};
 use rooflight::{
     Activation, Binary, Bincount, Cast, Clip, Compress, CrossEntropy, Device, Dropout, Expr, Fill,
     Flatnonzero, Histogram, LayerNorm, LinearScan, Paths, Random, Reduce, Result, RmsNorm, Rope, Sample,
-    Scan, Softmax, Tensor, TokenLogprobs, TopK, Unary, ViewMut, Where,
+    Scan, Sobol, Softmax, Tensor, TokenLogprobs, TopK, Unary, ViewMut, Where,
 };
 
 use super::{Cases, INF, NAN, Tier, Trial};
@@ -422,6 +422,59 @@ const REFUSALS: &[(&str, ErrorKind, Attempt)] = &[
             .map(drop)
     }),
     ("bits: the dtype is f32, expected u32", DTYPE, |i, out| Random::bits(0).run_into(i.0, out)),
+    ("exponential: 8 elements from offset", Argument, |i, out| {
+        Random::exponential(0).offset((1 << 62) - 7).run_into(i.0, out)
+    }),
+    ("gamma: alpha is 0.0, expected a finite f32 above 0", Argument, |i, out| {
+        Random::gamma(0, 0.0).run_into(i.0, out)
+    }),
+    ("gamma: alpha is 1e-50", Argument, |i, out| Random::gamma(0, 1e-50).run_into(i.0, out)),
+    ("fuse: gamma: alpha is NaN", Argument, |i, out| {
+        Expr::random(Random::gamma(0, NAN), F32, &[2, 4]).run_into(i.0, out)
+    }),
+    ("poisson: rate is 1e39, expected a finite f32", Argument, |i, out| {
+        Random::poisson(0, 1e39).run_into(i.0, out)
+    }),
+    ("poisson: rate is 129.0, past the limit of 128", Argument, |i, _| {
+        Random::poisson(0, 129.0).run(i.0, U8, &[0]).map(drop)
+    }),
+    ("paths: step: poisson: rate is -1.0", Argument, |i, _| {
+        Paths::new([0], 1, |_, draw| [draw.poisson(-1)], |s| s.to_vec()).simulate(0, 1).values(i.0).map(drop)
+    }),
+    ("stable: alpha is 2.5", Argument, |i, out| Random::stable(0, 2.5, 0.0).run_into(i.0, out)),
+    ("paths: step: stable: beta is NaN", Argument, |i, _| {
+        Paths::new([0], 1, |_, draw| [draw.stable(1.0, NAN)], |s| s.to_vec())
+            .simulate(0, 1)
+            .values(i.0)
+            .map(drop)
+    }),
+    ("integers: the dtype is f32", DTYPE, |i, out| Random::integers(0, 0, 2).run_into(i.0, out)),
+    ("integers: low is 3 and high is 3", Argument, |i, _| {
+        Random::integers(0, 3, 3).run(i.0, U8, &[1]).map(drop)
+    }),
+    ("integers: u8 cannot hold the integers from 0 to 256", Argument, |i, _| {
+        Random::integers(0, 0, 257).run(i.0, U8, &[1]).map(drop)
+    }),
+    ("sobol: 21202 dimensions are past the limit of 21201", ErrorKind::Unsupported, |i, _| {
+        Sobol::plain().run(i.0, F32, &[1, 21_202]).map(drop)
+    }),
+    (
+        "paths: 10601 steps of 2 draws take 21202 dimensions, past Sobol's limit of 21201",
+        ErrorKind::Unsupported,
+        |i, _| {
+            Paths::new([0], 10_601, |_, draw| [draw.normal() + draw.uniform()], |s| s.to_vec())
+                .simulate(0, 1)
+                .sobol(1)
+                .values(i.0)
+                .map(drop)
+        },
+    ),
+    ("sobol: 2 points from offset 4294967295 pass the end", Argument, |i, out| {
+        Sobol::plain().offset((1 << 32) - 1).run_into(i.0, out)
+    }),
+    ("fuse: sobol: the shape is [4]", Argument, |i, out| {
+        (Expr::target() + Expr::sobol(Sobol::plain(), F32, &[4])).run_into(i.0, out)
+    }),
     ("normal: 8 elements from offset", Argument, |i, out| {
         Random::normal(0).offset(u64::MAX - 6).run_into(i.0, out)
     }),

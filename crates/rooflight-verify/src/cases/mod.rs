@@ -37,8 +37,10 @@ mod sample;
 mod scan;
 mod segments;
 mod sinks;
+mod sobol;
 mod softmax;
 mod top_k;
+mod variates;
 
 use std::fmt::Display;
 
@@ -114,6 +116,8 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         added::add,
         rope::add,
         random::add,
+        variates::add,
+        sobol::add,
         sample::add,
         compact::add,
         count::add,

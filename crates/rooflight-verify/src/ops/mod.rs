@@ -20,9 +20,11 @@ pub mod sample;
 pub mod scan;
 mod segments;
 pub mod sequences;
+pub mod sobol;
 pub mod softmax;
 pub mod top_k;
 pub mod unary;
+pub mod variates;
 
 use std::fmt;
 

@@ -14,7 +14,7 @@ use super::{mixing, moments, random};
 use crate::error::{Result, error};
 use crate::plan::{
     Distribution, FIRST_UNIFORM, IndexCheck, MAX_DRAWS, MAX_MIXED, MAX_RESULTS, MAX_STATE, Model, Origin,
-    PathsPlan, X, Yield,
+    PathsPlan, PointDigits, X, Yield,
 };
 use crate::{DType, Moments, Scalar};
 
@@ -148,15 +148,40 @@ impl PathTile<'_> {
 
     /// Makes the inputs of a step, but for the state.
     unsafe fn draw(&mut self, step: usize) {
-        let (model, strips) = (self.plan.model, &self.strips);
-        let per_block = model.per_block();
+        let model = self.plan.model;
         let mut index = step as f64;
         if model.uses_index {
             let index = Origin { address: (&raw mut index).cast(), dtype: DType::F64 };
-            Patch::line(index, self.paths.len(), 0).pack(self.isa, model.dtype, strips.index.cast());
+            Patch::line(index, self.paths.len(), 0).pack(self.isa, model.dtype, self.strips.index.cast());
         }
+        match self.plan.points {
+            Some(points) => self.draw_points(points.address.cast(), step),
+            None => self.draw_streams(step),
+        }
+        if !model.mixed.is_empty() {
+            let normals: ArrayVec<_, MAX_DRAWS> =
+                self.draws[..model.normals].iter().map(|strip| strip.cast_const().cast()).collect();
+            mixing::mix(self.isa, model, &normals, self.strips.mixed.cast(), self.paths.len());
+            (0..model.mixed.len())
+                .for_each(|row| self.draws[model.draws() + row] = self.strips.mixed.add(row));
+        }
+    }
 
-        let mut drawn = 0;
+    unsafe fn draw_points(&mut self, points: *const PointDigits, step: usize) {
+        let model = self.plan.model;
+        for draw in 0..model.draws() {
+            let uniform = draw.checked_sub(model.normals);
+            self.draws[draw] =
+                uniform.map_or(self.strips.normals.add(draw), |own| self.strips.uniforms.add(own));
+            let digits = &*points.add((step - self.plan.steps.start) * model.draws() + draw);
+            let (paths, to, spare) = (self.paths.clone(), self.draws[draw].cast(), self.scratch.words());
+            random::sobol::draw(self.isa, digits, paths, uniform.is_none(), model.dtype, to, spare);
+        }
+    }
+
+    unsafe fn draw_streams(&mut self, step: usize) {
+        let (model, strips) = (self.plan.model, &self.strips);
+        let (per_block, mut drawn) = (model.per_block(), 0);
         for (distribution, count, first, to) in [
             (Distribution::Normal, model.normals, 0, strips.normals),
             (Distribution::Uniform { open: true }, model.uniforms, FIRST_UNIFORM, strips.uniforms),
@@ -180,12 +205,6 @@ impl PathTile<'_> {
                 self.draws[drawn] = to.add(step % per_block * count + draw);
                 drawn += 1;
             }
-        }
-        if !model.mixed.is_empty() {
-            let normals: ArrayVec<_, MAX_DRAWS> =
-                self.draws[..model.normals].iter().map(|strip| strip.cast_const().cast()).collect();
-            mixing::mix(self.isa, model, &normals, strips.mixed.cast(), self.paths.len());
-            (0..model.mixed.len()).for_each(|row| self.draws[drawn + row] = strips.mixed.add(row));
         }
     }
 

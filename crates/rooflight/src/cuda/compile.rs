@@ -65,6 +65,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "tables.cuh",
     "tiles.cuh",
     "types.cuh",
+    "variates.cuh",
     "warp.cuh"
 );
 

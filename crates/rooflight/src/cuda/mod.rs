@@ -126,6 +126,18 @@ fn unbacked(bytes: usize) -> u64 {
     NEXT.fetch_add(bytes.max(1).next_multiple_of(256) as u64, Ordering::Relaxed)
 }
 
+impl Cuda {
+    fn check_may_wait(&self) -> Result<()> {
+        let is_captured = self.stream.map(Stream::capture).transpose()?.flatten().is_some();
+        ensure!(
+            !is_captured,
+            Unsupported,
+            "a call that waits for the GPU cannot be captured in a CUDA graph"
+        );
+        Ok(())
+    }
+}
+
 impl Backend for Cuda {
     fn description(&self) -> String {
         let name = self.stream.map_or("no GPU", |stream| &stream.gpu.name);
@@ -155,17 +167,13 @@ impl Backend for Cuda {
 
     unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
         let Some(stream) = self.stream else { return Ok(()) };
+        self.check_may_wait()?;
         // SAFETY: `to` has room, and the wait keeps `from` alive even if it is pinned and so read late.
         unsafe { stream.copy(from.as_ptr(), to, from.len()) }.and_then(|()| stream.synchronize())
     }
 
     unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
-        let is_captured = self.stream.map(Stream::capture).transpose()?.flatten().is_some();
-        ensure!(
-            !is_captured,
-            Unsupported,
-            "a call that waits for the GPU cannot be captured in a CUDA graph"
-        );
+        self.check_may_wait()?;
         // SAFETY: both sides hold `bytes` until the wait ends.
         unsafe {
             match self.stream {

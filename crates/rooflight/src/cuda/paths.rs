@@ -10,7 +10,7 @@ use super::params::fields;
 use super::prelude::{Constant, declare_enum, define};
 use super::program::{print, scalars};
 use super::tuning::{THREADS, vector_of};
-use crate::plan::{CURVE_HEADER, FIRST_UNIFORM, Nodes, PathsPlan, Results, Yield};
+use crate::plan::{CURVE_HEADER, FIRST_UNIFORM, Nodes, POINT_BASE, POINT_DIGITS, PathsPlan, Results, Yield};
 use crate::{DType, Moments, Result};
 
 kernel!(
@@ -25,9 +25,12 @@ kernel!(
         words: usize,
         carries: bool,
         has_starts: bool,
+        sobol: bool,
     },
     FIRST_UNIFORM = FIRST_UNIFORM,
     CURVE_HEADER = CURVE_HEADER,
+    POINT_DIGITS = POINT_DIGITS,
+    POINT_BASE = POINT_BASE,
     ASSERT_MOMENTS = Totals::assertions().as_str()
 );
 
@@ -88,10 +91,11 @@ pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
         normals: model.normals,
         uniforms: model.uniforms,
         mix: MixKey(model.mixed.clone(), model.mixed_pitch(), vector_of([model.dtype])),
-        steps_at_once: model.steps_at_once(),
+        steps_at_once: plan.steps_at_once(),
         words: model.program.scalars.len(),
         carries: plan.carried.is_some(),
         has_starts: model.has_starts,
+        sobol: plan.points.is_some(),
     };
     let params = fields! {
         model: fields! { ..scalars(&model.program), tables: model.tables() },
@@ -101,6 +105,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &PathsPlan) -> Result<Vec<Moments>> {
         start: plan.steps.start,
         end: plan.steps.end,
         times,
+        points: plan.points,
         carried: plan.carried,
         out,
     };

@@ -28,6 +28,7 @@ pub fn value_of(Node { step, dtype }: Node, prefix: char, width: &str) -> String
         Step::Binary(op, ..) => format!("APPLY({op:?}, {all})"),
         Step::Compare(op, ..) => format!("APPLY({op:?}, {all})"),
         Step::Select(..) => format!("APPLY(Select, {all})"),
+        Step::Variate(variate, _) => format!("APPLY({variate:?}, {all})"),
         Step::Powi(_, slot) => format!("op::Powi({all}, i32(words[{slot}]))"),
         Step::Cast(_) => format!("APPLY(Cast<{dtype}>, {all})"),
         Step::Normalise { measure, x, log } => {

@@ -19,8 +19,10 @@ pub mod rope;
 pub mod sample;
 pub mod scan;
 pub mod segmented;
+pub mod sobol;
 pub mod softmax;
 pub mod top_k;
+mod variates;
 
 use call::{Call, call_forms, check_floats, check_not_fp8};
 use dtypes::{fold_dtype, same_or_computed};

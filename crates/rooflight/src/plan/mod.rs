@@ -29,6 +29,7 @@ mod stages;
 mod step;
 mod tables;
 mod top_k;
+mod variates;
 
 pub use axes::{Axes, Axis, Lines, Strides, Walk, advance};
 #[cfg(feature = "wgsl")]
@@ -45,7 +46,7 @@ pub use origin::{OUT, Origin, X};
 pub use output_line::OutputLine;
 pub use paths::{
     FIRST_UNIFORM, IndexCheck, LaunchBounds, MAX_DRAWS, MAX_MIXED, MAX_MODEL_WORDS, MAX_RESULTS, MAX_STATE,
-    Model, PathsPlan, Results, Yield,
+    Model, POINT_BASE, POINT_DIGITS, PathsPlan, PointDigits, Results, Yield,
 };
 pub use program::{
     Drawn, MAX_INPUTS, MAX_NODES, MAX_WORDS, OPERANDS, Program, RandomInput, SPARE_INPUTS, Source, SourceKey,
@@ -68,6 +69,7 @@ pub use stages::Stages;
 pub use step::{Measure, Node, NodeId, Nodes, Slot, Step, needed, needed_after};
 pub use tables::{CURVE_HEADER, MIXED_GROUP, Placed, Tables};
 pub use top_k::{MAX_K, TopKPlan, most_kept};
+pub use variates::{MOST_ATTEMPTS, VARIATE_COST, Variate};
 
 use crate::DType;
 

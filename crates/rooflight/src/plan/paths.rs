@@ -8,6 +8,7 @@ use super::origin::Origin;
 use super::program::Program;
 use super::step::{NodeId, Step};
 use super::tables::MIXED_GROUP;
+use super::variates::{VARIATE_COST, VARIATE_TURNS};
 use crate::DType;
 
 pub const MAX_STATE: usize = 64;
@@ -21,6 +22,13 @@ pub const MAX_MODEL_WORDS: usize = 384;
 const FEW_DRAWS: usize = 16;
 /// The element of a path's stream at which its uniforms start, far from its normals.
 pub const FIRST_UNIFORM: u64 = 1 << 63;
+
+/// A path's number within a launch has so many digits of this base, where it takes a Sobol point.
+pub const POINT_DIGITS: usize = 4;
+pub const POINT_BASE: usize = 64;
+/// One dimension of a launch's Sobol points. A path's is a fraction of 32 bits: the exclusive or of the entries at its
+/// digits, from the lowest on. Its uniform is the middle of that fraction's cell, and its normal the quantile there.
+pub type PointDigits = [[u32; POINT_BASE]; POINT_DIGITS];
 
 pub type Results = ArrayVec<NodeId, MAX_STATE>;
 
@@ -65,9 +73,9 @@ impl Model {
         super::random::per_block(self.dtype)
     }
 
-    /// The steps that a GPU takes at a time. With fewer than [`per_block`](Self::per_block) it may draw a block twice.
-    pub fn steps_at_once(&self) -> usize {
-        if self.normals + self.uniforms <= FEW_DRAWS { self.per_block() } else { 1 }
+    /// In each step.
+    pub fn draws(&self) -> usize {
+        self.normals + self.uniforms
     }
 
     #[cfg(feature = "wgsl")]
@@ -90,14 +98,18 @@ impl Model {
 
     /// The most turns that a shader's loops take in one step.
     pub fn turns(&self) -> usize {
-        2 + self.mixed_pitch() / MIXED_GROUP + 32 * self.curves()
+        2 + self.mixed_pitch() / MIXED_GROUP + 32 * self.curves() + VARIATE_TURNS * self.program.variates()
     }
 
     /// Roughly, the simple f32 instructions that one step of one path takes.
     pub fn cost(&self) -> usize {
         let mixing: usize = self.mixed.iter().map(Range::len).sum();
         let costly = self.normals + self.uniforms + self.curves();
-        let work = self.init.len() + self.program.nodes.len() + mixing + 20 * costly;
+        let work = self.init.len()
+            + self.program.nodes.len()
+            + mixing
+            + 20 * costly
+            + VARIATE_COST * self.program.variates();
         if self.dtype == DType::F64 { 8 * work } else { work }
     }
 }
@@ -115,7 +127,16 @@ pub struct PathsPlan<'a> {
     /// A dense row of state for each path, where the simulation takes several launches or has starts. It is read
     /// where the steps start after 0 or it has starts, and then written.
     pub carried: Option<Origin>,
+    /// In place of Philox, the [`PointDigits`] of each draw of each of the steps. A step's normals come first.
+    pub points: Option<Origin>,
     pub yields: Yield,
+}
+
+impl PathsPlan<'_> {
+    /// The steps that a GPU takes at a time. With fewer than [`Model::per_block`] it may draw a block twice.
+    pub fn steps_at_once(&self) -> usize {
+        if self.points.is_none() && self.model.draws() <= FEW_DRAWS { self.model.per_block() } else { 1 }
+    }
 }
 
 /// What becomes of the results.

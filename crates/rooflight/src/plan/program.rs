@@ -259,6 +259,10 @@ impl Program {
         self.scalars.len() + self.sources.iter().map(|(_, source)| source.words().len()).sum::<usize>()
     }
 
+    pub fn variates(&self) -> usize {
+        self.nodes.iter().filter(|node| matches!(node.step, Step::Variate(..))).count()
+    }
+
     /// A power of two by which a kernel should take fewer vectors at once, to hold its inputs and keep its code short.
     pub fn bulk(&self) -> usize {
         self.inputs.len().max(self.nodes.len() / 8).next_power_of_two()

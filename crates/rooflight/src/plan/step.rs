@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::folds::Reduction;
 use super::functions::{BinaryOp, CompareOp, UnaryOp};
+use super::variates::Variate;
 use crate::DType;
 
 /// The index of an earlier node.
@@ -36,6 +37,8 @@ pub enum Step {
     Compare(CompareOp, NodeId, NodeId),
     /// The condition, the value where it holds, the value where it does not.
     Select(NodeId, NodeId, NodeId),
+    /// A draw, of a parameter and two open uniforms.
+    Variate(Variate, [NodeId; 3]),
     /// A base, and the scalar that holds its i32 exponent.
     Powi(NodeId, Slot),
     /// Converts to the node's dtype with one rounding. This is the only step that rounds to a half.
@@ -108,6 +111,7 @@ impl Step {
                 NodeIds([a, b, b], 2)
             }
             Self::Select(a, b, c) | Self::Curve(a, b, c) => NodeIds([a, b, c], 3),
+            Self::Variate(_, all) => NodeIds(all, 3),
         }
     }
 

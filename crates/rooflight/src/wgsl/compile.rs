@@ -35,7 +35,7 @@ const SHADERS: &[(&str, &str)] = shaders!(
     "listing" "logarithms" "lookback" "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "part"
     "paths" "powers" "program" "reduce" "rope" "rows" "sample" "sample_race" "sample_rules" "sample_search" "scan" "scan_tree"
     "seat_listed" "seat_plain" "store" "table" "team" "tile_load" "tile_store" "types" "worklists"
-    "bins" "compact" "counting" "fp8" "tables"
+    "bins" "compact" "counting" "fp8" "tables" "variates"
     "chosen" "grades" "selection" "top_k" "top_k_peaks" "top_k_short"
 );
 

@@ -227,6 +227,7 @@ impl<'a> Printer<'a> {
             Step::Unary(op, x) => call(snake_case(op), x, String::new()),
             Step::Binary(op, a, b) => call(snake_case(op), a, format!(", n{b}")),
             Step::Compare(op, a, b) => call(snake_case(op), a, format!(", n{b}")),
+            Step::Variate(variate, [x, u, v]) => call(snake_case(variate), x, format!(", n{u}, n{v}")),
             Step::Powi(x, slot) => call("powi".into(), x, format!(", i32(scalar({slot}u).x)")),
             Step::Select(condition, a, b) => {
                 format!("as_{kind}(select(of_{kind}(n{b}), of_{kind}(n{a}), n{condition}.x != 0u))")

@@ -86,8 +86,10 @@ impl Staging {
     /// would not be the row's maximum. Under fast maths only a pinned rounding is sure to be.
     fn must_pin(&self, (id, node): (NodeId, Node)) -> bool {
         let Life { first, last, held, .. } = self.stages.life(id);
-        let rounds =
-            matches!(node.step, Step::Unary(..) | Step::Binary(..) | Step::Powi(..) | Step::Normalise { .. });
+        let rounds = matches!(
+            node.step,
+            Step::Unary(..) | Step::Binary(..) | Step::Powi(..) | Step::Variate(..) | Step::Normalise { .. }
+        );
         rounds && node.dtype.is_float() && (first < last || held || self.portion != Portion::Whole)
     }
 }

@@ -4,7 +4,7 @@ use super::functions::{self, arithmetic, integers};
 use super::strip::{Strip, StripKernel, simple, with_integer, with_real, with_unsigned};
 use crate::DType::{self, *};
 use crate::cpu::simd::{Isa, vectorize, vectorize_widely, with_format};
-use crate::plan::{CompareOp, Step};
+use crate::plan::{CompareOp, Step, UnaryOp};
 
 /// The kernel of a step that computes, where `dtype` is the compute type of its last argument.
 pub fn of(step: Step, dtype: DType) -> StripKernel {
@@ -16,6 +16,7 @@ pub fn of(step: Step, dtype: DType) -> StripKernel {
             Step::Binary(op, ..) => functions::binary(op, dtype),
             Step::Compare(op, ..) => compare(op, dtype),
             Step::Select(..) => with_unsigned!(dtype, select::<T>),
+            Step::Variate(variate, _) => functions::variates::kernel(variate, dtype),
             Step::Powi(..) if dtype.is_float() => with_real!(dtype, |isa, &strip| {
                 vectorize_widely!(isa, T, |zeros| strip.each_vector::<T, _, _>(
                     zeros,
@@ -31,6 +32,11 @@ pub fn of(step: Step, dtype: DType) -> StripKernel {
             _ => unreachable!("{step:?} computes nothing"),
         }
     }
+}
+
+/// Runs one function over `count` floats, which its results do not overlap.
+pub unsafe fn apply(isa: Isa, op: UnaryOp, dtype: DType, from: *const u8, to: *mut u8, count: usize) {
+    functions::unary(op, dtype)(isa, &Strip { to, a: from, b: from, c: from, count, exponent: 0 });
 }
 
 unsafe fn compare(op: CompareOp, dtype: DType) -> StripKernel {

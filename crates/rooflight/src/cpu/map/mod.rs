@@ -24,6 +24,7 @@ use arrayvec::ArrayVec;
 pub use code::{Code, Destination, Supplied};
 pub use evaluator::{Evaluator, TileOperands, cursor, is_stored};
 pub use instruction::{Cursor, Prefetch};
+pub use kernels::apply;
 pub use machine::Machine;
 pub use routine::{Routine, TileForm};
 use strip::{Strip, StripKernel};

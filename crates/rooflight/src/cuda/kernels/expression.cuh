@@ -2,6 +2,7 @@
 #pragma once
 #include "math.cuh"
 #include "prelude.cuh"
+#include "variates.cuh"
 
 #define APPLY(function, ...) each([](auto... values) { return op::function(values...); }, __VA_ARGS__)
 

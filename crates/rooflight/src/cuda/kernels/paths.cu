@@ -28,16 +28,33 @@ struct Model : Scalars {
 struct Params {
   Model model;
   u64 seed, first, count, start, end, times;
+  const u32 (*points)[POINT_DIGITS][POINT_BASE];
   State* carried;
   Pack<Real, RESULTS>* out;
   MomentSink sink;
 };
 
+// Of a path's Sobol point, from the tables of one dimension.
+__forceinline__ Real coordinate(const u32 (&digits)[POINT_DIGITS][POINT_BASE], u32 path) {
+  u32 fraction = 0;
+  UNROLLED for (int digit = 0; digit < POINT_DIGITS; digit++, path /= POINT_BASE) fraction ^= __ldg(&digits[digit][path % POINT_BASE]);
+  if constexpr (same<Real, f32>) return rooflight::uniform<true>(fraction);
+  else return (fraction + 0.5) * 0x1p-32;
+}
+
 // The COUNT draws of each of the STEPS_AT_ONCE steps from `step` on, and perhaps more. A pack cannot be empty.
-template <Distribution D, int COUNT> __forceinline__ auto draws(const Philox& stream, u64 first, u32 step) {
+template <Distribution D, int COUNT> __forceinline__ auto draws(const Params& p, u32 path, u32 step) {
   constexpr int WANTED = STEPS_AT_ONCE * COUNT;
+  constexpr bool IS_NORMAL = D == Distribution::NORMAL;
+  [[maybe_unused]] constexpr u64 first = IS_NORMAL ? 0 : FIRST_UNIFORM;
+  [[maybe_unused]] const Philox stream{p.seed, p.first + path};
   if constexpr (COUNT == 0) {
     return Pack<Real, 1>{};
+  } else if constexpr (SOBOL) {
+    return pack_of<COUNT>([&](int i) {
+      const Real uniform = coordinate(p.points[(step - u32(p.start)) * (NORMALS + UNIFORMS) + (IS_NORMAL ? 0 : NORMALS) + i], path);
+      return IS_NORMAL ? op::Ndtri(uniform) : uniform;
+    });
   } else if constexpr (WANTED % PER == 0) {
     return draw_blocks<Real, D, WANTED / PER>(stream, first / PER + step / STEPS_AT_ONCE * (WANTED / PER));
   } else {
@@ -79,12 +96,11 @@ __forceinline__ State simulate(const Params& p, u32 path) {
   State state{};
   if (HAS_STARTS || (CARRIES && p.start)) state = p.carried[path];
   if (!CARRIES || p.start == 0) trace(0, state = p.model.init(state));
-  const Philox stream{p.seed, p.first + path};
   const u32 end = p.end;
 #pragma unroll 1
   for (u32 step = p.start; step < end; step += STEPS_AT_ONCE) {
-    const auto normals = draws<Distribution::NORMAL, NORMALS>(stream, 0, step);
-    const auto uniforms = draws<Distribution::OPEN_UNIFORM, UNIFORMS>(stream, FIRST_UNIFORM, step);
+    const auto normals = draws<Distribution::NORMAL, NORMALS>(p, path, step);
+    const auto uniforms = draws<Distribution::OPEN_UNIFORM, UNIFORMS>(p, path, step);
     UNROLLED for (int k = 0; k < STEPS_AT_ONCE; k++) {
       if (k && step + k >= end) break;
       Inputs inputs;

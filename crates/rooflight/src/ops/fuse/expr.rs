@@ -15,6 +15,7 @@ use crate::error::{Result, ensure};
 use crate::ops::call::{ASKED, Call, Outputs};
 use crate::ops::map::{Operand, OperandKind};
 use crate::ops::random::Random;
+use crate::ops::sobol::DigitRows;
 use crate::plan::MAX_OUTPUTS;
 use crate::view::Region;
 use crate::{DType, Device, Element, Layout, Moments, Tensor, View, ViewMut};
@@ -80,12 +81,23 @@ impl<'a> Expr<'a> {
 
     /// The numbers that `random` would fill a tensor of this dtype and shape with.
     pub fn random(random: Random, dtype: DType, shape: &[usize]) -> Self {
-        Self::of(Op::Random(Box::new(random), dtype, Box::new(Layout::contiguous(shape))), [])
+        match random.composed(dtype, shape) {
+            Some(steps) => steps.unwrap_or_else(|error| Self::refused(random.name(), &error)),
+            None => Self::of(Op::Random(Box::new(random), dtype, Box::new(Layout::contiguous(shape))), []),
+        }
     }
 
     /// The i64 numbers from 0 to before `count`, along one axis. They take no memory.
     pub fn arange(count: usize) -> Self {
-        Self::of(Op::Positions(count, DType::I64), [])
+        Self::positions(count, DType::I64)
+    }
+
+    pub(in crate::ops) fn positions(count: usize, dtype: DType) -> Self {
+        Self::of(Op::Positions(count, dtype), [])
+    }
+
+    pub(in crate::ops) fn digit_rows(table: DigitRows) -> Self {
+        Self::of(Op::DigitRows(Box::new(table)), [])
     }
 
     /// What the output of [`run_into`](Self::run_into) holds beforehand, for an expression that works in place.

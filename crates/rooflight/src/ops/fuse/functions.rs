@@ -4,7 +4,7 @@ use std::{iter, ops};
 
 use super::expr::Expr;
 use super::term::Op;
-use crate::plan::{binary_functions, unary_functions};
+use crate::plan::{Variate, binary_functions, unary_functions};
 use crate::{Binary, DType, Unary};
 
 /// A method for each row of a table.
@@ -72,6 +72,10 @@ impl<'a> Expr<'a> {
     /// `a` where this bool holds, and `b` elsewhere.
     pub fn select(&self, a: impl Into<Self>, b: impl Into<Self>) -> Self {
         Self::of(Op::Select, [self.clone(), a.into(), b.into()])
+    }
+
+    pub(in crate::ops) fn variate(variate: Variate, parameter: Self, [u, v]: [Self; 2]) -> Self {
+        Self::of(Op::Variate(variate), [parameter, u, v])
     }
 
     /// Converts it as [`Cast`](crate::Cast) does. A cast to f16 or bf16 rounds, even from that dtype.

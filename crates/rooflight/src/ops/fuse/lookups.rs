@@ -96,7 +96,13 @@ impl<'a> Lookups<'a> {
         let all = |holds: fn(&Form) -> bool| arguments.iter().all(|&id| holds(&forms[id]));
         let is_elementwise = matches!(
             term.op,
-            Op::Number(_) | Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Cast(_) | Op::Detach
+            Op::Number(_)
+                | Op::Unary(_)
+                | Op::Binary(_)
+                | Op::Select
+                | Op::Variate(_)
+                | Op::Cast(_)
+                | Op::Detach
         );
         Ok(match (&term.op, arguments) {
             (Op::Refused(error), _) => return Err(error.clone()),

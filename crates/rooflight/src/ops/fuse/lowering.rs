@@ -11,6 +11,7 @@ use crate::layout::axis_of;
 use crate::ops::check_floats;
 use crate::ops::map::{Binary, Expression};
 use crate::ops::softmax::{Softmax, axis_under_sinks};
+use crate::ops::variates::check_parameter;
 use crate::plan::{
     MAX_INPUTS, MAX_MODEL_WORDS, MAX_NODES, MAX_WORDS, NodeId, Program, Source, Step, UnaryOp, push_index,
     push_interpolated, push_picked, push_sunk, push_unlogged, push_with_sinks,
@@ -195,7 +196,7 @@ impl<'s> Lowering<'s> {
             Op::Detach | Op::Derived | Op::Refused(_) | Op::Postponed(..) => {
                 unreachable!("the survey leaves it out")
             }
-            Op::Apart(_) => Err(unstored()),
+            Op::Apart(_) | Op::DigitRows(_) => Err(unstored()),
             Op::Broadcast(_) | Op::Narrowed(_) => self.argument(wanted, 0, Some(dtype)),
             Op::Slice(slice) => {
                 let part = slice.of(self.table_of(arguments[0])?)?;
@@ -241,10 +242,20 @@ impl<'s> Lowering<'s> {
             Op::Binary(ref op) => self.binary(op, wanted),
             Op::Select => {
                 let condition = self.argument(wanted, 0, None)?;
-                check_condition(survey[arguments[0]].typing.or(None))?;
+                check_same("condition", survey[arguments[0]].typing.or(None), DType::Bool)?;
                 let [a, b] = [self.argument(wanted, 1, Some(dtype))?, self.argument(wanted, 2, Some(dtype))?];
                 self.check_agreement(&arguments[1..], dtype)?;
                 Ok(self.program().push(Step::Select(condition, a, b), dtype))
+            }
+            Op::Variate(variate) => {
+                if let Op::Number(value) = *survey[arguments[0]].op {
+                    check_parameter(variate, value.to_f64(), dtype)?;
+                }
+                let found = survey[arguments[0]].typing.or(Some(dtype));
+                check_same("the parameter", found, dtype)?;
+                let [parameter, u, v] = [0, 1, 2].map(|number| self.argument(wanted, number, Some(dtype)));
+                let step = Step::Variate(variate, [parameter?, u?, v?]);
+                Ok(self.program().push(step, dtype))
             }
             Op::Cast(_) => {
                 let typing = survey[arguments[0]].typing;
@@ -401,8 +412,7 @@ impl<'s> Lowering<'s> {
 
     fn check_agreement(&self, both: &[TermId], context: DType) -> crate::Result<()> {
         let [a, b] = [both[0], both[1]].map(|id| self.survey[id].typing.or(Some(context)));
-        ensure!(a == b, DType, "b is {b}, expected {a}; cast it to {a} first");
-        Ok(())
+        check_same("b", b, a)
     }
 
     /// A comparison with a number sees both sides as they would be stored.
@@ -508,7 +518,7 @@ fn rows_in(frame: Frame, x: &[usize], row: usize) -> Frame {
     Frame::of(x, |axis| if axis + 1 == x.len() { Some(row) } else { frame.along(axis) })
 }
 
-fn check_condition(found: DType) -> crate::Result<()> {
-    ensure!(found == DType::Bool, DType, "condition is {found}, expected bool; cast it to bool first");
+fn check_same(name: &str, found: DType, dtype: DType) -> crate::Result<()> {
+    ensure!(found == dtype, DType, "{name} is {found}, expected {dtype}; cast it to {dtype} first");
     Ok(())
 }

@@ -8,6 +8,7 @@ use super::pieces::Pieces;
 use crate::error::Result;
 use crate::ops::map::{Expression, Spacing};
 use crate::ops::reduce::Reduce;
+use crate::ops::sobol::DigitRows;
 use crate::plan::{Lines, MAX_OUTPUTS, NodeId, OUT, Output, Per, Program, RowsPlan, Source, Step, Strides};
 use crate::view::Region;
 use crate::{DType, MAX_RANK};
@@ -24,6 +25,8 @@ pub enum Ending {
     Reduce(Reduce),
     /// Of these, with no program.
     Apart(Box<Apart>, Vec<Region>),
+    /// Into a temporary, with no program.
+    Upload(Box<DigitRows>),
     /// With the axis of the rows, and the inputs that have one value for each.
     Stores { written: ArrayVec<Written, MAX_OUTPUTS>, row: Option<usize>, per_row: u32 },
 }
@@ -65,6 +68,11 @@ impl Pass {
         let (written, row, per_row) = match &self.ending {
             Ending::Reduce(op) => return pieces.reduce(op, &mut self.values, &outs[0]),
             Ending::Apart(op, arguments) => return op.run(pieces.device, arguments, &outs[0]),
+            Ending::Upload(table) => {
+                let bytes: Vec<_> = table.words().into_iter().flat_map(u32::to_ne_bytes).collect();
+                // SAFETY: the temporary has the table's shape.
+                return unsafe { backend.upload(&bytes, outs[0].origin.address) };
+            }
             Ending::Stores { written, row, per_row } => (written, *row, *per_row),
         };
         let has_statistics = self.values.program.nodes.iter().any(|node| node.step.is_statistic());

@@ -8,7 +8,7 @@ use crate::ops::map::Expression;
 use crate::ops::reduce::{Reduce, Reducing};
 use crate::plan::BinaryOp::{Add, Maximum, Multiply, Subtract};
 use crate::plan::CompareOp::{LessEqual, NotEqual};
-use crate::plan::{Fold, MAX_INPUTS, Reduction, Source, Step};
+use crate::plan::{Fold, MAX_INPUTS, Reduction, Source, Step, VARIATE_COST};
 use crate::view::Region;
 use crate::{DType, Device, Moments, Tensor, View};
 
@@ -37,7 +37,11 @@ impl Pieces<'_> {
         // A count cannot start anywhere but at 0.
         has(|source| matches!(source, Source::Drawn(_)))
             && !has(|source| matches!(source, Source::Counted))
-            && is_long(self.device, values.shape(), values.program.nodes.len())
+            && is_long(
+                self.device,
+                values.shape(),
+                values.program.nodes.len() + VARIATE_COST * values.program.variates(),
+            )
     }
 
     /// The axis along which they are cut and the two parts, unless they are short enough.

@@ -113,6 +113,9 @@ impl Planner<'_> {
     /// For results that all have a place in the first one's home.
     pub fn pass(&self, results: &[Typed]) -> Result<Pass, Obstacle> {
         let (first, home) = (&self.survey[results[0].0], self.home(results[0]));
+        if let Op::DigitRows(table) = first.op {
+            return Ok(Pass { values: Box::default(), ending: Ending::Upload(table.clone()) });
+        }
         if let (Op::Apart(op), None) = (first.op, &home) {
             let arguments = first.arguments.iter().map(|&id| self.region(id)).collect::<Result<_, _>>()?;
             return Ok(Pass { values: Box::default(), ending: Ending::Apart(op.clone(), arguments) });

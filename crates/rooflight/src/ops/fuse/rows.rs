@@ -66,6 +66,11 @@ impl<'a> Expr<'a> {
         self.taken(indices.into(), axis, true, Indices::Unchecked)
     }
 
+    /// [`take`](Self::take) along the first axis, of indices that are known to be in range.
+    pub(in crate::ops) fn rows_at(&self, indices: Self) -> Self {
+        self.taken(indices, 0, false, Indices::InRange)
+    }
+
     pub(super) fn taken(&self, places: Self, axis: isize, along: bool, indices: Indices) -> Self {
         Self::of(Op::Take { axis, along, indices }, [self.clone(), places])
     }

@@ -21,6 +21,7 @@ pub fn of(op: &Op, arguments: &[Described<'_>], requested: Option<DType>) -> Res
             random.draw(*dtype, indices)?;
             joined(&[indices.shape()])
         }
+        (Op::DigitRows(table), _) => joined(&[&table.shape()]),
         (&Op::Positions(count, _), _) => joined(&[&[count]]),
         (Op::Broadcast(shape), &[(_, x)]) => check_reaches("x", x, shape).and(joined(&[shape])),
         (&Op::Slice(Slice { axis, first, count, step }), &[(_, x)]) => {

@@ -265,7 +265,8 @@ fn check_limits(order: &Sorted<'_>) -> Result<()> {
                 _ = tensors.insert((region.origin.address, region.dtype(), region.layout))
             }
             Op::Target(number) => _ = targets.insert(number),
-            Op::Random(..) => draws += 1,
+            Op::Random(ref random, ..) => draws += usize::from(random.is_first_part()),
+            Op::DigitRows(_) => draws += 1,
             _ => {}
         }
     }

@@ -9,8 +9,10 @@ use crate::error::{Error, Result};
 use crate::ops::map::{Binary, Domain, Unary};
 use crate::ops::random::Random;
 use crate::ops::reduce::Reduce;
+use crate::ops::sobol::DigitRows;
 use crate::ops::softmax::Softmax;
-use crate::plan::Normalising;
+use crate::ops::variates;
+use crate::plan::{Normalising, Variate};
 use crate::view::Region;
 use crate::{DType, Layout, Scalar, Tensor, View};
 
@@ -59,6 +61,8 @@ pub enum Op {
     /// With the row-major indices of its elements.
     Random(Box<Random>, DType, Box<Result<Layout>>),
     Positions(usize, DType),
+    /// The u32 table of some Sobol points, which the host makes.
+    DigitRows(Box<DigitRows>),
     /// What the output of this number holds beforehand.
     Target(usize),
     Argument(PathValue),
@@ -67,6 +71,8 @@ pub enum Op {
     Unary(Unary),
     Binary(Binary),
     Select,
+    /// Of a parameter and two open uniforms.
+    Variate(Variate),
     Cast(DType),
     Reduce(Box<Reduce>),
     /// Of x, perhaps a mask, and sinks if it has them.
@@ -187,9 +193,11 @@ impl Op {
     pub fn name(&self) -> Option<&'static str> {
         Some(match self {
             Self::Random(random, ..) => random.name(),
+            Self::DigitRows(_) => "sobol",
             Self::Unary(op) => op.name(),
             Self::Binary(op) => op.name(),
             Self::Select => "where",
+            &Self::Variate(variate) => variates::name_of(variate),
             Self::Reduce(op) => op.name(),
             Self::Softmax(op) => op.name(),
             Self::Norm { numbers: Normalising { centred: true, .. }, .. } => "layer_norm",
@@ -228,6 +236,7 @@ impl Op {
     pub fn typing(&self, arguments: &[Typing], requested: Option<DType>) -> Result<Option<Typing>> {
         Ok(Some(match (self, arguments) {
             (Self::Tensor(region), _) => Typing::Fixed(region.dtype()),
+            (Self::DigitRows(_), _) => Typing::Fixed(DType::U32),
             (Self::Number(value), _) => Typing::Loose(value.default_dtype()),
             (
                 &(Self::Random(_, dtype, _)
@@ -244,7 +253,7 @@ impl Op {
             (Self::Binary(op), _) if op.gives_bool() => Typing::Fixed(DType::Bool),
             (Self::Unary(op), [x]) => x.within(op.domain()),
             (Self::Binary(op), &[a, b]) => a.with(b).within(op.domain()),
-            (Self::Select, &[_, a, b]) => a.with(b),
+            (Self::Select | Self::Variate(_), &[_, a, b]) => a.with(b),
             (Self::Reduce(op), [x]) => Typing::Fixed(op.result_dtype(x.or(None), 0, requested)?),
             (Self::Softmax(op), [x, ..]) => Typing::Fixed(op.result_dtype(x.or(None), requested)?),
             (

@@ -2,6 +2,7 @@
 
 mod draw;
 mod model;
+mod replicates;
 mod simulation;
 mod starts;
 mod statistics;

@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 
 use super::Paths;
 use super::model::Prepared;
+use super::replicates::{self, Batch, Gathered};
 use crate::error::{Result, ensure};
 use crate::ops::Call;
-use crate::plan::{Model, Origin, PathsPlan, Yield};
+use crate::plan::{Model, Origin, POINT_BASE, POINT_DIGITS, PathsPlan, Yield};
 use crate::{DType, Device, Moments, Tensor, View, ViewMut};
 
 /// A kernel keeps the moments of up to so many results in its registers.
@@ -21,17 +22,35 @@ pub struct Simulation<'a> {
     seed: u64,
     first: u64,
     count: u64,
+    /// Where it takes Sobol points.
+    replicates: Option<u64>,
     progress: Option<Progress<'a>>,
 }
 
 impl<'a> Simulation<'a> {
     pub(super) fn new(paths: &'a Paths, seed: u64, count: u64) -> Self {
-        Self { paths, seed, first: 0, count, progress: None }
+        Self { paths, seed, first: 0, count, replicates: None, progress: None }
     }
 
     /// Starts at this path, so that machines can each take a range.
     pub fn first(self, first: u64) -> Self {
         Self { first, ..self }
+    }
+
+    /// Draws from scrambled [`Sobol`](crate::Sobol) points, with a dimension for each draw of each step.
+    ///
+    /// The paths divide in order among so many independent scrambles, and a standard error comes from the spread of
+    /// their means. 16 is a good number, and each does best with a power of two of the paths.
+    ///
+    /// ```
+    /// # use rooflight::{Device, Paths};
+    /// let growth = Paths::new([0.0], 4, |s, draw| [&s[0] + draw.normal() / 10], |s| [s[0].exp()]);
+    /// let ends = growth.simulate(1, 1 << 16).sobol(16).moments(&Device::cpu())?[0];
+    /// assert!(ends.std_error() < 1e-4 && (ends.mean() - 0.02f64.exp()).abs() < 4.0 * ends.std_error());
+    /// # Ok::<(), rooflight::Error>(())
+    /// ```
+    pub fn sobol(self, replicates: u64) -> Self {
+        Self { replicates: Some(replicates), ..self }
     }
 
     /// After each launch, tells `report` the share of the work that is done. If it breaks, the run ends with an error
@@ -53,7 +72,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// As [`values`](Self::values), into a contiguous `out`. An interruption, an index out of range or a failure of the
-    /// device leaves it partly written, and any other error untouched. A run of one launch, with no arrays, factors or
+    /// device leaves it partly written, and any other error untouched. A run of one launch, with no arrays, factors, Sobol points or
     /// `progress`, does not wait and can be captured in a CUDA graph.
     pub fn values_into<'out>(self, device: &Device, out: impl Into<ViewMut<'out>>) -> Result<()> {
         Call::writing(NAME, device, &out.into(), |call| self.store(call, false))
@@ -112,7 +131,12 @@ impl<'a> Simulation<'a> {
         let Self { first, count, .. } = *self;
         let fits = first.checked_add(count.saturating_sub(1)).is_some();
         ensure!(fits, Argument, "{count} paths from {first} pass the last stream, which is 2^64 - 1");
-        self.paths.prepare(device, if count == 0 { 0 } else { u128::from(first) + u128::from(count) })
+        let prepared =
+            self.paths.prepare(device, if count == 0 { 0 } else { u128::from(first) + u128::from(count) })?;
+        if let Some(replicates) = self.replicates {
+            replicates::check(replicates, count, self.paths.steps, prepared.model.draws())?;
+        }
+        Ok(prepared)
     }
 
     /// The cut of a run that also has a buffer of so many values for each path of a batch.
@@ -128,45 +152,50 @@ impl<'a> Simulation<'a> {
         let carries = legs > 1 || model.has_starts;
         let row = buffered.max(if carries { model.init.len() } else { 0 }) * model.dtype.size();
         let most = bounds.bytes.checked_div(row).unwrap_or(usize::MAX).clamp(1, bounds.paths);
+        let most = self.replicates.map_or(most, |_| most.min(POINT_BASE.pow(POINT_DIGITS as u32)));
         // A power of two fills whole blocks.
         let batch = 1 << (bounds.work / (stride * model.cost()) as u64).clamp(1, most as u64).ilog2();
         Ok(Cut { batch, stride, legs, carries })
     }
 
-    /// `yields` is told the paths before a launch, and whether it takes their last step. `end_batch` is told how many
-    /// have just taken theirs.
+    /// `yields` is told the paths before a launch, and whether it takes their last step. `end_batch` is told those
+    /// that have just taken theirs.
     fn launch_all(
         &mut self,
         device: &Device,
         Prepared { model, starts, .. }: &Prepared,
         Cut { batch, stride, legs, carries }: Cut,
         yields: impl Fn(u64, bool) -> Yield,
-        mut end_batch: impl FnMut(usize) -> Result<()>,
+        mut end_batch: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<Vec<Moments>> {
         let shape = [self.count.min(batch) as usize, model.init.len()];
         let mut carried = carries.then(|| Tensor::zeros(device, model.dtype, &shape)).transpose()?;
-        let mut moments = vec![Moments::default(); model.results.len()];
-        for (done, leg) in
-            (0..self.count).step_by(batch as usize).flat_map(|done| (0..legs).map(move |leg| (done, leg)))
-        {
-            let (first, count, is_last) = (self.first + done, batch.min(self.count - done), leg == legs - 1);
+        let mut moments = Gathered::new(model.results.len())?;
+        let batches = Batch::all(self.count, self.replicates, batch);
+        for (batch, leg) in batches.flat_map(|batch| (0..legs).map(move |leg| (batch.clone(), leg))) {
+            let (done, count) = (batch.paths.start, batch.len() as u64);
+            let (first, is_last) = (self.first + done, leg == legs - 1);
             if let Some(state) = carried.as_mut().filter(|_| leg == 0 && model.has_starts) {
                 starts.write(first as usize..(first + count) as usize, state)?;
             }
+            let steps = leg * stride..self.paths.steps.min((leg + 1) * stride);
+            let dimensions = steps.start * model.draws()..steps.end * model.draws();
+            let points = batch.points(device, self.seed, self.first, dimensions)?;
             let plan = PathsPlan {
                 model,
                 seed: self.seed,
                 first,
                 count: count as usize,
-                steps: leg * stride..self.paths.steps.min((leg + 1) * stride),
+                steps,
+                points: points.as_ref().map(|table| table.region().origin),
                 carried: carried.as_ref().map(|state| state.region().origin),
                 yields: yields(done, is_last),
             };
             // SAFETY: the output, the state and the tables are tensors of this device, with room for these paths.
             let parts = unsafe { device.backend().paths(&plan)? };
-            moments.iter_mut().zip(parts).for_each(|(all, part)| *all = all.merge(&part));
             if is_last {
-                end_batch(count as usize)?;
+                moments.add(&batch, parts);
+                end_batch(&batch)?;
             }
             if count < self.count || legs > 1 || self.progress.is_some() {
                 device.synchronize()?;
@@ -176,7 +205,7 @@ impl<'a> Simulation<'a> {
             let finished = if is_last { done + count } else { done };
             ensure!(!stops, Interrupted, "interrupted after {finished} of {} paths", self.count);
         }
-        Ok(moments)
+        Ok(moments.finish())
     }
 
     /// Shows `read` the values or the trajectories of one batch after another, in a buffer that is used again.
@@ -184,7 +213,7 @@ impl<'a> Simulation<'a> {
         mut self,
         device: &Device,
         traced: bool,
-        mut read: impl FnMut(View<'_>) -> Result<()>,
+        mut read: impl FnMut(View<'_>, &Batch) -> Result<()>,
     ) -> Result<()> {
         let (prepared, times) = (self.prepare(device)?, traced.then_some(self.paths.steps + 1));
         let model = &prepared.model;
@@ -194,7 +223,7 @@ impl<'a> Simulation<'a> {
         // SAFETY: a batch's launches fill the rows that are then read.
         let buffer = unsafe { Tensor::uninit(device, model.dtype, &shape)? };
         let yields = |_, last| stored_at(buffer.region().origin, times, last);
-        let end_batch = |count| read(buffer.view().narrow(0, 0, count)?);
+        let end_batch = |batch: &Batch| read(buffer.view().narrow(0, 0, batch.len())?, batch);
         self.launch_all(device, &prepared, cut, yields, end_batch).map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! Statistics that a kernel has no registers for. Each is that of one batch of values after another, merged in order.
 
+use super::replicates::Gathered;
 use super::simulation::{NAME, Simulation};
 use crate::error::{Result, ensure};
 use crate::ops::Call;
@@ -14,7 +15,7 @@ impl Simulation<'_> {
         Call::querying(NAME, device, |_| {
             self.paths.check()?;
             let mut all = Covariance::of_none(self.paths.results.len());
-            self.in_batches(device, false, |values| {
+            self.in_batches(device, false, |values, _| {
                 all = all.merge(&Expr::from(values.transpose(0, 1)?).covariance(device)?)?;
                 Ok(())
             })?;
@@ -48,7 +49,7 @@ impl Simulation<'_> {
                 Tensor::zeros(device, DType::I64, bins.result_of(none.device(), &none)?.1.shape())
             };
             let mut totals = each.clone().map(zeros).collect::<Result<Vec<_>>>()?;
-            self.in_batches(device, false, |values| {
+            self.in_batches(device, false, |values, _| {
                 each.clone().zip(&mut totals).enumerate().try_for_each(|(result, (bins, total))| {
                     let counts = bins.run(device, values.narrow(1, result, 1)?)?;
                     (Expr::target() + counts).run_into(device, total)
@@ -68,12 +69,10 @@ impl Simulation<'_> {
     pub(super) fn moments_by_batches(self, device: &Device, traced: bool) -> Result<Vec<Moments>> {
         self.paths.check()?;
         let series = self.paths.results.len() * if traced { self.paths.steps + 1 } else { 1 };
-        let mut all = Moments::of_none(series)?;
-        self.in_batches(device, traced, |values| {
-            let parts = Expr::from(values).moments_along(device, &[0])?;
-            all.iter_mut().zip(parts).for_each(|(all, part)| *all = all.merge(&part));
-            Ok(())
+        let mut all = Gathered::new(series)?;
+        self.in_batches(device, traced, |values, batch| {
+            Expr::from(values).moments_along(device, &[0]).map(|parts| all.add(batch, parts))
         })?;
-        Ok(all)
+        Ok(all.finish())
     }
 }

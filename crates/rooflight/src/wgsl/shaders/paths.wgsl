@@ -56,6 +56,18 @@ fn mix_normals() {
     }
 }
 
+// Takes the step of this index, whose draws are in place.
+fn advance(index: u32) {
+    current[STATE_SIZE] = of_float(f32(index));
+    if MIXED > 0u {
+        mix_normals();
+    }
+    take_state(next_state(current));
+    if YIELDS_TRAJECTORIES {
+        store_results(index + 1u - params.settings.start);
+    }
+}
+
 fn take_steps(first: u32, stream: Integer) {
     // Each has a block to spare, which no step picks.
     var normals: array<vec4f, NORMAL_BLOCKS + 1u>;
@@ -69,7 +81,6 @@ fn take_steps(first: u32, stream: Integer) {
     }
     for (var k = 0u; k < STEPS_AT_ONCE; k++) {
         if first + k < params.settings.end {
-            current[STATE_SIZE] = of_float(f32(first + k));
             for (var n = 0u; n < NORMALS; n++) {
                 const AT = k * NORMALS + n;
                 current[FIRST_NORMAL + n] = drawn(normals[AT / 4u], normals[AT / 4u + 1u], AT, first, NORMALS);
@@ -78,15 +89,32 @@ fn take_steps(first: u32, stream: Integer) {
                 const AT = k * UNIFORMS + n;
                 current[FIRST_NORMAL + NORMALS + n] = drawn(uniforms[AT / 4u], uniforms[AT / 4u + 1u], AT, first, UNIFORMS);
             }
-            if MIXED > 0u {
-                mix_normals();
-            }
-            take_state(next_state(current));
-            if YIELDS_TRAJECTORIES {
-                store_results(first + k + 1u - params.settings.start);
-            }
+            advance(first + k);
         }
     }
+}
+
+// A uniform of this path's Sobol point.
+fn coordinate(dimension: u32, point: u32) -> f32 {
+    var fraction = 0u;
+    var rest = point;
+    for (var digit = 0u; digit < POINT_DIGITS; digit++) {
+        let entry = (dimension * POINT_DIGITS + digit) * POINT_BASE + rest % POINT_BASE;
+        fraction ^= points_raw_at(params.operands[POINTS_SLOT].origin + entry)[0];
+        rest /= POINT_BASE;
+    }
+    return rl_uniforms(vec4u(fraction), F32.digits, true).x;
+}
+
+fn take_sobol_step(index: u32, point: u32) {
+    let dimension = (index - params.settings.start) * (NORMALS + UNIFORMS);
+    for (var n = 0u; n < NORMALS; n++) {
+        current[FIRST_NORMAL + n] = of_float(float_ndtri(coordinate(dimension + n, point)));
+    }
+    for (var n = 0u; n < UNIFORMS; n++) {
+        current[FIRST_NORMAL + NORMALS + n] = of_float(coordinate(dimension + NORMALS + n, point));
+    }
+    advance(index);
 }
 
 fn simulate() {
@@ -105,7 +133,11 @@ fn simulate() {
     }
     let stream = integer_add(params.settings.first, Integer(path[0], 0u), U64);
     for (var first = params.settings.start; first < params.settings.end; first += STEPS_AT_ONCE) {
-        take_steps(first, stream);
+        if SOBOL {
+            take_sobol_step(first, stream.x);
+        } else {
+            take_steps(first, stream);
+        }
     }
     for (var i = 0u; i < STATE_SIZE; i++) {
         cell[STATE_AXIS] = i;

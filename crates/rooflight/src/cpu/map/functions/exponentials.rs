@@ -38,7 +38,7 @@ fn expm1<S: Simd, V: Reals<S>>(x: V) -> V {
 }
 
 #[inline(always)]
-fn log1p<S: Simd, V: Reals<S>>(x: V) -> V {
+pub fn log1p<S: Simd, V: Reals<S>>(x: V) -> V {
     let sum = x + x.all(1.0);
     // What the sum rounded away, times the logarithm's slope.
     let correction = (x - (sum - x.all(1.0))) / sum;

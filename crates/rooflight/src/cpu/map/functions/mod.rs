@@ -9,6 +9,7 @@ pub mod integers;
 pub mod normal;
 mod powers;
 mod rare;
+pub mod variates;
 
 use super::strip::StripKernel;
 use crate::DType;

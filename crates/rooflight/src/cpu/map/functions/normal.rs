@@ -213,7 +213,7 @@ fn upper_tail<S: Simd, V: Reals<S>>(x: V, scale: f64, rate: f64) -> V {
 }
 
 #[inline(always)]
-fn ndtri<S: Simd, V: Reals<S>>(p: V) -> V {
+pub fn ndtri<S: Simd, V: Reals<S>>(p: V) -> V {
     let Quantile { middle, outer } = if V::SINGLE { QUANTILE_SINGLE } else { QUANTILE_DOUBLE };
     let q = p - p.all(0.5);
     let tail = q.simd_gt(p.all(0.0)).select(p.all(1.0) - p, p);
