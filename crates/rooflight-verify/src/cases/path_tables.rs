@@ -124,6 +124,8 @@ pub fn add(cases: &mut Cases) {
             cases.script(tier, format!("starts in {dtype}"), move |trial| starts(trial, dtype, 3, 1000));
         }
     }
+    cases.script(Tier::Quick, "an entry for each step", |trial| by_step(trial, 300));
+    cases.script(Tier::Full, "an entry for each of many steps", |trial| by_step(trial, MANY_STEPS));
     cases.script(Tier::Full, "starts of many steps", |trial| starts(trial, F32, MANY_STEPS, 70));
     cases.script(Tier::Full, "starts of many paths", |trial| starts(trial, F32, 1, 3_000_001));
     for dtype in [F32, I8, I32, U32, I64, U64] {
@@ -198,6 +200,34 @@ fn starts(trial: &Trial<'_>, dtype: DType, steps: usize, count: usize) -> Verdic
     let got = paths.dtype(dtype).simulate(0, count as u64).first(FIRST as u64).values(trial.device)?;
     let wants = (FIRST..FIRST + count).flat_map(|path| [path as f64, 0.5, path as f64, -(path as f64)]);
     agree(trial, &got, wants.map(|start| Want::equal(start + steps as f64)))
+}
+
+/// The step's index picks entries of several dtypes, and is past the end of a table that is one too short.
+fn by_step(trial: &Trial<'_>, steps: usize) -> Verdict {
+    const COUNT: usize = 4500;
+    let run = |length: usize| {
+        let step = |state: &[Expr<'static>], draw: &mut rooflight::Draw| {
+            let table = Expr::from((0..length).map(|step| (step % 7) as f64).collect::<Vec<_>>());
+            let is_odd = Expr::from((0..steps).map(|step| step % 2 == 1).collect::<Vec<_>>());
+            let entry = table.take(draw.step(), 0);
+            let signed = is_odd.take(draw.step().cast(I64), 0).select(-&state[1], &state[1]);
+            [(&state[0] + &entry) * 2 / 2 - 1, signed + 1, entry, draw.step()]
+        };
+        Paths::new([0; 4], steps, step, <[_]>::to_vec)
+            .dtype(F32)
+            .simulate(0, COUNT as u64)
+            .values(trial.device)
+    };
+    let total = (0..steps).map(|step| (step % 7) as f64 - 1.0).sum();
+    let signed = (0..steps).fold(0.0, |value, step| if step % 2 == 1 { -value } else { value } + 1.0);
+    let wants = |values: [f64; 4]| values.into_iter().cycle().take(4 * COUNT).map(Want::equal);
+    agree(trial, &run(steps)?, wants([total, signed, ((steps - 1) % 7) as f64, (steps - 1) as f64]))?;
+    match trial.device.is_cpu() {
+        true => {
+            refused(run(steps - 1).map_err(Failure::from), ErrorKind::Argument, "of path 0 is not one of")
+        }
+        false => agree(trial, &run(steps - 1)?, wants([NAN, signed, NAN, (steps - 1) as f64])),
+    }
 }
 
 fn out_of_range(trial: &Trial<'_>, dtype: DType) -> Verdict {

@@ -36,6 +36,7 @@ mod summarize;
 mod summary;
 mod tile;
 mod tiling;
+mod timeline;
 mod top_k;
 mod tuning;
 mod workspace;

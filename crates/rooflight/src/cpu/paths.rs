@@ -8,15 +8,16 @@ use super::map::{Code, Cursor, Destination, Machine};
 use super::room::Room;
 use super::simd::Isa;
 use super::tile::Patch;
+use super::timeline::{Stretch, Timeline};
 use super::tuning::STRIP_BYTES;
 use super::workspace::Scratch;
 use super::{mixing, moments, random};
 use crate::error::{Result, error};
 use crate::plan::{
-    Distribution, FIRST_UNIFORM, IndexCheck, MAX_DRAWS, MAX_MIXED, MAX_RESULTS, MAX_STATE, Model, Origin,
-    PathsPlan, PointDigits, X, Yield,
+    Distribution, FIRST_UNIFORM, IndexCheck, MAX_DRAWS, MAX_MIXED, MAX_NODES, MAX_RESULTS, MAX_STATE, Model,
+    Origin, PathsPlan, PointDigits, X, Yield,
 };
-use crate::{DType, Moments, Scalar};
+use crate::{Moments, Scalar};
 
 /// One value of each path in a tile.
 #[derive(Clone, Copy)]
@@ -25,6 +26,7 @@ struct PathStrip(#[expect(dead_code, reason = "it is used through pointers")] [u
 
 pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Result<Vec<Moments>> {
     let model = plan.model;
+    let timeline = Timeline::new(model, FIRST_TIMED);
     let mut codes = [INIT, STEP, RESULTS].map(|part| {
         let values = [&model.init, &model.step, &model.results][part].iter().copied().zip(FIRST_RESULT..);
         let checks = model.checks[part].iter().map(|check| check.node).zip(FIRST_CHECK..);
@@ -32,7 +34,7 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Result<Vec<Moments>> {
         let mut destinations: Vec<_> = values.chain(checks).map(stored).collect();
         destinations.sort_by_key(|own| own.node);
         let mut code = Code::default();
-        code.compile(&model.program, &destinations, &|_| None);
+        code.compile(&model.program, &destinations, &|node| timeline.supplied(node));
         code
     });
     codes.iter_mut().for_each(|code| code.prepare_for(isa, plan.count));
@@ -47,6 +49,7 @@ pub unsafe fn run(isa: Isa, plan: &PathsPlan) -> Result<Vec<Moments>> {
             plan,
             machines: std::array::from_fn(|part| Machine::new(isa, &codes[part], rooms[part].address, width)),
             strips: PathStrips::new(model, memory.address.cast()),
+            stretch: Stretch::new(isa, &timeline),
             draws: [std::ptr::null_mut(); _],
             paths: 0..0,
             scratch: workspace.scratch,
@@ -68,7 +71,6 @@ struct PathStrips {
     state: *mut PathStrip,
     /// A step writes here, and the two then change places.
     next: *mut PathStrip,
-    index: *mut PathStrip,
     results: *mut PathStrip,
     /// For as many steps as a block has elements.
     normals: *mut PathStrip,
@@ -85,18 +87,18 @@ impl PathStrips {
             count += strips;
             memory.wrapping_add(count - strips)
         };
-        let [state, next, index, results, normals, uniforms] =
-            [state, state, 1, model.results.len(), steps * model.normals, steps * model.uniforms]
-                .map(&mut take);
+        let [state, next, results, normals, uniforms] =
+            [state, state, model.results.len(), steps * model.normals, steps * model.uniforms].map(&mut take);
         let [mixed, checks] =
             [model.mixed_pitch(), model.checks.iter().map(Vec::len).fold(0, usize::max)].map(take);
-        Self { state, next, index, results, normals, uniforms, mixed, checks, count }
+        Self { state, next, results, normals, uniforms, mixed, checks, count }
     }
 }
 
 /// The operands before it are the inputs: the state, the step's index, the draws and the mixed normals.
 const FIRST_RESULT: usize = X + MAX_STATE + 1 + MAX_DRAWS + MAX_MIXED;
 const FIRST_CHECK: usize = FIRST_RESULT + MAX_STATE + MAX_RESULTS;
+const FIRST_TIMED: usize = FIRST_CHECK + MAX_NODES;
 
 const INIT: usize = 0;
 const STEP: usize = 1;
@@ -107,6 +109,7 @@ struct PathTile<'a> {
     plan: &'a PathsPlan<'a>,
     machines: [Machine<'a>; 3],
     strips: PathStrips,
+    stretch: Stretch<'a>,
     /// Those of the step that is being taken, and then its mixed normals.
     draws: [*mut PathStrip; MAX_DRAWS + MAX_MIXED],
     paths: Range<usize>,
@@ -149,11 +152,7 @@ impl PathTile<'_> {
     /// Makes the inputs of a step, but for the state.
     unsafe fn draw(&mut self, step: usize) {
         let model = self.plan.model;
-        let mut index = step as f64;
-        if model.uses_index {
-            let index = Origin { address: (&raw mut index).cast(), dtype: DType::F64 };
-            Patch::line(index, self.paths.len(), 0).pack(self.isa, model.dtype, self.strips.index.cast());
-        }
+        self.stretch.move_to(step, self.plan.steps.end);
         match self.plan.points {
             Some(points) => self.draw_points(points.address.cast(), step),
             None => self.draw_streams(step),
@@ -220,10 +219,13 @@ impl PathTile<'_> {
         let (machine, state) = (self.machines[part], self.plan.model.init.len());
         for &port in &machine.code.ports {
             let strip = match usize::from(port.operand) {
+                timed @ FIRST_TIMED.. => {
+                    machine.bind(port, self.stretch.cursor(timed, port.dtype));
+                    continue;
+                }
                 check @ FIRST_CHECK.. => self.strips.checks.add(check - FIRST_CHECK),
                 result @ FIRST_RESULT.. => to.add(result - FIRST_RESULT),
                 input if input - X < state => self.strips.state.add(input - X),
-                input if input - X == state => self.strips.index,
                 input => self.draws[input - X - state - 1],
             };
             machine.bind(port, Cursor { address: strip.cast(), pitch: 0, step: port.dtype.size() });

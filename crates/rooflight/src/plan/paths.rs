@@ -54,7 +54,6 @@ pub struct Model {
     /// For each mixed normal, the normals that it is a weighted sum of. Neither end falls from one to the next.
     /// The weights start the tables, with a [column](Self::mixed_pitch) for every normal, and are 0 elsewhere.
     pub mixed: Vec<Range<usize>>,
-    pub uses_index: bool,
     /// Whether `init` reads a state, which holds each path's own starting values.
     pub has_starts: bool,
     pub table_bytes: usize,

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::expr::Expr;
 use super::shapes;
 use super::survey::{check_ops, in_order};
-use super::term::{Op, Term};
+use super::term::{Op, PathValue, Term};
 use crate::backend::Place;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Shape, axis_of};
@@ -41,8 +41,8 @@ struct Table {
 #[derive(Clone)]
 enum Position {
     Literal(usize),
-    /// An i32 that is 0 unless the index is valid, and whether it is.
-    Computed(Value, Value),
+    /// An i32 that is 0 unless the index is valid, and whether it is, if that is in doubt.
+    Computed(Value, Option<Value>),
 }
 
 /// How a table is laid out. Curves run along this axis of the whole.
@@ -63,6 +63,7 @@ pub struct Resolved {
 pub struct Lookups<'a> {
     device: &'a Device,
     dtype: DType,
+    steps: usize,
     tables: &'a mut Tables,
     /// With the table's term, which keeps its address from being used again.
     placed: HashMap<(*const Term, Role), (Value, Placed)>,
@@ -73,9 +74,18 @@ pub struct Lookups<'a> {
 }
 
 impl<'a> Lookups<'a> {
-    pub fn new(device: &'a Device, dtype: DType, tables: &'a mut Tables) -> Self {
+    pub fn new(device: &'a Device, dtype: DType, steps: usize, tables: &'a mut Tables) -> Self {
         let (placed, sizes) = (HashMap::new(), HashMap::new());
-        Self { device, dtype, tables, placed, sizes, not_a_number: f64::NAN.into(), faults: Vec::new() }
+        Self {
+            device,
+            dtype,
+            steps,
+            tables,
+            placed,
+            sizes,
+            not_a_number: f64::NAN.into(),
+            faults: Vec::new(),
+        }
     }
 
     pub fn resolve(&mut self, values: &[Value]) -> Result<Resolved> {
@@ -198,6 +208,9 @@ impl<'a> Lookups<'a> {
             );
             return Ok(Position::Literal(literal.rem_euclid(end) as usize));
         }
+        if is_step(index.term()) && self.steps <= extent {
+            return Ok(Position::Computed(index.cast(DType::I32), None));
+        }
         let (zero, end) = (self.size(0), self.size(extent));
         // What is out of range stays so.
         let narrow = match dtype {
@@ -212,7 +225,7 @@ impl<'a> Lookups<'a> {
             is_valid &= index.floor().equal(index);
         }
         self.faults.push((is_valid.select(&zero, index.cast(self.dtype)), extent));
-        Ok(Position::Computed(is_valid.select(wrapped, zero), is_valid))
+        Ok(Position::Computed(is_valid.select(wrapped, zero), Some(is_valid)))
     }
 
     /// Where the entry or the line lies that a table's indices pick, and whether those are valid.
@@ -227,7 +240,7 @@ impl<'a> Lookups<'a> {
                 Position::Literal(index) => first += index * pitch,
                 Position::Computed(index, is_valid) => {
                     offsets.push(if pitch == 1 { index.clone() } else { index * self.size(pitch) });
-                    checks.push(is_valid.clone());
+                    checks.extend(is_valid.clone());
                 }
             }
             pitch *= shape[*axis];
@@ -278,6 +291,14 @@ impl<'a> Lookups<'a> {
         let values = array.run(&array.home(self.device))?;
         if values.device().is_cpu() { Ok(values) } else { values.to_device(&Device::cpu()) }
     }
+}
+
+/// Whether it is the index of the step, in any dtype that holds all of those.
+fn is_step(mut term: &Term) -> bool {
+    while matches!(term.op, Op::Cast(dtype) if dtype.size() >= 4) {
+        term = &term.arguments[0];
+    }
+    matches!(term.op, Op::Argument(PathValue::Index))
 }
 
 impl Form {

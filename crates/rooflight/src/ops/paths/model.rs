@@ -9,7 +9,7 @@ use crate::error::{Result, ensure, error};
 use crate::ops::fuse::{Lookups, PathValue, Resolved, lower_simulated};
 use crate::plan::{
     IndexCheck, MAX_DRAWS, MAX_MIXED, MAX_MODEL_WORDS, MAX_NODES, MAX_RESULTS, MAX_STATE, MIXED_GROUP, Model,
-    Program, Results, Step, Tables,
+    Program, Results, Tables,
 };
 use crate::{DType, Device, Tensor};
 
@@ -35,7 +35,7 @@ impl Paths {
         let (mut init, mut tables) = (self.init.clone(), Tables::new(dtype));
         let starts = Starts::take_from(&mut init, device, end)?;
         let mixed = push_factors(&mut tables, &self.draw)?;
-        let (mut lookups, mut parts) = (Lookups::new(device, dtype, &mut tables), Vec::new());
+        let (mut lookups, mut parts) = (Lookups::new(device, dtype, self.steps, &mut tables), Vec::new());
         for (name, values) in PARTS.into_iter().zip([&init, &self.step, &self.results]) {
             let mut part = lookups.resolve(values).map_err(|error| error.in_op(name))?;
             // A GPU does not wait to find out about an index.
@@ -54,7 +54,6 @@ impl Paths {
         let table_bytes = tables.bytes.len();
         let tables = Tensor::from_bytes(device, &tables.bytes, DType::U32, &[table_bytes / 4])?;
         program.inputs.extend((table_bytes > 0).then_some(tables.region().origin));
-        let uses_index = program.nodes.iter().any(|node| node.step == Step::Input(init.len() as u8));
         let has_starts = !starts.is_empty();
         let model = Model {
             dtype,
@@ -66,7 +65,6 @@ impl Paths {
             normals,
             uniforms,
             mixed,
-            uses_index,
             has_starts,
             table_bytes,
         };
