@@ -142,7 +142,8 @@ fn survival_integral(log_rate: &dyn Fn(f64) -> f64, start: f64) -> f64 {
     let (mut pending, mut total) = (vec![[point(start + MARGIN), point(FRAC_PI_2 - MARGIN)]], 0.0);
     while let Some([left, right]) = pending.pop() {
         let (width, middle) = (right.0 - left.0, point(left.0.midpoint(right.0)));
-        if width * (right.1 - left.1).abs() > 1e-4 * width.sqrt() {
+        let (rise, bend) = (right.1 - left.1, left.1 - 2.0 * middle.1 + right.1);
+        if width * rise.abs() > 1e-4 || width * bend.abs() > 1e-7 {
             pending.extend([[left, middle], [middle, right]]);
         } else {
             total += width * (left.1 + 4.0 * middle.1 + right.1) / 6.0;
