@@ -24,7 +24,7 @@ struct Affine {
   i32 packed;  // The exponent in UNITs, and the flags.
 
   static constexpr int ADDS_HIGHEST = 1, ADDS_LOWEST = 2, UNDEFINED = 3, ESCAPES = 4, UNIT_BITS = 3, UNIT = 1 << UNIT_BITS;
-  static constexpr int LIMIT = 1 << 29;
+  static constexpr int LIMIT = 1 << 29, SIGN = 1 << 31;
 
   static f64 power_of_two(int exponent) { return __hiloint2double((exponent + 1023) << 20, 0); }
 
@@ -40,7 +40,7 @@ struct Affine {
 
   // Neither half of the scale is zero or infinite, so a state that is stays so. A zero does not scale up what it wipes out.
   f64 form(f64 h) const {
-    const f64 scale = power_of_two(max(min(exponent(), min(mantissa.high & ~(1 << 31), 1021)), -1022));
+    const f64 scale = power_of_two(max(min(exponent(), min(mantissa.high & ~SIGN, 1021)), -1022));
     return fma(mantissa * scale, h * scale, f64(value));
   }
 
@@ -55,25 +55,24 @@ struct Affine {
     const int sum = max(min(packed + later.packed + carries * UNIT, LIMIT), -LIMIT);
     // The identity leaves even the sign of a zero alone.
     Affine both{product * (carries ? 0.25 : 1), value == 0 ? own : passed, sum & -UNIT | later.flags()};
-    if (flags() | !isfinite(passed)) both = out_of_range(*this, later, both);
+    if (flags() | !isfinite(passed)) both = flags() ? continued(later) : shrunk(later, both);
     return both;
   }
 
  private:
-  static __forceinline__ Affine out_of_range(Affine earlier, Affine later, Affine both) {
-    if (earlier.flags()) {
-      if (later.mantissa < 0) {
-        earlier.mantissa = -earlier.mantissa, earlier.value = -earlier.value;
-        earlier.packed ^= (earlier.packed ^ earlier.packed >> 1) & 1 ? UNDEFINED : 0;
-      }
-      earlier.packed |= later.mantissa == 0 ? UNDEFINED : later.flags();
-      return earlier;
-    }
-    if (!isfinite(f64(later.value))) return both;
-    // The value has overflowed. The form keeps its sign when it is scaled down.
-    const int shift = later.exponent() + 2;
-    const f64 scale = power_of_two(max(-shift, -1022));
-    return {both.mantissa, fma(later.mantissa / 16, earlier.value, later.value * scale * scale), both.packed - shift * UNIT | ESCAPES};
+  // After it has escaped.
+  Affine continued(Affine later) const {
+    const int turn = later.mantissa.high & SIGN, swap = turn && (packed ^ packed >> 1) & 1 ? UNDEFINED : 0;
+    Affine both = *this;
+    both.mantissa.high ^= turn, both.value.high ^= turn;
+    both.packed = (packed ^ swap) | (later.mantissa.high & ~SIGN ? later.flags() : UNDEFINED);
+    return both;
+  }
+
+  // For `both`, whose value has overflowed. Without the later exponent the form has the same sign.
+  Affine shrunk(Affine later, Affine both) const {
+    const f64 scale = power_of_two(max(min(-later.exponent(), 1021), -1022));
+    return {both.mantissa, fma(later.mantissa, value, later.value * scale * scale), both.packed - later.exponent() * UNIT | ESCAPES};
   }
 };
 

@@ -72,15 +72,16 @@ fn open_batch(line: u32, b: u32) -> State {
             state = stepped(state, element);
         }
     }
-    if !is_finite(state) | !is_finite(bitcast<f32>(held(line, visited(b, 0u)).y)) {
-        return steps_one_by_one(line, b);
-    }
     if (least < 0x1p-80f) | (magnitude(product.x) > bitcast<u32>(0x1p120f)) {
         let gain = careful_gain(line, b);
         product = fold_parts_of(gain.mantissa);
         exponent = gain.exponent;
     }
-    return fold_steps(product, exponent, pinned(state));
+    var steps = fold_steps(product, exponent, pinned(state));
+    if !is_finite(state) | !is_finite(bitcast<f32>(held(line, visited(b, 0u)).y)) {
+        steps = steps_one_by_one(line, b);
+    }
+    return steps;
 }
 
 fn close_batches(line: u32, carry: Carry, total: State) {

@@ -69,15 +69,37 @@ fn fold_rounded(steps: State) -> State {
     return State(bitcast<u32>(pinned(as_float(steps) + bitcast<f32>(steps.w))), steps.yz, 0u);
 }
 
-// The gain is applied in three parts, all to the same side of 1, so that only a result out of range leaves the range.
-// They are powers of two after the first, so it makes no difference whether the last is fused with the sum.
+// x * mantissa * 2^exponent + term. The gain is applied in three parts, all to the same side of 1, so that only a result
+// out of range leaves the range. They are powers of two after the first, so it makes no difference whether the last is fused.
+fn fold_gained(x: f32, mantissa: f32, exponent: i32, term: f32) -> f32 {
+    let within = clamp(exponent, -360, 360);
+    let third = (21 * within + 42) >> 6u;
+    let rest = pinned(mantissa * power_of_two(within - 2 * third));
+    return fma(pinned(pinned(x * rest) * power_of_two(third)), power_of_two(third), term);
+}
+
+fn fold_exponent_of(steps: State) -> i32 {
+    return i32(steps.y) >> FOLD_FLAG_BITS;
+}
+
 fn fold_moved(h: f32, rounded: State) -> f32 {
-    let exponent = clamp(i32(rounded.y) >> FOLD_FLAG_BITS, -360, 360);
-    let third = (21 * exponent + 42) >> 6u;
-    let rest = pinned(as_float(rounded) * power_of_two(exponent - 2 * third));
-    let moved = fma(pinned(pinned(h * rest) * power_of_two(third)), power_of_two(third), bitcast<f32>(rounded.z));
+    let moved = fold_gained(h, as_float(rounded), fold_exponent_of(rounded), bitcast<f32>(rounded.z));
     // The identity leaves even the sign of a zero alone.
     return or_bits(moved, rounded.z, magnitude(h) == 0u);
+}
+
+// Steps that have escaped, and then others.
+fn fold_continued(escaped: State, rounded: State) -> State {
+    let turn = sign_bit(as_float(rounded));
+    let swap = ((escaped.y ^ (escaped.y >> 1u)) & (turn >> 31u)) * FOLD_UNDEFINED;
+    let flags = select(rounded.y & FOLD_FLAGS, FOLD_UNDEFINED, magnitude(as_float(rounded)) == 0u);
+    return State(escaped.x ^ turn, (escaped.y ^ swap) | flags, escaped.z ^ turn, escaped.w ^ turn);
+}
+
+// For `both`, whose h has overflowed. Without the later exponent the form has the same sign.
+fn fold_shrunk(earlier: State, rounded: State, both: State) -> State {
+    let h = fold_gained(bitcast<f32>(rounded.z), 1.0, -fold_exponent_of(rounded), pinned(bitcast<f32>(earlier.z) * as_float(rounded)));
+    return State(both.x, (both.y - (rounded.y & ~FOLD_FLAGS)) | FOLD_ESCAPE, bitcast<u32>(h), both.w);
 }
 
 // With the product of their mantissas in `parts`.
@@ -87,28 +109,11 @@ fn fold_joined(earlier: State, rounded: State, parts: vec2f) -> State {
     let sum = clamp(i32(earlier.y + rounded.y + (u32(carries) << FOLD_FLAG_BITS)), -FOLD_LIMIT, FOLD_LIMIT);
     let h = fold_moved(bitcast<f32>(earlier.z), rounded);
     var both = State(mantissa.x, (u32(sum) & ~FOLD_FLAGS) | (rounded.y & FOLD_FLAGS), bitcast<u32>(h), mantissa.y);
-    if ((earlier.y & FOLD_ESCAPE) != 0u) | !is_finite(h) {
-        both = fold_out_of_range(earlier, rounded, both);
+    let has_escaped = (earlier.y & FOLD_ESCAPE) != 0u;
+    if has_escaped | !is_finite(h) {
+        both = select(fold_shrunk(earlier, rounded, both), fold_continued(earlier, rounded), has_escaped);
     }
     return both;
-}
-
-fn fold_out_of_range(earlier: State, rounded: State, both: State) -> State {
-    if (earlier.y & FOLD_ESCAPE) != 0u {
-        let turn = sign_bit(as_float(rounded));
-        let swap = ((earlier.y ^ (earlier.y >> 1u)) & (turn >> 31u)) * FOLD_UNDEFINED;
-        var turned = earlier ^ State(turn, swap, turn, turn);
-        turned.y |= select(rounded.y & FOLD_FLAGS, FOLD_UNDEFINED, magnitude(as_float(rounded)) == 0u);
-        return turned;
-    }
-    if !is_finite(bitcast<f32>(rounded.z)) {
-        return both;
-    }
-    // The h has overflowed. The form keeps its sign when it is scaled down.
-    let before = split(bitcast<f32>(earlier.z));
-    let shift = before.exponent + (i32(rounded.y) >> FOLD_FLAG_BITS);
-    let h = fma(before.mantissa, as_float(rounded), pinned(scaled(bitcast<f32>(rounded.z), -shift)));
-    return State(both.x, (both.y - (u32(shift) << FOLD_FLAG_BITS)) | FOLD_ESCAPE, bitcast<u32>(h), both.w);
 }
 
 fn fold_combine(earlier: State, later: State) -> State {
