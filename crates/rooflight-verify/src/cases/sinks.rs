@@ -40,9 +40,7 @@ fn formula(op: Softmax) -> Formula {
         move |x| {
             let (shape, mut results) = (x[0].shape(), x[0].vars.clone());
             let keeps = |index: usize| x.get(2).is_none_or(|mask| mask.vars[index].value != 0.0);
-            for (line, sink) in
-                sequences(shape, op.axis, None).into_iter().zip(op.sinks_of_lines(x[1].shape(), shape))
-            {
+            for (line, sink) in sequences(shape, op.axis, None).zip(op.sinks_of_lines(x[1].shape(), shape)) {
                 let logit = |index: usize| keeps(index).then(|| x[0].vars[index] * op.scale);
                 let mut logits: Vec<_> = line.indices(false).map(logit).collect();
                 // A line with nothing left has no gradient.
