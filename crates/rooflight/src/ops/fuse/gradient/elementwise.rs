@@ -10,8 +10,11 @@ use crate::plan::{BinaryOp, UnaryOp};
 
 /// The standard normal's density at 0.
 const PEAK: f64 = FRAC_2_SQRT_PI / (2.0 * SQRT_2);
-/// From here on, the activations' slopes are 0 or 1 in any dtype. An infinity would make them NaN.
-const SATURATED: f64 = 1000.0;
+/// From here down, the activations' slopes are 0 in any dtype. An infinity would make them NaN.
+const FLAT: f64 = -1000.0;
+/// From here up they are 1. A gate that a fast division leaves an ulp short of 1 must not be stretched further.
+const STRAIGHT: f64 = 45.0;
+const STRAIGHT_FOR_CUBIC: f64 = 8.0;
 
 pub fn is_elementwise(op: &Op) -> bool {
     matches!(
@@ -49,7 +52,7 @@ pub fn adjoint<'a>(step: &Step<'_, 'a>, number: usize) -> Option<Adjoint<'a>> {
 /// `g` times the slope at `x`, where the function is `y`.
 fn of_unary<'a>(op: UnaryOp, g: &Expr<'a>, x: &Expr<'a>, y: &Expr<'a>) -> Option<Expr<'a>> {
     let bell = |x: &Expr<'a>| (x.square() * -0.5).exp() * PEAK;
-    let bounded = x.clip(-SATURATED, SATURATED);
+    let bounded = x.clip(FLAT, if op == UnaryOp::GeluTanh { STRAIGHT_FOR_CUBIC } else { STRAIGHT });
     Some(match op {
         UnaryOp::Sign | UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round => return None,
         UnaryOp::Negative => -g,
