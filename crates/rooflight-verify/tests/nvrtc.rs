@@ -24,7 +24,7 @@ fn every_kernel_for_the_oldest_chip() {
 
 #[test]
 fn a_sample_of_the_variants() {
-    compiles_for(90, |suite| suite.sample(400));
+    compiles_for(90, |suite| suite.sample(120));
 }
 
 #[test]

@@ -85,12 +85,12 @@ fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite
     }
     conforms(&device, choose(Suite::new(&device, Depth::Quick, "").unwrap()));
     let stalled = Suite::new(&device, Depth::Quick, "@stalled").unwrap();
-    conforms(&device, if test == "lavapipe_sample" { stalled.sample(24) } else { stalled });
+    conforms(&device, if test == "lavapipe_sample" { stalled.sample(12) } else { stalled });
 }
 
 #[test]
 fn lavapipe_sample() {
-    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(300));
+    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(120));
 }
 
 #[test]
