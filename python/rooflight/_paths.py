@@ -94,7 +94,7 @@ def _start(value: Any) -> Any:
         return np.asarray(value, np.float64)
     if not _is_number(value) and not hasattr(value, "__dlpack__"):
         raise TypeError(f"an entry of init must be a number or an array, got {type(value).__name__}")
-    return float(value) if _is_number(value) else value
+    return float(value) if _is_number(value) or getattr(value, "ndim", None) == 0 else value
 
 
 def _part(name: str, function: Callable[..., Any], size: int, *, draws: bool) -> tuple[Any, bool]:

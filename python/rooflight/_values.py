@@ -27,7 +27,7 @@ def is_basic(index: Any) -> bool:
 def refuse(wanted: str) -> NoReturn:
     raise TypeError(
         f"a traced value has no {wanted} yet: Python's control flow and other libraries cannot depend on it. "
-        "Use rl.where, rl.maximum and the other ops of rooflight"
+        "Use rl.where, rl.take and the other ops of rooflight"
     )
 
 

@@ -77,6 +77,10 @@ def test_what_no_path_changes_is_computed_as_in_a_fused_function():
     assert_allclose(ends(step, (1.0,), 2), [[12]], 1e-15)
 
 
+def test_an_array_with_no_axes_starts_all_the_paths():
+    assert_array_equal(ends(lambda s, _: s, (np.array(2.5), torch.tensor(3)), count=2), [[2.5, 3]] * 2)
+
+
 def test_each_run_reads_the_arrays_afresh():
     table, starts = np.array([1.0, 2.0]), np.array([10.0])
     paths = rl.Paths(

@@ -43,8 +43,10 @@ unsafe fn kernel<T: Real, S: Simd, V: SimdFloat<S, Element = T>>(
                     }
                     entries = entries.wrapping_add(pitch);
                 }
-                for (row, sum) in (first_row..).zip(sums) {
-                    T::store(to.add(row * STRIP_BYTES + start * T::SIZE), V::LEN, sum);
+                for (row, &sum) in sums.iter().enumerate() {
+                    to.add((first_row + row) * STRIP_BYTES + start * T::SIZE)
+                        .cast::<V>()
+                        .write_unaligned(sum);
                 }
             }
         },
