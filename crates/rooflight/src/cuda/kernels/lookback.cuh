@@ -104,7 +104,7 @@ struct Chains {
         Step step = total;
         if (other < tile) step = totals[other].wait(launch);
         __syncwarp();
-        step = warp_inclusive_scan(R::combine, step);
+        combining<R>(splat<1>(step), [&](auto combine) { step = warp_inclusive_scan(combine, step); });
         if (posts && other == tile) from_group[tile].post(step, launch);
         if (lane == WARP - 1) groups[warp] = step;
         if (other + 1 == tile || other == tile) own_group[other == tile] = step;

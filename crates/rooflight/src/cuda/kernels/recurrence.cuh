@@ -49,13 +49,19 @@ struct Affine {
     return form(h) * highest<f64>() + (packed & ADDS_HIGHEST ? highest<f64>() : 0) + (packed & ADDS_LOWEST ? lowest<f64>() : 0);
   }
 
-  Affine then(Affine later) const {
+  // So many tame steps in a row stay in the range.
+  static constexpr int TAME_STEPS = 128;
+  bool is_tame() const { return !flags() & (exponent() <= 1) & (fabs(f64(value)) < 0x1p400); }
+  bool is_finite() const { return isfinite(f64(mantissa)) & isfinite(f64(value)); }
+
+  // Unless it is CAREFUL, neither may have escaped, and the result is of use only if it is finite.
+  template <bool CAREFUL> Affine then(Affine later) const {
     const f64 product = mantissa * later.mantissa, passed = later.form(value), own = later.value;
     const bool carries = fabs(product) >= 4;
     const int sum = max(min(packed + later.packed + carries * UNIT, LIMIT), -LIMIT);
     // The identity leaves even the sign of a zero alone.
-    Affine both{product * (carries ? 0.25 : 1), value == 0 ? own : passed, sum & -UNIT | later.flags()};
-    if (flags() | !isfinite(passed)) both = flags() ? continued(later) : shrunk(later, both);
+    Affine both{product * (carries ? 0.25 : 1), value == 0 ? own : passed, CAREFUL ? sum & -UNIT | later.flags() : sum};
+    if (CAREFUL && flags() | !isfinite(passed)) both = flags() ? continued(later) : shrunk(later, both);
     return both;
   }
 
@@ -83,29 +89,48 @@ template <class T> struct RunningLinear {
   using Step = Affine;
   using State = T;
   using Carry = f64;
-  static constexpr bool RISES = false;
+  static constexpr bool RISES = false, ESCAPES = true;
 
   // With a factor of 1. Only the negative zero leaves every number as it is.
   template <class X> static X neutral() { return -X(0); }
   static Step identity() { return {1, -0.0, 0}; }
   static State start() { return 0; }
 
-  template <int N> static __forceinline__ Step step_of(const Pack<Element, N>& elements) {
+  // Of use only if it is finite.
+  template <int N> static __forceinline__ Step hasty_step_of(const Pack<Element, N>& elements) {
     T value = elements[0].b;
     UNROLLED for (int i = 1; i < N; i++) value = next(value, elements[i]);
     Step step = gain_of(elements);
     step.value = value;
-    if (!(isfinite(value) & isfinite(elements[0].a))) {
-      step = identity();
-      UNROLLED for (int i = 0; i < N; i++) step = extended(step, elements[i]);
-    }
     return step;
   }
-  static Step combine(Step earlier, Step later) { return earlier.then(later); }
+
+  template <int N> static __forceinline__ Step step_of(const Pack<Element, N>& elements) {
+    const Step step = hasty_step_of(elements);
+    return step.is_finite() ? step : careful_step_of(elements);
+  }
+
+  template <int N> static __forceinline__ Step careful_step_of(const Pack<Element, N>& elements) {
+    Step step = identity();
+    UNROLLED for (int i = 0; i < N; i++) step = extended(step, elements[i]);
+    return step;
+  }
+  static Step combine(Step earlier, Step later) { return earlier.then<true>(later); }
   static State next(State h, Element element) { return fma(element.a, h, element.b); }
   static State after(State h, Step step) { return step(h); }
   static Carry advance(Carry h, Step step) { return step(h); }
   static T result(State h) { return h; }
+
+  // By an element that need not be finite.
+  static __noinline__ Step extended(Step step, Element element) {
+    const auto [a, b] = element;
+    Step own = gain_of(Pack<Element, 1>{isfinite(a) ? a : copysign(T(1), a)});
+    own.value = isfinite(a) ? b : 0;
+    if (!isfinite(a) || !isfinite(b)) own.packed |= Step::ESCAPES;
+    if (isinf(b)) own.packed |= b > 0 ? Step::ADDS_HIGHEST : Step::ADDS_LOWEST;
+    if (isnan(a) || isnan(b)) own.packed |= Step::UNDEFINED;
+    return combine(step, own);
+  }
 
  private:
   template <int N> static __forceinline__ Step gain_of(const Pack<Element, N>& elements) {
@@ -127,16 +152,5 @@ template <class T> struct RunningLinear {
       }
     }
     return step;
-  }
-
-  // By an element that need not be finite.
-  static __noinline__ Step extended(Step step, Element element) {
-    const auto [a, b] = element;
-    Step own = gain_of(Pack<Element, 1>{isfinite(a) ? a : copysign(T(1), a)});
-    own.value = isfinite(a) ? b : 0;
-    if (!isfinite(a) || !isfinite(b)) own.packed |= Step::ESCAPES;
-    if (isinf(b)) own.packed |= b > 0 ? Step::ADDS_HIGHEST : Step::ADDS_LOWEST;
-    if (isnan(a) || isnan(b)) own.packed |= Step::UNDEFINED;
-    return step.then(own);
   }
 };

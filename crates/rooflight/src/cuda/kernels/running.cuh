@@ -21,6 +21,8 @@ template <class Fold, class T> struct RunningFold {
   using Carry = ::Carry<Fold, T>;
   // Whether results must never fall on elements that are not negative. See `within`.
   static constexpr bool RISES = same<Fold, Sum> && is_float<T>;
+  // Whether a step must watch for the end of the range. See `combining`.
+  static constexpr bool ESCAPES = false;
 
   template <class X> static X neutral() { return Fold::template identity<X>(); }
   static Step identity() { return Fold::template identity<Step>(); }
@@ -63,7 +65,7 @@ template <class T> struct RunningLogSumExp {
     Carry(State state) : top(state.top), sum(state.sum) {}
     operator State() const { return {top, T(sum)}; }
   };
-  static constexpr bool RISES = false;
+  static constexpr bool RISES = false, ESCAPES = false;
 
   template <class X> static X neutral() { return lowest<X>(); }
   static Step identity() { return {lowest<T>(), 0}; }
@@ -102,6 +104,18 @@ template <class T> struct RunningLogSumExp {
     }
   }
 };
+
+// Calls `work(combine)`, in which a whole warp combines these steps. One vote spares it a branch in each combination,
+// and changes no bits.
+template <class R, int N, class Work> __forceinline__ void combining(const Pack<typename R::Step, N>& steps, Work work) {
+  using Step = typename R::Step;
+  if constexpr (R::ESCAPES) {
+    bool is_tame = true;
+    UNROLLED for (int i = 0; i < N; i++) is_tame &= steps[i].is_tame();
+    if (__builtin_expect(__all_sync(~0u, is_tame), 1)) return work([](Step earlier, Step later) { return earlier.template then<false>(later); });
+  }
+  work([](Step earlier, Step later) { return R::combine(earlier, later); });
+}
 
 // The state after `local`, which is a first part of a stretch whose ends and `total` are known.
 //

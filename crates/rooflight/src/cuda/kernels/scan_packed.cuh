@@ -25,11 +25,13 @@ __forceinline__ void scan_share(const RowScan& scan, const Piece& piece, int pla
   auto steps = each([](const auto& vector) { return R::step_of(vector); }, elements);
   if (FIRST != LAST) steps[LAST] = R::combine(steps[FIRST], steps[LAST]);
   const int lane = threadIdx.x % WARP, shares = shares_in(piece.count);
-  UNROLLED for (int size = 1; size < WARP; size *= 2) {
-    const int source = end_of_earlier<REVERSE>(place, size);
-    const Step earlier = from_lane(steps[LAST], lane - place + source);
-    if (is_later<REVERSE>(place, size) && source < shares) steps = each([&](Step step) { return R::combine(earlier, step); }, steps);
-  }
+  combining<R>(steps, [&](auto combine) {
+    UNROLLED for (int size = 1; size < WARP; size *= 2) {
+      const int source = end_of_earlier<REVERSE>(place, size);
+      const Step earlier = from_lane(steps[LAST], lane - place + source);
+      if (is_later<REVERSE>(place, size) && source < shares) steps = each([&](Step step) { return combine(earlier, step); }, steps);
+    }
+  });
 
   const auto after = each([&](Step step) { return from_start(piece.start, step); }, steps);
   const State before = either(place == in_order(0, shares), piece.start, from_lane(after[LAST], REVERSE ? lane + 1 : lane - 1));

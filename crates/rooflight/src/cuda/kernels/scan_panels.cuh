@@ -39,12 +39,22 @@ struct Column {
   }
 
   // Of a full group.
-  __forceinline__ Step total(int row) const {
+  template <class F = R> __forceinline__ Step total(int row) const {
     constexpr int REST = DEPTH % CHUNK, WHOLE = DEPTH - REST;
-    Step total = R::identity();
+    typename F::Step total = F::identity();
+    const auto take = [&](const auto& chunk) {
+      if constexpr (F::ESCAPES) total = total.template then<false>(F::hasty_step_of(chunk));
+      else total = F::combine(total, F::step_of(chunk));
+    };
 #pragma unroll 2
-    for (int at = 0; at < WHOLE; at += CHUNK) total = R::combine(total, R::step_of(elements<CHUNK>(row + at)));
-    if constexpr (REST) total = R::combine(total, R::step_of(elements<REST ? REST : 1>(row + WHOLE)));
+    for (int at = 0; at < WHOLE; at += CHUNK) take(elements<CHUNK>(row + at));
+    if constexpr (REST) take(elements<REST ? REST : 1>(row + WHOLE));
+    if constexpr (F::ESCAPES) {
+      if (total.is_finite()) return total;
+      total = F::identity();
+#pragma unroll 1
+      for (int at = 0; at < DEPTH; at++) total = F::extended(total, elements<1>(row + at)[0]);
+    }
     return total;
   }
 

@@ -35,12 +35,13 @@ struct Crew {
 };
 
 // Makes each step start where the run does.
-__forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
+template <class Combine> __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps, Combine combine) {
+  static_assert(!R::ESCAPES || DEPTH * WARP <= Affine::TAME_STEPS);
   // Two slow combinations hide each other's delays, and more would take too many registers.
   constexpr int ABREAST = LINEAR && DEPTH % 2 == 0 ? 2 : 1;
-  const auto combine = [](auto earlier, auto later) { return each(R::combine, earlier, later); };
+  const auto abreast = [&](auto earlier, auto later) { return each(combine, earlier, later); };
   UNROLLED for (int k = 0; k < DEPTH; k += ABREAST) {
-    const auto scanned = warp_inclusive_scan<LANES, REVERSE>(combine, pack_of<ABREAST>([&](int i) { return steps[k + i]; }));
+    const auto scanned = warp_inclusive_scan<LANES, REVERSE>(abreast, pack_of<ABREAST>([&](int i) { return steps[k + i]; }));
     UNROLLED for (int i = 0; i < ABREAST; i++) steps[k + i] = scanned[i];
   }
   UNROLLED for (int size = 1; size < DEPTH; size *= 2) {
@@ -48,7 +49,7 @@ __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps) {
       const int later = REVERSE ? pair : pair + size;
       const Step earlier = from_lane<LANES>(steps[end_of_earlier<REVERSE>(later, size)], in_order(LANES - 1, LANES));
       UNROLLED for (int k = 0; k < DEPTH; k++)
-        if (later <= k && k < later + size) steps[k] = R::combine(earlier, steps[k]);
+        if (later <= k && k < later + size) steps[k] = combine(earlier, steps[k]);
     }
   }
 }
@@ -60,12 +61,14 @@ __forceinline__ rooflight::Scanned<Step> scan_in_tile(Pack<Step, DEPTH>& steps, 
   const int lane = threadIdx.x % WARPS, place = crew.place;
   Step totals = R::identity();
   if (lane < crew.count) totals = crew.totals[crew.first + lane];
-  UNROLLED for (int size = 1; size < WARPS; size *= 2) {
-    const Step own = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(place, size));
-    const Step earlier = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(lane, size));
-    if (is_later<REVERSE>(place, size)) steps = each([&](Step step) { return R::combine(own, step); }, steps);
-    if (is_later<REVERSE>(lane, size)) totals = R::combine(earlier, totals);
-  }
+  combining<R>(pack_of<DEPTH + 1>([&](int k) { return k < DEPTH ? steps[k % DEPTH] : totals; }), [&](auto combine) {
+    UNROLLED for (int size = 1; size < WARPS; size *= 2) {
+      const Step own = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(place, size));
+      const Step earlier = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(lane, size));
+      if (is_later<REVERSE>(place, size)) steps = each([&](Step step) { return combine(own, step); }, steps);
+      if (is_later<REVERSE>(lane, size)) totals = combine(earlier, totals);
+    }
+  });
   Step before = from_lane<WARPS>(totals, REVERSE ? place + 1 : place - 1);
   if (place == in_order(0, WARPS)) before = R::identity();
   return {before, from_lane<WARPS>(totals, in_order(WARPS - 1, WARPS))};
@@ -105,6 +108,22 @@ struct RowScan {
     return in_order(results_of<R, EXCLUSIVE>(elements, ends));
   }
 
+  template <class F = R, class FactorsOf>
+  __forceinline__ Pack<Step, DEPTH> steps_of(const Run<OPERANDS>& run, const Tile<In>& values, FactorsOf factors_of) const {
+    if constexpr (F::ESCAPES) {
+      auto steps = pack_of<DEPTH>([&](int k) { return F::hasty_step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
+      UNROLLED for (int k = 0; k < DEPTH; k++) {
+        if (steps[k].is_finite()) continue;
+        // The vector is read again, or it would stay unpacked in registers.
+        asm volatile("" ::: "memory");
+        steps[k] = F::careful_step_of(elements<2>(values[k], factors_of(k), run.span(k)));
+      }
+      return steps;
+    } else {
+      return pack_of<DEPTH>([&](int k) { return F::step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
+    }
+  }
+
   // `ends_of(total)` must give the states at the ends of the tile.
   template <class EndsOf> __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, EndsOf ends_of) const {
     auto values = load_tile(rows.line<In, X_ACCESS>(x, run, X), run.all());
@@ -118,8 +137,8 @@ struct RowScan {
     };
     if (PADS) pad_tile(values, run, R::neutral<Compute<In>>());
 
-    auto steps = pack_of<DEPTH>([&](int k) { return R::step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
-    scan_in_run(steps);
+    auto steps = steps_of(run, values, factors_of);
+    combining<R>(steps, [&](auto combine) { scan_in_run(steps, combine); });
     rooflight::Scanned<Step> warps{R::identity(), R::identity()};
     if constexpr (TEAM != Team::Lanes) warps = scan_in_tile(steps, crew);
     const Ends<State> tile = ends_of(warps.total);
