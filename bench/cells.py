@@ -150,11 +150,14 @@ def sampling(top_k: int, top_p: float) -> Ways:
         places = (p / torch.empty_like(p).exponential_()).argmax(-1, keepdim=True)
         return places if order is None else order.gather(-1, places)
 
-    def is_kept(x: Tensor, tokens: Tensor) -> bool:
+    def is_kept(x: Tensor, got: Tensor | tuple[Tensor]) -> bool:
+        (tokens,) = each_of(got)
+        if tokens.is_floating_point():
+            return False
         (p, order), tokens = kept(x.double()), tokens.long().view(-1, 1)
         chances = p.gather(-1, tokens) if order is None else (p * (order == tokens)).sum(-1)
-        # Less than this would be a fluke.
-        return bool((chances > 1e-11).all())
+        # Less would be a fluke. With no cut, a token taken blindly has a median chance of 7e-9.
+        return bool(chances.min() > 1e-11 and chances.median() > 2e-8)
 
     ours = partial(rl.sample, seed=1, offset=0, temperature=TEMPERATURE, top_k=top_k, top_p=top_p)
     return Ways(ours, draw, None, plausible=is_kept)

@@ -107,6 +107,11 @@ def specialist_calls(cell: Cell, sets: timing.Sets, result: Any, device: str) ->
     for who, prepare in specialists(cell.name, device).items():
         try:
             for got, want in zip(each_of(prepare(*sets[0])()), each_of(result), strict=True):
+                # A sampler has random numbers of its own, so it draws other tokens.
+                if cell.ways.plausible and not want.is_floating_point():
+                    if not cell.ways.plausible(*sets[0], got):
+                        raise ValueError("its tokens are not plausible")
+                    continue
                 gap = torch.dist(got.reshape(want.shape).float(), want.float()) / want.float().norm()
                 if not gap < ROUGHLY:
                     raise ValueError(f"a result is off by {gap:.1%}")
