@@ -29,7 +29,8 @@ template <class T> using MinOf = Folding<Min, T>;
 template <class T> using MaxOf = Folding<Max, T>;
 
 template <class T> struct MeanOf : SumOf<T> {
-  static f64 finish(f64 sum, f64 divisor) { return sum / divisor; }
+  // An empty segment has the NaN with which the host fills the mean of an empty axis.
+  static f64 finish(f64 sum, f64 divisor) { return divisor == 0 ? __hiloint2double(0x7ff80000, 0) : sum / divisor; }
 };
 
 // Each batch is centred on its first value, and batches join by Chan's rule, so no large mean cancels.

@@ -38,5 +38,6 @@ fn fold_finish(state: State, divisor: f32) -> Value {
     if FOLD_MEAN {
         result = pinned(quotient(result, divisor));
     }
-    return of_float(result * select(1.0, 1.0 / FOLD_GUARD, overflowed));
+    // An empty segment has the NaN with which the host fills the mean of an empty axis.
+    return of_float(or_bits(result * select(1.0, 1.0 / FOLD_GUARD, overflowed), QUIET_NAN, FOLD_MEAN & (magnitude(divisor) == 0u)));
 }
