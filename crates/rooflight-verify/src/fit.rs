@@ -25,7 +25,7 @@ pub fn judge(family: Family, dtype: DType, mut sample: Vec<f64>) -> Verdict {
     let outer = (1..).map(|halvings| (count / CELLS) >> halvings).take_while(|&rank| rank >= LEAST_CELL);
     let ranks =
         (1..CELLS).map(|cell| cell * count / CELLS).chain(outer.flat_map(|rank| [rank, count - rank]));
-    // Both sides of a value, so that one which is drawn often has a cell of its own.
+    // Both sides of a count or of zero, so that one which is drawn often has a cell of its own.
     let mut edges: Vec<_> = ranks.flat_map(|rank| rounding_to(family, dtype, sample[rank])).collect();
     edges.sort_unstable_by(f64::total_cmp);
     edges.dedup();
@@ -57,6 +57,9 @@ pub fn judge(family: Family, dtype: DType, mut sample: Vec<f64>) -> Verdict {
 }
 
 /// The ends of what becomes `value`. A GPU may flush a subnormal, so those all count as one value.
+///
+/// Any other float of a continuous distribution has only its upper end. It may be off by several roundings, so a cell
+/// of its own would test its last bits, and not the distribution.
 fn rounding_to(family: Family, dtype: DType, value: f64) -> [f64; 2] {
     let (least, most) = match dtype {
         DType::F32 => (f32::MIN_POSITIVE.into(), f32::MAX.into()),
@@ -73,7 +76,9 @@ fn rounding_to(family: Family, dtype: DType, value: f64) -> [f64; 2] {
         DType::F32 => [(value as f32).next_down(), (value as f32).next_up()].map(f64::from),
         _ => [value.next_down(), value.next_up()],
     };
-    neighbours.map(|next| value + ((next - value).abs().max(is_whole.into()) / 2.0).copysign(next - value))
+    let ends = neighbours
+        .map(|next| value + ((next - value).abs().max(is_whole.into()) / 2.0).copysign(next - value));
+    if is_whole { ends } else { [ends[1]; 2] }
 }
 
 fn chance_below(family: Family, x: f64) -> f64 {
