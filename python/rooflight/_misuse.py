@@ -51,12 +51,12 @@ def call_unasked(function: Callable[..., Any], arguments: Any, named: dict[str, 
     return result
 
 
-def _note(tensor: Tensor) -> None:
+def _note(tensor: Any) -> None:
     if not tensor.is_inference():
         _writes[tensor] = tensor._version
 
 
-def _check(tensor: Tensor, refuse: Callable[[str], None]) -> None:
+def _check(tensor: Any, refuse: Callable[[str], None]) -> None:
     if tensor in _writes and _writes.pop(tensor) != tensor._version:
         refuse(WRITTEN)
 
