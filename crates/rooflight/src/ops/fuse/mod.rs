@@ -4,6 +4,7 @@
 //! program that the lowering makes of some terms.
 
 mod apart;
+mod composing;
 mod deviations;
 mod expr;
 mod frame;
