@@ -1,5 +1,6 @@
 """Median times in microseconds. Calls take turns with sets of inputs, so that none is found in a cache."""
 
+import math
 import statistics
 import time
 from collections import deque
@@ -79,12 +80,49 @@ def on_gpu(op: Callable[..., Any], sets: Sets, calls: int, *, graph: bool, settl
         run = captured.replay
     if settles:
         settle(run, torch.cuda.synchronize)
+    return between_events(run, samples) / calls
+
+
+def between_events(run: Callable[[], object], samples: int) -> float:
     events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]
     for event in events:
         run()
         event.record()
     events[-1].synchronize()
-    return float(statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:]))) / calls * 1e3
+    return float(statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:]))) * 1e3
+
+
+class Graphs:
+    """Times many calls quickly. Their graphs share memory, so none is freed and nothing need settle."""
+
+    # A call that takes longer is timed once, since the host's cost is nothing beside it.
+    SLOW_SECONDS = 0.005
+    LEAST_CALLS = 8
+
+    def __init__(self) -> None:
+        self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        # The memory stays for as long as one graph has it.
+        self.keeper = self.capture(lambda: torch.zeros(1, device="cuda"))
+
+    def capture(self, run: Callable[[], object]) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self.stream):
+            graph.capture_begin(self.pool)
+            run()
+            graph.capture_end()
+        return graph
+
+    def time(self, op: Callable[..., Any], sets: Sets, *, graph: bool = True) -> float:
+        once = batch(op, sets[:1], 1).run
+        # The first call may also load a kernel or grow the heap.
+        seconds = host_seconds(once, torch.cuda.synchronize)
+        if self.SLOW_SECONDS < seconds < 1:
+            seconds = host_seconds(once, torch.cuda.synchronize)
+        if seconds > self.SLOW_SECONDS:
+            return seconds * 1e6
+        run, calls = batch(op, sets, len(sets) * math.ceil(self.LEAST_CALLS / len(sets)))
+        return between_events(self.capture(run).replay if graph else run, SAMPLES) / calls
 
 
 def in_kernels(op: Callable[..., Any], sets: Sets) -> float:
