@@ -114,6 +114,15 @@ def test_a_scramble_keeps_one_point_in_each_cell():
     assert len(np.unique(np.floor(points[:, :2] * 32), axis=0)) == 1024
 
 
+def test_a_graph_captures_a_fill_of_sobol_points(cuda):
+    # So many dimensions need direction numbers that the GPU has yet to get.
+    points, graph = torch.zeros(300, 2000, device=cuda), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        rl.random.sobol(points.shape, seed=5, offset=9, out=points)
+    graph.replay()
+    np.testing.assert_array_equal(points.cpu(), rl.random.sobol(points.shape, seed=5, offset=9))
+
+
 def test_a_replicate_is_a_fill():
     paths = rl.Paths(init=(0.0,), steps=5, step=lambda s, draw: (draw.uniform(),), result=lambda s: s[0])
     got = paths.trajectories(count=200, seed=3, first=7, generator="sobol", replicates=2)[:, 1:]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
-    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SobolPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Moments, Result};
 
@@ -97,6 +97,12 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn compact(&self, plan: &CompactPlan) -> Result<()>;
     unsafe fn count(&self, plan: &CountPlan) -> Result<()>;
     unsafe fn random(&self, plan: &RandomPlan) -> Result<()>;
+
+    /// Gives nothing if it has no kernel for this. The host's tables then serve.
+    unsafe fn sobol(&self, _: &SobolPlan) -> Option<Result<()>> {
+        None
+    }
+
     unsafe fn sample(&self, plan: &SamplePlan) -> Result<()>;
     unsafe fn top_k(&self, plan: &TopKPlan) -> Result<()>;
     /// Waits for the moments of a map's values, which are floats. The plan's output has no memory.

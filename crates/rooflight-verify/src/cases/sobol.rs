@@ -13,7 +13,7 @@ use crate::judge::{Judge, Tolerance, Want};
 use crate::limits;
 use crate::ops::sobol::{Dimension, Sobol};
 use crate::ops::unary::ndtri;
-use crate::placement::Arrangement::{Misaligned, Ragged, Transposed};
+use crate::placement::Arrangement::{Dense, Misaligned, Ragged, Transposed};
 
 const PLAIN: Sobol = Sobol { scramble: None, offset: 0, fused: false };
 const SCRAMBLED: Sobol = Sobol { scramble: Some((0x0123_4567_89ab_cdef, 0xfedc_ba98_7654_3210)), ..PLAIN };
@@ -45,6 +45,15 @@ pub fn add(cases: &mut Cases) {
         cases.add(
             Tier::Full,
             Sobol { offset: 1_000_003, ..SCRAMBLED }.of(F32, shape).in_form(Form::Allocating),
+        );
+    }
+    // Whole tiles with a part of a vector after them, and vectors that start before the first point.
+    for (dtype, offset, arrangement) in
+        [(F32, 0, Dense), (BF16, 8, Dense), (F64, 3, Misaligned), (F32, 3, Misaligned)]
+    {
+        cases.add(
+            Tier::Full,
+            Sobol { offset, ..SCRAMBLED }.of(dtype, [70_001, 3]).in_form(Form::Into(arrangement)),
         );
     }
     for arrangement in [Misaligned, Ragged, Transposed] {

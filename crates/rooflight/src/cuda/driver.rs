@@ -177,9 +177,16 @@ impl Gpu {
         Stream { gpu: self, handle: self.main }
     }
 
-    /// A stream for housekeeping, which is never captured and waits for no other.
-    pub fn side_stream(&'static self) -> Stream {
-        Stream { gpu: self, handle: self.side }
+    /// Runs housekeeping on a stream that is never captured and waits for no other, even amid a capture.
+    pub fn aside<T>(&'static self, work: impl FnOnce(Stream) -> Result<T>) -> Result<T> {
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: a capture forbids allocating and waiting unless the thread says that it is unrelated, as work on the
+        // side stream is. The second exchange restores the thread's mode.
+        self.enter(|| unsafe {
+            cu!(cuThreadExchangeStreamCaptureMode(&mut mode))?;
+            let outcome = work(Stream { gpu: self, handle: self.side });
+            cu!(cuThreadExchangeStreamCaptureMode(&mut mode)).and(outcome)
+        })
     }
 }
 

@@ -33,6 +33,7 @@ mod scan_columns;
 mod scan_rows;
 mod scratch;
 mod segments;
+mod sobol;
 mod softmax;
 mod space;
 mod sys;
@@ -54,7 +55,7 @@ use crate::backend::{Backend, Place};
 use crate::error::ensure;
 use crate::plan::{
     CompactPlan, CountPlan, LaunchBounds, MapPlan, NormPlan, PathsPlan, RandomPlan, ReducePlan, RopePlan,
-    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SoftmaxPlan, TopKPlan,
+    RowsPlan, SamplePlan, ScanPlan, SegmentsPlan, SobolPlan, SoftmaxPlan, TopKPlan,
 };
 use crate::{Device, Moments, Result};
 
@@ -210,6 +211,11 @@ impl Backend for Cuda {
     unsafe fn paths(&self, plan: &PathsPlan) -> Result<Vec<Moments>> {
         // SAFETY: the plan is valid.
         unsafe { paths::run(self, plan) }
+    }
+
+    unsafe fn sobol(&self, plan: &SobolPlan) -> Option<Result<()>> {
+        // SAFETY: the plan is valid.
+        Some(unsafe { sobol::run(self, plan) })
     }
 
     unsafe fn rows(&self, plan: &RowsPlan) -> Result<()> {

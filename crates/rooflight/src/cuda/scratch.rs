@@ -91,7 +91,7 @@ impl Cuda {
         }
         let bytes = bytes.max(SMALLEST_BYTES).next_power_of_two();
         let address = match capture {
-            Some(capture) => allocate_for_graph(stream.gpu.side_stream(), capture, bytes)?,
+            Some(capture) => stream.gpu.aside(|side| allocate_for_graph(side, capture, bytes))?,
             None => allocate_zeroed(stream, bytes)?,
         };
         buffers.push(ScratchBuffer { owner, capture: id, address, bytes, uses: 1 });
@@ -128,34 +128,24 @@ fn allocate_for_graph(side: Stream, capture: &Capture, bytes: usize) -> Result<u
         RETIRED.lock().unwrap_or_else(PoisonError::into_inner).push(*memory);
     }
 
-    let allocate = || {
-        let retired = std::mem::take(&mut *RETIRED.lock().unwrap_or_else(PoisonError::into_inner));
-        for (stream, address) in retired {
-            // SAFETY: the graph that used it is gone, and its launches have ended.
-            unsafe { stream.free(address) };
-        }
-        let address = allocate_zeroed(side, bytes)?;
-        let memory: *mut (Stream, u64) = Box::into_raw(Box::new((side, address)));
-        let no_sync = sys::CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
-        let hand_over = sys::CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
-        // SAFETY: the graph is alive while it is being captured, and takes over the object's one reference. Whoever
-        // holds the memory when a step fails gives it up.
-        unsafe {
-            let object = side
-                .synchronize()
-                .and_then(|()| cu_get!(cuUserObjectCreate(memory.cast(), Some(retire), 1, no_sync)))
-                .inspect_err(|_| retire(memory.cast()))?;
-            cu!(cuGraphRetainUserObject(capture.graph, object, 1, hand_over))
-                .inspect_err(|_| _ = cu!(cuUserObjectRelease(object, 1)))
-                .map(|()| address)
-        }
-    };
-    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: a capture forbids allocating and waiting unless the thread says that it is unrelated, as work on the
-    // side stream is. The second exchange restores the thread's mode.
-    side.gpu.enter(|| unsafe {
-        cu!(cuThreadExchangeStreamCaptureMode(&mut mode))?;
-        let address = allocate();
-        cu!(cuThreadExchangeStreamCaptureMode(&mut mode)).and(address)
-    })
+    let retired = std::mem::take(&mut *RETIRED.lock().unwrap_or_else(PoisonError::into_inner));
+    for (stream, address) in retired {
+        // SAFETY: the graph that used it is gone, and its launches have ended.
+        unsafe { stream.free(address) };
+    }
+    let address = allocate_zeroed(side, bytes)?;
+    let memory: *mut (Stream, u64) = Box::into_raw(Box::new((side, address)));
+    let no_sync = sys::CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
+    let hand_over = sys::CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
+    // SAFETY: the graph is alive while it is being captured, and takes over the object's one reference. Whoever
+    // holds the memory when a step fails gives it up.
+    unsafe {
+        let object = side
+            .synchronize()
+            .and_then(|()| cu_get!(cuUserObjectCreate(memory.cast(), Some(retire), 1, no_sync)))
+            .inspect_err(|_| retire(memory.cast()))?;
+        cu!(cuGraphRetainUserObject(capture.graph, object, 1, hand_over))
+            .inspect_err(|_| _ = cu!(cuUserObjectRelease(object, 1)))
+            .map(|()| address)
+    }
 }

@@ -21,7 +21,7 @@ impl Cuda {
     }
 
     pub fn spare_stream(&self) -> Option<*mut std::ffi::c_void> {
-        self.stream.map(|stream| stream.gpu.side_stream().handle.cast())
+        self.stream.and_then(|stream| stream.gpu.aside(|side| Ok(side.handle.cast())).ok())
     }
 
     /// They share this device's stream, so that its tensors serve them too.

@@ -24,6 +24,7 @@ mod sample;
 mod scan;
 mod segments;
 mod sinks;
+mod sobol;
 mod softmax;
 mod stages;
 mod step;
@@ -62,6 +63,7 @@ pub use sample::{
 pub use scan::{Factor, Initial, Running, ScanPlan};
 pub use segments::{Segments, SegmentsPlan};
 pub use sinks::{push_sunk, push_with_sinks};
+pub use sobol::{SOBOL_BITS, Scramble, SobolPlan};
 pub use softmax::{Logits, SoftmaxPlan, VANISHED, push_unlogged};
 #[cfg(feature = "wgsl")]
 pub use stages::Life;

@@ -1,4 +1,5 @@
-//! Sobol points. The host makes three small tables, and a point is the exclusive or of a row of each.
+//! Sobol points. Unless a back end has a kernel for the fill, the host makes three small tables, and a point is the
+//! exclusive or of a row of each.
 
 mod net;
 
@@ -9,6 +10,7 @@ use super::Call;
 use super::call::Outputs;
 use super::random::check_gives_floats;
 use crate::error::{Result, ensure, error};
+use crate::plan::{Scramble, SobolPlan};
 use crate::view::Region;
 use crate::{DType, Device, Expr, Layout, Tensor, View, ViewMut};
 
@@ -101,8 +103,12 @@ impl Sobol {
         Ok([count, dimensions])
     }
 
+    fn scramble(&self) -> Option<Scramble> {
+        self.seed.map(|seed| (seed, self.stream))
+    }
+
     fn net(&self, [count, dimensions]: [usize; 2]) -> Net {
-        Net::new(self.seed.map(|seed| (seed, self.stream)), 0..dimensions, self.offset + count as u64)
+        Net::new(self.scramble(), 0..dimensions, self.offset + count as u64)
     }
 
     /// From u32 fractions. A scrambled one is the middle of its cell, and so is never 0.
@@ -123,6 +129,14 @@ impl Sobol {
     fn apply(&self, call: &mut Call<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
         let [count, dimensions] = self.checked(dtype, shape)?;
         let Some(out) = call.output(dtype, shape)? else { return Ok(()) };
+        if out.layout.is_contiguous() {
+            let (offset, scramble, directions) = (self.offset, self.scramble(), net::directions(dimensions));
+            let plan = SobolPlan { out: out.origin, count, dimensions, offset, scramble, directions };
+            // SAFETY: see `Call`.
+            if let Some(outcome) = unsafe { call.backend().sobol(&plan) } {
+                return outcome;
+            }
+        }
         let part = |points: Range<usize>| {
             let rows = View::of(*out).narrow(0, points.start, points.len())?.0;
             Ok((self.offset(self.offset + points.start as u64), rows))

@@ -9,15 +9,11 @@ use std::sync::OnceLock;
 
 use sobol::params::JoeKuoD6;
 
-use crate::plan::{POINT_BASE, POINT_DIGITS, PointDigits, philox};
+use crate::plan::{POINT_BASE, POINT_DIGITS, PointDigits, SOBOL_BITS as BITS, Scramble, philox};
 
 /// Those for which Joe and Kuo give direction numbers.
 pub const MAX_DIMENSIONS: usize = 21_201;
 pub const MAX_POINTS: u64 = 1 << BITS;
-const BITS: usize = 32;
-
-/// The seed and the stream of a scramble's words.
-pub type Scramble = (u64, u64);
 
 /// Some dimensions of the points before some end.
 pub struct Net {
@@ -95,7 +91,7 @@ impl Net {
 }
 
 /// Those of at least so many dimensions. To unpack them all takes a while, which most programs are spared.
-fn directions(dimensions: usize) -> &'static [Vec<u32>] {
+pub fn directions(dimensions: usize) -> &'static [Vec<u32>] {
     static FIRST: OnceLock<Vec<Vec<u32>>> = OnceLock::new();
     static ALL: OnceLock<Vec<Vec<u32>>> = OnceLock::new();
     let of = |numbers: JoeKuoD6| sobol::Sobol::<u32>::init_direction_vals(numbers.max_dims, BITS, &numbers);
