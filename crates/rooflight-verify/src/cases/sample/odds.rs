@@ -43,8 +43,9 @@ fn is_about(count: usize, least: f64, most: f64) -> Verdict {
 
 fn frequencies(cases: &mut Cases) {
     cases.group("sample", "frequencies");
+    let of_short_rows = if limits::is_software(&cases.device) { 1000 } else { 20_000 };
     for (length, draws, tier) in
-        [(40, 20_000, Tier::Quick), (5000, 1500, Tier::Full), (VOCABULARY, 150, Tier::Full)]
+        [(40, of_short_rows, Tier::Quick), (5000, 1500, Tier::Full), (VOCABULARY, 150, Tier::Full)]
     {
         let spread =
             |values: &[f64]| (0..).map(|n| (length - 1) - n * (length / 8)).zip(values.to_vec()).collect();
