@@ -89,6 +89,7 @@ def test_output_that_cannot_be_printed(command: str, tmp_path: Path) -> None:
         assert rooflight(*command.split(), stdout=full, stderr=full, preexec_fn=fill_the_disk).returncode == 1
 
 
+@pytest.mark.thorough
 def test_bench_sets_the_classic_scans_beside_the_single_pass() -> None:
     needs_wgpu()
     done = rooflight("bench", "--device", "wgpu", "--quick", "cumsum i32")
@@ -149,6 +150,7 @@ def test_bench_checks_its_output_before_it_starts(tmp_path: Path, name: str, cau
     assert cause in done.stderr
 
 
+@pytest.mark.thorough
 def test_two_processes_fill_one_kernel_cache_at_once(tmp_path: Path) -> None:
     def compile_into_cache() -> subprocess.Popen[str]:
         command = [str(BINARY), "precompile", "90", "0", "1", "true", "reduce/paths"]

@@ -164,6 +164,7 @@ def test_truncated_anywhere(cli: Cli, name: str, contents: bytes) -> None:
 
 
 @pytest.mark.parametrize("source", ["x.npy", "x.npz", "x.safetensors:x"])
+@pytest.mark.thorough
 def test_short_memory_is_an_error(cli: Cli, source: str) -> None:
     x = np.ones((1024, 4096), np.float32)
     np.save("x.npy", x.astype(">f4", order="F"))

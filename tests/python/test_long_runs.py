@@ -117,6 +117,7 @@ def test_long_moments_are_those_of_the_plain_values(sample):
     assert_allclose([got.mean, got.variance, got.kurtosis], [want.mean, want.variance, want.kurtosis], 1e-10)
 
 
+@pytest.mark.thorough
 def test_long_reductions_feed_later_steps_and_read_tables(sample):
     def function(x, levels):
         gaps = x - x.max(-1, keepdims=True) + levels.min()

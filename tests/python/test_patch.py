@@ -424,6 +424,7 @@ def test_a_duplicate_runs_on_its_own_weights(calls, duplicate):
     assert calls["norm"] == 2
 
 
+@pytest.mark.thorough
 def test_a_pickled_model_is_still_patched_in_another_process(tmp_path):
     model, path = patched_and_plain()[0], tmp_path / "model.pt"
     torch.save((model, TOKENS, model(TOKENS).last_hidden_state), path)

@@ -51,7 +51,12 @@ def test_each_segment_has_its_own_initial_state(place):
         assert_allclose(got.numpy()[start:end], want, rtol=1e-5, atol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["cumsum", "cumprod", "cummin", "cummax", "logcumsumexp"])
+OTHER_SCANS = ["cumprod", "cummin", "cummax", "logcumsumexp"]
+
+
+@pytest.mark.parametrize(
+    "name", ["cumsum", *(pytest.param(own, marks=pytest.mark.thorough) for own in OTHER_SCANS)]
+)
 def test_a_packed_row_has_the_bits_of_its_sequences_alone(place, name):
     scan, row = getattr(rl, name), 1 + X[:, 0] / 100
     alone = [scan(place(row[start:end])).numpy() for start, end in pairwise(OFFSETS)]

@@ -168,6 +168,7 @@ print(rl.sum(x.T, axis=1).tolist())
     assert output_of(script) == ["[2.0, 2.0, 4.0, 6.0]"]
 
 
+@pytest.mark.thorough
 def test_a_version_that_is_too_old_is_refused_but_troubles_no_other_array():
     script = f"""{WITHOUT_THE_EXCHANGE_API}
 import torch._dynamo

@@ -269,6 +269,7 @@ def test_an_export_does_not_trouble_another_thread():
     assert results[:2] == [[-1], [2]]
 
 
+@pytest.mark.thorough
 def test_a_saved_program_loads_in_another_process(tmp_path):
     arguments = inputs("cpu", 16, seed=1)
     torch.export.save(exported(every_op, *inputs("cpu", 16)), tmp_path / "program.pt2")

@@ -210,6 +210,7 @@ def test_the_examples_on_the_page():
     assert all(names[name].grad.any() for name in ("x", "weight", "hidden", "head"))
 
 
+@pytest.mark.thorough
 def test_two_ranks_agree_with_one():
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]

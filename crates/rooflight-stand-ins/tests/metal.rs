@@ -34,18 +34,17 @@ fn engine() -> Result<Metal<Emulator>> {
     Emulator::new(Encoder::Engine, Maths::Safe).map(Metal::new)
 }
 
+/// Those for an adapter that has them are compiled below, to run.
 #[test]
-fn clang_accepts_every_variant_of_the_cases_that_reach_every_kernel() -> Result<()> {
+fn clang_accepts_every_kernel_for_an_adapter_with_no_subgroups() -> Result<()> {
     let clang = or_skip!(Clang::new(Maths::Safe));
-    for adapter in [Adapter::Modern, Adapter::Plain] {
-        let variants = variants_of(adapter, |device| Ok(Suite::new(device, Depth::Quick, "")?.core()))?;
-        let check = |shader: rooflight::Result<rooflight::testing::WgpuShader>| {
-            let shader = shader?;
-            clang.check(&shader.msl).map_err(|error| error.context(shader.variant))
-        };
-        let accepted = variants.par_bridge().map(check).collect::<Result<Vec<_>>>()?.len();
-        assert!(accepted > 50, "there are only {accepted}");
-    }
+    let variants = variants_of(Adapter::Plain, |device| Ok(Suite::new(device, Depth::Quick, "")?.core()))?;
+    let check = |shader: rooflight::Result<rooflight::testing::WgpuShader>| {
+        let shader = shader?;
+        clang.check(&shader.msl).map_err(|error| error.context(shader.variant))
+    };
+    let accepted = variants.par_bridge().map(check).collect::<Result<Vec<_>>>()?.len();
+    assert!(accepted > 50, "there are only {accepted}");
 
     // The one shader of wgpu's queue.
     let module = naga::front::wgsl::parse_str(include_str!("../../rooflight/src/wgpu/tally.wgsl"))?;

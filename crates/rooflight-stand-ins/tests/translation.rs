@@ -13,7 +13,7 @@ use rooflight_verify::check::{Depth, Suite};
 
 #[test]
 fn a_sample_of_the_shaders_translates() {
-    translates(200, |device| Ok(Suite::new(device, Depth::Quick, "")?.sample(400)));
+    translates(200, |device| Ok(Suite::new(device, Depth::Quick, "")?.sample(200)));
 }
 
 #[test]

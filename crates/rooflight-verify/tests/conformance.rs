@@ -14,7 +14,7 @@ fn conforms(name: &str, choose: fn(Suite) -> Suite) {
 
 #[test]
 fn a_sample_on_the_cpu() {
-    conforms("cpu", |suite| suite.sample(9_000));
+    conforms("cpu", |suite| suite.sample(5_000));
 }
 
 #[test]

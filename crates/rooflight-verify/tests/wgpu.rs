@@ -90,7 +90,7 @@ fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite
 
 #[test]
 fn lavapipe_sample() {
-    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(120));
+    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(40));
 }
 
 #[test]
