@@ -28,6 +28,15 @@ var<workgroup> bins: array<atomic<u32>, BINS>;
 var<workgroup> sums: array<atomic<u32>, THREADS / SIDE>;
 // What a task has found.
 var<workgroup> notes: array<atomic<u32>, 3>;
+var<workgroup> published: vec3u;
+
+// The first thread's value. FXC lets no barrier depend on what an atomic or the shelf gave, except by this way.
+fn agreed(value: vec3u) -> vec3u {
+    if thread == 0u {
+        published = value;
+    }
+    return workgroupUniformLoad(&published);
+}
 
 fn kept(place: u32) -> Candidate {
     var candidate = Candidate(shelf[0][place], 0u, 0u);
@@ -126,7 +135,7 @@ fn perform(task: u32, rank: u32) -> vec3u {
         note_bin(rank);
         workgroupBarrier();
     }
-    return vec3u(atomicLoad(&notes[0]), atomicLoad(&notes[1]), atomicLoad(&notes[2]));
+    return agreed(vec3u(atomicLoad(&notes[0]), atomicLoad(&notes[1]), atomicLoad(&notes[2])));
 }
 
 // Keeps the best candidates from `first` to `last`, in any order, and returns their count: from `least` to `most`. Unless

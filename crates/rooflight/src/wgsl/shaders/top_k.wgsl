@@ -15,11 +15,12 @@ fn listed_group(place: u32) -> u32 {
 
 fn visit_all(task: u32) {
     let vectors = select((row_length() - 1u) / X_VECTOR + 1u, params.settings.k * GROUP, LISTED);
-    for (var first = thread; first < vectors; first += LOADS * THREADS) {
+    // Every thread takes as many turns, or FXC would think that they differ in `task` afterwards.
+    for (var first = 0u; first < vectors; first += LOADS * THREADS) {
         var starts: array<u32, LOADS>;
         var raws: array<x_Raw, LOADS>;
         for (var k = 0u; k < LOADS; k++) {
-            let vector = first + k * THREADS;
+            let vector = first + k * THREADS + thread;
             var start = vector * X_VECTOR;
             if LISTED {
                 start = listed_group(min(vector, vectors - 1u) / GROUP) * GROUP_LENGTH + vector % GROUP * X_VECTOR;
@@ -56,6 +57,6 @@ fn run(group: u32) {
         for (var rank = thread; rank < wanted; rank += THREADS) {
             choose(own_row, done + rank, kept(rank).x);
         }
-        first = kept(wanted - 1u) + Candidate(1u, 0u, 0u);
+        first = agreed(kept(wanted - 1u)) + Candidate(1u, 0u, 0u);
     }
 }
