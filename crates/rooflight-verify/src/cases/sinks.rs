@@ -127,7 +127,11 @@ pub fn add(cases: &mut Cases) {
         let calls =
             [SOFTMAX.sunk(x.clone(), None, sinks.clone()), formula(SOFTMAX).of([x.clone(), sinks], x)];
         cases.script(Tier::Quick, words, move |trial| {
-            calls.iter().try_for_each(|call| refused(trial.results(call, &mut call.generate()), kind, words))
+            trial.judge(|| {
+                calls
+                    .iter()
+                    .try_for_each(|call| refused(trial.results(call, &mut call.generate()), kind, words))
+            })
         });
     }
 }
