@@ -111,9 +111,8 @@ impl<T: Exact> Sampler<T> {
         if !top.to_f64().is_finite() {
             return None;
         }
-        let favourite = self.argmax(logits, top);
         if rules.temperature == 0.0 {
-            return Some(favourite);
+            return Some(self.argmax(logits, top));
         }
 
         let temperature = f64::from(rules.temperature.max(LEAST_TEMPERATURE));
@@ -124,7 +123,8 @@ impl<T: Exact> Sampler<T> {
         if rules.top_p < 1.0 {
             scale.floor = self.end_of_nucleus(logits, scale, rules.top_p);
         }
-        let least_gap = temperature * f64::from(rules.min_p).ln().max(HOPELESS);
+        let least_gap = temperature
+            * if rules.min_p > 0.0 { f64::from(rules.min_p).ln().max(HOPELESS) } else { HOPELESS };
         let race = Race {
             isa: self.isa,
             logits,
@@ -134,7 +134,12 @@ impl<T: Exact> Sampler<T> {
             seed: rules.seed,
             stream: rules.stream,
         };
-        Some(race.winner(&self.peaks, favourite))
+        let favourite = || self.argmax(logits, top);
+        Some(if self.peaks.len() == 1 {
+            race.winner_of_few(favourite)
+        } else {
+            race.winner(&self.peaks, favourite())
+        })
     }
 
     fn argmax(&self, logits: &[T], top: T) -> usize {

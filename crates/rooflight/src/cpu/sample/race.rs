@@ -6,10 +6,12 @@
 
 use std::mem::MaybeUninit;
 
+use fearless_simd::prelude::*;
+
 use super::kernels::{Exact, Scale};
 use crate::cpu::random::{BLOCKS_AT_ONCE, philox_blocks};
-use crate::cpu::simd::Isa;
-use crate::cpu::simd::math::power_of_two;
+use crate::cpu::simd::math::{power_of_two, zero_where};
+use crate::cpu::simd::{Isa, vectorize};
 use crate::cpu::tuning::SAMPLE_CHUNK;
 use crate::plan::{FIRST_HEAT_BLOCK, FULL_WEIGHT, HEAT, philox};
 
@@ -77,6 +79,32 @@ impl<T: Exact> Race<'_, T> {
         ahead.token
     }
 
+    /// For a row of one chunk, where a word for every token costs less than finding out which tokens need one.
+    pub fn winner_of_few(&self, favourite: impl FnOnce() -> usize) -> usize {
+        let (count, mut weights) = (self.logits.len(), [T::default(); SAMPLE_CHUNK]);
+        let mut rooms = [[MaybeUninit::uninit(); SAMPLE_CHUNK / 4 + BLOCKS_AT_ONCE]; 2];
+        let [for_heats, for_tokens] = &mut rooms;
+        let heats = self.heats(0, for_heats);
+        let words = self.blocks(0, heats.len() * HEAT / 4, for_tokens).as_flattened();
+        self.scale.weigh(self.isa, self.logits, &mut weights[..count]);
+        let (weights, mut bounds) = (&weights.map(|weight| weight.to_f64() as f32), [0.0; SAMPLE_CHUNK]);
+        let likeliest = likeliest(self.isa, heats, words, weights, &mut bounds);
+
+        let runs = |token: usize| self.logits.get(token).is_some_and(|&logit| self.keeps(logit));
+        let timed = |token: usize| {
+            self.timed(token, heats[token / HEAT], least_time(heats[token / HEAT]), words[token])
+        };
+        let mut ahead = timed(if runs(likeliest) { likeliest } else { favourite() });
+        bounds[ahead.token] = f32::INFINITY;
+        for (token, &bound) in bounds[..count].iter().enumerate() {
+            if f64::from(bound) <= ahead.finish * MARGIN && runs(token) {
+                let own = timed(token);
+                ahead = if own < ahead { own } else { ahead };
+            }
+        }
+        ahead.token
+    }
+
     fn keeps(&self, logit: T) -> bool {
         logit >= self.scale.floor && self.gap(logit) >= self.least_gap
     }
@@ -92,15 +120,18 @@ impl<T: Exact> Race<'_, T> {
     /// Those of the batch that starts with the heat `first`.
     fn heats<'a>(&self, first: usize, words: &'a mut [MaybeUninit<[u32; 4]>]) -> &'a [Heat] {
         let count = (self.logits.len().div_ceil(HEAT) - first).min(BATCH * CHUNK_HEATS);
-        let blocks = count.div_ceil(2);
-        if blocks <= FEW_BLOCKS {
-            for (to, number) in words[..blocks].iter_mut().zip(block_of(first)..) {
+        &self.blocks(block_of(first), count.div_ceil(2), words).as_flattened().as_chunks().0[..count]
+    }
+
+    fn blocks<'a>(&self, first: u64, count: usize, words: &'a mut [MaybeUninit<[u32; 4]>]) -> &'a [[u32; 4]] {
+        if count <= FEW_BLOCKS {
+            for (to, number) in words[..count].iter_mut().zip(first..) {
                 to.write(self.block(number));
             }
         } else {
-            philox_blocks(self.isa, [self.seed, self.stream], block_of(first), blocks, words);
+            philox_blocks(self.isa, [self.seed, self.stream], first, count, words);
         }
-        // SAFETY: those blocks have been written, and each holds two heats.
+        // SAFETY: those blocks have been written.
         unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), count) }
     }
 
@@ -136,6 +167,42 @@ impl<T: Exact> Race<'_, T> {
         let time = least_time + if leads(token, heat) { 0.0 } else { exponential(word, 0.5) };
         Ahead { finish: time * (-self.gap(self.logits[token]) / self.temperature).exp(), token }
     }
+}
+
+/// The token of these heats that could finish about the earliest. `bounds` get how early each one could.
+fn likeliest(isa: Isa, heats: &[Heat], words: &[u32], weights: &[f32], bounds: &mut [f32]) -> usize {
+    vectorize!(isa, |simd| bound_finishes(simd, heats, words, weights, bounds))
+}
+
+#[inline(always)]
+fn bound_finishes<S: Simd>(
+    simd: S,
+    heats: &[Heat],
+    words: &[u32],
+    weights: &[f32],
+    bounds: &mut [f32],
+) -> usize {
+    /// The low bits of a bound, which make way for its token.
+    const TOKEN: u32 = SAMPLE_CHUNK as u32 - 1;
+    // Times are in parts of the full weight.
+    let uniforms = {
+        #[inline(always)]
+        |words: S::u32s| S::f32s::float_from((words >> 1).bitcast::<S::i32s>())
+    };
+    let (mut least, lanes) = (S::u32s::splat(simd, u32::MAX), S::f32s::LEN);
+    for start in (0..words.len()).step_by(lanes) {
+        let ([first, second], own) = (heats[start / HEAT], start..start + lanes);
+        let tokens = S::u32s::from_fn(simd, |lane| lane as u32) + start as u32;
+        let leads = ((tokens ^ second) & (HEAT as u32 - 1)).simd_eq(0);
+        // -ln(1 - u) is at least u / (1 - u / 2).
+        let u = uniforms(S::u32s::splat(simd, first));
+        let earliest = u / (u * (-0.5 * HEAT as f32 / FULL_WEIGHT as f32) + HEAT as f32);
+        let later = uniforms(zero_where(S::u32s::from_slice(simd, &words[own.clone()]), leads));
+        let bound = (earliest + later) / (S::f32s::from_slice(simd, &weights[own.clone()]) + 1.0);
+        bound.store_slice(&mut bounds[own]);
+        least = least.min((bound.to_bits() & !TOKEN) | tokens);
+    }
+    (least.reduce_min() & TOKEN) as usize
 }
 
 /// The block that has a heat's words.
