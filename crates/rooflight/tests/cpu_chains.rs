@@ -1,6 +1,6 @@
 //! The CPU keeps a large expression's values in registers, and a small one's in memory. The bits must not differ.
 
-use rooflight::{DType, Device, Expr, Random, Result, Tensor, Unary, View};
+use rooflight::{DType, Device, Expr, Fused, Random, Result, Tensor, Unary, View};
 
 /// Many registers' worth and some more, and pieces too small to be chained.
 const LENGTH: usize = 5003;
@@ -69,6 +69,26 @@ fn a_whole_tensor_has_the_bits_of_its_pieces() -> Result<()> {
             Ok(out)
         };
         assert!(bits(&in_pieces_of(LENGTH)?)? == bits(&in_pieces_of(PIECE)?)?, "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_silu_beside_a_sigmoid_has_the_bits_that_each_has_alone() -> Result<()> {
+    let cpu = &Device::cpu();
+    let ends = [f64::NEG_INFINITY, -1e30, -0.0, 1e30, f64::INFINITY];
+    let values: Vec<_> = (-4500..500).map(|step| f64::from(step) / 5.0).chain(ends).collect();
+    let wide = Tensor::from_slice(cpu, &values, &[values.len()])?;
+    for dtype in [DType::BF16, DType::F32, DType::F64] {
+        let x = Expr::from(&wide).cast(dtype).run(cpu)?;
+        let x = Expr::from(&x);
+        for clipped in [x.clone(), x.clip(-800.0, 40.0), x.clip(-700.0, 40.0), x.clip(-800.0, 30.0)] {
+            for pair in [[x.silu(), clipped.sigmoid()], [clipped.sigmoid(), x.silu()]] {
+                for (together, alone) in Fused::new(pair.clone()).run(cpu)?.iter().zip(&pair) {
+                    assert!(together.to_bytes()? == alone.run(cpu)?.to_bytes()?, "{dtype}");
+                }
+            }
+        }
     }
     Ok(())
 }

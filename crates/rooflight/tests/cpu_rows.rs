@@ -39,7 +39,8 @@ const FUNCTIONS: [(&str, Function); 6] = [
         let normal = settle(x.layer_norm_with(LayerNorm::new(0.1), Some(w.clone()), Some(w)));
         let logs = settle((settle(y.rms_norm(RmsNorm::new(0.1))) + &normal).softmax(Softmax::log()));
         let shares = settle(logs.softmax(Softmax::new().scale(3.0)));
-        vec![&logs + &shares, (shares * normal.tanh()).reduce(Reduce::sum().axis(-1))]
+        let peak = shares.reduce(Reduce::max().axis(-1));
+        vec![&logs + &shares, (shares * normal.tanh()).reduce(Reduce::sum().axis(-1)), peak]
     }),
     ("every reduction", |[x, y, _], settle| {
         let of = |x: &Expr<'static>, op: Reduce| settle(x.reduce(op.axis(-1).keepdims(true)));

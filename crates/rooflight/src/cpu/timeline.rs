@@ -60,7 +60,10 @@ impl<'a> Timeline<'a> {
     /// How the rest of the step gets a node, if it is one of these.
     pub fn supplied(&self, node: NodeId) -> Option<Supplied> {
         let operand = self.first_operand + self.nodes.binary_search(&node).ok()?;
-        Some(Supplied { operand, dtype: self.model.program.dtype_of(node).compute(), per_row: true })
+        Some(Supplied {
+            per_row: true,
+            ..Supplied::new(operand, self.model.program.dtype_of(node).compute())
+        })
     }
 }
 

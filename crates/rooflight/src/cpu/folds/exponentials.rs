@@ -10,7 +10,7 @@ use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::Summary;
 use crate::cpu::tile::{Patch, Tile, convert};
 use crate::cpu::workspace::Scratch;
-use crate::plan::Fold;
+use crate::plan::{Fold, Origin};
 
 /// The fields of a summary. A tile's are found in the compute type, and merged in f64.
 pub const MAXIMUM: usize = 0;
@@ -143,6 +143,8 @@ pub struct Exponentiating<'a> {
     pub tiles: Tiles<'a>,
     /// It multiplies each element's gap to its maximum.
     pub gain: f64,
+    /// Where to pack the exponentials, if there is only one tile.
+    pub keep: Option<Origin>,
 }
 
 impl Summarize for Exponentiating<'_> {
@@ -155,7 +157,8 @@ impl Summarize for Exponentiating<'_> {
         let discarded = Tile::packed(scratch.values(), dtype, 0);
         let next = patch.origin.offset(patch.rows as isize * patch.row_stride);
         let next = Patch { origin: next, ..patch }.footprint().unwrap_or(discarded);
-        exponentiate(isa, shape, tile, own, self.gain, discarded, next);
+        let keep = self.keep.map_or(discarded, |keep| Tile::packed(keep.address, dtype, shape.columns));
+        exponentiate(isa, shape, tile, own, self.gain, keep, next);
         convert_pair(isa, (own, dtype), (into, DType::F64));
     }
 

@@ -57,7 +57,7 @@ impl Reducer {
             (Some(searching), ..) => work(&searching),
             (_, Some(folder), _) => work(&FoldedTiles { isa, folder, tiles }),
             (.., Reduction::Var) => work(&MeasuredTiles { isa, tiles, centred: true, scales: None }),
-            _ => work(&Exponentiating { isa, tiles, gain: 1.0 }),
+            _ => work(&Exponentiating { isa, tiles, gain: 1.0, keep: None }),
         }
     }
 

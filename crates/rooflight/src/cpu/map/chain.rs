@@ -10,7 +10,7 @@ use half::{bf16, f16};
 use super::code::Code;
 use super::functions::{exponentials, normal};
 use super::instruction::{Cursors, Prefetch};
-use super::links::{LinkOp, has_registers_to_spare};
+use super::links::{Form, Link, LinkOp, Links, Passage, has_registers_to_spare};
 use crate::cpu::folds::fold::{Combine, Max, Min};
 use crate::cpu::simd::{Format, math, unrolled};
 use crate::cpu::tuning::CHAIN_VECTORS;
@@ -25,94 +25,140 @@ pub unsafe fn run<S: Simd>(
     columns: Range<usize>,
     prefetches: &[Prefetch],
 ) -> usize {
-    let (step, zeros) = (CHAIN_VECTORS * S::f32s::LEN, [S::f32s::splat(simd, 0.0); CHAIN_VECTORS]);
-    let (links, instructions) = (&code.links.all[..], &code.varying[..]);
-    let (end, mut row, mut at) = (columns.end - columns.len() % step, rows.start, columns.start);
-    while row < rows.end && at < end {
-        if at == columns.start {
+    let (step, Links { all, passages, longest, spreads }) = (CHAIN_VECTORS * S::f32s::LEN, &code.links);
+    let (end, instructions) = (columns.end - columns.len() % step, &code.varying[..]);
+    // A call takes a whole strip to repay its cost. With none, only the start of each slot is used, along the whole row.
+    let has_calls = passages.iter().any(|passage| !passage.calls.is_empty());
+    let strip = if has_calls { code.strip() / step * step } else { usize::MAX };
+    let (mut row, mut start) = (rows.start, columns.start);
+    while row < rows.end && start < end {
+        let count = strip.min(end - start);
+        if start == columns.start {
             code.move_to_row(cursors, row);
-            if code.links.read_spreads {
-                cursors.execute(&code.spreads, 0, step);
+            if !spreads.is_empty() {
+                cursors.execute(spreads, 0, if has_calls { count } else { step });
             }
         }
-        for prefetch in prefetches {
-            prefetch.issue(row, at, step);
-        }
-        let mut held = zeros;
-        for link in links {
-            let address = cursors.address(link.register, at);
-            macro_rules! each {
-                (|$own:ident, $other:ident| $body:expr) => {
-                    if link.splats {
-                        let $other = S::f32s::splat(simd, *address.cast::<f32>());
-                        for own in &mut held {
-                            let $own = *own;
-                            *own = $body;
-                        }
-                    } else {
-                        each!(f32, |$own, $other| $body)
-                    }
-                };
-                ($format:ty, |$own:ident, $other:ident| $body:expr) => {
-                    for (vector, own) in held.iter_mut().enumerate() {
-                        let from = address.add(vector * S::f32s::LEN * <$format>::SIZE);
-                        let ($own, $other): (_, S::f32s) = (*own, <$format>::load(simd, from, S::f32s::LEN));
-                        *own = $body;
-                    }
-                };
-                ($function:path) => {
-                    if const { has_registers_to_spare(S::u8s::LEN) } {
-                        unrolled!(vector < CHAIN_VECTORS, {
-                            let own = &mut held[vector % CHAIN_VECTORS];
-                            *own = $function(*own);
-                            // With all of them interleaved, the accumulator could lose its registers in every link.
-                            if vector % 2 == 1 {
-                                std::hint::black_box(());
-                            }
-                        });
-                    }
-                };
-                (store $format:ty) => {
-                    for (number, &pair) in held.as_chunks().0.iter().enumerate() {
-                        <$format>::store_pair::<S>(
-                            address.add(2 * number * S::f32s::LEN * <$format>::SIZE),
-                            pair,
-                        );
-                    }
-                };
+        for (number, Passage { calls, links }) in passages.iter().enumerate() {
+            if !calls.is_empty() {
+                cursors.execute(&instructions[calls.clone()], start, count);
             }
-            match link.op {
-                LinkOp::Load => each!(|_a, b| b),
-                LinkOp::LoadF16 => each!(f16, |_a, b| b),
-                LinkOp::LoadBf16 => each!(bf16, |_a, b| b),
-                LinkOp::Store => each!(store f32),
-                LinkOp::StoreF16 => each!(store f16),
-                LinkOp::StoreBf16 => each!(store bf16),
-                LinkOp::Add => each!(|a, b| a + b),
-                LinkOp::Subtract => each!(|a, b| a - b),
-                LinkOp::SubtractFrom => each!(|a, b| b - a),
-                LinkOp::Multiply => each!(|a, b| a * b),
-                LinkOp::Divide => each!(|a, b| a / b),
-                LinkOp::DivideInto => each!(|a, b| b / a),
-                LinkOp::Minimum => each!(|a, b| Min::combine(b, a)),
-                LinkOp::Maximum => each!(|a, b| Max::combine(b, a)),
-                LinkOp::Negative => each!(std::ops::Neg::neg),
-                LinkOp::Abs => each!(SimdBase::abs),
-                LinkOp::Sqrt => each!(SimdFloat::sqrt),
-                LinkOp::Exp => each!(math::exp),
-                LinkOp::Log => each!(math::log),
-                LinkOp::Tanh => each!(math::tanh),
-                LinkOp::Sigmoid => each!(exponentials::sigmoid),
-                LinkOp::Silu => each!(exponentials::silu),
-                LinkOp::Gelu => each!(normal::gelu),
-                LinkOp::GeluTanh => each!(exponentials::gelu_tanh),
-                LinkOp::Call => {
-                    cursors.execute(&instructions[usize::from(link.source)..][..1], at, step);
-                    held = zeros;
+            let (links, prefetches) =
+                (&all[links.clone()], if number == *longest { prefetches } else { &[] });
+            let (mut held, mut at) = ([S::f32s::splat(simd, 0.0); CHAIN_VECTORS], start);
+            while at < start + count && !links.is_empty() {
+                for prefetch in prefetches {
+                    prefetch.issue(row, at, step);
                 }
+                let first = if has_calls { start } else { at };
+                for &link in links {
+                    follow(simd, link, cursors.address(link.register, first), at - first, &mut held);
+                }
+                at += step;
             }
         }
-        (row, at) = if at + step < end { (row, at + step) } else { (row + 1, columns.start) };
+        (row, start) = if start + count < end { (row, start + count) } else { (row + 1, columns.start) };
     }
     end
+}
+
+/// The link's register is at `address`, and the accumulator stands for its elements from so far `within` it.
+#[inline(always)]
+unsafe fn follow<S: Simd>(
+    simd: S,
+    link: Link,
+    address: *mut u8,
+    within: usize,
+    held: &mut [S::f32s; CHAIN_VECTORS],
+) {
+    macro_rules! each {
+        (splat, |$own:ident, $other:ident| $body:expr) => {{
+            let $other = S::f32s::splat(simd, *address.cast::<f32>());
+            for own in held {
+                let $own = *own;
+                *own = $body;
+            }
+        }};
+        (store $format:ty) => {
+            for (number, &pair) in held.as_chunks().0.iter().enumerate() {
+                let first = within + 2 * number * S::f32s::LEN;
+                <$format>::store_pair::<S>(address.wrapping_add(first * <$format>::SIZE), pair);
+            }
+        };
+        (long $function:path) => {
+            if const { has_registers_to_spare(S::u8s::LEN) } {
+                unrolled!(vector < CHAIN_VECTORS, {
+                    let own = &mut held[vector % CHAIN_VECTORS];
+                    *own = $function(*own);
+                    // With all of them interleaved, the accumulator could lose its registers in every link.
+                    if vector % 2 == 1 {
+                        std::hint::black_box(());
+                    }
+                });
+            }
+        };
+        (short $function:path) => {
+            for own in held {
+                *own = $function(*own);
+            }
+        };
+        ($format:ty, |$own:ident, $other:ident| $body:expr) => {
+            for (vector, own) in held.iter_mut().enumerate() {
+                let from = address.wrapping_add((within + vector * S::f32s::LEN) * <$format>::SIZE);
+                let ($own, $other): (_, S::f32s) = (*own, <$format>::load(simd, from, S::f32s::LEN));
+                *own = $body;
+            }
+        };
+    }
+    // The comparisons become one jump, on the op and the form at once.
+    macro_rules! dispatch {
+        (
+            $($op:ident $forms:tt: |$a:ident, $b:ident| $body:expr,)*;
+            $($unary:ident: $length:ident $function:path,)*
+        ) => {{
+            $(dispatch!(@forms $op $forms, |$a, $b| $body);)*
+            $(dispatch!(@case $unary Floats, each!($length $function));)*
+        }};
+        (@forms $op:ident (or halves), |$a:ident, $b:ident| $body:expr) => {
+            dispatch!(@forms $op (), |$a, $b| $body);
+            dispatch!(@case $op F16, each!(f16, |$a, $b| $body));
+            dispatch!(@case $op Bf16, each!(bf16, |$a, $b| $body));
+        };
+        (@forms $op:ident (), |$a:ident, $b:ident| $body:expr) => {
+            dispatch!(@case $op Floats, each!(f32, |$a, $b| $body));
+            dispatch!(@case $op Single, each!(splat, |$a, $b| $body));
+        };
+        (@case $op:ident $form:ident, $work:expr) => {
+            if link.code == const { LinkOp::$op.code(Form::$form) } {
+                return $work;
+            }
+        };
+    }
+    dispatch!(@case Store Floats, each!(store f32));
+    dispatch!(@case Store F16, each!(store f16));
+    dispatch!(@case Store Bf16, each!(store bf16));
+    dispatch! {
+        Load(or halves): |_a, b| b,
+        Add(or halves): |a, b| a + b,
+        Subtract(or halves): |a, b| a - b,
+        SubtractFrom(or halves): |a, b| b - a,
+        Multiply(or halves): |a, b| a * b,
+        Divide(): |a, b| a / b,
+        DivideInto(): |a, b| b / a,
+        Minimum(): |a, b| Min::combine(b, a),
+        Maximum(): |a, b| Max::combine(b, a),
+        ;
+        Negative: short std::ops::Neg::neg,
+        Abs: short SimdBase::abs,
+        Sqrt: short SimdFloat::sqrt,
+        Exp: long math::exp,
+        ExpFalling: long math::exp_falling,
+        Log: long math::log,
+        Tanh: long math::tanh,
+        Sigmoid: long exponentials::sigmoid,
+        Silu: long exponentials::silu,
+        Gelu: long normal::gelu,
+        GeluTanh: long exponentials::gelu_tanh,
+    }
+    unreachable!("no link has that code")
 }

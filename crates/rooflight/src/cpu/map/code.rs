@@ -3,10 +3,12 @@
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
+use super::functions::exponentials;
 use super::halves;
 use super::instruction::{Action, Cursors, Holding, Instruction, Register, RowCursor};
 use super::kernels;
 use super::links::{self, Links};
+use super::sigmoids::twin_of_silu;
 use super::tables;
 use super::take::TableAxis;
 use crate::cpu::simd::Isa;
@@ -23,6 +25,14 @@ pub struct Supplied {
     pub dtype: DType,
     /// Whether it is bound as one element for each row.
     pub per_row: bool,
+    /// Whether the node is a softmax of which it has only the exponentials, not yet divided by their total.
+    pub lacks_factor: bool,
+}
+
+impl Supplied {
+    pub fn new(operand: usize, dtype: DType) -> Self {
+        Self { operand, dtype, per_row: false, lacks_factor: false }
+    }
 }
 
 /// A node that is stored in an operand.
@@ -86,8 +96,7 @@ impl Code {
         supplied: &dyn Fn(NodeId) -> Option<Supplied>,
     ) {
         self.widest = destinations.iter().map(|own| own.dtype.size()).fold(1, usize::max);
-        let unset = Register { number: 0, dtype: DType::Bool, holding: Holding::Uniform };
-        let mut values = SmallVec::<[_; 8]>::from_elem(unset, program.nodes.len());
+        let mut values = SmallVec::<[_; 8]>::from_elem(UNSET, program.nodes.len());
         let mut compiler = Compiler { program, supplied, code: self, values: &mut values };
         let results: &[NodeId] = match destinations {
             [only] => &[only.node],
@@ -166,7 +175,7 @@ impl Code {
         if value.dtype == DType::Bool { self.emit(Action::Convert, &[value], value.dtype) } else { value }
     }
 
-    fn supplied(&mut self, Supplied { operand, dtype, per_row }: Supplied) -> Register {
+    fn supplied(&mut self, Supplied { operand, dtype, per_row, .. }: Supplied) -> Register {
         if !per_row {
             let value = self.port(operand, dtype, PortUse::Read);
             return self.loaded(value);
@@ -186,6 +195,7 @@ impl Code {
     }
 
     /// Gives a slot to a later value once its own has had its last use, so that a long program stays in L1.
+    /// The two have one size, since a chain writes the start of a slot before it has read the end.
     fn share_slots(&mut self) {
         const FEW: usize = 8;
         if self.registers - self.ports.len() <= FEW {
@@ -197,7 +207,8 @@ impl Code {
                 last_uses[usize::from(argument.number)] = Some(number);
             }
         }
-        let (mut free, mut next) = (Vec::new(), 0..);
+        let (mut free, mut next) = (<[Vec<_>; 4]>::default(), 0..);
+        let size_of = |register: &Register| register.dtype.size().ilog2() as usize;
         let mut new_place = || next.next().expect("it has no end");
         for port in &mut self.ports {
             let place = new_place();
@@ -207,7 +218,8 @@ impl Code {
         let varying = self.varying.iter_mut().enumerate().map(|(number, own)| (Some(number), own));
         for (number, Instruction { arguments, result, .. }) in once.chain(varying) {
             if result.holding != Holding::Operand {
-                places[usize::from(result.number)] = free.pop().unwrap_or_else(&mut new_place);
+                places[usize::from(result.number)] =
+                    free[size_of(result)].pop().unwrap_or_else(&mut new_place);
             }
             for register in arguments.iter_mut().chain([result]) {
                 let own = usize::from(register.number);
@@ -216,7 +228,7 @@ impl Code {
                     *source = places[usize::from(*source)];
                 }
                 if last_uses[own].take_if(|last| Some(*last) == number).is_some() {
-                    free.push(places[own]);
+                    free[size_of(register)].push(places[own]);
                 }
             }
         }
@@ -255,7 +267,7 @@ impl Code {
     #[inline]
     pub fn prepare_for(&mut self, isa: Isa, elements: usize) {
         if elements >= TILE && self.strip >= CHAIN_VECTORS * MAX_LANES {
-            self.links = links::link(isa, &self.varying, self.registers);
+            self.links = links::link(isa, &self.varying, &self.spreads, self.registers);
         }
     }
 }
@@ -268,6 +280,9 @@ pub fn table_axis(program: &Program, input: usize) -> TableAxis {
     let dtype = program.inputs[input].dtype;
     TableAxis { extent, stride, missing: Scalar::ends_of(dtype)[1].bits(dtype).expect("the dtype holds it") }
 }
+
+/// The value of a node that has not been computed.
+const UNSET: Register = Register { number: u16::MAX, dtype: DType::Bool, holding: Holding::Uniform };
 
 struct Compiler<'a> {
     program: &'a Program,
@@ -305,11 +320,13 @@ impl Compiler<'_> {
         match ((self.supplied)(id), step) {
             // Each of its factors is bound where it is used.
             (Some(_), Step::Measure(..)) => self.values[usize::from(id)],
+            (Some(supplied @ Supplied { lacks_factor: true, .. }), Step::Normalise { measure, .. }) => {
+                let exponentials = self.code.supplied(supplied);
+                self.by_factor(exponentials, BinaryOp::Multiply, measure, 1)
+            }
             (Some(supplied), _) => self.code.supplied(supplied),
             (_, Step::Scalar(slot)) => self.code.constant(self.scalar(slot), dtype.compute()),
-            (_, Step::Input(input)) => {
-                self.code.supplied(Supplied { operand: X + usize::from(input), dtype, per_row: false })
-            }
+            (_, Step::Input(input)) => self.code.supplied(Supplied::new(X + usize::from(input), dtype)),
             (_, Step::Cast(x)) => self.code.converted(self.values[usize::from(x)], dtype),
             (_, Step::Take(input, index)) => self.take(input.into(), index, dtype),
             (_, Step::Entry(_) | Step::Curve(..)) => {
@@ -325,6 +342,8 @@ impl Compiler<'_> {
                     .map(|number| self.code.supplied(Supplied { operand: first.operand + number, ..first }));
                 self.code.binary(BinaryOp::Multiply, scale, factor)
             }
+            (_, Step::Unary(UnaryOp::Sigmoid, x)) => self.sigmoid(id, x),
+            (_, Step::Unary(UnaryOp::Silu, x)) => self.silu(x),
             // A square is a product, which can be chained.
             (_, Step::Powi(x, n)) if self.scalar(n) as i32 == 2 => {
                 let x = self.computing(x);
@@ -337,6 +356,25 @@ impl Compiler<'_> {
                 self.code.apply(step, &arguments, exponent, dtype.compute())
             }
         }
+    }
+
+    /// That of the node `id`, from any `x` that gives the same, unless it is known already.
+    fn sigmoid(&mut self, id: NodeId, x: NodeId) -> Register {
+        if self.values[usize::from(id)] == UNSET {
+            let x = self.computing(x);
+            self.values[usize::from(id)] =
+                self.code.apply(Step::Unary(UnaryOp::Sigmoid, 0), &[x], 0, x.dtype);
+        }
+        self.values[usize::from(id)]
+    }
+
+    fn silu(&mut self, x: NodeId) -> Register {
+        let value = self.computing(x);
+        let Some(twin) = twin_of_silu(self.program, x) else {
+            return self.code.apply(Step::Unary(UnaryOp::Silu, 0), &[value], 0, value.dtype);
+        };
+        let gate = self.sigmoid(twin, x);
+        self.code.emit(Action::Finish(exponentials::gating(value.dtype)), &[value, gate], value.dtype)
     }
 
     fn take(&mut self, input: usize, index: NodeId, dtype: DType) -> Register {
@@ -352,30 +390,33 @@ impl Compiler<'_> {
         code.loaded(entries)
     }
 
+    /// Combines a value with a measure's factor of this number.
+    fn by_factor(&mut self, value: Register, op: BinaryOp, measure: NodeId, number: usize) -> Register {
+        let first = (self.supplied)(measure).expect("statistics are supplied");
+        let factor = self.code.supplied(Supplied { operand: first.operand + number, ..first });
+        self.code.binary(op, value, factor)
+    }
+
     fn normalise(&mut self, measure: NodeId, x: NodeId, log: bool) -> Register {
         use BinaryOp::{Add, Multiply, Subtract};
-        let (x, first) = (self.computing(x), (self.supplied)(measure).expect("statistics are supplied"));
-        let by_factor = |code: &mut Code, value, op, number: usize| {
-            let factor = code.supplied(Supplied { operand: first.operand + number, ..first });
-            code.binary(op, value, factor)
-        };
+        let (step, x) = (Step::Normalise { measure, x, log }, self.computing(x));
         match self.program.nodes[usize::from(measure)].step {
             Step::Measure(Measure::Moments { centred, .. }, _) => {
                 let ops = [Multiply, Add, Multiply, Add].into_iter().enumerate();
                 ops.filter(|&(_, op)| centred || op == Multiply)
-                    .fold(x, |value, (number, op)| by_factor(self.code, value, op, number))
+                    .fold(x, |value, (number, op)| self.by_factor(value, op, measure, number))
             }
             Step::Measure(Measure::Exponentials(gain), _) => {
-                let mut gap = by_factor(self.code, x, Subtract, 0);
+                let mut gap = self.by_factor(x, Subtract, measure, 0);
                 if let Some(gain) = gain {
                     let gain = self.code.constant(self.scalar(gain), x.dtype);
                     gap = self.code.binary(Multiply, gap, gain);
                 }
                 if log {
-                    return by_factor(self.code, gap, Subtract, 2);
+                    return self.by_factor(gap, Subtract, measure, 2);
                 }
-                let exponential = self.code.apply(Step::Unary(UnaryOp::Exp, 0), &[gap], 0, x.dtype);
-                by_factor(self.code, exponential, Multiply, 1)
+                let exponential = self.code.apply(step, &[gap], 0, x.dtype);
+                self.by_factor(exponential, Multiply, measure, 1)
             }
             step => unreachable!("{step:?} is no measure"),
         }

@@ -36,6 +36,8 @@ pub enum Action {
     Convert,
     /// With its exponent.
     Apply(StripKernel, Step, i32),
+    /// What is left of a step when another has done part of its work.
+    Finish(StripKernel),
     /// Its arguments are i32 or i64 indices, the addresses that they count from, and what one out of range gives.
     Take {
         extent: usize,
@@ -83,15 +85,21 @@ impl Prefetch {
     #[inline(always)]
     pub fn issue(&self, row: usize, column: usize, count: usize) {
         let start = self.wanted.at(row, column);
+        let far = {
+            #[inline(always)]
+            |bytes: usize| {
+                (0..bytes.div_ceil(CACHE_LINE))
+                    .for_each(|line| prefetch_far(start.wrapping_add(line * CACHE_LINE)))
+            }
+        };
         // Constant lengths unroll.
         match (self.is_far, self.wanted.step) {
             (false, 2) => prefetch_span(start, 2 * count),
             (false, 4) => prefetch_span(start, 4 * count),
             (false, step) => prefetch_span(start, step * count),
-            (true, step) => {
-                (0..(step * count).div_ceil(CACHE_LINE))
-                    .for_each(|line| prefetch_far(start.wrapping_add(line * CACHE_LINE)));
-            }
+            (true, 1) => far(count),
+            (true, 2) => far(2 * count),
+            (true, step) => far(step * count),
         }
     }
 }
@@ -142,6 +150,7 @@ impl Cursors {
                     );
                 }
                 Action::Apply(kernel, _, exponent) => kernel(self.isa, &Strip { exponent, ..strip }),
+                Action::Finish(kernel) => kernel(self.isa, &strip),
                 Action::LookUp(kernel, tables) => kernel(&strip, std::ptr::with_exposed_provenance(tables)),
                 Action::Take { extent, stride } => {
                     take::gather(arguments[0].dtype, to.dtype)(&strip, extent, stride);

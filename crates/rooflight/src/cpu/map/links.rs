@@ -1,7 +1,9 @@
 //! Turns instructions into the links of a [chain](super::chain).
 
+use std::ops::Range;
+
 use super::instruction::{Action, Holding, Instruction, Register};
-use crate::DType::{self, *};
+use crate::DType::*;
 use crate::cpu::simd::Isa;
 use crate::plan::{BinaryOp, Step, UnaryOp};
 
@@ -9,15 +11,12 @@ use crate::plan::{BinaryOp, Step, UnaryOp};
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum LinkOp {
     Load,
-    LoadF16,
-    LoadBf16,
     Store,
-    StoreF16,
-    StoreBf16,
     Add,
     Subtract,
     SubtractFrom,
     Multiply,
+    /// From here on they take no halves.
     Divide,
     DivideInto,
     Minimum,
@@ -26,60 +25,87 @@ pub enum LinkOp {
     Negative,
     Abs,
     Sqrt,
+    /// From here on they need registers to spare.
     Exp,
+    ExpFalling,
     Log,
     Tanh,
     Sigmoid,
     Silu,
     Gelu,
     GeluTanh,
-    /// Runs the instruction in memory, and loses the accumulator.
-    Call,
+}
+
+/// What a link's register holds.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Floats,
+    /// An f32 that stands for all.
+    Single,
+    F16,
+    Bf16,
+}
+
+impl LinkOp {
+    pub const fn code(self, form: Form) -> u8 {
+        4 * self as u8 + form as u8
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Link {
-    pub op: LinkOp,
-    /// Whether the register's first element stands for all.
-    pub splats: bool,
+    /// See [`LinkOp::code`].
+    pub code: u8,
     pub register: u16,
-    /// The number of its instruction.
-    pub source: u16,
+}
+
+/// Instructions that cannot be linked, and then links. Each part goes through a whole strip before the next begins.
+pub struct Passage {
+    pub calls: Range<usize>,
+    pub links: Range<usize>,
 }
 
 #[derive(Default)]
 pub struct Links {
     pub all: Vec<Link>,
-    /// Whether any reads the slot into which a row's value is spread.
-    pub read_spreads: bool,
+    pub passages: Vec<Passage>,
+    /// The passage with the most links, among which the prefetches are spread.
+    pub longest: usize,
+    /// The instructions that spread a row's value into a slot, where that slot is read.
+    pub spreads: Vec<Instruction>,
 }
 
-fn load_and_store(dtype: DType) -> Option<[LinkOp; 2]> {
-    match dtype {
-        F32 => Some([LinkOp::Load, LinkOp::Store]),
-        F16 => Some([LinkOp::LoadF16, LinkOp::StoreF16]),
-        BF16 => Some([LinkOp::LoadBf16, LinkOp::StoreBf16]),
-        _ => None,
-    }
+/// A link before pruning, or the number of an instruction that stays a call.
+#[derive(Clone, Copy)]
+enum Draft {
+    Link(LinkOp, Register),
+    Call(usize),
+}
+
+/// With only 16, a long function would push the accumulator out to memory for every link.
+pub const fn has_registers_to_spare(vector_bytes: usize) -> bool {
+    vector_bytes == 64 || cfg!(target_arch = "aarch64")
 }
 
 /// With the accumulator as the first operand, and as the second.
-fn arithmetic(op: BinaryOp) -> Option<(LinkOp, Option<LinkOp>)> {
-    match op {
-        BinaryOp::Add => Some((LinkOp::Add, Some(LinkOp::Add))),
-        BinaryOp::Subtract => Some((LinkOp::Subtract, Some(LinkOp::SubtractFrom))),
-        BinaryOp::Multiply => Some((LinkOp::Multiply, Some(LinkOp::Multiply))),
-        BinaryOp::Divide | BinaryOp::Rescale => Some((LinkOp::Divide, Some(LinkOp::DivideInto))),
+fn ways(instruction: &Instruction) -> Option<(LinkOp, Option<LinkOp>)> {
+    let (Action::Apply(_, step, _), F32) = (instruction.action, instruction.result.dtype) else {
+        return None;
+    };
+    match step {
+        Step::Binary(BinaryOp::Add, ..) => Some((LinkOp::Add, Some(LinkOp::Add))),
+        Step::Binary(BinaryOp::Subtract, ..) => Some((LinkOp::Subtract, Some(LinkOp::SubtractFrom))),
+        Step::Binary(BinaryOp::Multiply, ..) => Some((LinkOp::Multiply, Some(LinkOp::Multiply))),
+        Step::Binary(BinaryOp::Divide | BinaryOp::Rescale, ..) => {
+            Some((LinkOp::Divide, Some(LinkOp::DivideInto)))
+        }
         // The other order would pick the other of two zeros.
-        BinaryOp::Minimum => Some((LinkOp::Minimum, None)),
-        BinaryOp::Maximum => Some((LinkOp::Maximum, None)),
+        Step::Binary(BinaryOp::Minimum, ..) => Some((LinkOp::Minimum, None)),
+        Step::Binary(BinaryOp::Maximum, ..) => Some((LinkOp::Maximum, None)),
+        Step::Unary(op, _) => Some((function(op)?, None)),
+        Step::Normalise { .. } => Some((LinkOp::ExpFalling, None)),
         _ => None,
     }
-}
-
-/// With only 16, a function would push the accumulator out to memory for every link.
-pub const fn has_registers_to_spare(vector_bytes: usize) -> bool {
-    vector_bytes == 64 || cfg!(target_arch = "aarch64")
 }
 
 /// The functions that models apply most. Each one costs code for the whole accumulator.
@@ -95,25 +121,38 @@ fn function(op: UnaryOp) -> Option<LinkOp> {
     among!(Negative Abs Sqrt Exp Log Tanh Sigmoid Silu Gelu GeluTanh)
 }
 
-/// No links, unless enough of the instructions can stay in registers to make up for the shorter strips of the rest.
-pub fn link(isa: Isa, instructions: &[Instruction], registers: usize) -> Links {
+/// Whether only links that can take halves read this slot, until it gets another value.
+fn needs_no_widening(slot: Register, later: &[Instruction]) -> bool {
+    let meanwhile = later.iter().take_while(|own| own.result.number != slot.number);
+    let mut readers = meanwhile.filter(|own| own.arguments.contains(&slot));
+    slot.holding == Holding::Varying
+        && readers.all(|own| ways(own).is_some_and(|(op, _)| op < LinkOp::Divide))
+}
+
+/// No links, unless at least half of the instructions can stay in registers.
+pub fn link(isa: Isa, instructions: &[Instruction], spreads: &[Instruction], registers: usize) -> Links {
     let takes_functions = has_registers_to_spare(isa.vector_bytes());
-    let (mut links, mut held) = (Vec::with_capacity(3 * instructions.len()), None);
-    for (source, &Instruction { action, arguments: [a, b, _], result }) in (0..).zip(instructions) {
-        let mut push = |op, register: Register| links.push((op, register, source));
-        let ways = match action {
-            Action::Apply(_, Step::Binary(op, ..), _) if result.dtype == F32 => arithmetic(op),
-            Action::Apply(_, Step::Unary(op, _), _) if result.dtype == F32 && takes_functions => {
-                function(op).map(|op| (op, None))
+    let (mut drafts, mut held) = (Vec::with_capacity(3 * instructions.len()), None);
+    // The operand that is read in place of each slot that it was never widened into.
+    let mut halves = vec![None; registers];
+    for (number, instruction @ &Instruction { action, arguments, result }) in instructions.iter().enumerate()
+    {
+        let mut push = |op, register| drafts.push(Draft::Link(op, register));
+        let [a, b, _] = arguments.map(|own| halves[usize::from(own.number)].unwrap_or(own));
+        halves[usize::from(result.number)] = None;
+        let ways = ways(instruction).filter(|&(op, _)| takes_functions || op < LinkOp::Exp);
+        match (action, [a.dtype, result.dtype], ways) {
+            (Action::Convert, [F16 | BF16, F32], _)
+                if a.holding == Holding::Operand
+                    && needs_no_widening(result, &instructions[number + 1..]) =>
+            {
+                halves[usize::from(result.number)] = Some(a);
             }
-            _ => None,
-        };
-        match (action, load_and_store(a.dtype).zip(load_and_store(result.dtype)), ways) {
-            (Action::Convert, Some(([load, _], [_, store])), _) if a.dtype == F32 || result.dtype == F32 => {
+            (Action::Convert, [F16 | BF16 | F32, F32] | [F32, F16 | BF16], _) => {
                 if held != Some(a) {
-                    push(load, a);
+                    push(LinkOp::Load, a);
                 }
-                push(store, result);
+                push(LinkOp::Store, result);
                 held = Some(if result.dtype == F32 { result } else { a });
             }
             (.., Some((forward, reverse))) => {
@@ -129,47 +168,77 @@ pub fn link(isa: Isa, instructions: &[Instruction], registers: usize) -> Links {
                 held = Some(result);
             }
             _ => {
-                push(LinkOp::Call, result);
+                drafts.push(Draft::Call(number));
                 held = None;
             }
         }
     }
-    let calls = links.iter().filter(|link| link.0 == LinkOp::Call).count();
-    if 2 * calls >= instructions.len() { Links::default() } else { pruned(&links, instructions, registers) }
+    let calls = drafts.iter().filter(|draft| matches!(draft, Draft::Call(_))).count();
+    if 2 * calls > instructions.len() {
+        return Links::default();
+    }
+    let is_read = prune(&mut drafts, instructions, registers);
+    let spreads = spreads.iter().filter(|own| is_read[usize::from(own.result.number)]).copied().collect();
+    Links { spreads, ..in_passages(&drafts) }
 }
 
-/// Without the stores to slots that nothing reads.
-fn pruned(links: &[(LinkOp, Register, u16)], instructions: &[Instruction], registers: usize) -> Links {
-    let (mut kept, mut is_read) =
-        (Links { all: Vec::with_capacity(links.len()), read_spreads: false }, vec![false; registers]);
-    for &(op, register, source) in links.iter().rev() {
-        let writes = matches!(op, LinkOp::Store | LinkOp::StoreF16 | LinkOp::StoreBf16 | LinkOp::Call);
-        let is_wanted = !writes || std::mem::take(&mut is_read[usize::from(register.number)]);
-        if !is_wanted && op == LinkOp::Store && register.holding == Holding::Varying {
-            continue;
-        }
-        let single = match register.holding {
-            _ if register.dtype != F32 => None,
-            Holding::Uniform => Some(register.number),
-            Holding::Spread(operand) => Some(operand),
-            Holding::Operand | Holding::Varying => None,
-        };
-        let read = match op {
-            LinkOp::Call => &instructions[usize::from(source)].arguments[..],
-            _ if writes || op >= LinkOp::Negative || single.is_some() => &[],
-            _ => &[register],
-        };
-        for register in read {
-            is_read[usize::from(register.number)] = true;
-            kept.read_spreads |= matches!(register.holding, Holding::Spread(_));
-        }
-        kept.all.push(Link {
-            op,
-            splats: single.is_some(),
-            register: single.unwrap_or(register.number),
-            source,
-        });
+/// The register whose first element stands for all of this one's, if it is an f32.
+fn single(register: Register) -> Option<u16> {
+    match register.holding {
+        _ if register.dtype != F32 => None,
+        Holding::Uniform => Some(register.number),
+        Holding::Spread(operand) => Some(operand),
+        Holding::Operand | Holding::Varying => None,
     }
-    kept.all.reverse();
-    kept
+}
+
+/// Drops the stores to slots that nothing reads. Returns whether each register is read before it is written.
+fn prune(drafts: &mut Vec<Draft>, instructions: &[Instruction], registers: usize) -> Vec<bool> {
+    let mut is_read = vec![false; registers];
+    drafts.reverse();
+    drafts.retain(|&draft| {
+        match draft {
+            Draft::Call(number) => {
+                let Instruction { arguments, result, .. } = instructions[number];
+                is_read[usize::from(result.number)] = false;
+                arguments.iter().for_each(|own| is_read[usize::from(own.number)] = true);
+            }
+            Draft::Link(LinkOp::Store, to) => {
+                return std::mem::take(&mut is_read[usize::from(to.number)])
+                    || to.holding != Holding::Varying;
+            }
+            Draft::Link(op, from) => {
+                is_read[usize::from(from.number)] |= op < LinkOp::Negative && single(from).is_none();
+            }
+        }
+        true
+    });
+    drafts.reverse();
+    is_read
+}
+
+fn in_passages(drafts: &[Draft]) -> Links {
+    let mut links = Links { all: Vec::with_capacity(drafts.len()), ..Links::default() };
+    for drafts in drafts.chunk_by(|a, b| !matches!((a, b), (Draft::Link(..), Draft::Call(_)))) {
+        let (mut calls, first) = (0..0, links.all.len());
+        for &draft in drafts {
+            match draft {
+                Draft::Call(number) => {
+                    calls = if calls.is_empty() { number } else { calls.start }..number + 1
+                }
+                Draft::Link(op, register) => {
+                    let (form, register) = match (single(register), register.dtype) {
+                        (Some(single), _) if op < LinkOp::Negative => (Form::Single, single),
+                        (_, F16) => (Form::F16, register.number),
+                        (_, BF16) => (Form::Bf16, register.number),
+                        _ => (Form::Floats, register.number),
+                    };
+                    links.all.push(Link { code: op.code(form), register });
+                }
+            }
+        }
+        links.passages.push(Passage { calls, links: first..links.all.len() });
+    }
+    let longest = (0..links.passages.len()).max_by_key(|&number| links.passages[number].links.len());
+    Links { longest: longest.unwrap_or(0), ..links }
 }

@@ -39,7 +39,7 @@ impl<'a> Machine<'a> {
     #[inline]
     pub unsafe fn evaluate(self, rows: Range<usize>, mut columns: Range<usize>, prefetches: &[Prefetch]) {
         let Self { code, cursors } = self;
-        if !code.links.all.is_empty() {
+        if !code.links.passages.is_empty() {
             let (rows, all) = (rows.clone(), columns.clone());
             columns.start =
                 vectorize!(cursors.isa, |simd| chain::run(simd, code, cursors, rows, all, prefetches));

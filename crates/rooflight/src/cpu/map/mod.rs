@@ -13,6 +13,7 @@ mod kernels;
 mod links;
 mod machine;
 mod routine;
+mod sigmoids;
 mod strip;
 mod tables;
 mod take;

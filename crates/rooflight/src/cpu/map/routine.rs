@@ -93,9 +93,7 @@ fn compile_with_lookups(
     }
     takes.sort_unstable();
     code.compile(program, destinations, &|id| match takes.iter().position(|take| take.1 == id) {
-        Some(number) => {
-            Some(Supplied { operand: LOOKED_UP + number, dtype: program.dtype_of(id), per_row: false })
-        }
+        Some(number) => Some(Supplied::new(LOOKED_UP + number, program.dtype_of(id))),
         None => supplied(id),
     });
     (!takes.is_empty()).then(|| {

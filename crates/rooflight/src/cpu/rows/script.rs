@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::statistic::Statistic;
-use super::uses::Uses;
+use super::uses::{Uses, softmax_of};
 use crate::DType;
 use crate::cpu::map::{Destination, Routine, Supplied, TileForm, is_stored, overwritten_by};
 use crate::cpu::simd::Isa;
@@ -98,7 +98,7 @@ struct ScriptWriter<'a> {
 
 impl<'a> ScriptWriter<'a> {
     fn new(isa: Isa, plan: &'a RowsPlan, tiling: &'a Tiling<ROW_OPERANDS>, holds: bool) -> Self {
-        let (uses, nodes) = (Uses::of(plan, holds), &plan.program.nodes);
+        let (uses, nodes) = (Uses::of(plan, holds, tiling.runs() == 1), &plan.program.nodes);
         let mut sums = 0..;
         let mut outputs = plan.outputs.iter().map(|output| match output.per {
             Per::Column { .. } => Storage::Sums(sums.next().expect("it has no end")),
@@ -139,7 +139,7 @@ impl<'a> ScriptWriter<'a> {
     fn supplied(&self, id: NodeId, per_row: bool) -> Supplied {
         let (node, own) = (self.plan.program.nodes[usize::from(id)], self.uses.nodes[usize::from(id)]);
         let dtype = if own.is_kept { node.dtype.compute() } else { node.exact_dtype() };
-        Supplied { operand: self.places[usize::from(id)], dtype, per_row }
+        Supplied { operand: self.places[usize::from(id)], dtype, per_row, lacks_factor: own.is_left }
     }
 
     fn destination(&self, id: NodeId) -> Destination {
@@ -181,7 +181,10 @@ impl<'a> ScriptWriter<'a> {
         let nodes = &plan.program.nodes;
         let begins_here =
             |&id: &NodeId| self.uses.nodes[usize::from(id)].held.is_some_and(|[first, _]| first == stage);
-        let held = (0..nodes.len() as NodeId).filter(begins_here).map(|id| self.destination(id));
+        let (left, held): (Vec<_>, Vec<_>) = (0..nodes.len() as NodeId)
+            .filter(begins_here)
+            .partition(|&id| self.uses.nodes[usize::from(id)].is_left);
+        let held = held.into_iter().map(|id| self.destination(id));
         let mut destinations: Vec<_> = held.chain(self.outputs(stage, false)).collect();
 
         let (mut statistics, mut next_fed) = (Vec::new(), self.first_fed);
@@ -191,7 +194,9 @@ impl<'a> ScriptWriter<'a> {
             let (own, usage) = (nodes[usize::from(x)], self.uses.nodes[usize::from(x)]);
             let stored = destinations.iter().find(|own| own.node == x && own.operand >= self.first_fed);
             let fed = match (own.step, stored) {
-                _ if usage.held.is_some() => (self.places[usize::from(x)], own.exact_dtype()),
+                _ if usage.held.is_some() && !usage.is_left => {
+                    (self.places[usize::from(x)], own.exact_dtype())
+                }
                 (Step::Input(input), _) if !usage.is_per_row => (X + usize::from(input), own.dtype),
                 (_, Some(stored)) => (stored.operand, stored.dtype),
                 _ => {
@@ -200,12 +205,11 @@ impl<'a> ScriptWriter<'a> {
                     (next_fed - 1, own.dtype.compute())
                 }
             };
-            statistics.push(Statistic::new(
-                plan.program,
-                node,
-                fed,
-                self.places[usize::from(id)] - plan.operands(),
-            ));
+            let mut statistic =
+                Statistic::new(plan.program, node, fed, self.places[usize::from(id)] - plan.operands());
+            let softmax = left.iter().find(|&&own| softmax_of(nodes, own) == Some(id));
+            statistic.leaves = softmax.map(|&own| self.places[usize::from(own)]);
+            statistics.push(statistic);
         }
         self.script.operands.resize(self.script.operands.len().max(next_fed), Storage::Fed);
         self.script.stages.push(StageScript { statistics, prefetched: Vec::new() });

@@ -10,7 +10,7 @@ use crate::cpu::simd::Isa;
 use crate::cpu::summarize::{Summarize, Tiles};
 use crate::cpu::summary::{FIELDS, Summary};
 use crate::cpu::tile::convert;
-use crate::plan::{Measure, Node, Program, Slot, Step};
+use crate::plan::{Measure, Node, Origin, Program, Slot, Step};
 
 #[derive(Clone, Copy)]
 enum Method {
@@ -28,6 +28,8 @@ pub struct Statistic {
     method: Method,
     /// The operand that has its elements, and their dtype.
     pub fed: (usize, DType),
+    /// The operand in which it leaves a softmax's exponentials for later stages.
+    pub leaves: Option<usize>,
     /// The first of the values that it keeps for each row, and their dtype.
     pub kept: usize,
     dtype: DType,
@@ -61,10 +63,11 @@ impl Statistic {
             }
             step => unreachable!("{step:?} is no statistic"),
         };
-        Self { method, fed, kept, dtype }
+        Self { method, fed, leaves: None, kept, dtype }
     }
 
     /// Gives `work` its way to summarise these tiles, each `run` long. `kept` are its values, if it has its scales.
+    /// `keep` is the tile of the operand that it [`leaves`](Self::leaves).
     #[inline(always)]
     pub unsafe fn summarizing(
         &self,
@@ -72,6 +75,7 @@ impl Statistic {
         tiles: Tiles,
         run: usize,
         kept: Option<Summary>,
+        keep: Option<Origin>,
         work: impl Fn(&dyn Summarize),
     ) {
         match self.method {
@@ -79,7 +83,7 @@ impl Statistic {
                 let indices = TileIndices { first: &|tile| (tile * run) as u64, step: 1, defers: false };
                 reducer.summarizing(isa, tiles, indices, work)
             }
-            Method::Exponentials(gain) => work(&Exponentiating { isa, tiles, gain }),
+            Method::Exponentials(gain) => work(&Exponentiating { isa, tiles, gain, keep }),
             Method::Moments { centred, .. } => {
                 let scales = kept.filter(|_| self.dtype == DType::F64).map(|kept| scales_in(kept));
                 work(&MeasuredTiles { isa, tiles, centred, scales })

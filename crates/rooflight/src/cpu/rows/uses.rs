@@ -1,7 +1,9 @@
 //! Which stage of a row program computes each node, and what must be kept for later ones.
 
 use crate::cpu::map::overwritten_by;
-use crate::plan::{BinaryOp, NodeId, Output, Per, RowsPlan, Stages, Step, needed, needed_after};
+use crate::plan::{
+    BinaryOp, Measure, Node, NodeId, Output, Per, RowsPlan, Stages, Step, needed, needed_after,
+};
 
 /// A value that takes more instructions than this is held, since that takes a store and a load.
 const CHEAP: u8 = 2;
@@ -16,6 +18,8 @@ pub struct NodeUse {
     pub ready: usize,
     /// The stage that computes its elements and the last that reads them, if they are held in between.
     pub held: Option<[usize; 2]>,
+    /// Whether it is a softmax whose measure leaves the exponentials. They are then what is held.
+    pub is_left: bool,
 }
 
 /// What one stage must give.
@@ -32,9 +36,20 @@ pub struct Uses {
     pub stages: Vec<StageResults>,
 }
 
+/// The measure of a node, if it is the softmax of the very value that was measured.
+pub fn softmax_of(nodes: &[Node], id: NodeId) -> Option<NodeId> {
+    let Node { step: Step::Normalise { measure, x, log: false }, dtype } = nodes[usize::from(id)] else {
+        return None;
+    };
+    let own = nodes[usize::from(measure)];
+    (matches!(own.step, Step::Measure(Measure::Exponentials(_), fed) if fed == x) && own.dtype == dtype)
+        .then_some(measure)
+}
+
 impl Uses {
-    /// Unless it `holds` values, each stage computes from the inputs all that it needs.
-    pub fn of(plan: &RowsPlan, holds: bool) -> Self {
+    /// Unless it `holds` values, each stage computes from the inputs all that it needs. Only in rows of
+    /// `one_tile` does a measure know the maximum by the time that it takes exponentials.
+    pub fn of(plan: &RowsPlan, holds: bool, one_tile: bool) -> Self {
         let (program, lives) = (plan.program, Stages::of(plan));
         let nodes = &program.nodes[..];
         let mut uses = Self {
@@ -61,7 +76,8 @@ impl Uses {
             }
             let (is_per_row, is_kept, ready) =
                 (varies && !life.per_element, node.step.is_statistic(), life.ready.into());
-            uses.nodes[usize::from(id)] = NodeUse { is_per_row, is_kept, ready, held: None };
+            let is_left = holds && one_tile && life.per_element && softmax_of(nodes, id).is_some();
+            uses.nodes[usize::from(id)] = NodeUse { is_per_row, is_kept, ready, held: None, is_left };
             if is_kept {
                 uses.stages[ready - 1].statistics.push(id);
             }
@@ -79,7 +95,7 @@ impl Uses {
 
     fn follow_elements(&mut self, plan: &RowsPlan, is_worth_holding: impl Fn(usize) -> bool) {
         let nodes = &plan.program.nodes[..];
-        let mut firsts = vec![None; nodes.len()];
+        let mut firsts: Vec<_> = self.nodes.iter().map(|own| own.is_left.then(|| own.ready - 1)).collect();
         for (stage, results) in self.stages.iter().enumerate() {
             let fed = results.statistics.iter().map(|&id| nodes[usize::from(id)].step.arguments()[0]);
             let outputs = results.outputs.iter().map(|&number| plan.outputs[number]);

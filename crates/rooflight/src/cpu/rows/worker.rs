@@ -118,7 +118,7 @@ impl Worker<'_> {
         let merge = |later: Summary| {
             for (number, own) in feeding.statistics.iter().enumerate() {
                 let merge = |how: &dyn Summarize| how.merge(totals.nth(number), later.nth(number));
-                own.summarizing(job.isa, &|_, _| unreachable!("a merge reads no tile"), 0, None, merge);
+                own.summarizing(job.isa, &|_, _| unreachable!("a merge reads no tile"), 0, None, None, merge);
             }
         };
         if !crew.shared {
@@ -163,9 +163,12 @@ impl Worker<'_> {
                     false => (shape, Patch { origin: Origin { dtype, ..patch.origin }, ..*patch }),
                 };
                 let kept = is_scaled.then(|| rows.kept(statistic.kept));
-                statistic.summarizing(isa, &|_, _| tile, tiling.run, kept, |how| match run == runs.start {
-                    true => how.describe(run, into.nth(number), scratch),
-                    false => how.absorb(run, into.nth(number), spare, scratch),
+                let keep = statistic.leaves.map(|operand| self.places.elements[operand].origin);
+                statistic.summarizing(isa, &|_, _| tile, tiling.run, kept, keep, |how| {
+                    match run == runs.start {
+                        true => how.describe(run, into.nth(number), scratch),
+                        false => how.absorb(run, into.nth(number), spare, scratch),
+                    }
                 });
             }
         }

@@ -27,6 +27,17 @@ pub unsafe fn unary(op: UnaryOp, dtype: DType) -> Option<StripKernel> {
     })
 }
 
+/// The exponential of a gap to a row's maximum, with the bits that the row's total was made of.
+pub unsafe fn falling(dtype: DType) -> StripKernel {
+    with_real!(dtype, vector!(T, |gap| exp_falling(gap)))
+}
+
+/// The silu of its first operand, of which the second is the sigmoid.
+pub fn gating(dtype: DType) -> StripKernel {
+    // SAFETY: this only makes the kernel. Whoever calls it answers for its strip.
+    unsafe { with_real!(dtype, vector!(T, |x, gate| gated(x, gate))) }
+}
+
 /// It is halved on the way, since near the end of the range the power of two alone would overflow.
 #[inline(always)]
 fn expm1<S: Simd, V: Reals<S>>(x: V) -> V {
