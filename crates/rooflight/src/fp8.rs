@@ -4,12 +4,12 @@
 use std::fmt;
 
 /// What follows the sign of a byte that is NaN in both formats. Every conversion gives this one, with no sign.
-const NAN: u32 = 0x7f;
-const SIGN: u32 = 1 << 31;
-const INFINITY: u32 = f32::INFINITY.to_bits();
+pub(crate) const NAN: u32 = 0x7f;
+pub(crate) const SIGN: u32 = 1 << 31;
+pub(crate) const INFINITY: u32 = f32::INFINITY.to_bits();
 
 #[derive(Clone, Copy)]
-struct Fp8Format {
+pub(crate) struct Fp8Format {
     fraction_bits: u32,
     bias: u32,
     /// The last byte that is not NaN. Anything larger becomes it.
@@ -20,7 +20,7 @@ struct Fp8Format {
 impl Fp8Format {
     /// The fraction bits that f32 has and it lacks.
     #[inline(always)]
-    const fn dropped(self) -> u32 {
+    pub const fn dropped(self) -> u32 {
         f32::MANTISSA_DIGITS - 1 - self.fraction_bits
     }
 
@@ -30,10 +30,22 @@ impl Fp8Format {
         (size << self.dropped()) + ((127 - self.bias) << 23)
     }
 
+    /// As the bits of an f32.
+    #[inline(always)]
+    pub const fn least_normal(self) -> u32 {
+        self.widened(1 << self.fraction_bits)
+    }
+
+    /// Likewise.
+    #[inline(always)]
+    pub const fn largest(self) -> u32 {
+        self.widened(self.highest)
+    }
+
     #[inline(always)]
     fn encode(self, x: f32) -> u8 {
-        let (bits, least_normal) = (x.to_bits(), self.widened(1 << self.fraction_bits));
-        let size = (bits & !SIGN).min(self.widened(self.highest));
+        let (bits, least_normal) = (x.to_bits(), self.least_normal());
+        let size = (bits & !SIGN).min(self.largest());
         let binade = (size & INFINITY).max(least_normal);
         // The last place of this f32 is worth that of the result, so the addition does the rounding.
         let large = binade.wrapping_add(self.dropped() << 23);
@@ -64,7 +76,7 @@ macro_rules! fp8 {
         pub struct $name(u8);
 
         impl $name {
-            const FORMAT: Fp8Format = $format;
+            pub(crate) const FORMAT: Fp8Format = $format;
 
             /// The number that is stored as this byte.
             pub const fn from_bits(bits: u8) -> Self {

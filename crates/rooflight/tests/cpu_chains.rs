@@ -40,7 +40,9 @@ fn arbitrary<'a>(inputs: [Expr<'a>; 3], dtype: DType, choices: &[u32]) -> Expr<'
             8 => 0.75 - a,
             9 => a * 1.5,
             10 => a.unary(FUNCTIONS[(choice >> 24) as usize % FUNCTIONS.len()]),
-            11 => a.cast(DType::BF16).cast(dtype),
+            11 => {
+                a.cast([DType::BF16, DType::F8E4M3, DType::F8E5M2][(choice >> 24) as usize % 3]).cast(dtype)
+            }
             _ => a.less(b).select(b, 2.0),
         });
     }

@@ -8,12 +8,14 @@ use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
 use super::code::Code;
+use super::fp8;
 use super::functions::{exponentials, normal};
 use super::instruction::{Cursors, Prefetch};
 use super::links::{Form, Link, LinkOp, Links, Passage, has_registers_to_spare};
 use crate::cpu::folds::fold::{Combine, Max, Min};
 use crate::cpu::simd::{Format, math, unrolled};
 use crate::cpu::tuning::CHAIN_VECTORS;
+use crate::{f8_e4m3, f8_e5m2};
 
 /// Evaluates as many of the `columns` of each row as fill the accumulator, and returns the first that is left.
 #[inline(always)]
@@ -85,6 +87,12 @@ unsafe fn follow<S: Simd>(
                 <$format>::store_pair::<S>(address.wrapping_add(first * <$format>::SIZE), pair);
             }
         };
+        (encode $format:ty) => {{
+            unrolled!(number < CHAIN_VECTORS / 4, {
+                let to = address.wrapping_add(within + number * S::u8s::LEN);
+                fp8::store_four::<S>(<$format>::FORMAT, to, held.as_chunks().0[number]);
+            });
+        }};
         (long $function:path) => {
             if const { has_registers_to_spare(S::u8s::LEN) } {
                 unrolled!(vector < CHAIN_VECTORS, {
@@ -137,6 +145,8 @@ unsafe fn follow<S: Simd>(
     dispatch!(@case Store Floats, each!(store f32));
     dispatch!(@case Store F16, each!(store f16));
     dispatch!(@case Store Bf16, each!(store bf16));
+    dispatch!(@case Store E4M3, each!(encode f8_e4m3));
+    dispatch!(@case Store E5M2, each!(encode f8_e5m2));
     dispatch! {
         Load(or halves): |_a, b| b,
         Add(or halves): |a, b| a + b,

@@ -44,11 +44,14 @@ pub enum Form {
     Single,
     F16,
     Bf16,
+    /// These two are only stored.
+    E4M3,
+    E5M2,
 }
 
 impl LinkOp {
     pub const fn code(self, form: Form) -> u8 {
-        4 * self as u8 + form as u8
+        6 * self as u8 + form as u8
     }
 }
 
@@ -148,7 +151,7 @@ pub fn link(isa: Isa, instructions: &[Instruction], spreads: &[Instruction], reg
             {
                 halves[usize::from(result.number)] = Some(a);
             }
-            (Action::Convert, [F16 | BF16 | F32, F32] | [F32, F16 | BF16], _) => {
+            (Action::Convert, [F16 | BF16 | F32, F32] | [F32, F16 | BF16 | F8E4M3 | F8E5M2], _) => {
                 if held != Some(a) {
                     push(LinkOp::Load, a);
                 }
@@ -231,6 +234,8 @@ fn in_passages(drafts: &[Draft]) -> Links {
                         (Some(single), _) if op < LinkOp::Negative => (Form::Single, single),
                         (_, F16) => (Form::F16, register.number),
                         (_, BF16) => (Form::Bf16, register.number),
+                        (_, F8E4M3) => (Form::E4M3, register.number),
+                        (_, F8E5M2) => (Form::E5M2, register.number),
                         _ => (Form::Floats, register.number),
                     };
                     links.all.push(Link { code: op.code(form), register });

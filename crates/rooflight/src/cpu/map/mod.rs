@@ -6,6 +6,7 @@ mod ahead;
 mod chain;
 mod code;
 mod evaluator;
+mod fp8;
 mod functions;
 mod halves;
 mod instruction;
