@@ -5,10 +5,12 @@ itself to refuse.
 """
 
 from collections.abc import Sequence
+from functools import cmp_to_key
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
 
 from ._signatures import ResultRule, Signature
 
@@ -65,6 +67,35 @@ def _shape_by(rule: str, shape: Sequence[int], given: Given) -> Any:
     return shape
 
 
+def _is_finer(stride: Any, other: Any) -> bool:
+    """Strides that depend on the data cannot be compared, but one divides the other."""
+    if is_known(stride % other == 0):
+        return False
+    return bool(is_known(other % stride == 0) or stride < other)
+
+
+def _strides_like(shape: Sequence[Any], inputs: Sequence[Tensor]) -> list[Any] | None:
+    """The rule of the native `order.rs`. None is row-major."""
+    long = [axis for axis, extent in enumerate(shape) if not is_known(extent == 1)]
+    full = [
+        own.stride()
+        for own in inputs
+        if own.ndim == len(shape)
+        and not any(is_known(own.shape[axis] == 1) or is_known(own.stride(axis) == 0) for axis in long)
+    ]
+    if not full or any(is_known(extent == 0) for extent in shape):
+        return None
+    leader: Any = full[0]
+    order = sorted(long, key=cmp_to_key(lambda a, b: -_is_finer(leader[b], leader[a])))
+    if order == long:
+        return None
+    strides, stride = [0] * len(shape), 1
+    for place in reversed(range(len(shape))):
+        axis = order.pop() if place in long else place
+        strides[axis], stride = stride, stride * shape[axis]
+    return strides
+
+
 def _source(rule: ResultRule, given: Given) -> Tensor:
     """In place of a number, the last tensor, since a condition comes before the operands."""
     return _tensors(given)[-1] if given[rule.source] is None else given[rule.source]
@@ -93,5 +124,9 @@ def unfilled(signature: Signature, given: Given, wanted: torch.dtype | None) -> 
     for rule in signature.results:
         source = _source(rule, given)
         dtype = dtype_by(rule, given) if wanted is None or given.get("dtype") is not None else wanted
-        results.append(source.new_empty(_shape_by(rule.shape, source.shape, given), dtype=dtype))
+        shape = _shape_by(rule.shape, source.shape, given)
+        if rule.shape in ("Broadcast", "Gated") and (strides := _strides_like(shape, _tensors(given))):
+            results.append(source.new_empty_strided(shape, strides, dtype=dtype))
+        else:
+            results.append(source.new_empty(shape, dtype=dtype))
     return results[0] if len(results) == 1 else tuple(results)

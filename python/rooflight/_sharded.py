@@ -63,7 +63,9 @@ def _whole(local: Tensor, like: DTensor, placements: Sequence[Any], gone: set[in
             if own.is_shard(source):
                 moved[number], shape[axis] = Shard(axis), like.shape[source]
     strides = torch.empty(shape, device="meta").stride()
-    return DTensor.from_local(local, like.device_mesh, moved, shape=torch.Size(shape), stride=strides)
+    return DTensor.from_local(
+        local.contiguous(), like.device_mesh, moved, shape=torch.Size(shape), stride=strides
+    )
 
 
 def _main_input(signature: Signature, given: Given) -> Any:

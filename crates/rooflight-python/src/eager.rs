@@ -5,16 +5,18 @@ use std::cell::OnceCell;
 use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
-use rooflight::{DType, Domain};
-use rooflight_signatures::{Argument, BoundOp, InputRole, MAX_PARAMETERS, Parameter, Request, Signature};
+use rooflight::{DType, Domain, Layout};
+use rooflight_signatures::{
+    Argument, BoundOp, InputRole, MAX_PARAMETERS, Parameter, Request, ShapeRule, Signature,
+};
 
 use crate::arguments::{count_results, home_asked_for, is_given, read_option};
 use crate::call::{Invocation, Object, is_list, outputs};
 use crate::devices::{DEFAULT_STREAM, Home};
 use crate::errors::{OrRaise, raise};
-use crate::ndarray;
 use crate::number::{check_integers, number_of};
 use crate::torch::{Torch, is_recorded};
+use crate::{ndarray, order};
 
 /// `objects` has one for each parameter. The result is a tuple if there are several.
 #[inline(always)]
@@ -62,13 +64,27 @@ pub fn run<'py>(
         check_arithmetic(signature, objects, values)?;
     }
 
+    // NumPy's and PyTorch's own elementwise ops keep the order of their inputs' axes, which spares a transposition.
+    let keeps_order = matches!(signature.results[0].shape, ShapeRule::Broadcast | ShapeRule::Gated)
+        && !call.gives_tensors();
+    let ordered = |row_major: &Layout| {
+        let inputs = values.iter().filter_map(|value| match value {
+            Argument::Input(view) => Some(view.layout()),
+            _ => None,
+        });
+        keeps_order.then(|| order::like_inputs(row_major, inputs))?
+    };
     let finish = |op: &BoundOp<'_>| {
         // The op remembers a shape that it has had to find, and that work must not hold the GIL.
         if signature.waits_with(count) {
             call.run(0, |device| op(device, Request::Describe(&mut |_, _| ())))?;
         }
         let mut results = call.finish(
-            |device, report| op(device, Request::Describe(report)),
+            |device, report| {
+                let mut report =
+                    |dtype, layout: &Layout| report(dtype, ordered(layout).as_ref().unwrap_or(layout));
+                op(device, Request::Describe(&mut report))
+            },
             |device, outs| op(device, Request::Write(outs)),
         )?;
         Ok(if results.len() == 1 { results.swap_remove(0) } else { PyTuple::new(py, results)?.into_any() })

@@ -13,6 +13,7 @@ mod moments;
 mod ndarray;
 mod number;
 mod ops;
+mod order;
 mod paths;
 mod tensor;
 mod tensor_methods;

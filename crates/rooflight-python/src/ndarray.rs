@@ -98,10 +98,13 @@ pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<&Py<PyAny>> {
 }
 
 /// A row-major array, and its address.
-pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, usize)> {
+pub fn empty<'py>(py: Python<'py>, dtype: DType, layout: &Layout) -> PyResult<(Bound<'py, PyAny>, usize)> {
     let descr = descr_of(py, dtype)?.clone_ref(py).into_ptr().cast();
-    let (rank, extents) = (shape.len() as c_int, shape.as_ptr().cast_mut().cast());
-    // SAFETY: NumPy takes over the reference to the dtype, and only reads the extents, which a layout keeps in range.
+    let (rank, extents) = (layout.rank() as c_int, layout.shape().as_ptr().cast_mut().cast());
+    let mut permuted: Option<ArrayVec<_, MAX_RANK>> = (!layout.is_contiguous())
+        .then(|| layout.strides().iter().map(|stride| stride * dtype.size() as isize).collect());
+    // SAFETY: NumPy takes over the reference to the dtype. It only reads the extents, which a layout keeps in range,
+    // and the strides, which leave no gaps.
     let array = unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
@@ -109,7 +112,7 @@ pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(B
             descr,
             rank,
             extents,
-            null_mut(),
+            permuted.as_mut().map_or(null_mut(), |strides| strides.as_mut_ptr()),
             null_mut(),
             0,
             null_mut(),

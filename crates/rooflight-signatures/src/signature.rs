@@ -55,7 +55,7 @@ pub struct ResultRule {
 pub enum ShapeRule {
     /// The source's.
     Same,
-    /// That of all the inputs, broadcast.
+    /// That of all the inputs, broadcast. NumPy's and PyTorch's results keep the order of their axes in memory too.
     Broadcast,
     /// As `Broadcast`, except that an input alone loses half of its last axis.
     Gated,

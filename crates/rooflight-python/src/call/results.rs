@@ -135,12 +135,12 @@ impl<'a, 'py> Invocation<'a, 'py> {
         self.settle(&self.device).map(|()| tensor)
     }
 
-    /// A new array and its address. It must be filled and then [delivered](Self::deliver), or dropped.
+    /// A new array and its address. A tensor's `layout` is row-major. It must be filled and then [delivered](Self::deliver), or dropped.
     #[inline(always)]
     fn empty(&self, dtype: DType, layout: &Layout) -> PyResult<(Object<'py>, usize)> {
         match self.leader {
             Some((Kind::Torch(torch), _)) => torch.empty(self.py, self.home, dtype, layout),
-            _ if !self.gives_tensors() => ndarray::empty(self.py, dtype, layout.shape()),
+            _ if !self.gives_tensors() => ndarray::empty(self.py, dtype, layout),
             _ => {
                 let tensor = self.empty_tensor(dtype, layout.shape())?;
                 let address = tensor.array().address;
@@ -149,7 +149,7 @@ impl<'a, 'py> Invocation<'a, 'py> {
         }
     }
 
-    fn gives_tensors(&self) -> bool {
+    pub fn gives_tensors(&self) -> bool {
         self.leader.map_or(self.home != Home::Cpu, |(kind, _)| matches!(kind, Kind::Tensor | Kind::Foreign))
     }
 

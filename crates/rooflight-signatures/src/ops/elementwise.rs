@@ -81,6 +81,7 @@ fn gelu() -> Signature {
         lend!(front, op(given), given.view(X))
     })
     .options(&[APPROXIMATE])
+    .gives(&[result(X, false)])
     .fusing(|given| Ok(FusedStep::Unary(op(given))))
     .documented(
         "``x * (1 + erf(x / sqrt(2))) / 2``.\n\n\
@@ -127,6 +128,7 @@ fn powi() -> Signature {
     Signature::new("powi", Domain::Numbers, &[X.in_place(), N], |given, front| {
         lend!(front, Unary::powi(given.get(N)), given.view(X))
     })
+    .gives(&[result(X, false)])
     .fusing(|given| Ok(FusedStep::Powi(given.get(N))))
     .documented(
         "``x ** n`` for any base and a 32-bit integer ``n``. ``x ** 0`` is 1. Integers take no ``n`` below 0.",
@@ -169,6 +171,7 @@ fn astype() -> Signature {
     Signature::new("astype", Domain::All, &[X, TO], |given, front| {
         lend!(front, Cast::to(given.get(TO)), given.view(X))
     })
+    .gives(&[result(X, false)])
     .fusing(|given| Ok(FusedStep::Cast(given.get(TO))))
     .documented(
         "Converts with one rounding. Float to integer truncates and saturates, with NaN as 0.",
