@@ -36,6 +36,7 @@ mod rows;
 mod sample;
 mod scan;
 mod segments;
+mod shapes;
 mod sinks;
 mod sobol;
 mod softmax;
@@ -105,6 +106,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
     let tables = [
         map::add,
         reduce::add,
+        shapes::add,
         scan::add,
         linear::add,
         segments::add,

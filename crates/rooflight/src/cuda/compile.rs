@@ -15,6 +15,7 @@ macro_rules! headers {
 
 const HEADERS: &[(&str, &str)] = headers!(
     "ahead.cuh",
+    "boxes.cuh",
     "chosen.cuh",
     "cluster.cuh",
     "columns.cuh",
@@ -33,6 +34,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "memory.cuh",
     "moments.cuh",
     "normaliser.cuh",
+    "numbering.cuh",
     "offsets.cuh",
     "panels.cuh",
     "peaked_row.cuh",
@@ -62,6 +64,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "space.cuh",
     "staging.cuh",
     "statistics.cuh",
+    "strips.cuh",
     "tables.cuh",
     "tiles.cuh",
     "types.cuh",

@@ -2,6 +2,7 @@
 
 mod access;
 mod bands;
+mod boxes;
 mod cache;
 mod columns;
 mod compact;
@@ -13,6 +14,7 @@ mod library;
 mod lookback;
 mod map;
 mod moments;
+mod numbering;
 mod nvrtc;
 mod offsets;
 mod panels;
@@ -22,6 +24,7 @@ mod prelude;
 mod program;
 mod random;
 mod reduce;
+mod reduce_columns;
 mod replay;
 mod rope;
 mod row_program;

@@ -1,12 +1,16 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
 mod bands;
+mod boxes;
 mod column_tiles;
 mod row_tiles;
+mod strips;
 
 pub use bands::{BAND_ROWS, BandCut, Demand};
+pub use boxes::{BOX_AXES, BoxCut, Pass, PerBoxAxis, Scraps};
 pub use column_tiles::{ColumnTiles, Footprint};
 pub use row_tiles::RowTiles;
+pub use strips::{SHORT, Stack, StripCut};
 
 use super::prelude::shared_enum;
 use crate::DType;
@@ -26,6 +30,8 @@ pub const MAX_CLUSTER: usize = 16;
 
 /// The unit in which L2 is read and written.
 pub const SECTOR_BYTES: usize = 32;
+/// The unit in which the first cache is looked up.
+pub const LINE_BYTES: usize = 128;
 /// What a tile of a scan along a row posts, at most. The kernels assert it.
 pub const WINDOW_TILE_BYTES: usize = 5 * SECTOR_BYTES;
 
@@ -85,6 +91,11 @@ impl Chip {
     /// The vectors that each thread takes where the bits cannot depend on it, up to `most`: one, until the chip is full.
     pub fn depth(self, vectors: usize, most: usize) -> usize {
         if vectors > self.resident_blocks() * THREADS { most } else { 1 }
+    }
+
+    /// Fewer results than this cost little in whatever order they are stored.
+    pub fn least_scattered(self) -> usize {
+        self.resident_blocks() * THREADS / 2
     }
 
     /// Of so many `blocks` of work, how many should run where each ends in a costly merge. The rest are taken in turns.

@@ -21,6 +21,14 @@ inline f32 fast_reciprocal(f32 x) {
 }
 inline f64 fast_reciprocal(f64 x) { return 1 / x; }
 
+// For an `x` from 1 to 2^1000, which needs no branch.
+inline f64 reciprocal_of(f64 x) {
+  f64 inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+  const f64 error = fma(-x, inverse, 1.0);
+  return fma(inverse, fma(error, error, error), inverse);
+}
+
 // Flushes a subnormal `x`.
 inline f32 fast_rsqrt(f32 x) {
   asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
