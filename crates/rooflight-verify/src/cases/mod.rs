@@ -25,6 +25,7 @@ mod packing;
 mod path_statistics;
 mod path_tables;
 mod paths;
+mod permuted;
 mod property;
 mod quantize;
 mod queues;
@@ -115,6 +116,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         softmax::add,
         sinks::add,
         norm::add,
+        permuted::add,
         added::add,
         rope::add,
         random::add,

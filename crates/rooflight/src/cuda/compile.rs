@@ -16,9 +16,9 @@ macro_rules! headers {
 const HEADERS: &[(&str, &str)] = headers!(
     "ahead.cuh",
     "boxes.cuh",
+    "bricks.cuh",
     "chosen.cuh",
     "cluster.cuh",
-    "columns.cuh",
     "counting.cuh",
     "expression.cuh",
     "folds.cuh",
@@ -26,7 +26,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "grades.cuh",
     "grid.cuh",
     "groups.cuh",
-    "logits.cuh",
+    "layers.cuh",
     "long_vectors.cuh",
     "lookback.cuh",
     "math.cuh",
@@ -48,7 +48,9 @@ const HEADERS: &[(&str, &str)] = headers!(
     "program.cuh",
     "recurrence.cuh",
     "reductions.cuh",
+    "rooms.cuh",
     "row_moments.cuh",
+    "row_stages.cuh",
     "rows.cuh",
     "running.cuh",
     "scan.cuh",
@@ -56,6 +58,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "scan_panels.cuh",
     "scan_pieces.cuh",
     "scan_runs.cuh",
+    "scan_turns.cuh",
     "selection.cuh",
     "shifts.cuh",
     "slices.cuh",
@@ -69,6 +72,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "tiles.cuh",
     "types.cuh",
     "variates.cuh",
+    "walkers.cuh",
     "warp.cuh"
 );
 

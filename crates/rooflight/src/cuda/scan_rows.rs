@@ -1,14 +1,15 @@
 //! Scans along rows, whole or in segments.
 
 use super::access::Access;
+use super::bricks::{BrickShape, Bricks, Lie};
 use super::kernel::{Grid, kernel};
 use super::params::{Param, fields};
 use super::prelude::Constant;
 use super::rows::{RowShape, Rows};
 use super::running::{self, RunningKey};
 use super::space::Divisor;
-use super::tuning::{Chip, RowTiles, Team};
-use super::{Cuda, offsets};
+use super::tuning::{BrickCut, Chip, RowTiles, THREADS, Team};
+use super::{Cuda, offsets, scan_bricks};
 use crate::plan::{OUT, Origin, ScanPlan, Segments, X};
 use crate::{DType, Result};
 
@@ -39,6 +40,14 @@ kernel!(
     "scan_rows",
     struct ScanRowsKey {
         runs: RunsKey,
+    }
+);
+
+kernel!(
+    "scan_row_bricks",
+    struct ScanRowBricksKey {
+        runs: RunsKey,
+        bricks: BrickShape,
     }
 );
 
@@ -90,6 +99,19 @@ impl RowScan<'_> {
         })
     }
 
+    unsafe fn in_bricks(&self, cuda: &Cuda, BrickCut { work, rooms, .. }: &BrickCut) -> Result<()> {
+        let Self { plan, running, ref rows, .. } = *self;
+        let bricks = Bricks { lines: &plan.lines, work, rooms, threads: THREADS, clustered: false };
+        let is_staged = |operand| work.staged.iter().any(|staged| staged.operand == operand);
+        let runs = self.key(rows.shape(cuda.chip), |_, operand| {
+            if is_staged(operand) { Access::Staged } else { Access::Broadcast }
+        });
+        let (key, origins) = (ScanRowBricksKey { runs, bricks: bricks.shape() }, scan_bricks::origins(plan));
+        let params = fields! { bricks: bricks.param(&origins[..running.operands()]), recurrence: running::recurrence(plan) };
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(&key, bricks.grid(rooms.bytes), runs.shape.wide, params) }
+    }
+
     unsafe fn in_segments(&self, cuda: &Cuda, segments: Segments) -> Result<()> {
         let (rows, line) = (&self.rows, self.rows.line);
         let places_in_row = line.extent.saturating_add(segments.count);
@@ -116,16 +138,20 @@ impl RowScan<'_> {
     }
 }
 
-pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan, lie: Lie) -> Result<()> {
     let (running, line) = (RunningKey::of(plan), plan.lines.line);
     let tiles = RowTiles::new(running.fold, running.value, running.vector());
     let cut = if plan.segments.is_some() { tiles.whole(1) } else { tiles.cut(line.extent) };
     let scan = RowScan { plan, running, tiles, rows: Rows { outer: &plan.lines.outer, line, cut } };
+    let is_short = lie != Lie::Along && cut.team == Team::Lanes;
+    let bricks =
+        is_short.then(|| BrickCut::of_short_rows(cuda.chip, &scan_bricks::work(plan), cut, false)).flatten();
     // SAFETY: the plan is valid.
     unsafe {
-        match plan.segments {
-            None => scan.whole(cuda),
-            Some(segments) => scan.in_segments(cuda, segments),
+        match (plan.segments, bricks) {
+            (None, None) => scan.whole(cuda),
+            (None, Some(bricks)) => scan.in_bricks(cuda, &bricks),
+            (Some(segments), _) => scan.in_segments(cuda, segments),
         }
     }
 }

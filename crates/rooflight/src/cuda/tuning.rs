@@ -2,13 +2,19 @@
 
 mod bands;
 mod boxes;
+mod brick_cuts;
+mod brickwork;
 mod column_tiles;
+mod rooms;
 mod row_tiles;
 mod strips;
 
 pub use bands::{BAND_ROWS, BandCut, Demand};
 pub use boxes::{BOX_AXES, BoxCut, Pass, PerBoxAxis, Scraps};
-pub use column_tiles::{ColumnTiles, Footprint};
+pub use brick_cuts::{BrickCut, Holding, ScanCut};
+pub use brickwork::{BRICK_AXES, Brickwork, MOST_STAGED, PerAxis, Staged};
+pub use column_tiles::{ColumnTiles, Footprint, Matrix};
+pub use rooms::{Room, Rooms};
 pub use row_tiles::RowTiles;
 pub use strips::{SHORT, Stack, StripCut};
 
@@ -76,6 +82,16 @@ impl Chip {
             (90, 132..) => MAX_CLUSTER,
             _ => Self::PORTABLE_CLUSTER,
         }
+    }
+
+    /// The most shared memory that a block can ask for, on any chip of its generation or a later one.
+    pub fn shared_bytes(self) -> usize {
+        if self.arch >= 80 { 99 << 10 } else { 64 << 10 }
+    }
+
+    /// Whether a call has so many elements that bricks save more time than they take to set up.
+    pub fn repays_bricks(self, elements: usize) -> bool {
+        elements >= 2 * MAX_THREADS * self.multiprocessors as usize
     }
 
     /// Whether a kernel that counts this high needs 64 bits. The margin covers a last block's idle threads.
@@ -265,36 +281,6 @@ pub fn tree(leaves: usize, radix: usize) -> (usize, usize) {
     levels.fold((0, 0), |(height, nodes), width| (height + usize::from(width > 1), nodes + width))
 }
 
-/// How columns are cut for a fold. See `columns.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ColumnCut {
-    /// Threads in a block: across the columns, and down them.
-    pub across: usize,
-    pub layers: usize,
-    pub strips: usize,
-    pub chunks: usize,
-    pub chunk_height: usize,
-}
-
-impl ColumnCut {
-    /// The rows that a thread loads at once.
-    pub const DEPTH: usize = 8;
-    /// On a multiprocessor, as the kernels' launch bounds say. All run at once, since a second wave would be thin.
-    const BLOCKS: usize = 2;
-
-    /// For columns of `height` that make this many vectors across.
-    pub fn new(chip: Chip, vectors: usize, height: usize) -> Self {
-        let layers = 1 << (height / (2 * Self::DEPTH)).clamp(1, THREADS / WARP).ilog2();
-        let across = (THREADS / layers).min(vectors.next_power_of_two());
-        let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
-        let batch = layers * Self::DEPTH;
-        let wanted =
-            (Self::BLOCKS * chip.multiprocessors as usize / strips).clamp(1, height.div_ceil(2 * batch));
-        let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
-        Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
-    }
-}
-
 /// Who samples a row. No cut can change a token, so this may depend on the batch. See `sample.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleCut {
@@ -393,20 +379,6 @@ mod tests {
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.vector, cut.lanes, cut.depth, cut.team)).collect();
         assert_eq!(variants.len(), 33, "docs/back-ends.md states this number: {variants:?}");
-    }
-
-    #[test]
-    fn chunks_cover_a_column_and_none_is_empty() {
-        for (height, vectors) in
-            lengths().flat_map(|height| [1, 3, 32, 1000, 1 << 20].map(|vectors| (height, vectors)))
-        {
-            let cut = ColumnCut::new(chips()[1], vectors, height);
-            assert_eq!(cut.across * cut.layers, THREADS);
-            assert_eq!(
-                (cut.strips, cut.chunks),
-                (vectors.div_ceil(cut.across), height.div_ceil(cut.chunk_height))
-            );
-        }
     }
 
     #[test]

@@ -110,19 +110,14 @@ template <class T, int N> __forceinline__ T finite_top(const Pack<T, N>& values)
   return fmin(fmax(tree([](T a, T b) { return fmax(a, b); }, values), -LARGEST<T>), LARGEST<T>);
 }
 
-struct NoGain {
-  static int value() { return 1; }
-};
-
-// The Gain multiplies each value's gap to the top.
-template <class T, class Gain = NoGain> struct LogSumExpOf {
+template <class T> struct LogSumExpOf {
   struct State {
     T top;
     f64 sum;  // Of exp(x - top).
   };
   static State identity() { return {-LARGEST<T>, 0}; }
   static T pad(T) { return lowest<T>(); }
-  static T share_of(T x, T top) { return batched_exp2((x - top) * (Gain::value() * LOG2_E<T>)); }
+  static T share_of(T x, T top) { return batched_exp2((x - top) * LOG2_E<T>); }
 
   template <int N, class IndexOf> static __forceinline__ State lift(const Pack<T, N>& values, int, IndexOf) {
     const T top = finite_top(values);
@@ -179,8 +174,8 @@ __forceinline__ auto across_lanes(Locating<Fold, T, FINITE>, typename Locating<F
 }
 
 // First the top, so that each lane takes one exponential.
-template <int W, class T, class Gain>
-__forceinline__ auto across_lanes(LogSumExpOf<T, Gain> r, typename LogSumExpOf<T, Gain>::State state) -> decltype(state) {
+template <int W, class T>
+__forceinline__ auto across_lanes(LogSumExpOf<T> r, typename LogSumExpOf<T>::State state) -> decltype(state) {
   if constexpr (W == 1) return state;
   const T top = warp_reduce<W>([](T a, T b) { return fmax(a, b); }, state.top);
   return {top, warp_reduce<W>(Sum{}, state.sum * f64(r.share_of(state.top, top)))};
