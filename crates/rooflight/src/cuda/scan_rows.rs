@@ -21,6 +21,7 @@ struct RunsKey {
     /// Of out, x and the factors.
     accesses: [Access; 3],
     resident: usize,
+    parks: bool,
     shape: RowShape,
 }
 
@@ -32,6 +33,7 @@ impl Constant for RunsKey {
             access.declare(name, prelude);
         }
         self.resident.declare("resident", prelude);
+        self.parks.declare("parks", prelude);
         self.shape.declare("shape", prelude);
     }
 }
@@ -72,7 +74,7 @@ impl RowScan<'_> {
         let factors = running::factors(plan).map(|a| access(a, ScanPlan::A));
         let resident = tiles.resident(self.rows.cut, factors.is_some());
         let accesses = [access(plan.out, OUT), access(plan.x, X), factors.unwrap_or(Access::Broadcast)];
-        RunsKey { running, reverse: plan.reverse, accesses, resident, shape }
+        RunsKey { running, reverse: plan.reverse, accesses, resident, parks: false, shape }
     }
 
     /// The `RowScan` of `scan_runs.cuh`.
@@ -89,8 +91,10 @@ impl RowScan<'_> {
 
     unsafe fn whole(&self, cuda: &Cuda) -> Result<()> {
         let rows = &self.rows;
-        let runs = self.key(rows.shape(cuda.chip), |origin, operand| rows.access(origin, operand));
-        let grid = rows.grid()?;
+        let mut runs = self.key(rows.shape(cuda.chip), |origin, operand| rows.access(origin, operand));
+        runs.parks = runs.accesses[1..] == [Access::Aligned; 2] && self.tiles.parks(cuda.chip, rows.cut);
+        let shared_bytes = if runs.parks { self.tiles.length() * self.plan.x.dtype.size() } else { 0 };
+        let grid = Grid { shared_bytes, ..rows.grid()? };
         cuda.with_window(if rows.cut.team == Team::Grid { grid.blocks } else { 0 }, |chains| {
             let params =
                 fields! { scan: self.param(), prefetch_distance: self.prefetch_distance(cuda.chip), chains };

@@ -89,6 +89,11 @@ impl Chip {
         if self.arch >= 80 { 99 << 10 } else { 64 << 10 }
     }
 
+    /// Whether a multiprocessor has the shared memory for three blocks of 64 KiB.
+    pub fn shares_much(self) -> bool {
+        (90..120).contains(&self.arch)
+    }
+
     /// Whether a call has so many elements that bricks save more time than they take to set up.
     pub fn repays_bricks(self, elements: usize) -> bool {
         elements >= 2 * MAX_THREADS * self.multiprocessors as usize
