@@ -17,6 +17,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "ahead.cuh",
     "boxes.cuh",
     "bricks.cuh",
+    "candidates.cuh",
     "chosen.cuh",
     "cluster.cuh",
     "counting.cuh",
