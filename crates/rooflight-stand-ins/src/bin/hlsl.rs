@@ -1,5 +1,5 @@
 //! Writes the HLSL that wgpu would give FXC and DXC for the quick suite, and prints the files' names. `scripts/hlsl`
-//! compiles them. FXC takes over a second for each, so a kernel has only so many of its variants among them.
+//! compiles them. FXC takes seconds for each, so a kernel has only so many of its variants among them.
 
 use anyhow::Result;
 use naga::back::hlsl::ShaderModel;
@@ -13,7 +13,7 @@ fn main() -> Result<()> {
     let (folder, filter) = (cache_folder().join("hlsl"), std::env::args().nth(1).unwrap_or_default());
     std::fs::create_dir_all(&folder)?;
     for (compiler, adapter, model, most) in
-        [("dxc", Adapter::Modern, ShaderModel::V6_0, 80), ("fxc", Adapter::Plain, ShaderModel::V5_1, 40)]
+        [("dxc", Adapter::Modern, ShaderModel::V6_0, 24), ("fxc", Adapter::Plain, ShaderModel::V5_1, 16)]
     {
         let variants = variants_of(adapter, |device| Suite::new(device, Depth::Quick, &filter))?;
         let translate = |shader: rooflight::Result<WgpuShader>| -> Result<_> {
