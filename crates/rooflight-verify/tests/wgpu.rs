@@ -1,7 +1,7 @@
 //! The conformance suite on wgpu.
 //!
-//! lavapipe takes half an hour to compile the whole suite's shaders. So one set-up runs a sample, and in the sweep four
-//! share out the quick suite. Each runs the cases that reach every kernel, and those of stalled scans.
+//! lavapipe takes an hour to compile even the quick suite's shaders. So each set-up runs the cases that reach every kernel,
+//! and a sample of its own from the other quick cases and from the stalled scans.
 #![cfg(feature = "wgpu")]
 
 mod required;
@@ -63,7 +63,7 @@ fn other_software() {
 }
 
 /// The driver reads its width once, so the test runs again in a process that has it set.
-fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite) -> Suite) {
+fn lavapipe(test: &str, lanes: usize, subgroups: bool, turn: usize, cases: usize) {
     let bits = (32 * lanes).to_string();
     if std::env::var(WIDTH).as_ref() != Ok(&bits) {
         let mut again = Command::new(std::env::current_exe().unwrap());
@@ -83,36 +83,38 @@ fn lavapipe(test: &str, lanes: usize, subgroups: bool, choose: impl FnOnce(Suite
     if !subgroups {
         device = without_features("llvmpipe");
     }
-    conforms(&device, choose(Suite::new(&device, Depth::Quick, "").unwrap()));
-    let stalled = Suite::new(&device, Depth::Quick, "@stalled").unwrap();
-    conforms(&device, if test == "lavapipe_sample" { stalled.sample(12) } else { stalled });
+    for (filter, count) in [("", cases), ("@stalled", cases / 4)] {
+        let suite = Suite::new(&device, Depth::Quick, filter).unwrap();
+        let parts = suite.names().len().div_ceil(count).max(1);
+        conforms(&device, suite.share(turn % parts, parts));
+    }
 }
 
 #[test]
 fn lavapipe_sample() {
-    lavapipe("lavapipe_sample", 8, true, |suite| suite.sample(40));
+    lavapipe("lavapipe_sample", 8, true, 0, 40);
 }
 
 #[test]
 #[ignore = "scripts/thorough runs it"]
 fn lavapipe_4_lanes() {
-    lavapipe("lavapipe_4_lanes", 4, true, |suite| suite.share(0, 4));
+    lavapipe("lavapipe_4_lanes", 4, true, 1, 120);
 }
 
 #[test]
 #[ignore = "scripts/thorough runs it"]
 fn lavapipe_8_lanes() {
-    lavapipe("lavapipe_8_lanes", 8, true, |suite| suite.share(1, 4));
+    lavapipe("lavapipe_8_lanes", 8, true, 2, 120);
 }
 
 #[test]
 #[ignore = "scripts/thorough runs it"]
 fn lavapipe_16_lanes() {
-    lavapipe("lavapipe_16_lanes", 16, true, |suite| suite.share(2, 4));
+    lavapipe("lavapipe_16_lanes", 16, true, 3, 120);
 }
 
 #[test]
 #[ignore = "scripts/thorough runs it"]
 fn lavapipe_without_subgroups() {
-    lavapipe("lavapipe_without_subgroups", 8, false, |suite| suite.share(3, 4));
+    lavapipe("lavapipe_without_subgroups", 8, false, 4, 120);
 }
