@@ -219,8 +219,9 @@ inline f32 Gelu(f32 x) {
 
 // The exponential magnifies what the square rounds away.
 inline f64 Gelu(f64 x) {
-  const f64 a = fmin(fabs(x), 40.0), square = a * a, size = a * tail_ratio(a);
-  return fma(fma(fma(a, a, -square) * -0.5, size, size), -exp(square * -0.5), Maximum(x, 0.0));
+  const f64 a = fabs(x) > 40 ? 40 : fabs(x), square = a * a, ratio = tail_ratio(a);
+  const f64 tail = fma(fma(a, a, -square) * -0.5, ratio, ratio) * exp(square * -0.5);
+  return gated(x, x < 0 ? tail : 1 - tail);
 }
 
 // In the tail the gate is the cubic's exponential, and f32 holds the cubic too coarsely. There it is taken about -8.5.
