@@ -56,6 +56,7 @@ pub struct Model {
     pub mixed: Vec<Range<usize>>,
     /// Whether `init` reads a state, which holds each path's own starting values.
     pub has_starts: bool,
+    #[cfg_attr(not(feature = "wgsl"), allow(dead_code, reason = "only a binding has a size"))]
     pub table_bytes: usize,
 }
 
