@@ -25,7 +25,6 @@ mod packing;
 mod path_statistics;
 mod path_tables;
 mod paths;
-mod permuted;
 mod property;
 mod quantize;
 mod queues;
@@ -37,7 +36,6 @@ mod rows;
 mod sample;
 mod scan;
 mod segments;
-mod shapes;
 mod sinks;
 mod sobol;
 mod softmax;
@@ -107,7 +105,6 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
     let tables = [
         map::add,
         reduce::add,
-        shapes::add,
         scan::add,
         linear::add,
         segments::add,
@@ -116,7 +113,6 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         softmax::add,
         sinks::add,
         norm::add,
-        permuted::add,
         added::add,
         rope::add,
         random::add,

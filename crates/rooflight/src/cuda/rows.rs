@@ -120,12 +120,8 @@ impl<const N: usize> Rows<'_, N> {
     pub fn grid(&self) -> Result<Grid> {
         let RowCut { team, warps, slices, .. } = self.cut;
         let blocks = self.count().div_ceil(self.cut.rows_in_block()) * slices;
-        Grid {
-            threads: [warps * WARP, 1],
-            cluster: (team == Team::Cluster).then_some(slices),
-            ..Grid::of(blocks)
-        }
-        .check()
+        Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }
+            .check()
     }
 
     /// The `Rows` of `rows.cuh`, with the strides of the first `operands`.
