@@ -81,12 +81,14 @@ pub fn add(cases: &mut Cases) {
 }
 
 /// A result that must not change with the number of threads.
-fn repeated<T: Debug + Send>(run: impl Fn() -> Result<T> + Sync) -> Verdict<T> {
+fn repeated<T: Debug + Send>(trial: &Trial<'_>, run: impl Fn() -> Result<T> + Sync) -> Verdict<T> {
     let pool = ThreadPoolBuilder::new().num_threads(3).build().expect("threads can be started");
-    match (run()?, pool.install(&run)?) {
-        (first, again) if format!("{first:?}") == format!("{again:?}") => Ok(first),
-        (first, again) => Err(Failure::Mismatch(format!("got {first:?}, and then {again:?}"))),
-    }
+    let (first, again) = (run()?, pool.install(&run)?);
+    trial.judge(|| match format!("{first:?}") == format!("{again:?}") {
+        true => Ok(()),
+        false => Err(Failure::Mismatch(format!("got {first:?}, and then {again:?}"))),
+    })?;
+    Ok(first)
 }
 
 fn joint(trial: &Trial<'_>, dtype: DType, count: u64) -> Verdict {
@@ -94,9 +96,9 @@ fn joint(trial: &Trial<'_>, dtype: DType, count: u64) -> Verdict {
     let (paths, device, cut) = (paths(dtype), trial.device, count / 3);
     let part = |first: u64, count| -> Simulation<'_> { paths.simulate(SEED, count).first(FIRST + first) };
     let trajectories = HostArray::of_tensor(&part(0, count).trajectories(device)?)?;
-    let at_once = repeated(|| part(0, count).covariance(device))?;
+    let at_once = repeated(trial, || part(0, count).covariance(device))?;
     let merged = part(0, cut).covariance(device)?.merge(&part(cut, count - cut).covariance(device)?)?;
-    let ends = repeated(|| part(0, count).moments(device))?;
+    let ends = repeated(trial, || part(0, count).moments(device))?;
     let in_time = part(0, count).trajectory_moments(device)?;
     let counts = part(0, count).histograms(device, &[Histogram::new(BINS.0, BINS.1, BINS.2)])?;
     trial.judge(|| {
@@ -166,7 +168,7 @@ fn judge_covariance(got: &Covariance, values: &[Vec<f64>], dtype: DType) -> Verd
 
 fn along(trial: &Trial<'_>, x: &HostArray, axes: &[isize]) -> Verdict {
     let tensor = Tensor::from_bytes(trial.device, &x.bytes, x.dtype, &x.shape)?;
-    let got = repeated(|| Expr::from(&tensor).moments_along(trial.device, axes))?;
+    let got = repeated(trial, || Expr::from(&tensor).moments_along(trial.device, axes))?;
     trial.judge(|| {
         let rank = x.shape.len();
         let kept: Vec<_> = (0..rank)
