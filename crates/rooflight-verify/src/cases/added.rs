@@ -39,6 +39,11 @@ pub fn add(cases: &mut Cases) {
         cases.add(Tier::Quick, call.in_form(FORMS[1]));
     }
 
+    for (turn, shape) in [[2101, 130], [96, 3001], [9, 70_001]].into_iter().enumerate() {
+        let call = added(turn, tensor(nth(&[F32, BF16], turn), &shape).arranged(Transposed));
+        cases.add(Tier::Full, call.in_form(nth(&FORMS, turn)));
+    }
+
     cases.group("norm", "200-repeats");
     for (turn, [rows, len]) in [[5, 3001], [2, 150_001]].into_iter().enumerate() {
         cases.add_repeats(added(turn, tensor(F32, &[rows, len])), false);

@@ -48,6 +48,7 @@ fn paths(cases: &mut Cases) {
     cases.add(Tier::Core, sum_of(tensor(F16, &[9001]).arranged(Misaligned)));
     cases.add(Tier::Core, MULTIPLY.of(tensor(BF16, &[70, 520]), tensor(BF16, &[520])));
     cases.add(Tier::Core, sum_of(tensor(F32, &[2, 131, 77]).arranged(Transposed)));
+    cases.add(Tier::Core, sum_of(tensor(F32, &[2, 124, 60]).arranged(Transposed)));
     cases.add(Tier::Core, sum_of(tensor(I16, &[5, 7, 33]).arranged(Stepped)).in_form(Form::Into(Reversed)));
     for (from, to) in [(F32, BF16), (F64, F16), (I64, BF16), (BF16, F64)] {
         cases.add(Tier::Core, astype(tensor(from, &[4001]).holding(Data::NearTies), to));

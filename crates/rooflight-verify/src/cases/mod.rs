@@ -25,6 +25,7 @@ mod packing;
 mod path_statistics;
 mod path_tables;
 mod paths;
+mod permuted;
 mod property;
 mod quantize;
 mod queues;
@@ -36,6 +37,7 @@ mod rows;
 mod sample;
 mod scan;
 mod segments;
+mod shapes;
 mod sinks;
 mod sobol;
 mod softmax;
@@ -105,6 +107,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
     let tables = [
         map::add,
         reduce::add,
+        shapes::add,
         scan::add,
         linear::add,
         segments::add,
@@ -113,6 +116,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         softmax::add,
         sinks::add,
         norm::add,
+        permuted::add,
         added::add,
         rope::add,
         random::add,

@@ -94,7 +94,8 @@ fn options(cases: &mut Cases) {
 /// The hard inputs, in the calls that `masked` makes of the op, x and the mask.
 pub fn special(cases: &mut Cases, masked: fn(Softmax, Input, Option<Input>) -> Recipe) {
     let of = |op, x| masked(op, x, None);
-    let walks = ROWS.map(|shape| (shape, -1)).into_iter().chain([([3001, 40], 0)]);
+    // No width is a multiple of 3, or a finite mask would add -1e9 to a whole column, whose logits f32 then cannot hold.
+    let walks = ROWS.map(|shape| (shape, -1)).into_iter().chain([([3001, 40], 0), ([3001, 104], 0)]);
     for (turn, (shape, axis)) in walks.enumerate() {
         let (tier, len) = (Tier::quick_if(turn == 0), shape[axis_of(&shape, axis)]);
         let x = |data| tensor(F32, &shape).holding(data);

@@ -47,6 +47,7 @@ pub fn add(cases: &mut Cases) {
     add_sizes(cases);
     add_many_rows(cases);
     add_layouts(cases);
+    add_columns(cases);
     add_known(cases);
 }
 
@@ -185,6 +186,30 @@ fn add_many_rows(cases: &mut Cases) {
             trial.judge(|| resident.verify(trial.device, Some(0)))
         });
     }
+}
+
+/// Few best, of columns that one thread, a block and a tree of blocks share.
+fn add_columns(cases: &mut Cases) {
+    cases.group("top_k", "columns");
+    let sizes = [(3, 700, 3), (300, 130, 8), (70_001, 5, 9), (9001, 70, 16), (40, 9001, 1)];
+    for (turn, (len, columns, k)) in sizes.into_iter().enumerate() {
+        for (step, dtype) in [F32, BF16, I64, U8].into_iter().enumerate() {
+            let tier = if (turn, step) == (2, 0) { Tier::Core } else { Tier::Full };
+            let data = nth(&[Data::Plain, Data::Special, Data::Ties(len)].each_ref(), turn + step).clone();
+            cases.add(tier, variant(turn + step, k, tensor(dtype, &[len, columns]).holding(data), 0));
+        }
+    }
+    for (name, data) in awkward(3001, 8) {
+        cases.add_as(
+            Tier::Full,
+            name,
+            top(8).of(tensor(F32, &[37, 3001]).holding(data).arranged(ColumnMajor)),
+        );
+    }
+    // A list starts with the worst grade, which these elements have too.
+    let zeros = tensor(U32, &[21, 3]).holding(Data::Marked(0.0, vec![(20, 1.0)]));
+    cases.add_as(Tier::Full, "the worst value", variant(0, 16, zeros, 0));
+    cases.add_repeats(top(8).of(tensor(F32, &[5, 70_001]).arranged(ColumnMajor)), true);
 }
 
 fn add_layouts(cases: &mut Cases) {

@@ -15,6 +15,8 @@ shared_enum! {
         Abutting,
         /// One element at a time.
         Strided,
+        /// One at a time from a brick in shared memory, which may be read past its end.
+        Staged,
         /// The whole line is one element.
         Broadcast,
     }

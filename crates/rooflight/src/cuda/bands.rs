@@ -83,7 +83,7 @@ impl<'a> Bands<'a> {
             let wide = self.cuda.chip.is_wide(line.extent.max(self.count));
             let key = AddBandsKey { out: dtype_of(&alike[0]), outputs: alike.len(), wide };
             let layers = self.count.div_ceil(DEPTH).min(MAX_THREADS / WARP);
-            let grid = Grid { blocks: strips * alike.len(), threads: [WARP, layers], cluster: None };
+            let grid = Grid { threads: [WARP, layers], ..Grid::of(strips * alike.len()) };
             // SAFETY: these are the kernel's grid and parameters, and the caller has stored the sums.
             unsafe { self.cuda.launch(&key, grid, wide, params) }
         })

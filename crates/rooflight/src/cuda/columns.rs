@@ -1,14 +1,10 @@
 //! The host's side of kernels whose vectors lie across the lines.
 
-use super::Cuda;
 use super::access::{Access, strides};
-use super::kernel::Grid;
-use super::params::{Param, fields};
+use super::params::Param;
 use super::prelude::Constant;
-use super::scratch::Zone;
-use super::space::{Divisor, vectors};
-use super::tuning::{Chip, ColumnCut, STATE_BYTES, vector_for_lines};
-use crate::Result;
+use super::space::vectors;
+use super::tuning::{Chip, vector_for_lines};
 use crate::plan::{Axis, Origin};
 
 /// Lines side by side along the innermost of their outer axes.
@@ -67,36 +63,8 @@ impl<'a, const N: usize> Columns<'a, N> {
         )
     }
 
-    /// Runs `launch` with the scratch of a fold.
-    pub fn with_scratch(
-        &self,
-        cuda: &Cuda,
-        cut: ColumnCut,
-        launch: impl FnOnce(Grid, [u64; 2]) -> Result<()>,
-    ) -> Result<()> {
-        let grid = Grid { blocks: cut.strips * cut.chunks, threads: [cut.across, cut.layers], cluster: None }
-            .check()?;
-        let strips = if cut.chunks > 1 { cut.strips } else { 0 };
-        let states = strips * cut.chunks * cut.across * self.vector;
-        let needs = [(Zone::States, states * STATE_BYTES), (Zone::Counters, strips * size_of::<u32>())];
-        cuda.with_scratch(needs, |scratch| launch(grid, scratch))
-    }
-
     /// The `Vectors` across the columns, with the strides of the first `operands`.
     pub fn across(&self, operands: usize) -> impl Param {
         vectors(self.outer, &self.across, self.per_line(), operands)
-    }
-
-    /// The `Columns` of `columns.cuh`.
-    pub fn param(&self, operands: usize, cut: ColumnCut, [states, counters]: [u64; 2]) -> impl Param {
-        fields! {
-            across: self.across(operands),
-            height: self.height,
-            chunk_height: cut.chunk_height,
-            chunks: cut.chunks,
-            strips: Divisor(cut.strips),
-            states,
-            counters,
-        }
     }
 }

@@ -78,7 +78,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &CountPlan) -> Result<()> {
     let (tiles, window_bins) = (vectors.div_ceil(BLOCK * DEPTH), out.length.div_ceil(windows));
     let at_once = (RESIDENT * cuda.chip.multiprocessors as usize / windows).max(1);
     let per_window = tiles.min(at_once * (vectors * vector).div_ceil(at_once * BLOCK_ELEMENTS));
-    let grid = Grid { blocks: windows * per_window, threads: [BLOCK, 1], cluster: None };
+    let grid = Grid { threads: [BLOCK, 1], ..Grid::of(windows * per_window) };
     let replicas: usize = 1 << (SHARED_COUNTS / window_bins).clamp(1, WARP).ilog2();
     let (zeroes_totals, unused) =
         (per_window == 1 && all_bins_fit, || EvenBins::new(1, 0.0, 1.0, EdgeFormat::of(DType::F64)));

@@ -98,11 +98,13 @@ pub struct Grid {
     pub threads: [usize; 2],
     /// Blocks per cluster, if they form clusters.
     pub cluster: Option<usize>,
+    /// Of each block, beyond what the kernel declares. A variant has some in all its launches or in none.
+    pub shared_bytes: usize,
 }
 
 impl Grid {
     pub fn of(blocks: usize) -> Self {
-        Self { blocks, threads: [THREADS, 1], cluster: None }
+        Self { blocks, threads: [THREADS, 1], cluster: None, shared_bytes: 0 }
     }
 
     /// Refuses a launch past the hardware's limit.
@@ -170,11 +172,11 @@ impl Cuda {
         params: &impl Param,
     ) -> Result<LoadedKernel> {
         grid.check()?;
-        self.function(key, &|| assertions(wide, params))
+        self.function(key, grid.shared_bytes > 0, &|| assertions(wide, params))
     }
 
     unsafe fn queue(&self, function: LoadedKernel, grid: Grid, words: &[u64]) -> Result<()> {
-        let Grid { blocks, threads, cluster } = grid;
+        let Grid { blocks, threads, cluster, shared_bytes } = grid;
         let Some(stream) = self.stream else { return Ok(()) };
         let attributes = attributes(cluster, self.chip.arch >= 90 && stream.gpu.captures_early_starts);
         // SAFETY: the caller's condition. The driver copies the parameters, and only reads the attributes.
@@ -186,7 +188,7 @@ impl Cuda {
                 blockDimX: threads[0] as u32,
                 blockDimY: threads[1] as u32,
                 blockDimZ: 1,
-                sharedMemBytes: 0,
+                sharedMemBytes: shared_bytes as u32,
                 hStream: stream.handle,
                 attrs: attributes.as_ptr().cast_mut(),
                 numAttrs: attributes.len() as u32,
@@ -196,7 +198,12 @@ impl Cuda {
         })
     }
 
-    fn function<K: Key>(&self, key: &K, assertions: &dyn Fn() -> String) -> Result<LoadedKernel> {
+    fn function<K: Key>(
+        &self,
+        key: &K,
+        shares_more: bool,
+        assertions: &dyn Fn() -> String,
+    ) -> Result<LoadedKernel> {
         let target = self.target();
         let variants = K::variants().read().unwrap_or_else(PoisonError::into_inner);
         if let Some(function) = variants.get(&target).and_then(|known| known.get(key)?.function.get()) {
@@ -215,7 +222,7 @@ impl Cuda {
         crate::probes::count_compile();
         let cubin = source(self.chip, key, &assertions()).cubin()?;
         let function = match self.stream {
-            Some(stream) => load(stream.gpu, &cubin, K::NAME)?,
+            Some(stream) => load(stream.gpu, &cubin, K::NAME, shares_more)?,
             None => LoadedKernel(null_mut()),
         };
         Ok(*variant.function.get_or_init(|| function))
@@ -272,16 +279,26 @@ fn shared_prelude(name: &str, assertions: &str) -> String {
 }
 
 /// Modules stay loaded for good, since a captured graph may use them at any time.
-fn load(gpu: &Gpu, cubin: &[u8], name: &str) -> Result<LoadedKernel> {
+fn load(gpu: &Gpu, cubin: &[u8], name: &str, shares_more: bool) -> Result<LoadedKernel> {
+    use sys::CUfunction_attribute as Attribute;
     let name = CString::new(format!("rooflight_{name}")).expect("a kernel's name has no NUL");
     // SAFETY: the cubin is NVRTC's, whole, and for this chip.
     gpu.enter(|| unsafe {
         let module = cu_get!(cuModuleLoadData(cubin.as_ptr().cast()))?;
         let function = cu_get!(cuModuleGetFunction(module, name.as_ptr()))?;
         if gpu.chip.max_cluster() > Chip::PORTABLE_CLUSTER {
-            let large_clusters =
-                sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            let large_clusters = Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
             cu!(cuFuncSetAttribute(function, large_clusters, 1))?;
+        }
+        if shares_more {
+            let declared =
+                cu_get!(cuFuncGetAttribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))?;
+            let more = gpu.chip.shared_bytes() as i32 - declared;
+            cu!(cuFuncSetAttribute(
+                function,
+                Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                more
+            ))?;
         }
         Ok(LoadedKernel(function))
     })

@@ -4,16 +4,22 @@ use arrayvec::ArrayVec;
 
 use super::Cuda;
 use super::access::{Access, strides};
+use super::boxes::{BoxShape, Boxes};
 use super::kernel::{Grid, kernel};
+use super::numbering::{numbering, reach};
 use super::params::fields;
 use super::program::{self, ProgramKey, arguments};
 use super::space::{self, space};
-use super::tuning::{THREADS, vector_for_lines, vector_of};
-use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin, Source};
+use super::tuning::{Scraps, THREADS, vector_for_lines, vector_of};
+use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin, Source, X};
 use crate::{DType, MAX_RANK, Result};
 
 /// The shared memory that a block may use to turn tiles.
 const TILE_BYTES: usize = 32 << 10;
+/// An input of fewer elements stays in the first cache, in whatever order it is read.
+const LEAST_TURNED: usize = 1024;
+/// From so many vectors on, a line's ragged ends cost less than gathering does.
+const LONG_LINE: usize = 64;
 
 kernel!(
     "map",
@@ -24,7 +30,36 @@ kernel!(
         wide: bool,
         rank: usize,
         vector: usize,
+        depth: usize,
     }
+);
+
+kernel!(
+    "map_flat",
+    struct FlatKey {
+        expression: ProgramKey,
+        out: DType,
+        wide: bool,
+        rank: usize,
+        vector: usize,
+        long_lines: bool,
+        /// A bit for each operand that is loaded an element at a time.
+        gathered: usize,
+    }
+);
+
+kernel!(
+    "map_boxes",
+    struct BoxesKey {
+        expression: ProgramKey,
+        out: DType,
+        wide: bool,
+        rank: usize,
+        shape: BoxShape,
+        /// A bit for each operand that is loaded in the early pass.
+        turned: usize,
+    },
+    vector = 1usize,
 );
 
 kernel!(
@@ -50,13 +85,124 @@ pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<()> {
     let widest = vector_of(along.map(|(origin, _)| origin.dtype));
     // A tile that is mostly empty gains nothing over the caches.
     let fills_tiles = |&axis: &usize| plan.lines.outer[axis].extent.min(plan.lines.line.extent) >= 16;
+    let transposed = plan.transposed_axis().filter(|axis| !has_table && fills_tiles(axis));
     // SAFETY: the plan is valid.
     unsafe {
-        match plan.transposed_axis().filter(|axis| !has_table && fills_tiles(axis)) {
-            Some(axis) => tiles(cuda, plan, vector, axis),
-            None => lines(cuda, plan, vector_for_lines(widest, plan.lines.line.extent)),
+        match (transposed, misordered(plan)) {
+            (Some(axis), None) => tiles(cuda, plan, vector, axis),
+            (Some(axis), _) if suits_tiles(plan, vector, axis) => tiles(cuda, plan, vector, axis),
+            (_, Some(leader)) => boxes(cuda, plan, leader),
+            _ => match gathered(plan, vector) {
+                Some(gathered) => flat(cuda, plan, vector, gathered),
+                None => lines(cuda, plan, vector_for_lines(widest, plan.lines.line.extent)),
+            },
         }
     }
+}
+
+/// Whether tiles would be mostly full, and of aligned vectors.
+fn suits_tiles(plan: &MapPlan, vector: usize, axis: usize) -> bool {
+    let axes = plan.lines.axes();
+    let is_aligned = |(operand, origin)| {
+        Access::of(origin, vector, 1, strides(&axes, operand).filter(|&stride| stride != 1))
+            == Access::Aligned
+    };
+    let fills = |extent: usize| 4 * extent >= 3 * extent.next_multiple_of(64);
+    fills(axes[axis].extent) && fills(plan.lines.line.extent) && plan.operands().enumerate().all(is_aligned)
+}
+
+/// The largest input that would be read in scraps in the output's order, if boxes can take the map.
+fn misordered(plan: &MapPlan) -> Option<usize> {
+    if plan.lines.outer.is_empty() || !plan.program.sources.is_empty() {
+        return None;
+    }
+    let axes = plan.lines.axes();
+    let own_count = |operand: usize| -> usize {
+        axes.iter().filter(|axis| axis.strides[operand] != 0).map(|axis| axis.extent).product()
+    };
+    let is_scraps = |&(operand, origin): &(usize, Origin)| {
+        Scraps::of(&axes, operand).is_some_and(|scraps| scraps.slow_loads(origin.dtype.size()))
+    };
+    let inputs = plan.operands().enumerate().skip(X).filter(is_scraps).map(|(operand, _)| operand);
+    let leader = inputs.max_by_key(|&operand| own_count(operand))?;
+    (own_count(leader) >= LEAST_TURNED && Boxes::can_take(&axes, plan.program)).then_some(leader)
+}
+
+unsafe fn boxes(cuda: &Cuda, plan: &MapPlan, leader: usize) -> Result<()> {
+    let axes = plan.lines.axes();
+    let finest = |operand: usize| {
+        (0..axes.len()).min_by_key(|&axis| axes[axis].strides[operand].unsigned_abs().wrapping_sub(1))
+    };
+    let inputs = X..plan.operands().count();
+    let turned =
+        inputs.filter(|&operand| finest(operand) == finest(leader) && Scraps::of(&axes, operand).is_some());
+    let expression = ProgramKey::new(plan.program, |_, _| Access::Aligned);
+    let operands = expression.operands();
+    // A thread holds a word or two of each input in every slot.
+    let words: usize = plan.program.inputs.iter().map(|input| input.dtype.size().div_ceil(4)).sum();
+    let most = 32 / words.next_power_of_two().max(plan.program.bulk()).clamp(2, 8);
+    let sizes = [plan.program.inputs[leader - X].dtype.size(), plan.out.dtype.size()];
+    let boxes =
+        Boxes::new(&axes, operands, leader, sizes, cuda.chip.depth(plan.lines.count() / 8, most).max(4))
+            .trimmed();
+    let wide = cuda.chip.is_wide(reach(axes.iter(), operands));
+    let key = BoxesKey {
+        expression,
+        out: plan.out.dtype,
+        wide,
+        rank: axes.len(),
+        shape: boxes.shape(),
+        turned: turned.map(|operand| 1 << operand).sum(),
+    };
+    let params = fields! { arguments: arguments(plan.program, plan.out), boxes: boxes.param() };
+    // SAFETY: these are the kernel's grid and parameters.
+    unsafe { cuda.launch(&key, boxes.grid(), wide, params) }
+}
+
+/// Whether an operand's elements follow one another, through all the lines.
+fn abuts(plan: &MapPlan, operand: usize) -> bool {
+    let mut axes = [&plan.lines.line].into_iter().chain(plan.lines.outer.iter().rev());
+    let next = |stride: isize, axis: &Axis<OPERANDS>| {
+        (axis.strides[operand] == stride).then(|| stride * axis.extent as isize)
+    };
+    axes.try_fold(1, next).is_some()
+}
+
+/// The inputs that a flat map would gather, if the lines are so short and ragged that it should run.
+fn gathered(plan: &MapPlan, vector: usize) -> Option<usize> {
+    let (outer, line) = (&plan.lines.outer, plan.lines.line);
+    let is_short = !outer.is_empty() && line.extent < LONG_LINE * vector;
+    if !is_short || !abuts(plan, OUT) || Access::of(plan.out, vector, 1, []) != Access::Aligned {
+        return None;
+    }
+    let (mut gathered, mut are_whole) = (0, line.extent.is_multiple_of(vector));
+    for (operand, origin) in plan.operands().enumerate().skip(X) {
+        let step = line.strides[operand];
+        if abuts(plan, operand) || strides(outer, operand).chain([step]).all(|stride| stride == 0) {
+            continue;
+        }
+        matches!(plan.program.source(operand - X), Source::Stored).then_some(())?;
+        gathered |= 1 << operand;
+        are_whole &= Access::of(origin, vector, step, strides(outer, operand)) != Access::Strided;
+    }
+    (!are_whole).then_some(gathered)
+}
+
+unsafe fn flat(cuda: &Cuda, plan: &MapPlan, vector: usize, gathered: usize) -> Result<()> {
+    let (axes, line, count) = (plan.lines.axes(), plan.lines.line, plan.lines.count());
+    let expression = ProgramKey::new(plan.program, |origin, operand| match gathered >> operand & 1 {
+        0 => Access::of(origin, vector, line.strides[operand], []),
+        _ => Access::Strided,
+    });
+    let operands = expression.operands();
+    let wide = cuda.chip.is_wide(reach(axes.iter(), operands));
+    let long_lines = line.extent >= vector;
+    let key =
+        FlatKey { expression, out: plan.out.dtype, wide, rank: axes.len(), vector, long_lines, gathered };
+    let params =
+        fields! { arguments: arguments(plan.program, plan.out), elements: numbering(axes, operands), count };
+    // SAFETY: these are the kernel's grid and parameters.
+    unsafe { cuda.launch(&key, Grid::of(count.div_ceil(vector * THREADS)), wide, params) }
 }
 
 unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
@@ -78,9 +224,13 @@ unsafe fn lines(cuda: &Cuda, plan: &MapPlan, vector: usize) -> Result<()> {
         arguments: arguments(plan.program, plan.out),
         vectors: space::vectors(outer, &line, per_line, expression.operands()),
     };
-    let key = MapKey { expression, out: plan.out.dtype, out_access, wide, rank: outer.len() + 1, vector };
+    // Narrow vectors keep memory busy only if a thread has several.
+    let narrowness = (vector_of([plan.out.dtype]) / vector).clamp(1, 4);
+    let depth = cuda.chip.depth(vectors, narrowness.div_ceil(plan.program.bulk().div_ceil(2)));
+    let key =
+        MapKey { expression, out: plan.out.dtype, out_access, wide, rank: outer.len() + 1, vector, depth };
     // SAFETY: these are the kernel's grid and parameters.
-    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(THREADS)), wide, params) }
+    unsafe { cuda.launch(&key, Grid::of(vectors.div_ceil(depth * THREADS)), wide, params) }
 }
 
 unsafe fn tiles(cuda: &Cuda, plan: &MapPlan, vector: usize, axis: usize) -> Result<()> {

@@ -2,6 +2,8 @@
 
 mod access;
 mod bands;
+mod boxes;
+mod bricks;
 mod cache;
 mod columns;
 mod compact;
@@ -13,6 +15,7 @@ mod library;
 mod lookback;
 mod map;
 mod moments;
+mod numbering;
 mod nvrtc;
 mod offsets;
 mod panels;
@@ -22,6 +25,7 @@ mod prelude;
 mod program;
 mod random;
 mod reduce;
+mod reduce_columns;
 mod replay;
 mod rope;
 mod row_program;
@@ -29,12 +33,12 @@ mod rows;
 mod running;
 mod sample;
 mod scan;
+mod scan_bricks;
 mod scan_columns;
 mod scan_rows;
 mod scratch;
 mod segments;
 mod sobol;
-mod softmax;
 mod space;
 mod sys;
 #[cfg(feature = "testing")]
@@ -196,7 +200,6 @@ impl Backend for Cuda {
         reduce(ReducePlan),
         scan(ScanPlan),
         segments(SegmentsPlan),
-        softmax(SoftmaxPlan),
         rope([RopePlan]),
         random(RandomPlan),
         sample(SamplePlan),
@@ -220,7 +223,12 @@ impl Backend for Cuda {
 
     unsafe fn rows(&self, plan: &RowsPlan) -> Result<()> {
         // SAFETY: the plan is valid.
-        unsafe { row_program::run(self, plan, None) }
+        unsafe { row_program::run(self, plan, true, None) }
+    }
+
+    unsafe fn softmax(&self, plan: &SoftmaxPlan) -> Result<()> {
+        // SAFETY: the plan is valid.
+        unsafe { replay::softmax(self, plan) }
     }
 
     unsafe fn norm(&self, plan: &NormPlan) -> Result<()> {

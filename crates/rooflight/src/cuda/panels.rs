@@ -47,6 +47,25 @@ pub struct StripShape {
     mirrored: bool,
 }
 
+impl StripShape {
+    /// For whole lines of so many `pieces`.
+    pub fn of_bricks(wide: bool, rank: usize, cut: ColumnTiles, pieces: usize, bytes: Footprint) -> Self {
+        let (levels, step_bytes, sum_bytes) = (cut.tree(pieces).0, bytes.step, bytes.sum);
+        Self {
+            wide,
+            rank,
+            cut,
+            levels,
+            step_bytes,
+            sum_bytes,
+            transposed: false,
+            flipped: false,
+            offset: None,
+            mirrored: false,
+        }
+    }
+}
+
 impl Constant for StripShape {
     fn declare(&self, _: &str, prelude: &mut String) {
         for (name, value) in [
@@ -151,7 +170,7 @@ impl<'a, const N: usize> Strips<'a, N> {
             wide: chip.is_wide(self.lines.max(self.down.extent).max(segments)),
             rank: rank(self.outer),
             cut: self.cut,
-            levels: self.cut.tree(self.down.extent).0,
+            levels: self.cut.tree(self.tiles()).0,
             step_bytes: self.bytes.step,
             sum_bytes: self.bytes.sum,
             transposed: self.is_transposed(),
@@ -206,12 +225,23 @@ impl<'a, const N: usize> Strips<'a, N> {
     ) -> Result<()> {
         let grid = Grid { threads: [self.cut.threads, 1], ..Grid::of(self.count().saturating_mul(blocks)) }
             .check()?;
-        let (tiles, (levels, nodes)) = (self.tiles(), self.cut.tree(self.down.extent));
-        // Each word of a slot has a stamp as large.
-        let bytes =
-            if levels == 0 { 0 } else { self.count() * nodes * self.cut.columns * 2 * self.bytes.step };
-        cuda.with_chains(bytes, |chains| launch(grid, PieceTrees { chains, tiles, nodes }))
+        with_piece_trees(cuda, self.cut, self.count(), self.tiles(), self.bytes, |trees| launch(grid, trees))
     }
+}
+
+/// Runs `launch` with the `PieceTrees` of so many `strips` of so many `tiles`.
+pub fn with_piece_trees(
+    cuda: &Cuda,
+    cut: ColumnTiles,
+    strips: usize,
+    tiles: usize,
+    bytes: Footprint,
+    launch: impl FnOnce(PieceTrees) -> Result<()>,
+) -> Result<()> {
+    let (levels, nodes) = cut.tree(tiles);
+    // Each word of a slot has a stamp as large.
+    let bytes = if levels == 0 { 0 } else { strips * nodes * cut.columns * 2 * bytes.step };
+    cuda.with_chains(bytes, |chains| launch(PieceTrees { chains, tiles, nodes }))
 }
 
 pub struct PieceTrees {

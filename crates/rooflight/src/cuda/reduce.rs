@@ -1,15 +1,14 @@
 //! Reductions.
 
-use super::Cuda;
 use super::access::{Access, strides};
-use super::columns::{ColumnShape, Columns};
 use super::kernel::kernel;
 use super::params::fields;
 use super::program::{self, ProgramKey, arguments};
 use super::rows::{RowShape, Rows};
-use super::space::{self, space};
-use super::tuning::{ColumnCut, RowCut, vector_for_rows};
-use crate::plan::{Axis, Fold, OPERANDS, OUT, ReducePlan, Reduction, Walk};
+use super::space;
+use super::tuning::{RowCut, vector_for_rows};
+use super::{Cuda, reduce_columns};
+use crate::plan::{Axis, Fold, OPERANDS, ReducePlan, Reduction, Walk};
 use crate::{DType, Result};
 
 kernel!(
@@ -23,19 +22,6 @@ kernel!(
         reduced_rank: usize,
         long_lines: bool,
         shape: RowShape,
-    }
-);
-
-kernel!(
-    "reduce_columns",
-    struct ReduceColumnsKey {
-        reduction: &'static str,
-        expression: ProgramKey,
-        value: DType,
-        out: DType,
-        out_access: Access,
-        reduced_rank: usize,
-        shape: ColumnShape,
     }
 );
 
@@ -75,8 +61,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
-            Walk::Rows => rows(cuda, plan, reduction, value),
-            Walk::Columns => columns(cuda, plan, reduction, value),
+            Walk::Rows if !reduce_columns::is_short(plan) => rows(cuda, plan, reduction, value),
+            _ => reduce_columns::run(cuda, plan, reduction, value),
         }
     }
 }
@@ -117,37 +103,6 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
             rounds: rows.cut.rounds,
             divisor: plan.divisor,
             trees,
-        };
-        // SAFETY: these are the kernel's grid and parameters.
-        unsafe { cuda.launch(&key, grid, key.shape.wide, params) }
-    })
-}
-
-unsafe fn columns(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: DType) -> Result<()> {
-    let reduced = plan.reduced.axes();
-    // A thread's states must fit in its registers, and a block's in shared memory.
-    let widest = if plan.reduction == Reduction::Var { 4 } else { 8 };
-    let columns =
-        Columns::new(&plan.kept, plan.reduced.count(), program::vector(plan.program, None).min(widest));
-    let cut = ColumnCut::new(cuda.chip, columns.vectors(), columns.height);
-    let key = ReduceColumnsKey {
-        reduction,
-        expression: ProgramKey::new(plan.program, |origin, operand| {
-            columns.access(origin, operand, strides(&reduced, operand))
-        }),
-        value,
-        out: plan.out.dtype,
-        out_access: columns.access(plan.out, OUT, []).unshifted(),
-        reduced_rank: reduced.len(),
-        shape: columns.shape(cuda.chip, ColumnCut::DEPTH.div_ceil(plan.program.bulk())),
-    };
-    columns.with_scratch(cuda, cut, |grid, scratch| {
-        let operands = key.expression.operands();
-        let params = fields! {
-            arguments: arguments(plan.program, plan.out),
-            columns: columns.param(operands, cut, scratch),
-            reduced: space(&reduced, operands),
-            divisor: plan.divisor,
         };
         // SAFETY: these are the kernel's grid and parameters.
         unsafe { cuda.launch(&key, grid, key.shape.wide, params) }

@@ -35,11 +35,12 @@ thread_local! {
 }
 
 pub unsafe fn softmax(cuda: &Cuda, plan: &SoftmaxPlan) -> Result<()> {
-    let &SoftmaxPlan { out, x, mask, log, scale, softcap, causal, ref lines } = plan;
+    let &SoftmaxPlan { out, x, mask, log, scale, softcap, causal, is_last_axis, ref lines } = plan;
     let (first_end, window) = causal.map_or((0, 0), |causal| (causal.first_end as u64, causal.window as u64));
-    let options = [0, log.into(), scale.to_bits(), softcap.map_or(0, f64::to_bits), first_end, window];
+    let flags = u64::from(log) << 1 | u64::from(is_last_axis);
+    let options = [0, flags, scale.to_bits(), softcap.map_or(0, f64::to_bits), first_end, window];
     // SAFETY: the plan is valid, and these are all its parts.
-    unsafe { run(cuda, options, &[Some(out), Some(x), mask], lines, |run| plan.as_rows(run)) }
+    unsafe { run(cuda, options, &[Some(out), Some(x), mask], lines, is_last_axis, |run| plan.as_rows(run)) }
 }
 
 pub unsafe fn norm(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
@@ -51,7 +52,9 @@ pub unsafe fn norm(cuda: &Cuda, plan: &NormPlan) -> Result<()> {
     let (addend, sum) = residual.map(|residual| (residual.addend, residual.sum)).unzip();
     // SAFETY: the plan is valid, and these are all its parts.
     unsafe {
-        run(cuda, options, &[Some(out), Some(x), addend, sum, weight, bias], lines, |run| plan.as_rows(run))
+        run(cuda, options, &[Some(out), Some(x), addend, sum, weight, bias], lines, true, |run| {
+            plan.as_rows(run)
+        })
     }
 }
 
@@ -65,6 +68,7 @@ unsafe fn run(
     options: [u64; 6],
     operands: &[Option<Origin>],
     lines: &Lines<4>,
+    is_last_axis: bool,
     as_rows: impl FnOnce(RunRows<'_>) -> Result<()>,
 ) -> Result<()> {
     let address = |operand: &Option<Origin>| operand.map_or(0, |origin| origin.address.addr() as u64);
@@ -97,7 +101,7 @@ unsafe fn run(
     as_rows(&mut |plan| {
         origins = plan.operands();
         // SAFETY: the caller's condition.
-        unsafe { row_program::run(cuda, plan, Some(&mut made)) }
+        unsafe { row_program::run(cuda, plan, is_last_axis, Some(&mut made)) }
     })?;
     let Some(launch) = made else { return Ok(()) };
     // A count has no address.

@@ -158,6 +158,6 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
         parts: 1,
         block: (BLOCK_BYTES / (2 * vector * plan.x.dtype.size())).min(THREADS),
     };
-    let grid = Grid { blocks: vectors.div_ceil(key.block), threads: [key.block, 1], cluster: None };
+    let grid = Grid { threads: [key.block, 1], ..Grid::of(vectors.div_ceil(key.block)) };
     Some(Rotation { plan, key, grid, outer: axes, line: widened(&line, 0, 1), per_line, features, heads })
 }

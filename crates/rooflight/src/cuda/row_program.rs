@@ -1,5 +1,6 @@
 //! Programs over whole rows, of which softmax and the norms are some.
 
+mod bricks;
 mod fit;
 mod key;
 mod print;
@@ -7,19 +8,20 @@ mod shortcuts;
 
 use arrayvec::ArrayVec;
 
-use self::fit::{Fit, is_shared, use_inboxes};
-use self::key::{OutputKey, StagedProgram};
+use self::bricks::InBricks;
+use self::fit::{Fit, Load, is_shared, use_inboxes};
+use self::key::StagedProgram;
 use self::shortcuts::{picks, with_entropies};
 use super::Cuda;
-use super::access::Access;
 use super::bands::Bands;
+use super::bricks::BrickShape;
 use super::kernel::{Grid, Launch, kernel};
-use super::params::{ArrayOf, fields};
-use super::program::{self, InputKey};
+use super::params::{ArrayOf, Param, fields};
+use super::program;
 use super::rows::{RowShape, Rows};
 use super::tuning::{BAND_ROWS, MAX_THREADS, RowCut, Team, WARP};
 use crate::Result;
-use crate::plan::{Nodes, Output, Per, ROW_OPERANDS, RowsPlan, Stages, X};
+use crate::plan::{Origin, Per, ROW_OPERANDS, RowsPlan, Stages};
 
 kernel!(
     "row_program",
@@ -35,44 +37,76 @@ kernel!(
     band_rows = BAND_ROWS,
 );
 
+kernel!(
+    "row_program_bricks",
+    struct RowBricksKey {
+        program: StagedProgram,
+        shape: RowShape,
+        bricks: BrickShape,
+        most_threads: usize,
+        merging_lanes: usize,
+        board_bytes: usize,
+        causal: bool,
+        query: usize,
+    }
+);
+
 /// If it takes one launch and no scratch, that is left in `recorded`. Its words start with the operands' addresses.
-pub unsafe fn run(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Launch>>) -> Result<()> {
+/// Unless they lie along the last axis, even dense rows may be cut to suit the layout.
+pub unsafe fn run(
+    cuda: &Cuda,
+    plan: &RowsPlan,
+    is_last_axis: bool,
+    recorded: Option<&mut Option<Launch>>,
+) -> Result<()> {
     // SAFETY: the caller's condition. The two programs compute the same.
     unsafe {
         match with_entropies(plan.program) {
             Some(program) => {
                 let (outputs, lines) = (plan.outputs.clone(), plan.lines.clone());
-                run_stages(cuda, &RowsPlan { program: &program, outputs, lines, ..*plan }, recorded)
+                run_stages(
+                    cuda,
+                    &RowsPlan { program: &program, outputs, lines, ..*plan },
+                    is_last_axis,
+                    recorded,
+                )
             }
-            None => run_stages(cuda, plan, recorded),
+            None => run_stages(cuda, plan, is_last_axis, recorded),
         }
     }
 }
 
-unsafe fn run_stages(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<Launch>>) -> Result<()> {
+/// By the operands' numbers.
+fn origins(plan: &RowsPlan) -> ArrayVec<Origin, ROW_OPERANDS> {
+    let mut outputs = plan.outputs.iter().map(|output| output.origin);
+    outputs.next().into_iter().chain(plan.program.inputs.iter().copied()).chain(outputs).collect()
+}
+
+fn visibility(plan: &RowsPlan) -> impl Param + use<> {
+    let (first_end, window) = plan.visible.map_or((0, 0), |own| (own.causal.first_end, own.causal.window));
+    fields! { first_end, window }
+}
+
+unsafe fn run_stages(
+    cuda: &Cuda,
+    plan: &RowsPlan,
+    is_last_axis: bool,
+    recorded: Option<&mut Option<Launch>>,
+) -> Result<()> {
     let (program, stages) = (plan.program, Stages::of(plan));
     let picks = picks(plan, &stages);
-    let Fit { cut, most_threads, wave, loadings } = Fit::of(cuda.chip, plan, &stages, picks.len());
+    let load = Load::of(plan, &stages, picks.len());
+    let Fit { cut, most_threads, wave, loadings } = Fit::of(cuda.chip, plan, &stages, load);
+    if let Some(bricks) = InBricks::new(cuda, plan, &stages, load, cut, is_last_axis) {
+        // SAFETY: the plan is valid.
+        return unsafe { bricks.run(recorded) };
+    }
     let mut rows = Rows { outer: &plan.lines.outer, line: plan.lines.line, cut };
-    let trees = rows.count() * stages.statistics;
-    let input =
-        |(input, loading)| (InputKey::new(program, input, |origin| rows.access(origin, X + input)), loading);
-    let output = |(number, &Output { origin, node, per })| {
-        let access =
-            if per == Per::Element { rows.access(origin, plan.operand_of(number)) } else { Access::Aligned };
-        OutputKey { node, per, dtype: origin.dtype, access }
-    };
-    let last = stages.count as u16 - 1;
+    let (trees, last) = (rows.count() * stages.statistics, stages.count as u16 - 1);
     let mut key = RowProgramKey {
-        program: StagedProgram {
-            nodes: Nodes::from_slice(&program.nodes),
-            stages,
-            inputs: loadings.into_iter().enumerate().map(input).collect(),
-            outputs: plan.outputs.iter().enumerate().map(output).collect(),
-            picks,
-            words: program.word_count(),
-            only: None,
-        },
+        program: StagedProgram::new(plan, stages, picks, loadings, |origin, operand| {
+            rows.access(origin, operand)
+        }),
         shape: rows.shape(cuda.chip),
         most_threads,
         most_warps: if wave.is_some() { cut.warps } else { MAX_THREADS / WARP },
@@ -88,11 +122,8 @@ unsafe fn run_stages(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<
     let all = rows.grid()?;
     let bands = Bands::new(cuda, plan, cut, wave, all.blocks / cut.slices)?;
     let staying = Grid { blocks: bands.count * cut.slices, ..all };
-    let mut origins: ArrayVec<_, ROW_OPERANDS> = program.inputs.iter().copied().collect();
-    origins.insert(0, plan.outputs[0].origin);
-    origins.extend(plan.outputs[1..].iter().map(|output| output.origin));
+    let mut origins = origins(plan);
     bands.sums.iter().for_each(|&(number, sums)| origins[plan.operand_of(number)] = sums);
-    let (first_end, window) = plan.visible.map_or((0, 0), |own| (own.causal.first_end, own.causal.window));
 
     cuda.with_trees(rows.cut, trees, |trees| {
         let mut recorded = recorded.filter(|_| cut.team != Team::Grid && bands.sums.is_empty());
@@ -102,8 +133,7 @@ unsafe fn run_stages(cuda: &Cuda, plan: &RowsPlan, recorded: Option<&mut Option<
                 scalars: program::scalars(program),
                 rows: rows.param(plan.operands()),
                 inverse_length: 1.0 / rows.line.extent as f64,
-                first_end,
-                window,
+                ..visibility(plan),
                 blocks: all.blocks,
                 pitch: bands.pitch,
                 trees: &trees,

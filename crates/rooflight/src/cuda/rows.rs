@@ -120,8 +120,12 @@ impl<const N: usize> Rows<'_, N> {
     pub fn grid(&self) -> Result<Grid> {
         let RowCut { team, warps, slices, .. } = self.cut;
         let blocks = self.count().div_ceil(self.cut.rows_in_block()) * slices;
-        Grid { blocks, threads: [warps * WARP, 1], cluster: (team == Team::Cluster).then_some(slices) }
-            .check()
+        Grid {
+            threads: [warps * WARP, 1],
+            cluster: (team == Team::Cluster).then_some(slices),
+            ..Grid::of(blocks)
+        }
+        .check()
     }
 
     /// The `Rows` of `rows.cuh`, with the strides of the first `operands`.

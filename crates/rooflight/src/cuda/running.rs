@@ -3,7 +3,7 @@
 use super::params::{Param, fields, float};
 use super::prelude::{Constant, define};
 use super::reduce::fold_value;
-use super::tuning::vector_of;
+use super::tuning::{Footprint, vector_of};
 use crate::DType;
 use crate::plan::{Factor, Fold, Origin, Running, ScanPlan};
 
@@ -83,6 +83,26 @@ pub fn factors(plan: &ScanPlan) -> Option<Origin> {
         Running::Linear { a: Factor::Array(a), .. } => Some(a),
         _ => None,
     }
+}
+
+/// The bytes of a fold's `Step` and of its `Carry`, at most.
+fn step_and_sum(running: RunningKey) -> (usize, usize) {
+    let (value, is_float) = (running.value.size().max(4), running.value.is_float());
+    match running.fold {
+        OrderedFold::Linear => (20, 20),
+        OrderedFold::LogSumExp => (2 * value, 16),
+        OrderedFold::Plain(Fold::Prod) if is_float => (2 * value, 2 * value),
+        OrderedFold::Plain(_) => (value, 2 * value),
+    }
+}
+
+/// For a kernel that walks the plan's lines in shared memory.
+pub fn footprint(plan: &ScanPlan) -> Footprint {
+    let factors = factors(plan).filter(|_| plan.lines.line.strides[ScanPlan::A] != 0);
+    let (element, result, (step, sum)) =
+        (plan.x.dtype.size(), plan.out.dtype.size(), step_and_sum(RunningKey::of(plan)));
+    let staged = element + factors.map_or(0, |a| a.dtype.size()) + if result == element { 0 } else { result };
+    Footprint { element, staged, step, sum, writes: true }
 }
 
 /// The `Recurrence` of `scan.cuh`.

@@ -102,7 +102,7 @@ pub unsafe fn run(cuda: &Cuda, plan: &SamplePlan) -> Result<()> {
             peaks: posts + post_bytes as u64,
         };
         let cluster = cut.clustered.then_some(cut.slices);
-        let grid = Grid { blocks: rows * cut.slices, threads: [cut.threads, 1], cluster };
+        let grid = Grid { threads: [cut.threads, 1], cluster, ..Grid::of(rows * cut.slices) };
         // SAFETY: these are the kernel's grid and parameters, and that is the scratch that it needs.
         unsafe { cuda.launch(&key, grid, key.wide, params) }
     })

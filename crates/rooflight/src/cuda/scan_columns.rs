@@ -1,16 +1,16 @@
 //! Scans down columns.
 
 use super::Cuda;
-use super::access::Access;
+use super::access::{Access, strides};
 use super::columns::{ColumnShape, Columns};
 use super::kernel::{Grid, kernel};
 use super::panels::{Moves, StripShape, Strips};
 use super::params::fields;
 use super::prelude::Constant;
 use super::running::{self, OrderedFold, RunningKey};
-use super::tuning::{ColumnTiles, Footprint, THREADS};
+use super::tuning::{Chip, ColumnTiles, Matrix, THREADS, VECTOR_BYTES};
 use crate::Result;
-use crate::plan::{Factor, Fold, OUT, Running, ScanPlan, X};
+use crate::plan::{OUT, Running, ScanPlan, X};
 
 /// The constants that `scan_panels.cuh` needs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,27 +62,31 @@ kernel!(
     }
 );
 
+/// The plan's rows are in the order in which they are visited.
 pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
-    let turned = plan.reverse.then(|| turned(plan));
-    let plan = turned.as_ref().unwrap_or(plan);
     let is_short = plan.segments.is_none() && plan.lines.line.extent <= ColumnTiles::SHORT;
     // SAFETY: the plan is valid.
     unsafe { if is_short { short(cuda, plan) } else { in_panels(cuda, plan) } }
 }
 
-/// With its rows in the order in which they are visited. Its segments stay as they are.
-fn turned(plan: &ScanPlan) -> ScanPlan {
-    let mut turned = ScanPlan { lines: plan.lines.clone(), ..*plan };
-    let factors = match &mut turned.running {
-        Running::Linear { a: Factor::Array(a), .. } => Some((a, ScanPlan::A)),
-        _ => None,
+/// Whether the kernels here are faster than bricks. They need x and the results to lie in columns alike.
+pub fn suits(chip: Chip, plan: &ScanPlan) -> bool {
+    let (down, Some((across, outer))) = (plan.lines.line, plan.lines.outer.split_last()) else {
+        return false;
     };
-    let down = &mut turned.lines.line;
-    for (origin, operand) in [(&mut turned.out, OUT), (&mut turned.x, X)].into_iter().chain(factors) {
-        *origin = origin.offset((down.extent - 1) as isize * down.strides[operand]);
-        down.strides[operand] *= -1;
-    }
-    turned
+    let is_plain = matches!(plan.running, Running::Fold(_));
+    [(OUT, plan.out), (X, plan.x)].into_iter().all(|(operand, origin)| {
+        let (size, pitch) = (origin.dtype.size(), down.strides[operand]);
+        let access = Access::of(origin, VECTOR_BYTES / size, 1, strides(outer, operand).chain([pitch]));
+        let matrix = Matrix {
+            height: down.extent,
+            width: across.extent,
+            size,
+            is_aligned: access == Access::Aligned,
+            abuts: pitch.unsigned_abs() == across.extent,
+        };
+        across.strides[operand] == 1 && matrix.suits_panels(chip, plan.lines.count(), is_plain)
+    })
 }
 
 unsafe fn short(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
@@ -110,31 +114,11 @@ unsafe fn short(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     unsafe { cuda.launch(&key, Grid::of(columns.vectors().div_ceil(THREADS)), key.shape.wide, params) }
 }
 
-/// The bytes of a fold's `Step` and of its `Carry`, at most.
-fn step_and_sum(running: RunningKey) -> (usize, usize) {
-    let (value, is_float) = (running.value.size().max(4), running.value.is_float());
-    match running.fold {
-        OrderedFold::Linear => (20, 20),
-        OrderedFold::LogSumExp => (2 * value, 16),
-        OrderedFold::Plain(Fold::Prod) if is_float => (2 * value, 2 * value),
-        OrderedFold::Plain(_) => (value, 2 * value),
-    }
-}
-
 unsafe fn in_panels(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     let (running, down) = (RunningKey::of(plan), plan.lines.line);
     let factors = running::factors(plan).filter(|_| down.strides[ScanPlan::A] != 0);
-    let (element, (step, sum)) = (plan.x.dtype.size(), step_and_sum(running));
-    let overlays = plan.out.dtype.size() == element;
-    let staged =
-        element + factors.map_or(0, |a| a.dtype.size()) + if overlays { 0 } else { plan.out.dtype.size() };
-    let strips = Strips::new(
-        cuda.chip,
-        &plan.lines.outer,
-        down,
-        plan.segments,
-        Footprint { element, staged, step, sum, writes: true },
-    );
+    let overlays = plan.out.dtype.size() == plan.x.dtype.size();
+    let strips = Strips::new(cuda.chip, &plan.lines.outer, down, plan.segments, running::footprint(plan));
     // Any other fold drifts in a serial loop, or has steps so small that looking back costs little.
     let marching = strips.marching().filter(|_| running.fold == OrderedFold::Linear);
     let strips = marching.unwrap_or(strips);

@@ -1,14 +1,15 @@
 //! Scans along rows, whole or in segments.
 
 use super::access::Access;
+use super::bricks::{BrickShape, Bricks, Lie};
 use super::kernel::{Grid, kernel};
 use super::params::{Param, fields};
 use super::prelude::Constant;
 use super::rows::{RowShape, Rows};
 use super::running::{self, RunningKey};
 use super::space::Divisor;
-use super::tuning::{Chip, RowTiles, Team};
-use super::{Cuda, offsets};
+use super::tuning::{BrickCut, Chip, RowTiles, THREADS, Team};
+use super::{Cuda, offsets, scan_bricks};
 use crate::plan::{OUT, Origin, ScanPlan, Segments, X};
 use crate::{DType, Result};
 
@@ -20,6 +21,7 @@ struct RunsKey {
     /// Of out, x and the factors.
     accesses: [Access; 3],
     resident: usize,
+    parks: bool,
     shape: RowShape,
 }
 
@@ -31,6 +33,7 @@ impl Constant for RunsKey {
             access.declare(name, prelude);
         }
         self.resident.declare("resident", prelude);
+        self.parks.declare("parks", prelude);
         self.shape.declare("shape", prelude);
     }
 }
@@ -39,6 +42,14 @@ kernel!(
     "scan_rows",
     struct ScanRowsKey {
         runs: RunsKey,
+    }
+);
+
+kernel!(
+    "scan_row_bricks",
+    struct ScanRowBricksKey {
+        runs: RunsKey,
+        bricks: BrickShape,
     }
 );
 
@@ -63,7 +74,7 @@ impl RowScan<'_> {
         let factors = running::factors(plan).map(|a| access(a, ScanPlan::A));
         let resident = tiles.resident(self.rows.cut, factors.is_some());
         let accesses = [access(plan.out, OUT), access(plan.x, X), factors.unwrap_or(Access::Broadcast)];
-        RunsKey { running, reverse: plan.reverse, accesses, resident, shape }
+        RunsKey { running, reverse: plan.reverse, accesses, resident, parks: false, shape }
     }
 
     /// The `RowScan` of `scan_runs.cuh`.
@@ -80,14 +91,29 @@ impl RowScan<'_> {
 
     unsafe fn whole(&self, cuda: &Cuda) -> Result<()> {
         let rows = &self.rows;
-        let runs = self.key(rows.shape(cuda.chip), |origin, operand| rows.access(origin, operand));
-        let grid = rows.grid()?;
+        let mut runs = self.key(rows.shape(cuda.chip), |origin, operand| rows.access(origin, operand));
+        runs.parks = runs.accesses[1..] == [Access::Aligned; 2] && self.tiles.parks(cuda.chip, rows.cut);
+        let shared_bytes = if runs.parks { self.tiles.length() * self.plan.x.dtype.size() } else { 0 };
+        let grid = Grid { shared_bytes, ..rows.grid()? };
         cuda.with_window(if rows.cut.team == Team::Grid { grid.blocks } else { 0 }, |chains| {
             let params =
                 fields! { scan: self.param(), prefetch_distance: self.prefetch_distance(cuda.chip), chains };
             // SAFETY: these are the kernel's grid and parameters.
             unsafe { cuda.launch(&ScanRowsKey { runs }, grid, runs.shape.wide, params) }
         })
+    }
+
+    unsafe fn in_bricks(&self, cuda: &Cuda, BrickCut { work, rooms, .. }: &BrickCut) -> Result<()> {
+        let Self { plan, running, ref rows, .. } = *self;
+        let bricks = Bricks { lines: &plan.lines, work, rooms, threads: THREADS, clustered: false };
+        let is_staged = |operand| work.staged.iter().any(|staged| staged.operand == operand);
+        let runs = self.key(rows.shape(cuda.chip), |_, operand| {
+            if is_staged(operand) { Access::Staged } else { Access::Broadcast }
+        });
+        let (key, origins) = (ScanRowBricksKey { runs, bricks: bricks.shape() }, scan_bricks::origins(plan));
+        let params = fields! { bricks: bricks.param(&origins[..running.operands()]), recurrence: running::recurrence(plan) };
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(&key, bricks.grid(rooms.bytes), runs.shape.wide, params) }
     }
 
     unsafe fn in_segments(&self, cuda: &Cuda, segments: Segments) -> Result<()> {
@@ -116,16 +142,20 @@ impl RowScan<'_> {
     }
 }
 
-pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
+pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan, lie: Lie) -> Result<()> {
     let (running, line) = (RunningKey::of(plan), plan.lines.line);
     let tiles = RowTiles::new(running.fold, running.value, running.vector());
     let cut = if plan.segments.is_some() { tiles.whole(1) } else { tiles.cut(line.extent) };
     let scan = RowScan { plan, running, tiles, rows: Rows { outer: &plan.lines.outer, line, cut } };
+    let is_short = lie != Lie::Along && cut.team == Team::Lanes;
+    let bricks =
+        is_short.then(|| BrickCut::of_short_rows(cuda.chip, &scan_bricks::work(plan), cut, false)).flatten();
     // SAFETY: the plan is valid.
     unsafe {
-        match plan.segments {
-            None => scan.whole(cuda),
-            Some(segments) => scan.in_segments(cuda, segments),
+        match (plan.segments, bricks) {
+            (None, None) => scan.whole(cuda),
+            (None, Some(bricks)) => scan.in_bricks(cuda, &bricks),
+            (Some(segments), _) => scan.in_segments(cuda, segments),
         }
     }
 }

@@ -58,7 +58,11 @@ enums! {
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
         CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
     }
-    CUfunction_attribute { CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14 }
+    CUfunction_attribute {
+        CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
+    }
     CUlaunchAttributeID {
         CU_LAUNCH_ATTRIBUTE_IGNORE = 0,
         CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
@@ -162,6 +166,7 @@ functions! {
 
         cuModuleLoadData(*mut CUmodule, *const c_void);
         cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
+        cuFuncGetAttribute(*mut i32, CUfunction_attribute, CUfunction);
         cuFuncSetAttribute(CUfunction, CUfunction_attribute, i32);
         cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void);
 

@@ -2,17 +2,18 @@
 
 mod tuning;
 
-use tuning::{BlockCut, Choice, Field, RESIDENT_THREADS, ShortCut, k_class, most_listed};
+use tuning::{BlockCut, Choice, Field, ListCut, RESIDENT_THREADS, ShortCut, k_class, most_listed};
 
 use super::Cuda;
 use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::{Param, fields};
 use super::prelude::Constant;
+use super::rows::MergeTrees;
 use super::scratch::Zone;
 use super::space::{Divisor, rank, space};
-use super::tuning::{THREADS, vector_of};
-use crate::plan::{Lines, TopKPlan, X, most_kept};
+use super::tuning::{THREADS, tree, vector_of};
+use crate::plan::{Lines, OUT, TopKPlan, Walk, X, most_kept};
 use crate::{DType, Result};
 
 /// How a kernel reads and grades rows. See `grades.cuh`.
@@ -70,6 +71,18 @@ kernel!(
 );
 
 kernel!(
+    "top_k_columns",
+    struct ColumnsKey {
+        reading: Reading,
+        out: DType,
+        kept: usize,
+        resident: usize,
+    },
+    INDICES = TopKPlan::INDICES,
+    BLOCK = ListCut::THREADS
+);
+
+kernel!(
     "top_k",
     struct TopKKey {
         reading: Reading,
@@ -101,6 +114,13 @@ kernel!(
 );
 
 pub unsafe fn run(cuda: &Cuda, plan: &TopKPlan) -> Result<()> {
+    let across = plan.lines.outer.last().filter(|_| plan.lines.walk() == Walk::Columns);
+    if let Some(cut) = across.and_then(|across| {
+        ListCut::new(cuda.chip, choice(cuda, plan), across.extent, across.strides[OUT] != 1)
+    }) {
+        // SAFETY: the plan is valid.
+        return unsafe { by_lists(cuda, plan, cut) };
+    }
     let [counters, states] = scratch_bytes(cuda, plan);
     let needs = [(Zone::Counters, counters), (Zone::States, states)];
     // SAFETY: the plan is valid, and that is the scratch that it needs.
@@ -161,6 +181,31 @@ unsafe fn by_lanes(cuda: &Cuda, plan: &TopKPlan, cut: ShortCut) -> Result<()> {
     let grid = Grid { threads: [ShortCut::THREADS, 1], ..Grid::of(blocks) };
     // SAFETY: these are the kernel's grid and parameters.
     unsafe { cuda.launch(&key, grid, reading.wide, fields! { operands: operands(plan) }) }
+}
+
+unsafe fn by_lists(cuda: &Cuda, plan: &TopKPlan, cut: ListCut) -> Result<()> {
+    let ListCut { kept, lines, layers, chunks, chunk_length, resident } = cut;
+    let Choice { rows, grade_size, index_size, .. } = choice(cuda, plan);
+    let key = ColumnsKey { reading: Reading::of(cuda, plan, 1), out: plan.indices.dtype, kept, resident };
+    let (strips, nodes) = (rows.div_ceil(lines), if chunks > 1 { tree(chunks, cut.radix()).1 } else { 0 });
+    let grid = Grid { threads: [lines, layers], ..Grid::of(strips * chunks) };
+    let needs = [
+        (Zone::States, strips * nodes * lines * kept * (grade_size + index_size)),
+        (Zone::Counters, strips * nodes * size_of::<u32>()),
+    ];
+    cuda.with_scratch(needs, |[states, counters]| {
+        let params = fields! {
+            operands: operands(plan),
+            k: plan.k,
+            chunk_length,
+            chunks,
+            strips: Divisor(strips),
+            radix: cut.radix(),
+            trees: MergeTrees { states, counters, nodes },
+        };
+        // SAFETY: these are the kernel's grid and parameters.
+        unsafe { cuda.launch(&key, grid, key.reading.wide, params) }
+    })
 }
 
 struct ByBlocks<'a> {

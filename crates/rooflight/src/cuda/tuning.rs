@@ -1,12 +1,22 @@
 //! How work is cut up for a chip. Everything here is a pure function, and is tested with no GPU.
 
 mod bands;
+mod boxes;
+mod brick_cuts;
+mod brickwork;
 mod column_tiles;
+mod rooms;
 mod row_tiles;
+mod strips;
 
 pub use bands::{BAND_ROWS, BandCut, Demand};
-pub use column_tiles::{ColumnTiles, Footprint};
+pub use boxes::{BOX_AXES, BoxCut, Pass, PerBoxAxis, Scraps};
+pub use brick_cuts::{BrickCut, Holding, ScanCut};
+pub use brickwork::{BRICK_AXES, Brickwork, MOST_STAGED, PerAxis, Staged};
+pub use column_tiles::{ColumnTiles, Footprint, Matrix};
+pub use rooms::{Room, Rooms};
 pub use row_tiles::RowTiles;
+pub use strips::{SHORT, Stack, StripCut};
 
 use super::prelude::shared_enum;
 use crate::DType;
@@ -26,6 +36,8 @@ pub const MAX_CLUSTER: usize = 16;
 
 /// The unit in which L2 is read and written.
 pub const SECTOR_BYTES: usize = 32;
+/// The unit in which the first cache is looked up.
+pub const LINE_BYTES: usize = 128;
 /// What a tile of a scan along a row posts, at most. The kernels assert it.
 pub const WINDOW_TILE_BYTES: usize = 5 * SECTOR_BYTES;
 
@@ -72,6 +84,21 @@ impl Chip {
         }
     }
 
+    /// The most shared memory that a block can ask for, on any chip of its generation or a later one.
+    pub fn shared_bytes(self) -> usize {
+        if self.arch >= 80 { 99 << 10 } else { 64 << 10 }
+    }
+
+    /// Whether a multiprocessor has the shared memory for three blocks of 64 KiB.
+    pub fn shares_much(self) -> bool {
+        (90..120).contains(&self.arch)
+    }
+
+    /// Whether a call has so many elements that bricks save more time than they take to set up.
+    pub fn repays_bricks(self, elements: usize) -> bool {
+        elements >= 2 * MAX_THREADS * self.multiprocessors as usize
+    }
+
     /// Whether a kernel that counts this high needs 64 bits. The margin covers a last block's idle threads.
     pub fn is_wide(self, count: usize) -> bool {
         self.always_wide || count >= (1 << 31) - (1 << 16)
@@ -85,6 +112,11 @@ impl Chip {
     /// The vectors that each thread takes where the bits cannot depend on it, up to `most`: one, until the chip is full.
     pub fn depth(self, vectors: usize, most: usize) -> usize {
         if vectors > self.resident_blocks() * THREADS { most } else { 1 }
+    }
+
+    /// Fewer results than this cost little in whatever order they are stored.
+    pub fn least_scattered(self) -> usize {
+        self.resident_blocks() * THREADS / 2
     }
 
     /// Of so many `blocks` of work, how many should run where each ends in a costly merge. The rest are taken in turns.
@@ -254,36 +286,6 @@ pub fn tree(leaves: usize, radix: usize) -> (usize, usize) {
     levels.fold((0, 0), |(height, nodes), width| (height + usize::from(width > 1), nodes + width))
 }
 
-/// How columns are cut for a fold. See `columns.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ColumnCut {
-    /// Threads in a block: across the columns, and down them.
-    pub across: usize,
-    pub layers: usize,
-    pub strips: usize,
-    pub chunks: usize,
-    pub chunk_height: usize,
-}
-
-impl ColumnCut {
-    /// The rows that a thread loads at once.
-    pub const DEPTH: usize = 8;
-    /// On a multiprocessor, as the kernels' launch bounds say. All run at once, since a second wave would be thin.
-    const BLOCKS: usize = 2;
-
-    /// For columns of `height` that make this many vectors across.
-    pub fn new(chip: Chip, vectors: usize, height: usize) -> Self {
-        let layers = 1 << (height / (2 * Self::DEPTH)).clamp(1, THREADS / WARP).ilog2();
-        let across = (THREADS / layers).min(vectors.next_power_of_two());
-        let (layers, strips) = (THREADS / across, vectors.div_ceil(across));
-        let batch = layers * Self::DEPTH;
-        let wanted =
-            (Self::BLOCKS * chip.multiprocessors as usize / strips).clamp(1, height.div_ceil(2 * batch));
-        let chunk_height = height.div_ceil(wanted).next_multiple_of(batch);
-        Self { across, layers, strips, chunks: height.div_ceil(chunk_height), chunk_height }
-    }
-}
-
 /// Who samples a row. No cut can change a token, so this may depend on the batch. See `sample.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleCut {
@@ -382,20 +384,6 @@ mod tests {
         let variants: std::collections::HashSet<_> =
             cuts.map(|cut| (cut.vector, cut.lanes, cut.depth, cut.team)).collect();
         assert_eq!(variants.len(), 33, "docs/back-ends.md states this number: {variants:?}");
-    }
-
-    #[test]
-    fn chunks_cover_a_column_and_none_is_empty() {
-        for (height, vectors) in
-            lengths().flat_map(|height| [1, 3, 32, 1000, 1 << 20].map(|vectors| (height, vectors)))
-        {
-            let cut = ColumnCut::new(chips()[1], vectors, height);
-            assert_eq!(cut.across * cut.layers, THREADS);
-            assert_eq!(
-                (cut.strips, cut.chunks),
-                (vectors.div_ceil(cut.across), height.div_ceil(cut.chunk_height))
-            );
-        }
     }
 
     #[test]

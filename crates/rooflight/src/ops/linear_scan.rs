@@ -154,6 +154,7 @@ impl<'a> LinearScan<'a> {
             exclusive: self.exclusive,
             reverse: self.reverse,
             segments,
+            is_last_axis: axis + 1 == b.shape().len(),
             lines: Lines::default(),
         };
         let strides = [out.layout.strides(), b.layout.strides(), &a_strides, &initial_strides];

@@ -106,9 +106,17 @@ impl Scan {
         let dtype = self.result_dtype(x.dtype(), call.requested(None))?;
         let segments = offsets.map(|offsets| segments_of(call, offsets, x.shape()[axis])).transpose()?;
         let Some(out) = call.output(dtype, x.shape())? else { return Ok(()) };
-        let lines = Lines::default();
-        let mut plan =
-            ScanPlan { out: out.origin, x: x.origin, running, exclusive, reverse, segments, lines };
+        let (is_last_axis, lines) = (axis + 1 == x.shape().len(), Lines::default());
+        let mut plan = ScanPlan {
+            out: out.origin,
+            x: x.origin,
+            running,
+            exclusive,
+            reverse,
+            segments,
+            is_last_axis,
+            lines,
+        };
         let absent = &[0; MAX_RANK];
         plan.lines.lay_along(x.shape(), [out.layout.strides(), x.layout.strides(), absent, absent], axis);
         // SAFETY: see `Call`.

@@ -257,6 +257,7 @@ impl<'a> Softmax<'a> {
             scale: self.scale,
             softcap: self.softcap,
             causal,
+            is_last_axis: axis + 1 == x.shape().len(),
             lines: Lines::default(),
         };
         if let Some(sinks) = &self.sinks {

@@ -40,6 +40,8 @@ pub struct ScanPlan {
     /// Whether it visits each line, or each segment, from the last element on.
     pub reverse: bool,
     pub segments: Option<Segments>,
+    /// Only then must a dense line have the same bits in any call.
+    pub is_last_axis: bool,
     /// Strides: out, x, a, initial. Those of a number are 0, wherever there is a next element. Those of an operand that is
     /// absent mean nothing, nor does initial's along the line.
     pub lines: Lines<4>,

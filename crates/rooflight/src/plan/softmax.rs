@@ -1,6 +1,6 @@
 //! Softmax: its plan, and its steps in a program.
 
-use super::axes::{Lines, Walk};
+use super::axes::Lines;
 use super::functions::BinaryOp::{Add, Multiply, Subtract};
 use super::functions::{CompareOp, UnaryOp};
 use super::origin::{Origin, X};
@@ -26,6 +26,8 @@ pub struct SoftmaxPlan {
     /// Positive and finite.
     pub softcap: Option<f64>,
     pub causal: Option<Causal>,
+    /// Only then must a dense line have the same bits in any call.
+    pub is_last_axis: bool,
     /// Strides: out, x, mask, and the query's number as if it were an offset.
     pub lines: Lines<4>,
 }
@@ -41,11 +43,6 @@ impl SoftmaxPlan {
     /// See [`Logits::gain`].
     pub fn gain(&self) -> f64 {
         self.logits().gain(self.x.dtype)
-    }
-
-    /// Causal lines differ in what they show, so on a GPU they never share a vector.
-    pub fn walk(&self) -> Walk {
-        if self.causal.is_some() { Walk::Rows } else { self.lines.walk() }
     }
 
     /// Gives `run` the same call as a row program.

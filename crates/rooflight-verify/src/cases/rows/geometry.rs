@@ -14,7 +14,7 @@ use crate::ops::program::models::{adamw, delta_step, gated_rms_norm, norm_backwa
 use crate::ops::program::program;
 use crate::ops::reduce::Reduction::{All, Any, LogSumExp, Mean, Var};
 use crate::ops::reduce::{MAX, MIN, PROD, SUM};
-use crate::placement::Arrangement::{ColumnMajor, Dense, Misaligned, Ragged, Stepped, Transposed};
+use crate::placement::Arrangement::{ColumnMajor, Dense, Misaligned, Permuted, Ragged, Stepped, Transposed};
 
 /// Each statistic needs the one before.
 fn stages<const COUNT: usize>(x: Input) -> Recipe {
@@ -44,6 +44,7 @@ pub fn add(cases: &mut Cases) {
     lengths(cases);
     many_rows(cases);
     strides(cases);
+    permuted(cases);
     repeatable(cases);
 }
 
@@ -125,6 +126,24 @@ fn many_rows(cases: &mut Cases) {
     cases.add_as(Tier::Quick, "terms whose sum overflows", beside_a_map(huge, Mean));
     let cancelling = tensor(F32, &[6, 1]).holding(Data::Given(vec![3e38, 3e38, 3e38, -3e38, -3e38, -2e38]));
     cases.add_as(Tier::Full, "a sum that overflows on the way", beside_a_map(cancelling, SUM));
+}
+
+/// Large enough for CUDA to take in bricks: with rows in lanes, a block, a cluster and many blocks.
+fn permuted(cases: &mut Cases) {
+    cases.group("rows", "permuted");
+    let layouts: [(&[usize], _); 4] = [
+        (&[151, 91, 21], Permuted),
+        (&[2101, 130], Transposed),
+        (&[96, 3001], Transposed),
+        (&[9, 70_001], Transposed),
+    ];
+    let programs = [normalise, gated_rms_norm, delta_step, log_prob, stages::<3>];
+    for (number, program) in programs.into_iter().enumerate() {
+        for (turn, (shape, arrangement)) in layouts.into_iter().enumerate() {
+            let x = tensor(nth(&[F32, BF16], number + turn), shape).arranged(arrangement);
+            cases.add(Tier::Full, program(x).in_form(nth(&FORMS[..3], number + turn)));
+        }
+    }
 }
 
 fn strides(cases: &mut Cases) {

@@ -165,6 +165,9 @@ fn index_dtypes() -> Vec<DType> {
 
 fn as_ops(cases: &mut Cases) {
     cases.group("rows", "take");
+    let table = tensor(F32, &[100]);
+    let scattered = FROM_TABLE.indices(&table, I32, &[37, 5]).arranged(Transposed);
+    cases.add(Tier::Full, FROM_TABLE.of(table, scattered));
     for (turn, (shape, op, taken)) in SHAPES.into_iter().cycle().take(2 * SHAPES.len()).enumerate() {
         let x = tensor(if turn == 0 { BF16 } else { nth(DTYPES, turn / 2 + 6 * (turn % 2)) }, shape);
         let call = op.of(x.clone(), op.indices(&x, nth(&index_dtypes(), turn), taken));

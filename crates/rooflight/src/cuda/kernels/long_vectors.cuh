@@ -3,18 +3,25 @@
 #pragma once
 #include "rows.cuh"
 
-// A warp's room for SLOTS vectors in each lane, of up to BYTES each.
-template <int SLOTS, int BYTES> struct UnitStage {
+// A warp's room for SLOTS vectors in each lane, of up to BYTES each. The launch must ask for it if it is DYNAMIC.
+template <int SLOTS, int BYTES, bool DYNAMIC = false> struct UnitStage {
   template <class T> static constexpr int UNITS = VECTOR * sizeof(T) / 16;
 
   static uint4* slot(int k) {
-    __shared__ uint4 units[THREADS / WARP][SLOTS][WARP * BYTES / 16];
-    return units[threadIdx.x / WARP][k % SLOTS];
+    if constexpr (DYNAMIC) {
+      return shared_units + (threadIdx.x / WARP * SLOTS + k % SLOTS) * (WARP * BYTES / 16);
+    } else {
+      __shared__ uint4 units[THREADS / WARP][SLOTS][WARP * BYTES / 16];
+      return units[threadIdx.x / WARP][k % SLOTS];
+    }
   }
 
   // Eight lanes meet no bank twice, whether they take neighbouring units or neighbouring vectors.
   template <class T> static uint4& unit(int k, int number) { return slot(k)[number ^ number / 8 % UNITS<T>]; }
-  template <class T> static uint4& own_unit(int k, int i) { return unit<T>(k, threadIdx.x % WARP * UNITS<T> + i); }
+  template <class T> static uint4& own_unit(int k, int i) {
+    const u32 first = threadIdx.x % WARP * UNITS<T>;
+    return slot(k)[first ^ first / 8 % UNITS<T> ^ i];
+  }
 
   // Calls `move(unit, at)` for each unit of the vectors k that this lane moves, with its position in the run.
   template <class T, class Move> static __forceinline__ void each_moved(int k, Move move) {

@@ -45,6 +45,24 @@ template <class T> struct alignas(sizeof(T) > 4 ? 16 : 8) Slot {
   T wait(u32 launch) const { return wait(peek(), launch); }
 };
 
+// As `warp_inclusive_scan`. A fold that can escape its range is taken in haste first, and seldom again with care.
+template <class R> __forceinline__ typename R::Step scan_of_warp(typename R::Step step) {
+  using Step = typename R::Step;
+  if constexpr (R::ESCAPES) {
+    const Step hasty = warp_inclusive_scan([](Step earlier, Step later) { return earlier.template then<false>(later); }, step);
+    if (__builtin_expect(__all_sync(ALL_LANES, !step.flags() & hasty.is_finite()), 1)) return hasty;
+    const u32 lane = threadIdx.x % WARP;
+#pragma unroll 1
+    for (int size = 1; size < WARP; size *= 2) {
+      const Step earlier = from_lane(step, rooflight::detail::end_of_earlier<false>(lane, size));
+      if (lane & size) step = R::combine(earlier, step);
+    }
+    return step;
+  } else {
+    return warp_inclusive_scan([](Step earlier, Step later) { return R::combine(earlier, later); }, step);
+  }
+}
+
 struct Ticket {
   u32 number, launch;
 };
@@ -104,7 +122,7 @@ struct Chains {
         Step step = total;
         if (other < tile) step = totals[other].wait(launch);
         __syncwarp();
-        combining<R>(splat<1>(step), [&](auto combine) { step = warp_inclusive_scan(combine, step); });
+        step = scan_of_warp<R>(step);
         if (posts && other == tile) from_group[tile].post(step, launch);
         if (lane == WARP - 1) groups[warp] = step;
         if (other + 1 == tile || other == tile) own_group[other == tile] = step;

@@ -21,6 +21,14 @@ inline f32 fast_reciprocal(f32 x) {
 }
 inline f64 fast_reciprocal(f64 x) { return 1 / x; }
 
+// For an `x` from 1 to 2^1000, which needs no branch.
+inline f64 reciprocal_of(f64 x) {
+  f64 inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+  const f64 error = fma(-x, inverse, 1.0);
+  return fma(inverse, fma(error, error, error), inverse);
+}
+
 // Flushes a subnormal `x`.
 inline f32 fast_rsqrt(f32 x) {
   asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -170,8 +178,6 @@ template <class T> T gated(T x, T gate) { return fmax(x, -LARGEST<T>) * gate; }
 
 template <class T> T Silu(T x) { return gated(x, Sigmoid(x)); }
 
-inline f64 Gelu(f64 x) { return gated(x, 0.5 * erfc(x * -0.70710678118654752)); }
-
 inline f64 Erfc(f64 x) { return erfc(x); }
 inline f64 Ndtr(f64 x) { return normcdf(x); }
 
@@ -180,6 +186,18 @@ inline f32 tail_ratio(f32 a) {
   const f32 above = fmaf(a, fmaf(a, fmaf(a, 0.017003013f, 0.11941694f), 0.36184657f), 0.5f);
   const f32 below = fmaf(a, fmaf(a, fmaf(a, fmaf(a, 0.042625092f, 0.2991342f), 0.9529951f), 1.5215642f), 1);
   return above * fast_reciprocal(below);
+}
+
+inline f64 tail_ratio(f64 a) {
+  constexpr f64 ABOVE[] = {0.5, 0.7745916920432296, 0.5936302340348925, 0.28903079437035273, 0.09756169613430248,
+                           0.023579643771750994, 0.004080051957709597, 0.0004890482746159804, 3.712648525199126e-5,
+                           1.3798142596252955e-6};
+  constexpr f64 BELOW[] = {1.0, 2.347067944889318, 2.559949744452539, 1.7130335140901343, 0.7811812718904864,
+                           0.25459194321637113, 0.06032434708424065, 0.010320235885501959, 0.001229320914450804,
+                           9.306229766814683e-5, 3.458681436926272e-6};
+  f64 above = ABOVE[9], below = fma(a, BELOW[10], BELOW[9]);
+  UNROLLED for (int i = 8; i >= 0; i--) above = fma(a, above, ABOVE[i]), below = fma(a, below, BELOW[i]);
+  return above * reciprocal_of(below);
 }
 
 // The chance that a normal passes scale * x, where rate is scale^2 / 2 and a power of two.
@@ -197,6 +215,13 @@ inline f32 Ndtr(f32 x) { return upper_tail(-x, 1, 0.5f); }
 inline f32 Gelu(f32 x) {
   const f32 a = fminf(fabsf(x), 16);
   return fmaf(a * tail_ratio(a), -expf(a * a * -0.5f), Maximum(x, 0.0f));
+}
+
+// The exponential magnifies what the square rounds away.
+inline f64 Gelu(f64 x) {
+  const f64 a = fabs(x) > 40 ? 40 : fabs(x), square = a * a, ratio = tail_ratio(a);
+  const f64 tail = fma(fma(a, a, -square) * -0.5, ratio, ratio) * exp(square * -0.5);
+  return gated(x, x < 0 ? tail : 1 - tail);
 }
 
 // In the tail the gate is the cubic's exponential, and f32 holds the cubic too coarsely. There it is taken about -8.5.

@@ -4,6 +4,9 @@
 
 static_assert(VECTOR_BYTES == 16, "loads, stores and shifts are written for units of up to 16 bytes");
 
+// The shared memory that a launch asks for, beyond what its kernel declares.
+extern __shared__ uint4 shared_units[];
+
 // The elements of a vector that exist: those with from <= i < to. Either bound may lie outside the vector.
 struct Span {
   int from, to;
@@ -21,6 +24,25 @@ template <class T, int N> __forceinline__ Pack<T, N> padded(const Pack<T, N>& va
   if (span.covers(N)) return values;
   return pack_of<N>([&](int i) { return span.has(i) ? values[i] : pad; });
 }
+
+template <class T> Compute<T> value_of(Bits<T> bits) {
+  if constexpr (same<T, bf16>) return rooflight::from_bf16(bits);
+  else return unpack(bit_cast<Raw<T, 1>>(bits))[0];
+}
+
+// Steps through memory. The compiler would rather multiply for each address, which takes far more instructions.
+template <class T> struct Cursor {
+  T* at;
+  i64 step;
+
+  T* next() {
+    T* const here = at;
+    at += step;
+    asm("" : "+l"(at));
+    __builtin_assume(__isGlobal(here));
+    return here;
+  }
+};
 
 template <int BYTES> void load_unit(u32* words, const char* from) {
   if constexpr (BYTES == 16) {
@@ -43,6 +65,17 @@ template <int BYTES> void store_unit(char* to, const u32* words) {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1]) : "memory");
   else
     *(Bits<char[BYTES]>*)to = words[0];
+}
+
+// In PTX, or the compiler would branch around all that computes the value.
+template <class T> void store_shared_if(bool wanted, T* to, T bits) {
+  const u32 address = __cvta_generic_to_shared(to);
+  if constexpr (sizeof(T) == 8)
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.b64 [%0], %1;}" ::"r"(address), "l"(bits), "r"(u32(wanted)));
+  else if constexpr (sizeof(T) == 4)
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.b32 [%0], %1;}" ::"r"(address), "r"(bits), "r"(u32(wanted)));
+  else
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.b%3 [%0], %1;}" ::"r"(address), "h"(u16(bits)), "r"(u32(wanted)), "n"(8 * sizeof(T)));
 }
 
 // Asks L2 for the aligned units from the one that holds `first` to the last that ends by `end`.
@@ -77,6 +110,9 @@ template <class T, Access A, int N> struct Line {
 
   Line(const void* origin, i64 offset, i64 step) : first((Bits<T>*)origin + offset), step(DENSE ? 1 : step) {}
 
+  // A staged line's step counts bytes, which spares each address an instruction.
+  Bits<T>* staged(int at) const { return (Bits<T>*)((char*)first + at * int(step)); }
+
   // How many elements the line starts after an aligned address.
   int lead() const { return SHIFTED ? u64(first) % UNIT / SIZE : 0; }
 
@@ -96,6 +132,8 @@ template <class T, Access A, int N> struct Line {
         if (inside.meets(unit * PER_UNIT, (unit + 1) * PER_UNIT))
           load_unit<UNIT>(words + unit * UNIT_WORDS, (char*)(first + at) - shift + unit * UNIT);
       raw = shifted<T, N>(words, shift);
+    } else if constexpr (A == Access::Staged) {
+      UNROLLED for (int i = 0; i < N; i++) raw.put(i, *staged(at + i));
     } else if constexpr (A == Access::Strided) {
       UNROLLED for (int i = 0; i < N; i++) raw.put(i, span.has(i) ? first[(at + i) * step] : 0);
     } else {
@@ -116,6 +154,8 @@ template <class T, Access A, int N> struct Line {
       const Line<T, A, PER_UNIT> units(first, at, 1);
       const auto parts = bit_cast<Pack<Raw<T, PER_UNIT>, UNITS>>(raw);
       UNROLLED for (int unit = 0; unit < UNITS; unit++) units.store(unit * PER_UNIT, span.after(unit * PER_UNIT), parts[unit]);
+    } else if constexpr (A == Access::Staged) {
+      UNROLLED for (int i = 0; i < N; i++) store_shared_if(span.has(i), staged(at + i), raw.get(i));
     } else if (span.meets(0, N)) {
       UNROLLED for (int i = 0; i < N; i++)
         if (span.has(i)) first[(at + i) * step] = raw.get(i);

@@ -34,25 +34,6 @@ template <class T> struct alignas(VECTOR_BYTES) PanelMemory {
   Bits<T> cells[(TRANSPOSED ? COLUMN_PITCH : PIECE + SLACK) * COLUMNS + 2 * VECTOR_BYTES / sizeof(T)];
 };
 
-template <class T> Compute<T> value_of(Bits<T> bits) {
-  if constexpr (same<T, bf16>) return rooflight::from_bf16(bits);
-  else return unpack(bit_cast<Raw<T, 1>>(bits))[0];
-}
-
-// Steps through memory. The compiler would rather multiply for each address, which takes far more instructions.
-template <class T> struct Cursor {
-  T* at;
-  i64 step;
-
-  T* next() {
-    T* const here = at;
-    at += step;
-    asm("" : "+l"(at));
-    __builtin_assume(__isGlobal(here));
-    return here;
-  }
-};
-
 // The same unit in an operand and in its panel.
 struct Twins {
   void *global, *shared;

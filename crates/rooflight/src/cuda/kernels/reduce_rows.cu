@@ -94,7 +94,12 @@ template <class T> T without_padding(const Params& p, T result) {
   return result;
 }
 
-KERNEL(THREADS, 4) {
+template <class Any> __forceinline__ Any across_run(Any state) { return across_lanes<LANES>(R{}, state); }
+// This one tree is short enough to need no compensation.
+inline Compensated across_run(Compensated sum) { return warp_reduce<LANES>(Sum{}, f64(sum)); }
+
+// With a fourth block, f64 would spill.
+KERNEL(THREADS, same<Value, f64> ? 3 : 4) {
   const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
   const auto merge_warp = [](State state) { return across_lanes<LANES>(R{}, state); };
 
@@ -103,7 +108,7 @@ KERNEL(THREADS, 4) {
 #pragma unroll 1
   for (int done = 0; TEAM == Team::Lanes ? done == 0 : done < run.count; done += RUN)
     state = fold_run(p, run, u64(run.start + done) / VECTOR, state);
-  state = merge_warp(state);
+  state = across_run(state);
   if constexpr (TEAM != Team::Lanes) {
     state = gather_warps(state, R::identity());
     if (threadIdx.x >= WARP) return;

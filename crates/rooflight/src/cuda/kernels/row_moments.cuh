@@ -69,13 +69,14 @@ template <class Value, bool CENTRED> struct RowMoments {
 
   // The elements from a run's start whose mean is its first centre. They are at least an eighth of it, and the mean of
   // an nth of a run is within sqrt(n) deviations of the whole's.
-  static constexpr int SAMPLE = RUN <= 8 && LANES == 1 ? 1 : LANES * VECTOR;
+  static constexpr int SAMPLED = (DEPTH + 7) / 8, SAMPLE = RUN <= 8 && LANES == 1 ? 1 : SAMPLED * LANES * VECTOR;
 
   // Rounded to an element, so that it can pad the tile.
   template <class T, int OPERANDS> static __forceinline__ Value sampled_mean(Tile<T>& tile, const Run<OPERANDS>& run) {
     if constexpr (SAMPLE == 1) return unpack(tile[0])[0];
-    pad_vector(tile[0], run.span(0), Value(0));
-    const Value mean = total(tree(Sum{}, unpack(tile[0]))) * fast_reciprocal(Value(min(max(run.count, 1), SAMPLE)));
+    UNROLLED for (int k = 0; k < SAMPLED; k++) pad_vector(tile[k], run.span(k), Value(0));
+    const Value sum = tree(Sum{}, pack_of<SAMPLED>([&](int k) { return tree(Sum{}, unpack(tile[k])); }));
+    const Value mean = total(sum) * fast_reciprocal(Value(min(max(run.count, 1), SAMPLE)));
     return unpack(repack<T>(splat<1>(mean)))[0];
   }
 

@@ -21,7 +21,7 @@ template <class Fold, class T> struct RunningFold {
   using Carry = ::Carry<Fold, T>;
   // Whether results must never fall on elements that are not negative. See `within`.
   static constexpr bool RISES = same<Fold, Sum> && is_float<T>;
-  // Whether a step must watch for the end of the range. See `combining`.
+  // Whether a step must watch for the end of the range.
   static constexpr bool ESCAPES = false;
 
   template <class X> static X neutral() { return Fold::template identity<X>(); }

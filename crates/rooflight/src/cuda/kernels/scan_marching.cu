@@ -28,7 +28,7 @@ KERNEL(BLOCK + COLUMNS) {
     // Before the first turn they wrap round.
     const Index walked = fetched - AHEAD, stored = walked - 1;
     if (moves) {
-      if (fetched < turns) column_in(fetched).fetch();
+      if (fetched < turns) fetch(column_in(fetched));
       if (stored < turns) column_in(stored).out.store();
       await_all_but<AHEAD - 1>();
     } else if (walks && walked < turns) {

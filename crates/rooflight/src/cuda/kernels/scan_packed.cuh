@@ -25,6 +25,7 @@ __forceinline__ void scan_share(const RowScan& scan, const Piece& piece, int pla
   auto steps = each([](const auto& vector) { return R::step_of(vector); }, elements);
   if (FIRST != LAST) steps[LAST] = R::combine(steps[FIRST], steps[LAST]);
   const int lane = threadIdx.x % WARP, shares = shares_in(piece.count);
+  static_assert(SHARED_VECTORS * WARP <= Affine::TAME_STEPS);
   combining<R>(steps, [&](auto combine) {
     UNROLLED for (int size = 1; size < WARP; size *= 2) {
       const int source = end_of_earlier<REVERSE>(place, size);

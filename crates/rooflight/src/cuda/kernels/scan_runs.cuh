@@ -16,9 +16,9 @@ constexpr int WARPS = THREADS / WARP, TILE = WARPS * RUN;
 // Forwards, what lies past the end reaches no result, but for a sum through its total.
 constexpr bool PADS = REVERSE || R::RISES;
 
-// Factors wait for the look-back in shared memory, which leaves registers for one more block unless it is deep.
-constexpr bool PARKS = HAS_FACTORS && ARCH >= 80 && TEAM == Team::Grid && FACTOR_ACCESS == Access::Aligned && DEPTH <= 2;
+// If it PARKS, a tile waits for the look-back in shared memory, which leaves registers for one more block.
 using Stage = UnitStage<PARKS ? DEPTH : 1, VECTOR * sizeof(Either<(PARKS && sizeof(Factor) > sizeof(Out)), Factor, Out>)>;
+using TermStage = UnitStage<DEPTH, VECTOR * sizeof(In), true>;
 
 inline int runs_in(u32 count) { return (count + RUN - 1) / RUN; }
 
@@ -36,7 +36,6 @@ struct Crew {
 
 // Makes each step start where the run does.
 template <class Combine> __forceinline__ void scan_in_run(Pack<Step, DEPTH>& steps, Combine combine) {
-  static_assert(!R::ESCAPES || DEPTH * WARP <= Affine::TAME_STEPS);
   // Two slow combinations hide each other's delays, and more would take too many registers.
   constexpr int ABREAST = LINEAR && DEPTH % 2 == 0 ? 2 : 1;
   const auto abreast = [&](auto earlier, auto later) { return each(combine, earlier, later); };
@@ -55,23 +54,34 @@ template <class Combine> __forceinline__ void scan_in_run(Pack<Step, DEPTH>& ste
 }
 
 // Makes them start where the tile does. It gives the steps before the run, and all the tile's.
-__forceinline__ rooflight::Scanned<Step> scan_in_tile(Pack<Step, DEPTH>& steps, Crew crew) {
+template <class Combine> __forceinline__ rooflight::Scanned<Step> scan_in_tile(Pack<Step, DEPTH>& steps, Crew crew, Combine combine) {
   if (threadIdx.x % WARP == in_order(WARP - 1, WARP)) crew.totals[threadIdx.x / WARP] = steps[in_order(DEPTH - 1, DEPTH)];
   __syncthreads();
   const int lane = threadIdx.x % WARPS, place = crew.place;
   Step totals = R::identity();
   if (lane < crew.count) totals = crew.totals[crew.first + lane];
-  combining<R>(pack_of<DEPTH + 1>([&](int k) { return k < DEPTH ? steps[k % DEPTH] : totals; }), [&](auto combine) {
-    UNROLLED for (int size = 1; size < WARPS; size *= 2) {
-      const Step own = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(place, size));
-      const Step earlier = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(lane, size));
-      if (is_later<REVERSE>(place, size)) steps = each([&](Step step) { return combine(own, step); }, steps);
-      if (is_later<REVERSE>(lane, size)) totals = combine(earlier, totals);
-    }
-  });
+  UNROLLED for (int size = 1; size < WARPS; size *= 2) {
+    const Step own = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(place, size));
+    const Step earlier = from_lane<WARPS>(totals, end_of_earlier<REVERSE>(lane, size));
+    if (is_later<REVERSE>(place, size)) steps = each([&](Step step) { return combine(own, step); }, steps);
+    if (is_later<REVERSE>(lane, size)) totals = combine(earlier, totals);
+  }
   Step before = from_lane<WARPS>(totals, REVERSE ? place + 1 : place - 1);
   if (place == in_order(0, WARPS)) before = R::identity();
   return {before, from_lane<WARPS>(totals, in_order(WARPS - 1, WARPS))};
+}
+
+// A lane's steps from the start of the tile, and those of the warps.
+struct TileSteps {
+  Pack<Step, DEPTH> own;
+  rooflight::Scanned<Step> warps;
+};
+
+template <class Combine> __forceinline__ TileSteps scan_steps(Pack<Step, DEPTH> own, Crew crew, Combine combine) {
+  TileSteps steps{own, {R::identity(), R::identity()}};
+  scan_in_run(steps.own, combine);
+  if constexpr (TEAM != Team::Lanes) steps.warps = scan_in_tile(steps.own, crew, combine);
+  return steps;
 }
 
 // The state after a step from the start of a line. Only a linear scan's start can change it.
@@ -108,39 +118,53 @@ struct RowScan {
     return in_order(results_of<R, EXCLUSIVE>(elements, ends));
   }
 
-  template <class F = R, class FactorsOf>
-  __forceinline__ Pack<Step, DEPTH> steps_of(const Run<OPERANDS>& run, const Tile<In>& values, FactorsOf factors_of) const {
+  // A fold that can escape its range is first taken in haste. Whatever is not finite on the way stays so to the end of
+  // some step, and otherwise care would have changed no bit.
+  template <class F = R, class TermsOf, class FactorsOf>
+  __forceinline__ TileSteps steps_of(const Run<OPERANDS>& run, Crew crew, TermsOf terms_of, FactorsOf factors_of) const {
     if constexpr (F::ESCAPES) {
-      auto steps = pack_of<DEPTH>([&](int k) { return F::hasty_step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
-      UNROLLED for (int k = 0; k < DEPTH; k++) {
-        if (steps[k].is_finite()) continue;
-        // The vector is read again, or it would stay unpacked in registers.
-        asm volatile("" ::: "memory");
-        steps[k] = F::careful_step_of(elements<2>(values[k], factors_of(k), run.span(k)));
-      }
-      return steps;
-    } else {
-      return pack_of<DEPTH>([&](int k) { return F::step_of(elements<0>(values[k], factors_of(k), run.span(k))); });
+      const auto hasty = pack_of<DEPTH>([&](int k) { return F::hasty_step_of(elements<0>(terms_of(k), factors_of(k), run.span(k))); });
+      const TileSteps steps = scan_steps(hasty, crew, [](typename F::Step earlier, Step later) { return earlier.template then<false>(later); });
+      bool is_finite = true;
+      UNROLLED for (int k = 0; k < DEPTH; k++) is_finite &= static_cast<const typename F::Step&>(steps.own[k]).is_finite();
+      if (__builtin_expect(TEAM == Team::Lanes ? __all_sync(ALL_LANES, is_finite) : __syncthreads_and(is_finite), 1)) return steps;
+      // The vectors are read again, or they would stay unpacked in registers.
+      asm volatile("" ::: "memory");
     }
+    const auto own = pack_of<DEPTH>([&](int k) { return F::step_of(elements<F::ESCAPES ? 2 : 0>(terms_of(k), factors_of(k), run.span(k))); });
+    return scan_steps(own, crew, [](Step earlier, Step later) { return F::combine(earlier, later); });
   }
 
   // `ends_of(total)` must give the states at the ends of the tile.
   template <class EndsOf> __forceinline__ void scan_run(const Run<OPERANDS>& run, Crew crew, EndsOf ends_of) const {
-    auto values = load_tile(rows.line<In, X_ACCESS>(x, run, X), run.all());
-    Tile<Factor> factors{};
+    const auto term_line = rows.line<In, X_ACCESS>(x, run, X);
     const auto factor_line = rows.line<Factor, FACTOR_ACCESS>(recurrence.factors, run, FACTORS);
-    if constexpr (PARKS) Stage::request<Factor>(factor_line.first, run.count), Stage::await();
-    else if constexpr (HAS_FACTORS) factors = load_tile(factor_line, run.all());
+    Tile<In> terms{};
+    Tile<Factor> factors{};
+    if constexpr (PARKS) {
+      TermStage::request<In>(term_line.first, run.count), Stage::request<Factor>(factor_line.first, run.count), Stage::await();
+    } else {
+      terms = load_tile(term_line, run.all());
+      if constexpr (HAS_FACTORS) factors = load_tile(factor_line, run.all());
+      if (PADS) pad_tile(terms, run, R::neutral<Compute<In>>());
+    }
+    const auto terms_of = [&](int k) {
+      if constexpr (PARKS) {
+        auto vector = TermStage::vector<In>(k);
+        if (PADS) pad_vector(vector, run.span(k), R::neutral<Compute<In>>());
+        return vector;
+      } else {
+        return terms[k];
+      }
+    };
     const auto factors_of = [&](int k) {
       if constexpr (PARKS) return Stage::vector<Factor>(k);
       else return factors[k];
     };
-    if (PADS) pad_tile(values, run, R::neutral<Compute<In>>());
 
-    auto steps = steps_of(run, values, factors_of);
-    combining<R>(steps, [&](auto combine) { scan_in_run(steps, combine); });
-    rooflight::Scanned<Step> warps{R::identity(), R::identity()};
-    if constexpr (TEAM != Team::Lanes) warps = scan_in_tile(steps, crew);
+    const TileSteps scanned = steps_of(run, crew, terms_of, factors_of);
+    const auto& steps = scanned.own;
+    const auto& warps = scanned.warps;
     const Ends<State> tile = ends_of(warps.total);
     const auto state_after = [&](Step step) {
       return TEAM == Team::Grid ? within<R>(tile, step, warps.total) : from_start(tile.before, step);
@@ -155,7 +179,7 @@ struct RowScan {
       const State after = state_after(steps[k]), passed = from_lane<LANES>(after, REVERSE ? lane + 1 : lane - 1);
       ends[k] = {either(lane == in_order(0, LANES), wrapped, passed), after}, wrapped = passed;
     }
-    const auto result = [&](int k) { return results(elements<1>(values[k], factors_of(k), run.span(k)), ends[k]); };
+    const auto result = [&](int k) { return results(elements<1>(terms_of(k), factors_of(k), run.span(k)), ends[k]); };
     const auto line = rows.line<Out, OUT_ACCESS>(out, run, OUT);
     if constexpr (OUT_ACCESS == Access::Aligned && Stage::UNITS<Out> > 1 && LANES > 1) Stage::store<Out>(line.first, run.count, result);
     else store_tile(line, run, result);

@@ -53,7 +53,7 @@ template <class T, Access A, int N> struct Entries {
   template <class I> __forceinline__ Pack<Compute<T>, N> taken(const Pack<I, N>& indices) const {
     const auto wrapped = each([&](I index) { return index < 0 ? index + extent : i64(index); }, indices);
     const Compute<T> missing = is_float<Compute<T>> ? not_a_number<Compute<T>>() : highest<Compute<T>>();
-    bool is_one = line.DENSE;
+    bool is_one = N > 1 && line.DENSE;
     UNROLLED for (int i = 1; i < N; i++) is_one &= indices[i] == indices[0];
     if (is_one) {
       if (u64(wrapped[0]) >= extent) return splat<N>(missing);

@@ -27,9 +27,22 @@ pub fn is_shared(plan: &RowsPlan, input: usize) -> bool {
     input > 0 && plan.lines.outer.iter().all(|axis| axis.strides[X + input] == 0)
 }
 
-impl Fit {
-    pub fn of(chip: Chip, plan: &RowsPlan, stages: &Stages, picks: usize) -> Self {
-        let (program, length) = (plan.program, plan.lines.line.extent);
+/// What a program asks of a thread, in bytes for each element.
+#[derive(Clone, Copy)]
+pub struct Load {
+    /// Of the element that decides how many make a vector.
+    pub size: usize,
+    /// What stays in registers, and how much of that is sums over rows.
+    held: usize,
+    pub sums: usize,
+    /// By which a thread should take fewer elements, to keep its code short.
+    bulk: usize,
+    has_one_fold: bool,
+}
+
+impl Load {
+    pub fn of(plan: &RowsPlan, stages: &Stages, picks: usize) -> Self {
+        let program = plan.program;
         let streamed = (0..program.inputs.len()).filter(|&input| {
             plan.per_row >> input & 1 == 0 && !matches!(program.source(input), Source::Counted)
         });
@@ -46,11 +59,29 @@ impl Fit {
             size_where(|per| per == Per::Element, |dtype| dtype.size()).chain(narrowest).max().unwrap_or(4);
         let sums: usize =
             size_where(|per| matches!(per, Per::Column { .. }), |dtype| dtype.compute().size()).sum();
-        let (vector, held) = (VECTOR_BYTES / size, stages.held_bytes(plan) + sums);
 
         let lives = (0..program.nodes.len() as NodeId).map(|id| stages.life(id));
         let steps = lives.filter(|life| life.per_element && life.is_used()).count();
         let bulk = steps.div_ceil(SHORT_PROGRAM).next_power_of_two();
+        Self {
+            size,
+            held: stages.held_bytes(plan) + sums,
+            sums,
+            bulk,
+            has_one_fold: stages.statistics == 1 + picks,
+        }
+    }
+
+    /// What an element counts as among a thread's [`HELD_BYTES`].
+    pub fn weight(self) -> usize {
+        self.held.max(self.size) * self.bulk
+    }
+}
+
+impl Fit {
+    pub fn of(chip: Chip, plan: &RowsPlan, stages: &Stages, load: Load) -> Self {
+        let Load { size, held, sums, bulk, .. } = load;
+        let (length, vector) = (plan.lines.line.extent, VECTOR_BYTES / size);
         if sums > 0 {
             let demand = Demand { kept: held, bulk, has_statistics: stages.count > 1 };
             return Self::banded(BandCut::new(chip, length, vector, demand), plan, stages, held);
@@ -58,10 +89,21 @@ impl Fit {
         let cut = match stages.count {
             // One vector a thread keeps memory busy.
             1 => RowCut::chained(length, vector, HELD_BYTES),
-            _ => RowCut::held(chip, length, vector, held.max(size) * bulk),
+            _ => RowCut::held(chip, length, vector, load.weight()),
         };
+        Self::of_cut(plan, stages, load, cut)
+    }
+
+    /// With no sums over rows.
+    pub fn of_cut(
+        plan: &RowsPlan,
+        stages: &Stages,
+        Load { held, bulk, has_one_fold, .. }: Load,
+        cut: RowCut,
+    ) -> Self {
+        // A brick's odd depth takes one more register.
         let is_plain =
-            stages.statistics == 1 + picks && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES;
+            has_one_fold && bulk == 1 && held * cut.vector * cut.depth <= HELD_BYTES + size_of::<f64>();
         let most_threads =
             if is_plain || cut.warps * WARP > MAX_THREADS / 2 { MAX_THREADS } else { MAX_THREADS / 2 };
         let room = HELD_BYTES * (MAX_THREADS / most_threads) / (cut.vector * cut.depth);

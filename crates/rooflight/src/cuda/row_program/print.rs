@@ -1,4 +1,4 @@
-//! Prints the stages of a row program, for `row_program.cu`.
+//! Prints the stages of a row program, for `row_program.cu` and `row_program_bricks.cu`.
 //!
 //! Node 7 is `n7` for a vector of elements and `r7` for a row. Its tile is `t7`, and its statistic `s7`. Operand 3 is
 //! `line3` or `out3`.
@@ -157,9 +157,7 @@ impl Printer<'_> {
                 put!(self.text, "prefetch_run(line{operand}, run);");
             }
         }
-        put!(self.text, "if (BANDED && block + gridDim.x < p.blocks) ask_for(block + gridDim.x);");
-        // It comes early, so that a cluster's barrier has passed by the first meeting.
-        put!(self.text, "if (!BANDED || block == blockIdx.x) meetings.prepare();");
+        put!(self.text, "AFTER_LOADS");
     }
 
     fn is_fed_in(&self, statistic: NodeId, stage: u16) -> bool {
@@ -195,7 +193,7 @@ impl Printer<'_> {
         for (operand, OutputKey { node, dtype, .. }) in for_rows {
             put!(
                 self.text,
-                "store_for_row<{dtype}>(p.origins[{operand}], run.offsets[{operand}], run, r{node});"
+                "store_for_row<{dtype}>(origins[{operand}], run.offsets[{operand}], run, r{node});"
             );
         }
         self.meet(stage, &fed);

@@ -1,6 +1,6 @@
 //! Who chooses among a row. There is one right answer, so this may depend on the batch.
 
-use crate::cuda::tuning::{Chip, WARP};
+use crate::cuda::tuning::{Chip, SECTOR_BYTES, WARP};
 use crate::plan::most_kept;
 
 /// Those that a multiprocessor should have registers for.
@@ -60,6 +60,52 @@ impl ShortCut {
 
     pub fn rows_in_block(self) -> usize {
         Self::THREADS / self.lanes * self.turns
+    }
+}
+
+/// Columns, of which each thread keeps a list. See `top_k_columns.cu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListCut {
+    /// In a list.
+    pub kept: usize,
+    /// Threads in a block: across the lines, and down them.
+    pub lines: usize,
+    pub layers: usize,
+    pub chunks: usize,
+    pub chunk_length: usize,
+    /// The blocks that a multiprocessor has registers for.
+    pub resident: usize,
+}
+
+impl ListCut {
+    pub const THREADS: usize = 128;
+    /// A list must fit in registers.
+    const MOST_K: usize = 16;
+    /// With fewer, a thread would do little but sort.
+    const FEWEST_ROWS: usize = 32;
+
+    /// Where each `inner` lines lie side by side. Their results may lie `apart`.
+    pub fn new(chip: Chip, choice: Choice, inner: usize, apart: bool) -> Option<Self> {
+        let Choice { rows, length, k, size, grade_size, index_size } = choice;
+        // Short lines are mostly results, which a thread would write one by one.
+        if k > Self::MOST_K || (apart && length <= Self::FEWEST_ROWS) {
+            return None;
+        }
+        let kept = k.next_power_of_two().max(8);
+        let threads = RESIDENT_THREADS / (kept * (grade_size + index_size)).div_ceil(64).min(2);
+        let narrowest = inner.next_power_of_two().min((4 * SECTOR_BYTES / size).clamp(WARP, Self::THREADS));
+        // A line has threads enough to fill the chip, and for a warp to read neighbours.
+        let wanted = (chip.multiprocessors as usize * threads / rows).max(WARP / narrowest);
+        let shares = wanted.min(length / Self::FEWEST_ROWS).max(1);
+        let layers = (1 << shares.ilog2()).min(Self::THREADS / narrowest);
+        let chunk_length = length.div_ceil(shares / layers).next_multiple_of(8 * layers);
+        let (lines, chunks) = (Self::THREADS / layers, length.div_ceil(chunk_length));
+        Some(Self { kept, lines, layers, chunks, chunk_length, resident: threads / Self::THREADS })
+    }
+
+    /// Of the tree in which chunks meet.
+    pub fn radix(self) -> usize {
+        4 * self.layers
     }
 }
 

@@ -1,6 +1,6 @@
 //! How a strip of lines is cut, for scans down columns and reductions of segments.
 
-use super::{Chip, SECTOR_BYTES, THREADS, WARP, tree};
+use super::{Chip, SECTOR_BYTES, THREADS, VECTOR_BYTES, WARP, tree};
 
 /// What a kernel keeps in shared memory, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,32 @@ pub struct Footprint {
     pub sum: usize,
     /// Whether each element has a result.
     pub writes: bool,
+}
+
+/// Columns of an operand that lie side by side.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix {
+    pub height: usize,
+    pub width: usize,
+    /// Of an element.
+    pub size: usize,
+    /// Whether each row starts a vector, and whether it starts where the one before ends.
+    pub is_aligned: bool,
+    pub abuts: bool,
+}
+
+impl Matrix {
+    /// Whether panels move them faster than bricks do, in a call of so many `elements`.
+    pub fn suits_panels(self, chip: Chip, elements: usize, is_plain_fold: bool) -> bool {
+        let Self { height, width, size, is_aligned, abuts } = self;
+        let (bytes, is_narrow) = (width * size, width <= ColumnTiles::WIDEST);
+        let moves_flat = abuts && is_narrow && height * bytes >= ColumnTiles::PANEL_BYTES / 2;
+        let moves_vectors = is_aligned && bytes.is_multiple_of(VECTOR_BYTES) && bytes >= 2 * SECTOR_BYTES;
+        // Whole words move as quickly one by one, where a fold leaves the time and there are rows to fill a panel.
+        let moves_words = is_plain_fold && size >= 4 && !is_narrow && height >= 2 * ColumnTiles::DEEPEST;
+        // Bricks gain far less here than where they transpose, so it takes a larger call to repay them.
+        moves_flat || moves_vectors || moves_words || !chip.repays_bricks(elements / 8)
+    }
 }
 
 /// See `pieces.cuh`. What decides a segment's bits follows from the lines' number and dtypes, and not their length.
@@ -96,6 +122,20 @@ impl ColumnTiles {
             .expect("a few rows fit")
     }
 
+    /// See `scan_bricks.cu`.
+    pub fn of_bricks(columns: usize, depth: usize, strips: usize) -> Self {
+        let radix = if strips >= Self::MANY_STRIPS { Self::RADIX / 2 } else { Self::RADIX };
+        Self {
+            threads: THREADS,
+            columns,
+            depth,
+            radix,
+            resident: Self::RESIDENT - 1,
+            sets: None,
+            segmented: false,
+        }
+    }
+
     fn aligned_columns(bytes: Footprint) -> usize {
         (4 * SECTOR_BYTES / bytes.element).min(Self::WIDEST)
     }
@@ -169,9 +209,8 @@ impl ColumnTiles {
     }
 
     /// The levels that a kernel has room for, and the nodes of each column's tree.
-    pub fn tree(self, height: usize) -> (usize, usize) {
-        let leaves = if self.sets.is_some() { 1 } else { height.div_ceil(self.piece()) };
-        let (levels, nodes) = tree(leaves, self.radix);
+    pub fn tree(self, pieces: usize) -> (usize, usize) {
+        let (levels, nodes) = tree(if self.sets.is_some() { 1 } else { pieces }, self.radix);
         (levels.next_multiple_of(4), nodes)
     }
 
@@ -228,7 +267,8 @@ mod tests {
                     [false, true].map(|segmented| ColumnTiles::new(lines, inner, bytes, segmented));
                 for cut in [whole.spread(chip, lines, height), packed].map(|cut| cut.widened(lines, height)) {
                     assert!(
-                        cut.shared_bytes(bytes, cut.tree(height).0) <= ColumnTiles::SHARED_BYTES,
+                        cut.shared_bytes(bytes, cut.tree(height.div_ceil(cut.piece())).0)
+                            <= ColumnTiles::SHARED_BYTES,
                         "{cut:?} for {bytes:?}"
                     );
                 }
@@ -241,7 +281,7 @@ mod tests {
         for lines in [1, 64, 8128, 8192, 1 << 20] {
             let cut = ColumnTiles::new(lines, lines, footprints()[4], false);
             let tiles = i32::MAX as usize / lines.div_ceil(cut.columns);
-            assert!(cut.tree(tiles * cut.piece()).0 <= ColumnTiles::MOST_LEVELS, "{cut:?}");
+            assert!(cut.tree(tiles).0 <= ColumnTiles::MOST_LEVELS, "{cut:?}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How rows are cut for a scan.
 
-use super::{Depths, RowCut, SHORT_DEPTH, SLICE_WARPS, Team, USUAL_DEPTH, WARP, deepest};
+use super::{Chip, Depths, RowCut, SHORT_DEPTH, SLICE_WARPS, Team, USUAL_DEPTH, WARP, deepest};
 use crate::DType;
 use crate::cuda::running::OrderedFold;
 use crate::plan::Fold;
@@ -61,6 +61,11 @@ impl RowTiles {
         }
         let cut = RowCut { depth: cut.depth.next_power_of_two(), ..cut };
         RowCut { warps: length.div_ceil(cut.run()), ..cut }
+    }
+
+    /// Whether a recurrence's tile should wait in shared memory. A deep one has too many steps for that to make room.
+    pub fn parks(self, chip: Chip, cut: RowCut) -> bool {
+        chip.shares_much() && cut.team == Team::Grid && self.depth <= 2
     }
 
     /// The blocks that a multiprocessor has registers for. A recurrence without an array of factors holds half as much.
