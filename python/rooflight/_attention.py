@@ -13,7 +13,7 @@ from ._deferring import only_runs_forward
 from ._grouped import REGISTRY, Registry
 from ._renaming import renamed
 from ._swapped import swapped
-from ._trials import of_rotation
+from ._trials import Finding, of_rotation
 
 
 def _plain(value: Any) -> Any:
@@ -24,16 +24,17 @@ def _plain(value: Any) -> Any:
 
 
 @cache
-def _op_of(function: FunctionType) -> str | None:
+def _finding_of(function: FunctionType) -> Finding | None:
     return of_rotation(function) if len(inspect.signature(function).parameters) >= 3 else None
 
 
-def rotations_in(forward: Any) -> dict[str, str]:
-    """The op for each global name that it calls, and that is a rotary embedding."""
+def rotations_called_by(forward: Any) -> dict[str, tuple[FunctionType, Finding]]:
+    """The rotary embeddings among the functions that it calls, by their global names."""
     inner = inspect.unwrap(forward)
     names = inner.__code__.co_names if isinstance(inner, FunctionType) else ()
     called = {name: _plain(inner.__globals__.get(name)) for name in names}
-    return {name: op for name, own in called.items() if isinstance(own, FunctionType) and (op := _op_of(own))}
+    functions = {name: own for name, own in called.items() if isinstance(own, FunctionType)}
+    return {name: (own, finding) for name, own in functions.items() if (finding := _finding_of(own))}
 
 
 def _swapped_global(names: dict[str, Any], name: str) -> Any:
@@ -55,7 +56,7 @@ def with_our_rotations(forward: Any) -> Any:
     """A copy that calls them by other names, inside copies of its decorators."""
     cells, names = forward.__closure__, forward.__globals__
     if (inner := getattr(forward, "__wrapped__", None)) is None:
-        rotations = {name: _swapped_global(names, name) for name in rotations_in(forward)}
+        rotations = {name: _swapped_global(names, name) for name in rotations_called_by(forward)}
         return renamed(forward, rotations | ({REGISTRY: Registry(names)} if REGISTRY in names else {}))
     if not any(cell.cell_contents is inner for cell in cells or ()):
         raise Unfollowable("its forward has a decorator of an unknown kind")

@@ -139,7 +139,8 @@ class Session:
             return None
         if type(made) is not Step:
             return tuple([self._deferred(own) for own in made]) if type(made) is tuple else None
-        if made.op not in NEVER_WIDENED and made.dtype not in WIDE and torch.is_autocast_enabled(self.device):
+        may_widen = made.op not in NEVER_WIDENED and made.dtype not in WIDE and self.device != "meta"
+        if may_widen and torch.is_autocast_enabled(self.device):
             return None
         self.has_split_cast |= name == "__getitem__" and made.op == "astype"
         return self._deferred(made)

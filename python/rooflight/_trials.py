@@ -30,6 +30,8 @@ class Finding(NamedTuple):
     op: str | None
     # Why there is none.
     why: str = ""
+    # Of the arguments with which it was found.
+    shapes: tuple[tuple[int, ...], ...] = ()
 
 
 def _hollow(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -65,8 +67,8 @@ class Trial(Call):
         return _hollow(*x.shape[:-1], getattr(part, "out_features", x.shape[-1]), dtype=x.dtype)
 
 
-def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding | Exception:
-    """An exception is most likely the fault of the shapes."""
+def attempt(trial: Trial, function: Any, module: Any, arguments: Sequence[Tensor]) -> Exception | None:
+    """What the function raised, if anything."""
     try:
         with (
             warnings.catch_warnings(),
@@ -75,13 +77,17 @@ def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding
             torch.device("meta"),
         ):
             warnings.simplefilter("ignore")
-            trial = Trial()
-            on_stand_ins(trial, function, module, [_hollow(*shape) for shape in shapes], {})
-    except Unfollowable as why:
-        return Finding(None, str(why))
+            on_stand_ins(trial, function, module, arguments, {})
     # It is other people's code, on arguments that are a guess.
     except Exception as error:
         return error
+    return None
+
+
+def _try(function: Any, module: Any, shapes: Sequence[tuple[int, ...]]) -> Finding | Exception:
+    """An exception is most likely the fault of the shapes."""
+    if error := attempt(trial := Trial(), function, module, [_hollow(*shape) for shape in shapes]):
+        return Finding(None, str(error)) if isinstance(error, Unfollowable) else error
     if any([own() is not None for own in trial.stand_ins]):
         return Finding(None, "it keeps a tensor, or returns one in an object")
     if trial.ops and len(trial.stand_ins) > MOST_STAND_INS:
@@ -92,7 +98,7 @@ def _try(function: Any, module: Any, shapes: Sequence[Sequence[int]]) -> Finding
         Watch(trial.followed)
     except Unwatchable as why:
         return Finding(None, str(why))
-    return Finding(trial.ops[0])
+    return Finding(trial.ops[0], shapes=tuple(shapes))
 
 
 def _best(outcomes: Iterator[Finding | Exception]) -> Finding:
@@ -146,8 +152,8 @@ def of_method(module: nn.Module, method: Any) -> Finding:
     return finding if second.why.startswith(NO_SHAPE_FITS) else second
 
 
-def of_rotation(function: Any) -> str | None:
-    """The op, if the function turns one or two tensors by two tables."""
+def of_rotation(function: Any) -> Finding | None:
+    """If the function turns one or two tensors by two tables."""
     layouts = [
         ((BATCH, HEADS, TOKENS), (BATCH, TOKENS)),
         ((TOKENS, HEADS), (TOKENS,)),
@@ -155,5 +161,5 @@ def of_rotation(function: Any) -> str | None:
     ]
     guesses = product((2, 1), layouts, (ANY_WIDTH, ANY_WIDTH // 2))
     shapes = ([(*x, ANY_WIDTH)] * count + [(*table, entries)] * 2 for count, (x, table), entries in guesses)
-    op = _best(_try(function, None, own) for own in shapes).op
-    return op if op in ("rope", "rope_qk") else None
+    finding = _best(_try(function, None, own) for own in shapes)
+    return finding if finding.op in ("rope", "rope_qk") else None

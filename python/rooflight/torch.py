@@ -18,12 +18,13 @@ from torch import nn
 
 # A saved program finds the custom ops by their names, so importing this module must define them.
 from . import _custom_ops, _replay  # noqa: F401
-from ._attention import rotations_in, with_our_rotations
+from ._attention import rotations_called_by, with_our_rotations
 from ._causal_loss import causal_loss, has_causal_loss
 from ._deferred import Unfollowable
 from ._linear import linear_cross_entropy, linear_token_logprobs
 from ._swapped import forget, swapped
 from ._trials import Finding, of_method
+from ._warming import Warmer
 
 __all__ = ["Report", "linear_cross_entropy", "linear_token_logprobs", "patch", "unpatch"]
 
@@ -66,6 +67,9 @@ def patch(model: nn.Module, *, strict: bool = False) -> Report:
     a rotary embedding or a top-k, whatever they are called. It also swaps a causal language model's loss.
     With ``strict``, a module that would be skipped is a ``ValueError``, and nothing is swapped.
 
+    If the model is on a GPU, its kernels are compiled here, side by side, with their gradients' if it is in
+    training mode. So move it there first.
+
     >>> model = torch.nn.Sequential(torch.nn.LayerNorm(2, eps=0)).requires_grad_(False)
     >>> report = rl.torch.patch(model)
     >>> model(torch.tensor([8000.0, 8002.0]))
@@ -75,25 +79,32 @@ def patch(model: nn.Module, *, strict: bool = False) -> Report:
     if not isinstance(model, nn.Module):
         raise TypeError(f"patch: model is a {type(model).__name__}, expected a torch.nn.Module")
     unpatch(model)
-    report = Report()
+    report, warmer = Report(), Warmer(model)
     for name, module in model.named_modules():
         kind: Any = type(module)
         try:
             if has_causal_loss(module):
                 vars(module)[_LOSS], report.swapped[name] = causal_loss, "cross_entropy"
+                warmer.add_loss(module)
                 continue
-            entry, (op, why) = _entry_of(module)
-            if op is not None:
-                module.__class__ = _patched_class(kind, entry, getattr(kind, _method_name(entry)))
-                vars(module)[_MARK], report.swapped[name] = True, op
+            entry, finding = _entry_of(module)
+            if finding.op is not None:
+                method = getattr(kind, _method_name(entry))
+                module.__class__ = _patched_class(kind, entry, method)
+                vars(module)[_MARK], report.swapped[name] = True, finding.op
+                if entry == _ROTATING:
+                    warmer.add_attention(module, method)
+                else:
+                    warmer.add_method(module, method, finding)
             elif _needs_a_reason(module):
-                report.skipped[name] = why
+                report.skipped[name] = finding.why
         except Unfollowable as why_not:
             report.skipped[name] = str(why_not)
     if strict and report.skipped:
         unpatch(model)
         name, why = next(iter(report.skipped.items()))
         raise ValueError(f"patch: {len(report.skipped)} modules cannot be swapped, such as {name!r}: {why}")
+    warmer.run()
     return report
 
 
@@ -121,8 +132,8 @@ def _entry_of(module: nn.Module) -> tuple[str, Finding]:
     entry = _GATE if hasattr(kind, _GATE) else "forward"
     if entry in vars(module):
         return entry, Finding(None, f"something else has replaced its {entry}")
-    if rotations := rotations_in(kind.forward):
-        return _ROTATING, Finding(next(iter(rotations.values())))
+    for _, finding in rotations_called_by(kind.forward).values():
+        return _ROTATING, finding
     if kind.__name__.endswith("Attention"):
         return entry, Finding(None, "it calls no function that is a rotary embedding of real numbers")
     is_layer = kind.forward.__module__.startswith("torch.nn.") and not kind.forward.__module__.endswith(

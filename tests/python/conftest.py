@@ -1,8 +1,10 @@
 import os
+from collections import Counter
 
 import pytest
 import rooflight as rl
 from hypothesis import settings
+from rooflight import _core, _ops
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -29,3 +31,17 @@ def wgpu():
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the calls of each op."""
+    counts, native = Counter(), _core.call
+
+    def counted(name, *rest):
+        counts.update(["norm" if name.endswith("_norm") else name])
+        return native(name, *rest)
+
+    for module in (_core, _ops):
+        monkeypatch.setattr(module, "call", counted)
+    return counts

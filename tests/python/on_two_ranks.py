@@ -7,8 +7,8 @@ import pytest
 import rooflight as rl
 import torch
 from rooflight.torch import patch
+from small_models import model_of
 from test_autograd import compiled, leaves
-from test_patch import model_of
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard

@@ -11,7 +11,7 @@ from rooflight._attention import _plain
 from rooflight._swapped import swapped
 from rooflight._trials import of_rotation
 from rooflight.torch import patch
-from test_patch import TOKENS, calls, patched_and_plain  # noqa: F401
+from small_models import TOKENS, patched_and_plain
 from torch import nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
@@ -107,16 +107,16 @@ HEADS_FIRST = torch.linspace(-9, 9, 240).cos().reshape(2, 5, 3, 8).transpose(1, 
         ("gptj", [HEADS_FIRST.transpose(1, 2)], 4),
     ],
 )
-def test_any_rotation_runs_as_rope(device, calls, family, turned, entries):  # noqa: F811
+def test_any_rotation_runs_as_rope(device, calls, family, turned, entries):
     function = importlib.import_module(f"transformers.models.{family}.modeling_{family}").apply_rotary_pos_emb
     function = _plain(function)
     tables = torch.linspace(-1, 1, 20 * entries).reshape(2, 2, 5, entries)
     arguments = tuple(own.to(device, copy=True) for own in (*turned, *tables))
     torch.testing.assert_close(swapped(function, None, arguments, {}), function(*arguments))
-    assert calls == {of_rotation(function): 1}
+    assert calls == {of_rotation(function).op: 1}
 
 
-def test_the_last_features_may_turn(device, calls):  # noqa: F811
+def test_the_last_features_may_turn(device, calls):
     def rotate(x, cos, sin):
         passed, turning = x.split([x.shape[-1] - cos.shape[-1], cos.shape[-1]], -1)
         turned = torch.stack((-turning[..., 1::2], turning[..., ::2]), -1).flatten(-2)
@@ -124,7 +124,7 @@ def test_the_last_features_may_turn(device, calls):  # noqa: F811
 
     arguments = HEADS_FIRST.to(device), *torch.linspace(-1, 1, 80, device=device).reshape(2, 2, 5, 4)
     torch.testing.assert_close(swapped(rotate, None, arguments, {}), rotate(*arguments))
-    assert calls == {of_rotation(rotate): 1}
+    assert calls == {of_rotation(rotate).op: 1}
 
 
 def test_an_attention_gets_its_tensors_in_the_layout_that_it_did(monkeypatch):
@@ -330,7 +330,7 @@ def test_a_change_to_anything_that_it_reads_counts(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_pytorchs_rms_norm_keeps_its_default_eps(calls, dtype):  # noqa: F811
+def test_pytorchs_rms_norm_keeps_its_default_eps(calls, dtype):
     norm, x = nn.RMSNorm(4, dtype=dtype).requires_grad_(False), torch.full((4,), 3e-4, dtype=dtype)
     want = norm(x)
     patch(norm)

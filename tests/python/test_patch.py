@@ -9,80 +9,21 @@ import pickle
 import subprocess
 import sys
 import weakref
-from collections import Counter
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 
 import pytest
 import rooflight.torch
 import torch
-from rooflight import _core, _ops
 from rooflight.torch import patch, unpatch
+from small_models import FAMILIES, LAYERS, TOKENS, assert_alike, model_of, patched_and_plain, states
 from test_tracers import TRACERS
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
-from torch.nn.utils import parametrize
 from transformers import (
-    AutoConfig,
-    AutoModel,
     AutoModelForCausalLM,
     RepetitionPenaltyLogitsProcessor,
     StaticCache,
 )
-
-LAYERS = 2
-SIZES = {"vocab_size": 99, "hidden_size": 48, "num_hidden_layers": LAYERS, "num_attention_heads": 4}
-DECODER = {"intermediate_size": 80, "num_key_value_heads": 2, "head_dim": 12, "pad_token_id": 0}
-EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
-
-
-def decoder(norms, gated=1, routed=0):
-    """The calls in one pass of a model with so many norms, gates and routers in each layer."""
-    return Counter(norm=norms * LAYERS + 1, rope_qk=LAYERS, glu=gated * LAYERS, top_k=routed * LAYERS)
-
-
-FAMILIES = {
-    "llama": (DECODER, decoder(2)),
-    "mistral": (DECODER, decoder(2)),
-    "mixtral": (DECODER, decoder(2, routed=1)),
-    "qwen2": (DECODER, decoder(2)),
-    "qwen2_moe": (DECODER | EXPERTS | {"shared_expert_intermediate_size": 16}, decoder(2, gated=2, routed=1)),
-    "qwen3": (DECODER, decoder(4)),
-    "qwen3_moe": (DECODER | EXPERTS, decoder(4, routed=1)),
-    "gemma": (DECODER, decoder(2)),
-    "gemma2": (DECODER, decoder(4)),
-    "gemma3_text": (DECODER, decoder(6)),
-    "bert": ({"intermediate_size": 80}, Counter(norm=2 * LAYERS + 1)),
-    "gpt2": ({"bos_token_id": 1, "eos_token_id": 2}, Counter(norm=2 * LAYERS + 1)),
-}
-TOKENS = torch.tensor([[5, 9, 31, 4, 77, 12, 3], [0, 0, 8, 50, 61, 7, 20]])
-
-
-def model_of(family, auto=AutoModel, **options):
-    torch.manual_seed(0)
-    model = auto.from_config(AutoConfig.for_model(family, **SIZES | FAMILIES[family][0] | options)).eval()
-    # A norm's weights start as all ones or zeros, and attention as nearly uniform, which would hide mistakes.
-    for parameter in model.requires_grad_(False).parameters():
-        parameter.normal_(0, 0.2 if parameter.ndim > 1 else 0.7)
-    return model
-
-
-def states(model):
-    tokens = TOKENS.to(next(model.parameters()).device)
-    return model(tokens, attention_mask=tokens != 0).last_hidden_state[tokens != 0]
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    counts, native = Counter(), _core.call
-
-    def counted(name, *rest):
-        counts.update(["norm" if name.endswith("_norm") else name])
-        return native(name, *rest)
-
-    for module in (_core, _ops):
-        monkeypatch.setattr(module, "call", counted)
-    return counts
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -90,6 +31,7 @@ def test_a_family_gives_the_same_states_through_our_ops(device, calls, family):
     model = model_of(family).to(device)
     want, names = states(model), list(model.state_dict())
     report = patch(model)
+    calls.clear()
     torch.testing.assert_close(states(model), want, rtol=1e-4, atol=1e-4)
     assert calls == FAMILIES[family][1]
     assert len(report.swapped) == calls.total()
@@ -207,53 +149,6 @@ def test_the_compiler_gets_the_modules_own_code_in_one_graph(calls, family):
     got = torch.compile(model, fullgraph=True, backend="aot_eager")(TOKENS).last_hidden_state
     torch.testing.assert_close(got, want)
     assert not calls
-
-
-def patched_and_plain(family="llama", auto=AutoModel, **options):
-    model, plain = model_of(family, auto, **options), model_of(family, auto, **options)
-    patch(model)
-    return model, plain
-
-
-def assert_alike(got, want):
-    tolerance = 1e-4 if want.dtype == torch.float32 else 0.1
-    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance)
-
-
-def source_of(module):
-    return sys.modules[type(module).__module__]
-
-
-@pytest.mark.parametrize("early", [True, False])
-@pytest.mark.parametrize("before", [True, False])
-def test_a_hook_on_the_activation_runs(calls, early, before):
-    def hook(mlp):
-        if before:
-            return mlp.act_fn.register_forward_pre_hook(lambda module, inputs: inputs[0] + 1)
-        return mlp.act_fn.register_forward_hook(lambda module, inputs, output: output + 1)
-
-    model, plain = model_of("llama"), model_of("llama")
-    hook(plain.layers[0].mlp)
-    handle = hook(model.layers[0].mlp) if early else None
-    patch(model)
-    handle = handle or hook(model.layers[0].mlp)
-    assert_alike(states(model), states(plain))
-    assert calls["glu"] == 1
-    handle.remove()
-    states(model)
-    assert calls["glu"] == 3
-
-
-@pytest.mark.parametrize("register", [register_module_forward_hook, register_module_forward_pre_hook])
-def test_a_global_hook_sees_the_same_modules_in_the_same_order(register):
-    def seen_in(model):
-        seen = []
-        with register(lambda module, *_: seen.append(type(module).__name__)):
-            states(model)
-        return seen
-
-    model, plain = patched_and_plain()
-    assert seen_in(model) == seen_in(plain)
 
 
 def test_a_bfloat16_model_may_end_in_float32(device):
@@ -451,83 +346,6 @@ def test_the_weights_go_with_the_last_reference(family):
         assert not any(weight() is not None for weight in weights)
     finally:
         gc.enable()
-
-
-def doubled(function):
-    @wraps(function)
-    def replacement(*arguments, **named):
-        result = function(*arguments, **named)
-        return (2 * result[0], *result[1:]) if isinstance(result, tuple) else 2 * result
-
-    return replacement
-
-
-REPLACEABLE = {
-    "rope": ("llama", source_of, "apply_rotary_pos_emb"),
-    "rotate_half": ("llama", source_of, "rotate_half"),
-    "eager attention": ("llama", source_of, "eager_attention_forward"),
-    "attention class": ("llama", lambda model: type(model.layers[0].self_attn), "forward"),
-    "norm class": ("llama", lambda model: type(model.norm), "forward"),
-    "mlp class": ("llama", lambda model: type(model.layers[0].mlp), "forward"),
-    "activation class": ("llama", lambda model: type(model.layers[0].mlp.act_fn), "forward"),
-    "silu": ("llama", lambda model: torch.nn.functional, "silu"),
-    "gemma's _norm": ("gemma", lambda model: type(model.norm), "_norm"),
-    "layer_norm": ("gpt2", lambda model: torch.nn.functional, "layer_norm"),
-}
-
-
-@pytest.mark.parametrize("early", [True, False])
-@pytest.mark.parametrize("what", REPLACEABLE)
-def test_a_function_that_is_replaced_runs(monkeypatch, what, early):
-    family, owner_of, name = REPLACEABLE[what]
-    model, plain = patched_and_plain(family, attn_implementation="eager")
-    before, owner = states(plain), owner_of(plain)
-    assert_alike(states(model), before)
-    monkeypatch.setattr(owner, name, doubled(getattr(owner, name)))
-    if early:
-        patch(model)
-    assert not torch.allclose(states(plain), before, atol=1e-2)
-    assert_alike(states(model), states(plain))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda layer: setattr(layer.mlp, "act_fn", torch.nn.ReLU()),
-        lambda layer: setattr(layer.mlp, "act_fn", torch.nn.Sigmoid()),
-        lambda layer: setattr(layer.mlp.act_fn, "forward", torch.tanh),
-        lambda layer: setattr(layer.mlp.act_fn, "act", torch.tanh),
-        lambda layer: setattr(layer.mlp, "up_proj", layer.mlp.gate_proj),
-        lambda layer: setattr(layer.input_layernorm, "_norm", torch.tanh),
-        lambda layer: setattr(layer.input_layernorm, "eps", 100.0),
-        lambda layer: setattr(layer.input_layernorm, "weight", torch.nn.Parameter(torch.ones(1), False)),
-        lambda layer: parametrize.register_parametrization(layer.input_layernorm, "weight", torch.nn.Tanh()),
-    ],
-)
-def test_a_part_that_is_changed_later_counts(calls, change):
-    model, plain = patched_and_plain("gemma")
-    states(model)
-    change(model.layers[0])
-    change(plain.layers[0])
-    assert_alike(states(model), states(plain))
-    unpatch(model)
-    calls.clear()
-    assert torch.equal(states(model), states(plain))
-    assert not calls
-
-
-def test_unpatch_reaches_under_a_later_wrapper(calls):
-    model, plain = patched_and_plain()
-    for each in (model, plain):
-        for module in (each.norm, each.layers[0].mlp, each.layers[0].self_attn):
-            module.forward = doubled(module.forward)
-    assert_alike(states(model), states(plain))
-    assert calls == decoder(2)
-    unpatch(model)
-    calls.clear()
-    assert torch.equal(states(model), states(plain))
-    assert not calls
-    assert [type(module) for module in model.modules()] == [type(module) for module in plain.modules()]
 
 
 def test_a_patched_module_looks_as_it_did():

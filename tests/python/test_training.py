@@ -11,8 +11,8 @@ import rooflight as rl
 import torch
 from rooflight import _linear, _tracing
 from rooflight.torch import linear_cross_entropy, linear_token_logprobs, patch, unpatch
+from small_models import FAMILIES, TOKENS, model_of, patched_and_plain
 from test_autograd import compiled, gradients, leaves
-from test_patch import FAMILIES, TOKENS, model_of, patched_and_plain
 from test_torch import assert_identical
 from torch.nn import functional
 from transformers import AutoModelForCausalLM

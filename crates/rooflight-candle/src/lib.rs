@@ -31,6 +31,8 @@ pub mod rotary_emb;
 mod sample;
 #[doc(hidden)]
 pub mod stock;
+mod warm;
 
 pub use rooflight::{Activation, Random};
 pub use sample::{Sample, Setting};
+pub use warm::Decoder;

@@ -2,7 +2,7 @@
 
 use candle_core::DType::{BF16, F32, F64, I64, U8, U32};
 use candle_core::{D, Device, Result, Shape, Tensor, Var};
-use rooflight_candle::{Activation, Random, Sample, map, ops, random, reduce, rotary_emb, stock};
+use rooflight_candle::{Activation, Decoder, Random, Sample, map, ops, random, reduce, rotary_emb, stock};
 
 fn devices() -> Result<Vec<Device>> {
     let mut devices = vec![Device::Cpu];
@@ -316,5 +316,22 @@ fn errors_name_their_cause() -> Result<()> {
         assert!(error.contains(cause), "{error}");
     }
     assert_eq!(ops::softmax_last_dim(&Tensor::zeros((0, 5), F32, &Device::Cpu)?)?.dims(), [0, 5]);
+    Ok(())
+}
+
+#[test]
+fn warming_makes_the_calls_and_gives_their_errors() -> Result<()> {
+    let decoder =
+        Decoder { hidden: 48, intermediate: 80, heads: 6, key_heads: 2, head_size: 8, vocabulary: 50 };
+    for device in devices()? {
+        decoder.warm(&device, BF16, 300, Sample::new(0, 0).top_k(5))?;
+        for (result, cause) in [
+            (decoder.warm(&device, BF16, 7, Sample::new(0, 0).top_p(0.0)), "top_p is 0.0"),
+            (decoder.warm(&device, U32, 7, Sample::new(0, 0)), "expected a float dtype"),
+        ] {
+            let error = result.expect_err(cause).to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
     Ok(())
 }

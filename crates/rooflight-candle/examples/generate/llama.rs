@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
-use rooflight_candle::{map, ops, rotary_emb, stock};
+use rooflight_candle::{Decoder, map, ops, rotary_emb, stock};
 
 type Two = Result<(Tensor, Tensor)>;
 
@@ -64,6 +64,32 @@ pub struct Config {
 impl Config {
     fn head_size(&self) -> usize {
         self.hidden_size / self.num_attention_heads
+    }
+
+    /// Refuses a model that this example cannot run, or not for `capacity` tokens.
+    pub fn check(&self, capacity: usize) -> Result<()> {
+        if self.model_type != "llama" || self.attention_bias || self.mlp_bias {
+            bail!("the model is a {}, and this example runs only a llama with no biases", self.model_type);
+        }
+        if self.num_attention_heads == 0 || !self.num_attention_heads.is_multiple_of(self.num_key_value_heads)
+        {
+            bail!("the model has no whole number of query heads for each head of keys");
+        }
+        if capacity > self.max_position_embeddings {
+            bail!("{capacity} tokens are past the model's limit of {}", self.max_position_embeddings);
+        }
+        Ok(())
+    }
+
+    pub fn sizes(&self) -> Decoder {
+        Decoder {
+            hidden: self.hidden_size,
+            intermediate: self.intermediate_size,
+            heads: self.num_attention_heads,
+            key_heads: self.num_key_value_heads,
+            head_size: self.head_size(),
+            vocabulary: self.vocab_size,
+        }
     }
 
     /// The cosines and sines for `tokens` positions, computed in f32 as transformers does.
@@ -137,24 +163,13 @@ pub struct Llama {
 }
 
 impl Llama {
-    /// With room for `capacity` tokens.
+    /// With room for `capacity` tokens, which [`Config::check`] has allowed.
     pub fn load(
         config: &Config,
         capacity: usize,
         weights: &VarBuilder<'_>,
         ops: &'static Ops,
     ) -> Result<Self> {
-        if config.model_type != "llama" || config.attention_bias || config.mlp_bias {
-            bail!("the model is a {}, and this example runs only a llama with no biases", config.model_type);
-        }
-        if config.num_attention_heads == 0
-            || !config.num_attention_heads.is_multiple_of(config.num_key_value_heads)
-        {
-            bail!("the model has no whole number of query heads for each head of keys");
-        }
-        if capacity > config.max_position_embeddings {
-            bail!("{capacity} tokens are past the model's limit of {}", config.max_position_embeddings);
-        }
         let shape = (config.vocab_size, config.hidden_size);
         let embeddings = weights.get(shape, "model.embed_tokens.weight")?;
         let head = if config.tie_word_embeddings {

@@ -87,13 +87,18 @@ fn main() -> Result<()> {
         .context("tokenizer.json")?;
     let prompt = tokenizer.encode(arguments.prompt.as_str(), true).map_err(Error::msg)?.get_ids().to_vec();
     ensure!(!prompt.is_empty(), "the prompt has no tokens");
+    let capacity = prompt.len() + arguments.tokens as usize;
+    config.check(capacity)?;
+    if !device.is_cpu() {
+        config.sizes().warm(&device, dtype, prompt.len(), arguments.sample(0))?;
+    }
 
     // SAFETY: the file is mapped only while the weights are copied out of it.
     let weights = unsafe {
         VarBuilder::from_mmaped_safetensors(&[arguments.file("model.safetensors")?], dtype, &device)?
     };
     let ops = if arguments.candle_ops { &llama::CANDLE } else { &llama::ROOFLIGHT };
-    let mut model = Llama::load(&config, prompt.len() + arguments.tokens as usize, &weights, ops)?;
+    let mut model = Llama::load(&config, capacity, &weights, ops)?;
     drop(weights);
 
     let ends =
@@ -129,7 +134,7 @@ fn main() -> Result<()> {
     if !arguments.json {
         writeln!(out)?;
     }
-    // The first step reads the whole prompt, and on a GPU the second still compiles kernels.
+    // The first step reads the whole prompt, and on a GPU the second may still compile a kernel.
     if let Some(steps @ [_, ..]) = times.get(2..) {
         let (rate, whose) = (
             steps.len() as f64 / steps.iter().sum::<f64>(),
