@@ -31,6 +31,7 @@ mod quantize;
 mod queues;
 mod random;
 mod reduce;
+mod refusals;
 mod repeatable;
 mod rope;
 mod rows;
