@@ -124,7 +124,10 @@ def _numpy_where(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _numpy_take(x: Any, indices: Any, axis: int | None = None) -> Any:
-    return rl.take(x if axis is not None or np.ndim(x) == 1 else np.ravel(x), indices, axis=axis or 0)
+    if axis is None and np.ndim(x) != 1:
+        # `np.ravel` would copy a `Tensor` to the host.
+        x = x.reshape(-1) if hasattr(x, "reshape") else np.ravel(x)
+    return rl.take(x, indices, axis=axis or 0)
 
 
 NUMPY: Table = BOTH | {
@@ -170,6 +173,13 @@ def _torch_spread(name: str) -> Callable[..., Any]:
     return spread
 
 
+def _torch_extreme(name: str, x: Any, *others: Any, **named: Any) -> Any:
+    """Along an axis, PyTorch's would give indices too."""
+    if others or named:
+        raise TypeError(f"in a fused function {name} takes one tensor alone; use a{name} or {name}imum")
+    return getattr(x, f"a{name}")()
+
+
 def _to(x: Any, dtype: Any = None, device: Any = None) -> Any:
     if hasattr(dtype, "device"):
         dtype, device = dtype.dtype, dtype.device
@@ -201,9 +211,7 @@ SIZES: Table = {"size": _size, "dim": lambda x: x.ndim}
 TORCH: Table = {name: own for name, own in BOTH.items() if name != "equal"} | {
     **{own: _torch_reduction(name) for own, name in (REDUCTIONS | {"logsumexp": "logsumexp"}).items()},
     **{name: _torch_spread(name) for name in ("var", "std")},
-    # Along an axis these would give indices too.
-    "min": lambda x: x.amin(),
-    "max": lambda x: x.amax(),
+    **{name: partial(_torch_extreme, name) for name in ("min", "max")},
     **{own: OPERATORS[f"__{own}__"] for own in ("sub", "mul", "neg", *COMPARISONS)},
     **{name: _cast_to(name) for name in ("float", "double", "half", "bfloat16", "int", "long", "bool")},
     "div": BOTH["divide"],

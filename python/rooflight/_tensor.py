@@ -12,7 +12,15 @@ from ._fuse import fuse
 from ._spellings import FOLDS, IN_PLACE, NUMPY, OPERATORS, length, rows
 from ._values import NO_WRITES, extend, is_basic
 
-METHODS = (*FOLDS, "astype", "copy", "clip", "round", "take")
+# NumPy's methods that it has, and their docstrings.
+METHODS = {
+    **{name: f"NumPy's ``{name}`` as a `Tensor`, over ``axis`` or all, with ``keepdims``." for name in FOLDS},
+    "astype": "Its elements in another dtype, converted as by `rooflight.astype`.",
+    "copy": "A row-major copy on the same device.",
+    "clip": "Its elements, kept between a lower bound and an upper one. Either may be None.",
+    "round": "The nearest whole numbers, with ties to even.",
+    "take": "The slices at ``indices`` along ``axis``, or with no axis its elements in row-major order.",
+}
 
 
 def _is_operand(other: object) -> bool:
@@ -37,6 +45,12 @@ def _operator(op: Callable[..., Any], *, in_place: bool = False) -> Callable[...
     return apply
 
 
+def _method(name: str, doc: str) -> Callable[..., Any]:
+    method = fuse(NUMPY[name])
+    method.__name__, method.__qualname__, method.__doc__ = name, f"Tensor.{name}", doc
+    return method
+
+
 class Ways:
     """The members that `Tensor` gets, beside its operators and NumPy's methods."""
 
@@ -45,7 +59,6 @@ class Ways:
     T = property(lambda self: self.transpose(), doc="A view with the axes in reverse order.")
     # NumPy's numbers then leave their operators to it, and NumPy's arrays do not.
     __array_priority__ = -1.0
-    squeeze = NUMPY["squeeze"]
     __len__ = length
     __iter__ = rows
 
@@ -64,7 +77,11 @@ class Ways:
         try:
             return self._reshaped(extents)
         except ValueError:
-            return self.copy()._reshaped(extents)
+            return self._copied()._reshaped(extents)
+
+    def squeeze(self: Any, axis: Any = None) -> Any:
+        """A view without the axes of extent 1, or without those that ``axis`` names."""
+        return NUMPY["squeeze"](self, axis)
 
     def transpose(self: Any, *axes: Any) -> Any:
         """A view with the axes in this order, as in NumPy, or by default reversed."""
@@ -92,4 +109,4 @@ class Ways:
 
 extend(Tensor, {name: _operator(op) for name, op in OPERATORS.items()}, vars(Ways))
 extend(Tensor, {name: _operator(op, in_place=True) for name, op in IN_PLACE.items()})
-extend(Tensor, {name: fuse(NUMPY[name]) for name in METHODS})
+extend(Tensor, {name: _method(name, doc) for name, doc in METHODS.items()})

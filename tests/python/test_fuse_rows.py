@@ -247,7 +247,7 @@ def update_through_a_cast(x):
         (lambda x: x[x > 0], "basic index"),
         (lambda x: (x * 2).reshape(-1), "only an argument"),
         (lambda x: x.to("meta"), "cannot move"),
-        (lambda x: x.max(0), "argument"),
+        (lambda x: x.max(0), "use amax or maximum"),
         (lambda x: x.equal(x), "no equal yet"),
         (lambda x: x.sum().item(), "no item yet"),
         (lambda x: rl.flatnonzero(x), "flatnonzero"),

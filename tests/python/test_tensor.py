@@ -135,6 +135,11 @@ def test_numpys_methods(home):
     assert_holds(a[rl.asarray(np.int32([2, 0]), device=home)], x[[2, 0]])
 
 
+def test_a_fused_function_reshapes_an_argument_that_needs_a_copy(home):
+    x, doubled = counted(2, 3), rl.fuse(lambda own: own.reshape(-1) * 2)
+    assert_holds(doubled(rl.asarray(x, device=home).T), x.T.reshape(-1) * 2)
+
+
 def test_a_fused_function_cannot_write_to_a_tensor():
     outside = rl.asarray([1.0])
     for write in [lambda: outside.__setitem__(0, 2), lambda: operator.iadd(outside, 1)]:
@@ -145,3 +150,13 @@ def test_a_fused_function_cannot_write_to_a_tensor():
 
 def test_it_prints_its_elements():
     assert str(rl.asarray([[1, 20], [3, 4]]).T) == "[[ 1,  3],\n [20,  4]]"
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_take_with_no_axis_stays_on_the_device(home, transposed):
+    x = counted(2, 3)
+    tensor = rl.asarray(x, device=home)
+    x, tensor = (x.T, tensor.T) if transposed else (x, tensor)
+    assert_holds(tensor.take(rl.asarray([4, 1], device=home)), x.take([4, 1]))
+    if home == "cpu":
+        assert_holds(tensor.take([4, 1]), x.take([4, 1]))

@@ -16,7 +16,13 @@ use crate::errors::{OrRaise, raise};
 use crate::threads;
 
 /// An array on any device, with Python's operators, NumPy's basic indexing and its usual methods. Unless that
-/// device is wgpu, other libraries take it without a copy, through their `from_dlpack`.
+/// device is wgpu, other libraries take it without a copy, through their ``from_dlpack``. Make one with `asarray`.
+///
+/// - Operators are elementwise, and ``+=`` and its like work in place. Nothing is promoted but a bool mask.
+/// - Integers, slices, None and ``...`` as an index give a view, which keeps the memory alive. One array of integers
+///   is a `take`. An assignment casts and broadcasts.
+/// - Reductions give a `Tensor`, which has no axes for a single value.
+/// - ``numpy()``, ``item()``, ``print``, ``float``, ``int`` and ``bool`` wait for the device.
 ///
 /// >>> t = rl.asarray([[1.0, 2.0], [3.0, 4.0]])
 /// >>> t.shape, t.dtype, t.device

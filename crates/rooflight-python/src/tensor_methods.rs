@@ -97,6 +97,11 @@ impl Tensor {
         self.part(|view| view.reshape(&shape))
     }
 
+    /// Unlike `copy`, it is not put off inside a fused function.
+    fn _copied(slf: &Bound<'_, Self>) -> PyResult<Self> {
+        copy_of(slf.as_any())
+    }
+
     fn _permuted(&self, axes: Vec<isize>) -> PyResult<Self> {
         self.part(|view| view.permute(&axes))
     }
@@ -127,7 +132,16 @@ impl Tensor {
     }
 }
 
-/// A `Tensor` with the values of `x`, on `device` or else where `x` is. It is a copy unless `x` is already that.
+fn copy_of(x: &Object<'_>) -> PyResult<Tensor> {
+    let mut call = Invocation::new(x.py(), &[Some(x)], &[])?;
+    let view = call.view("x", x, None)?;
+    call.fill_tensor(view.dtype(), view.shape(), |device: &Device, out| {
+        Cast::to(view.dtype()).run_into(device, view, out)
+    })
+}
+
+/// A `Tensor` with the values of ``x``, on ``device`` or else where ``x`` is. It is a copy, unless ``x`` is
+/// already such a `Tensor`.
 ///
 /// >>> rl.asarray(np.arange(3), device="cpu").numpy()
 /// array([0, 1, 2])
@@ -140,16 +154,7 @@ pub fn asarray<'py>(
     let py = x.py();
     let tensor = match x.cast::<Tensor>() {
         Ok(tensor) => tensor.clone(),
-        Err(_) => {
-            let mut call = Invocation::new(py, &[Some(x)], &[])?;
-            let view = call.view("x", x, None)?;
-            Bound::new(
-                py,
-                call.fill_tensor(view.dtype(), view.shape(), |device: &Device, out| {
-                    Cast::to(view.dtype()).run_into(device, view, out)
-                })?,
-            )?
-        }
+        Err(_) => Bound::new(py, copy_of(x)?)?,
     };
     match device.map(Home::named).transpose()? {
         Some(home) if home != tensor.get().home => Bound::new(py, tensor.get().moved_to(py, home)?),
