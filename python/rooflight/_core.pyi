@@ -1,9 +1,12 @@
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypeVar, final, overload
 
 from numpy.typing import NDArray
 
+from ._arrays import Torch
+
 __version__: str
+_T = TypeVar("_T")
 
 @final
 class Tensor:
@@ -35,12 +38,18 @@ class Tensor:
     sum = prod = mean = var = std = min = max = argmin = argmax = any = all = _method
     def _unary(self) -> Tensor: ...
     __neg__ = __pos__ = __abs__ = __invert__ = _unary
-    def _binary(self, other: object, /) -> Any: ...
+    @overload
+    def _binary(self, other: Torch[_T], /) -> _T: ...  # type: ignore[overload-overlap]
+    @overload
+    def _binary(self, other: object, /) -> Tensor: ...
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _binary
-    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __getitem__ = _binary
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _binary
     __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _binary
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _binary
+    __lt__ = __le__ = __gt__ = __ge__ = _binary
+    def __eq__(self, other: object, /) -> Any: ...
+    def __ne__(self, other: object, /) -> Any: ...
+    def __getitem__(self, index: object, /) -> Tensor: ...
     def __setitem__(self, index: object, values: object) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Tensor]: ...

@@ -28,7 +28,7 @@ class Covariance:
 
     @classmethod
     def from_parts(cls, count: int, mean: ArrayLike, sums: ArrayLike) -> "Covariance":
-        """From what `to_parts` gave, perhaps on another machine."""
+        """Rebuilds it from what `to_parts` gave, perhaps on another machine."""
         own = cls()
         own._state = _core.merge_covariances(own._state, (count, np.ravel(mean), np.ravel(sums)))
         return own
@@ -39,7 +39,7 @@ class Covariance:
         return count, list(mean), list(sums)
 
     def merge(self, other: "Covariance") -> "Covariance":
-        """That of both samples together."""
+        """The covariance of both samples together."""
         if not isinstance(other, Covariance):
             raise TypeError(f"merge takes a Covariance, got {type(other).__name__}")
         return self.from_parts(*_core.merge_covariances(self._state, other._state))
@@ -51,7 +51,7 @@ class Covariance:
 
     @property
     def mean(self) -> NDArray[np.float64]:
-        """That of each result."""
+        """The mean of each result."""
         return np.array(_core.covariance_statistics(self._state)[0])
 
     @property

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -13,18 +13,37 @@ from ._moments import Moments
 from ._moments_array import MomentsArray
 from ._tracing import run
 
+Result = TypeVar("Result")
 
-def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def fuse(function: Callable[..., Result]) -> Callable[..., Result]:
     """Makes a function of elementwise ops, random draws and whole rows run as one pass, with no temporaries.
 
     It gives what the function itself gives, except that float16 and bfloat16 are not rounded in between, or
-    it raises. Reductions may feed later steps, and it may end in `moments`. It may return up to 8 arrays, in
-    a tuple, list or dict. ``out=`` has the form of the result, with None to allocate, and may hold inputs.
+    it raises. Reductions may feed later steps, and it may end in `moments`. It may return up to 8 new arrays,
+    in tuples, lists, dicts and dataclasses, beside plain values and untouched arguments. ``out=`` has the
+    form of the result, with None to allocate, and may hold inputs. There may be 1,024 ops, and 16 arrays or
+    draws.
 
     The function runs at every call, with stand-ins for the arrays among its arguments, and for those in
-    tuples, lists, dicts and dataclasses. They take Python's operators, indexing, rooflight's functions and
-    the usual ones of their own library, but control flow cannot depend on their elements. Numbers and other
-    objects are themselves, and a new number compiles nothing. There may be 1,024 ops, and 16 arrays or draws.
+    tuples, lists, dicts and dataclasses. Control flow cannot depend on their elements. Numbers and other
+    objects are themselves, and a new number compiles nothing. Besides operators and rooflight's functions, a
+    stand-in takes these, with the meaning that they have in its own library:
+
+    - For NumPy and `Tensor`: the elementwise functions, and sum, prod, mean, var, std, min, max, argmin,
+      argmax, any, all, where, clip, take, take_along_axis, interp, expand_dims and squeeze.
+    - For PyTorch: those elementwise functions and reductions, and amin, amax, logsumexp, softmax,
+      log_softmax, relu, clamp, where, masked_fill, take_along_dim, unsqueeze, squeeze, to, type_as, float,
+      half and their like. ``detach`` and ``torch.no_grad()`` stop a gradient.
+    - ``shape``, ``dtype``, ``ndim``, ``device`` and ``len``. ``isinstance`` works for NumPy and `Tensor`. For
+      other libraries it raises, and in a function that names ``isinstance`` so may ``torch.where``.
+    - Basic indices, which give a view of an argument. Of a computed value, None and a 0 on an axis of one
+      element are free, and any other is a `take`. A slice has a gradient.
+    - ``reshape``, ``transpose``, ``split`` and other views, of an argument alone.
+
+    rooflight's functions of plain numbers give a number, but `where` of two gives float32, int64 or bool.
+    Ctrl-C stops a long reduction of draws, unless it is a single product, or reads Sobol points, a softmax or
+    a norm.
 
     >>> @rl.fuse
     ... def shares(x):

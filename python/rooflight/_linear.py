@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import torch
 from torch import Tensor
@@ -138,6 +138,44 @@ def _by_rows(head: Head, of_rows: OfRows) -> tuple[Tensor, ...]:
     return _joined([checkpoint(chunk, *own, use_reentrant=False) for own in parts])
 
 
+@overload
+def linear_token_logprobs(
+    hidden: Tensor,
+    weight: Tensor,
+    ids: Tensor,
+    *,
+    bias: Tensor | None = ...,
+    scale: float = ...,
+    softcap: float | None = ...,
+    ignore_index: int = ...,
+    entropy: Literal[False] = ...,
+) -> Tensor: ...
+@overload
+def linear_token_logprobs(
+    hidden: Tensor,
+    weight: Tensor,
+    ids: Tensor,
+    *,
+    bias: Tensor | None = ...,
+    scale: float = ...,
+    softcap: float | None = ...,
+    ignore_index: int = ...,
+    entropy: Literal[True],
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def linear_token_logprobs(
+    hidden: Tensor,
+    weight: Tensor,
+    ids: Tensor,
+    *,
+    bias: Tensor | None = ...,
+    scale: float = ...,
+    softcap: float | None = ...,
+    ignore_index: int = ...,
+    entropy: bool,
+) -> Any: ...
+
+
 def linear_token_logprobs(
     hidden: Tensor,
     weight: Tensor,
@@ -149,7 +187,7 @@ def linear_token_logprobs(
     ignore_index: int = -100,
     entropy: bool = False,
 ) -> Any:
-    """`token_logprobs` of ``hidden @ weight.T + bias``, of which only a chunk of rows exists at a time.
+    """`rooflight.token_logprobs` of ``hidden @ weight.T + bias``, with only some rows made at a time.
 
     >>> rl.torch.linear_token_logprobs(torch.zeros(1, 3), torch.ones(2, 3), torch.tensor([1]))
     tensor([-0.6931])
@@ -179,7 +217,7 @@ def linear_cross_entropy(
     softcap: float | None = None,
     reduction: Literal["mean", "sum", "none"] = "mean",
 ) -> Tensor:
-    """`cross_entropy` of ``hidden @ weight.T + bias``, of which only a chunk of rows exists at a time.
+    """`rooflight.cross_entropy` of ``hidden @ weight.T + bias``, with only some rows made at a time.
 
     ``class_weight`` is that function's ``weight``.
 

@@ -15,6 +15,9 @@ def _statistic(number: int, doc: str) -> float:
 class Moments:
     """The count, mean, spread and shape of some values, in float64. What too few leave undefined is NaN.
 
+    So is a statistic whose powers leave the range of float64. With an infinity among the values, the mean
+    keeps it and the rest are NaN. A device sums short runs of values, and the host merges those in float64.
+
     They can be pickled, and those of separate samples merge. ``Moments()`` are those of no values.
 
     >>> both = rl.moments([1.0, 3.0]).merge(rl.moments([4.0, 8.0]))
@@ -29,7 +32,7 @@ class Moments:
 
     @classmethod
     def from_parts(cls, count: int, parts: Sequence[float]) -> "Moments":
-        """From what `to_parts` gave, perhaps on another machine."""
+        """Rebuilds them from what `to_parts` gave, perhaps on another machine."""
         moments = cls()
         count, checked = _core.merge_moments((count, parts), moments._state)
         moments._state = count, tuple(checked)
@@ -53,11 +56,11 @@ class Moments:
         """The number of values."""
         return self._state[0]
 
-    mean = _statistic(0, "Their sum over their count.")
+    mean = _statistic(0, "The sum of the values over their count.")
     variance = _statistic(1, "The unbiased estimate, which divides by one less than the count.")
-    std_error = _statistic(2, "That of the mean. For Sobol points it comes from the replicates' spread.")
+    std_error = _statistic(2, "The mean's standard error. For Sobol points it is from the replicates.")
     skewness = _statistic(3, "The mean of the cubed standardised values.")
-    kurtosis = _statistic(4, "The mean of their fourth powers, which is 3 for a normal distribution.")
+    kurtosis = _statistic(4, "The mean of the standardised values' fourth powers: 3 for a normal.")
 
     def __repr__(self) -> str:
         names = ("count", "mean", "variance", "std_error", "skewness", "kurtosis")

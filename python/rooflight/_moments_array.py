@@ -38,7 +38,7 @@ class MomentsArray:
 
     @classmethod
     def from_parts(cls, count: int, parts: ArrayLike) -> "MomentsArray":
-        """From what `to_parts` gave, perhaps on another machine."""
+        """Rebuilds them from what `to_parts` gave, perhaps on another machine."""
         given = np.asarray(parts, np.float64)
         if given.shape[-1:] not in ((4,), (6,)):
             raise ValueError(f"parts has shape {given.shape}, expected a last axis of 4 or 6")
@@ -65,12 +65,12 @@ class MomentsArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of each statistic."""
+        """The shape of each statistic's array."""
         return self._parts.shape[:-1]
 
     @property
     def count(self) -> int:
-        """The number of values that each is of."""
+        """The number of values behind each entry."""
         return self._count
 
     mean = _statistic(0, "mean")

@@ -206,8 +206,8 @@ def remainder(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
 def pow(a: Operand, b: Operand, *, out: Array | None = None) -> Array:
     """``a`` to the power ``b``, with the special cases of C's ``pow``.
 
-    It takes floats or integers. The operands broadcast, and must agree in dtype. A float with an array of
-    integers raises: cast the array first.
+    It takes floats or integers. The operands broadcast, and must agree in dtype. An array of integers raises
+    with a float or with a negative number.
 
     >>> rl.pow([-7.0, 7.0], 2)
     array([49., 49.])
@@ -799,9 +799,9 @@ def isfinite(x: Array, *, out: Array | None = None) -> Array:
 
 
 def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none", out: Array | None = None) -> Array:
-    """``x * (1 + erf(x / sqrt(2))) / 2``.
+    """``x * (1 + erf(x / sqrt(2))) / 2`` of floats, and 0 at minus infinity.
 
-    "tanh" puts ``tanh(sqrt(2 / pi) * (x + 0.044715 x^3))`` in place of the erf.
+    ``approximate="tanh"`` puts ``tanh(sqrt(2 / pi) * (x + 0.044715 x^3))`` in place of the erf.
 
     >>> rl.gelu([1.0])
     array([0.84134475])
@@ -818,6 +818,8 @@ def glu(
     out: Array | None = None,
 ) -> Array:
     """``activation(gate) * up``, rounded once. With no ``up``, they are the halves of ``gate``'s last axis.
+
+    It takes floats. ``activation`` is silu, gelu, gelu_tanh or sigmoid.
 
     >>> rl.glu([0.0, 100.0, 6.0, 3.0], activation="sigmoid")
     array([3., 3.])
@@ -859,7 +861,10 @@ def where(condition: Array, a: Operand, b: Operand, *, out: Array | None = None)
 
 
 def astype(x: Array, dtype: DType, *, out: Array | None = None) -> Array:
-    """Converts with one rounding. Float to integer truncates and saturates, with NaN as 0.
+    """Converts ``x`` to ``dtype`` with one rounding. To the same dtype, it is a copy.
+
+    Float to integer truncates and saturates, with NaN as 0, and integer to integer wraps. float8_e4m3fn
+    saturates at 448, and float8_e5m2 becomes infinite from 61,440 on.
 
     >>> rl.astype([1.9, -1.0, 300.0], "uint8")
     array([  1,   0, 255], dtype=uint8)
@@ -886,9 +891,9 @@ def sum(
     too, of extent 1.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
-    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
-    lowest value for a min or max.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The result then has an entry for each on that one axis, and an empty
+    segment gives 0 for a sum, NaN for a mean, and the dtype's highest or lowest value for a min or max.
 
     >>> rl.sum([[3, 1, 4], [2, 0, 1]], axis=1)
     array([8, 3])
@@ -937,9 +942,9 @@ def mean(
     too, of extent 1.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
-    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
-    lowest value for a min or max.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The result then has an entry for each on that one axis, and an empty
+    segment gives 0 for a sum, NaN for a mean, and the dtype's highest or lowest value for a min or max.
 
     >>> rl.mean([[3, 1, 4], [2, 0, 1]], axis=1)
     array([2.66666667, 1.        ])
@@ -1007,9 +1012,9 @@ def min(
     too, of extent 1.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
-    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
-    lowest value for a min or max.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The result then has an entry for each on that one axis, and an empty
+    segment gives 0 for a sum, NaN for a mean, and the dtype's highest or lowest value for a min or max.
 
     >>> rl.min([[3, 1, 4], [2, 0, 1]], axis=1)
     array([1, 0])
@@ -1032,9 +1037,9 @@ def max(
     too, of extent 1.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The result then has an entry for each
-    on that one axis, and an empty segment gives 0 for a sum, NaN for a mean, and the dtype's highest or
-    lowest value for a min or max.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The result then has an entry for each on that one axis, and an empty
+    segment gives 0 for a sum, NaN for a mean, and the dtype's highest or lowest value for a min or max.
 
     >>> rl.max([[3, 1, 4], [2, 0, 1]], axis=1)
     array([4, 2])
@@ -1076,7 +1081,7 @@ def argmax(
 def any(
     x: Array, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None
 ) -> Array:
-    """Whether any element is not 0. No elements give False.
+    """Whether any element is non-zero, as NaN is. No elements give False.
 
     ``axis`` names the axes to reduce, by default all. The result has the others, and with ``keepdims`` these
     too, of extent 1.
@@ -1115,12 +1120,13 @@ def cumsum(
 ) -> Array:
     """``x[0] + ... + x[i]`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
 
-    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
-    may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64 if unsigned, unless ``dtype``
-    or ``out`` names another integer.
+    ``exclusive`` leaves out ``x[i]`` itself, so that the first result is 0. ``reverse`` runs from the last
+    element. float16 and bfloat16 may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64
+    if unsigned, unless ``dtype`` or ``out`` names another integer.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each.
 
     >>> rl.cumsum([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 4, 8],
@@ -1142,12 +1148,13 @@ def cumprod(
 ) -> Array:
     """``x[0] * ... * x[i]`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
 
-    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
-    may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64 if unsigned, unless ``dtype``
-    or ``out`` names another integer.
+    ``exclusive`` leaves out ``x[i]`` itself, so that the first result is 1. ``reverse`` runs from the last
+    element. float16 and bfloat16 may ask for a ``dtype`` of float32. Bool and integers give int64, or uint64
+    if unsigned, unless ``dtype`` or ``out`` names another integer.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each.
 
     >>> rl.cumprod([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[ 3,  3, 12],
@@ -1169,11 +1176,12 @@ def cummin(
 ) -> Array:
     """``min(x[0], ..., x[i])`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
 
-    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
-    may ask for a ``dtype`` of float32.
+    ``exclusive`` leaves out ``x[i]`` itself, so that the first result is the dtype's highest value.
+    ``reverse`` runs from the last element. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each.
 
     >>> rl.cummin([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 1, 1],
@@ -1195,11 +1203,12 @@ def cummax(
 ) -> Array:
     """``max(x[0], ..., x[i])`` along one axis, with the shape of ``x``. All results from a NaN on are NaN.
 
-    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
-    may ask for a ``dtype`` of float32.
+    ``exclusive`` leaves out ``x[i]`` itself, so that the first result is the dtype's lowest value.
+    ``reverse`` runs from the last element. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each.
 
     >>> rl.cummax([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3, 3, 4],
@@ -1222,11 +1231,12 @@ def logcumsumexp(
     """``log(exp(x[0]) + ... + exp(x[i]))`` along one axis, with the shape of ``x``. All results from a NaN on
     are NaN.
 
-    ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. float16 and bfloat16
-    may ask for a ``dtype`` of float32.
+    ``exclusive`` leaves out ``x[i]`` itself, so that the first result is -inf. ``reverse`` runs from the last
+    element. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each.
 
     >>> rl.logcumsumexp([[3, 1, 4], [2, 0, 1]], axis=1)
     array([[3.        , 3.12692801, 4.34901222],
@@ -1254,9 +1264,14 @@ def linear_scan(
     broadcasts to b's shape without the axis, or else from 0. ``reverse`` runs from the last element, and
     ``exclusive`` gives the state before each step. float16 and bfloat16 may ask for a ``dtype`` of float32.
 
+    To go on from an earlier call, pass its last states as ``initial``. Only the states must fit the dtype, so
+    a zero state stays zero however large the product of ``a`` grows. Infinities and NaNs come as they do in a
+    serial loop.
+
     ``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it into N
-    segments. A segment's bits do not depend on what it is packed with. The scan starts afresh in each, and
-    ``initial`` then has an entry on the axis for each.
+    segments. A segment's bits do not depend on what it is packed with. Other offsets raise on the CPU, and on
+    a GPU give unspecified values. The scan starts afresh in each, and ``initial`` then has an entry on the
+    axis for each.
 
     >>> rl.linear_scan(0.5, [0.0, 0.0, 8.0], reverse=True)
     array([2., 4., 8.])
@@ -1282,13 +1297,15 @@ def softmax(
 
     - ``scale`` multiplies it.
     - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
-    - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
+    - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added. False and minus infinity
+      hide even a NaN.
     - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when
-      ``j <= i + S - T``.
+      ``j <= i + S - T``. It needs the softmax along the last axis.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
     ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and
-    is neither scaled nor masked.
+    is neither scaled nor masked, so the row sums to less than 1. For scores of [B, H, T, S], a sink for each
+    head is [H, 1] or [1, H, 1, 1].
 
     A row with nothing left gives zeros, and a NaN or plus infinity that shows gives a row of NaN. The result
     has the shape of ``x``. float16 and bfloat16 may ask for a ``dtype`` of float32.
@@ -1318,13 +1335,15 @@ def log_softmax(
 
     - ``scale`` multiplies it.
     - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.
-    - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.
+    - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added. False and minus infinity
+      hide even a NaN.
     - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when
-      ``j <= i + S - T``.
+      ``j <= i + S - T``. It needs the softmax along the last axis.
     - ``window`` keeps that many of the last of those, and needs ``causal``.
 
     ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and
-    is neither scaled nor masked.
+    is neither scaled nor masked, so the row sums to less than 1. For scores of [B, H, T, S], a sink for each
+    head is [H, 1] or [1, H, 1, 1].
 
     A row with nothing left gives minus infinity, and a NaN or plus infinity that shows gives a row of NaN.
     The result has the shape of ``x``. float16 and bfloat16 may ask for a ``dtype`` of float32.
@@ -1348,8 +1367,11 @@ def rms_norm(
 ) -> Array:
     """``x / sqrt(mean(x ** 2) + eps) * (weight + weight_offset) + bias`` over the last axis.
 
-    ``weight`` and ``bias`` are as long as that axis, in any float dtype. No finite input overflows. A row
-    with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``.
+    ``weight`` and ``bias`` are as long as that axis, in any float dtype, and default to 1 and 0. An ``eps``
+    that would round to 0 is an error.
+
+    No finite input overflows, and a small element keeps its digits beside huge ones. A row with a NaN or an
+    infinity is all NaN, as is a zero row with ``eps=0``.
 
     >>> rl.rms_norm([4.0, -4.0], [1.0, 3.0], eps=0)
     array([ 1., -3.])
@@ -1368,8 +1390,10 @@ def add_rms_norm(
     weight_offset: float = 0.0,
     out: tuple[Array | None, Array | None] | None = None,
 ) -> tuple[Array, Array]:
-    """``(rms_norm(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate ops.
+    """``(rms_norm(h), h)`` for ``h = x + residual``, in one pass. ``x`` and ``residual`` have one shape and
+    dtype, and the other arguments are those of `rms_norm`.
 
+    ``h`` is rounded to the dtype first, so contiguous rows get the bits of the two separate ops.
     ``out=(x, residual)`` works in place.
 
     >>> rl.add_rms_norm([1.0, -3.0], [3.0, -1.0], eps=0)
@@ -1391,8 +1415,11 @@ def layer_norm(
 ) -> Array:
     """``(x - mean(x)) / sqrt(var(x) + eps) * (weight + weight_offset) + bias`` over the last axis.
 
-    ``weight`` and ``bias`` are as long as that axis, in any float dtype. A large mean does not cancel. A row
-    with a NaN or an infinity is all NaN, as is a constant row with ``eps=0``.
+    ``weight`` and ``bias`` are as long as that axis, in any float dtype, and default to 1 and 0. An ``eps``
+    that would round to 0 is an error.
+
+    The variance is the biased one. No finite input overflows, and a large mean does not cancel. A row with a
+    NaN or an infinity is all NaN, as is a constant row with ``eps=0``.
 
     >>> rl.layer_norm([4.0, -4.0], [1.0, 3.0], eps=0)
     array([ 1., -3.])
@@ -1411,8 +1438,10 @@ def add_layer_norm(
     weight_offset: float = 0.0,
     out: tuple[Array | None, Array | None] | None = None,
 ) -> tuple[Array, Array]:
-    """``(layer_norm(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate ops.
+    """``(layer_norm(h), h)`` for ``h = x + residual``, in one pass. ``x`` and ``residual`` have one shape and
+    dtype, and the other arguments are those of `layer_norm`.
 
+    ``h`` is rounded to the dtype first, so contiguous rows get the bits of the two separate ops.
     ``out=(x, residual)`` works in place.
 
     >>> rl.add_layer_norm([1.0, -3.0], [3.0, -1.0], eps=0)
@@ -1437,10 +1466,15 @@ def rope(
 ) -> Array:
     """Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.
 
-    The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when
-    ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``,
-    [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. With ``per_feature``
-    the tables have R entries, as those of transformers do. ``inverse`` turns by the opposite angles.
+    For T tokens, the tables are [T, R/2], or [B, T, R/2] where B is the first axis of ``x``. The first R
+    features rotate, in pairs (i, i + R/2), and the rest pass through.
+
+    - ``interleaved`` makes the pairs (2i, 2i + 1).
+    - ``positions``, of [T] or [B, T], pick rows from tables of [P, R/2]. One that is out of range gives NaN
+      for that token's rotated features.
+    - ``seq_axis`` is the axis of the tokens: -2 for [B, H, T, D] and -3 for [B, T, H, D].
+    - ``per_feature`` takes tables with R entries, as those of transformers have.
+    - ``inverse`` turns by the opposite angles, which is also the gradient.
 
     >>> rl.rope([[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]])
     array([[0., 1., 5.]])
@@ -1462,7 +1496,8 @@ def rope_qk(
     inverse: bool = False,
     out: tuple[Array | None, Array | None] | None = None,
 ) -> tuple[Array, Array]:
-    """``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.
+    """``(rope(q), rope(k))`` in one call, with the options of `rope`. The two may differ in their number of
+    heads.
 
     ``out=(q, k)`` works in place, also where they are parts of one fused QKV array.
 
@@ -1551,7 +1586,8 @@ def compress(
 
     Without ``size``, the call waits for the device to count them. With it there is no wait, so a CUDA graph
     can capture the call: the result is cut or padded with zeros to that length, and comes in a tuple with the
-    true count, which stays on the device.
+    true count, which stays on the device. Under ``torch.compile`` with no ``size``, the length depends on the
+    data, as in ``torch.nonzero``.
 
     >>> rl.compress([True, False, True], [5, 6, 7], size=3)
     (array([5, 7, 0]), array(2))
@@ -1565,7 +1601,8 @@ def flatnonzero(x: Array, *, size: int | None = None, out: Array | None = None) 
 
     Without ``size``, the call waits for the device to count them. With it there is no wait, so a CUDA graph
     can capture the call: the result is cut or padded with zeros to that length, and comes in a tuple with the
-    true count, which stays on the device.
+    true count, which stays on the device. Under ``torch.compile`` with no ``size``, the length depends on the
+    data, as in ``torch.nonzero``.
 
     >>> rl.flatnonzero([[0, 7], [0, -2]], size=3)
     (array([1, 3, 0]), array(2))
@@ -1576,7 +1613,7 @@ def flatnonzero(x: Array, *, size: int | None = None, out: Array | None = None) 
 
 def bincount(x: Array, *, length: int, out: Array | None = None) -> Array:
     """How often each integer from 0 to ``length - 1`` occurs among all the elements, as int64. Others are
-    left out.
+    left out. There may be up to 2^30 bins.
 
     >>> rl.bincount([2, 0, 2, -1, 9], length=4)
     array([1, 0, 2, 0])
@@ -1590,7 +1627,13 @@ def histogram(x: Array, *, bins: int, range: Sequence[float], out: Array | None 
     lies outside are left out.
 
     A bin includes its lower edge, and the last its upper one too. The edges are those of ``np.histogram``:
-    ``np.linspace(low, high, bins + 1)``, rounded to a float dtype of ``x``, or to float32 for bfloat16.
+    ``np.linspace(low, high, bins + 1)``, rounded to a float dtype of ``x``, or to float32 for bfloat16. So a
+    float32 0.7 lies in the bin that starts at 0.7, although it is a little less. Integers are compared as
+    float64.
+
+    If ``low`` equals ``high``, the range is a half more on either side. There may be up to 2^30 bins, and
+    none may be narrower than the gaps between the dtype's numbers in the range: float16 allows 2,048 from 0
+    to 1.
 
     >>> rl.histogram([0.0, 0.4, 0.5, 1.0, 1.5], bins=2, range=(0, 1))
     array([2, 2])
@@ -1612,8 +1655,9 @@ def token_logprobs(
     """The log-softmax of each row at its id, or 0 at ``ignore_index``, with no log-softmax stored.
 
     ``scale`` and then ``softcap`` are as in `softmax`. With ``entropy`` it gives a tuple, with each row's
-    entropy second. Classes lie on the last axis, and ``ids`` has the other axes. An id that is out of range
-    is treated as in `take`. The result is float32, or float64 for float64 logits.
+    entropy second, to which a logit of minus infinity adds nothing. Classes lie on the last axis, and ``ids``
+    has the other axes. An id that is out of range is treated as in `take`. The result is float32, or float64
+    for float64 logits.
 
     >>> rl.token_logprobs([[0.0, 0.0], [3.0, 9.0]], [1, -100], entropy=True)
     (array([-0.69314718,  0.        ]), array([0.69314718, 0.01731142]))
@@ -1637,10 +1681,15 @@ def cross_entropy(
 ) -> Array:
     """PyTorch's cross-entropy, plus ``z_loss`` times each kept row's squared logsumexp.
 
-    The mean is over the rows that are not at ``ignore_index``, or over their classes' weights. With
-    ``gradient`` it gives a tuple, with the gradient of the summed loss second, from the same pass:
-    ``out=(None, logits)`` then works in place. Classes lie on the last axis, and ``ids`` has the other axes.
-    An id that is out of range is treated as in `take`. The result is float32, or float64 for float64 logits.
+    ``weight``, ``label_smoothing`` and ``reduction`` are PyTorch's, and ``softcap`` is as in `softmax`. The
+    mean is over the rows that are not at ``ignore_index``, or over their classes' weights. With none it is
+    NaN, and its gradient is zeros.
+
+    With ``gradient`` it gives a tuple, with the gradient of the summed loss second, from the same pass:
+    ``out=(None, logits)`` then works in place.
+
+    Classes lie on the last axis, and ``ids`` has the other axes. An id that is out of range is treated as in
+    `take`. The result is float32, or float64 for float64 logits.
 
     >>> rl.cross_entropy([[0.0, 0.0], [3.0, 9.0]], [1, -100], gradient=True)
     (array(0.69314718), array([[ 0.5, -0.5],
@@ -1657,7 +1706,7 @@ def cross_entropy(
 def dropout(
     x: Array, p: float, *, seed: int, stream: int = 0, offset: int = 0, out: Array | None = None
 ) -> Array:
-    """``x / (1 - p)`` where ``random.uniform`` with these options is at least ``p``, and elsewhere 0.
+    """``x / (1 - p)`` where `random.uniform` with these options is at least ``p``, and elsewhere 0.
 
     No mask is stored: the gradient draws it again. Nothing advances, so give each layer its own ``stream``
     and each step its own ``seed`` or ``offset``.
@@ -1687,7 +1736,10 @@ def quantize(
     given ``scale`` broadcasts to that shape, and is used as it is.
 
     ``q`` is the float32 quotient ``x / scale``, clamped to the top and rounded to nearest even. Every device
-    gives the same bytes. It has no gradient.
+    gives the same bytes. A NaN becomes the byte 0x7f, or 0 in int8.
+
+    ``group`` must divide the last axis, and with several groups ``x`` may have up to 7 axes. It has no
+    gradient.
 
     >>> rl.quantize([254.0, 5.0, -1.0, -127.0], "int8", group=2)
     (array([ 127,    2,   -1, -127], dtype=int8), array([2., 1.], dtype=float32))
@@ -1722,7 +1774,7 @@ def uniform(
     open: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """Floats in [0, 1): a word's top bits over a power of two. ``open`` sets the lowest, to avoid 0.
+    """Uniformly distributed floats in [0, 1), or with ``open`` in (0, 1), so that a logarithm is safe.
 
     >>> rl.random.uniform(2, seed=42, stream=7, offset=5)
     array([0.37523466, 0.5617366 ], dtype=float32)
@@ -1742,7 +1794,8 @@ def normal(
     generator: Literal["philox", "xorshift32"] = "philox",
     out: Array | None = None,
 ) -> Array:
-    """Floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine of ``2 pi v``.
+    """Normally distributed floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine
+    of ``2 pi v``.
 
     >>> rl.random.normal(2, seed=1, dtype="float64")
     array([-0.45786964, -0.1136802 ])
@@ -1762,7 +1815,7 @@ def bits(
     generator: Literal["philox", "xorshift32"] = "philox",
     out: Array | None = None,
 ) -> Array:
-    """The words themselves, as uint32. Philox's are those of cuRAND's device API.
+    """The generator's 32-bit words, as uint32. Philox's are those of cuRAND's device API.
 
     >>> rl.random.bits(2, seed=42, stream=7, offset=5)
     array([1611620758, 2412640497], dtype=uint32)
@@ -1782,7 +1835,7 @@ def exponential(
     generator: Literal["philox", "xorshift32"] = "philox",
     out: Array | None = None,
 ) -> Array:
-    """Floats above 0 of mean 1: ``-log(u)`` of the open uniforms.
+    """Exponentially distributed floats of mean 1: ``-log(u)`` of the open uniforms.
 
     >>> rl.random.exponential(2, seed=1, dtype="float16")
     array([0.1163 , 0.11127], dtype=float16)
@@ -1825,6 +1878,9 @@ def poisson(
     out: Array | None = None,
 ) -> Array:
     """Counts of events whose mean is ``rate``, as int64 unless ``dtype`` names other integers or floats.
+
+    Integers are the counts of float32 up to a rate of 2^23, and then those of float64. Their rate may be up
+    to 2^52, and up to half their range.
 
     >>> rl.random.poisson(4, seed=1, rate=2.5)
     array([1, 1, 2, 2])

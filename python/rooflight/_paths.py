@@ -32,13 +32,14 @@ class Draw:
         self._trace = trace
 
     def normal(self) -> Any:
-        """A fresh number of mean 0 and variance 1."""
+        """A fresh normally distributed number of mean 0 and variance 1."""
         return self._trace.simulated("normal")
 
     def normals(self, factor: ArrayLike) -> tuple[Any, ...]:
         """The matrix ``factor`` times a vector of fresh normals, one for each of its columns.
 
         Their covariance is ``factor @ factor.T``, so a Cholesky factor gives the one that it came from.
+        A step's matrices may have 64 rows in all.
         """
         matrix = np.asarray(factor.tolist() if hasattr(factor, "tolist") else factor)
         if matrix.dtype.kind not in "biuf":
@@ -48,11 +49,11 @@ class Draw:
         return tuple(self._trace.mixed_normals(matrix.astype(np.float64).tolist()))
 
     def uniform(self) -> Any:
-        """A fresh number in (0, 1)."""
+        """A fresh uniformly distributed number in (0, 1)."""
         return self._trace.simulated("uniform")
 
     def exponential(self) -> Any:
-        """A fresh waiting time of mean 1."""
+        """A fresh exponentially distributed number of mean 1."""
         return self._trace.distributed("exponential")
 
     def gamma(self, alpha: Any) -> Any:
@@ -64,7 +65,7 @@ class Draw:
         return self._trace.distributed("poisson", rate)
 
     def stable(self, alpha: float, beta: float = 0.0) -> Any:
-        """A fresh draw as of `random.stable`."""
+        """A fresh draw from the stable distribution, with the parameters of `random.stable`."""
         return self._trace.distributed("stable", *_untraced("stable", alpha=alpha, beta=beta))
 
     def integers(self, low: int, high: int) -> Any:
@@ -140,7 +141,13 @@ class Paths:
     steps. There may be 64 values in the state, 64 draws in a step, 64 results and 2^24 steps.
 
     Both may read tables through `take`, whose index may be a whole float, and `interp`. An entry of ``init``
-    may be an array, whose element p starts path p. These arrays are on the host or on the run's device.
+    may be an array, whose element p starts path p. These arrays are on the host or on the run's device,
+    and their floats take the simulation's dtype. What one `take` leaves of a table may go to another, or to
+    `interp`, whose knots must be finite and must not fall. An index that is not whole counts as out of range.
+    Each run copies the tables, up to 4 GiB, and first computes whatever depends on them alone.
+
+    The step and the results may each have 1,024 ops, and 384 different numbers together. A new number almost
+    never compiles a kernel.
 
     ``dtype`` is float64 or float32, which wgpu needs. float32 is faster, but its roundings can bias a mean by
     more than its standard error.
@@ -152,7 +159,8 @@ class Paths:
 
     With ``generator="sobol"`` the draws are scrambled Sobol points, in up to 21,201 dimensions: one for each
     draw of each step. The paths divide in order among ``replicates`` independent scrambles, 16 by default,
-    and ``std_error`` comes from the spread of their means. Each does best with a power of two of the paths.
+    and ``std_error`` comes from the spread of their means, so with one it is NaN. Each does best with a power
+    of two of the paths.
 
     >>> step = lambda s, draw: (s[0] + draw.normal() / 16,)
     >>> walk = rl.Paths(init=(0.0,), steps=256, step=step, result=lambda s: s[0])
@@ -327,7 +335,7 @@ class Paths:
         device: object = "cpu",
         progress: Progress = None,
     ) -> Any:
-        """The `histogram` of the values as a NumPy array, in memory that does not grow with ``count``.
+        """The `rooflight.histogram` of the values in NumPy, in memory that does not grow with ``count``.
 
         ``range`` is (low, high), or one such pair for each result. NaN and what lies outside are left out.
         The counts of separate ranges of paths add up to those of the whole.

@@ -5,8 +5,9 @@ order, is element ``offset + i`` of it, so any slice equals a fill at that offse
 integers are identical on every device. The "xorshift32" generator is statistically weak: do not use it for
 simulations.
 
-The result is a NumPy array on the CPU and a `Tensor` elsewhere. ``dtype`` and ``device`` default to those of
-``out``, or else to the CPU and, for floats, to float32.
+The result is a NumPy array on the CPU and a `rooflight.Tensor` elsewhere. ``dtype`` and ``device`` default
+to those of ``out``, or else to the CPU and, for floats, to float32. An invalid parameter is an error, and a
+new one compiles nothing.
 """
 
 from ._ops import bits, exponential, gamma, integers, normal, poisson, sobol, stable, uniform

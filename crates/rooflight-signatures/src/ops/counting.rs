@@ -25,7 +25,9 @@ const TRUE_COUNT: ResultRule =
 
 const SIZED: &str = "Without ``size``, the call waits for the device to count them. With it there is no wait, so a \
                      CUDA graph can capture the call: the result is cut or padded with zeros to that length, and \
-                     comes in a tuple with the true count, which stays on the device.";
+                     comes in a tuple with the true count, which stays on the device. \
+                     Under ``torch.compile`` with no ``size``, the length depends on the data, as in \
+                     ``torch.nonzero``.";
 
 /// As `lend!`, for an op that takes a `size`. With none, it counts only once, however often it is asked.
 macro_rules! lend_counted {
@@ -92,7 +94,8 @@ fn bincount() -> Signature {
     .options(&[LENGTH])
     .gives(&[LISTED])
     .documented(
-        "How often each integer from 0 to ``length - 1`` occurs among all the elements, as int64. Others are left out.",
+        "How often each integer from 0 to ``length - 1`` occurs among all the elements, as int64. Others are left \
+         out. There may be up to 2^30 bins.",
         "[2, 0, 2, -1, 9], length=4",
     )
 }
@@ -110,7 +113,11 @@ fn histogram() -> Signature {
         "How many of all the elements lie in each of ``bins`` equal parts of ``range``, as int64. NaN and what lies \
          outside are left out.\n\n\
          A bin includes its lower edge, and the last its upper one too. The edges are those of ``np.histogram``: \
-         ``np.linspace(low, high, bins + 1)``, rounded to a float dtype of ``x``, or to float32 for bfloat16.",
+         ``np.linspace(low, high, bins + 1)``, rounded to a float dtype of ``x``, or to float32 for bfloat16. So \
+         a float32 0.7 lies in the bin that starts at 0.7, although it is a little less. Integers are compared as \
+         float64.\n\n\
+         If ``low`` equals ``high``, the range is a half more on either side. There may be up to 2^30 bins, and none may \
+         be narrower than the gaps between the dtype's numbers in the range: float16 allows 2,048 from 0 to 1.",
         "[0.0, 0.4, 0.5, 1.0, 1.5], bins=2, range=(0, 1)",
     )
 }

@@ -58,6 +58,7 @@ fn binary(op: Binary) -> Signature {
     let (dtypes, _, example) = shown(if op.name() == "divide" { Domain::Floats } else { op.domain() });
     let numbers = match op.domain() {
         _ if op.name() == "divide" => "Integers raise: see `floor_divide`.",
+        _ if op.name() == "pow" => "An array of integers raises with a float or with a negative number.",
         Domain::Numbers => "A float with an array of integers raises: cast the array first.",
         Domain::All if op.gives_bool() => "A number is rounded to a float array's dtype.",
         _ => "A number takes the type that they are computed in.",
@@ -84,8 +85,8 @@ fn gelu() -> Signature {
     .gives(&[result(X, false)])
     .fusing(|given| Ok(FusedStep::Unary(op(given))))
     .documented(
-        "``x * (1 + erf(x / sqrt(2))) / 2``.\n\n\
-         \"tanh\" puts ``tanh(sqrt(2 / pi) * (x + 0.044715 x^3))`` in place of the erf.",
+        "``x * (1 + erf(x / sqrt(2))) / 2`` of floats, and 0 at minus infinity.\n\n\
+         ``approximate=\"tanh\"`` puts ``tanh(sqrt(2 / pi) * (x + 0.044715 x^3))`` in place of the erf.",
         "[1.0]",
     )
 }
@@ -117,7 +118,8 @@ fn glu() -> Signature {
     .gives(&[ResultRule::of(GATE, ShapeRule::Gated, DTypeRule::Same)])
     .fusing(|given| op(given).map(FusedStep::Binary))
     .documented(
-        "``activation(gate) * up``, rounded once. With no ``up``, they are the halves of ``gate``'s last axis.",
+        "``activation(gate) * up``, rounded once. With no ``up``, they are the halves of ``gate``'s last axis.\n\n\
+         It takes floats. ``activation`` is silu, gelu, gelu_tanh or sigmoid.",
         "[0.0, 100.0, 6.0, 3.0], activation=\"sigmoid\"",
     )
 }
@@ -174,7 +176,9 @@ fn astype() -> Signature {
     .gives(&[result(X, false)])
     .fusing(|given| Ok(FusedStep::Cast(given.get(TO))))
     .documented(
-        "Converts with one rounding. Float to integer truncates and saturates, with NaN as 0.",
+        "Converts ``x`` to ``dtype`` with one rounding. To the same dtype, it is a copy.\n\n\
+         Float to integer truncates and saturates, with NaN as 0, and integer to integer wraps. float8_e4m3fn \
+         saturates at 448, and float8_e5m2 becomes infinite from 61,440 on.",
         "[1.9, -1.0, 300.0], \"uint8\"",
     )
 }

@@ -27,7 +27,8 @@ const OFFSETS: Parameter = Parameter::new(
 );
 
 const SEGMENTS: &str = "``offsets`` are N + 1 integers that rise, or stay level, from 0 to the axis's length, and cut it \
-                        into N segments. A segment's bits do not depend on what it is packed with.";
+                        into N segments. A segment's bits do not depend on what it is packed with. Other offsets raise \
+                        on the CPU, and on a GPU give unspecified values.";
 const EXAMPLE: &str = "[[3, 1, 4], [2, 0, 1]], axis=1";
 
 /// Each row has a constructor of `Reduce`, its domain, the rule of its dtype, its own options and its docstring.
@@ -52,15 +53,21 @@ pub fn all() -> Vec<Signature> {
             "The index of the first NaN or minimum, on one axis or all. No elements is an error.",
         argmax(All, Fixed(DType::I64), [])
             "The index of the first NaN or maximum, on one axis or all. No elements is an error.",
-        any(All, Fixed(DType::Bool), []) "Whether any element is not 0. No elements give False.",
+        any(All, Fixed(DType::Bool), []) "Whether any element is non-zero, as NaN is. No elements give False.",
         all(All, Fixed(DType::Bool), []) "Whether no element is 0. No elements give True.",
     };
     let scans = [
-        scan("cumsum", Scan::sum(), Domain::Numbers, "``x[0] + ... + x[i]``"),
-        scan("cumprod", Scan::prod(), Domain::Numbers, "``x[0] * ... * x[i]``"),
-        scan("cummin", Scan::min(), Domain::All, "``min(x[0], ..., x[i])``"),
-        scan("cummax", Scan::max(), Domain::All, "``max(x[0], ..., x[i])``"),
-        scan("logcumsumexp", Scan::logsumexp(), Domain::Floats, "``log(exp(x[0]) + ... + exp(x[i]))``"),
+        scan("cumsum", Scan::sum(), Domain::Numbers, "``x[0] + ... + x[i]``", "0"),
+        scan("cumprod", Scan::prod(), Domain::Numbers, "``x[0] * ... * x[i]``", "1"),
+        scan("cummin", Scan::min(), Domain::All, "``min(x[0], ..., x[i])``", "the dtype's highest value"),
+        scan("cummax", Scan::max(), Domain::All, "``max(x[0], ..., x[i])``", "the dtype's lowest value"),
+        scan(
+            "logcumsumexp",
+            Scan::logsumexp(),
+            Domain::Floats,
+            "``log(exp(x[0]) + ... + exp(x[i]))``",
+            "-inf",
+        ),
         linear_scan(),
     ];
     reductions.into_iter().chain(scans).collect()
@@ -114,7 +121,7 @@ fn reduction(
     .documented(format!("{doc}\n\n{dtypes}{axes}{segments}"), EXAMPLE)
 }
 
-fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signature {
+fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str, first: &str) -> Signature {
     let dtype = if domain == Domain::Numbers { DTypeRule::Widened } else { DTypeRule::Same };
     #[inline(always)]
     fn with_options(op: Scan, given: Arguments) -> Scan {
@@ -137,7 +144,8 @@ fn scan(name: &'static str, op: Scan, domain: Domain, formula: &str) -> Signatur
     .documented(
         format!(
             "{formula} along one axis, with the shape of ``x``. All results from a NaN on are NaN.\n\n\
-             ``exclusive`` leaves out ``x[i]`` itself, and ``reverse`` runs from the last element. {}\n\n\
+             ``exclusive`` leaves out ``x[i]`` itself, so that the first result is {first}. ``reverse`` runs from the \
+             last element. {}\n\n\
              {SEGMENTS} The scan starts afresh in each.",
             dtypes(domain)
         ),
@@ -172,6 +180,9 @@ fn linear_scan() -> Signature {
              ``a`` is a number, or floats that broadcast to ``b``. The first step starts from ``initial``, which \
              broadcasts to b's shape without the axis, or else from 0. ``reverse`` runs from the last element, and \
              ``exclusive`` gives the state before each step. {HALVES_MAY_WIDEN}\n\n\
+             To go on from an earlier call, pass its last states as ``initial``. Only the states must fit the dtype, so \
+             a zero state stays zero however large the product of ``a`` grows. Infinities and NaNs come as they do in a \
+             serial loop.\n\n\
              {SEGMENTS} The scan starts afresh in each, and ``initial`` then has an entry on the axis for each."
         ),
         "0.5, [0.0, 0.0, 8.0], reverse=True",

@@ -55,7 +55,8 @@ fn quantize() -> Signature {
          magnitude, or NaN if the group has a NaN or an infinity. ``power_of_two`` rounds that up to one. A given \
          ``scale`` broadcasts to that shape, and is used as it is.\n\n\
          ``q`` is the float32 quotient ``x / scale``, clamped to the top and rounded to nearest even. Every device gives \
-         the same bytes. It has no gradient.",
+         the same bytes. A NaN becomes the byte 0x7f, or 0 in int8.\n\n\
+         ``group`` must divide the last axis, and with several groups ``x`` may have up to 7 axes. It has no gradient.",
         "[254.0, 5.0, -1.0, -127.0], \"int8\", group=2",
     )
 }

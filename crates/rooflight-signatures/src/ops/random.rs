@@ -31,25 +31,28 @@ pub fn all() -> Vec<Signature> {
     };
     vec![
         fill("random.uniform", DType::F32, uniform).options(&[OPEN]).documented(
-            "Floats in [0, 1): a word's top bits over a power of two. ``open`` sets the lowest, to avoid 0.",
+            "Uniformly distributed floats in [0, 1), or with ``open`` in (0, 1), so that a logarithm is safe.",
             "2, seed=42, stream=7, offset=5",
         ),
         fill("random.normal", DType::F32, |_, seed| Random::normal(seed)).documented(
-            "Floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine of ``2 pi v``.",
+            "Normally distributed floats of mean 0 and variance 1: ``sqrt(-2 log u)`` times the sine and the cosine \
+             of ``2 pi v``.",
             "2, seed=1, dtype=\"float64\"",
         ),
         fill("random.bits", DType::U32, |_, seed| Random::bits(seed)).documented(
-            "The words themselves, as uint32. Philox's are those of cuRAND's device API.",
+            "The generator's 32-bit words, as uint32. Philox's are those of cuRAND's device API.",
             "2, seed=42, stream=7, offset=5",
         ),
         fill("random.exponential", DType::F32, |_, seed| Random::exponential(seed))
-            .documented("Floats above 0 of mean 1: ``-log(u)`` of the open uniforms.", "2, seed=1, dtype=\"float16\""),
+            .documented("Exponentially distributed floats of mean 1: ``-log(u)`` of the open uniforms.", "2, seed=1, dtype=\"float16\""),
         fill("random.gamma", DType::F32, |given, seed| Random::gamma(seed, given.get(ALPHA))).options(&[ALPHA]).documented(
             "Floats of the gamma distribution with the shape ``alpha``, which is above 0, and a scale of 1.",
             "2, seed=1, alpha=2.5, dtype=\"float16\"",
         ),
         fill("random.poisson", DType::I64, |given, seed| Random::poisson(seed, given.get(RATE))).options(&[RATE]).documented(
-            "Counts of events whose mean is ``rate``, as int64 unless ``dtype`` names other integers or floats.",
+            "Counts of events whose mean is ``rate``, as int64 unless ``dtype`` names other integers or floats.\n\n\
+             Integers are the counts of float32 up to a rate of 2^23, and then those of float64. Their rate may be up to \
+             2^52, and up to half their range.",
             "4, seed=1, rate=2.5",
         ),
         fill("random.stable", DType::F32, |given, seed| Random::stable(seed, given.get(ALPHA), given.get(BETA))).options(&[ALPHA, BETA]).documented(

@@ -39,12 +39,14 @@ fn softmax(name: &'static str, is_log: bool, formula: &str, nothing: &str) -> Si
             "{formula} along one axis, where ``z`` is ``x`` after these steps, in order:\n\n\
              - ``scale`` multiplies it.\n\
              - ``softcap`` bounds it, as ``softcap * tanh(z / softcap)``.\n\
-             - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added.\n\
+             - ``mask`` broadcasts to it: bool, where true keeps, or a float, which is added. False and minus \
+             infinity hide even a NaN.\n\
              - With T queries and S keys on the last two axes, ``causal`` shows key j to query i when \
-             ``j <= i + S - T``.\n\
+             ``j <= i + S - T``. It needs the softmax along the last axis.\n\
              - ``window`` keeps that many of the last of those, and needs ``causal``.\n\n\
              ``sinks`` broadcast to the shape of ``x`` without the axis. Each is one more logit in its row's sum, and \
-             is neither scaled nor masked.\n\n\
+             is neither scaled nor masked, so the row sums to less than 1. For scores of [B, H, T, S], a sink for each \
+             head is [H, 1] or [1, H, 1, 1].\n\n\
              A row with nothing left gives {nothing}, and a NaN or plus infinity that shows gives a row of NaN. The \
              result has the shape of ``x``. {HALVES_MAY_WIDEN}"
         ),
@@ -83,7 +85,8 @@ macro_rules! norm {
         .documented(
             concat!(
                 "``", $formula, " * (weight + weight_offset) + bias`` over the last axis.\n\n",
-                "``weight`` and ``bias`` are as long as that axis, in any float dtype. ", $limits
+                "``weight`` and ``bias`` are as long as that axis, in any float dtype, and default to 1 and 0. An ``eps`` ",
+                "that would round to 0 is an error.\n\n", $limits
             ),
             "[4.0, -4.0], [1.0, 3.0], eps=0",
         );
@@ -102,8 +105,10 @@ macro_rules! norm {
         })
         .documented(
             format!(
-                "``({name}(h), h)`` for ``h = x + residual``, in one pass and with the bits of the two separate \
-                 ops.\n\n``out=(x, residual)`` works in place."
+                "``({name}(h), h)`` for ``h = x + residual``, in one pass. ``x`` and ``residual`` have one shape and \
+                 dtype, and the other arguments are those of `{name}`.\n\n\
+                 ``h`` is rounded to the dtype first, so contiguous rows get the bits of the two separate ops. \
+                 ``out=(x, residual)`` works in place."
             ),
             "[1.0, -3.0], [3.0, -1.0], eps=0",
         );
@@ -152,10 +157,14 @@ fn rope() -> Signature {
     })
     .documented(
         "Turns pairs of features on the last axis: ``(a, b)`` becomes ``(a cos - b sin, a sin + b cos)``.\n\n\
-         The tables are [T, R/2] or [B, T, R/2]. The first R features rotate, in pairs (i, i + R/2) or, when \
-         ``interleaved``, (2i, 2i + 1). ``seq_axis`` is -2 for [B, H, T, D] and -3 for [B, T, H, D]. ``positions``, \
-         [T] or [B, T], pick rows of tables of [P, R/2]; one that is out of range gives NaN. With ``per_feature`` the \
-         tables have R entries, as those of transformers do. ``inverse`` turns by the opposite angles.",
+         For T tokens, the tables are [T, R/2], or [B, T, R/2] where B is the first axis of ``x``. The first R \
+         features rotate, in pairs (i, i + R/2), and the rest pass through.\n\n\
+         - ``interleaved`` makes the pairs (2i, 2i + 1).\n\
+         - ``positions``, of [T] or [B, T], pick rows from tables of [P, R/2]. One that is out of range gives NaN for \
+         that token's rotated features.\n\
+         - ``seq_axis`` is the axis of the tokens: -2 for [B, H, T, D] and -3 for [B, T, H, D].\n\
+         - ``per_feature`` takes tables with R entries, as those of transformers have.\n\
+         - ``inverse`` turns by the opposite angles, which is also the gradient.",
         "[[1.0, 0.0, 5.0]], cos=[[0.0]], sin=[[1.0]]",
     )
 }
@@ -175,7 +184,7 @@ fn rope_qk() -> Signature {
     })
     .gives(&[ResultRule::like(Q, "q"), ResultRule::like(K, "k")])
     .documented(
-        "``(rope(q), rope(k))`` in one call. The two may differ in their number of heads.\n\n\
+        "``(rope(q), rope(k))`` in one call, with the options of `rope`. The two may differ in their number of heads.\n\n\
          ``out=(q, k)`` works in place, also where they are parts of one fused QKV array.",
         "[[1.0, 0.0]], [[2.0, 0.0]], cos=[[0.0]], sin=[[1.0]]",
     )
@@ -188,12 +197,13 @@ pub fn all() -> Vec<Signature> {
     ];
     let rms_norms = norm! {
         RmsNorm, rms_norm, rms_norm_with, [WEIGHT], [BIAS], "x / sqrt(mean(x ** 2) + eps)",
-        "No finite input overflows. A row with a NaN or an infinity is all NaN, as is a zero row with ``eps=0``."
+        "No finite input overflows, and a small element keeps its digits beside huge ones. A row with a NaN or an \
+         infinity is all NaN, as is a zero row with ``eps=0``."
     };
     let layer_norms = norm! {
         LayerNorm, layer_norm, layer_norm_with, [WEIGHT, BIAS], [], "(x - mean(x)) / sqrt(var(x) + eps)",
-        "A large mean does not cancel. A row with a NaN or an infinity is all NaN, as is a constant row with \
-         ``eps=0``."
+        "The variance is the biased one. No finite input overflows, and a large mean does not cancel. A row with a \
+         NaN or an infinity is all NaN, as is a constant row with ``eps=0``."
     };
     softmaxes.into_iter().chain(rms_norms).chain(layer_norms).chain([rope(), rope_qk()]).collect()
 }

@@ -46,7 +46,7 @@ fn token_logprobs() -> Signature {
         format!(
             "The log-softmax of each row at its id, or 0 at ``ignore_index``, with no log-softmax stored.\n\n\
              ``scale`` and then ``softcap`` are as in `softmax`. With ``entropy`` it gives a tuple, with each row's \
-             entropy second. {ROWS}"
+             entropy second, to which a logit of minus infinity adds nothing. {ROWS}"
         ),
         "[[0.0, 0.0], [3.0, 9.0]], [1, -100], entropy=True",
     )
@@ -96,9 +96,11 @@ fn cross_entropy() -> Signature {
     .documented(
         format!(
             "PyTorch's cross-entropy, plus ``z_loss`` times each kept row's squared logsumexp.\n\n\
-             The mean is over the rows that are not at ``ignore_index``, or over their classes' weights. With \
-             ``gradient`` it gives a tuple, with the gradient of the summed loss second, from the same pass: \
-             ``out=(None, logits)`` then works in place. {ROWS}"
+             ``weight``, ``label_smoothing`` and ``reduction`` are PyTorch's, and ``softcap`` is as in `softmax`. The \
+             mean is over the rows that are not at ``ignore_index``, or over their classes' weights. With none it is \
+             NaN, and its gradient is zeros.\n\n\
+             With ``gradient`` it gives a tuple, with the gradient of the summed loss second, from the same pass: \
+             ``out=(None, logits)`` then works in place.\n\n{ROWS}"
         ),
         "[[0.0, 0.0], [3.0, 9.0]], [1, -100], gradient=True",
     )
@@ -118,7 +120,7 @@ fn dropout() -> Signature {
         FusedStep::program(move |[x], []| [x.dropout(op)])
     })
     .documented(
-        "``x / (1 - p)`` where ``random.uniform`` with these options is at least ``p``, and elsewhere 0.\n\n\
+        "``x / (1 - p)`` where `random.uniform` with these options is at least ``p``, and elsewhere 0.\n\n\
          No mask is stored: the gradient draws it again. Nothing advances, so give each layer its own ``stream`` and \
          each step its own ``seed`` or ``offset``.",
         "[1.0, 1.0, 1.0, 1.0], 0.5, seed=1",
