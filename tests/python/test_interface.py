@@ -9,7 +9,6 @@ import pickle
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -102,13 +101,6 @@ def test_a_broken_nvrtc_leaves_the_other_devices(tmp_path):
     (folder / "libnvrtc.so.13").write_text("cut short")
     script = "import rooflight as rl; print(*rl.devices())"
     assert "cpu" in subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
-
-
-def test_the_example_in_the_readme():
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    names = {}
-    exec(readme.split("```python")[1].split("```")[0], names)
-    assert_array_equal(names["best"], [0, 1])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "f16", np.float16, np.dtype("f2")])

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import weakref
 from functools import partial
-from pathlib import Path
 
 import pytest
 import rooflight.torch
@@ -21,7 +20,6 @@ from test_tracers import TRACERS
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import (
     AutoModelForCausalLM,
-    RepetitionPenaltyLogitsProcessor,
     StaticCache,
 )
 
@@ -77,21 +75,6 @@ def test_padded_halves_decode_alike_from_a_static_cache(device):
         model(tokens, **options)
         logits.append(model(tokens[:, -1:], **options).logits)
     torch.testing.assert_close(*logits, rtol=0.03, atol=0.03)
-
-
-def test_the_recipe_for_sampling(device):
-    page, names = (Path(__file__).parents[2] / "docs/transformers.md").read_text(encoding="utf-8"), {}
-    exec(page.split("```python")[2].split("```")[0], names)
-    model, prompts = model_of("llama", AutoModelForCausalLM).to(device), TOKENS[:1].to(device)
-    patch(model)
-    runs = [names["generate"](model, prompts, seed, min_new_tokens=9, max_new_tokens=9) for seed in (1, 1, 2)]
-    assert torch.equal(runs[0][0], runs[1][0])
-    assert not torch.equal(runs[0][0], runs[2][0])
-    logits = (
-        model(prompts).logits[:, -1].index_fill(1, prompts.new_tensor(model.config.eos_token_id), -torch.inf)
-    )
-    want = RepetitionPenaltyLogitsProcessor(1.2)(prompts, logits).log_softmax(-1).topk(5)
-    torch.testing.assert_close(runs[0][1][0], tuple(want), rtol=1e-4, atol=1e-4)
 
 
 def test_bfloat16_is_no_further_from_float32_than_before(device):

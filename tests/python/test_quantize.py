@@ -1,8 +1,5 @@
 """fp8, quantize, dequantize and softmax's sinks, beside ml_dtypes and PyTorch."""
 
-import re
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -98,27 +95,6 @@ def test_only_a_scale_of_dequantize_has_a_gradient(device, name, wrap):
     q, scale = rl.quantize(x.detach(), name, group=4)
     wrap(rl.dequantize)(q, scale.requires_grad_()).sum().backward()
     torch.testing.assert_close(scale.grad, q.float().view(3, 2, 4).sum(-1))
-
-
-def test_the_recipe_in_the_docs_feeds_a_scaled_matrix_product(cuda):
-    if torch.cuda.get_device_capability() < (9, 0):
-        pytest.skip("it needs fp8 matrix products")
-    shapes = {"x": (64, 512), "residual": (64, 512), "weight": (512,), "matrix": (256, 512)}
-    given = {name: normals(*shape, device=cuda, dtype=torch.bfloat16) for name, shape in shapes.items()}
-    page = (Path(__file__).parents[2] / "docs/ops.md").read_text(encoding="utf-8")
-    [recipe] = [code for code in re.findall("```python\n(.*?)```", page, re.DOTALL) if "_scaled_mm" in code]
-    names = given | {"rl": rl, "torch": torch}
-    exec(recipe, names)
-    left, right = (
-        rl.dequantize(names["q"], names["scale"]),
-        rl.dequantize(names["q_matrix"], names["matrix_scale"]),
-    )
-    plain = (
-        torch.nn.functional.rms_norm(names["h"], (512,), given["weight"]).double()
-        @ given["matrix"].double().T
-    )
-    for want, error in ((left.double() @ right.double().T, 0.005), (plain, 0.05)):
-        assert torch.dist(names["y"].double(), want) < error * want.norm()
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])

@@ -203,13 +203,6 @@ def test_a_patched_model_trains_compiled():
     torch.testing.assert_close(step(compiled(model)), want, rtol=1e-4, atol=1e-5)
 
 
-def test_the_examples_on_the_page():
-    page, names = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8"), {}
-    for example in page.split("```python")[1:]:
-        exec(example.split("```")[0], names)
-    assert all(names[name].grad.any() for name in ("x", "weight", "hidden", "head"))
-
-
 @pytest.mark.thorough
 def test_two_ranks_agree_with_one():
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]

@@ -13,6 +13,12 @@ use crate::error::{Error, Result, error};
 
 impl Device {
     /// The CPU, at the best instruction set it has.
+    ///
+    /// Each thread that has run a call keeps about half a MiB of buffers, and those of a fused expression that are
+    /// under 2 MiB each. In an optimised build a call fits in 64 KiB of stack.
+    ///
+    /// A thread of the pool that has helped with a call spins for up to 200 µs in case the same caller makes another,
+    /// since waking it can cost as much. It stops as soon as the pool has any other job.
     pub fn cpu() -> Self {
         // A `LazyLock` would name every kernel in a static, and the unit tests would then compile them all.
         static CPU: OnceLock<Device> = OnceLock::new();
@@ -22,6 +28,10 @@ impl Device {
     /// An NVIDIA GPU. All devices that this returns for one `ordinal` share one stream, in the primary context.
     ///
     /// The error says what is missing, be it the driver, NVRTC or the GPU, and how to get it.
+    ///
+    /// It takes the first NVRTC that is new enough, suits the driver and knows the GPU. On Linux it tries
+    /// `libnvrtc.so.13`, `libnvrtc.so.12` and `libnvrtc.so`, and on Windows `nvrtc64_130_0.dll` and
+    /// `nvrtc64_120_0.dll`: each where the system looks, and then in every folder of `LD_LIBRARY_PATH` or `PATH`.
     pub fn cuda(ordinal: usize) -> Result<Self> {
         #[cfg(feature = "cuda")]
         return Cuda::open(ordinal).map(Cuda::into_device);
@@ -34,6 +44,12 @@ impl Device {
 
     /// An adapter of Metal, Vulkan or DX12. Discrete GPUs come first, and software adapters last. All devices that
     /// this returns for one `ordinal` share one queue.
+    ///
+    /// Calls are submitted once they come to 64 dispatches or 64 MiB of traffic, before a read or an upload, and on
+    /// [`flush`](Self::flush) or [`synchronize`](Self::synchronize). A host that is 8 submissions ahead waits.
+    ///
+    /// The buffers of dropped tensors are kept for reuse: the latest, and up to 1 GiB of others. They are released if
+    /// an allocation fails.
     pub fn wgpu(ordinal: usize) -> Result<Self> {
         #[cfg(feature = "wgpu")]
         return crate::wgpu::open(ordinal);

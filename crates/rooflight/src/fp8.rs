@@ -124,6 +124,7 @@ macro_rules! fp8 {
 fp8! {
     /// PyTorch's `float8_e4m3fn`, with 3 bits of fraction. It has no infinity, so anything past 448 becomes 448.
     f8_e4m3 = Fp8Format { fraction_bits: 3, bias: 7, highest: 0x7e, has_infinity: false };
-    /// PyTorch's `float8_e5m2`, with 2 bits of fraction. It is finite up to 57,344.
+    /// PyTorch's `float8_e5m2`, with 2 bits of fraction. It is finite up to 57,344, and anything from 61,440 on
+    /// becomes an infinity.
     f8_e5m2 = Fp8Format { fraction_bits: 2, bias: 15, highest: 0x7c, has_infinity: true };
 }

@@ -14,7 +14,14 @@
 //! }
 //! ```
 //!
-//! The GPU needs shuffles and 64-bit integers, which every Mac with Apple silicon has. There is no f64.
+//! The GPU needs shuffles and 64-bit integers, which every Mac with Apple silicon has. There is no f64, and the
+//! elements that one result depends on may span at most 2 GiB. The shaders are wgpu's, compiled with safe maths.
+//!
+//! - [`Device::flush`] does nothing here, since each call is encoded before it returns.
+//! - A buffer whose length is a multiple of 16 bytes is the fastest. If an element lies in a last, incomplete word,
+//!   those bytes pass through scratch memory, in one or two more dispatches.
+//! - One pass of a fused expression has up to 14 arrays and results. A larger one runs in several.
+//! - rooflight keeps its own freed buffers for reuse: the latest, and up to 64 MiB of others.
 
 mod driver;
 mod engine;

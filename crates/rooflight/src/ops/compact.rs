@@ -56,7 +56,8 @@ macro_rules! counted_forms {
 /// NumPy's `compress`: the slices of `x` along one axis, by default the first, at which `keep` is true. Their order
 /// and their bits stay.
 ///
-/// Without a [`size`](Self::size), every call form first counts them and waits for that, `result_of` too.
+/// Without a [`size`](Self::size), every call form first counts them and waits for that, `result_of` too. Slices of
+/// more than one element take 4 bytes of working memory each, or 8 on an axis that is longer than 2^30.
 ///
 /// ```
 /// # use rooflight::{Binary, Compress, Device, Tensor};

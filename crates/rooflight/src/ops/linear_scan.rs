@@ -12,7 +12,8 @@ use crate::{DType, MAX_RANK, View};
 /// `h[t] = a[t] * h[t - 1] + b[t]` along one axis of the floats `b`, by default the last. It has b's shape and dtype.
 ///
 /// Moving averages, discounted returns and gated recurrent layers are all of this form. A state of zero stays zero,
-/// however large the product of `a` grows.
+/// however large the product of `a` grows. An infinite factor or term gives the infinities and NaNs that a serial loop
+/// does, and a state that grows without bound becomes an infinity.
 ///
 /// ```
 /// # use rooflight::{Device, LinearScan, Tensor};

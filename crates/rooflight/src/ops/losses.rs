@@ -200,7 +200,8 @@ impl<'a> CrossEntropy<'a> {
         Self { z_loss, ..self }
     }
 
-    /// By default the mean.
+    /// By default the mean over the rows that are kept, or over their classes' weights. With none kept that is NaN, and
+    /// its gradient is zeros.
     pub fn reduction(self, reduction: LossReduction) -> Self {
         Self { reduction, ..self }
     }

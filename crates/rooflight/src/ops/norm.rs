@@ -51,7 +51,8 @@ macro_rules! norm {
         impl<'a> $norm<'a> {
             const ADDED: &'static str = concat!("add_", $name);
 
-            /// With a weight of 1 and no bias. `eps` may be 0.
+            /// With a weight of 1 and no bias. `eps` may be 0. It is rounded to the type that the norm is computed in,
+            /// and it is an error if that makes it 0.
             #[inline]
             pub fn new(eps: f64) -> Self {
                 let numbers = Normalising { centred: $centred, eps, weight_offset: 0.0 };

@@ -16,7 +16,7 @@ const LEAST_PEAK: f64 = 1e-10;
 /// Scales are f32, of shape `[..., groups]`. Each is `max(amax, 1e-10) / top`, where amax is the group's largest
 /// magnitude, and top is 448 for f8_e4m3, 57,344 for f8_e5m2 and 127 for i8. A group with a NaN or an infinity has a scale
 /// of NaN. `q` is the correctly rounded f32 quotient `x / scale`, clamped to the top and rounded to nearest even. The same
-/// `x` gives the same bytes on every device. It has no gradient.
+/// `x` gives the same bytes on every device. A NaN becomes the byte `0x7f`, or 0 in i8. It has no gradient.
 ///
 /// ```
 /// # use rooflight::{DType, Dequantize, Device, Quantize, Tensor};

@@ -79,6 +79,7 @@ impl<'a> Rope<'a> {
     call_forms!(and in place);
 
     /// Rotates the queries and the keys in one call, into new row-major tensors. They may differ in their heads.
+    /// On CUDA they share a launch where their layouts are of one kind.
     pub fn run_qk<'q, 'k>(
         &self,
         device: &Device,

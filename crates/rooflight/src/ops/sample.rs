@@ -19,7 +19,7 @@ use crate::{DType, Layout, MAX_RANK, Operand, Reduce, Scalar};
 ///
 /// Each setting is a number, or a tensor on the device that broadcasts to the rows. A number out of range is an
 /// error. A row whose own setting is out of range gives -1, which in u32 is all ones, as does one with a NaN, plus
-/// infinity or no finite logit. In a tensor, seeds and offsets are taken modulo 2^64.
+/// infinity or no finite logit. Float settings are rounded to f32. In a tensor, seeds and offsets are taken modulo 2^64.
 ///
 /// ```
 /// # use rooflight::{Device, Sample, Tensor};

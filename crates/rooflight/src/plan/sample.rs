@@ -10,7 +10,7 @@
 //! Times are made a *heat* of [`HEAT`] neighbours at a time. The least of that many exponentials is one exponential
 //! divided by their number, it falls on any of them alike, and the others exceed it by new exponentials. So two words
 //! give a heat's least time and its *leader*, which bounds all its scores, and few tokens need a word of their own.
-//! docs/ops.md defines the words, and they may never change.
+//! docs/random.md defines the words, and they may never change.
 
 use super::{Lines, Origin, philox};
 

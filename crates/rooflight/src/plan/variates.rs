@@ -1,4 +1,4 @@
-//! The distributions that need a loop, and so are steps of their own. docs/ops.md says how each is drawn.
+//! The distributions that need a loop, and so are steps of their own. docs/random.md says how each is drawn.
 
 /// A step turns a parameter and two open uniforms, all of one float dtype, into a draw. An invalid parameter gives NaN.
 ///

@@ -57,8 +57,10 @@ impl Tensor {
         unsafe { imported_tensor(device, (offset, size), dtype, shape, import) }
     }
 
-    /// The buffer that holds the tensor, and the offset in bytes at which it starts. It has none if it is empty,
-    /// or is not on a wgpu device. [`Device::flush`] before you use it.
+    /// The buffer that holds the tensor, which is then never reused for another, and the offset in bytes at which it
+    /// starts. It has none if it is empty, or is not on a wgpu device.
+    ///
+    /// [`Device::flush`] before you use it.
     pub fn wgpu_31_buffer(&self) -> Option<(wgpu::Buffer, u64)> {
         self.device()
             .gpu()

@@ -200,7 +200,17 @@ impl<'a> From<&Expr<'a>> for Expr<'a> {
 /// Up to 8 [`Expr`]s that run together, and share what they have in common.
 ///
 /// They take one pass if each has a value for every element of some rows, one for every row, or is a sum or a mean over
-/// all the rows.
+/// all the rows. Anything else runs too, in more passes:
+///
+/// - A row that is too long for the chip to hold is read again for each reduction that waits for another.
+/// - A scan, a reduction with offsets, a rope or a top-k runs as an op of its own, and its input and result are stored.
+/// - An earlier pass stores a computed table, and a reduction or softmax over other axes that a later step reads. So it
+///   does a norm or softmax that is quantised in groups, and what is dequantised from groups for a statistic. Halves
+///   are stored as f32.
+/// - Results of unrelated shapes, and a result for each row that overwrites an input, are stored and then copied.
+/// - More than about 190 different numbers, or more arrays than a wgpu device can bind, are cut into parts. One pass
+///   binds one less than `max_storage_buffers_per_shader_stage`, results included.
+/// - On the CPU the indices of a `take` are checked first, so that an error writes nothing.
 ///
 /// ```
 /// # use rooflight::{Device, Expr, Fused, Reduce, Tensor};
@@ -235,6 +245,9 @@ impl<'a> Fused<'a> {
 
     /// A long reduction of draws runs in pieces of a fraction of a second. With this it waits for each, and then asks
     /// `watcher`. If that breaks, the run ends with an error of the kind [`Interrupted`](crate::ErrorKind::Interrupted).
+    ///
+    /// A single product is never cut into pieces, since a piece could overflow. Nor is a reduction of Sobol points, or
+    /// of a softmax or a norm of the draws.
     pub fn watched(self, watcher: &'a (dyn Fn() -> ControlFlow<()> + Sync)) -> Self {
         Self { watcher: Some(watcher), ..self }
     }

@@ -19,6 +19,10 @@ use crate::{DType, Expr};
 /// have 64 values, a step 64 draws, and there may be 64 results. Each of the three parts may have 1,024
 /// ops, and together they may have 384 different numbers.
 ///
+/// A new number compiles nothing, in a parameter or in a table. The exceptions are a factor of [`Draw::normals`] that
+/// becomes or stops being lower triangular, and, where numbers are used over 384 times, two that become or stop being
+/// equal.
+///
 /// ```
 /// # use rooflight::{Device, Paths};
 /// // Brownian motion over one unit of time.
@@ -33,7 +37,8 @@ use crate::{DType, Expr};
 /// A step and the results may read tables through [`take`](Expr::take) and [`interp`](Expr::interp), and an entry of the
 /// initial state may have one axis, whose element `p` starts path `p`. Make such an [`Expr`] from a `Vec` or a
 /// [`Tensor`](crate::Tensor), which it then owns. It may be on the host or on the device of the run, and floats take the
-/// simulation's dtype. An index may be a whole float, and one take for each axis picks an entry.
+/// simulation's dtype. An index may be a whole float, and one take for each axis picks an entry. Each run copies
+/// the tables, up to 4 GiB, and first computes whatever depends on them alone.
 ///
 /// ```
 /// # use rooflight::{Device, Expr, Paths};

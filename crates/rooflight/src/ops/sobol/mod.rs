@@ -23,6 +23,9 @@ const LARGE_FILL: usize = 1 << 16;
 /// They have Joe and Kuo's direction numbers and SciPy's order, and are the same on every device. There are 2^32 points
 /// in up to 21,201 dimensions. A count that is a power of two, from a multiple of itself, covers the cube best.
 ///
+/// On CUDA, a fill of a contiguous tensor does not wait and can be captured in a graph. Any other use first sends the
+/// device a small table, which waits for earlier calls.
+///
 /// ```
 /// # use rooflight::{DType, Device, Sobol};
 /// let points = Sobol::plain().run(&Device::best(), DType::F32, &[4, 2])?;
