@@ -116,10 +116,19 @@ impl<'a> Resident<'a> {
         start: usize,
         cut: impl Fn(View<'_>) -> Result<View<'_>>,
     ) -> Verdict {
-        let fetch = |view| HostArray::of_view(device, cut(view)?);
-        let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<Vec<_>>>()?;
-        let results = self.outs.iter().map(|out| fetch(out.view())).collect::<Result<Vec<_>>>()?;
+        let [inputs, results] = self.fetch(device, cut)?;
         self.call.judge(&inputs, &results, start)
+    }
+
+    /// A part of each input, and of each result.
+    pub fn fetch(
+        &self,
+        device: &Device,
+        cut: impl Fn(View<'_>) -> Result<View<'_>>,
+    ) -> Result<[Vec<HostArray>; 2]> {
+        let fetch = |view| HostArray::of_view(device, cut(view)?);
+        let inputs = self.inputs.iter().map(|input| fetch(view(input)?)).collect::<Result<_>>()?;
+        Ok([inputs, self.outs.iter().map(|out| fetch(out.view())).collect::<Result<_>>()?])
     }
 }
 

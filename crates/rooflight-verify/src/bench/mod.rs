@@ -7,7 +7,7 @@ mod measurement;
 mod report;
 mod wide;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use rooflight::testing::{self, Repeat};
 use rooflight::{Device, Result};
@@ -46,6 +46,8 @@ pub struct Bench {
     largest: usize,
     /// Bytes that are well past the last cache.
     uncached: usize,
+    /// The cells that the device has room for at once, and those that the host has.
+    residents: usize,
     verifiers: usize,
 }
 
@@ -70,9 +72,12 @@ impl Bench {
         };
         let largest = cells.iter().map(|cell| cell.bytes).max().unwrap_or(0);
         cells.retain(|cell| cell.name.contains(filter));
-        let verifiers = (free / (FULL_SIZE_MEMORY / shrink).max(1)).clamp(1, workers::cores());
+        let fitting = |free: usize| (free / (FULL_SIZE_MEMORY / shrink).max(1)).clamp(1, workers::cores());
+        // A reference in f64 takes more than the cell.
+        let (residents, verifiers) =
+            (fitting(free), fitting(free.max(workers::free_memory(&Device::cpu())? / 3)));
         let uncached = if quick { 128 << 20 } else { 512 << 20 };
-        Ok(Self { device: device.clone(), cells, shrink, largest, uncached, verifiers })
+        Ok(Self { device: device.clone(), cells, shrink, largest, uncached, residents, verifiers })
     }
 
     /// The cells' names, which give their shapes at full size.
@@ -89,8 +94,10 @@ impl Bench {
     pub fn run(&self, report: impl Fn(CellProgress<'_>) + Sync) -> Result<Report<'_>> {
         // Verifying also compiles the kernels, and both are slow enough to be worth spreading over the cores.
         let verdicts: Vec<_> = self.cells.iter().map(|_| OnceLock::new()).collect();
-        workers::for_each(self.verifiers, self.cells.iter().zip(&verdicts), |(cell, verdict)| {
-            verdict.get_or_init(|| contained(|| self.verify(cell)));
+        let rooms: Vec<_> = (0..self.residents).map(|_| Mutex::new(())).collect();
+        let work = self.cells.iter().zip(&verdicts).zip(rooms.iter().cycle());
+        workers::for_each(self.verifiers, work, |((cell, verdict), room)| {
+            verdict.get_or_init(|| contained(|| self.verify(cell, room)));
             report(CellProgress::Checked(&cell.name));
         });
 
@@ -105,13 +112,20 @@ impl Bench {
         Ok(Report { device: &self.device, shrink: self.shrink, rows })
     }
 
-    fn verify(&self, cell: &Cell) -> Verdict {
+    /// A cell that cannot be sampled takes the host seconds, so it gives up its `room` on the device first.
+    fn verify(&self, cell: &Cell, room: &Mutex<()>) -> Verdict {
+        let room = room.lock();
         let mut resident = Resident::new(&self.device, &cell.call, 0)?;
         if cell.sums_rows {
             return resident.run_thinned(&self.device);
         }
         resident.run(cell.baseline.as_ref().unwrap_or(&self.device))?;
-        resident.verify(&self.device, cell.sampled)
+        if cell.sampled.is_some() {
+            return resident.verify(&self.device, cell.sampled);
+        }
+        let [inputs, results] = resident.fetch(&self.device, |view| Ok(view))?;
+        drop((resident, room));
+        cell.call.judge(&inputs, &results, 0)
     }
 
     fn time(&self, cell: &Cell, yardstick: &mut Yardstick) -> Result<Measurement> {

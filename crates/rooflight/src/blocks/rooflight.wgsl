@@ -85,19 +85,6 @@ fn rl_uniforms(words: vec4u, digits: u32, open: bool) -> vec4f {
     return vec4f((words >> vec4u(32u - digits)) | vec4u(u32(open))) * (1.0 / f32(1u << digits));
 }
 
-// The sine and the cosine of an angle in turns, of which no more than a few are whole. WGSL promises its own only
-// 11 bits.
-fn rl_detail_around_circle(turns: f32) -> vec2f {
-    let quarters = round(4.0 * turns);
-    let x = fma(quarters, -0.25, turns) * 6.283185307;
-    let z = x * x;
-    let sine = fma(x * z, fma(z, fma(z, -1.0 / 5040.0, 1.0 / 120.0), -1.0 / 6.0), x);
-    let cosine = fma(z, fma(z, fma(z, fma(z, 1.0 / 40320.0, -1.0 / 720.0), 1.0 / 24.0), -0.5), 1.0);
-    let quadrant = u32(i32(quarters));
-    let sizes = select(vec2f(sine, cosine), vec2f(cosine, sine), (quadrant & 1u) != 0u);
-    return bitcast<vec2f>(bitcast<vec2u>(sizes) ^ ((vec2u(quadrant, quadrant + 1u) << vec2u(30u)) & vec2u(1u << 31u)));
-}
-
 // Two normals from two words, by Box-Muller: the sine's and then the cosine's, each within 2e-5.
 fn rl_normal_pair(words: vec2u) -> vec2f {
     // The radius is sqrt(-2 ln u). Near u = 1 the root magnifies both the rounding of u and the logarithm's absolute
@@ -106,7 +93,12 @@ fn rl_normal_pair(words: vec2u) -> vec2f {
     let series = gap * fma(gap, fma(gap, fma(gap, 0.5, 2.0 / 3.0), 1.0), 2.0);
     let logarithm = log2(fma(f32(words.x), 0x1p-32f, 0x1p-33f));
     let radius = sqrt(select(logarithm * -1.386294361, series, gap < 0x1p-4f));
-    return radius * rl_detail_around_circle(fma(f32(i32(words.y)), 0x1p-32f, 0x1p-33f));
+    // WGSL promises its own sine and cosine only 11 bits. These are fits in right angles, and half a turn flips both.
+    let t = fma(f32(i32(words.y << 1u)), 0x1p-31f, 0x1p-31f);
+    let z = t * t;
+    let sine = t * fma(z, fma(z, fma(z, fma(z, 1.50816314e-4, -4.67221857e-3), 0.0796884737), -0.645963358), 1.57079629);
+    let cosine = fma(z, fma(z, fma(z, fma(z, 8.58156642e-4, -0.020810561), 0.253650704), -1.23369821), 0.999999953);
+    return bitcast<f32>(bitcast<u32>(radius) ^ ((words.y + (1u << 30u)) & (1u << 31u))) * vec2f(sine, cosine);
 }
 
 fn rl_normals(words: vec4u) -> vec4f {

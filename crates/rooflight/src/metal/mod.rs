@@ -36,7 +36,7 @@ pub use engine::{Binding, Buffer, Dispatch, Engine, Failure};
 use crate::lock::locked;
 use crate::wgsl::Wgsl;
 use crate::wgsl::buffers::{LARGEST_BUFFER, imported_tensor};
-use crate::wgsl::tuning::Abilities;
+use crate::wgsl::tuning::{Abilities, MOST_WORKGROUP_BYTES};
 use crate::{DType, Device, Result, Tensor};
 
 /// Of Metal's 31 slots the parameters and the sizes take two. A row program's states take one, and any other operand
@@ -60,7 +60,10 @@ impl<E: Engine> Metal<E> {
     pub fn new(engine: E) -> Self {
         let driver = Arc::new(EngineDriver::new(engine));
         Self {
-            device: Wgsl::device(driver.clone(), Abilities::new(true, true, LARGEST_BUFFER, BINDINGS)),
+            device: Wgsl::device(
+                driver.clone(),
+                Abilities::new(true, true, LARGEST_BUFFER, BINDINGS, MOST_WORKGROUP_BYTES),
+            ),
             driver,
         }
     }

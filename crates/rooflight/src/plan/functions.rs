@@ -155,7 +155,8 @@ macro_rules! steps {
     (BinaryOp $($table:tt)*) => {
         steps!(@with [
             /// `Divide` of f32, for a `b` that is NaN or from 2^-60 to 2^124, and a quotient below 2^20 in size. One
-            /// below 2^-20 need only stay so and keep its sign. That lets a kernel share the reciprocal of `b`.
+            /// below 2^-20 need only stay so and keep its sign. It is then rounded to fp8 or i8, and need only
+            /// round as the quotient would. That lets a kernel share the reciprocal of `b`.
             Rescale,
         ] BinaryOp $($table)*);
     };

@@ -47,6 +47,7 @@ impl Gpu {
             long_integers,
             limits.max_storage_buffer_binding_size,
             bindings as usize,
+            limits.max_compute_workgroup_storage_size as usize,
         );
         Wgsl::device(self, abilities)
     }

@@ -8,7 +8,7 @@ use super::job::Job;
 use super::lines::SlicedLines;
 use super::reduce::LineFolder;
 use super::space::{Item, Space, Start, widened};
-use super::tuning::{MOST_BAND_ROWS, Slicing, Workload, rows_per_band};
+use super::tuning::{HELD_WORDS, MOST_BAND_ROWS, Slicing, Workload, rows_per_band};
 use crate::plan::{Axis, OUT, Per, RowsPlan, Walk, X};
 use crate::{DType, Result};
 
@@ -63,6 +63,11 @@ impl Bands {
     pub fn count_and_turns(&self, lines: &SlicedLines) -> [usize; 2] {
         let count = lines.count().div_ceil(self.height);
         [count, lines.count().div_ceil(count)]
+    }
+
+    /// Whether a thread's registers hold the next row's inputs too. A row takes about two words for each element.
+    pub fn leave_room_for_a_row(&self, cut: Slicing) -> bool {
+        cut.depth * cut.vector * (2 + self.sums.len()) <= HELD_WORDS
     }
 
     pub fn expect_pieces(&mut self, job: &mut Job<'_>, pieces: usize) -> Result<()> {

@@ -29,12 +29,12 @@ macro_rules! shaders {
 
 const SHADERS: &[(&str, &str)] = shaders!(
     "band" "batches/folded" "batches/gathered" "batches/nested" "batches/recurrence" "batches/states" "casts" "circle"
-    "count" "draw" "entry_plain" "entry_subgroups" "floats" "folds/elementwise" "folds/exponentials" "folds/extreme"
+    "count" "draw" "entry_plain" "entry_subgroups" "floats" "folds/butterfly" "folds/elementwise" "folds/exponentials" "folds/extreme"
     "folds/integer" "folds/linear" "folds/moments" "folds/order" "folds/position" "folds/product"
-    "folds/running_exponentials" "folds/running_sum" "folds/sum" "folds/team" "fused" "integers" "launch" "lines"
+    "folds/running_exponentials" "folds/running_sum" "folds/squares" "folds/sum" "folds/team" "fused" "integers" "launch" "lines"
     "listing" "logarithms" "lookback" "map" "map_blocks" "math" "moments" "multiply_native" "normal" "operand" "part"
-    "paths" "powers" "program" "reduce" "rope" "rows" "sample" "sample_race" "sample_rules" "sample_search" "scan" "scan_tree"
-    "seat_listed" "seat_plain" "store" "table" "team" "tile_load" "tile_store" "types" "worklists"
+    "paths" "powers" "program" "reduce" "rope" "rows" "sample" "sample_cuts" "sample_heats" "sample_logits" "sample_peaks" "sample_race" "sample_rules" "sample_settings" "scan" "scan_tree"
+    "seat_listed" "seat_plain" "store" "table" "tally" "team" "tile_ahead" "tile_load" "tile_store" "types" "worklists"
     "bins" "compact" "counting" "fp8" "tables" "variates"
     "chosen" "grades" "selection" "top_k" "top_k_peaks" "top_k_short"
 );

@@ -4,9 +4,6 @@ use super::prelude::{Constant, Prelude};
 use crate::DType;
 use crate::plan::{Fold, Measure, Reduction, Running, Slot};
 
-/// The exponential of a number that is further below 0 is taken for 0.
-pub const EXPONENTIAL_REACH: u8 = 104;
-
 /// One of the shaders in `folds/`, with its options.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FoldShader {
@@ -16,7 +13,8 @@ pub enum FoldShader {
     Sum { mean: bool },
     Product,
     Exponentials { gain: Option<Slot> },
-    Moments { centred: bool },
+    Moments,
+    Squares,
     RunningSum,
     RunningExponentials,
     Linear,
@@ -38,7 +36,7 @@ impl FoldShader {
         match reduction {
             Reduction::Fold(fold) => Self::of(fold, element, result),
             Reduction::Mean => Self::Sum { mean: true },
-            Reduction::Var => Self::Moments { centred: true },
+            Reduction::Var => Self::Moments,
             Reduction::LogSumExp => Self::Exponentials { gain: None },
             Reduction::ArgMin => Self::Position { least: true, finite: false, element },
             Reduction::ArgMax => Self::Position { least: false, finite: false, element },
@@ -58,13 +56,14 @@ impl FoldShader {
     pub fn of_measure(measure: Measure) -> Self {
         match measure {
             Measure::Exponentials(gain) => Self::Exponentials { gain },
-            Measure::Moments { centred, .. } => Self::Moments { centred },
+            Measure::Moments { centred: true, .. } => Self::Moments,
+            Measure::Moments { centred: false, .. } => Self::Squares,
         }
     }
 
     /// Whether its `finish` takes the divisor as a share of the count.
     pub fn divides_by_share(self) -> bool {
-        matches!(self, Self::Moments { .. })
+        self == Self::Moments
     }
 
     /// Whether no order or grouping of its elements changes a bit.
@@ -94,18 +93,18 @@ impl FoldShader {
             Self::Product => ("product", &[]),
             Self::Exponentials { gain } => (
                 "exponentials",
-                &[
-                    ("GAINED", gain.is_some().into()),
-                    ("GAIN", usize::from(gain.unwrap_or(0)).into()),
-                    ("REACH", usize::from(EXPONENTIAL_REACH).into()),
-                ],
+                &[("GAINED", gain.is_some().into()), ("GAIN", usize::from(gain.unwrap_or(0)).into())],
             ),
-            Self::Moments { centred } => ("moments", &[("CENTRED", centred.into())]),
+            Self::Moments => ("moments", &[]),
+            Self::Squares => ("squares", &[]),
             Self::RunningSum => ("running_sum", &[]),
             Self::RunningExponentials => ("running_exponentials", &[]),
             Self::Linear => ("linear", &[]),
         };
         prelude.instantiate(&format!("folds/{shader}"), name, constants);
         prelude.instantiate("folds/team", name, &[]);
+        if self != Self::Moments {
+            prelude.instantiate("folds/butterfly", name, &[]);
+        }
     }
 }

@@ -71,6 +71,23 @@ impl<'a> Job<'a> {
         Ok(self.scratch_of(item, count * entries)?.with_entries(entries, count as isize))
     }
 
+    /// Makes `slot` dense scratch, with so many entries for each line along the last axis.
+    pub fn add_row_scratch(
+        &mut self,
+        space: &mut Space,
+        slot: usize,
+        item: Item,
+        entries: usize,
+    ) -> Result<()> {
+        let mut count = entries;
+        for axis in space.axes.iter_mut().rev().skip(1) {
+            axis.strides[slot] = count as isize;
+            count *= axis.extent;
+        }
+        space.starts[slot] = self.scratch_of(item, count)?.with_entries(entries, 1);
+        Ok(())
+    }
+
     pub fn push(&mut self, mut launch: Launch<'_>, groups: usize) -> Result<()> {
         let (space, rows) = (launch.space, groups.div_ceil(MAX_GRID));
         let grid = [groups.div_ceil(rows), rows].map(|extent| extent as u32);
@@ -86,8 +103,8 @@ impl<'a> Job<'a> {
         params.extend(launch.scalars.iter().copied().chain([0; 2]).take(2 * pairs).flat_map(halves));
         params.extend(launch.settings.iter().copied());
 
-        let (walked, operands) = (launch.walked, launch.key.operands.len());
-        launch.constant("THREADS", THREADS).constant("RANK", space.rank());
+        let (walked, operands, backwards) = (launch.walked, launch.key.operands.len(), launch.backwards);
+        launch.constant("THREADS", THREADS).constant("RANK", space.rank()).constant("BACKWARDS", backwards);
         launch.constant("WALKED", walked).constant("OPERANDS", operands).constant("SCALAR_PAIRS", pairs);
         launch.key.shaders.extend([
             if launch.cooperates && self.abilities.subgroups { "entry_subgroups" } else { "entry_plain" },

@@ -41,6 +41,8 @@ pub struct Launch<'a> {
     pub counted_from: SmallVec<[(usize, usize); 2]>,
     /// Whether its threads exchange anything.
     pub cooperates: bool,
+    /// Whether its workgroups start from the last. A second reading then finds the end of the first in the cache.
+    pub backwards: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -56,6 +58,7 @@ impl<'a> Launch<'a> {
             scalars: SmallVec::new(),
             counted_from: SmallVec::new(),
             cooperates: false,
+            backwards: false,
         }
     }
 

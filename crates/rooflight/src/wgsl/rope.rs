@@ -37,26 +37,33 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
     let positions = plan.positions.map(|positions| positions.origin);
     let mut space = Space::new(origins.into_iter().chain([positions]), plan.lines.outer.iter().map(widened));
 
+    let [out, x, cos, sin, _] = line.strides;
     // Steps of so many features, and so many entries of the tables.
     let steps = |extent, features: usize, entries: usize| {
-        let [out, x, cos, sin, _] = line.strides;
         let (features, entries) =
             (features as isize, if plan.per_feature { features } else { entries } as isize);
         widened(&Axis { extent, strides: [out * features, x * features, cos * entries, sin * entries] })
     };
-    let (rows, [cos_row, sin_row]) =
-        plan.positions.map_or((1, [0; 2]), |known| (known.rows, known.row_strides));
-    space.axes.push(steps(pairs / vector, if plan.interleaved { 2 * vector } else { vector }, vector));
+    // Neighbouring threads take neighbouring vectors, or each store would fill half a sector.
+    let in_vectors = plan.interleaved && vector > 1;
+    let entries = if in_vectors && !plan.per_feature { vector / 2 } else { vector };
+    let ([along, between], apart) = match plan.interleaved {
+        true if in_vectors => ([vector, pairs], pairs / 2),
+        true => ([2, 1], 0),
+        false => ([vector, pairs], 0),
+    };
+    space.axes.push(steps(pairs / vector, along, entries));
     let walked = space.rank();
     space.axes.extend([
         Axis { extent: 1, strides: [0; SLOTS] },
-        steps(2, if plan.interleaved { vector } else { pairs }, 0),
-        widened(&Axis { extent: rows.max(1), strides: [0, 0, cos_row, sin_row] }),
-        steps(vector, 1, 1),
+        steps(2, between, apart),
+        widened(&Axis { extent: entries, strides: [0, 0, cos, sin] }),
+        widened(&Axis { extent: vector, strides: [out, x] }),
     ]);
     space.uncounted = Some(walked + 2);
-    if rows == 0 {
-        space.starts[RopePlan::COS..=RopePlan::SIN].fill(Default::default());
+    let (rows, row_strides) = plan.positions.map_or((1, [0; 2]), |known| (known.rows, known.row_strides));
+    for (table, stride) in space.starts[RopePlan::COS..=RopePlan::SIN].iter_mut().zip(row_strides) {
+        *table = if rows == 0 { Default::default() } else { table.with_entries(rows, stride) };
     }
 
     for mut piece in job.pieces(space, walked)? {
@@ -64,11 +71,11 @@ fn rotate(job: &mut Job<'_>, plan: &RopePlan) -> Result<()> {
         let (mut launch, within) = (Launch::new("rope", &piece, walked), piece.rank() - 1);
         let out = launch.output("out", vector, within);
         out.access = out.access.unshifted();
-        for name in ["x", "cosines", "sines"] {
-            launch.input(name, vector, within);
-        }
+        launch.input("x", vector, within);
+        launch.input("cosines", entries, within - 1);
+        launch.input("sines", entries, within - 1);
         launch.input("positions", 1, within);
-        launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", plan.interleaved);
+        launch.constant("VECTOR", vector).constant("DEPTH", depth).constant("INTERLEAVED", in_vectors);
         launch.constant("INVERSE", plan.inverse).constant("PER_FEATURE", plan.per_feature);
         launch.setting("table_rows", rows.min(u32::MAX as usize) as u32);
         let groups = launch.points().div_ceil(THREADS);

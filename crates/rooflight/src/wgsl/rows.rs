@@ -1,7 +1,6 @@
 //! Row programs, which softmax and the norms are too.
 
 use super::bands::Bands;
-use super::folds::EXPONENTIAL_REACH;
 use super::job::Job;
 use super::launch::Launch;
 use super::lines::SlicedLines;
@@ -124,7 +123,7 @@ impl<'a> RowProgram<'a> {
             stages: self.stages.clone(),
             outputs: plan.outputs.iter().map(|output| (output.node, output.per)).collect(),
             portion,
-            early: if portion == Portion::Whole { self.early_inputs() } else { 0 },
+            early: self.early_inputs(portion, bands.is_some()),
             query: plan.visible.map(|visible| visible.query - X),
         };
         let declare_output =
@@ -145,6 +144,8 @@ impl<'a> RowProgram<'a> {
         let causal = plan.visible.map(|visible| visible.causal);
         launch.setting("first_end", causal.map_or(0, |causal| causal.first_end as u32));
         launch.setting("window", causal.map_or(0, |causal| causal.window as u32));
+        launch.backwards = portion == Portion::Apply;
+        launch.constant("AHEAD", bands.is_some_and(|bands| bands.leave_room_for_a_row(lines.cut)));
         let [count, turns] = bands.map_or([lines.count(), 1], |bands| bands.count_and_turns(lines));
         launch
             .constant("BANDED", bands.is_some())
@@ -154,14 +155,17 @@ impl<'a> RowProgram<'a> {
         job.push(launch, teams.div_ceil(lines.cut.teams_per_group()))
     }
 
-    /// Those that come from memory anew for each row. Loaded in their own stage, they would be waited for again.
-    fn early_inputs(&self) -> u32 {
+    /// Those that come from memory anew for each row. Loaded in their own stage, they would be waited for again. In a
+    /// band that holds for the first stage too, since they may be loaded a row ahead.
+    fn early_inputs(&self, portion: Portion, banded: bool) -> u32 {
         let RowsPlan { program, lines, visible: None, .. } = self.plan else { return 0 };
         let is_early = |input: usize, id| {
             let (life, slot) = (self.stages.life(id), X + input);
             let differs = lines.outer.last().is_some_and(|axis| axis.strides[slot] != 0);
-            let is_late = life.per_element && (1..=life.last).contains(&life.first);
+            let is_late = banded || (portion == Portion::Whole && life.first > 0);
             is_late
+                && life.per_element
+                && life.is_used()
                 && differs
                 && lines.line.strides[slot] != 0
                 && matches!(program.source(input), Source::Stored)
@@ -183,9 +187,6 @@ impl<'a> RowProgram<'a> {
                 Step::Reduce(.., slot) => {
                     let divisor = f64::from_bits(given(slot));
                     (slot, [divisor, divisor / self.plan.lines.line.extent as f64])
-                }
-                Step::Measure(Measure::Exponentials(Some(gain)), _) => {
-                    (gain, [single(gain), f64::from(EXPONENTIAL_REACH) / single(gain)])
                 }
                 Step::Measure(Measure::Moments { eps, .. }, _) => (eps, [single(eps).sqrt(), 0.0]),
                 _ => continue,

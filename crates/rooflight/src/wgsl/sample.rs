@@ -2,123 +2,127 @@
 
 use super::job::Job;
 use super::launch::Launch;
-use super::space::{SLOTS, Space, Start, widened};
-use super::tuning::{SampleCut, THREADS, vector_of};
-use crate::Result;
+use super::space::{Item, SLOTS, Space, widened};
+use super::tuning::{BINS_PER_THREAD, THREADS, vector_of};
 use crate::plan::{
     Axis, FIRST_HEAT_BLOCK, FULL_WEIGHT, HEAT, LEAST_TEMPERATURE, OUT, SamplePlan, Setting, X,
 };
+use crate::{DType, Result};
 
-/// The states that hold a row's `Search`.
-const SEARCH_CELLS: usize = 5;
-/// The turns that it takes to descend through 32 bits.
-const DESCENT: usize = 32 / THREADS.ilog2() as usize;
+/// The slots of scratch, after the plan's own.
+const RULES: usize = SamplePlan::STREAM + 1;
+const PEAKS: usize = RULES + 1;
+const MASSES: usize = PEAKS + 1;
+
+/// The states that hold a row's `Rules`.
+const RULE_CELLS: usize = 3;
+/// The most peaks that a thread loads at once. Each takes a bit of a word.
+const PEAK_LOADS: usize = 32;
 
 pub fn run(job: &mut Job<'_>, plan: &SamplePlan) -> Result<()> {
     let origins = [Some(plan.out), Some(plan.x)].into_iter().chain(plan.settings.map(Setting::origin));
     let mut space = Space::new(origins, plan.lines.axes().iter().map(widened));
     let (outer, length) = (plan.lines.outer.len(), plan.lines.line.extent);
     space.axes[outer] = widened(&Axis { extent: length, strides: [0, plan.lines.line.strides[X]] });
-    let most_rows = job.abilities.binding_bytes / (16 * SEARCH_CELLS);
-    let pieces = job.pieces_of_at_most(most_rows.saturating_mul(length), space, outer)?;
-    pieces.iter().try_for_each(|piece| Sampling::new(job, plan, piece).sample(job))
+    let scratch_per_row = (RULE_CELLS * Item::State.size()).max(heats_of(plan) * size_of::<u32>());
+    let most_rows = (job.abilities.binding_bytes / scratch_per_row).max(1);
+    for mut piece in job.pieces_of_at_most(most_rows.saturating_mul(length), space, outer)? {
+        job.add_row_scratch(&mut piece, RULES, Item::State, RULE_CELLS)?;
+        job.add_row_scratch(&mut piece, PEAKS, Item::Of(DType::U32), heats_of(plan))?;
+        if may_weigh_all(plan) {
+            job.add_row_scratch(&mut piece, MASSES, Item::Of(DType::F32), heats_of(plan))?;
+        }
+        read_settings(job, plan, &piece)?;
+        find_peaks(job, plan, &piece)?;
+        draw(job, plan, &piece)?;
+    }
+    Ok(())
 }
 
-struct Sampling<'a> {
-    plan: &'a SamplePlan,
-    space: &'a Space,
-    cut: SampleCut,
-    /// The states that a row has in each box: its search and then, if there are several slices, each one's bins.
-    cells: usize,
+/// They come in pairs, which share a block of random words.
+fn heats_of(plan: &SamplePlan) -> usize {
+    plan.lines.line.extent.div_ceil(HEAT).next_multiple_of(2)
 }
 
-impl<'a> Sampling<'a> {
-    fn new(job: &Job<'_>, plan: &'a SamplePlan, space: &'a Space) -> Self {
-        let length = plan.lines.line.extent;
-        let cut = SampleCut::new(job.abilities, space.elements() / length, length);
-        Self { plan, space, cut, cells: SEARCH_CELLS + if cut.slices > 1 { cut.slices * THREADS } else { 0 } }
-    }
+/// Whether some row may have a top-p and no top-k.
+fn may_weigh_all(plan: &SamplePlan) -> bool {
+    let [_, top_p, _, top_k, ..] = plan.settings;
+    top_p != Setting::Given(1f32.to_bits().into())
+        && !(1..plan.lines.line.extent as u64).contains(&top_k.given())
+}
 
-    fn sample(&self, job: &mut Job<'_>) -> Result<()> {
-        let (length, sliced) = (self.plan.lines.line.extent, self.cut.slices > 1);
-        let states = self.space.elements() / length * self.cells;
-        let mut boxes = [job.scratch(states)?, if sliced { job.scratch(states)? } else { Start::default() }];
-        self.start(job, boxes[0])?;
-
-        let [_, top_p, _, top_k, ..] = self.plan.settings;
-        let cuts = [top_k != Setting::Given(0), top_p != Setting::Given(1f32.to_bits().into())];
-        // The first turn finds the top, one runs the race, and the last only reads the bins of the one before.
-        let turns = if sliced { 3 + DESCENT * cuts.into_iter().filter(|&cuts| cuts).count() } else { 1 };
-        for turn in 0..turns {
-            self.search(job, boxes, turn)?;
-            boxes.reverse();
-        }
-        Ok(())
+/// With only the operands in these slots, in this order.
+fn picked(space: &Space, slots: impl IntoIterator<Item = usize>) -> Space {
+    let axes = space.axes.iter().map(|axis| Axis { extent: axis.extent, strides: [0; SLOTS] });
+    let mut own = Space::new([], axes);
+    for (to, from) in slots.into_iter().enumerate() {
+        own.starts[to] = space.starts[from];
+        own.axes.iter_mut().zip(&space.axes).for_each(|(own, axis)| own.strides[to] = axis.strides[from]);
     }
+    own
+}
 
-    /// The operands in these slots and then the boxes, with an axis through a row's cells before the row's own.
-    fn with_boxes(&self, slots: impl Iterator<Item = usize> + Clone, boxes: &[Start]) -> Space {
-        let (mut space, first_box) = (Space::new([], []), slots.clone().count());
-        let starts = slots.clone().map(|slot| self.space.starts[slot]).chain(boxes.iter().copied());
-        space.starts.iter_mut().zip(starts).for_each(|(own, start)| *own = start);
-        let (outer, mut box_stride) = (self.space.rank() - 1, 0);
-        let mut axes = self.space.axes.clone();
-        axes.insert(outer, Axis { extent: self.cells, strides: [0; SLOTS] });
-        for (number, axis) in axes.iter_mut().enumerate().rev() {
-            let strides = std::mem::take(&mut axis.strides);
-            axis.strides.iter_mut().zip(slots.clone()).for_each(|(own, slot)| *own = strides[slot]);
-            axis.strides[first_box..][..boxes.len()].fill(box_stride);
-            box_stride = if number > outer { 1 } else { box_stride * axis.extent as isize };
-        }
-        Space { axes, uncounted: Some(outer), ..space }
-    }
+fn launch<'a>(shader: &'static str, space: &'a Space, walked: usize) -> Launch<'a> {
+    let mut launch = Launch::new(shader, space, walked);
+    launch.constant("RULE_CELLS", RULE_CELLS).constant("FULL_WEIGHT", FULL_WEIGHT as usize);
+    launch
+}
 
-    fn launch<'b>(&self, shader: &'static str, space: &'b Space, walked: usize) -> Launch<'b> {
-        let mut launch = Launch::new(shader, space, walked);
-        launch.constant("SEARCH_CELLS", SEARCH_CELLS).constant("FULL_WEIGHT", FULL_WEIGHT as usize);
-        launch
+fn read_settings(job: &mut Job<'_>, plan: &SamplePlan, space: &Space) -> Result<()> {
+    let mut space = picked(space, [RULES].into_iter().chain(SamplePlan::FIRST_SETTING..=SamplePlan::STREAM));
+    let (along, stream) = (space.rank() - 1, 1 + SamplePlan::SETTINGS.len());
+    space.axes[along].extent = 1;
+    let (mut launch, first_stream) = (launch("sample_settings", &space, along), space.starts[stream].at);
+    launch.counted_from.push((stream, first_stream));
+    launch.output("cells", 1, along);
+    for name in SamplePlan::SETTINGS.into_iter().chain(["stream"]) {
+        launch.input(name, 1, along);
     }
+    launch.constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
+    for (name, setting) in SamplePlan::SETTINGS.into_iter().zip(plan.settings) {
+        launch.setting(name, setting.given());
+    }
+    launch.setting("first_stream", first_stream as u64);
+    let groups = launch.points().div_ceil(THREADS);
+    job.push(launch, groups)
+}
 
-    /// Turns each row's settings into its search.
-    fn start(&self, job: &mut Job<'_>, outbox: Start) -> Result<()> {
-        let mut space = self.with_boxes(SamplePlan::FIRST_SETTING..=SamplePlan::STREAM, &[outbox]);
-        let along = space.rank() - 1;
-        space.axes[along].extent = 1;
-        let (mut launch, stream) =
-            (self.launch("sample_rules", &space, along - 1), SamplePlan::SETTINGS.len());
-        let first_stream = space.starts[stream].at;
-        launch.counted_from.push((stream, first_stream));
-        for name in SamplePlan::SETTINGS.into_iter().chain(["stream"]) {
-            launch.input(name, 1, along);
-        }
-        launch.output("outbox", 1, along);
-        launch.constant("LEAST_TEMPERATURE", LEAST_TEMPERATURE.to_bits() as usize);
-        for (name, setting) in SamplePlan::SETTINGS.into_iter().zip(self.plan.settings) {
-            launch.setting(name, setting.given());
-        }
-        launch.setting("first_stream", first_stream as u64);
-        let groups = launch.points().div_ceil(THREADS);
-        job.push(launch, groups)
-    }
+/// Declares what `sample_logits.wgsl` needs, with x and the rules as the next operands.
+fn declare_logits(launch: &mut Launch<'_>, plan: &SamplePlan) {
+    let (along, vector) = (launch.space.rank() - 1, vector_of([plan.x.dtype.size()], plan.lines.line.extent));
+    launch.input("x", vector, along);
+    launch.input("cells", 1, along);
+    launch.constant("HEAT", HEAT).constant("HEAT_VECTORS", HEAT / vector);
+}
 
-    fn search(&self, job: &mut Job<'_>, boxes: [Start; 2], turn: usize) -> Result<()> {
-        let space = self.with_boxes([OUT, X].into_iter(), &boxes);
-        let (along, slices) = (space.rank() - 1, self.cut.slices);
-        let vector = vector_of([self.plan.x.dtype.size()], space.axes[along].extent);
-        let mut launch = self.launch("sample", &space, along);
-        launch.counts[along - 1] = slices;
-        launch.output("out", 1, along);
-        launch.input("x", vector, along);
-        launch.input("inbox", 1, along);
-        launch.output("outbox", 1, along);
-        launch.constant("VECTOR", vector).constant("DEPTH", self.cut.depth).constant("SLICED", slices > 1);
-        launch.constant("HEAT", HEAT).constant("HEAT_VECTORS", HEAT / vector);
-        launch
-            .constant("FIRST_HEAT_BLOCK", FIRST_HEAT_BLOCK as usize)
-            .constant("REPLICAS", SampleCut::REPLICAS)
-            .setting("slice_length", self.cut.slice_length as u32)
-            .setting("turn", turn as u32);
-        let groups = launch.points();
-        job.push(launch, groups)
-    }
+fn find_peaks(job: &mut Job<'_>, plan: &SamplePlan, space: &Space) -> Result<()> {
+    let space = picked(space, [PEAKS, X, RULES, MASSES]);
+    let along = space.rank() - 1;
+    let mut launch = launch("sample_peaks", &space, along + 1);
+    launch.counts[along] = heats_of(plan);
+    launch.output("peaks", 1, along);
+    declare_logits(&mut launch, plan);
+    launch.output("masses", 1, along);
+    let groups = launch.points().div_ceil(THREADS);
+    job.push(launch, groups)
+}
+
+fn draw(job: &mut Job<'_>, plan: &SamplePlan, space: &Space) -> Result<()> {
+    let space = picked(space, [OUT, X, RULES, PEAKS, MASSES]);
+    let (along, heats) = (space.rank() - 1, heats_of(plan));
+    let mut launch = launch("sample", &space, along);
+    launch.output("out", 1, along);
+    declare_logits(&mut launch, plan);
+    launch.input("peaks", 1, along);
+    launch.input("masses", 1, along);
+    launch.constant(
+        "LOADS",
+        [2, PEAK_LOADS / 4].into_iter().find(|loads| heats <= loads * THREADS).unwrap_or(PEAK_LOADS),
+    );
+    launch
+        .constant("FIRST_HEAT_BLOCK", FIRST_HEAT_BLOCK as usize)
+        .constant("BINS_PER_THREAD", BINS_PER_THREAD);
+    launch.setting("heats", heats as u32);
+    let groups = launch.points();
+    job.push(launch, groups)
 }

@@ -171,6 +171,9 @@ impl LineScan {
         launch.constant("APPLY", matches!(phase, Phase::Apply | Phase::Fan));
         launch.constant("COMBINES_SLOWLY", self.fold == FoldShader::Linear);
         launch.setting("patience", PATIENCE).setting("factor", self.factor);
+        // Marches are too few to hide each other's waits. But a segment's may be short, and a costly fold needs the registers.
+        launch.constant("AHEAD", marches && !lines.is_listed() && !self.workload(false).is_costly());
+        launch.backwards = phase == Phase::Apply;
         launch.key.shaders.push(match self.fold {
             fold if of_states || fold == FoldShader::RunningSum => "batches/nested",
             FoldShader::Linear => "batches/recurrence",

@@ -7,10 +7,9 @@ use std::fmt::Write;
 
 use arrayvec::ArrayVec;
 
-use super::folds::FoldShader;
 use super::listing::{Evaluation, INPUT_NAMES, Printer, fold_of, indented, unrolled};
 use super::operand::ShaderOperand;
-use super::prelude::capitals;
+use super::prelude::{Prelude, capitals};
 use super::space::Access;
 use super::tuning::MOST_BAND_ROWS;
 use crate::plan::{Life, MAX_OUTPUTS, Measure, Node, NodeId, Per, SourceKey, Stages, Step, needed};
@@ -60,7 +59,8 @@ impl Staging {
             StageWriter { staging: self, printer, nodes, operands, statistics, code: String::new() };
         writer.write_stages();
         let StageWriter { printer: Printer { prelude, .. }, code, .. } = writer;
-        prelude.line(format_args!("fn run_stages() {{\n{}}}", indented(&code)));
+        prelude.line(format_args!("fn run_stages(early: Early) {{\n{}}}", indented(&code)));
+        self.print_early_loads(prelude);
 
         let mut sums = String::new();
         for (&(_, per), name) in self.stored().iter().zip(OUTPUT_NAMES) {
@@ -75,6 +75,19 @@ impl Staging {
         }
         prelude.declare("MOST_BAND_ROWS", MOST_BAND_ROWS.into());
         prelude.line(format_args!("fn store_sums(band: u32) {{\n{sums}}}"));
+    }
+
+    fn print_early_loads(&self, prelude: &mut Prelude) {
+        let (mut fields, mut loads) = (String::new(), String::new());
+        for (_, [name, _]) in INPUT_NAMES.iter().enumerate().filter(|(input, _)| self.early >> input & 1 == 1)
+        {
+            let _ = write!(fields, "{name}: array<{name}_Raw, DEPTH>, ");
+            loads += &unrolled("k", "DEPTH", &format!("early.{name}[k] = {name}_raw(index_of(k));"));
+        }
+        // A struct needs a field.
+        prelude.line(format_args!("struct Early {{ {fields}unused: u32 }}"));
+        let body = indented(&format!("var early: Early;\n{loads}return early;"));
+        prelude.line(format_args!("fn load_early() -> Early {{\n{body}}}"));
     }
 
     /// The outputs that this portion stores.
@@ -116,16 +129,11 @@ impl StageWriter<'_, '_> {
     }
 
     fn write_stages(&mut self) {
-        let Staging { stages, portion, early, .. } = self.staging;
+        let Staging { stages, portion, .. } = self.staging;
         let last = if let Portion::Measure(stage) = *portion { stage } else { stages.count as u16 - 1 };
         code!(self, "count_present();");
         if let Some(query) = self.staging.query {
             code!(self, "let query = {}_load(seat.index)[0].x;", INPUT_NAMES[query][0]);
-        }
-        for (input, [name, _]) in INPUT_NAMES.iter().enumerate().filter(|(input, _)| early >> input & 1 == 1)
-        {
-            code!(self, "var early{input}: array<{name}_Raw, DEPTH>;");
-            code!(self, "{}", unrolled("k", "DEPTH", &format!("early{input}[k] = {name}_raw(index_of(k));")));
         }
         let kept = self.kept_per_row();
         for stage in 0..=last {
@@ -246,7 +254,7 @@ impl StageWriter<'_, '_> {
                 life => (is_held(life) && life.first < stage).then(|| format!("tile{id}[k][i]")),
             },
             load: &|input| match (INPUT_NAMES[input][0], inlets[input].source) {
-                (name, _) if early >> input & 1 == 1 => format!("{name}_unpack(early{input}[k])"),
+                (name, _) if early >> input & 1 == 1 => format!("{name}_unpack(early.{name}[k])"),
                 (name, SourceKey::Stored) if query.is_some() => format!("{name}_load(index_seen(k, query))"),
                 (name, _) => format!("{name}_load(index_of(k))"),
             },
@@ -299,10 +307,8 @@ impl StageWriter<'_, '_> {
             self.copy_tile("tile", &own);
             let folded = format!("states{id}[line] = {fold}_team({fold}_lift(line));");
             code!(self, "var states{id}: States;\n{}", unrolled("line", "LINES", &folded));
-            // It fills the places past a row's end, and two versions of a tile would take twice the registers.
-            if let FoldShader::Exponentials { .. } = fold_of(self.nodes, id) {
-                self.copy_tile(&own, "tile");
-            }
+            // A fold may fill the places past a row's end, and two versions of a tile would take twice the registers.
+            self.copy_tile(&own, "tile");
             if self.staging.portion != Portion::Whole {
                 let name = OUTPUT_NAMES[0];
                 let arguments =

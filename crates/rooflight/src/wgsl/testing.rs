@@ -1,7 +1,7 @@
 //! The shaders' side of [`crate::testing`].
 
 use super::Wgsl;
-use super::tuning::{Abilities, ScanMethod};
+use super::tuning::{Abilities, ScanMethod, USUAL_WORKGROUP_BYTES};
 use crate::Device;
 
 impl Wgsl {
@@ -11,8 +11,12 @@ impl Wgsl {
     }
 
     pub fn forced_paths(&self) -> Vec<(&'static str, Device)> {
+        let workgroup_bytes = self.abilities.workgroup_bytes.min(USUAL_WORKGROUP_BYTES);
         let paths = [
-            ("no-subgroups", Abilities { subgroups: false, long_integers: false, ..self.abilities }),
+            (
+                "no-subgroups",
+                Abilities { subgroups: false, long_integers: false, workgroup_bytes, ..self.abilities },
+            ),
             ("stalled", Abilities { scan_method: ScanMethod::Stalling, ..self.abilities }),
         ];
         let forced = paths.into_iter().filter(|(_, abilities)| *abilities != self.abilities);

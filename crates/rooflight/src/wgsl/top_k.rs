@@ -3,8 +3,8 @@
 use super::job::Job;
 use super::launch::Launch;
 use super::space::{Item, SLOTS, Space, widened};
-use super::tuning::{THREADS, vector_of};
-use crate::plan::{Axis, OUT, TopKPlan, X, most_kept};
+use super::tuning::{BINS_PER_THREAD, THREADS, USUAL_WORKGROUP_BYTES, vector_of};
+use crate::plan::{OUT, TopKPlan, X, most_kept};
 use crate::{DType, Result};
 
 /// The slots after the plan's own: x again, and what lists the best groups.
@@ -12,12 +12,13 @@ const ELEMENT: usize = TopKPlan::INDICES + 1;
 const GRADES: usize = ELEMENT + 1;
 const NUMBERS: usize = GRADES + 1;
 
-/// The vectors that a thread loads at once: for their peaks, and as candidates.
+/// The vectors that a thread loads at once: for their peaks, and as candidates, or twice that for a large k.
 const PEAK_LOADS: usize = 4;
 const CANDIDATE_LOADS: usize = 2;
-const BINS_PER_THREAD: usize = 2;
-/// What the bins leave of the 16 KiB that any adapter gives a workgroup.
-const SHELF_BYTES: usize = 13 << 10;
+/// The elements in a group, where one thread takes a row.
+const THREAD_GROUP: usize = 8;
+/// What the bins and the notes take of a workgroup's memory.
+const TALLY_BYTES: usize = 3 << 10;
 
 /// Who chooses among a row. There is one right answer, so this may depend on the batch.
 enum Method {
@@ -44,12 +45,17 @@ impl Method {
 }
 
 pub fn run(job: &mut Job<'_>, plan: &TopKPlan) -> Result<()> {
+    choose_all(job, plan, true)
+}
+
+/// Unless they are `ranked`, the results may be in any order that has the worst last.
+fn choose_all(job: &mut Job<'_>, plan: &TopKPlan, ranked: bool) -> Result<()> {
     let space = space_of(plan);
     let (outer, length) = (plan.lines.outer.len(), plan.lines.line.extent);
     // A binding must hold the peaks, of which there are fewer than two for each vector.
     let most = job.abilities.binding_bytes / (2 * plan.grade_dtype().size()) * vector_for(plan);
     let pieces = job.pieces_of_at_most(most.max(length), space, outer)?;
-    pieces.into_iter().try_for_each(|piece| choose(job, plan, piece))
+    pieces.into_iter().try_for_each(|piece| choose(job, plan, piece, ranked))
 }
 
 fn vector_for(plan: &TopKPlan) -> usize {
@@ -71,7 +77,7 @@ fn space_of(plan: &TopKPlan) -> Space {
     space
 }
 
-/// Makes `slot` dense scratch with so many entries for each row, and returns its address.
+/// Returns its address.
 fn add_scratch(
     job: &mut Job<'_>,
     space: &mut Space,
@@ -79,18 +85,12 @@ fn add_scratch(
     dtype: DType,
     entries: usize,
 ) -> Result<*mut u8> {
-    let mut count = entries;
-    for Axis { extent, strides } in space.axes.iter_mut().rev().skip(1) {
-        strides[slot] = count as isize;
-        count *= *extent;
-    }
-    let start = job.scratch_of(Item::Of(dtype), count)?;
-    space.starts[slot] = start.with_entries(entries, 1);
-    Ok(std::ptr::without_provenance_mut(start.at))
+    job.add_row_scratch(space, slot, Item::Of(dtype), entries)?;
+    Ok(std::ptr::without_provenance_mut(space.starts[slot].at))
 }
 
 /// For the plan's rows that are in `space`.
-fn choose(job: &mut Job<'_>, plan: &TopKPlan, mut space: Space) -> Result<()> {
+fn choose(job: &mut Job<'_>, plan: &TopKPlan, mut space: Space, ranked: bool) -> Result<()> {
     let (length, k, vector) = (plan.lines.line.extent, plan.k, vector_for(plan));
     let (rows, along) = (space.elements() / length, space.rank() - 1);
     let method = Method::new(rows, length, k, vector);
@@ -99,7 +99,8 @@ fn choose(job: &mut Job<'_>, plan: &TopKPlan, mut space: Space) -> Result<()> {
         let peaks = find_peaks(job, plan, space.clone(), group)?;
         let grades = add_scratch(job, &mut space, GRADES, plan.grade_dtype(), k)?;
         let numbers = add_scratch(job, &mut space, NUMBERS, DType::U32, k)?;
-        run(job, &plan.of_peaks(rows, groups, [grades, peaks, numbers]))?;
+        // A short sort is quicker than the search for exactly k.
+        choose_all(job, &plan.of_peaks(rows, groups, [grades, peaks, numbers]), most_kept(k) <= THREADS)?;
     }
 
     let by_threads = matches!(method, Method::Thread);
@@ -108,18 +109,26 @@ fn choose(job: &mut Job<'_>, plan: &TopKPlan, mut space: Space) -> Result<()> {
     launch.input("element", 1, along);
     launch.setting("k", k as u32);
     if by_threads {
-        launch.constant("LISTED", k.next_power_of_two());
+        let listed = k.next_power_of_two();
+        // Peaks pay where the best groups are a quarter of the row or less.
+        let group = if length >= 4 * listed * THREAD_GROUP { THREAD_GROUP / vector } else { 0 };
+        launch.constant("LISTED", listed).constant("GROUP", group);
         return job.push(launch, rows.div_ceil(THREADS));
     }
     launch.input("grades", 1, along);
     launch.input("numbers", 1, along);
-    let most_room = SHELF_BYTES / (size_of::<u32>() + plan.grade_dtype().size());
+    let room_in = |bytes| (bytes - TALLY_BYTES) / (size_of::<u32>() + plan.grade_dtype().size());
     // Less memory lets more workgroups run at once.
-    let room = if most_kept(k) <= THREADS { THREADS } else { most_room };
+    let most_room = room_in(job.abilities.workgroup_bytes);
+    let enough = [THREADS, room_in(USUAL_WORKGROUP_BYTES)].into_iter().find(|&room| most_kept(k) <= room);
+    let room = enough.unwrap_or(most_room).min(most_room);
     let rounds = k.div_ceil(room - room / 16);
     let group = if let Method::Listed(group) = method { Some(group) } else { None };
     launch.constant("LISTED", group.is_some()).constant("GROUP", group.unwrap_or(1)).constant("ROOM", room);
-    launch.constant("LOADS", CANDIDATE_LOADS).constant("BINS_PER_THREAD", BINS_PER_THREAD);
+    launch.constant("RANKED", ranked).constant("SHARE", room.div_ceil(THREADS));
+    launch
+        .constant("LOADS", if room > THREADS { 2 * CANDIDATE_LOADS } else { CANDIDATE_LOADS })
+        .constant("BINS_PER_THREAD", BINS_PER_THREAD);
     launch.setting("in_round", k.div_ceil(rounds) as u32).setting("most_kept", most_kept(k).min(room) as u32);
     job.push(launch, rows)
 }

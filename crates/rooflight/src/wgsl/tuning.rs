@@ -2,7 +2,7 @@
 
 pub mod marches;
 
-use crate::plan::{HEAT, LaunchBounds, Walk};
+use crate::plan::{LaunchBounds, Walk};
 
 /// The largest workgroup that every adapter runs.
 pub const THREADS: usize = 256;
@@ -12,9 +12,14 @@ pub const MAX_GRID: usize = 65_535;
 /// is the same whatever the width of a subgroup.
 const RUN: usize = 32;
 /// The most words that a thread of a row program holds, which is half of the registers that it can have.
-const HELD_WORDS: usize = 128;
+pub const HELD_WORDS: usize = 128;
 /// The most steps that it takes for all its elements. They are unrolled, so this bounds the time to compile it.
 const UNROLLED_STEPS: usize = 4096;
+/// The workgroup memory that WebGPU promises, and Metal's, which no shader goes past.
+pub const USUAL_WORKGROUP_BYTES: usize = 16 << 10;
+pub const MOST_WORKGROUP_BYTES: usize = 32 << 10;
+/// Of `tally.wgsl`.
+pub const BINS_PER_THREAD: usize = 2;
 /// How often a scan polls a slice before it totals that slice itself.
 pub const PATIENCE: u32 = 16;
 /// Some 10 ms of a laptop's GPU. lavapipe ends a thread's loops after 65,535 turns in all, so the steps are few.
@@ -42,15 +47,30 @@ pub struct Abilities {
     pub binding_bytes: usize,
     /// The most operands with memory that one dispatch can bind.
     pub bindings: usize,
+    pub workgroup_bytes: usize,
     pub scan_method: ScanMethod,
 }
 
 impl Abilities {
     /// On a GPU that binds up to so many bytes.
-    pub fn new(subgroups: bool, long_integers: bool, binding_limit: u64, bindings: usize) -> Self {
+    pub fn new(
+        subgroups: bool,
+        long_integers: bool,
+        binding_limit: u64,
+        bindings: usize,
+        workgroup_limit: usize,
+    ) -> Self {
         // Shaders count in 32 bits, and keep one for the sign.
         let binding_bytes = binding_limit.min(1 << 31) as usize / 16 * 16;
-        Self { subgroups, long_integers, binding_bytes, bindings, scan_method: ScanMethod::Best }
+        let workgroup_bytes = workgroup_limit.min(MOST_WORKGROUP_BYTES);
+        Self {
+            subgroups,
+            long_integers,
+            binding_bytes,
+            bindings,
+            workgroup_bytes,
+            scan_method: ScanMethod::Best,
+        }
     }
 }
 
@@ -105,7 +125,7 @@ impl Workload {
         if self.folds() { (16, 8) } else { (8, 1) }
     }
 
-    fn is_costly(self) -> bool {
+    pub fn is_costly(self) -> bool {
         self == Self::OrderedScan { costly: true }
     }
 
@@ -151,17 +171,18 @@ impl Slicing {
         let spread = steps.div_ceil(usual).next_power_of_two().max(steps.min(2));
         let team = spread.min((spread / rounds).max(RUN)).min(THREADS);
         match workload {
-            // Slices of one run need no barrier, and the last of them wastes little.
             Workload::Staged { room, .. } => {
                 let deepest = (room / vector).clamp(1, 8);
-                Self::of(
-                    steps,
-                    vector,
-                    1,
-                    if steps > deepest * THREADS { RUN } else { team },
-                    deepest,
-                    rounds,
-                )
+                // Slices of one run need no barrier, and the last of them wastes little.
+                if steps > deepest * THREADS {
+                    return Self::of(steps, vector, 1, RUN, usual, rounds);
+                }
+                // A team twice as large would have three vectors in each thread, and up to a third of them empty.
+                let half = (team / 2).max(2);
+                if deepest >= 5 && steps.div_ceil(half) == 5 {
+                    return Self { vector, across: 1, team: half, depth: 5, rounds, slices: 1 };
+                }
+                Self::of(steps, vector, 1, team, deepest, rounds)
             }
             Workload::Elementwise { .. } => Self::of(steps, vector, 1, team.min(RUN), deepest, rounds),
             // Runs are levels of a binary tree.
@@ -176,7 +197,9 @@ impl Slicing {
     /// For `width` columns of `height` elements.
     pub fn columns(workload: Workload, height: usize, width: usize, vector: usize) -> Self {
         let (widest, deepest, rounds) = match workload {
-            _ if workload.folds() => (16, workload.deepest(vector), 8),
+            // Each tile ends with a combination for each of a thread's columns.
+            Workload::Fold => (16, 8, 8),
+            Workload::Fused { .. } => (16, workload.deepest(vector), 8),
             // One lane in each run, since an exchange among lanes costs as much as one among runs.
             _ if workload.is_costly() => (RUN, 16, 1),
             _ => (8, workload.deepest(vector), 1),
@@ -228,31 +251,6 @@ pub const MOST_BAND_ROWS: usize = 128;
 /// enough that their sums are little traffic. It depends on the shape alone, and so does the order of the sum.
 pub fn rows_per_band(cut: Slicing, rows: usize) -> usize {
     ((rows * cut.slices).div_ceil(cut.teams_per_group()).div_ceil(256)).clamp(8, MOST_BAND_ROWS)
-}
-
-/// Who samples a row. No cut can change a token, so this may depend on the batch. See `sample.wgsl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SampleCut {
-    pub depth: usize,
-    pub slices: usize,
-    pub slice_length: usize,
-}
-
-impl SampleCut {
-    /// Of each bin of a workgroup's histogram.
-    pub const REPLICAS: usize = 8;
-
-    pub fn new(abilities: Abilities, rows: usize, length: usize) -> Self {
-        // Each slice reads the bins of all the others, and a binding must hold them.
-        let groups = (abilities.binding_bytes / (32 * THREADS)).min(512);
-        let slice_length =
-            length.div_ceil((groups / rows).min(length / 4096).clamp(1, 32)).next_multiple_of(HEAT);
-        Self {
-            depth: if length > 8 * THREADS { 2 } else { 1 },
-            slices: length.div_ceil(slice_length),
-            slice_length,
-        }
-    }
 }
 
 /// The lengths of a row at which its cut changes, up to those at which only the number of slices does.

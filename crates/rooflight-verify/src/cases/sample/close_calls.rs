@@ -40,7 +40,8 @@ pub fn add(cases: &mut Cases) {
         );
     }
     // The first token has a share of 1 / (1 + 1/e), and the second stays if top-p is more.
-    for side in [-NOSE, NOSE] {
+    // The nearer two are too close for an estimate of the row's weight.
+    for side in [-NOSE, NOSE, -0.3 * NOSE, 0.3 * NOSE] {
         let op = Sample { top_p: (1.0 + side) / (1.0 + (-1f64).exp()), ..SEEDED };
         let row = [&[1.0, 0.0][..], &[-30.0; 998]].concat();
         cases.add(Tier::Quick, op.of(given(F32, &row).shaped(&[24, 1000])));

@@ -3,11 +3,11 @@
 var<private> operand_sums: Tile;
 
 fn operand_add_tile() {
+    let share = pinned(1.0f / f32(MOST_BAND_ROWS));
     if seat.lines.end > 0 {
         for (var k = 0u; k < DEPTH; k++) {
             for (var i = 0u; i < VECTOR; i++) {
-                let term = pinned(as_float(tile[k][i]) * (1.0f / f32(MOST_BAND_ROWS)));
-                operand_sums[k][i] = of_float(as_float(operand_sums[k][i]) + term);
+                operand_sums[k][i] = of_float(fma(as_float(tile[k][i]), share, as_float(operand_sums[k][i])));
             }
         }
     }

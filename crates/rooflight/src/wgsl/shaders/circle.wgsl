@@ -21,6 +21,18 @@ fn distant_turns(x: f32) -> vec2u {
     return vec2u(low, digits * window.x + middle.y + u32(low < middle.x));
 }
 
+// The sine and the cosine of an angle in turns, of which no more than a few are whole.
+fn around_circle(turns: f32) -> vec2f {
+    let quarters = round(4.0 * turns);
+    let x = fma(quarters, -0.25, turns) * 6.283185307;
+    let z = x * x;
+    let sine = fma(x * z, fma(z, fma(z, -1.0 / 5040.0, 1.0 / 120.0), -1.0 / 6.0), x);
+    let cosine = fma(z, fma(z, fma(z, fma(z, 1.0 / 40320.0, -1.0 / 720.0), 1.0 / 24.0), -0.5), 1.0);
+    let quadrant = u32(i32(quarters));
+    let sizes = select(vec2f(sine, cosine), vec2f(cosine, sine), (quadrant & 1u) != 0u);
+    return bitcast<vec2f>(bitcast<vec2u>(sizes) ^ ((vec2u(quadrant, quadrant + 1u) << vec2u(30u)) & vec2u(1u << 31u)));
+}
+
 fn sine_and_cosine(x: f32) -> vec2f {
     // A turn in three parts. The first two are short enough for their products with 2^16 turns to be exact.
     let whole = round(x * (1.0 / TURN));
@@ -30,7 +42,7 @@ fn sine_and_cosine(x: f32) -> vec2f {
     if magnitude(x) >= bitcast<u32>(0x1p17f) {
         turns = f32(i32(distant_turns(x).y)) * select(0x1p-32f, -0x1p-32f, sign_bit(x) != 0u);
     }
-    let values = rl_detail_around_circle(pinned(turns - round(turns)));
+    let values = around_circle(pinned(turns - round(turns)));
     return vec2f(or_bits(values.x, QUIET_NAN, !is_finite(x)), or_bits(values.y, QUIET_NAN, !is_finite(x)));
 }
 

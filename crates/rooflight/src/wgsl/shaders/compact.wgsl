@@ -1,10 +1,12 @@
 // Compaction, in one pass. All of x is one line, and lines.wgsl says who owns what. The threads count the elements that
 // are not zero, and lookback.wgsl says how many came before their slice.
 //
-// Each element then makes at most one store. One that is kept goes to its rank. One that is dropped stands for a zero,
-// from the end back, so that no workgroup needs the whole count.
+// An element that is kept goes to its rank. A run first packs those in workgroup memory, so that its stores fill whole
+// sectors. One that is dropped stands for a zero, from the end back, so that no workgroup needs the whole count.
 #include "lines.wgsl"
 #include "lookback.wgsl"
+
+var<workgroup> packing: array<u32, THREADS * VECTOR>;
 
 fn element_state(value: Value, exists: bool) -> State {
     let bits = value.xy & params.settings.magnitude;
@@ -32,9 +34,10 @@ fn total_of(slice: u32) -> State {
 }
 
 struct Ranks {
-    // How many of the run's kept elements come before each of the thread's vectors.
-    before: array<u32, DEPTH>,
-    total: u32,
+    // How many of the run's kept elements come before each of its steps, and last how many there are.
+    before_step: array<u32, DEPTH + 1u>,
+    // How many of a step's come before the thread's vector.
+    in_step: array<u32, DEPTH>,
 }
 
 // One butterfly serves all the vectors, with 16 bits for each.
@@ -51,18 +54,41 @@ fn rank_in_run(kept: u32) -> Ranks {
     }
     var ranks: Ranks;
     for (var k = 0u; k < DEPTH; k++) {
-        ranks.before[k] = ranks.total + extractBits(earlier[k / 2u], k % 2u * 16u, 16u);
-        ranks.total += extractBits(totals[k / 2u], k % 2u * 16u, 16u);
+        ranks.in_step[k] = extractBits(earlier[k / 2u], k % 2u * 16u, 16u);
+        ranks.before_step[k + 1u] = ranks.before_step[k] + extractBits(totals[k / 2u], k % 2u * 16u, 16u);
     }
     return ranks;
 }
 
-fn store_element(j: u32, value: Value, is_kept: bool, rank: u32) {
-    let place = select(params.settings.elements - 1u - (position_of(j) - rank), rank, is_kept);
-    if holds(j) & (place < params.settings.size) {
-        let word = select(value, Value(position_of(j), 0u, 0u, 0u), VALUES_ACCESS == ABSENT);
-        out_store_raw_at(out_entry(seat.index, place), EVERYTHING, out_pack(array(select(Value(), word, is_kept))));
+fn store_at(place: u32, value: Value, exists: bool) {
+    if exists & (seat.lines.end > 0) & (place < params.settings.size) {
+        out_store_raw_at(out_entry(seat.index, place), EVERYTHING, out_pack(array(value)));
     }
+}
+
+// Each lane gets every LANES-th of the elements that its run keeps in a step.
+fn packed(elements: array<Value, VECTOR>, kept: u32, rank: u32) -> array<Value, VECTOR> {
+    let first = (thread - lane()) * VECTOR;
+    var moved: array<Value, VECTOR>;
+    for (var w = 0u; w < OUT_ELEMENT_WORDS; w++) {
+        for (var i = 0u; i < VECTOR; i++) {
+            if (kept & (1u << i)) != 0u {
+                packing[first + rank + countOneBits(kept % (1u << i))] = elements[i][w];
+            }
+        }
+        workgroupBarrier();
+        for (var i = 0u; i < VECTOR; i++) {
+            moved[i][w] = packing[first + i * LANES + lane()];
+        }
+        workgroupBarrier();
+    }
+    return moved;
+}
+
+// Where the zeros start that stand for all that is dropped before a step, given how many are kept.
+fn first_zero(step: u32, kept: u32) -> u32 {
+    let elements = params.settings.elements;
+    return elements - min(position_at(min(step, step_count())), elements) + kept;
 }
 
 fn run(group: u32) {
@@ -71,38 +97,43 @@ fn run(group: u32) {
     } else {
         take_seat(team_in(group));
     }
-    count_present();
     let kept = kept_elements();
     for (var k = 0u; k < DEPTH; k++) {
         tile[k] = values_load(index_of(k));
     }
     let ranks = rank_in_run(kept);
-    let runs = gather_runs(State(ranks.total, 0u, 0u, 0u));
+    let runs = gather_runs(State(ranks.before_step[DEPTH], 0u, 0u, 0u));
     var before = 0u;
     var total = 0u;
     for (var r = 0u; r < RUNS; r++) {
         before += select(0u, runs[r].x, r < own_run());
         total += runs[r].x;
     }
+    var earlier = 0u;
     if SLICED {
-        let earlier = look_back(State(total, 0u, 0u, 0u)).x;
+        earlier = look_back(State(total, 0u, 0u, 0u)).x;
         before += earlier;
         total += earlier;
     }
-    if seat.lines.end <= 0 {
-        return;
-    }
-    if is_leader() & (!SLICED | (seat.slice + 1u == params.axes[SLICE_AXIS].count)) {
+    if is_leader() & (seat.lines.end > 0) & (!SLICED | (seat.slice + 1u == params.axes[SLICE_AXIS].count)) {
         found_store(seat.index, EVERYTHING, array(Value(total, 0u, 0u, 0u)));
     }
     if OUT_ACCESS != ABSENT {
         for (var k = 0u; k < DEPTH; k++) {
-            var rank = before + ranks.before[k];
-            for (var i = 0u; i < VECTOR; i++) {
-                let is_kept = extractBits(kept, k * VECTOR + i, 1u);
-                store_element(k * VECTOR + i, tile[k][i], is_kept == 1u, rank);
-                rank += is_kept;
+            if VALUES_ACCESS == ABSENT {
+                for (var i = 0u; i < VECTOR; i++) {
+                    tile[k][i] = Value(position_of(k * VECTOR + i), 0u, 0u, 0u);
+                }
             }
+            let elements = packed(tile[k], kept >> (k * VECTOR), ranks.in_step[k]);
+            for (var i = 0u; i < VECTOR; i++) {
+                let rank = ranks.before_step[k] + i * LANES + lane();
+                store_at(before + rank, elements[i], rank < ranks.before_step[k + 1u]);
+            }
+        }
+        let end = min(first_zero(first_step, earlier), params.settings.size);
+        for (var place = first_zero(first_step + TEAM * DEPTH, total) + thread % TEAM; place < end; place += TEAM) {
+            store_at(place, Value(), true);
         }
     }
 }

@@ -8,6 +8,7 @@ alias Candidate = vec3u;
 
 // Above all others.
 const NO_CANDIDATE = Candidate(~0u, ~0u, select(0u, ~0u, GRADE_WORDS == 2u));
+const GRADE_SIGN = select(vec2u(SIGN, 0u), vec2u(0u, SIGN), GRADE_WORDS == 2u);
 
 fn candidate_of(value: Value, index: u32) -> Candidate {
     var rising = value.xy;
@@ -17,7 +18,7 @@ fn candidate_of(value: Value, index: u32) -> Candidate {
         let level = select(SIGN + select(size, 0u - size, value.x >= SIGN), ~0u, size > INFINITY);
         rising.x = level >> (F32.digits - X_TYPE.digits);
     } else if X_TYPE.kind == SIGNED {
-        rising ^= select(vec2u(SIGN, 0u), vec2u(0u, SIGN), GRADE_WORDS == 2u);
+        rising ^= GRADE_SIGN;
     }
     return Candidate(index, select(~rising, rising, ASCENDING) & NO_CANDIDATE.yz);
 }
@@ -34,6 +35,10 @@ fn precedes(a: Candidate, b: Candidate) -> bool {
     return select(has_better_grade(a, b), !has_better_grade(b, a), a.x < b.x);
 }
 
+fn better_of(a: Candidate, b: Candidate) -> Candidate {
+    return select(a, b, has_better_grade(b, a));
+}
+
 fn row_length() -> u32 {
     return params.axes[ALONG].extent;
 }
@@ -43,4 +48,21 @@ fn vector_at(row: Index, start: u32) -> x_Raw {
     var index = row;
     index[ALONG] = min(start, (row_length() - 1u) / X_VECTOR * X_VECTOR);
     return x_raw(index);
+}
+
+// The best grade in the vector at `start`. The height of a float takes fewer instructions than its grade.
+fn peak_of(values: array<Value, X_VECTOR>, start: u32) -> Candidate {
+    var peak = NO_CANDIDATE;
+    if (X_TYPE.kind == FLOAT) & !ASCENDING & (start + X_VECTOR <= row_length()) {
+        var highest = 0u;
+        for (var i = 0u; i < X_VECTOR; i++) {
+            highest = max(highest, height(values[i].x));
+        }
+        peak = candidate_of(Value(bits_at_height(highest), 0u, 0u, 0u), 0u);
+    } else {
+        for (var i = 0u; i < X_VECTOR; i++) {
+            peak = better_of(peak, select(NO_CANDIDATE, candidate_of(values[i], 0u), start + i < row_length()));
+        }
+    }
+    return peak;
 }

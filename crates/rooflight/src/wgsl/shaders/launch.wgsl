@@ -54,7 +54,7 @@ fn scalar(slot: u32) -> Value {
 fn run_group(id: vec3u) {
     let group = id.y * params.grid_width + id.x;
     if group < params.groups {
-        run(group);
+        run(select(group, params.groups - 1u - group, BACKWARDS));
     }
 }
 

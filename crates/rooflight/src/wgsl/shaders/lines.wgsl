@@ -149,23 +149,44 @@ fn holds(j: u32) -> bool {
     }
 }
 
-fn holds_all() -> bool {
-    var whole = true;
-    for (var k = 0u; k < DEPTH; k++) {
-        whole &= holds(k * PER_STEP + PER_STEP - 1u);
+// Puts a float in the places past the line's end. Few vectors have any, so the rest pay one branch.
+fn fill_absent(line: u32, bits: u32) {
+    if RAGGED {
+        for (var k = 0u; k < DEPTH; k++) {
+            if present[k] < PER_STEP {
+                for (var i = 0u; i < VECTOR; i++) {
+                    const j = k * PER_STEP + i % PER_STEP;
+                    if i < PER_STEP {
+                        hold(line, j, of_float(or_bits(as_float(held(line, j)), bits, !holds(j))));
+                    }
+                }
+            }
+        }
     }
-    return whole;
 }
 
-// Its number along the line.
-fn position_of(j: u32) -> u32 {
-    let step = step_of(j / PER_STEP);
+// Of one line's elements in the tile.
+fn count_held() -> u32 {
+    var count = 0u;
+    for (var k = 0u; k < DEPTH; k++) {
+        count += select(PER_STEP, present[k], RAGGED);
+    }
+    return count;
+}
+
+// The elements of the line before this step.
+fn position_at(step: u32) -> u32 {
     if LINE_AXES > 1u {
         let along = params.axes[ALONG];
-        return step * PER_STEP + j % PER_STEP - over_count(step, along) * (along.count * PER_STEP - along.extent);
+        return step * PER_STEP - over_count(step, along) * (along.count * PER_STEP - along.extent);
     } else {
-        return step * PER_STEP + j % PER_STEP;
+        return step * PER_STEP;
     }
+}
+
+// The number along the line of the thread's `j`th element.
+fn position_of(j: u32) -> u32 {
+    return position_at(step_of(j / PER_STEP)) + j % PER_STEP;
 }
 
 // As a balanced tree, which keeps chains of rounding short.
@@ -178,6 +199,14 @@ fn sum_of(terms: array<f32, HELD>) -> f32 {
         sums[HELD + n - 1u] = sums[2u * n - 2u] + sums[2u * n - 1u];
     }
     return sums[2u * HELD - 2u];
+}
+
+fn sum_of_squares(terms: array<f32, HELD>) -> f32 {
+    var sums: vec4f;
+    for (var j = 0u; j < HELD; j++) {
+        sums[j % 4u] = fma(terms[j], terms[j], sums[j % 4u]);
+    }
+    return (sums.x + sums.y) + (sums.z + sums.w);
 }
 
 fn is_leader() -> bool {

@@ -20,8 +20,16 @@ fn float_divide(a: f32, b: f32) -> f32 {
     return quotient(a, b);
 }
 
+// Every tie of a rounding to 8 bits is a number of 9. So this finds the nearest of those, and from the exact rest whether
+// the quotient is that number, or on which side of it. All is halved, to keep the products in range.
 fn float_rescale(a: f32, b: f32) -> f32 {
-    return quotient(a, b);
+    let inverse = passing_nan(b, reciprocal(b));
+    let near = bitcast<f32>((bitcast<u32>(abs(a) * inverse) + 0x4000u) & 0xffff8000u);
+    let rough_rest = pinned(fma(-near, pinned(0.5 * head(b)), 0.5 * abs(a)));
+    let rest = fma(-near, pinned(0.5 * (b - head(b))), rough_rest);
+    let is_near = abs(rest) <= bitcast<f32>(bitcast<u32>(near) & INFINITY) * pinned(b * 0x1p-25f);
+    // Half as far again, so that it cannot round back.
+    return with_sign(fma(select(rest, 0.0, is_near), pinned(3.0 * inverse), near), sign_bit(a));
 }
 
 // Comparisons go by bits, since hardware may take a subnormal for 0. Both zeros have rank 0.

@@ -1,51 +1,29 @@
-// Starts each row's search from its settings, a row to a thread. They would not fit the bindings of sample.wgsl.
-#include "sample_search.wgsl"
+// What a row's settings ask for, as it is kept between dispatches in the operand `cells`.
+#include "integers.wgsl"
 
-// A float in [0, 1), by its bits, as a fraction of 2^64.
-fn fraction_of(bits: u32) -> Integer {
-    let digits = (bits << 8u) | SIGN;
-    let drop = 126u - (bits >> 23u);
-    let high = select(0u, digits >> drop, drop < 32u);
-    let low = select((digits << 1u) << (31u - drop), digits >> (drop - 32u), drop >= 32u);
-    return Integer(select(0u, low, drop < 64u), high);
+const ALONG = RANK - 1u;
+
+struct Rules {
+    // The factor of half a logit, and the least weight that stays. A gain of 0 asks for the argmax.
+    gain: u32,
+    least: u32,
+    is_valid: u32,
+    // One less than top-k, and a fraction of 2^64 for top-p. All ones skips a cut.
+    last_rank: u32,
+    nucleus: Integer,
+    // The race's own.
+    seed: Integer,
+    stream: Integer,
 }
 
-fn run(group: u32) {
-    let point = group * THREADS + thread;
-    if point >= params.points {
-        return;
-    }
-    let row = locate(point);
-    // The values of those that are in no operand.
-    let given = params.settings;
-    let temperature = select(temperature_load(row)[0].x, given.temperature.x, TEMPERATURE_ACCESS == ABSENT);
-    let top_p = select(top_p_load(row)[0].x, given.top_p.x, TOP_P_ACCESS == ABSENT);
-    let min_p = select(min_p_load(row)[0].x, given.min_p.x, MIN_P_ACCESS == ABSENT);
-    let top_k = select(top_k_load(row)[0].xy, given.top_k, TOP_K_ACCESS == ABSENT);
-    let seed = select(seed_load(row)[0].xy, given.seed, SEED_ACCESS == ABSENT);
-    let offset = select(offset_load(row)[0].xy, given.offset, OFFSET_ACCESS == ABSENT);
-    let is_greedy = (temperature & ~SIGN) == 0u;
-    let is_valid = (is_greedy | (temperature < INFINITY)) & (top_p - 1u < ONE) & ((min_p <= ONE) | (min_p == SIGN));
+fn cells_of(r: Rules) -> array<Value, RULE_CELLS> {
+    return array(Value(r.gain, r.least, r.is_valid, r.last_rank), Value(r.nucleus, r.seed), Value(r.stream, 0u, 0u));
+}
 
-    var search: Search;
-    search.last_rank = ~0u;
-    search.nucleus = Integer(~0u);
-    if !is_valid {
-        search.step = DONE;
-        search.low = NO_TOKEN;
-    } else if !is_greedy {
-        // A negative top-k has wrapped, and so keeps all.
-        search.last_rank = select(~0u, top_k.x - 1u, top_k.y == 0u);
-        if top_p != ONE {
-            search.nucleus = integer_subtract(integer_maximum(fraction_of(top_p), Integer(1u, 0u), U64), Integer(1u, 0u), U64);
-        }
-        let stream = integer_add(given.first_stream, Integer(stream_offset(row), 0u), U64);
-        search.seed = rl_philox(seed, stream, Integer(~0u)).zw;
-        search.stream = offset;
-        // Some hardware divides by a large number as if by infinity.
-        let gain = quotient(2.0 * LOG2_E, bitcast<f32>(max(temperature, LEAST_TEMPERATURE)));
-        search.gain = max(bitcast<u32>(gain), 1u);
-        search.least = u32(ceil(bitcast<f32>(min_p) * f32(FULL_WEIGHT)));
+fn rules_at(row: Index) -> Rules {
+    var c: array<Value, RULE_CELLS>;
+    for (var cell = 0u; cell < RULE_CELLS; cell++) {
+        c[cell] = cells_unpack(cells_raw_at(cells_entry(row, cell)))[0];
     }
-    post_search(row, search);
+    return Rules(c[0].x, c[0].y, c[0].z, c[0].w, c[1].xy, c[1].zw, c[2].xy);
 }

@@ -9,7 +9,7 @@
 // The first and the last build the same tree over the tiles of a row, and so give the same bits.
 #include "lookback.wgsl"
 #include "scan_tree.wgsl"
-#include "tile_load.wgsl" as x
+#include "tile_ahead.wgsl" as x
 #include "tile_store.wgsl" as out
 
 // The look-back meets slices in any order.
@@ -87,7 +87,6 @@ fn total_of(slice: u32) -> State {
 
 // The tile with this number in a march.
 fn scan_tile(number: u32) {
-    load_tile();
     // No element's result depends on the element itself, so in place nothing else keeps its store behind its load.
     if EXCLUSIVE && !CHAINED {
         storageBarrier();
@@ -123,6 +122,11 @@ fn scan_tile(number: u32) {
     }
 }
 
+fn request_in_march(turn: u32, tiles: u32) {
+    first_step = in_order(turn, tiles) * TEAM * DEPTH;
+    request_tile();
+}
+
 fn run(group: u32) {
     if CHAINED {
         take_seat_in_turn();
@@ -139,11 +143,25 @@ fn run(group: u32) {
     }
     if MARCHES {
         let tiles = tile_count();
+        if AHEAD {
+            request_in_march(0u, tiles);
+        }
         for (var done = 0u; done < tiles; done++) {
+            if !AHEAD {
+                request_in_march(done, tiles);
+            }
             first_step = in_order(done, tiles) * TEAM * DEPTH;
+            receive_tile();
+            // The last tile is asked for twice: under a branch, the request was no faster than none.
+            if AHEAD {
+                request_in_march(min(done + 1u, tiles - 1u), tiles);
+                first_step = in_order(done, tiles) * TEAM * DEPTH;
+            }
             scan_tile(in_order(done, tiles));
         }
     } else {
+        request_tile();
+        receive_tile();
         scan_tile(0u);
     }
 }

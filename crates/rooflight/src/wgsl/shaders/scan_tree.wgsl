@@ -5,7 +5,7 @@
 // are just levels of that tree, so a result depends on its place in the line, and not on the shape of the team.
 //
 // One of the files in `batches/` declares:
-// - `load_tile()` and `start_line()`;
+// - `request_tile()`, `receive_tile()` and `start_line()`;
 // - `open_batch(line, b)`, which goes through a batch and returns its total;
 // - `put_before(line, b, earlier)`;
 // - `close_batches(line, carry, total)`, which leaves the results in the tile.

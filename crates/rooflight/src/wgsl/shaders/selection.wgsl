@@ -2,14 +2,12 @@
 //
 // The including shader declares `fn visit_all(task: u32)`, which calls `visit` with this thread's share of the candidates.
 #include "grades.wgsl"
+#include "tally.wgsl"
 
 // What a visit does with a candidate that is in the range.
 const TIGHTEN = 0u;
 const TALLY = 1u;
 const GATHER = 2u;
-
-const BINS = BINS_PER_THREAD * THREADS;
-const SIDE = 16u;
 
 // The candidates from `first` to `last`. The two agree in the words above `word`, of which a bin takes `1 << shift` values.
 struct Range {
@@ -24,19 +22,6 @@ var<private> range: Range;
 var<private> ends: vec2u;
 
 var<workgroup> shelf: array<array<u32, ROOM>, 1u + GRADE_WORDS>;
-var<workgroup> bins: array<atomic<u32>, BINS>;
-var<workgroup> sums: array<atomic<u32>, THREADS / SIDE>;
-// What a task has found.
-var<workgroup> notes: array<atomic<u32>, 3>;
-var<workgroup> published: vec3u;
-
-// The first thread's value. FXC lets no barrier depend on what an atomic or the shelf gave, except by this way.
-fn agreed(value: vec3u) -> vec3u {
-    if thread == 0u {
-        published = value;
-    }
-    return workgroupUniformLoad(&published);
-}
 
 fn kept(place: u32) -> Candidate {
     var candidate = Candidate(shelf[0][place], 0u, 0u);
@@ -86,56 +71,19 @@ fn visit(task: u32, candidate: Candidate) {
     }
 }
 
-// Notes the bin where the count reaches `rank`, and the counts before it and in it.
-fn note_bin(rank: u32) {
-    var own = 0u;
-    for (var i = 0u; i < BINS_PER_THREAD; i++) {
-        own += atomicLoad(&bins[thread * BINS_PER_THREAD + i]);
-    }
-    atomicAdd(&sums[thread / SIDE], own);
-    workgroupBarrier();
-    var before = 0u;
-    for (var part = 0u; part != thread / SIDE; part++) {
-        before += atomicLoad(&sums[part]);
-    }
-    if (thread % SIDE == 0u) & (rank - 1u - before < atomicLoad(&sums[thread / SIDE])) {
-        for (var bin = thread * BINS_PER_THREAD; bin != (thread + SIDE) * BINS_PER_THREAD; bin++) {
-            let inside = atomicLoad(&bins[bin]);
-            if rank - 1u - before < inside {
-                atomicStore(&notes[0], bin);
-                atomicStore(&notes[1], before);
-                atomicStore(&notes[2], inside);
-            }
-            before += inside;
-        }
-    }
-}
-
 // One pass over the candidates. Returns the notes.
 fn perform(task: u32, rank: u32) -> vec3u {
-    workgroupBarrier();
-    for (var i = 0u; i < BINS_PER_THREAD; i++) {
-        atomicStore(&bins[i * THREADS + thread], 0u);
-    }
-    if thread < THREADS / SIDE {
-        atomicStore(&sums[thread], 0u);
-    }
-    if thread < 3u {
-        atomicStore(&notes[thread], 0u);
-    }
-    workgroupBarrier();
+    clear_bins();
     ends = vec2u(~0u, 0u);
     visit_all(task);
     if task == TIGHTEN {
         atomicMax(&notes[0], ~ends.x);
         atomicMax(&notes[1], ends.y);
     }
-    workgroupBarrier();
     if task == TALLY {
         note_bin(rank);
-        workgroupBarrier();
     }
-    return agreed(vec3u(atomicLoad(&notes[0]), atomicLoad(&notes[1]), atomicLoad(&notes[2])));
+    return read_notes();
 }
 
 // Keeps the best candidates from `first` to `last`, in any order, and returns their count: from `least` to `most`. Unless
@@ -153,7 +101,7 @@ fn gather_best(first: Candidate, last: Candidate, least: u32, most: u32, likely:
     for (var is_first = true; !is_done; is_first = false) {
         let low = word_of(range.first);
         let span = word_of(range.last) - low;
-        range.shift = 32u - countLeadingZeros(span / BINS);
+        range.shift = shift_for(span);
         let found = perform(task, least - before);
         if task == GATHER {
             count = found.x;
@@ -187,8 +135,17 @@ fn gather_best(first: Candidate, last: Candidate, least: u32, most: u32, likely:
     return min(count, ROOM);
 }
 
+fn order_places(low: u32, high: u32) {
+    let a = kept(low);
+    let b = kept(high);
+    if precedes(b, a) {
+        keep(low, b);
+        keep(high, a);
+    }
+}
+
 // A bitonic sort. Every exchange puts the lesser first, so the count need not be a power of two.
-fn sort_kept(count: u32) {
+fn sort_by_pairs(count: u32) {
     for (var sorted = 1u; sorted < count; sorted *= 2u) {
         for (var stride = sorted; stride > 0u; stride /= 2u) {
             let apart = select(stride, 2u * stride - 1u, stride == sorted);
@@ -198,15 +155,93 @@ fn sort_kept(count: u32) {
                     break;
                 }
                 if (low ^ apart) < count {
-                    let a = kept(low);
-                    let b = kept(low ^ apart);
-                    if precedes(b, a) {
-                        keep(low, b);
-                        keep(low ^ apart, a);
-                    }
+                    order_places(low, low ^ apart);
                 }
             }
             workgroupBarrier();
         }
+    }
+}
+
+// The most candidates that one shares its bin with, on average, where comparing it with them all is quicker than that.
+const CROWD = 128u;
+
+fn bin_of(candidate: Candidate, low: u32, shift: u32) -> u32 {
+    return (candidate[GRADE_WORDS] - low) >> shift;
+}
+
+// A thread's SHARE of the shelf. Past the count it has the last again.
+fn own_share(count: u32) -> array<Candidate, SHARE> {
+    var own: array<Candidate, SHARE>;
+    for (var n = 0u; n < SHARE; n++) {
+        own[n] = kept(min(n * THREADS + thread, count - 1u));
+    }
+    return own;
+}
+
+// Each bin holds its first place.
+fn sort_within_bins(count: u32, low: u32, shift: u32) {
+    let unsorted = own_share(count);
+    workgroupBarrier();
+    for (var n = 0u; n < SHARE; n++) {
+        if n * THREADS + thread < count {
+            keep(atomicAdd(&bins[bin_of(unsorted[n], low, shift)], 1u), unsorted[n]);
+        }
+    }
+    workgroupBarrier();
+    let own = own_share(count);
+    var ranks: array<u32, SHARE>;
+    for (var n = 0u; n < SHARE; n++) {
+        let bin = bin_of(own[n], low, shift);
+        let end = select(0u, atomicLoad(&bins[bin]), n * THREADS + thread < count);
+        ranks[n] = select(atomicLoad(&bins[max(bin, 1u) - 1u]), 0u, bin == 0u);
+        for (var other = ranks[n]; other < end; other++) {
+            ranks[n] += u32(precedes(kept(other), own[n]));
+        }
+    }
+    workgroupBarrier();
+    for (var n = 0u; n < SHARE; n++) {
+        if n * THREADS + thread < count {
+            keep(ranks[n], own[n]);
+        }
+    }
+    workgroupBarrier();
+}
+
+// The best of a long row spread over the bins, and then few need be compared.
+fn sort_kept(count: u32) {
+    if SHARE == 1u {
+        sort_by_pairs(count);
+        return;
+    }
+    clear_bins();
+    let own = own_share(count);
+    var highest = vec2u();
+    for (var n = 0u; n < SHARE; n++) {
+        highest = max(highest, vec2u(~own[n][GRADE_WORDS], own[n][GRADE_WORDS]));
+    }
+    atomicMax(&notes[0], highest.x);
+    atomicMax(&notes[1], highest.y);
+    let found = read_notes();
+    let shift = shift_for(found.y - ~found.x);
+    for (var n = 0u; n < SHARE; n++) {
+        if n * THREADS + thread < count {
+            atomicAdd(&bins[bin_of(own[n], ~found.x, shift)], 1u);
+        }
+    }
+    if counts_to_places() <= CROWD * count {
+        sort_within_bins(count, ~found.x, shift);
+    } else {
+        sort_by_pairs(count);
+    }
+}
+
+// A knockout that leaves the worst in the last place.
+fn put_worst_last(count: u32) {
+    for (var left = count; left > 1u; left -= left / 2u) {
+        for (var pair = thread; pair < left / 2u; pair += THREADS) {
+            order_places(count - left + pair, count - 1u - pair);
+        }
+        workgroupBarrier();
     }
 }

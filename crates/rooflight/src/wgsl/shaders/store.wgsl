@@ -3,8 +3,27 @@
 // The host gives it `operand_put` for a cell of its binding. If it HAS_EDGES, a cell is one word. WGSL stores
 // nothing smaller, so if it SPLITS_WORDS they are atomics, and `operand_merge` replaces some bits of one.
 
+// A sum of sizes is NaN only if one of them is. It takes an instruction for each, where a test of the bits takes three.
+fn operand_with_plain_nans(values: array<Value, OPERAND_VECTOR>) -> array<Value, OPERAND_VECTOR> {
+    var sizes = abs(as_float(values[0]));
+    for (var i = 1u; i < OPERAND_VECTOR; i++) {
+        sizes += abs(as_float(values[i]));
+    }
+    var plain = values;
+    if is_nan(sizes) {
+        for (var i = 0u; i < OPERAND_VECTOR; i++) {
+            plain[i].x = select(values[i].x, QUIET_NAN, is_nan(as_float(values[i])));
+        }
+    }
+    return plain;
+}
+
 // Rounds floats to nearest even, and wraps integers.
-fn operand_pack(values: array<Value, OPERAND_VECTOR>) -> operand_Raw {
+fn operand_pack(given: array<Value, OPERAND_VECTOR>) -> operand_Raw {
+    var values = given;
+    if OPERAND_TYPE.digits == BF16.digits {
+        values = operand_with_plain_nans(given);
+    }
     var raw: operand_Raw;
     for (var i = 0u; i < OPERAND_VECTOR; i++) {
         const WORD = i * OPERAND_SIZE / 4u;
@@ -15,6 +34,9 @@ fn operand_pack(values: array<Value, OPERAND_VECTOR>) -> operand_Raw {
             }
         } else if OPERAND_SIZE == 1u && OPERAND_TYPE.kind == FLOAT {
             raw[WORD] |= rounded_to_fp8(as_float(values[i]), OPERAND_TYPE) << SHIFT;
+        } else if OPERAND_TYPE.digits == BF16.digits {
+            let rounded = (values[i].x | ((values[i].x >> 16u) & 1u)) + 0x7fffu;
+            raw[WORD] |= select(rounded >> 16u, rounded & 0xffff0000u, SHIFT > 0u);
         } else if OPERAND_TYPE.kind == FLOAT {
             raw[WORD] |= rounded_to_half(values[i].x, OPERAND_TYPE) << SHIFT;
         } else {

@@ -46,21 +46,45 @@ fn from_lane_before(words: vec4u, count: u32) -> vec4u {
     return received;
 }
 
+// The word of the first of each `1 << levels` lanes.
+fn from_first_lane(word: u32, levels: u32) -> u32 {
+    let source = thread - lane() % (1u << levels) * ACROSS;
+    if (ACROSS << levels) > subgroup_width {
+        return through_memory(vec4u(word), source).x;
+    }
+    return shuffle(word, source);
+}
+
+fn post_run(own: State) {
+    if lane() == 0u {
+        mailboxes[thread] = own;
+    }
+    workgroupBarrier();
+}
+
+fn posted_by(run: u32) -> State {
+    return mailboxes[thread - (own_run() * LANES + lane()) * ACROSS + run * LANES * ACROSS];
+}
+
 // Every run's state, given this one's.
 fn gather_runs(own: State) -> array<State, RUNS> {
     var states: array<State, RUNS>;
     if RUNS == 1u {
         states[0] = own;
     } else {
-        if lane() == 0u {
-            mailboxes[thread] = own;
-        }
-        workgroupBarrier();
-        let first = thread - (own_run() * LANES + lane()) * ACROSS;
+        post_run(own);
         for (var r = 0u; r < RUNS; r++) {
-            states[r] = mailboxes[first + r * LANES * ACROSS];
+            states[r] = posted_by(r);
         }
         workgroupBarrier();
     }
     return states;
+}
+
+// The same states, of which each lane gets one in turn.
+fn deal_runs(own: State) -> State {
+    post_run(own);
+    let dealt = posted_by(lane() % RUNS);
+    workgroupBarrier();
+    return dealt;
 }

@@ -1,7 +1,7 @@
 // The best k of each row, by one workgroup. plan/top_k.rs gives the method.
 //
-// If it is LISTED, earlier dispatches have chosen k groups of GROUP vectors, and left their peaks and their numbers in
-// order. Otherwise every element is a candidate.
+// If it is LISTED, earlier dispatches have chosen k groups of GROUP vectors, and left their peaks and their numbers,
+// the worst last. Otherwise every element is a candidate. Only results that are RANKED are sorted any further than that.
 #include "chosen.wgsl"
 #include "selection.wgsl"
 
@@ -52,10 +52,15 @@ fn run(group: u32) {
     var first = Candidate();
     for (var done = 0u; done < k; done += params.settings.in_round) {
         let wanted = min(k - done, params.settings.in_round);
-        let most = params.settings.most_kept;
-        sort_kept(gather_best(first, limit, wanted, most, (LISTED & (k - done <= most)) | (row_length() - done <= most)));
+        let most = select(wanted, params.settings.most_kept, RANKED);
+        let count = gather_best(first, limit, wanted, most, (LISTED & (k - done <= most)) | (row_length() - done <= most));
+        if RANKED {
+            sort_kept(count);
+        } else {
+            put_worst_last(count);
+        }
         for (var rank = thread; rank < wanted; rank += THREADS) {
-            choose(own_row, done + rank, kept(rank).x);
+            choose(own_row, done + rank, kept(rank));
         }
         first = agreed(kept(wanted - 1u)) + Candidate(1u, 0u, 0u);
     }

@@ -6,10 +6,6 @@ const SLICE = THREADS * LOADS;
 // A word apart after each group, so that their owners use different banks.
 var<workgroup> vector_peaks: array<array<u32, SLICE + SLICE / GROUP>, GRADE_WORDS>;
 
-fn better_of(a: Candidate, b: Candidate) -> Candidate {
-    return select(a, b, has_better_grade(b, a));
-}
-
 fn run(group: u32) {
     var row = locate(group);
     let first = row[ALONG] * SLICE;
@@ -20,12 +16,7 @@ fn run(group: u32) {
     }
     for (var k = 0u; k < LOADS; k++) {
         let vector = k * THREADS + thread;
-        let values = x_unpack(raws[k]);
-        var peak = NO_CANDIDATE;
-        for (var i = 0u; i < X_VECTOR; i++) {
-            let exists = (first + vector) * X_VECTOR + i < row_length();
-            peak = better_of(peak, select(NO_CANDIDATE, candidate_of(values[i], 0u), exists));
-        }
+        let peak = peak_of(x_unpack(raws[k]), (first + vector) * X_VECTOR);
         for (var w = 0u; w < GRADE_WORDS; w++) {
             vector_peaks[w][vector + vector / GROUP] = peak[1u + w];
         }

@@ -1,11 +1,17 @@
 // For the linear recurrence. An element is its term and then its factor, and a batch is gone through twice: for its total,
 // and from the state before it as a serial loop would.
 #include "batches/gathered.wgsl"
+#include "tile_ahead.wgsl" as a
 
-fn load_tile() {
-    x_load_tile();
+fn request_tile() {
+    x_request_tile();
+    a_request_tile();
+}
+
+fn receive_tile() {
+    x_receive_tile();
     for (var k = 0u; k < DEPTH; k++) {
-        let factors = a_load(index_of(k));
+        let factors = a_unpack(a_requested[k]);
         for (var i = 0u; i < VECTOR; i++) {
             tile[k][i].y = select(factors[i].x, bitcast<u32>(params.settings.factor), A_ACCESS == ABSENT);
         }

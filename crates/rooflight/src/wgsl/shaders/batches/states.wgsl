@@ -1,7 +1,11 @@
 // What the scans that hold a state for each element share.
 
-fn load_tile() {
-    x_load_tile();
+fn request_tile() {
+    x_request_tile();
+}
+
+fn receive_tile() {
+    x_receive_tile();
 }
 
 // Replaces each element with its state since the batch's start.

@@ -1,5 +1,5 @@
-// The mean square, about the mean if CENTRED, for the variance and the norms. Parts join by Chan's rule, so that
-// no large mean cancels, and are scaled by a power of two, so that no square leaves the range.
+// The mean square about the mean, for the variance and layer norm. Parts join by Chan's rule, so that no large mean
+// cancels, and are scaled by a power of two, so that no square leaves the range.
 
 struct fold_Moments {
     count: f32,
@@ -11,7 +11,7 @@ struct fold_Moments {
     remainder: f32,
 }
 
-const FOLD_WORDS = select(2u, 4u, FOLD_CENTRED);
+const FOLD_WORDS = 4u;
 
 // A count is only a weight, and can spare its last four bits.
 fn fold_state(moments: fold_Moments) -> State {
@@ -20,7 +20,7 @@ fn fold_state(moments: fold_Moments) -> State {
 }
 
 fn fold_moments_of(state: State) -> fold_Moments {
-    let mean = select(vec2f(), bitcast<vec2f>(state.zw), FOLD_CENTRED);
+    let mean = bitcast<vec2f>(state.zw);
     return fold_Moments(bitcast<f32>(state.x & ~15u), state.x & 15u, bitcast<f32>(state.y), mean.x, mean.y);
 }
 
@@ -53,31 +53,24 @@ fn fold_identity() -> State {
 
 // Two passes about the first element, so that equal elements give exactly 0.
 fn fold_lift(line: u32) -> State {
+    fill_absent(line, held(line, 0u).x);
     var largest = 0.0;
-    var count = 0u;
     for (var j = 0u; j < HELD; j++) {
-        largest = max(largest, select(0.0, abs(as_float(held(line, j))), holds(j)));
-        count += u32(holds(j));
+        largest = max(largest, abs(as_float(held(line, j))));
     }
-    var moments = fold_Moments(f32(count), fold_range_of(largest), 0.0, 0.0, 0.0);
+    var moments = fold_Moments(f32(count_held()), fold_range_of(largest), 0.0, 0.0, 0.0);
     let scale = fold_scale_of(moments.range);
     let share = 1.0 / moments.count;
-    if FOLD_CENTRED {
-        moments.centre = pinned(as_float(held(line, 0u)) * scale);
-    }
+    moments.centre = pinned(as_float(held(line, 0u)) * scale);
     var terms: array<f32, HELD>;
     for (var j = 0u; j < HELD; j++) {
-        terms[j] = select(0.0, pinned(fma(as_float(held(line, j)), scale, -moments.centre)), holds(j));
+        terms[j] = pinned(fma(as_float(held(line, j)), scale, -moments.centre));
     }
-    if FOLD_CENTRED {
-        moments.remainder = pinned(sum_of(terms) * share);
-    }
-    var squares: vec4f;
+    moments.remainder = pinned(sum_of(terms) * share);
     for (var j = 0u; j < HELD; j++) {
-        let deviation = select(terms[j], terms[j] - moments.remainder, FOLD_CENTRED & holds(j));
-        squares[j % 4u] = fma(deviation, deviation, squares[j % 4u]);
+        terms[j] = select(0.0, terms[j] - moments.remainder, holds(j));
     }
-    moments.variance = ((squares.x + squares.y) + (squares.z + squares.w)) * share;
+    moments.variance = sum_of_squares(terms) * share;
     return select(fold_identity(), fold_state(fold_recentred(moments)), holds(0u));
 }
 
@@ -87,14 +80,45 @@ fn fold_combine(first: State, second: State) -> State {
     let b = fold_in_range(fold_moments_of(second), range);
     let count = a.count + b.count;
     let shares = vec2f(a.count, b.count) * (1.0 / count);
-    var both = fold_Moments(count, range, fma(a.variance, shares.x, b.variance * shares.y), a.centre, 0.0);
-    if FOLD_CENTRED {
-        let gap = pinned(b.centre - a.centre) + pinned(b.remainder - a.remainder);
-        both.variance = fma(gap * shares.x, gap * shares.y, both.variance);
-        both.remainder = pinned(fma(gap, shares.y, a.remainder));
-        both = fold_recentred(both);
-    }
+    let gap = pinned(b.centre - a.centre) + pinned(b.remainder - a.remainder);
+    let variance = fma(gap * shares.x, gap * shares.y, fma(a.variance, shares.x, b.variance * shares.y));
+    let both = fold_recentred(fold_Moments(count, range, variance, a.centre, pinned(fma(gap, shares.y, a.remainder))));
     return select(select(fold_state(both), first, second.x == 0u), second, first.x == 0u);
+}
+
+// Of the first `count` terms, over the same lanes as `fold_lanes`.
+fn fold_lane_sums(terms: vec2f, count: u32, levels: u32) -> vec2f {
+    var sums = vec2f(pinned(terms.x), pinned(terms.y));
+    for (var bit = 0u; bit < LANE_BITS; bit++) {
+        if bit < levels {
+            sums += bitcast<vec2f>(from_partner(State(bitcast<vec2u>(sums), 0u, 0u), ACROSS << bit, count).xy);
+        }
+    }
+    return sums;
+}
+
+// All at once, about the centre of the first lane, which no other has more elements than. That takes a quarter of the
+// instructions that pairs would.
+fn fold_lanes(own: State, levels: u32) -> State {
+    if LANES == 1u {
+        return own;
+    }
+    var range = own.x & 15u;
+    for (var bit = 0u; bit < LANE_BITS; bit++) {
+        if bit < levels {
+            range = max(range, from_partner(State(range), ACROSS << bit, 1u).x);
+        }
+    }
+    let mine = fold_in_range(fold_moments_of(own), range);
+    let centre = bitcast<f32>(from_first_lane(bitcast<u32>(mine.centre), levels));
+    let gap = pinned(pinned(mine.centre - centre) + mine.remainder);
+    let sums = fold_lane_sums(vec2f(mine.count, mine.count * gap), 2u, levels);
+    let share = reciprocal(sums.x);
+    let remainder = pinned(sums.y * share);
+    let squares = mine.count * fma(gap - remainder, gap - remainder, mine.variance);
+    let variance = fold_lane_sums(vec2f(squares, 0.0), 1u, levels).x * share;
+    let whole = fold_recentred(fold_Moments(sums.x, range, variance, centre, remainder));
+    return select(fold_state(whole), fold_identity(), magnitude(sums.x) == 0u);
 }
 
 // The divisor is given as a share of the count.
@@ -113,26 +137,15 @@ fn fold_measure(state: State, root_of_eps: f32) -> Value {
     let root = select(max(pinned(root_of_eps * scale), 0x1p-60f), 0.0, magnitude(root_of_eps) == 0u);
     let variance = fma(root, root, moments.variance);
     let factor = or_bits(inverseSqrt(variance), QUIET_NAN, magnitude(variance) - 1u >= INFINITY - 1u);
-    if FOLD_CENTRED {
-        // Such a line needs no scale, and without one its gain is right.
-        let is_flat = (magnitude(moments.variance) == 0u) & (magnitude(root) == magnitude(0x1p-60f)) & (moments.range > 8u);
-        let flat = vec4f(1.0, 1.0 / root_of_eps, moments.centre * power_of_two(16 * i32(moments.range) - 127), 0.0);
-        return select(bitcast<Value>(vec4f(scale, factor, moments.centre, moments.remainder)), bitcast<Value>(flat), is_flat);
-    } else {
-        // The product of the scale and the factor may be out of range. With the factor below 1, a small element
-        // is not lost on the way to a result that fits.
-        let shift = select(vec2f(0x1p16f, 0x1p-16f), vec2f(1.0), moments.range == 0u);
-        return bitcast<Value>(vec4f(pinned(scale * shift.x), pinned(factor * shift.y), 0.0, 0.0));
-    }
+    // Such a line needs no scale, and without one its gain is right.
+    let is_flat = (magnitude(moments.variance) == 0u) & (magnitude(root) == magnitude(0x1p-60f)) & (moments.range > 8u);
+    let flat = vec4f(1.0, 1.0 / root_of_eps, moments.centre * power_of_two(16 * i32(moments.range) - 127), 0.0);
+    return select(bitcast<Value>(vec4f(scale, factor, moments.centre, moments.remainder)), bitcast<Value>(flat), is_flat);
 }
 
 fn fold_normalise(x: f32, measure: Value) -> f32 {
     let line = bitcast<vec4f>(measure);
-    if FOLD_CENTRED {
-        return (pinned(fma(x, line.x, -line.z)) - line.w) * line.y;
-    } else {
-        return pinned(x * line.x) * line.y;
-    }
+    return (pinned(fma(x, line.x, -line.z)) - line.w) * line.y;
 }
 
 fn fold_gain(measure: Value) -> f32 {

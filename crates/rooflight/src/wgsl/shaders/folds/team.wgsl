@@ -3,14 +3,7 @@
 // The files of this folder are templates, of which the host makes a copy for each fold that a kernel has. A fold
 // declares FOLD_WORDS, `fold_identity`, `fold_combine(earlier, later)` and `fold_finish`. For a reduction it also has
 // `fold_lift`, for one line of the tile, and must commute. For a scan it has `fold_single`, for one element.
-
-fn fold_lanes(own: State) -> State {
-    var state = own;
-    for (var bit = 0u; bit < LANE_BITS; bit++) {
-        state = fold_combine(state, from_partner(state, ACROSS << bit, FOLD_WORDS));
-    }
-    return state;
-}
+// `fold_lanes(own, levels)` combines the states of each `1 << levels` lanes. Most folds have it from butterfly.wgsl.
 
 fn fold_runs(states: array<State, RUNS>) -> State {
     var tree: array<State, 2u * RUNS - 1u>;
@@ -25,5 +18,10 @@ fn fold_runs(states: array<State, RUNS>) -> State {
 
 // In every thread of the team.
 fn fold_team(own: State) -> State {
-    return fold_runs(gather_runs(fold_lanes(own)));
+    let of_run = fold_lanes(own, LANE_BITS);
+    if (RUNS > 2u) & (RUNS <= LANES) {
+        return fold_lanes(deal_runs(of_run), RUN_BITS);
+    } else {
+        return fold_runs(gather_runs(of_run));
+    }
 }
