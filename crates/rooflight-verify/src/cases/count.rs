@@ -125,6 +125,9 @@ fn edges(cases: &mut Cases) {
         (&[F32, F64, F16, BF16, I8], histogram(1000, -3.3, 7.7)),
         (&[F32, F16, I16], histogram(6, -3.0, 3.0)),
         (&[F32, F16, I32], histogram(3, -1.0, -0.0)),
+        // Either side of the most that CUDA lists.
+        (&[F32, BF16], histogram(763, -40.3, 50.0)),
+        (&[F32, BF16], histogram(764, -40.3, 50.0)),
         (&[F32, F64, U8], histogram(7, 2.0, 2.0)),
         (&[F32, F64, BF16], histogram(2_000_003, -0.1, 0.7)),
         (&[F32, F64], histogram(300_000, 1000.1, 1020.0)),
@@ -168,6 +171,9 @@ fn edges(cases: &mut Cases) {
             "every half",
             histogram(777, -40.3, 50.0).of(tensor(dtype, &[1 << 16]).holding(Data::Spread)),
         );
+        for op in [histogram(64, -4.0, 4.0), histogram(200, -40.3, 50.0)] {
+            cases.add_as(Tier::Full, "every half", op.of(tensor(dtype, &[1 << 16]).holding(Data::Spread)));
+        }
     }
 }
 

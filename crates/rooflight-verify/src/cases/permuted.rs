@@ -12,8 +12,9 @@ use crate::placement::Arrangement::{
 };
 
 /// A shape, an axis and how x lies. They are large enough for CUDA to take in bricks, and reach each way in which
-/// it cuts those: a line in a thread, a block, a cluster and many blocks, and bricks as large as they get.
-const BRICKS: [(&[usize], isize, Arrangement); 14] = [
+/// it cuts those: a line in a thread, a block, a cluster and many blocks, bricks as large as they get, and so many lines
+/// that a block takes them in turns.
+const BRICKS: [(&[usize], isize, Arrangement); 16] = [
     (&[2101, 130], -1, Transposed),
     (&[301, 181, 5], -1, Permuted),
     (&[91, 3001], -1, Transposed),
@@ -28,6 +29,8 @@ const BRICKS: [(&[usize], isize, Arrangement); 14] = [
     (&[35, 4000, 33], 1, ColumnMajor),
     (&[60_001, 77], -1, Transposed),
     (&[700, 300, 21], -1, Permuted),
+    (&[401, 75, 347], 1, ColumnMajor),
+    (&[35, 9001, 33], 1, ColumnMajor),
 ];
 
 pub fn add(cases: &mut Cases) {
@@ -52,6 +55,11 @@ fn add_bricks(cases: &mut Cases, family: &Family) {
         let x = |turn| tensor(nth(&[F32, BF16], turn), shape).arranged(arrangement);
         cases.add(tier, (family.variant)(turn, x(turn), axis));
         cases.add(Tier::Full, (family.variant)(turn + 1, x(turn + 1), axis).in_form(Form::Into(Misaligned)));
+    }
+    // So many tiny rows go in bricks wherever they lie.
+    for (turn, len) in [2, 3, 7].into_iter().enumerate() {
+        let x = tensor(nth(&[F32, BF16, BF16], turn), &[2_200_000 / len, len]);
+        cases.add(Tier::Full, (family.variant)(turn, x, -1));
     }
     for (shape, _, arrangement) in [BRICKS[2], BRICKS[3]] {
         cases.add_repeats(family.plain[0](tensor(F32, shape).arranged(arrangement)), true);

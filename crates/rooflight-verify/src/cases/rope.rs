@@ -114,6 +114,15 @@ pub fn add(cases: &mut Cases) {
             rotating(style(turn), x, nth(&[24, 8, 24], turn)).in_form(form),
         );
     }
+    // Features that lie far apart, and enough narrow vectors that a thread takes those of many heads.
+    for (turn, (features, pairs)) in
+        [(208, 104), (208, 72), (74, 37), (80, 17), (6, 3), (12, 6)].into_iter().enumerate()
+    {
+        for arrangement in [ColumnMajor, Transposed, Dense] {
+            let x = tensor(nth(&[BF16, F32], turn / 3), &[3, 13, 1301, features]).arranged(arrangement);
+            cases.add(Tier::Full, rotating(style(turn), x, pairs));
+        }
+    }
     let shapes: [&[usize]; 6] =
         [&[9, 6], &[2, 0, 6], &[0, 4, 6], &[1, 32, 1, 128], &[70_001, 2], &[2, 8, 300, 128]];
     for (turn, shape) in shapes.into_iter().enumerate() {

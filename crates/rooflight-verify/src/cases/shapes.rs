@@ -17,8 +17,10 @@ use crate::placement::Arrangement::{
 pub fn add(cases: &mut Cases) {
     short_lines(cases);
     turned_inputs(cases);
+    turned_narrow_inputs(cases);
     short_folds(cases);
     slabs(cases);
+    costly_rows(cases);
     turned_results(cases);
 }
 
@@ -72,6 +74,23 @@ fn turned_inputs(cases: &mut Cases) {
     }
 }
 
+/// So many that CUDA takes them in bricks.
+fn turned_narrow_inputs(cases: &mut Cases) {
+    cases.group("map", "narrow-orders");
+    cases.add(Tier::Core, astype(tensor(U8, &[1451, 1501]).arranged(Transposed), I16));
+    let shapes: [&[usize]; 4] = [&[110_001, 21], &[21, 110_001], &[1001, 740, 3], &[37, 41, 43, 39]];
+    for turn in 0..12 {
+        let (shape, dtype) = (nth(&shapes, turn), nth(&[BF16, U8, F16, I16, BF16], turn));
+        let (a, b) = (tensor(dtype, shape), tensor(dtype, shape).arranged(ColumnMajor));
+        let call = match turn % 3 {
+            0 => SUBTRACT.of(a, b).in_form(Form::InPlace),
+            1 => LESS.of(b, a.arranged(Reversed)).in_form(Form::Into(Misaligned)),
+            _ => select(tensor(Bool, &shape[1..]), a.arranged(Drawn(turn as u16)), b, dtype),
+        };
+        cases.add(Tier::Full, call);
+    }
+}
+
 /// A few elements to each result, along rows and down columns.
 fn short_folds(cases: &mut Cases) {
     cases.group("reduce", "short");
@@ -93,6 +112,9 @@ fn short_folds(cases: &mut Cases) {
         (Var, F32, Data::Between(-least, least)),
         (Var, F32, Data::Between(8000.0, 8000.002)),
         (Var, F32, Data::Holes(50)),
+        (Var, F32, Data::Marked(1e-3, vec![(0, 1e3), (19, -1e3)])),
+        (Var, F32, Data::Mostly(1.0, 2e19, 300)),
+        (Var, F32, Data::Walk),
         (Var, F64, Data::Given(vec![1e300])),
         (Var, F64, Data::Between(1e9, 1e9 + 1e-6)),
         (LogSumExp, F64, Data::Between(-800.0, 800.0)),
@@ -100,7 +122,8 @@ fn short_folds(cases: &mut Cases) {
         (LogSumExp, F64, Data::Holes(50)),
     ];
     for (reduction, dtype, data) in extremes {
-        for (shape, axis) in [([7, 500], 0), ([50, 20], 0), ([40, 333], 1)] {
+        let shapes = [([7, 500], 0), ([50, 20], 0), ([40, 333], 1), ([30_001, 6], 0), ([2, 70_001], 1)];
+        for (shape, axis) in shapes {
             let call = reduction.over(&[axis]).of(tensor(dtype, &shape).holding(data.clone()));
             cases.add_as(Tier::Full, format_args!("{data:?}"), call);
         }
@@ -131,6 +154,17 @@ fn slabs(cases: &mut Cases) {
             };
             let x = tensor(dtype, &shape).arranged(nth(&[Dense, Dense, Ragged], turn + 2 * number));
             cases.add(Tier::quick_if(turn + number == 0), telling(op, x));
+        }
+    }
+}
+
+/// Rows of which a thread takes more where a fold costs much: alone, in a warp, and in several rounds.
+fn costly_rows(cases: &mut Cases) {
+    cases.group("reduce", "costly");
+    for (turn, len) in [16, 32, 40, 56, 333, 2048, 2049, 4097, 8193, 9001, 70_001].into_iter().enumerate() {
+        for (reduction, dtype) in [(Var, nth(&[BF16, F16], turn)), (LogSumExp, nth(&[F64, BF16], turn))] {
+            let op = Reduce { dtype: (dtype != F64).then_some(F32), ..reduction.over(&[1]) };
+            cases.add(Tier::Full, telling(op, tensor(dtype, &[37, len])));
         }
     }
 }

@@ -206,6 +206,13 @@ fn add_columns(cases: &mut Cases) {
             top(8).of(tensor(F32, &[37, 3001]).holding(data).arranged(ColumnMajor)),
         );
     }
+    // Halves share a word with their numbers, and results that outweigh x decide the order of the lines.
+    for (turn, shape) in [[3, 20_001, 1], [301, 5, 67], [67, 30, 41]].into_iter().enumerate() {
+        for (step, dtype) in [rooflight::DType::F16, BF16, F32].into_iter().enumerate() {
+            let x = tensor(dtype, &shape).holding(Data::Special).arranged(ColumnMajor);
+            cases.add(Tier::Full, variant(turn + step, shape[1].min(8), x, 1));
+        }
+    }
     // A list starts with the worst grade, which these elements have too.
     let zeros = tensor(U32, &[21, 3]).holding(Data::Marked(0.0, vec![(20, 1.0)]));
     cases.add_as(Tier::Full, "the worst value", variant(0, 16, zeros, 0));

@@ -43,17 +43,10 @@ impl Boxes {
         axes.len() <= BOX_AXES && program.inputs.len() < MOST_OPERANDS && program.word_count() <= MOST_WORDS
     }
 
-    /// The early pass follows the `leader`. `sizes` are those of its elements and of the output's.
-    pub fn new(
-        axes: &[Axis<OPERANDS>],
-        operands: usize,
-        leader: usize,
-        sizes: [usize; 2],
-        slots: usize,
-    ) -> Self {
+    /// The late pass follows the output, whose elements have this `size`.
+    pub fn new(axes: &[Axis<OPERANDS>], operands: usize, early: Pass, size: usize, slots: usize) -> Self {
         let extents: PerBoxAxis<_> = axes.iter().map(|axis| axis.extent).collect();
-        let cut =
-            BoxCut::new(&extents, Pass::of(axes, leader, sizes[0]), Pass::of(axes, OUT, sizes[1]), slots);
+        let cut = BoxCut::new(&extents, early, Pass::of(axes, OUT, size), slots);
         let (mut unit, mut guards) = (1, NO_POINT);
         let widened = |((axis, side), pitch): ((&Axis<OPERANDS>, &usize), usize)| {
             let mut strides = [0; OFFSETS];

@@ -9,14 +9,14 @@ use super::space::Divisor;
 use super::tuning::{
     BRICK_AXES, Brickwork, Chip, MOST_STAGED, PerAxis, Room, Rooms, SECTOR_BYTES, Staged, VECTOR_BYTES,
 };
-use crate::plan::{Lines, Origin};
+use crate::plan::{Lines, OUT, Origin};
 
 /// How the operands that have an element for each of a call's lie, beside its lines.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lie {
     /// Each has rows that a warp reads and writes well, or the call is too small for bricks or has too many axes.
     Along,
-    /// The rows are short, and some have other neighbours than x's.
+    /// The rows are short and some have other neighbours than x's, or the results' are shorter than a vector.
     Scattered,
     /// Some step more finely from line to line than along one.
     Across,
@@ -47,9 +47,11 @@ impl Lie {
             if finest < Some(lines.line.strides[operand].unsigned_abs()) {
                 return Self::Across;
             }
-            if finest < Some(innermost.strides[operand].unsigned_abs())
-                && Self::is_short(lines.line.extent * size)
-            {
+            let bytes = lines.line.extent * size;
+            let is_apart = finest < Some(innermost.strides[operand].unsigned_abs());
+            // A thread with one such row would have too few bytes on their way.
+            let is_tiny = operand == OUT && bytes < VECTOR_BYTES && chip.amply_repays_bricks(lines.count());
+            if is_tiny || (is_apart && Self::is_short(bytes)) {
                 lie = Self::Scattered;
             }
         }

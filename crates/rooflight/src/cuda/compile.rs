@@ -70,6 +70,7 @@ const HEADERS: &[(&str, &str)] = headers!(
     "statistics.cuh",
     "strips.cuh",
     "tables.cuh",
+    "tallies.cuh",
     "tiles.cuh",
     "types.cuh",
     "variates.cuh",

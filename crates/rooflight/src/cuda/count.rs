@@ -14,6 +14,9 @@ const SHARED_COUNTS: usize = (48 << 10) / size_of::<u32>() - WARP;
 /// of a histogram costs more to place.
 const MOST_WINDOWS: usize = 12;
 const MOST_WINDOWS_WITH_EDGES: usize = 8;
+/// The rows of replicas that `ListedBins` has room for, with no fewer than 8 in each, and those that are not bins.
+const LISTED_ROWS: usize = SHARED_COUNTS / 2 / 8;
+const SPARE_ROWS: usize = 3;
 const BLOCK: usize = 512;
 /// The blocks on a multiprocessor.
 const RESIDENT: usize = 2;
@@ -26,7 +29,8 @@ kernel!(
     "count",
     struct CountKey {
         has_edges: bool,
-        all_bins_fit: bool,
+        /// A class of `counting.cuh`.
+        counters: &'static str,
         r#in: DType,
         x_access: Access,
         wide: bool,
@@ -55,6 +59,7 @@ fn even_bins(bins: EvenBins) -> impl Param {
         rough_origin: word(rough.origin),
         rough_scale: word(rough.scale),
         clearance: word(0.5 - rough.margin),
+        past_last: word((last as f32).next_up()),
     }
 }
 
@@ -65,9 +70,16 @@ pub unsafe fn run(cuda: &Cuda, plan: &CountPlan) -> Result<()> {
     let per_line = (line.extent + if x_access == Access::Shifted { vector - 1 } else { 0 }).div_ceil(vector);
     let (vectors, windows) = (outer.count() * per_line, out.length.div_ceil(SHARED_COUNTS));
     let all_bins_fit = windows <= if plan.edges.is_some() { MOST_WINDOWS_WITH_EDGES } else { MOST_WINDOWS };
+    let lists_edges = plan.x.dtype.compute() == DType::F32
+        && out.length + SPARE_ROWS <= LISTED_ROWS
+        && plan.edges.is_some_and(|bins| bins.rough_place().margin < 0.25);
     let key = CountKey {
         has_edges: plan.edges.is_some(),
-        all_bins_fit,
+        counters: match (lists_edges, all_bins_fit) {
+            (true, _) => "ListedBins",
+            (_, true) => "EveryBin",
+            _ => "CommonBins",
+        },
         r#in: plan.x.dtype,
         x_access,
         wide: cuda.chip.is_wide(vectors),
@@ -79,7 +91,8 @@ pub unsafe fn run(cuda: &Cuda, plan: &CountPlan) -> Result<()> {
     let at_once = (RESIDENT * cuda.chip.multiprocessors as usize / windows).max(1);
     let per_window = tiles.min(at_once * (vectors * vector).div_ceil(at_once * BLOCK_ELEMENTS));
     let grid = Grid { threads: [BLOCK, 1], ..Grid::of(windows * per_window) };
-    let replicas: usize = 1 << (SHARED_COUNTS / window_bins).clamp(1, WARP).ilog2();
+    let counts_in_replica = if lists_edges { 2 * (window_bins + SPARE_ROWS) } else { window_bins };
+    let replicas: usize = 1 << (SHARED_COUNTS / counts_in_replica).clamp(1, WARP).ilog2();
     let (zeroes_totals, unused) =
         (per_window == 1 && all_bins_fit, || EvenBins::new(1, 0.0, 1.0, EdgeFormat::of(DType::F64)));
     let params = fields! {

@@ -2,7 +2,6 @@
 
 use arrayvec::ArrayVec;
 
-use super::Cuda;
 use super::access::{Access, strides};
 use super::boxes::{BoxShape, Boxes};
 use super::kernel::{Grid, kernel};
@@ -10,14 +9,15 @@ use super::numbering::{numbering, reach};
 use super::params::fields;
 use super::program::{self, ProgramKey, arguments};
 use super::space::{self, space};
-use super::tuning::{Scraps, THREADS, vector_for_lines, vector_of};
+use super::tuning::{Pass, Scraps, THREADS, vector_for_lines, vector_of};
+use super::{Cuda, lookups, map_bricks};
 use crate::plan::{Axis, MapPlan, OPERANDS, OUT, Origin, Source, X};
 use crate::{DType, MAX_RANK, Result};
 
 /// The shared memory that a block may use to turn tiles.
 const TILE_BYTES: usize = 32 << 10;
 /// An input of fewer elements stays in the first cache, in whatever order it is read.
-const LEAST_TURNED: usize = 1024;
+pub const LEAST_TURNED: usize = 1024;
 /// From so many vectors on, a line's ragged ends cost less than gathering does.
 const LONG_LINE: usize = 64;
 
@@ -79,7 +79,11 @@ kernel!(
 
 pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<()> {
     let vector = program::vector(plan.program, Some(plan.out.dtype));
-    let has_table = plan.program.sources.iter().any(|(_, source)| matches!(source, Source::Table { .. }));
+    let has_table = lookups::tables(plan).next().is_some();
+    // SAFETY: the plan is valid.
+    if has_table && let Some(outcome) = unsafe { lookups::run(cuda, plan) } {
+        return outcome;
+    }
     // What is the same all along a line, as an index is that picks a row, is loaded once whatever its width.
     let along = plan.operands().zip(plan.lines.line.strides).filter(|&(_, stride)| stride != 0);
     let widest = vector_of(along.map(|(origin, _)| origin.dtype));
@@ -91,7 +95,9 @@ pub unsafe fn run(cuda: &Cuda, plan: &MapPlan) -> Result<()> {
         match (transposed, misordered(plan)) {
             (Some(axis), None) => tiles(cuda, plan, vector, axis),
             (Some(axis), _) if suits_tiles(plan, vector, axis) => tiles(cuda, plan, vector, axis),
-            (_, Some(leader)) => boxes(cuda, plan, leader),
+            (_, Some(leader)) => {
+                map_bricks::run(cuda, plan, leader).unwrap_or_else(|| boxes(cuda, plan, leader))
+            }
             _ => match gathered(plan, vector) {
                 Some(gathered) => flat(cuda, plan, vector, gathered),
                 None => lines(cuda, plan, vector_for_lines(widest, plan.lines.line.extent)),
@@ -141,10 +147,9 @@ unsafe fn boxes(cuda: &Cuda, plan: &MapPlan, leader: usize) -> Result<()> {
     // A thread holds a word or two of each input in every slot.
     let words: usize = plan.program.inputs.iter().map(|input| input.dtype.size().div_ceil(4)).sum();
     let most = 32 / words.next_power_of_two().max(plan.program.bulk()).clamp(2, 8);
-    let sizes = [plan.program.inputs[leader - X].dtype.size(), plan.out.dtype.size()];
-    let boxes =
-        Boxes::new(&axes, operands, leader, sizes, cuda.chip.depth(plan.lines.count() / 8, most).max(4))
-            .trimmed();
+    let early = Pass::of(&axes, leader, plan.program.inputs[leader - X].dtype.size());
+    let slots = cuda.chip.depth(plan.lines.count() / 8, most).max(4);
+    let boxes = Boxes::new(&axes, operands, early, plan.out.dtype.size(), slots).trimmed();
     let wide = cuda.chip.is_wide(reach(axes.iter(), operands));
     let key = BoxesKey {
         expression,
@@ -160,7 +165,7 @@ unsafe fn boxes(cuda: &Cuda, plan: &MapPlan, leader: usize) -> Result<()> {
 }
 
 /// Whether an operand's elements follow one another, through all the lines.
-fn abuts(plan: &MapPlan, operand: usize) -> bool {
+pub fn abuts(plan: &MapPlan, operand: usize) -> bool {
     let mut axes = [&plan.lines.line].into_iter().chain(plan.lines.outer.iter().rev());
     let next = |stride: isize, axis: &Axis<OPERANDS>| {
         (axis.strides[operand] == stride).then(|| stride * axis.extent as isize)

@@ -61,6 +61,8 @@ pub struct InputKey {
     pub dtype: DType,
     pub access: Access,
     pub source: SourceKey,
+    /// Whether it is a table with no entries, or with some too far apart for 32 bits.
+    is_far: bool,
 }
 
 impl InputKey {
@@ -73,7 +75,9 @@ impl InputKey {
             (Source::Counted, Access::Shifted | Access::Abutting) => Access::Aligned,
             (_, access) => access,
         };
-        Self { dtype: origin.dtype, access, source: program.source_key(input) }
+        let is_far = matches!(program.source(input), Source::Table { extent, stride }
+            if !(1..1 << 31).contains(&extent.saturating_mul(stride.unsigned_abs().max(1))));
+        Self { dtype: origin.dtype, access, source: program.source_key(input), is_far }
     }
 
     pub fn of_one_element(self) -> Self {
@@ -90,7 +94,7 @@ impl fmt::Display for InputKey {
                 write!(f, "Drawn<{}, Distribution::{}, {slot}>", generator(philox), distribution.name())
             }
             SourceKey::Counted => write!(f, "Counted"),
-            SourceKey::Table(slot) => write!(f, "Table<{slot}>"),
+            SourceKey::Table(slot) => write!(f, "Table<{slot}, {}>", if self.is_far { "i64" } else { "i32" }),
         }
     }
 }

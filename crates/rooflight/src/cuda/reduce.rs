@@ -57,13 +57,27 @@ pub fn value_type(reduction: Reduction, x: DType, out: DType) -> DType {
 
 pub unsafe fn run(cuda: &Cuda, plan: &ReducePlan) -> Result<()> {
     let reduction = reduction_name(plan.reduction);
-    let value = value_type(plan.reduction, plan.element(), plan.out.dtype);
+    let value = match value_type(plan.reduction, plan.element(), plan.out.dtype) {
+        // The compiler would shuffle computed bools in and out of its few predicates.
+        DType::Bool if plan.program.plain().is_none() => DType::U32,
+        value => value,
+    };
     // SAFETY: the plan is valid.
     unsafe {
         match plan.walk() {
             Walk::Rows if !reduce_columns::is_short(plan) => rows(cuda, plan, reduction, value),
             _ => reduce_columns::run(cuda, plan, reduction, value),
         }
+    }
+}
+
+/// Whether its arithmetic takes about as long as its loads.
+fn is_costly(plan: &ReducePlan) -> bool {
+    let (are_halves, are_doubles) = (program::vector(plan.program, None) > 4, plan.element() == DType::F64);
+    match plan.reduction {
+        Reduction::Var => are_halves,
+        Reduction::LogSumExp => are_halves || are_doubles,
+        _ => false,
     }
 }
 
@@ -74,8 +88,8 @@ unsafe fn rows(cuda: &Cuda, plan: &ReducePlan, reduction: &'static str, value: D
     let vectors = lines.count() * per_line;
     let rounded = Axis { extent: vectors * vector, strides: [0; OPERANDS] };
     let length = if lines.is_empty() { line.extent } else { rounded.extent };
-    let rows =
-        Rows { outer: &plan.kept, line: rounded, cut: RowCut::folded(length, vector, plan.program.bulk()) };
+    let cut = RowCut::folded(length, vector, plan.program.bulk(), is_costly(plan));
+    let rows = Rows { outer: &plan.kept, line: rounded, cut };
     let gives_index = plan.reduction.gives_index();
     let mut shape = rows.shape(cuda.chip);
     // An index counts elements, which outnumber the vectors.

@@ -13,7 +13,7 @@ use super::program::{self, ProgramKey, arguments};
 use super::scratch::Zone;
 use super::space::Divisor;
 use super::tuning::{
-    Chip, LINE_BYTES, SHORT, STATE_BYTES, Scraps, Stack, StripCut, THREADS, VECTOR_BYTES, vector_of,
+    Chip, LINE_BYTES, Pass, SHORT, STATE_BYTES, Scraps, Stack, StripCut, THREADS, VECTOR_BYTES, vector_of,
 };
 use crate::plan::{Axis, OPERANDS, OUT, Origin, ReducePlan, Reduction, Source, Walk, X};
 use crate::{DType, MAX_RANK, Result};
@@ -198,8 +198,8 @@ unsafe fn boxes(
     columns: impl Param,
 ) -> Result<()> {
     let (short, slots) = (is_short(plan), stack.slots(cuda.chip));
-    let sizes = [plan.program.inputs[0].dtype.size(), plan.out.dtype.size()];
-    let boxes = Boxes::new(&plan.kept, strips.expression.operands(), X, sizes, slots);
+    let early = Pass::of(&plan.kept, X, plan.program.inputs[0].dtype.size());
+    let boxes = Boxes::new(&plan.kept, strips.expression.operands(), early, plan.out.dtype.size(), slots);
     let (depth, width) = if short {
         (stack.height, slots.min(1 << stack.width().ilog2()))
     } else {

@@ -7,7 +7,7 @@ use super::access::{Access, strides};
 use super::kernel::{Grid, kernel};
 use super::params::{Param, Writer, fields};
 use super::space;
-use super::tuning::{THREADS, vector_of};
+use super::tuning::{LINE_BYTES, THREADS, VECTOR_BYTES, vector_of};
 use crate::plan::{Axis, OUT, RopePlan, X};
 use crate::{DType, MAX_RANK, Result};
 
@@ -15,8 +15,11 @@ use crate::{DType, MAX_RANK, Result};
 const HEADS: usize = 2;
 /// What a block turns of each head. It is little, so that the one token of a decode step spreads over several.
 const BLOCK_BYTES: usize = 2048;
-/// One more operand, whose offset is a thread's first head.
+/// A stretch of a line fills a line of the cache in the output.
+const STRETCH_VECTORS: usize = LINE_BYTES / VECTOR_BYTES;
+/// Two more operands, whose offsets are a thread's first head and the start of its stretch of a line.
 const HEAD: usize = RopePlan::POSITION + 1;
+const STRETCH: usize = HEAD + 1;
 
 kernel!(
     "rope",
@@ -39,6 +42,7 @@ kernel!(
         /// Of a table, in one load.
         entries: usize,
         depth: usize,
+        in_stretches: bool,
         parts: usize,
         block: usize,
     },
@@ -53,8 +57,8 @@ struct Rotation<'a> {
     plan: &'a RopePlan,
     key: RopeKey,
     grid: Grid,
-    outer: ArrayVec<Axis<{ HEAD + 1 }>, MAX_RANK>,
-    line: Axis<{ HEAD + 1 }>,
+    outer: ArrayVec<Axis<{ STRETCH + 1 }>, MAX_RANK>,
+    line: Axis<{ STRETCH + 1 }>,
     per_line: usize,
     features: usize,
     heads: Axis<HEAD>,
@@ -69,7 +73,7 @@ impl Param for Rotation<'_> {
             cos: plan.cos,
             sin: plan.sin,
             positions: plan.positions.map(|positions| positions.origin),
-            vectors: space::vectors(&self.outer, &self.line, self.per_line, HEAD + 1),
+            vectors: space::vectors(&self.outer, &self.line, self.per_line, STRETCH + usize::from(self.key.in_stretches)),
             pairs: plan.pairs,
             features: self.features,
             heads: heads.extent,
@@ -115,20 +119,36 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
     let shares_tables = |&axis: &usize| outer[axis].strides[RopePlan::COS..] == [0; 3];
     let head_axis = (0..outer.len()).filter(shares_tables).max_by_key(|&axis| outer[axis].extent);
     let heads = head_axis.map_or(Axis::UNIT, |axis| outer[axis]);
-    let depth = cuda.chip.depth(outer.count() * per_line, heads.extent.min(HEADS));
+    let vector_bytes = vector * plan.x.dtype.size();
+    // Lone halves keep memory busy only if a thread has more. Even turns waste the least on the last.
+    let deepest = if vector_bytes < 4 { 2 * HEADS } else { HEADS };
+    let depth =
+        cuda.chip.depth(outer.count() * per_line, heads.extent.div_ceil(heads.extent.div_ceil(deepest)));
     let widened = |axis: &Axis<HEAD>, head: isize, step: usize| Axis {
         extent: axis.extent.div_ceil(step),
-        strides: std::array::from_fn::<_, { HEAD + 1 }, _>(|operand| {
-            axis.strides.get(operand).unwrap_or(&head) * step as isize
+        strides: std::array::from_fn::<_, { STRETCH + 1 }, _>(|operand| {
+            axis.strides.get(operand).map_or(if operand == HEAD { head } else { 0 }, |&stride| stride)
+                * step as isize
         }),
     };
-    let axes: ArrayVec<_, MAX_RANK> = (outer.iter().enumerate())
+    let mut axes: ArrayVec<_, MAX_RANK> = (outer.iter().enumerate())
         .map(
             |(number, axis)| {
                 if Some(number) == head_axis { widened(axis, 1, depth) } else { widened(axis, 0, 1) }
             },
         )
         .collect();
+    // Where x steps more finely from line to line, a warp takes a short stretch of several, and so reads whole sectors.
+    let is_finer =
+        |axis: &&Axis<HEAD>| (1..line.strides[X].unsigned_abs()).contains(&axis.strides[X].unsigned_abs());
+    let finer = outer.iter().rev().take_while(is_finer).count();
+    let in_stretches = finer > 0 && vector_bytes == VECTOR_BYTES && per_line >= 2 * STRETCH_VECTORS;
+    if in_stretches {
+        let mut strides = [0; STRETCH + 1];
+        strides[STRETCH] = (STRETCH_VECTORS * vector) as isize;
+        axes.insert(outer.len() - finer, Axis { extent: per_line.div_ceil(STRETCH_VECTORS), strides });
+    }
+    let per_line = if in_stretches { STRETCH_VECTORS } else { per_line };
     let vectors = axes.iter().map(|axis| axis.extent).product::<usize>() * per_line;
 
     let row_strides = plan.positions.map_or([0; 2], |positions| positions.row_strides);
@@ -155,8 +175,9 @@ fn part<'a>(cuda: &Cuda, plan: &'a RopePlan) -> Option<Rotation<'a>> {
         vector,
         entries,
         depth,
+        in_stretches,
         parts: 1,
-        block: (BLOCK_BYTES / (2 * vector * plan.x.dtype.size())).min(THREADS),
+        block: if finer > 0 { THREADS } else { (BLOCK_BYTES / (2 * vector_bytes)).min(THREADS) },
     };
     let grid = Grid { threads: [key.block, 1], ..Grid::of(vectors.div_ceil(key.block)) };
     Some(Rotation { plan, key, grid, outer: axes, line: widened(&line, 0, 1), per_line, features, heads })

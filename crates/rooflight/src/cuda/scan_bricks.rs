@@ -2,7 +2,7 @@
 
 use super::Cuda;
 use super::bricks::{BrickShape, Bricks, Lie, brickwork, is_worth_staging};
-use super::kernel::kernel;
+use super::kernel::{Grid, kernel};
 use super::panels::{StripShape, with_piece_trees};
 use super::params::fields;
 use super::running::{self, RunningKey};
@@ -16,9 +16,11 @@ kernel!(
         running: RunningKey,
         /// Otherwise a line has one factor.
         stages_factors: bool,
+        marches: bool,
         bricks: BrickShape,
         shape: StripShape,
-    }
+    },
+    marching_lines = ScanCut::MARCHING_LINES,
 );
 
 /// Out, x and any factors that differ along a line, each with its number and whether it is the output.
@@ -47,17 +49,20 @@ pub fn origins(plan: &ScanPlan) -> [Option<Origin>; 4] {
 /// The plan's rows are in the order in which they are visited.
 pub unsafe fn run(cuda: &Cuda, plan: &ScanPlan) -> Result<()> {
     let (running, lines, bytes) = (RunningKey::of(plan), &plan.lines, running::footprint(plan));
-    let ScanCut { work, rooms, tiles } = ScanCut::new(cuda.chip, work(plan), bytes);
-    let bricks = Bricks { lines, work: &work, rooms: &rooms, threads: tiles.threads, clustered: false };
+    let ScanCut { work, rooms, tiles, marches } = ScanCut::new(cuda.chip, work(plan), bytes);
+    let bricks = Bricks { lines, work: &work, rooms: &rooms, threads: tiles.threads, clustered: marches };
+    let meeting = if marches { 1 } else { work.pieces() };
     let wide = cuda.chip.is_wide(lines.outer.count().max(lines.line.extent));
     let key = ScanBricksKey {
         running,
         stages_factors: work.staged.len() > 2,
+        marches,
         bricks: bricks.shape(),
-        shape: StripShape::of_bricks(wide, lines.outer.len(), tiles, work.pieces(), bytes),
+        shape: StripShape::of_bricks(wide, lines.outer.len(), tiles, meeting, bytes),
     };
     let (grid, origins) = (bricks.grid(rooms.bytes).check()?, origins(plan));
-    with_piece_trees(cuda, tiles, work.strips(), work.pieces(), bytes, |trees| {
+    let grid = Grid { blocks: work.strips() * meeting, cluster: None, ..grid };
+    with_piece_trees(cuda, tiles, work.strips(), meeting, bytes, |trees| {
         let params = fields! {
             bricks: bricks.param(&origins[..running.operands()]),
             recurrence: running::recurrence(plan),

@@ -2,6 +2,9 @@
 
 mod tuning;
 
+use std::cmp::Reverse;
+
+use arrayvec::ArrayVec;
 use tuning::{BlockCut, Choice, Field, ListCut, RESIDENT_THREADS, ShortCut, k_class, most_listed};
 
 use super::Cuda;
@@ -12,9 +15,9 @@ use super::prelude::Constant;
 use super::rows::MergeTrees;
 use super::scratch::Zone;
 use super::space::{Divisor, rank, space};
-use super::tuning::{THREADS, tree, vector_of};
+use super::tuning::{Scraps, THREADS, tree, vector_of};
 use crate::plan::{Lines, OUT, TopKPlan, Walk, X, most_kept};
-use crate::{DType, Result};
+use crate::{DType, MAX_RANK, Result};
 
 /// How a kernel reads and grades rows. See `grades.cuh`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,7 +82,8 @@ kernel!(
         resident: usize,
     },
     INDICES = TopKPlan::INDICES,
-    BLOCK = ListCut::THREADS
+    BLOCK = ListCut::THREADS,
+    LONGEST_PACKED = ListCut::LONGEST_PACKED
 );
 
 kernel!(
@@ -114,7 +118,10 @@ kernel!(
 );
 
 pub unsafe fn run(cuda: &Cuda, plan: &TopKPlan) -> Result<()> {
-    let across = plan.lines.outer.last().filter(|_| plan.lines.walk() == Walk::Columns);
+    let reordered = in_results_order(plan);
+    let plan = reordered.as_ref().unwrap_or(plan);
+    let across =
+        plan.lines.outer.last().filter(|_| reordered.is_some() || plan.lines.walk() == Walk::Columns);
     if let Some(cut) = across.and_then(|across| {
         ListCut::new(cuda.chip, choice(cuda, plan), across.extent, across.strides[OUT] != 1)
     }) {
@@ -125,6 +132,20 @@ pub unsafe fn run(cuda: &Cuda, plan: &TopKPlan) -> Result<()> {
     let needs = [(Zone::Counters, counters), (Zone::States, states)];
     // SAFETY: the plan is valid, and that is the scratch that it needs.
     cuda.with_scratch(needs, |scratch| unsafe { launch(cuda, plan, scratch) })
+}
+
+/// If the results are columns, and so many that to scatter their stores would cost more than to scatter the loads.
+fn in_results_order(plan: &TopKPlan) -> Option<TopKPlan> {
+    let Lines { outer, line } = &plan.lines;
+    let is_scattered = Scraps::of(outer, OUT).is_some_and(|scraps| scraps.slow_stores(plan.x.dtype.size()));
+    let lies_otherwise = is_scattered || (plan.lines.walk() == Walk::Rows && !outer.is_empty());
+    (line.strides[OUT] != 1 && lies_otherwise && line.extent <= 4 * plan.k).then(|| {
+        let mut axes: ArrayVec<_, MAX_RANK> = outer.iter().copied().collect();
+        axes.sort_by_key(|axis| Reverse(axis.strides[OUT].unsigned_abs()));
+        let mut lines = Lines { line: *line, ..Lines::default() };
+        lines.outer.extend(axes);
+        TopKPlan { lines, ..*plan }
+    })
 }
 
 fn choice(cuda: &Cuda, plan: &TopKPlan) -> Choice {

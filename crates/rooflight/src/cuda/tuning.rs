@@ -11,7 +11,7 @@ mod strips;
 
 pub use bands::{BAND_ROWS, BandCut, Demand};
 pub use boxes::{BOX_AXES, BoxCut, Pass, PerBoxAxis, Scraps};
-pub use brick_cuts::{BrickCut, Holding, ScanCut};
+pub use brick_cuts::{BrickCut, Holding, MapCut, ScanCut};
 pub use brickwork::{BRICK_AXES, Brickwork, MOST_STAGED, PerAxis, Staged};
 pub use column_tiles::{ColumnTiles, Footprint, Matrix};
 pub use rooms::{Room, Rooms};
@@ -50,6 +50,8 @@ const USUAL_DEPTH: usize = 4;
 /// For a row within one warp, so that one just past a power of two does not double its lanes.
 const SHORT_DEPTH: usize = 5;
 const MAX_DEPTH: usize = 8;
+/// The runs that a warp of a costly reduction takes, before a row gets another.
+const COSTLY_ROUNDS: usize = 4;
 /// A full slice, of which a multiprocessor holds four: while one waits, the others keep memory busy.
 const SLICE_WARPS: usize = THREADS / WARP;
 
@@ -97,6 +99,11 @@ impl Chip {
     /// Whether a call has so many elements that bricks save more time than they take to set up.
     pub fn repays_bricks(self, elements: usize) -> bool {
         elements >= 2 * MAX_THREADS * self.multiprocessors as usize
+    }
+
+    /// Likewise, where the other way is not much slower.
+    pub fn amply_repays_bricks(self, elements: usize) -> bool {
+        self.repays_bricks(elements / 8)
     }
 
     /// Whether a kernel that counts this high needs 64 bits. The margin covers a last block's idle threads.
@@ -174,8 +181,10 @@ fn deepest(vector: usize, held: usize) -> usize {
     (HELD_BYTES / (vector * held)).clamp(1, MAX_DEPTH)
 }
 
-/// The most vectors that a thread takes of a row that is within a warp, within a block, and longer.
+/// The most vectors that a thread takes of an aligned row that it has alone, and of one that is within a warp, within a
+/// block, and longer.
 struct Depths {
+    alone: usize,
     short: usize,
     usual: usize,
     deepest: usize,
@@ -202,7 +211,8 @@ impl RowCut {
     pub fn chained(length: usize, vector: usize, held: usize) -> Self {
         let vector = vector_for_rows(vector, length);
         let deepest = deepest(vector, held);
-        let depths = Depths { short: SHORT_DEPTH.min(deepest), usual: USUAL_DEPTH.min(deepest), deepest };
+        let depths =
+            Depths { alone: 1, short: SHORT_DEPTH.min(deepest), usual: USUAL_DEPTH.min(deepest), deepest };
         Self::new(length, vector, depths, 1)
     }
 
@@ -225,23 +235,26 @@ impl RowCut {
             .then(|| self.sliced(runs, self.slices.min(most), Team::Cluster))
     }
 
-    /// For a reduction, which keeps nothing, of a program of this [bulk](crate::plan::Program::bulk).
-    pub fn folded(length: usize, vector: usize, bulk: usize) -> Self {
+    /// For a reduction, which keeps nothing, of a program of this [bulk](crate::plan::Program::bulk). A `costly` one
+    /// has few instructions to spare for merging its lanes, so each takes more.
+    pub fn folded(length: usize, vector: usize, bulk: usize, costly: bool) -> Self {
+        let (depth, vectors) = (MAX_DEPTH.div_ceil(bulk), length.div_ceil(vector));
+        let least_rounds = if costly { vectors.div_ceil(WARP * depth).min(COSTLY_ROUNDS) } else { 1 };
         // Once a row has 16 blocks, which make a lone one quick, longer slices meet less often.
-        let depth = MAX_DEPTH.div_ceil(bulk);
-        let rounds = length.div_ceil(vector) / (16 * THREADS * depth);
+        let rounds = (vectors / (16 * THREADS * depth)).min(2 * MAX_DEPTH / depth).max(least_rounds);
         // Lanes meet at a cost that only deep ones repay, but shallow ones read short aligned rows in wider pieces.
-        let short = if length.is_multiple_of(vector) { SHORT_DEPTH.min(depth) } else { depth };
-        let depths = Depths { short, usual: depth, deepest: depth };
-        Self::new(length, vector, depths, rounds.clamp(1, 2 * MAX_DEPTH / depth))
+        let short = if length.is_multiple_of(vector) && !costly { SHORT_DEPTH.min(depth) } else { depth };
+        // A lane with one vector of narrow elements would be bound by the rate at which blocks start.
+        let alone = if costly || vector >= 8 { USUAL_DEPTH.min(short) } else { 1 };
+        Self::new(length, vector, Depths { alone, short, usual: depth, deepest: depth }, rounds)
     }
 
-    fn new(length: usize, vector: usize, Depths { short, usual, deepest }: Depths, rounds: usize) -> Self {
-        let vectors = length.div_ceil(vector);
+    fn new(length: usize, vector: usize, depths: Depths, rounds: usize) -> Self {
+        let (vectors, Depths { alone, short, usual, deepest }) = (length.div_ceil(vector), depths);
         if vectors <= WARP * short.max(usual) {
             // Few lanes share the cost of a row among many elements. It takes two to fill a 32-byte sector, but
             // ragged rows are mostly staged.
-            let fewest = if length.is_multiple_of(vector) { vectors.min(2) } else { 1 };
+            let fewest = if length.is_multiple_of(vector) && vectors > alone { 2 } else { 1 };
             let lanes = vectors.div_ceil(short).next_power_of_two().clamp(fewest, WARP);
             // The tiniest rows would be bound by the rate at which blocks start.
             let warps = if vectors == 1 { SLICE_WARPS } else { SLICE_WARPS / 2 };
@@ -256,8 +269,8 @@ impl RowCut {
             };
         }
         // More threads finish a lone row sooner, so they go deep only when it outgrows a block.
-        let warps = vectors.div_ceil(WARP * usual);
-        let depth = if warps <= SLICE_WARPS { vectors.div_ceil(WARP * warps) } else { deepest };
+        let warps = vectors.div_ceil(WARP * usual * rounds);
+        let depth = if warps <= SLICE_WARPS { vectors.div_ceil(WARP * warps * rounds) } else { deepest };
         let cut = Self { vector, lanes: WARP, depth, team: Team::Block, warps, slices: 1, rounds };
         let runs = vectors.div_ceil(WARP * depth * rounds);
         let slices = runs.div_ceil(SLICE_WARPS);
@@ -363,8 +376,9 @@ mod tests {
             let vector = vector_of([dtype]);
             for cut in [
                 RowCut::chained(length, vector, dtype.compute().size()),
-                RowCut::folded(length, vector, 1),
-                RowCut::folded(length, vector, 8),
+                RowCut::folded(length, vector, 1, false),
+                RowCut::folded(length, vector, 1, true),
+                RowCut::folded(length, vector, 8, true),
             ] {
                 assert_covers(cut, length);
                 assert!(cut.warps * WARP <= THREADS);

@@ -15,7 +15,7 @@ use crate::ops::program::{Bounds, Quantity, program};
 use crate::ops::reduce::Reduction::{ArgMax, Mean};
 use crate::ops::reduce::SUM;
 use crate::ops::softmax::LOG_SOFTMAX;
-use crate::placement::Arrangement::{Dense, Reversed, Stepped, Transposed};
+use crate::placement::Arrangement::{ColumnMajor, Dense, Drawn, Reversed, Stepped, Transposed};
 use crate::placement::{Offsets, axis_of, common_shape, stride};
 
 #[derive(Clone, Copy)]
@@ -138,6 +138,7 @@ fn inside(op: Take, computed: bool, x: Input, indices: Input) -> Recipe {
 
 pub fn add(cases: &mut Cases) {
     as_ops(cases);
+    in_any_order(cases);
     in_programs(cases);
     out_of_range(cases);
 }
@@ -189,6 +190,25 @@ fn as_ops(cases: &mut Cases) {
     let (special, each) =
         (tensor(F32, &[128]).holding(Data::Special), (0..128).map(f64::from).collect::<Vec<_>>());
     cases.add_as(Tier::Full, "special values", FROM_TABLE.of(special, given(I32, &each)));
+}
+
+/// Entries that do not lie side by side, from tables in any order. The largest have more than a GPU has threads.
+fn in_any_order(cases: &mut Cases) {
+    cases.group("rows", "take-orders");
+    let shapes: [&[usize]; 4] = [&[67, 45], &[1031, 1100], &[301, 77, 3], &[37, 41, 43, 19]];
+    for turn in 0..16 {
+        let (shape, arrangement) =
+            (nth(&shapes, turn), nth(&[ColumnMajor, Dense, Drawn(turn as u16), Transposed], turn / 4));
+        let x = tensor(nth(&[F32, BF16, U8, I64, F16], turn), shape).arranged(arrangement);
+        let op = Take { along: turn % 5 == 4, axis: (turn % 3 % shape.len()) as isize };
+        let indices = op.indices(&x, nth(&[I64, I64, I32], turn), if op.along { shape } else { &[70] });
+        cases.add(if turn == 0 || turn == 4 { Tier::Core } else { Tier::Full }, op.of(x, indices));
+    }
+    cases.add(
+        Tier::Full,
+        Take { along: false, axis: 1 }
+            .of(tensor(BF16, &[20_001, 7]), given(I64, &[-7.0, 6.0, 0.0].repeat(9))),
+    );
 }
 
 fn in_programs(cases: &mut Cases) {

@@ -75,3 +75,10 @@ template <int OPERAND, class Any> Any* cells() {
   __shared__ Any memory[CELLS];
   return memory;
 }
+
+// Stores the results that the block has left in its cells.
+template <class T, class Points> __forceinline__ void store_turned(const Raw<T, 1>* results, Points late, void* origin) {
+  __syncthreads();
+  const auto turned = pack_of<SLOTS>([&](int k) { return results[late(k).cell]; });
+  UNROLLED for (int k = 0; k < SLOTS; k++) store_if(late(k).exists, origin, late(k).places[OUT], turned[k]);
+}

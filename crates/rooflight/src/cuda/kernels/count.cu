@@ -21,13 +21,15 @@ __forceinline__ u32 bin_of(const Params& p, Compute<In> x) {
   else return sizeof(In) == 8 && u64(x) >> 32 ? NO_BIN : u32(i64(x));
 }
 
-KERNEL(BLOCK, RESIDENT) {
+template <class Counters> __forceinline__ void count(const Params& p) {
   __shared__ Counters counters;
+  constexpr bool LISTS = same<Counters, ListedBins>;
   const u32 windows = p.windows, first_bin = blockIdx.x % windows * p.window_bins, turn = gridDim.x / windows;
   const BinTotals totals = p.totals.window(first_bin, p.window_bins);
   if (p.zeroes_totals)
     for (u32 bin = threadIdx.x; bin < u32(totals.bins); bin += BLOCK) totals.first[bin * totals.step] = 0;
-  counters.start(totals);
+  if constexpr (LISTS) counters.start(totals, p.edges);
+  else counters.start(totals);
   for (Index tile = blockIdx.x / windows; tile < Index(p.tiles); tile += turn) {
     Pack<Span, DEPTH> spans;
     const auto raws = pack_of<DEPTH>([&](int k) {
@@ -38,9 +40,15 @@ KERNEL(BLOCK, RESIDENT) {
       return Line<In, LOADED, VECTOR>(line.first, 0, line.step).raw(at, spans[k]);
     });
     UNROLLED for (int k = 0; k < DEPTH; k++) {
-      const auto bins = each([&](Compute<In> x) { return bin_of(p, x) - first_bin; }, unpack(raws[k]));
-      counters.add(totals, padded(bins, spans[k], NO_BIN), tile * DEPTH + k);
+      if constexpr (LISTS) {
+        counters.add(totals, p.edges, padded(as<f32>(unpack(raws[k])), spans[k], not_a_number<f32>()));
+      } else {
+        const auto bins = each([&](Compute<In> x) { return bin_of(p, x) - first_bin; }, unpack(raws[k]));
+        counters.add(totals, padded(bins, spans[k], NO_BIN), tile * DEPTH + k);
+      }
     }
   }
   counters.finish(totals);
 }
+
+KERNEL(BLOCK, RESIDENT) { count<COUNTERS>(p); }

@@ -12,7 +12,19 @@ inline f32 fast_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-inline f64 fast_exp2(f64 x) { return exp2(x); }
+
+// The library's has a branch, which keeps the polynomials of several elements from running side by side.
+inline f64 fast_exp2(f64 x) {
+  constexpr f64 ROUNDER = 0x1.8p52;
+  x = fabs(x) > 1100 ? copysign(1100.0, x) : x;
+  const f64 rounded = x + ROUNDER, rest = (x - (rounded - ROUNDER)) * 0.69314718055994531;
+  // Taylor's series, to the twelfth power.
+  f64 factorial = 479001600, series = 1 / factorial;
+  UNROLLED for (int power = 12; power > 0; power--) factorial /= power, series = fma(series, rest, 1 / factorial);
+  // In two steps, to reach the subnormals.
+  const int whole = __double2loint(rounded), half = whole >> 1;
+  return series * __hiloint2double(half + 1023 << 20, 0) * __hiloint2double(whole - half + 1023 << 20, 0);
+}
 
 // For an `x` far from both ends of the range.
 inline f32 fast_reciprocal(f32 x) {

@@ -30,6 +30,13 @@ template <class T> Compute<T> value_of(Bits<T> bits) {
   else return unpack(bit_cast<Raw<T, 1>>(bits))[0];
 }
 
+// The same address, which the compiler will not work out anew along with what is added to it.
+template <class T> __forceinline__ T* opaque(T* global) {
+  asm("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+
 // Steps through memory. The compiler would rather multiply for each address, which takes far more instructions.
 template <class T> struct Cursor {
   T* at;
@@ -37,8 +44,7 @@ template <class T> struct Cursor {
 
   T* next() {
     T* const here = at;
-    at += step;
-    asm("" : "+l"(at));
+    at = opaque(at + step);
     __builtin_assume(__isGlobal(here));
     return here;
   }

@@ -1,8 +1,8 @@
 // Evaluates the expression that the host printed as PROGRAM, on the inputs that it listed in EACH_INPUT.
 #pragma once
 #include "expression.cuh"
+#include "numbering.cuh"
 #include "sources.cuh"
-#include "space.cuh"
 
 constexpr int OPERANDS = 1 + INPUTS;
 
@@ -26,6 +26,11 @@ struct Arguments : Scalars {
   __forceinline__ Inputs load(const Offsets& offsets, const i64* steps, i64 at, Span span) const {
 #define LOAD_VECTOR(operand, ...) INPUT_LINE(*this, offsets[operand], steps[operand], operand, __VA_ARGS__).raw(at, span),
     return {EACH_INPUT(LOAD_VECTOR)};
+  }
+
+  // Of one element.
+  __forceinline__ Inputs load(const Places<OPERANDS>& places) const {
+    return load(each(offset_of, places), splat<OPERANDS>(1ll).at, 0, {0, 1});
   }
 
   __forceinline__ auto evaluate(const Inputs& inputs) const {

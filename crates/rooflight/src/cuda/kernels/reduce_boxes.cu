@@ -17,15 +17,11 @@ KERNEL(THREADS) {
     const auto points = pack_of<WIDTH>([&](int j) { return early(first + j); });
     if (!tree(Max{}, each([](const Pass::Point& point) { return point.exists; }, points))) continue;
     const auto columns = each([](const Pass::Point& point) { return point.places; }, points);
-    Pack<States, WIDTH> totals;
-    if constexpr (SHORT) totals = p.columns.fold_short(columns);
-    else totals[0] = p.columns.fold(columns[0], 0, 1, p.columns.height);
-    UNROLLED for (int j = 0; j < WIDTH; j++) {
-      const auto result = p.columns.finish(totals[j]);
-      if (points[j].exists) results[points[j].cell] = result;
-    }
+    Pack<Raw<Out, 1>, WIDTH> own;
+    if constexpr (SHORT) own = p.columns.reduce_short(columns);
+    else own[0] = p.columns.finish(p.columns.fold(columns[0], 0, 1, p.columns.height));
+    UNROLLED for (int j = 0; j < WIDTH; j++)
+      if (points[j].exists) results[points[j].cell] = own[j];
   }
-  __syncthreads();
-  const auto turned = pack_of<SLOTS>([&](int k) { return results[late(k).cell]; });
-  UNROLLED for (int k = 0; k < SLOTS; k++) store_if(late(k).exists, p.columns.arguments.origins[OUT], late(k).places[OUT], turned[k]);
+  store_turned(results, late, p.columns.arguments.origins[OUT]);
 }

@@ -1,7 +1,7 @@
 // Reductions along rows, in one pass. The elements of a result are one or more lines, whose vectors are numbered in
 // order and dealt out as rows.cuh describes, except that a warp takes `rounds` runs in a row.
 #include "program.cuh"
-#include "reductions.cuh"
+#include "tallies.cuh"
 #include "tiles.cuh"
 
 struct Params {
@@ -16,9 +16,6 @@ struct Params {
 using R = REDUCTION<Value>;
 using State = R::State;
 
-// Vectors per lift: up to 24 values.
-constexpr int BATCH = DEPTH * VECTOR <= 24 ? DEPTH : DEPTH % 2 ? 1 : 16 / VECTOR;
-
 template <class Any> __forceinline__ auto load_vectors(const Any& line, Span span) {
   if constexpr (LOADS_TILES<Any>) return load_tile<true>(line, span);
   else return pack_of<DEPTH>([&](int k) { return line.raw(vector_at(k), span.after(vector_at(k))); });
@@ -30,7 +27,8 @@ __forceinline__ Pack<Inputs, DEPTH> load_run(const Params& p, const Run<OPERANDS
   if constexpr (REDUCED_RANK == 1) {
     const i64 start = i64(first) * VECTOR;
     const Span span{0, min(Span::of(start, p.reduced.length).to, run.count ? RUN : 0)};
-    counts = pack_of<DEPTH>([&](int k) { return min(max(span.to - vector_at(k), 0), VECTOR); });
+    // A row within a warp can lack only its last vectors. Lanes with no row make nothing of what they fold.
+    counts = pack_of<DEPTH>([&](int k) { return TEAM == Team::Lanes && k < DEPTH - 1 ? VECTOR : min(max(span.to - vector_at(k), 0), VECTOR); });
 #define LOAD(operand, ...)    \
   const auto input##operand = \
       load_vectors(INPUT_LINE(p.arguments, run.offsets[operand] + start * steps[operand], steps[operand], operand, __VA_ARGS__), span);
@@ -67,22 +65,33 @@ __forceinline__ Pack<Inputs, DEPTH> load_run(const Params& p, const Run<OPERANDS
   }
 }
 
-__forceinline__ State fold_run(const Params& p, const Run<OPERANDS>& run, Index first, State state) {
-  Pack<int, DEPTH> counts;
-  const auto tile = load_run(p, run, first, counts);
-  UNROLLED for (int k = 0; k < DEPTH; k += BATCH) {
-    const int count = tree(Sum{}, pack_of<BATCH>([&](int j) { return counts[k + j]; }));
-    if (count == 0) break;
-    const auto vectors = pack_of<BATCH>([&](int j) { return p.arguments.evaluate(tile[k + j]); });
-    auto values = pack_of<BATCH * VECTOR>([&](int i) { return Value(vectors[i / VECTOR][i % VECTOR]); });
-    if (count < BATCH * VECTOR) {
-      const Value pad = R::pad(values[0]);
-      values = pack_of<BATCH * VECTOR>([&](int i) { return i % VECTOR < counts[k + i / VECTOR] ? values[i] : pad; });
+// Adds the vectors of a run from the Kth on, in batches of up to 24 values, and counts those in `taken`.
+template <int K = 0>
+__forceinline__ void add_run(const Params& p, const Pack<Inputs, DEPTH>& tile, const Pack<int, DEPTH>& counts, Index first, Tally<R>& tally, u32& taken) {
+  constexpr int BATCH = (DEPTH - K) * VECTOR <= 24 ? DEPTH - K : 16 / VECTOR;
+  const int count = tree(Sum{}, pack_of<BATCH>([&](int j) { return counts[K + j]; }));
+  if (count == 0) return;
+  const auto vectors = pack_of<BATCH>([&](int j) { return p.arguments.evaluate(tile[K + j]); });
+  const auto values = pack_of<BATCH * VECTOR>([&](int i) { return as_folded<Value>(vectors[i / VECTOR][i % VECTOR]); });
+  const auto has = [&](int i) { return i % VECTOR < counts[K + i / VECTOR]; };
+  tally.add(values, taken, count, has, [&](u32 i) { return first * VECTOR + vector_at(K) + (i / VECTOR * LANES * VECTOR + i % VECTOR); });
+  taken += count;
+  if constexpr (K + BATCH < DEPTH) add_run<K + BATCH>(p, tile, counts, first, tally, taken);
+}
+
+__forceinline__ State fold_share(const Params& p, const Run<OPERANDS>& run) {
+  for (Tally<R> tally;; tally.restart()) {
+    u32 taken = 0;
+    // Lanes with no row still make one round, since their warp may shuffle.
+#pragma unroll 1
+    for (int done = 0; TEAM == Team::Lanes ? done == 0 : done < run.count; done += RUN) {
+      const Index first = Index(u64(run.start) / VECTOR) + u32(done) / VECTOR;
+      Pack<int, DEPTH> counts;
+      const auto tile = load_run(p, run, first, counts);
+      add_run(p, tile, counts, first, tally, taken);
     }
-    const auto index_of = [&](u32 i) { return u64(first) * VECTOR + vector_at(k + i / VECTOR) + i % VECTOR; };
-    state = R::combine(state, R::lift(values, count, index_of));
+    if (!tally.MAY_OVERFLOW || !__any_sync(ALL_LANES, tally.overflowed())) return tally.state(taken);
   }
-  return state;
 }
 
 // An index has counted the elements that round each line up to whole vectors.
@@ -103,13 +112,8 @@ KERNEL(THREADS, same<Value, f64> ? 3 : 4) {
   const auto run = p.rows.run(blockIdx.x, p.rounds * RUN);
   const auto merge_warp = [](State state) { return across_lanes<LANES>(R{}, state); };
 
-  State state = R::identity();
-  // Lanes with no row still make one round, since their warp may shuffle.
-#pragma unroll 1
-  for (int done = 0; TEAM == Team::Lanes ? done == 0 : done < run.count; done += RUN)
-    state = fold_run(p, run, u64(run.start + done) / VECTOR, state);
-  state = across_run(state);
-  if constexpr (TEAM != Team::Lanes) {
+  State state = across_run(fold_share(p, run));
+  if (TEAM == Team::Grid || (TEAM == Team::Block && blockDim.x > WARP)) {
     state = gather_warps(state, R::identity());
     if (threadIdx.x >= WARP) return;
     state = across_lanes<THREADS / WARP>(R{}, state);

@@ -10,9 +10,7 @@ struct Params {
 KERNEL(THREADS) {
   const auto numbers = pack_of<WIDTH>([&](int j) { return (Index(blockIdx.x) * WIDTH + j) * THREADS + threadIdx.x; });
   const auto vectors = each([&](Index number) { return p.across[min(number, Index(p.vectors) - 1)]; }, numbers);
-  const auto totals = p.columns.fold_short(vectors);
-  UNROLLED for (int j = 0; j < WIDTH; j++) {
-    const auto results = p.columns.finish(totals[j]);
-    if (numbers[j] < Index(p.vectors)) p.columns.store(vectors[j], results);
-  }
+  const auto results = p.columns.reduce_short(vectors);
+  UNROLLED for (int j = 0; j < WIDTH; j++)
+    if (numbers[j] < Index(p.vectors)) p.columns.store(vectors[j], results[j]);
 }

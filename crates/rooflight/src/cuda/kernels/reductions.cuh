@@ -93,18 +93,6 @@ template <class T, int N> __forceinline__ void share_counts(VarOf<T>, Pack<typen
   UNROLLED for (int i = 1; i < N; i++) states[i].count = states[0].count;
 }
 
-// As `fast_exp2`. The library's has a branch, which keeps a batch's polynomials from running side by side.
-inline f32 batched_exp2(f32 x) { return fast_exp2(x); }
-inline f64 batched_exp2(f64 x) {
-  constexpr f64 ROUNDER = 0x1.8p52;
-  x = x < -1023 ? -1023 : x > 1024 ? 1024 : x;
-  const f64 rounded = x + ROUNDER, rest = (x - (rounded - ROUNDER)) * 0.69314718055994531;
-  // Taylor's series, to the twelfth power.
-  f64 factorial = 479001600, series = 1 / factorial;
-  UNROLLED for (int power = 12; power > 0; power--) factorial /= power, series = fma(series, rest, 1 / factorial);
-  return series * __hiloint2double(__double2loint(rounded) + 1023 << 20, 0);
-}
-
 // The largest value but for NaN, made finite so that it can be subtracted from an infinite one.
 template <class T, int N> __forceinline__ T finite_top(const Pack<T, N>& values) {
   return fmin(fmax(tree([](T a, T b) { return fmax(a, b); }, values), -LARGEST<T>), LARGEST<T>);
@@ -117,7 +105,7 @@ template <class T> struct LogSumExpOf {
   };
   static State identity() { return {-LARGEST<T>, 0}; }
   static T pad(T) { return lowest<T>(); }
-  static T share_of(T x, T top) { return batched_exp2((x - top) * LOG2_E<T>); }
+  static T share_of(T x, T top) { return fast_exp2((x - top) * LOG2_E<T>); }
 
   template <int N, class IndexOf> static __forceinline__ State lift(const Pack<T, N>& values, int, IndexOf) {
     const T top = finite_top(values);

@@ -5,6 +5,7 @@
 #pragma once
 #include "memory.cuh"
 #include "space.cuh"
+#include "warp.cuh"
 
 inline char* shared_at(int offset) { return (char*)shared_units + offset; }
 
@@ -51,7 +52,7 @@ class Room {
   }
 
   // With a few loads under way at once.
-  template <class Unit, bool STORES> __forceinline__ void copy(Trail trail) const {
+  template <class Unit, bool STORES> __forceinline__ void copy(Trail trail, char* shared) const {
     constexpr int BATCH = 4;
 #pragma unroll 1
     while (trail.left > 0) {
@@ -60,10 +61,10 @@ class Room {
       UNROLLED for (int k = 0; k < BATCH; k++) {
         trails[k] = trail, advance(trail);
         __builtin_assume(__isGlobal(trails[k].global));
-        if (trails[k].left > 0) held[k] = *(Unit*)(STORES ? shared_at(trails[k].shared) : trails[k].global);
+        if (trails[k].left > 0) held[k] = *(Unit*)(STORES ? shared + trails[k].shared : trails[k].global);
       }
       UNROLLED for (int k = 0; k < BATCH; k++)
-        if (trails[k].left > 0) *(Unit*)(STORES ? trails[k].global : shared_at(trails[k].shared)) = held[k];
+        if (trails[k].left > 0) *(Unit*)(STORES ? trails[k].global : shared + trails[k].shared) = held[k];
     }
   }
 
@@ -91,7 +92,7 @@ class Room {
   __forceinline__ void fetch(char* origin, u32 edges) const {
     const auto covering = [](int unit, int from, int to) { return Span{floor(from) + unit * VECTOR_BYTES, to}; };
     by_vectors(origin, edges, covering, [&](Trail trail) {
-      if constexpr (ARCH < 80) return copy<uint4, false>(trail);
+      if constexpr (ARCH < 80) return copy<uint4, false>(trail, shared_at(0));
 #pragma unroll 1
       for (; ARCH >= 80 && trail.left > 0; advance(trail))
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(shared_at(trail.shared)))), "l"(trail.global));
@@ -99,8 +100,9 @@ class Room {
   }
 
   template <int SIZE> __forceinline__ void store(char* origin, u32 edges) const {
+    char* const shared = pinned(shared_at(0));
     const auto whole = [](int unit, int from, int to) { return Span{ceil(from) + unit * VECTOR_BYTES, floor(to)}; };
-    by_vectors(origin, edges, whole, [&](Trail trail) { copy<uint4, true>(trail); });
+    by_vectors(origin, edges, whole, [&](Trail trail) { copy<uint4, true>(trail, shared); });
     if (!has_ends) return;
     // What lies before a run's first whole vector, and after its last.
     constexpr int PER_END = VECTOR_BYTES / SIZE;
@@ -112,7 +114,7 @@ class Room {
       if (unit < PER_END) return Span{from + unit * SIZE, min(ceil(from), to)};
       return Span{max(floor(to), ceil(from)) + (unit - PER_END) * SIZE, to};
     };
-    each_trail(origin, edges, 2 * PER_END, divide, ends, [&](Trail trail) { copy<Bits<char[SIZE]>, true>(trail); });
+    each_trail(origin, edges, 2 * PER_END, divide, ends, [&](Trail trail) { copy<Bits<char[SIZE]>, true>(trail, shared); });
   }
 };
 

@@ -12,7 +12,9 @@ constexpr int HELD = PER_FEATURE ? 2 * VECTOR : VECTOR;
 
 struct Rotation {
   void *out, *x, *cos, *sin, *positions;
-  Vectors<RANK, HEAD + 1> vectors;  // A line has one position per pair, and then one per two passing features.
+  // A line has one position per pair, and then one per two passing features. If lines are cut IN_STRETCHES, one more offset
+  // is where a stretch starts.
+  Vectors<RANK, HEAD + 1 + IN_STRETCHES> vectors;
   i64 pairs, features;
   i64 heads, head_strides[2];
   u64 table_rows;
@@ -26,8 +28,9 @@ struct Params {
 };
 
 __forceinline__ void rotate(const Rotation& p, u32 block) {
-  const auto vector = p.vectors[Index(block) * BLOCK + threadIdx.x];
+  auto vector = p.vectors[Index(block) * BLOCK + threadIdx.x];
   if (vector.length == 0) return;
+  if (IN_STRETCHES) vector.at += vector.offsets[HEAD + IN_STRETCHES];
   const bool turns = vector.at < p.pairs;
   const bool halves = turns && (!INTERLEAVED || VECTOR > 1);
   const i64 at[2] = {halves ? vector.at : 2 * vector.at, halves ? vector.at + p.pairs : 2 * vector.at + VECTOR};

@@ -26,7 +26,40 @@ __forceinline__ Column column_of(const Params& p, const BrickLine& line) {
   return {{line, X}, factors, {line, OUT}, threadIdx.x % COLUMNS, HAS_FACTORS && !STAGES_FACTORS ? Plain(factors.get(0, 0)) : p.recurrence.factor};
 }
 
+// The block takes the pieces of its strip in turn, and fetches each while it stores the one before.
+template <int LINES> __forceinline__ void march(const Params& p) {
+  __shared__ Steps::Sum sums[LINES];
+  const u32 pieces = p.bricks.pieces();
+#pragma unroll 1
+  for (u32 piece = 0; piece <= pieces; piece++) {
+    const u32 next = blockIdx.x * pieces + piece;
+    if (piece < pieces) p.bricks.fetch(p.bricks[next]);
+    if (piece) p.bricks.store(p.bricks[next - 1]);
+    if (piece == pieces) return;
+    const Brick brick = p.bricks[next];
+    await_rooms();
+#pragma unroll 1
+    for (u32 number = threadIdx.x; number < u32(p.bricks.lines.value); number += BLOCK) {
+      const BrickLine line = p.bricks.line(brick, number);
+      if (!line.exists) continue;
+      const Column column = column_of(p, line);
+      const State start = p.recurrence.start(line.offsets);
+      const Steps::Sum before = piece ? sums[number] : Steps::none();
+      Ends<State> ends{piece ? R::after(start, Step(before)) : start, unordered<State>()};
+      Step total = unordered<Step>();
+      if (piece + 1 < pieces) {
+        total = column.total(0);
+        const Steps::Sum after = sums[number] = Steps::add(before, total);
+        if (R::RISES) ends.after = R::after(start, Step(after));
+      }
+      column.scan(0, brick.rows, ends, total);
+    }
+    __syncthreads();
+  }
+}
+
 KERNEL(BLOCK, RESIDENT) {
+  if constexpr (MARCHES) return march<MARCHES ? MARCHING_LINES : 1>(p);
   const Ticket ticket = p.trees.take_ticket();
   const Brick brick = p.bricks[ticket.number];
   p.bricks.fetch(brick);

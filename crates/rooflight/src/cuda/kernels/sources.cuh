@@ -38,37 +38,49 @@ struct Counted {
   }
 };
 
-// A vector of a table, which is not loaded until its indices are known.
-template <class T, Access A, int N> struct Entries {
+// A vector of a table, which is not loaded until its indices are known. Its Offset has 32 bits if it has an entry,
+// and all lie that near the first.
+template <class T, Access A, int N, class Offset> struct Entries {
   Line<T, A, N> line;
-  i64 extent, stride, at;
+  Offset extent, stride;
+  i64 at;
   Span span;
 
   Entries() : line(nullptr, 0, 0) {}
-  Entries(Line<T, A, N> line, i64 extent, i64 stride, i64 at = 0, Span span = {})
+  Entries(Line<T, A, N> line, Offset extent, Offset stride, i64 at = 0, Span span = {})
       : line(line), extent(extent), stride(stride), at(at), span(span) {}
 
   Entries raw(i64 at, Span span) const { return {line, extent, stride, at, span}; }
 
-  template <class I> __forceinline__ Pack<Compute<T>, N> taken(const Pack<I, N>& indices) const {
-    const auto wrapped = each([&](I index) { return index < 0 ? index + extent : i64(index); }, indices);
+  template <class I> __forceinline__ Pack<Compute<T>, N> taken(Pack<I, N> indices) const {
+    if constexpr (sizeof(I) == 8) {
+      // Or the compiler would load each one's low word a second time.
+      UNROLLED for (int i = 0; i < N; i++) asm("" : "+l"(indices[i]));
+    }
+    // Taken as unsigned, a negative index is more than its sum with the extent, and any other is less.
+    using Unsigned = Bits<Offset>;
+    const auto wrapped = each([&](I index) { return min(Unsigned(Offset(index)), Unsigned(Offset(index)) + Unsigned(extent)); }, indices);
+    const auto is_inside = each([&](I index, Unsigned own) { return (own < Unsigned(extent)) & (index == Offset(index)); }, indices, wrapped);
     const Compute<T> missing = is_float<Compute<T>> ? not_a_number<Compute<T>>() : highest<Compute<T>>();
     bool is_one = N > 1 && line.DENSE;
     UNROLLED for (int i = 1; i < N; i++) is_one &= indices[i] == indices[0];
     if (is_one) {
-      if (u64(wrapped[0]) >= extent) return splat<N>(missing);
-      return Line<T, A, N>(line.first, wrapped[0] * stride, 1).load(at, span);
+      if (!is_inside[0]) return splat<N>(missing);
+      return Line<T, A, N>(line.first, Offset(wrapped[0]) * stride, 1).load(at, span);
     }
     Raw<T, N> raw{};
-    UNROLLED for (int i = 0; i < N; i++)
-      raw.put(i, span.has(i) && u64(wrapped[i]) < extent ? line.first[(at + i) * line.step + wrapped[i] * stride] : 0);
-    return each([&](Compute<T> entry, i64 index) { return u64(index) < extent ? entry : missing; }, unpack(raw), wrapped);
+    UNROLLED for (int i = 0; i < N; i++) {
+      // The first entry stands in for a missing one, which spares a branch.
+      const Bits<T>* const entry = opaque(line.first + (at + i) * line.step) + Offset(is_inside[i] ? wrapped[i] : 0) * stride;
+      raw.put(i, span.has(i) && (is_inside[i] || sizeof(Offset) < 8) ? *entry : 0);
+    }
+    return each([&](Compute<T> entry, bool exists) { return exists ? entry : missing; }, unpack(raw), is_inside);
   }
 };
 
-template <int SLOT> struct Table {
-  template <class T, Access A, int N> static Entries<T, A, N> line(const void* origin, i64 offset, i64 step, const u64* words) {
-    return {{origin, offset, step}, i64(words[SLOT]), i64(words[SLOT + 1])};
+template <int SLOT, class Offset> struct Table {
+  template <class T, Access A, int N> static Entries<T, A, N, Offset> line(const void* origin, i64 offset, i64 step, const u64* words) {
+    return {{origin, offset, step}, Offset(words[SLOT]), Offset(words[SLOT + 1])};
   }
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "numbering.cuh"
 #include "program.cuh"
-#include "reductions.cuh"
+#include "tallies.cuh"
 
 using R = REDUCTION<Value>;
 using States = Pack<R::State, VECTOR>;
@@ -20,37 +20,37 @@ struct Columns {
     return arguments.load(offsets, steps, 0, {0, VECTOR});
   }
 
-  // The states of the first `count` of these rows, of which the kth is `row_of(k)`.
-  template <class RowOf> __forceinline__ States lift(const Pack<Inputs, DEPTH>& inputs, int count, RowOf row_of) const {
-    auto rows = each([&](const Inputs& own) { return as<Value>(arguments.evaluate(own)); }, inputs);
-    if (count < DEPTH) {
-      const auto pads = each(R::pad, rows[0]);
-      UNROLLED for (int k = 1; k < DEPTH; k++) rows[k] = each([&](Value own, Value pad) { return k < count ? own : pad; }, rows[k], pads);
-    }
-    return pack_of<VECTOR>([&](int i) { return R::lift(pack_of<DEPTH>([&](int k) { return rows[k][i]; }), count, row_of); });
+  __forceinline__ Pack<Pack<Value, DEPTH>, VECTOR> columns_of(const Pack<Inputs, DEPTH>& inputs) const {
+    const auto rows = each([&](const Inputs& own) { return arguments.evaluate(own); }, inputs);
+    return pack_of<VECTOR>([&](int i) { return pack_of<DEPTH>([&](int k) { return as_folded<Value>(rows[k][i]); }); });
   }
 
-  // Of columns that are just DEPTH high.
-  template <int WIDTH> __forceinline__ Pack<States, WIDTH> fold_short(const Pack<Places<OPERANDS>, WIDTH>& vectors) const {
+  // The results of columns that are just DEPTH high.
+  template <int WIDTH> __forceinline__ Pack<Raw<Out, VECTOR>, WIDTH> reduce_short(const Pack<Places<OPERANDS>, WIDTH>& vectors) const {
     const auto inputs = each([&](const auto& vector) { return pack_of<DEPTH>([&](int k) { return load(vector, k); }); }, vectors);
-    return each([&](const auto& own) { return lift(own, DEPTH, [](int k) { return k; }); }, inputs);
+    const auto reduce = [&](const Pack<Value, DEPTH>& column) { return reduce_few<Out>(R{}, column, divisor); };
+    return each([&](const auto& own) { return repack<Out>(each(reduce, columns_of(own))); }, inputs);
   }
 
   // Of `count` rows from `first` on, which are so far `apart`.
   __forceinline__ States fold(const Places<OPERANDS>& vector, Index first, Index apart, Index count) const {
-    States totals = splat<VECTOR>(R::identity());
+    Pack<Tally<R>, VECTOR> tallies;
     const Index last = first + (count - 1) * apart;
-    const auto row_of = [&](int k) { return first + k * apart; };
-    const auto take = [&](const Pack<Inputs, DEPTH>& inputs, int count) {
-      totals = each(R::combine, totals, lift(inputs, count, row_of));
-      share_counts(R{}, totals);
-    };
+    for (;;) {
+      Index start = first, left = count;
+      const auto row_of = [&](int k) { return start + k * apart; };
+      const auto take = [&](const Pack<Inputs, DEPTH>& inputs, int rows) {
+        const auto columns = columns_of(inputs);
+        UNROLLED for (int i = 0; i < VECTOR; i++) tallies[i].add(columns[i], count - left, rows, [&](int k) { return k < rows; }, row_of);
+      };
 #pragma unroll 1
-    for (; count >= DEPTH; count -= DEPTH, first += DEPTH * apart)
-      take(pack_of<DEPTH>([&](int k) { return load(vector, row_of(k)); }), DEPTH);
-    // Rows past the end read the last one again, so that no branch parts the loads.
-    if (count) take(pack_of<DEPTH>([&](int k) { return load(vector, min(row_of(k), last)); }), count);
-    return totals;
+      for (; left >= DEPTH; left -= DEPTH, start += DEPTH * apart) take(pack_of<DEPTH>([&](int k) { return load(vector, row_of(k)); }), DEPTH);
+      // Rows past the end read the last one again, so that no branch parts the loads.
+      if (left) take(pack_of<DEPTH>([&](int k) { return load(vector, min(row_of(k), last)); }), left);
+      if (!tree(Max{}, each([](const Tally<R>& tally) { return tally.overflowed(); }, tallies))) break;
+      UNROLLED for (int i = 0; i < VECTOR; i++) tallies[i].restart();
+    }
+    return each([&](const Tally<R>& tally) { return tally.state(count); }, tallies);
   }
 
   __forceinline__ Raw<Out, VECTOR> finish(const States& totals) const {

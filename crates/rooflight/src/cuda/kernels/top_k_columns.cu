@@ -23,9 +23,9 @@ __shared__ Candidate queues[2 * BATCH - 1][BLOCK];
 inline u32 own_thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
 
 // The better of each pair of opposites are the best of both, and need only a bitonic merge.
-template <int N> __forceinline__ void take_in(List& best, const Pack<Candidate, N>& sorted) {
+template <class T, int N> __forceinline__ void take_in(Pack<T, KEPT>& best, const Pack<T, N>& sorted) {
   UNROLLED for (int i = 0; i < N; i++) {
-    Candidate other = sorted[i];
+    T other = sorted[i];
     order(best[KEPT - 1 - i], other);
   }
   UNROLLED for (int half = KEPT / 2; half; half /= 2) {
@@ -34,36 +34,66 @@ template <int N> __forceinline__ void take_in(List& best, const Pack<Candidate, 
   }
 }
 
+// A thread's own list numbers the elements of its share, and has each as an Entry.
+struct WholeEntries {
+  using Entry = Candidate;
+  static Entry last() { return Candidate::last(); }
+  static Entry of(Grade grade, Index number) { return Candidate::of(grade, number); }
+  // A later element loses a tie, but not to what pads the list.
+  static bool beats(Entry later, Entry kept) { return (later.grade() < kept.grade()) | (kept.index() == ~Index(0)); }
+  static Candidate candidate(Entry entry) { return entry; }
+};
+
+// A half's grade leaves room in its word for the number, and words sort in a third of the instructions.
+struct PackedEntries {
+  using Entry = u32;
+  static constexpr u32 NUMBERS = (1u << DROPPED_BITS) - 1;
+  static Entry last() { return ~0u; }
+  static Entry of(Grade grade, Index number) { return u32(grade << DROPPED_BITS) + u32(number); }
+  static bool beats(Entry later, Entry kept) { return later < kept; }
+  static Candidate candidate(Entry entry) {
+    return entry == last() ? Candidate::last() : Candidate::of(ASCENDING ? ~(~entry >> DROPPED_BITS) : entry >> DROPPED_BITS, entry & NUMBERS);
+  }
+};
+
+using Entries = Either<is_half<In>, PackedEntries, WholeEntries>;
+static_assert(!is_half<In> || LONGEST_PACKED < PackedEntries::NUMBERS);
+
 __forceinline__ List best_of_share(const Line<In, X_ACCESS, 1>& line, Index first, Index end) {
-  List best = splat<KEPT>(Candidate::last());
+  using Entry = Entries::Entry;
+  auto best = splat<KEPT>(Entries::last());
   // The queue's length counts bytes, which spares each element two instructions.
-  constexpr int PITCH = sizeof queues[0];
-  char* const queue = (char*)(pinned(&queues[0][0]) + own_thread());
+  constexpr int PITCH = BLOCK * sizeof(Entry);
+  char* const queue = (char*)(pinned((Entry*)queues) + own_thread());
   int queued = 0;
   const auto drain = [&] {
     const int from = max(queued - BATCH * PITCH, 0);
-    auto batch = pack_of<BATCH>([&](int i) { return i * PITCH < queued - from ? *(Candidate*)(queue + from + i * PITCH) : Candidate::last(); });
+    auto batch = pack_of<BATCH>([&](int i) { return i * PITCH < queued - from ? *(Entry*)(queue + from + i * PITCH) : Entries::last(); });
     sort(batch), take_in(best, batch), queued = from;
   };
   const u32 layers = blockDim.y;
   Cursor<const Bits<In>> cursor{line.first + i64(first + threadIdx.y) * line.step, layers * line.step};
-#pragma unroll 1
-  for (; first < end; first += LOADS * layers) {
-    const int rows = min(end - first, Index(LOADS * layers)) + layers - 1 - threadIdx.y >> __ffs(layers) - 1;
+  const auto take = [&](Index done, int rows) {
     const auto values = pack_of<LOADS>([&](int i) -> Bits<In> {
       const auto* at = cursor.next();
       return i < rows ? *at : 0;
     });
     UNROLLED for (int i = 0; i < LOADS; i++) {
-      const Grade grade = grade_of(value_of<In>(values[i]));
-      *(Candidate*)(queue + queued) = Candidate::of(grade, first + threadIdx.y + i * layers);
-      // A later element loses a tie, but not to what pads the list.
-      if (((grade < best[KEPT - 1].grade()) | (best[KEPT - 1].index() == ~Index(0))) & (i < rows)) queued += PITCH;
+      const Entry entry = Entries::of(grade_of(value_of<In>(values[i])), done + i);
+      *(Entry*)(queue + queued) = entry;
+      if (Entries::beats(entry, best[KEPT - 1]) & (i < rows)) queued += PITCH;
       if (i % BATCH == BATCH - 1 && __any_sync(ALL_LANES, queued >= BATCH * PITCH)) drain();
     }
-  }
+  };
+  Index done = 0, left = end - first;
+#pragma unroll 1
+  for (; left >= LOADS * layers; left -= LOADS * layers, done += LOADS) take(done, LOADS);
+  if (left) take(done, u32(left) + layers - 1 - threadIdx.y >> __ffs(layers) - 1);
   if (__any_sync(ALL_LANES, queued)) drain();
-  return best;
+  return each([&](Entry entry) {
+    const Candidate own = Entries::candidate(entry);
+    return Candidate::of(own.grade(), own.index() == ~Index(0) ? own.index() : first + threadIdx.y + own.index() * layers);
+  }, best);
 }
 
 // Leaves the best of all the layers in the first.

@@ -83,6 +83,8 @@ impl ListCut {
     const MOST_K: usize = 16;
     /// With fewer, a thread would do little but sort.
     const FEWEST_ROWS: usize = 32;
+    /// The most rows that a thread takes of halves, whose numbers share a word with their grades.
+    pub const LONGEST_PACKED: usize = 8000;
 
     /// Where each `inner` lines lie side by side. Their results may lie `apart`.
     pub fn new(chip: Chip, choice: Choice, inner: usize, apart: bool) -> Option<Self> {
@@ -98,7 +100,8 @@ impl ListCut {
         let wanted = (chip.multiprocessors as usize * threads / rows).max(WARP / narrowest);
         let shares = wanted.min(length / Self::FEWEST_ROWS).max(1);
         let layers = (1 << shares.ilog2()).min(Self::THREADS / narrowest);
-        let chunk_length = length.div_ceil(shares / layers).next_multiple_of(8 * layers);
+        let fewest_chunks = if size == 2 { length.div_ceil(Self::LONGEST_PACKED * layers) } else { 1 };
+        let chunk_length = length.div_ceil(fewest_chunks.max(shares / layers)).next_multiple_of(8 * layers);
         let (lines, chunks) = (Self::THREADS / layers, length.div_ceil(chunk_length));
         Some(Self { kept, lines, layers, chunks, chunk_length, resident: threads / Self::THREADS })
     }
@@ -209,6 +212,15 @@ pub fn most_listed(k: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_thread_can_number_its_share_of_halves() {
+        for (rows, length) in [(1 << 20, 8000), (1 << 20, 8001), (1 << 18, 1 << 20), (3, 1 << 35)] {
+            let choice = Choice { rows, length, k: 8, size: 2, grade_size: 4, index_size: 8 };
+            let cut = ListCut::new(Chip::new(90, 132, 50 << 20), choice, rows, false).unwrap();
+            assert!(cut.chunk_length <= ListCut::LONGEST_PACKED * cut.layers, "{cut:?}");
+        }
+    }
 
     #[test]
     fn every_row_has_k_groups_and_room_for_its_peaks() {

@@ -61,7 +61,8 @@ impl BandCut {
     }
 
     fn of_depth(chip: Chip, length: usize, vector: usize, depth: usize, demand: Demand) -> Self {
-        let mut cut = RowCut::new(length, vector, Depths { short: depth, usual: depth, deepest: depth }, 1);
+        let mut cut =
+            RowCut::new(length, vector, Depths { alone: 1, short: depth, usual: depth, deepest: depth }, 1);
         let registers = (BASE_REGISTERS + cut.depth * vector * demand.kept / 4).next_multiple_of(8);
         // Each of four schedulers has registers for 512 to a lane. One vector must do, even if it spills.
         let warps = 4 * (2 * MAX_REGISTERS / registers).max(if depth == 1 { 2 } else { 0 });

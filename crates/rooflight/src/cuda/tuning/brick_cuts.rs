@@ -1,6 +1,6 @@
-//! How large a brick is for a row program or a scan, and who takes which of its rows.
+//! How large a brick is for a row program, a scan or a map, and who takes which of its rows.
 
-use super::brickwork::Brickwork;
+use super::brickwork::{Brickwork, PerAxis};
 use super::rooms::Rooms;
 use super::{Chip, ColumnTiles, Footprint, HELD_BYTES, RowCut, SECTOR_BYTES, THREADS, Team, WARP};
 
@@ -9,6 +9,9 @@ const BLOCK_BYTES: usize = 55 << 10;
 
 /// Longer runs are no faster.
 const AMPLE_RUN: usize = 8 * SECTOR_BYTES;
+
+/// With shorter ones, a brick should have more lines than threads.
+const FAIR_RUN: usize = 2 * SECTOR_BYTES;
 
 /// So many `elements` for a brick, or fewer if each multiprocessor would not get two.
 fn spread(chip: Chip, work: &Brickwork, elements: usize, fewest: usize) -> usize {
@@ -143,14 +146,25 @@ impl BrickCut {
 
     /// For a `team` that reads rows again in each stage.
     pub fn in_pieces(chip: Chip, work: &Brickwork, holding: Holding, team: Team) -> Self {
+        let usual = Self::in_runs(chip, work, holding, team, THREADS);
+        if team != Team::Revisit || usual.work.worst_run() >= FAIR_RUN {
+            return usual;
+        }
+        // Where x, the results and the rows run along three axes, long runs take more lines than there are threads.
+        let wider = Self::in_runs(chip, work, holding, team, 4 * THREADS);
+        if wider.work.worst_run() > usual.work.worst_run() { wider } else { usual }
+    }
+
+    /// With at `most` so many runs in a brick.
+    fn in_runs(chip: Chip, work: &Brickwork, holding: Holding, team: Team, most: usize) -> Self {
         let (mut work, Holding { vector, deepest, state_bytes }) = (work.clone(), holding);
         let mut elements = spread(chip, &work, deepest * vector * THREADS, 4 * THREADS);
         loop {
-            let threads = THREADS.min(elements / vector);
-            let cut = Self::run_cut(vector, (elements / (vector * threads) - 1) | 1, team);
-            work.narrow(threads, elements, AMPLE_RUN);
-            work.set_piece(threads / work.lines() * cut.run());
-            if let Some(made) = Self::new(chip, &work, cut, threads, state_bytes, true) {
+            let runs = most.min(elements / (vector * if most > THREADS { 4 } else { 1 })).max(1);
+            let cut = Self::run_cut(vector, (elements / (vector * runs) - 1) | 1, team);
+            work.narrow(runs, elements, AMPLE_RUN);
+            work.set_piece(runs / work.lines() * cut.run());
+            if let Some(made) = Self::new(chip, &work, cut, runs.min(THREADS), state_bytes, true) {
                 return made;
             }
             elements = elements * 3 / 4;
@@ -163,6 +177,8 @@ pub struct ScanCut {
     pub work: Brickwork,
     pub rooms: Rooms,
     pub tiles: ColumnTiles,
+    /// Whether a block takes all the pieces of a strip in turn.
+    pub marches: bool,
 }
 
 impl ScanCut {
@@ -173,18 +189,49 @@ impl ScanCut {
     const OTHER_BYTES: usize = 24 << 10;
     const DEEPEST: usize = 144;
 
-    pub fn new(chip: Chip, mut work: Brickwork, bytes: Footprint) -> Self {
+    /// In a brick that marches, each of which has a sum in shared memory.
+    pub const MARCHING_LINES: usize = 2 * THREADS;
+
+    pub fn new(chip: Chip, work: Brickwork, bytes: Footprint) -> Self {
+        let usual = Self::fitted(chip, work.clone(), bytes, Self::cut);
+        // Where x, the results and the lines run along three axes, long runs take more lines than can look back.
+        let lines =
+            work.extents[..work.line()].iter().product::<usize>() / (2 * chip.multiprocessors as usize);
+        if usual.work.worst_run() >= FAIR_RUN || lines < THREADS {
+            return usual;
+        }
+        let lines = lines.min(Self::MARCHING_LINES);
+        let marching =
+            Self::fitted(chip, work, bytes, |work, elements, _| Self::cut_to_march(work, elements, lines));
+        let gains = marching.work.worst_run() > usual.work.worst_run() && !marching.rooms.is_shared;
+        if gains { Self { marches: true, ..marching } } else { usual }
+    }
+
+    /// With as many elements as `cut` leaves room for.
+    fn fitted(
+        chip: Chip,
+        mut work: Brickwork,
+        bytes: Footprint,
+        cut: impl Fn(&mut Brickwork, usize, Footprint) -> ColumnTiles,
+    ) -> Self {
         let most_bytes = Self::ROOM_BYTES.min(chip.shared_bytes() - Self::OTHER_BYTES);
         let mut elements =
             spread(chip, &work, (Self::X_BYTES / bytes.element).min(Self::DEEPEST * THREADS), 4 * THREADS);
         loop {
-            let tiles = Self::cut(&mut work, elements, bytes);
+            let tiles = cut(&mut work, elements, bytes);
             let rooms = Rooms::new(&work, work.piece(), false);
             if rooms.bytes <= most_bytes {
-                return Self { work, rooms, tiles };
+                return Self { work, rooms, tiles, marches: false };
             }
             elements = (elements * most_bytes / rooms.bytes).min(elements * 7 / 8);
         }
+    }
+
+    fn cut_to_march(work: &mut Brickwork, elements: usize, lines: usize) -> ColumnTiles {
+        work.narrow(lines.min(elements / 8).max(1), elements, usize::MAX);
+        let depth = (elements / work.lines()).clamp(4, Self::DEEPEST) / 4 * 4;
+        work.set_piece(depth);
+        ColumnTiles::of_bricks(THREADS, depth, work.strips())
     }
 
     fn cut(work: &mut Brickwork, elements: usize, bytes: Footprint) -> ColumnTiles {
@@ -209,5 +256,40 @@ impl ScanCut {
         // A thread that has whole lines walks them whatever their length.
         let depth = if layers == 1 && work.pieces() == 1 { 1 } else { depth };
         ColumnTiles::of_bricks(columns, depth, work.strips())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MapCut {
+    /// The axes, with the one last along which a brick is longest.
+    pub order: PerAxis<usize>,
+    pub rooms: Rooms,
+    /// The vectors of a line in a brick, and the elements of each.
+    pub layers: usize,
+    pub vector: usize,
+}
+
+impl MapCut {
+    /// In a brick, if their rooms fit.
+    const ELEMENTS: usize = 64 * THREADS;
+
+    /// Cuts the `work` of a program of this `bulk`, and puts its axes in order.
+    pub fn new(chip: Chip, work: &mut Brickwork, bulk: usize) -> Self {
+        let mut elements = spread(chip, work, Self::ELEMENTS, 4 * THREADS);
+        loop {
+            work.narrow(usize::MAX, elements, usize::MAX);
+            let line = (0..work.sides.len()).max_by_key(|&axis| work.sides[axis]).expect("it has an axis");
+            let order: PerAxis<_> =
+                (0..work.sides.len()).filter(|&axis| axis != line).chain([line]).collect();
+            let ordered = work.reordered(&order);
+            let layers = ordered.piece().div_ceil((32 / bulk).clamp(4, 16));
+            let vector = ordered.piece().div_ceil(layers).next_multiple_of(4);
+            let rooms = Rooms::new(&ordered, layers * vector, false);
+            if rooms.bytes <= BLOCK_BYTES {
+                *work = ordered;
+                return Self { order, rooms, layers, vector };
+            }
+            elements = (elements * BLOCK_BYTES / rooms.bytes).min(elements * 7 / 8);
+        }
     }
 }

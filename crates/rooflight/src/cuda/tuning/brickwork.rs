@@ -159,6 +159,17 @@ impl Brickwork {
         self.grow(Bounds { lines, elements, run }, 0);
     }
 
+    /// The same bricks, with these axes in turn.
+    pub fn reordered(&self, order: &[usize]) -> Self {
+        let staged = self.staged.iter().map(|own| {
+            let strides = order.iter().map(|&axis| own.strides[axis]).collect();
+            Staged::new(own.operand, own.is_output, own.size, own.lead, strides)
+        });
+        let [extents, sides] =
+            [&self.extents, &self.sides].map(|own| order.iter().map(|&axis| own[axis]).collect());
+        Self { extents, sides, staged: staged.collect() }
+    }
+
     pub fn set_piece(&mut self, piece: usize) {
         let line = self.line();
         self.sides[line] = piece.min(self.extents[line]);

@@ -38,7 +38,7 @@ impl Matrix {
         // Whole words move as quickly one by one, where a fold leaves the time and there are rows to fill a panel.
         let moves_words = is_plain_fold && size >= 4 && !is_narrow && height >= 2 * ColumnTiles::DEEPEST;
         // Bricks gain far less here than where they transpose, so it takes a larger call to repay them.
-        moves_flat || moves_vectors || moves_words || !chip.repays_bricks(elements / 8)
+        moves_flat || moves_vectors || moves_words || !chip.amply_repays_bricks(elements)
     }
 }
 

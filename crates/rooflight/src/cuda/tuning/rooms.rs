@@ -81,7 +81,8 @@ impl Room {
 #[derive(Clone, Debug)]
 pub struct Rooms {
     pub each: ArrayVec<Room, MOST_STAGED>,
-    /// Whether the first output takes the place of other elements of the first input.
+    /// Whether the first output takes the place of the first input, and whether that of other elements of it.
+    pub is_shared: bool,
     pub is_overlaid: bool,
     pub bytes: usize,
 }
@@ -106,6 +107,6 @@ impl Rooms {
             room.first += bytes;
             bytes = room.first + room.after;
         }
-        Self { each, is_overlaid: pair.is_some() && !is_alike, bytes }
+        Self { each, is_shared: pair.is_some(), is_overlaid: pair.is_some() && !is_alike, bytes }
     }
 }

@@ -55,7 +55,7 @@ impl RowTiles {
         }
         let vector = self.vector.min(length.next_power_of_two().max(2));
         let [short, usual] = [SHORT_DEPTH, USUAL_DEPTH].map(|loads| (loads / self.units).min(self.depth));
-        let cut = RowCut::new(length, vector, Depths { short, usual, deepest: self.depth }, 1);
+        let cut = RowCut::new(length, vector, Depths { alone: 1, short, usual, deepest: self.depth }, 1);
         if cut.team == Team::Lanes {
             return cut;
         }

@@ -71,7 +71,9 @@ impl StripCut {
         // A small call is over soonest if each thread waits for memory once.
         let is_large = stack.vectors * stack.height > 4 * capacity * deepest;
         let turns = if is_large { Self::TURNS } else { 1 };
-        let layers = stack.height.div_ceil(deepest * turns);
+        // With a second layer, a warp's load touches half as many narrow slabs. More cost more to merge than they save.
+        let is_narrow = stack.slab * stack.bytes <= SECTOR_BYTES / 2 && stack.height >= 3 * SHORT;
+        let layers = stack.height.div_ceil(deepest * turns).max(1 + usize::from(is_narrow));
         let turns_of = |cut: Self| stack.height.div_ceil(cut.layers * deepest);
         let room = |cut: Self| multiprocessors * (resident / cut.threads().next_multiple_of(WARP));
 
