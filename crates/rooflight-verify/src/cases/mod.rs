@@ -40,6 +40,7 @@ mod scan;
 mod segments;
 mod shapes;
 mod sinks;
+mod small_extents;
 mod sobol;
 mod softmax;
 mod top_k;
@@ -118,6 +119,7 @@ pub fn up_to(tier: Tier, device: &Device) -> Vec<Case> {
         sinks::add,
         norm::add,
         permuted::add,
+        small_extents::add,
         added::add,
         rope::add,
         random::add,

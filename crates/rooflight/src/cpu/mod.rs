@@ -9,6 +9,7 @@
 )]
 
 mod bounds;
+mod bricks;
 mod compact;
 mod count;
 mod folds;
@@ -20,9 +21,9 @@ mod moments;
 mod norm;
 mod parallel;
 mod paths;
-mod processor;
 mod random;
 mod reduce;
+mod reorder;
 mod room;
 mod rope;
 mod rows;

@@ -18,8 +18,9 @@ use super::tile::{Patch, Tile};
 use super::tiling::{Bundle, Crew, Tiling, is_lone_row};
 use super::tuning::TileLimits;
 use super::workspace::{Scratch, Workspace};
+use super::{bricks, reorder};
 use crate::DType;
-use crate::plan::{NormPlan, OUT, Origin, Residual, Vector, Walk, X};
+use crate::plan::{Lines, NormPlan, OUT, Origin, Residual, Vector, Walk, X};
 
 struct NormJob<'a> {
     isa: Isa,
@@ -82,6 +83,24 @@ pub unsafe fn run(cpu: &Cpu, plan: &NormPlan) {
         if is_done {
             return;
         }
+    }
+    let (Lines { outer, line }, bytes) = (&plan.lines, 2 * plan.x.dtype.size());
+    if plan.residual.is_none()
+        && let Some(lines) = reorder::into_output(cpu, plan.out, plan.x, &plan.lines)
+    {
+        return run(cpu, &NormPlan { x: plan.out, lines, ..*plan });
+    }
+    if plan.residual.is_none() && bricks::suit_lines(outer, line, plan.x.dtype, line.extent) {
+        return bricks::for_each_of_lines(
+            cpu.isa,
+            (outer, line),
+            (plan.out, line.extent),
+            &[plan.x],
+            bytes,
+            &|lines, origins| {
+                tiled(cpu.isa, &NormPlan { out: origins[OUT], x: origins[X], lines, ..*plan }, false)
+            },
+        );
     }
     let inputs = [plan.x, plan.residual.map_or(plan.x, |residual| residual.addend)];
     cpu.writing(Stores::AmidLoads, plan.out, plan.lines.count(), &inputs, |streams| {

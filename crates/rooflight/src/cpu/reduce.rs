@@ -1,5 +1,6 @@
 //! Reductions: one pass, in which each tile is summarised and the summaries are merged in a fixed order.
 
+use super::bricks;
 use super::folds::arg::{self, TileIndices};
 use super::folds::fold::Folder;
 use super::folds::narrow;
@@ -51,7 +52,36 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &ReducePlan) {
         folder.finish(isa, summary);
         return convert(isa, summary.origin(0, folder.lane), plan.out, 1);
     }
+    let Lines { outer, line } = &plan.reduced;
+    if outer.is_empty()
+        && plan.program.sources.is_empty()
+        && bricks::suit_lines(&plan.kept, line, plan.element(), 1)
+    {
+        return in_bricks(isa, plan, reducer);
+    }
     tiled(isa, plan, reducer);
+}
+
+#[inline(never)]
+unsafe fn in_bricks(isa: Isa, plan: &ReducePlan, reducer: Reducer) {
+    let (lines, cost) = ((&*plan.kept, &plan.reduced.line), map::cost(plan.program));
+    bricks::for_each_of_lines(
+        isa,
+        lines,
+        (plan.out, 1),
+        &plan.program.inputs,
+        cost,
+        &|Lines { outer, line }, origins| {
+            let mut program = plan.program.clone();
+            program.inputs.copy_from_slice(&origins[X..]);
+            let reduced = Lines { line, ..Lines::default() };
+            tiled(
+                isa,
+                &ReducePlan { out: origins[OUT], program: &program, kept: outer, reduced, ..*plan },
+                reducer,
+            );
+        },
+    );
 }
 
 #[inline(never)]
@@ -122,7 +152,9 @@ fn limits(plan: &ReducePlan, line: &Axis<OPERANDS>, folder: Option<Folder>) -> T
         plan.program.plain().is_some_and(|x| folder.is_none_or(|folder| folder.input == x.dtype));
     let limits = match (plan.reduction, plan.kept.last()) {
         (Reduction::LogSumExp, _) => TileLimits::EXPONENTIALS,
-        (_, Some(across)) if unconverted && across.strides[X] == 1 => TileLimits::UNBUFFERED,
+        (_, Some(across)) if unconverted && across.strides[X] == 1 => {
+            TileLimits::unbuffered(plan.kept.count(), line.extent)
+        }
         _ => TileLimits::BUFFERED,
     };
     let rows = if folder.is_some() && unconverted && line.strides[X] == 1 { FOLDED_ROW } else { limits.rows };

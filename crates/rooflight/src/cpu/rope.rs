@@ -7,7 +7,7 @@ use super::simd::{At, Floats, Format, Isa, Real, each_vector, vectorize, with_fo
 use super::streaming::Stores;
 use super::tile::{Patch, Tile};
 use super::tiling::{Block, Tiling, bundling_axis};
-use super::tuning::{MAX_LINES, TILE};
+use super::tuning::{FEW_COLUMNS, MAX_LINES, TILE};
 use super::workspace::{Scratch, Workspace};
 use crate::DType;
 use crate::plan::{Axis, OUT, Origin, RopePlan, X};
@@ -55,6 +55,11 @@ unsafe fn run_one(isa: Isa, plan: &RopePlan, streams: bool) {
 unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: bool, scratch: Scratch) {
     let (dtype, rows, pairs) = (plan.x.dtype, block.shape.rows, block.shape.columns);
     let half = size_of::<f64>() * TILE / 2;
+    let shape = if goes_end_to_end(block) { [1, rows * pairs] } else { [rows, pairs] };
+    let room = |out: Patch, buffer| match goes_end_to_end(block) && !out.is_packed() {
+        true => Tile::packed(buffer, dtype, out.columns),
+        false => out.room(dtype, buffer, streams),
+    };
     let read = |side: usize| {
         [0, 1].map(|table| {
             let buffer = scratch.values().add(table * half + side * half / 2);
@@ -84,10 +89,10 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
     let (x, out) = (parts(plan.x, X), parts(plan.out, OUT));
     if plan.interleaved {
         let (from, to) =
-            (x[0].read(isa, dtype, scratch.input()), out[0].room(dtype, scratch.output(), streams));
+            (read_patch(isa, block, x[0], dtype, scratch.input()), room(out[0], scratch.output()));
         with_format!(dtype, |F| vectorize!(isa, |simd| interleaved::<F, _>(
             simd,
-            [rows, pairs],
+            shape,
             from,
             tables,
             to,
@@ -95,12 +100,29 @@ unsafe fn rotate_block(isa: Isa, plan: &RopePlan, block: &Block<5>, streams: boo
         )));
         out[0].write(isa, to);
     } else {
-        let from = [0, 1].map(|part| x[part].read(isa, dtype, scratch.input().add(part * half)));
-        let to = [0, 1].map(|part| out[part].room(dtype, scratch.output().add(part * half), streams));
-        with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, [rows, pairs], from, tables, to)));
+        let from =
+            [0, 1].map(|part| read_patch(isa, block, x[part], dtype, scratch.input().add(part * half)));
+        let to = [0, 1].map(|part| room(out[part], scratch.output().add(part * half)));
+        with_format!(dtype, |F| vectorize!(isa, |simd| split::<F, _>(simd, shape, from, tables, to)));
         out[0].write(isa, to[0]);
         out[1].write(isa, to[1]);
     }
+}
+
+/// Whether its rows fill so little of a vector that they are packed, and go as one.
+#[inline(always)]
+fn goes_end_to_end(block: &Block<5>) -> bool {
+    block.shape.columns < FEW_COLUMNS
+}
+
+/// One of the block's patches, as a tile of `dtype`.
+#[inline(always)]
+unsafe fn read_patch(isa: Isa, block: &Block<5>, patch: Patch, dtype: DType, buffer: *mut u8) -> Tile {
+    if goes_end_to_end(block) && !patch.is_packed() {
+        patch.pack(isa, dtype, buffer);
+        return Tile::packed(buffer, dtype, patch.columns);
+    }
+    patch.read(isa, dtype, buffer)
 }
 
 /// The cosines and sines of the features that are first in their pairs, and any that the second have of their own.
@@ -121,10 +143,10 @@ unsafe fn read_table(
     let skipped =
         (side * if plan.interleaved { 1 } else { plan.pairs }) as isize * plan.lines.line.strides[operand];
     let patch = block.patch([plan.cos, plan.sin][table].offset(skipped), operand);
-    let Some(positions) = plan.positions else { return patch.read(isa, dtype, buffer) };
+    let Some(positions) = plan.positions else { return read_patch(isa, block, patch, dtype, buffer) };
     let ids = block.firsts(positions.origin, RopePlan::POSITION);
     let (mut tile, mut rows) = (Tile::packed(buffer, dtype, patch.columns), patch.rows);
-    if ids.column_stride == 0 {
+    if ids.column_stride == 0 && !goes_end_to_end(block) {
         (tile.pitch, rows) = (0, 1);
     }
     // As u64, a negative position is past the end of any table.

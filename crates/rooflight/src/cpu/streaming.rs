@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::processor::Processor;
 use super::simd::{Isa, read, vectorize};
 use super::tuning::CACHE_LINE;
 
@@ -20,13 +19,15 @@ pub enum Stores {
     AmidLoads,
 }
 
-/// What has been measured to gain on chips like this one. Amid loads, an Ice Lake can be five times slower.
+/// What has been measured to gain on chips like this one. It changes no result.
+///
+/// Only this goes by the maker, since no property that a chip reports tells the two apart. Amid loads, streaming spares
+/// AMD's a fifth to a third of a large norm's or scan's time, and can make Intel's five times slower.
 pub fn gains() -> Option<Stores> {
-    if matches!(Processor::here(), Processor::EarlyZen | Processor::LateZen) {
-        return Some(Stores::AmidLoads);
-    }
     #[cfg(target_arch = "x86_64")]
-    if let Some(Isa::Avx512(_)) = Isa::available().next() {
+    if __cpuid(0).ebx.to_le_bytes() == *b"Auth" {
+        return Some(Stores::AmidLoads);
+    } else if let Some(Isa::Avx512(_)) = Isa::available().next() {
         return Some(Stores::InBursts);
     }
     None

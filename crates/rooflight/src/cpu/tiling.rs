@@ -45,6 +45,8 @@ pub struct Block<'a, const N: usize> {
     start: isize,
     across: &'a [isize; N],
     along: &'a [isize; N],
+    /// That of a whole line.
+    length: usize,
 }
 
 impl<const N: usize> Block<'_, N> {
@@ -59,7 +61,9 @@ impl<const N: usize> Block<'_, N> {
     pub fn patch(&self, origin: Origin, operand: usize) -> Patch {
         let (across, along) = (self.across[operand], self.along[operand]);
         let strides = if self.shape.walk == Walk::Rows { [across, along] } else { [along, across] };
-        Patch::new(origin.offset(self.offset(operand)), [self.shape.rows, self.shape.columns], strides)
+        let patch =
+            Patch::new(origin.offset(self.offset(operand)), [self.shape.rows, self.shape.columns], strides);
+        Patch { is_shallow: self.shape.walk == Walk::Columns && self.length <= SHALLOW_COLUMN, ..patch }
     }
 
     /// The same elements, with rows for columns.
@@ -78,6 +82,15 @@ impl<const N: usize> Block<'_, N> {
 #[inline]
 pub fn bundling_axis<const N: usize>(outer: &[Axis<N>], length: usize) -> Option<usize> {
     (0..outer.len()).max_by_key(|&axis| (outer[axis].extent * length).min(TILE / 16))
+}
+
+/// The outer axis to bundle long columns along: the innermost, unless that has few and another that is finer than the
+/// lines has more.
+#[inline]
+fn widest_columns<const N: usize>(outer: &[Axis<N>], along: &Axis<N>) -> usize {
+    let finer =
+        (0..outer.len()).filter(|&axis| (1..along.strides[X].abs()).contains(&outer[axis].strides[X].abs()));
+    finer.max_by_key(|&axis| outer[axis].extent.min(FEW_COLUMNS)).expect("the innermost is finer")
 }
 
 /// Whether the lines are one row, dense in these operands, which [`Tiling::of_lines`] would make one tile.
@@ -151,7 +164,7 @@ impl<'a, const N: usize> Tiling<'a, N> {
     pub fn of_lines(outer: &'a [Axis<N>], along: &'a Axis<N>, limits: TileLimits) -> Self {
         let (length, scattered) = (along.extent, Walk::of(outer, along) == Walk::Columns);
         let across = if scattered && length > limits.short {
-            Some(outer.len() - 1)
+            Some(widest_columns(outer, along))
         } else {
             bundling_axis(outer, length)
         };
@@ -225,7 +238,14 @@ impl<'a, const N: usize> Tiling<'a, N> {
     pub fn block<'b>(&'b self, bundle: &'b Bundle<N>, span: Range<usize>) -> Block<'b, N> {
         let (across, along) = (&self.across.strides, &self.along.strides);
         let shape = TileShape::new(self.walk, bundle.lines, span.len());
-        Block { shape, offsets: &bundle.offsets, start: span.start as isize, across, along }
+        Block {
+            shape,
+            offsets: &bundle.offsets,
+            start: span.start as isize,
+            across,
+            along,
+            length: self.along.extent,
+        }
     }
 
     /// The traffic of the whole job, where each element causes `bytes`.
@@ -267,7 +287,8 @@ impl<'a, const N: usize> Tiling<'a, N> {
         let crew = Crew::new(bundles, tiles, traffic, || {
             self.stretch().max(tiles.div_ceil(MAX_STRETCHES.min(MAX_PARTIALS / self.width)))
         });
-        let shared = crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_for(traffic));
+        let shared =
+            crew.shared && crew.repays_merging(bundles, self.width, parallel::threads_in_burst(traffic));
         Crew { shared, ..crew }
     }
 
@@ -333,14 +354,14 @@ impl Crew {
         if tiles == 1 {
             return Self { tiles, stretch: 1, traffic: 0, shared: false };
         }
-        let (stretch, threads) = (stretch(), parallel::threads_for(traffic));
+        let (stretch, threads) = (stretch(), parallel::threads_in_burst(traffic));
         let go_round = bundles >= 2 * threads || bundles == threads;
         let traffic = traffic / bundles;
         Self {
             tiles,
             stretch,
             traffic,
-            shared: !go_round && tiles > stretch && parallel::threads_for(traffic) > 1,
+            shared: !go_round && tiles > stretch && parallel::threads_in_burst(traffic) > 1,
         }
     }
 

@@ -3,19 +3,25 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::processor::Processor;
 use crate::plan::LaunchBounds;
 
 /// Less traffic than this stays on the calling thread: waking another costs about as much as moving it.
 pub const PARALLEL_BYTES: usize = 1 << 20;
+/// From this much on it is shared all the same, if it starts within that long of the last such work's end. One waking
+/// then serves a whole burst of calls.
+pub const BURST_BYTES: usize = 1 << 18;
+pub const BURST_GAP: Duration = Duration::from_micros(50);
 /// The traffic that a thread claims at a time, at least. Prefetching starts cold in each claim.
 pub const CLAIM_BYTES: usize = 1 << 17;
 /// How long a helper waits for its caller's next call, which is about what waking it again can cost.
 pub const HELPER_PATIENCE: Duration = Duration::from_micros(200);
 /// A helper then returns to its pool however busy its caller is, since it may have left a job there unfinished.
 pub const HELPER_STAY: Duration = Duration::from_millis(50);
-/// How far ahead of their loads and stores the kernels prefetch, where [`Lookahead`] does not say.
+/// How far ahead of their loads and stores the kernels prefetch.
 pub const PREFETCH_BYTES: usize = 2048;
+/// Columns up to this long are prefetched along their rows, by so many bytes. Below them there is little or nothing.
+pub const SHALLOW_COLUMN: usize = 4 * ROW_GROUP;
+pub const SHALLOW_BYTES: usize = 512;
 pub const CACHE_LINE: usize = 64;
 /// The least output that is streamed. With its input it fills a last cache of 32 MiB, so it would not be found there.
 pub const STREAMED_BYTES: usize = 16 << 20;
@@ -55,6 +61,18 @@ pub const LOOKED_UP_ROW: usize = 8;
 pub const BUFFER_GAP: usize = 9 * CACHE_LINE;
 /// The length of a transposing map's tiles along the output's lines.
 pub const TRANSPOSED_RUN: usize = 64;
+/// One step of arithmetic takes rows where they lie if they have this many bytes.
+pub const LONE_ROW_BYTES: usize = 32;
+
+/// The bytes of each operand that should lie together in a brick.
+pub const BRICK_RUN: usize = 4 * CACHE_LINE;
+/// Lines go in bricks if a tile would have fewer elements than this, or if its columns would take fewer bytes than a
+/// sweep takes abreast. With more, the copy costs more than it saves.
+pub const SMALL_TILE: usize = 512;
+pub const NARROW_COLUMNS: usize = 2 * CACHE_LINE;
+/// The longest line that goes in bricks, and the lines that one should hold. A tile of even a few longer ones is large.
+pub const BRICK_LINE: usize = 256;
+pub const BRICK_LINES: usize = 4 * MAX_LANES;
 
 /// The elements in a stretch, which is the part of a bundle that one thread takes. It fits in L2.
 pub const STRETCH: usize = 1 << 15;
@@ -112,28 +130,6 @@ pub fn mapped_run(size: usize) -> usize {
     TILE << 2u32.saturating_sub(size.ilog2())
 }
 
-/// How many bytes ahead the kernels prefetch in packed memory.
-#[derive(Clone, Copy)]
-pub struct Lookahead {
-    /// In rows of up to [`PREFETCH_BYTES`]. A batch of them is read out of order.
-    pub short_rows: usize,
-    pub long_rows: usize,
-    pub map: usize,
-    pub streamed_map: usize,
-}
-
-impl Lookahead {
-    #[inline]
-    pub fn here() -> Self {
-        match Processor::here() {
-            // Its own prefetcher does best with little help, unless streamed stores interrupt it.
-            Processor::EarlyZen => Self { short_rows: 2048, long_rows: 512, map: 0, streamed_map: 2048 },
-            Processor::LateZen => Self { short_rows: 8192, long_rows: 4096, map: 4096, streamed_map: 4096 },
-            Processor::Other => Self { short_rows: 2048, long_rows: 2048, map: 2048, streamed_map: 2048 },
-        }
-    }
-}
-
 /// The bounds that a family sets on its tiles.
 #[derive(Clone, Copy)]
 pub struct TileLimits {
@@ -156,6 +152,19 @@ impl TileLimits {
     pub const SCAN: Self = Self { short: SHORT_FOLDED_LINE, min_height: ROW_GROUP, ..Self::BUFFERED };
     /// Exponentials are summed in their own type, so a lane may take only so many.
     pub const EXPONENTIALS: Self = Self { max_height: 128, ..Self::BUFFERED };
+
+    /// For so many `columns` of this `length`. Where they have only a few stretches, those could not be shared out
+    /// evenly, so the columns make four bundles.
+    #[inline(always)]
+    pub fn unbuffered(columns: usize, length: usize) -> Self {
+        let Self { columns: most, min_height, .. } = Self::UNBUFFERED;
+        let is_modest = (STRETCH / 2..=8 * STRETCH).contains(&(columns * length)) && length > SHORT_LINE;
+        let width = columns.div_ceil(4).next_multiple_of(MAX_LANES).max(ROW_STEP);
+        Self {
+            min_height: if is_modest { min_height.max(most / width) } else { min_height },
+            ..Self::UNBUFFERED
+        }
+    }
 
     /// For a row program of so many nodes.
     pub fn of_rows(nodes: usize) -> Self {
@@ -182,6 +191,7 @@ pub fn thresholds(dtype: crate::DType) -> Vec<usize> {
         SOUGHT_ROW,
         CHAIN_VECTORS * MAX_LANES,
         LOOKED_UP_ROW,
+        LONE_ROW_BYTES / size,
         SHORT_SEGMENT_STEPS,
     ];
     lengths.extend(

@@ -41,7 +41,7 @@ impl Take {
     }
 
     /// Indices of this shape for x. Half of them count from the end, if their dtype can.
-    fn indices(self, x: &Input, dtype: DType, shape: &[usize]) -> Input {
+    pub fn indices(self, x: &Input, dtype: DType, shape: &[usize]) -> Input {
         let extent = x.shape[axis_of(&x.shape, self.axis)] as f64;
         let lowest = if dtype.is_signed() { -extent - 0.99 } else { 0.0 };
         tensor(dtype, shape).holding(Data::Between(lowest, extent - 0.01))

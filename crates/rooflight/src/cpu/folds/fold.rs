@@ -223,18 +223,30 @@ pub unsafe fn merge<T: Lane, C: Combine>(isa: Isa, into: Summary, later: Summary
 /// Within a tile the remainders are small enough to be added plainly.
 #[inline(always)]
 unsafe fn sum_compensated<S: Simd>(simd: S, shape: TileShape, tile: Tile, into: Summary) {
+    // Adders bound this, so the multipliers take some of the work of `two_sum`, to the same bits.
+    let minus_one = S::f64s::splat(simd, std::hint::black_box(-1.0));
+    let minus = {
+        #[inline(always)]
+        |a: S::f64s, b: S::f64s| if const { S::u8s::LEN > 16 } { b.mul_add(minus_one, a) } else { a - b }
+    };
+    let add = {
+        #[inline(always)]
+        |[before, remainder]: [S::f64s; 2], x: S::f64s| {
+            let sum = before + x;
+            let share = minus(sum, before);
+            let lost = minus(before, minus(sum, share)) + minus(x, share);
+            [sum, remainder + zero_where(lost, lost.simd_ne(lost))]
+        }
+    };
     sweep::<S, S::f64s, 0, 2>(
         shape,
         [],
         into.fields(),
         (simd, [0.0; 2]),
         #[inline(always)]
-        |[sum, remainder], at, []| {
-            let [sum, lost] = two_sum(sum, tile.stream_in::<f64, S, _>(simd, at));
-            [sum, remainder + lost]
-        },
+        |sums, at, []| add(sums, tile.stream_in::<f64, S, _>(simd, at)),
         #[inline(always)]
-        |a, b| add_compensated(a, b),
+        |a, b| add([a[0], a[1] + b[1]], b[0]),
     );
     into.update::<S, S::f64s, 2>(
         simd,

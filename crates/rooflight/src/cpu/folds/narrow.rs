@@ -53,7 +53,7 @@ pub unsafe fn sum<const SQUARES: bool, const N: usize>(
         )))
     };
     let bytes = isa.vector_bytes();
-    let is_long = !SQUARES && bytes < 64 && shape.rows > 2 && shape.columns > NARROW_VECTORS * bytes / 4;
+    let is_long = !SQUARES && bytes < 64 && shape.rows > 2 && shape.columns > 2 * NARROW_VECTORS * bytes / 4;
     let all_hold = if is_long { by_pairs(shape, tile, into, sum_rows) } else { sum_rows(shape, tile, into) };
     for row in 0..if all_hold { 0 } else { shape.rows } {
         if !holds::<SQUARES, N>(into.fields::<f64, N>().map(|totals| *totals.add(row)), shape.columns) {

@@ -132,7 +132,7 @@ fn needs_no_widening(slot: Register, later: &[Instruction]) -> bool {
         && readers.all(|own| ways(own).is_some_and(|(op, _)| op < LinkOp::Divide))
 }
 
-/// No links, unless at least half of the instructions can stay in registers.
+/// No links, unless at least half of the instructions can stay in registers, and gain by it.
 pub fn link(isa: Isa, instructions: &[Instruction], spreads: &[Instruction], registers: usize) -> Links {
     let takes_functions = has_registers_to_spare(isa.vector_bytes());
     let (mut drafts, mut held) = (Vec::with_capacity(3 * instructions.len()), None);
@@ -177,7 +177,15 @@ pub fn link(isa: Isa, instructions: &[Instruction], spreads: &[Instruction], reg
         }
     }
     let calls = drafts.iter().filter(|draft| matches!(draft, Draft::Call(_))).count();
-    if 2 * calls > instructions.len() {
+    // Between calls, a lone step of f32 keeps nothing in registers.
+    let is_lone = |links: &[Draft]| match *links {
+        [Draft::Link(LinkOp::Load, a), Draft::Link(op, b), Draft::Link(LinkOp::Store, _)] => {
+            op < LinkOp::Negative && [a, b].iter().all(|own| own.dtype == F32 && single(*own).is_none())
+        }
+        _ => links.is_empty(),
+    };
+    let gains_nothing = calls > 0 && drafts.split(|draft| matches!(draft, Draft::Call(_))).all(is_lone);
+    if 2 * calls > instructions.len() || gains_nothing {
         return Links::default();
     }
     let is_read = prune(&mut drafts, instructions, registers);

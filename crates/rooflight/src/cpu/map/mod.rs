@@ -12,9 +12,11 @@ mod halves;
 mod instruction;
 mod kernels;
 mod links;
+mod lone;
 mod machine;
 mod routine;
 mod sigmoids;
+mod slices;
 mod strip;
 mod tables;
 mod take;
@@ -29,17 +31,21 @@ pub use instruction::{Cursor, Prefetch};
 pub use kernels::apply;
 pub use machine::Machine;
 pub use routine::{Routine, TileForm};
+use slices::SliceTake;
 use strip::{Strip, StripKernel};
 pub use values::Computation;
 
+use super::bricks::{Bricks, Operand};
 use super::host::Cpu;
+use super::parallel;
+use super::simd::Isa;
 use super::streaming::{self, Stores};
-use super::tile::TileBuffer;
+use super::tile::{Patch, TileBuffer};
 use super::tiling::{Tiling, bundling_axis};
-use super::tuning::{PACKED_ROW, PREFETCH_BYTES, TILE, TRANSPOSED_RUN, mapped_run};
+use super::tuning::{MAX_LANES, PACKED_ROW, PREFETCH_BYTES, TILE, TRANSPOSED_RUN, mapped_run};
 use crate::DType;
 use crate::plan::{
-    Lines, MAX_OUTPUTS, MapPlan, NodeId, OUT, Origin, Output, Per, Program, Step, X, operand_of_output,
+    Lines, MAX_OUTPUTS, MapPlan, NodeId, OUT, Origin, Output, Per, Program, Step, Walk, X, operand_of_output,
     transposed_axis,
 };
 
@@ -70,12 +76,13 @@ pub fn cost(program: &Program) -> usize {
 }
 
 pub unsafe fn run(cpu: &Cpu, plan: &MapPlan) {
-    match one_kernel(plan) {
-        Some((kernel, strip)) => kernel(cpu.isa, &strip),
-        None => {
-            let output = Output { origin: plan.out, node: plan.program.last(), per: Per::Element };
-            interpret(cpu, plan.program, &[output], &plan.lines)
-        }
+    if let Some((kernel, strip)) = one_kernel(plan) {
+        kernel(cpu.isa, &strip);
+    } else if let Some(take) = SliceTake::of(plan) {
+        take.run(cpu.isa);
+    } else if !lone::run(cpu, plan) {
+        let output = Output { origin: plan.out, node: plan.program.last(), per: Per::Element };
+        interpret(cpu, plan.program, &[output], &plan.lines);
     }
 }
 
@@ -129,12 +136,16 @@ pub unsafe fn interpret<const N: usize>(cpu: &Cpu, program: &Program, outputs: &
     let (tiling, elements) = (tiling(program, lines, origins.len(), longest), lines.count());
     let column_stride = &|operand: usize| lines.line.strides[operand];
     let form = TileForm { columns: tiling.run, column_stride, shortest_row: PACKED_ROW, elements };
+    let written: usize = outputs.iter().map(|output| output.origin.dtype.size()).sum();
     let mut routine = Routine::default();
     routine.compile(isa, program, destinations, &|_| None, form);
+    if elements > TILE && program.sources.is_empty() && suits_bricks(lines, &tiling, origins.len()) {
+        return in_bricks(isa, program, &routine, origins, lines, written);
+    }
 
-    let written: usize = outputs.iter().map(|output| output.origin.dtype.size()).sum();
     let fresh = destinations.iter().filter(|own| own.overwrites == 0).map(|own| 1 << own.operand);
     let streamed = if cpu.streams(Stores::InBursts, elements * written) { fresh.sum() } else { 0 };
+    let onward = ahead::onward(isa, streamed != 0);
     tiling.for_each_block(written + cost(program), |blocks| {
         let (tile, bytes) = (tiling.width * tiling.run, size_of::<TileBuffer>());
         let mut evaluator = Evaluator::new(isa, program, from_ref(&routine), origins.len(), tile, bytes);
@@ -144,7 +155,7 @@ pub unsafe fn interpret<const N: usize>(cpu: &Cpu, program: &Program, outputs: &
                 patches.push(block.patch(origin, operand));
             }
             if elements * widest > PREFETCH_BYTES {
-                ahead::add_prefetches(program, &routine, patches, &block, next, streamed != 0, prefetches);
+                ahead::add_prefetches(program, &routine, patches, &block, next, onward, prefetches);
             }
             let (rows, columns) = (block.shape.rows, block.shape.columns);
             evaluator.evaluate(0, &TileOperands { rows, columns, patches, prefetches, streamed });
@@ -153,6 +164,56 @@ pub unsafe fn interpret<const N: usize>(cpu: &Cpu, program: &Program, outputs: &
     if streamed != 0 {
         streaming::fence();
     }
+}
+
+/// Whether some operand would pass through a buffer anyway, in tiles that are small, thin or scattered.
+#[inline(always)]
+fn suits_bricks<const N: usize>(
+    Lines { outer, line }: &Lines<N>,
+    tiling: &Tiling<N>,
+    operands: usize,
+) -> bool {
+    let [.., _, inner] = &outer[..] else { return false };
+    let steps = || line.strides[..operands].iter().map(|step| step.unsigned_abs());
+    let is_thin = match steps().any(|step| step > 1) {
+        true => tiling.width.min(tiling.run) < MAX_LANES,
+        false => line.extent < PACKED_ROW,
+    };
+    let is_small = tiling.width * tiling.run < TILE / 2;
+    if is_thin {
+        is_small || !std::ptr::eq(tiling.across, inner)
+    } else {
+        is_small && steps().any(|step| step != 1)
+    }
+}
+
+/// The outputs have `written` bytes for each element.
+#[inline(never)]
+unsafe fn in_bricks<const N: usize>(
+    isa: Isa,
+    program: &Program,
+    routine: &Routine,
+    origins: &[Origin],
+    lines: &Lines<N>,
+    written: usize,
+) {
+    let inputs = X..X + program.inputs.len();
+    let operand =
+        |(number, &origin)| Operand { origin, length: 1, step: 1, is_written: !inputs.contains(&number) };
+    let operands: ArrayVec<_, N> = origins.iter().enumerate().map(operand).collect();
+    let bricks = Bricks::new(&lines.axes(), &operands, Walk::Rows, TILE);
+    let traffic = lines.count().saturating_mul(2 * (written + cost(program)));
+    parallel::for_each(bricks.cut.bricks(), traffic, &|numbers| {
+        let mut evaluator = Evaluator::new(isa, program, from_ref(routine), origins.len(), TILE, 0);
+        bricks.visit(isa, numbers, &mut |columns, places| {
+            let patches: ArrayVec<_, N> =
+                places.iter().map(|place| Patch::line(place.origin, columns, 1)).collect();
+            evaluator.evaluate(
+                0,
+                &TileOperands { rows: 1, columns, patches: &patches, prefetches: &[], streamed: 0 },
+            );
+        });
+    });
 }
 
 /// A bit for each input whose very elements an output is.

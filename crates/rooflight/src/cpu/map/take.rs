@@ -45,7 +45,7 @@ unsafe fn numbers<T>(
 
 /// The entry that an index means, if it is in range.
 #[inline(always)]
-fn place_of(index: i64, extent: usize) -> Option<isize> {
+pub fn place_of(index: i64, extent: usize) -> Option<isize> {
     let place = index.wrapping_add(index >> 63 & extent as i64);
     ((place as u64) < extent as u64).then_some(place as isize)
 }

@@ -4,7 +4,7 @@ use std::slice::from_ref;
 
 use arrayvec::ArrayVec;
 
-use super::ahead::add_prefetches;
+use super::ahead::{add_prefetches, onward};
 use super::code::Destination;
 use super::evaluator::{Evaluator, TileOperands};
 use super::routine::{Routine, TileForm};
@@ -74,7 +74,15 @@ impl<'a> Computation<'a> {
         for (operand, &origin) in (X..).zip(&self.program.inputs) {
             patches.push(block.patch(origin, operand));
         }
-        add_prefetches(self.program, &self.routine, patches, block, None, false, prefetches);
+        add_prefetches(
+            self.program,
+            &self.routine,
+            patches,
+            block,
+            None,
+            onward(self.isa, false),
+            prefetches,
+        );
         evaluator.evaluate(0, &TileOperands { rows, columns, patches, prefetches, streamed: 0 });
         if self.turned { values.transposed() } else { values }
     }

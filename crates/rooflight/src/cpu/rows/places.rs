@@ -9,7 +9,7 @@ use crate::DType;
 use crate::cpu::map::{Cursor, Evaluator, Prefetch, cursor, is_stored};
 use crate::cpu::simd::TileShape;
 use crate::cpu::tile::Patch;
-use crate::cpu::tuning::{Lookahead, STRETCH};
+use crate::cpu::tuning::{PREFETCH_BYTES, STRETCH};
 use crate::plan::{ROW_OPERANDS, Walk};
 
 /// A patch for each operand. From one tile to the next, as a rule only their addresses change.
@@ -121,7 +121,7 @@ impl Places {
                 {
                     let own = cursor(patch);
                     let address = match tiling.walk {
-                        Walk::Rows => own.address.wrapping_add(Lookahead::here().long_rows),
+                        Walk::Rows => own.address.wrapping_add(PREFETCH_BYTES),
                         Walk::Columns => own.at(patch.rows, 0),
                     };
                     all.push(Prefetch { operand, wanted: Cursor { address, ..own }, is_far: false });

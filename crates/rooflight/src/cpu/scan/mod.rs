@@ -27,17 +27,42 @@ use super::simd::{Isa, TileShape};
 use super::streaming::Stores;
 use super::tile::Patch;
 use super::tiling::{Crew, Tiling, bundling_axis};
-use super::tuning::{CACHE_LINE, ENOUGH_BUNDLES, MAX_LINES, PACKED_ROW, SCANNED_BYTES, TILE, TileLimits};
+use super::tuning::{
+    CACHE_LINE, ENOUGH_BUNDLES, MAX_LANES, MAX_LINES, PACKED_ROW, PARALLEL_BYTES, SCAN_GROUP, SCANNED_BYTES,
+    STRETCH, TILE, TileLimits,
+};
 use super::workspace::Workspace;
+use super::{bricks, reorder};
 use crate::DType;
-use crate::plan::{Axis, Factor, Initial, Lines, Origin, Running, ScanPlan, Walk, X};
+use crate::plan::{Axis, Factor, Initial, Lines, OUT, Origin, Running, ScanPlan, Walk, X};
 
 pub unsafe fn run(cpu: &Cpu, plan: &ScanPlan) {
-    if !scan_lone_row(cpu.isa, plan) {
-        cpu.writing(Stores::AmidLoads, plan.out, plan.lines.count(), &[plan.x], |streams| {
-            scan_all(cpu.isa, plan, streams)
-        });
+    if scan_lone_row(cpu.isa, plan) {
+        return;
     }
+    let (Lines { outer, line }, bytes) = (&plan.lines, plan.out.dtype.size() + plan.x.dtype.size());
+    let has_only_x = plan.segments.is_none() && !matches!(plan.running, Running::Linear { .. });
+    if has_only_x && let Some(lines) = reorder::into_output(cpu, plan.out, plan.x, &plan.lines) {
+        return run(cpu, &ScanPlan { x: plan.out, lines, ..*plan });
+    }
+    if has_only_x
+        && rows_abreast(plan, line).is_none()
+        && bricks::suit_lines(outer, line, plan.x.dtype, line.extent)
+    {
+        return bricks::for_each_of_lines(
+            cpu.isa,
+            (outer, line),
+            (plan.out, line.extent),
+            &[plan.x],
+            bytes,
+            &|lines, origins| {
+                scan_all(cpu.isa, &ScanPlan { out: origins[OUT], x: origins[X], lines, ..*plan }, false)
+            },
+        );
+    }
+    cpu.writing(Stores::AmidLoads, plan.out, plan.lines.count(), &[plan.x], |streams| {
+        scan_all(cpu.isa, plan, streams)
+    });
 }
 
 /// Runs the kernel directly if the plan is one tile of it, since cutting and sharing would take longer.
@@ -110,7 +135,10 @@ unsafe fn scan_all(isa: Isa, plan: &ScanPlan, streams: bool) {
     }
     let [Some(out), Some(x), factors, initials] = origins else { unreachable!() };
     let has_enough = tiling.walk == Walk::Columns && tiling.bundles() >= ENOUGH_BUNDLES;
-    let stretch = if has_enough || tiling.runs() == 1 { tiling.runs() } else { tiling.stretch() };
+    let mut stretch = if has_enough || tiling.runs() == 1 { tiling.runs() } else { tiling.stretch() };
+    if let Some(abreast) = rows_abreast(plan, &line) {
+        (stretch, tiling) = (STRETCH / abreast.run, abreast);
+    }
     let job =
         ScanJob { isa, out, x, factors, initials, tiling, scanner, stretch, is_packed, exclusive, streams };
     match plan.segments {
@@ -142,11 +170,24 @@ fn tiling<'a>(plan: &'a ScanPlan, line: &'a Axis<4>, is_packed: bool) -> Tiling<
     Tiling::of_lines(outer, line, TileLimits { short, min_height, ..TileLimits::SCAN })
 }
 
+/// Where rows are columns of the output, a tile takes a little of several, to fill more of each cache line that it
+/// writes. Its sums settle at the same places, so the bits are the same.
+#[inline(always)]
+fn rows_abreast<'a>(plan: &'a ScanPlan, line: &'a Axis<4>) -> Option<Tiling<'a, 4>> {
+    const RUN: usize = SCAN_GROUP * MAX_LANES;
+    let outer = &plan.lines.outer;
+    let is_long_row = line.extent >= PACKED_ROW && plan.lines.walk() == Walk::Rows && plan.segments.is_none();
+    let suits = is_long_row && matches!(plan.running, Running::Fold(_));
+    let across = outer.iter().position(|axis| suits && axis.strides[OUT] == 1)?;
+    Some(Tiling::elementwise(outer, line, Some(across), RUN))
+}
+
 #[inline(always)]
 unsafe fn share_lines(job: &ScanJob) {
     let (tiling, line) = (&job.tiling, Sequence { number: 0, span: 0..job.tiling.along.extent });
     let traffic = tiling.traffic(job.bytes());
-    if Crew::new(tiling.bundles(), tiling.runs(), traffic, || job.stretch).shared {
+    if traffic >= PARALLEL_BYTES && Crew::new(tiling.bundles(), tiling.runs(), traffic, || job.stretch).shared
+    {
         return chain::scan(job, &line);
     }
     parallel::for_each(tiling.bundles(), traffic, &|bundles| {

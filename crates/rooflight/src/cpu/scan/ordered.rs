@@ -39,6 +39,9 @@ pub trait Fields {
     /// Whether four vectors of a row go through one tree, as in [`Ordered::along_four`] unless it is overridden.
     const IS_ONE_TREE: bool = true;
 
+    /// Whether a step costs so little that short rows deserve a loop of their own.
+    const IS_CHEAP: bool = false;
+
     /// The fields that this duty needs.
     #[inline(always)]
     fn used(_: Duty) -> usize {

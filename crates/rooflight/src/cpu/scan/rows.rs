@@ -10,7 +10,7 @@ use super::tile_scan::{Cuts, TileScan};
 use super::tree::Tree;
 use crate::cpu::simd::{At, Format, VectorOf, unrolled};
 use crate::cpu::tile::Tile;
-use crate::cpu::tuning::{LAG_UNIT, SCAN_GROUP};
+use crate::cpu::tuning::{LAG_UNIT, PACKED_ROW, SCAN_GROUP};
 
 #[inline(always)]
 pub unsafe fn scan<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, mut pass: TileScan) {
@@ -32,6 +32,15 @@ pub unsafe fn scan<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>>(simd: S, m
             while length <= lanes && column + lanes < columns {
                 scan.short_sequence(O::start(first), column..column + length);
                 column += length;
+            }
+            if O::IS_CHEAP && length < PACKED_ROW && !pass.exclusive {
+                let pass = TileScan { duty: Duty::WHOLE_SEQUENCE, exclusive: false, lag: 0, ..pass };
+                let scan =
+                    RowScan::<S, F, O> { simd, pass, tree: tree.known_whole(), row, fold: PhantomData };
+                while column + length + lanes <= columns {
+                    scan.modest_sequence(O::start(first), column..column + length);
+                    column += length;
+                }
             }
         }
         while column < columns {
@@ -103,6 +112,27 @@ impl<S: Simd, F: Format, O: Ordered<S, VectorOf<F, S>>> RowScan<'_, S, F, O> {
         let (_, results) = O::along(state, x, factor, end.wrapping_sub(start), self.tree, duty);
         let mut before = if self.pass.exclusive { O::result(state, duty) } else { x };
         self.store(start, Self::LANES, [results], &mut before);
+    }
+
+    /// One of a few vectors, too few to settle, with a vector's worth of others after it.
+    #[inline(always)]
+    unsafe fn modest_sequence(
+        &self,
+        mut state: State<VectorOf<F, S>>,
+        Range { mut start, end }: Range<usize>,
+    ) {
+        let mut unused = state[0];
+        while start + 4 * Self::LANES <= end && self.four_vectors(&mut state, start, &mut unused) {
+            start += 4 * Self::LANES;
+        }
+        while start < end {
+            let (x, factor) = self.load(start, Self::LANES, 0);
+            let results;
+            (state, results) =
+                O::along(state, x, factor, Self::LANES.min(end - start), self.tree, self.pass.duty);
+            self.store(start, Self::LANES, [results], &mut unused);
+            start += Self::LANES;
+        }
     }
 
     #[inline(always)]

@@ -21,17 +21,26 @@ pub unsafe fn read<S: Simd, R: Copy>(_: S, from: *const u8, bytes: usize) -> R {
             _ => transmute_copy(&_mm_maskz_loadu_epi8(mask as u16, from.cast())),
         };
     }
+    #[cfg(target_arch = "x86_64")]
+    if const { S::u8s::LEN == 32 && size_of::<R>() >= 16 } {
+        // AVX2 masks whole words only.
+        let (places, count) =
+            (_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32((bytes / 4) as i32));
+        let mask = _mm256_cmpgt_epi32(count, places);
+        let mut words = match size_of::<R>() {
+            16 => _mm256_zextsi128_si256(_mm_maskload_epi32(from.cast(), _mm256_castsi256_si128(mask))),
+            _ => _mm256_maskload_epi32(from.cast(), mask),
+        };
+        if !bytes.is_multiple_of(4) {
+            let rest = _mm256_set1_epi32(read_short(from.add(bytes / 4 * 4), bytes % 4) as i32);
+            words = _mm256_or_si256(words, _mm256_and_si256(rest, _mm256_cmpeq_epi32(count, places)));
+        }
+        return transmute_copy(&[words; 2]);
+    }
     // Gathered on the stack, the pieces would have to reach the cache before one load could take them all.
     let (whole, last) = (|word: usize| from.cast::<u64>().add(word).read_unaligned(), (bytes - 1) / 8);
     let rest = read_short(from.add(8 * last), bytes - 8 * last);
-    let words = match if size_of::<R>() <= 8 { 0 } else { last } {
-        0 => [rest, 0, 0, 0],
-        _ if size_of::<R>() <= 16 => [whole(0), rest, 0, 0],
-        1 => [whole(0), rest, 0, 0],
-        2 => [whole(0), whole(1), rest, 0],
-        _ => [whole(0), whole(1), whole(2), rest],
-    };
-    transmute_copy(&[words, [0; 4]])
+    transmute_copy(&if size_of::<R>() <= 8 || last == 0 { [rest, 0] } else { [whole(0), rest] })
 }
 
 /// From 1 to 8 bytes and then zeros, as two pieces that may overlap.
@@ -76,11 +85,6 @@ pub unsafe fn write<S: Simd, R: Copy>(_: S, to: *mut u8, bytes: usize, register:
 /// Copies from 1 to 32 bytes as two pieces that may overlap. A call to `memcpy` would spill every vector register.
 #[inline(always)]
 unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
-    #[inline(always)]
-    unsafe fn both_ends<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: usize) {
-        to.copy_from_nonoverlapping(from, PIECE);
-        to.add(bytes - PIECE).copy_from_nonoverlapping(from.add(bytes - PIECE), PIECE);
-    }
     match bytes {
         16.. => both_ends::<16>(from, to, bytes),
         8.. => both_ends::<8>(from, to, bytes),
@@ -89,6 +93,39 @@ unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
         _ => to.write(from.read()),
     }
 }
+
+/// Copies from one to two pieces.
+#[inline(always)]
+pub unsafe fn both_ends<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: usize) {
+    to.copy_from_nonoverlapping(from, PIECE);
+    to.add(bytes - PIECE).copy_from_nonoverlapping(from.add(bytes - PIECE), PIECE);
+}
+
+/// Evaluates `$body` with `$mover` as a function from one address to another that copies `$bytes`, which are not 0. Up to
+/// a cache line, that takes no branch.
+macro_rules! with_mover {
+    ($bytes:expr, |$mover:ident| $body:expr) => {
+        with_mover!($bytes, $mover, $body, [1, 2, 4, 8, 16], [3 => 2, 5..8 => 4, 9..16 => 8, 17..=32 => 16, 33..=64 => 32])
+    };
+    ($bytes:expr, $mover:ident, $body:expr, [$($whole:literal),*], [$($sizes:pat => $piece:literal),*]) => {
+        match $bytes {
+            $($whole => {
+                let $mover = |from: *const u8, to: *mut u8| to.copy_from_nonoverlapping(from, $whole);
+                $body
+            })*
+            $(bytes @ $sizes => {
+                let $mover = |from: *const u8, to: *mut u8| $crate::cpu::simd::both_ends::<$piece>(from, to, bytes);
+                $body
+            })*
+            bytes => {
+                let $mover = |from: *const u8, to: *mut u8| to.copy_from_nonoverlapping(from, bytes);
+                $body
+            }
+        }
+    };
+}
+
+pub(in crate::cpu) use with_mover;
 
 /// Asks for a cache line. It is only a hint, so any address will do.
 #[inline(always)]

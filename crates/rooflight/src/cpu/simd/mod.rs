@@ -11,11 +11,12 @@ mod sweep;
 
 pub use format::Wide;
 pub use lane::{Floats, Format, Lane, Real, VectorOf};
-pub use memory::{prefetch, prefetch_far, read, write};
+pub use memory::{both_ends, prefetch, prefetch_far, read, write};
 pub use sweep::{At, TileShape, down_columns, each_vector, inside, merge_lanes, sweep};
 
 pub(super) use format::with_format;
 pub(super) use lane::with_lane;
+pub(super) use memory::with_mover;
 pub(super) use sweep::unrolled;
 
 use fearless_simd::Level;

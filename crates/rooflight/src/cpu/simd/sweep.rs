@@ -276,8 +276,8 @@ pub unsafe fn sweep<S: Simd, V: SimdBase<S, Element: Lane>, const K: usize, cons
                 }
             }
         }
-        // Only AVX-512 deinterleaves in one instruction.
-        if const { S::u8s::LEN == 64 } && count == V::LEN {
+        // Only AVX-512 deinterleaves in one instruction. Elsewhere it takes a long merge to repay that.
+        if const { S::u8s::LEN == 64 || N > 1 && size_of::<V::Element>() == 8 } && count == V::LEN {
             let sums = merge_lanes_of_each(batch, &merge);
             for n in 0..N {
                 V::Element::store(found[n].add(first).cast(), V::LEN, sums[n]);

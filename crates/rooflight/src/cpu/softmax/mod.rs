@@ -20,8 +20,9 @@ use super::tile::{Patch, Tile, TileBuffer, convert};
 use super::tiling::{Block, Bundle, Tiling, is_lone_row};
 use super::tuning::{CACHE_LINE, HELD_BYTES, ROW_STEP, STRETCH, TileLimits};
 use super::workspace::{Scratch, Workspace};
+use super::{bricks, reorder};
 use crate::DType;
-use crate::plan::{OUT, Origin, SoftmaxPlan, Walk, X};
+use crate::plan::{Lines, OUT, Origin, SoftmaxPlan, Walk, X};
 
 /// Softmax takes about as long as moving this many bytes an element.
 const COST: usize = 8;
@@ -40,6 +41,23 @@ pub unsafe fn run(cpu: &Cpu, plan: &SoftmaxPlan) {
                 kernels::lone_row::<F, _, _>(zeros, plan, scratch)
             }))
         });
+    }
+    let Lines { outer, line } = &plan.lines;
+    let has_only_x = plan.mask.is_none() && plan.causal.is_none();
+    if has_only_x && let Some(lines) = reorder::into_output(cpu, plan.out, plan.x, &plan.lines) {
+        return run(cpu, &SoftmaxPlan { x: plan.out, lines, ..*plan });
+    }
+    if has_only_x && bricks::suit_lines(outer, line, plan.x.dtype, line.extent) {
+        return bricks::for_each_of_lines(
+            cpu.isa,
+            (outer, line),
+            (plan.out, line.extent),
+            &[plan.x],
+            COST,
+            &|lines, origins| {
+                tiled(cpu.isa, &SoftmaxPlan { out: origins[OUT], x: origins[X], lines, ..*plan }, false)
+            },
+        );
     }
     // The last pass reads from cache, but a vector of halves is only part of a line.
     let stores = if plan.out.dtype.size() > 2 { Stores::InBursts } else { Stores::AmidLoads };

@@ -1,11 +1,16 @@
 //! Moves bits between patches.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy;
+
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u16x8, u16x16};
+use fearless_simd::{u8x16, u16x8, u16x16, u32x4};
 
 use super::patch::{Patch, Tile};
-use crate::cpu::simd::{Isa, each_vector, prefetch, read, unrolled, vectorize, write};
-use crate::cpu::tuning::MAX_LANES;
+use crate::cpu::simd::{Isa, each_vector, prefetch, read, unrolled, vectorize, with_mover, write};
+use crate::cpu::tuning::{CACHE_LINE, MAX_LANES};
 use crate::plan::Origin;
 
 /// An element as an integer of its size.
@@ -14,15 +19,19 @@ trait Bits: Copy {
     unsafe fn transpose<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize);
 }
 
+/// The vectors for a patch with a side that fits the first, for any other, and for that with registers of 64 bytes.
 macro_rules! bits {
-    ($($type:ty: $narrow:ty, $wide:ty;)*) => {$(
+    ($($type:ty: $thin:ty, $usual:ty, $wide:ty;)*) => {$(
         impl Bits for $type {
             #[inline(always)]
             unsafe fn transpose<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, columns: usize) {
-                if const { S::u8s::LEN == 64 } {
+                let widest = if S::u8s::LEN == 64 { <$wide>::LEN } else { <$usual>::LEN };
+                if <$thin>::LEN < widest && rows.min(columns) <= <$thin>::LEN {
+                    transpose::<S, $thin>(simd, from, to, rows, columns)
+                } else if const { S::u8s::LEN == 64 } {
                     transpose::<S, $wide>(simd, from, to, rows, columns)
                 } else {
-                    transpose::<S, $narrow>(simd, from, to, rows, columns)
+                    transpose::<S, $usual>(simd, from, to, rows, columns)
                 }
             }
         }
@@ -30,10 +39,10 @@ macro_rules! bits {
 }
 
 bits! {
-    u8: u8x16<S>, u8x16<S>;
-    u16: u16x8<S>, u16x16<S>;
-    u32: S::u32s, S::u32s;
-    u64: S::u64s, S::u64s;
+    u8: u8x16<S>, u8x16<S>, u8x16<S>;
+    u16: u16x8<S>, u16x8<S>, u16x16<S>;
+    u32: u32x4<S>, S::u32s, S::u32s;
+    u64: S::u64s, S::u64s, S::u64s;
 }
 
 /// Copies between two patches of one dtype and size that do not overlap.
@@ -98,26 +107,34 @@ unsafe fn fill_rows(isa: Isa, from: Patch, to: Patch) {
 
 unsafe fn copy_rows(isa: Isa, from: Patch, to: Patch) {
     #[inline(always)]
-    unsafe fn kernel<S: Simd>(simd: S, from: Tile, to: Tile, rows: usize, bytes: usize) {
+    unsafe fn each_row(from: Tile, to: Tile, rows: usize, start: usize, mover: impl Fn(*const u8, *mut u8)) {
         for row in 0..rows {
-            each_vector(
-                bytes,
-                S::u8s::LEN,
-                #[inline(always)]
-                |start, count| {
-                    let (source, target) = (from.row(row).add(start), to.row(row).add(start));
-                    prefetch(source.wrapping_offset(from.ahead));
-                    prefetch(target.wrapping_offset(to.ahead));
-                    write(simd, target, count, read::<S, S::u8s>(simd, source, count));
-                },
-            );
+            let (source, target) = (from.row(row).add(start), to.row(row).add(start));
+            prefetch(source.wrapping_offset(from.ahead));
+            prefetch(target.wrapping_offset(to.ahead));
+            mover(source, target);
+        }
+    }
+    /// A cache line at a time. The last overlaps the one before.
+    #[inline(always)]
+    unsafe fn long_rows(from: Tile, to: Tile, rows: usize, bytes: usize) {
+        for row in 0..rows {
+            let [from, to] =
+                [from, to].map(|tile| Tile { address: tile.row(row), pitch: CACHE_LINE as isize, ..tile });
+            let mover = |from, to: *mut u8| to.copy_from_nonoverlapping(from, CACHE_LINE);
+            each_row(from, to, (bytes - 1) / CACHE_LINE, 0, mover);
+            each_row(from, to, 1, bytes - CACHE_LINE, mover);
         }
     }
     let bytes = to.columns * to.origin.dtype.size();
     let (rows, bytes) =
         if from.is_packed() && to.is_packed() { (1, to.rows * bytes) } else { (to.rows, bytes) };
     let (from, to) = (from.tile(), to.tile());
-    vectorize!(isa, |simd| kernel(simd, from, to, rows, bytes))
+    if bytes > CACHE_LINE {
+        vectorize!(isa, |simd| long_rows(from, to, rows, bytes))
+    } else {
+        with_mover!(bytes, |mover| each_row(from, to, rows, 0, mover))
+    }
 }
 
 unsafe fn rearrange<T: Bits>(isa: Isa, from: Patch, to: Patch) {
@@ -166,6 +183,12 @@ unsafe fn transpose_patch<T: Bits>(isa: Isa, from: Patch, to: Patch, reading: bo
         in_groups_of!(2 3 4 5 6 7 8);
     }
     let (rows, columns) = (from.rows, from.columns);
+    // So narrow a square is mostly padding too.
+    if columns == 2 {
+        return copy_elements::<T>(isa, from.transposed(), to);
+    } else if rows == 2 {
+        return copy_elements::<T>(isa, from, to.transposed());
+    }
     let (mut from, mut to) = (from.tile(), to.tile());
     *(if reading { &mut to.ahead } else { &mut from.ahead }) = 0;
     vectorize!(isa, |simd| T::transpose(simd, from, to, rows, columns))
@@ -199,8 +222,10 @@ unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, from: Tile, to: Tile, rows
     let packed = |tile: Tile, length: usize| S::u8s::LEN < 64 && tile.pitch == (length * size) as isize;
     let (may_overread, may_overwrite, whole) =
         (packed(from, columns), packed(to, rows), rows / V::LEN * V::LEN);
-    for row in (whole..rows).take(1).chain((0..whole).step_by(V::LEN)) {
-        for column in (0..columns).step_by(V::LEN) {
+    let late = if whole < rows { V::LEN } else { 0 };
+    for number in 0..rows.div_ceil(V::LEN) {
+        let row = (number * V::LEN).checked_sub(late).unwrap_or(whole);
+        for column in (0..columns.div_ceil(V::LEN)).map(|number| number * V::LEN) {
             let (height, width) = (V::LEN.min(rows - row), V::LEN.min(columns - column));
             let from = Tile { address: from.row(row).add(column * size), ..from };
             let to = Tile { address: to.row(column).add(row * size), ..to };
@@ -235,6 +260,42 @@ unsafe fn transpose_square<S: Simd, V: SimdBase<S>>(
             square[row] = read(simd, from.row(row), read_length * size);
         }
     });
+    let square = turned::<S, V>(square);
+    unrolled!(column < V::LEN, {
+        if column < width {
+            prefetch(to.row(column).wrapping_offset(to.ahead));
+            write(simd, to.row(column), written_length * size, square[column]);
+        }
+    });
+}
+
+/// The transposition of a square of vectors.
+#[inline(always)]
+unsafe fn turned<S: Simd, V: SimdBase<S>>(mut square: [V; MAX_LANES]) -> [V; MAX_LANES] {
+    // AVX2 interleaves in one instruction only within each half of a register. So the quarters of the square change
+    // places first, and each is then turned by itself.
+    #[cfg(target_arch = "x86_64")]
+    if const { S::u8s::LEN == 32 && size_of::<V>() == 32 } {
+        let (side, mut rows) = (V::LEN / 2, [_mm256_setzero_si256(); 8]);
+        unrolled!(row < V::LEN / 2, {
+            let (upper, lower) = (transmute_copy(&square[row]), transmute_copy(&square[row + side]));
+            rows[row] = _mm256_permute2x128_si256::<0x20>(upper, lower);
+            rows[row + side] = _mm256_permute2x128_si256::<0x31>(upper, lower);
+        }, 0 1 2 3);
+        for _ in 0..side.ilog2() {
+            let before = rows;
+            unrolled!(pair < V::LEN / 2, {
+                let first = 2 * pair / side * side + pair % (side / 2);
+                let (a, b) = (before[first], before[first + side / 2]);
+                (rows[2 * pair], rows[2 * pair + 1]) = match size_of::<V::Element>() {
+                    4 => (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)),
+                    _ => (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)),
+                };
+            }, 0 1 2 3);
+        }
+        unrolled!(row < V::LEN, { square[row] = transmute_copy(&rows[row]) }, 0 1 2 3 4 5 6 7);
+        return square;
+    }
     // Each perfect shuffle rotates an element's index by a bit, until its row and its column have changed places.
     for _ in 0..V::LEN.ilog2() {
         let before = square;
@@ -243,10 +304,5 @@ unsafe fn transpose_square<S: Simd, V: SimdBase<S>>(
             (square[2 * pair % MAX_LANES], square[(2 * pair + 1) % MAX_LANES]) = (low, high);
         });
     }
-    unrolled!(column < V::LEN, {
-        if column < width {
-            prefetch(to.row(column).wrapping_offset(to.ahead));
-            write(simd, to.row(column), written_length * size, square[column]);
-        }
-    });
+    square
 }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use crate::DType;
 use crate::cpu::simd::{At, Format, prefetch};
 use crate::cpu::streaming;
-use crate::cpu::tuning::{CACHE_LINE, Lookahead, PREFETCH_BYTES, ROW_GROUP, TILE};
+use crate::cpu::tuning::{CACHE_LINE, PREFETCH_BYTES, ROW_GROUP, SHALLOW_BYTES, TILE};
 use crate::plan::{Origin, Walk};
 
 /// Room for a tile of any dtype.
@@ -33,6 +33,8 @@ pub struct Tile {
     pub pitch: isize,
     /// From an element to one that will be wanted soon.
     pub ahead: isize,
+    /// Whether that holds down columns too, however near it is.
+    pub is_shallow: bool,
     /// Whether whole vectors are streamed to it. Its rows then start cache lines.
     pub streams: bool,
 }
@@ -43,7 +45,14 @@ unsafe impl Sync for Tile {}
 impl Tile {
     /// Rows with no gap between them, which are in cache already.
     pub fn packed(address: *mut u8, dtype: DType, columns: usize) -> Self {
-        Self { address, dtype, pitch: (columns * dtype.size()) as isize, ahead: 0, streams: false }
+        Self {
+            address,
+            dtype,
+            pitch: (columns * dtype.size()) as isize,
+            ahead: 0,
+            is_shallow: false,
+            streams: false,
+        }
     }
 
     #[inline(always)]
@@ -70,7 +79,8 @@ impl Tile {
     fn prefetch<F: Format>(self, at: At) {
         // A sweep down columns is in a whole group of rows at once, so it must look at least that far.
         let group = self.pitch * ROW_GROUP as isize;
-        let too_near = at.walk == Walk::Columns && self.ahead != 0 && self.ahead.abs() < group.abs();
+        let too_near =
+            at.walk == Walk::Columns && !self.is_shallow && self.ahead != 0 && self.ahead.abs() < group.abs();
         prefetch(self.element::<F>(at).wrapping_offset(if too_near { group } else { self.ahead }));
     }
 
@@ -118,6 +128,8 @@ pub struct Patch {
     pub column_stride: isize,
     /// Whether it is in a buffer, after which there is nothing to prefetch.
     pub is_buffered: bool,
+    /// Whether its columns are short lines, so that what comes next lies beside it and not below.
+    pub is_shallow: bool,
 }
 
 impl Patch {
@@ -130,6 +142,7 @@ impl Patch {
             row_stride,
             column_stride: if columns == 1 { 1 } else { column_stride },
             is_buffered: false,
+            is_shallow: false,
         }
     }
 
@@ -140,7 +153,15 @@ impl Patch {
     /// Packed rows in a buffer.
     pub fn buffered(address: *mut u8, dtype: DType, [rows, columns]: [usize; 2]) -> Self {
         let origin = Origin { address, dtype };
-        Self { origin, rows, columns, row_stride: columns as isize, column_stride: 1, is_buffered: true }
+        Self {
+            origin,
+            rows,
+            columns,
+            row_stride: columns as isize,
+            column_stride: 1,
+            is_buffered: true,
+            is_shallow: false,
+        }
     }
 
     /// The same number of rows and columns, packed in a buffer.
@@ -174,11 +195,19 @@ impl Patch {
         let rows_ahead = || PREFETCH_BYTES.div_ceil(self.columns * size) as isize;
         let ahead = match self.is_packed() {
             _ if self.is_buffered => 0,
-            true if pitch > PREFETCH_BYTES as isize => Lookahead::here().long_rows as isize,
-            true => Lookahead::here().short_rows as isize,
+            true => PREFETCH_BYTES as isize,
+            false if self.is_shallow => SHALLOW_BYTES as isize,
             false => pitch * rows_ahead(),
         };
-        Tile { address: self.origin.address, dtype: self.origin.dtype, pitch, ahead, streams: false }
+        let is_shallow = self.is_shallow && !self.is_packed();
+        Tile {
+            address: self.origin.address,
+            dtype: self.origin.dtype,
+            pitch,
+            ahead,
+            is_shallow,
+            streams: false,
+        }
     }
 
     /// A tile that covers the same memory, if there is one. It may be in another order, so it is only to prefetch.

@@ -4,10 +4,12 @@ use fearless_simd::prelude::*;
 
 use crate::DType;
 use crate::cpu::simd::{Isa, Lane, each_vector, inside, prefetch, vectorize};
-use crate::cpu::tuning::{Lookahead, MAX_LANES};
+use crate::cpu::tuning::{MAX_LANES, PREFETCH_BYTES};
 
 /// So few grades are ranked sooner by counting, which has no branch to miss.
 pub const FEW: usize = 64;
+/// The longest line that takes only a lane.
+pub const SHORT: usize = 32;
 
 /// i32 or i64. It holds an element's bits, and its grade.
 pub trait Grade: Lane + SimdIntElement + Into<i64> {
@@ -75,13 +77,12 @@ impl<G: Grade> Grading<G> {
     pub fn find_peaks(self, isa: Isa, elements: &[G], peaks: &mut [G]) {
         assert!(peaks.len().is_multiple_of(MAX_LANES));
         peaks.fill(G::HIGHEST);
-        let ahead = Lookahead::here().long_rows;
         // SAFETY: that has been checked.
-        vectorize!(isa, |simd| unsafe { self.lower_peaks(simd, elements, peaks, ahead) })
+        vectorize!(isa, |simd| unsafe { self.lower_peaks(simd, elements, peaks) })
     }
 
     #[inline(always)]
-    unsafe fn lower_peaks<S: Simd>(self, simd: S, elements: &[G], peaks: &mut [G], ahead: usize) {
+    unsafe fn lower_peaks<S: Simd>(self, simd: S, elements: &[G], peaks: &mut [G]) {
         let lanes = G::Lanes::<S>::LEN;
         for layer in elements.chunks(peaks.len()) {
             each_vector(
@@ -91,7 +92,7 @@ impl<G: Grade> Grading<G> {
                 |start, count| {
                     let (from, to) =
                         (layer.as_ptr().add(start).cast::<u8>(), peaks.as_mut_ptr().add(start).cast());
-                    prefetch(from.wrapping_add(ahead));
+                    prefetch(from.wrapping_add(PREFETCH_BYTES));
                     let earlier: G::Lanes<S> = G::load(simd, to, lanes);
                     let lower = earlier.min(self.grade(simd, G::load(simd, from, count)));
                     let lower = if count == lanes {
@@ -128,6 +129,43 @@ impl<G: Grade> Grading<G> {
             }
             for (index, rank) in (start..elements.len()).zip(ranks.as_slice()) {
                 order[rank.to_position()] = (grades[index], index as u8);
+            }
+        }
+    }
+
+    /// Gives each row of `order` the index of each column's element of that rank. Both are packed, and no more than
+    /// [`SHORT`] rows high.
+    pub unsafe fn sort_columns(self, isa: Isa, elements: *const G, shape: [usize; 2], order: *mut u8) {
+        vectorize!(isa, |simd| self.rank_columns(simd, elements, shape, order))
+    }
+
+    #[inline(always)]
+    unsafe fn rank_columns<S: Simd>(
+        self,
+        simd: S,
+        elements: *const G,
+        [rows, columns]: [usize; 2],
+        order: *mut u8,
+    ) {
+        let (zeros, lanes) = (G::Lanes::<S>::splat(simd, G::default()), G::Lanes::<S>::LEN);
+        let grades = &mut [zeros; SHORT][..rows];
+        for start in (0..columns).step_by(lanes) {
+            let count = lanes.min(columns - start);
+            for (row, grade) in grades.iter_mut().enumerate() {
+                *grade = self.grade(simd, G::load(simd, elements.add(row * columns + start).cast(), count));
+            }
+            for (row, &own) in grades.iter().enumerate() {
+                // A tie goes to the earlier.
+                let mut ranks = zeros + G::from_position(row);
+                for &earlier in &grades[..row] {
+                    ranks = earlier.simd_gt(own).select(ranks - G::wrapping(1), ranks);
+                }
+                for &later in &grades[row + 1..] {
+                    ranks = own.simd_gt(later).select(ranks + G::wrapping(1), ranks);
+                }
+                for (lane, rank) in ranks.as_slice()[..count].iter().enumerate() {
+                    *order.add(rank.to_position() * columns + start + lane) = row as u8;
+                }
             }
         }
     }

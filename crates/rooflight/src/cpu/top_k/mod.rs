@@ -2,6 +2,7 @@
 
 mod grading;
 mod selector;
+mod short;
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -33,6 +34,9 @@ pub unsafe fn run(&Cpu { isa, .. }: &Cpu, plan: &TopKPlan) {
 }
 
 unsafe fn choose<G: Grade>(isa: Isa, plan: &TopKPlan) {
+    if short::suits(&plan.lines) {
+        return short::choose::<G>(isa, plan);
+    }
     let Lines { outer, line } = &plan.lines;
     let (count, stretch) = (outer.count(), stretch_for(plan.k));
     let traffic = LINE_COST + plan.k * CHOSEN_COST + line.extent * size_of::<G>();

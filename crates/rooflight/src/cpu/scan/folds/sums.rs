@@ -20,6 +20,7 @@ const NEAR: usize = 3;
 impl Fields for FloatSum {
     const CARRIED: usize = 2;
     const USED: usize = 4;
+    const IS_CHEAP: bool = true;
 }
 
 impl<S: Simd, V: Reals<S>> Ordered<S, V> for FloatSum {
