@@ -1,0 +1,1 @@
+"""Saved runs, and the tables and charts that are made of them."""

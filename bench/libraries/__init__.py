@@ -1,0 +1,1 @@
+"""The peers that have kernels for only some workloads."""

@@ -1,0 +1,1 @@
+"""What each part of a measurement times. A module has `measure`, and `preparations` if it compiles."""
