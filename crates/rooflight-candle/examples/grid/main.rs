@@ -1,4 +1,7 @@
 //! Times the benchmark's grid through this crate and through candle's own ops, and prints a Markdown table.
+//!
+//! A time includes the host's cost and the result's allocation. On the CPU, set `MALLOC_MMAP_MAX_=0` and a huge
+//! `MALLOC_TRIM_THRESHOLD_`, or both sides pay for page faults.
 
 mod cells;
 

@@ -106,6 +106,7 @@ impl KernelSource {
             "--fmad=false".into(),
         ];
         // Neither changes the code. One skips declarations that no kernel uses, and the other a cache that ours replaces.
+        // Optimising and assembling take nine tenths of the time, but `--Ofast-compile` saves that only by spilling.
         let shortcuts = [((12, 4), "--minimal"), ((12, 9), "--no-cache")];
         options.extend(
             shortcuts.into_iter().filter(|(since, _)| version >= since).map(|(_, option)| option.into()),

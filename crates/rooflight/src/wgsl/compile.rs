@@ -5,7 +5,8 @@
 //!   `OPERAND_` renamed for x. In `folds/` they are `fold_` and `FOLD_`.
 //! - `#each code` repeats the code for each input of a program, with its `input_` and `INPUT_` renamed likewise.
 //! - A loop `for (var i = 0u; i < COUNT; i++) {` from a literal to a literal or a constant of the prelude is
-//!   unrolled, with `i` a constant. No driver can then leave a tile in memory for want of knowing an index.
+//!   unrolled, with `i` a constant. No driver can then leave a tile in memory for want of knowing an index. And in a
+//!   rolled loop, NVIDIA's driver spends some 30 instructions a shuffle on checking that the lanes agree.
 //! - A branch on a constant loses its other side before any driver sees it.
 //!
 //! An `alias` is replaced by what it stands for. naga would make a type of its own of it, and in MSL and HLSL an

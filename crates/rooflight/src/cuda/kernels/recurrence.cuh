@@ -19,6 +19,7 @@ struct Unaligned {
 //
 // Past an infinity that form would add infinities of either sign, where a serial loop has only one. So a stretch that
 // ESCAPES the range keeps the form that it had by then, whose sign is all that matters, and notes the infinite terms.
+// Along one long row that costs about a tenth of a copy's speed.
 struct Affine {
   Unaligned mantissa, value;
   i32 packed;  // The exponent in UNITs, and the flags.

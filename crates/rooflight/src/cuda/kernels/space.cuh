@@ -5,6 +5,7 @@
 #include "prelude.cuh"
 
 // From sm_90 on a kernel is launched while the one before it drains, and must wait here before it touches memory.
+// That keeps the stream's order, and saves one or two microseconds.
 inline void await_stream() {
   if constexpr (ARCH >= 90) asm volatile("griddepcontrol.wait;" ::: "memory");
 }
