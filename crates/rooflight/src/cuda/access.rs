@@ -2,7 +2,7 @@
 
 use super::prelude::shared_enum;
 use super::tuning::VECTOR_BYTES;
-use crate::plan::{Axis, Origin};
+use crate::plan::{Axis, MapPlan, OPERANDS, Origin};
 
 shared_enum! {
     /// How an operand lies along its lines. A unit is a vector's bytes, or [`VECTOR_BYTES`] if it has more.
@@ -47,6 +47,15 @@ impl Access {
 /// One operand's strides.
 pub fn strides<const N: usize>(axes: &[Axis<N>], operand: usize) -> impl Iterator<Item = isize> {
     axes.iter().map(move |axis| axis.strides[operand])
+}
+
+/// Whether an operand's elements follow one another, through all the lines.
+pub fn abuts(plan: &MapPlan, operand: usize) -> bool {
+    let mut axes = [&plan.lines.line].into_iter().chain(plan.lines.outer.iter().rev());
+    let next = |stride: isize, axis: &Axis<OPERANDS>| {
+        (axis.strides[operand] == stride).then(|| stride * axis.extent as isize)
+    };
+    axes.try_fold(1, next).is_some()
 }
 
 #[cfg(test)]

@@ -8,6 +8,9 @@ use super::space::Divisor;
 use super::tuning::{BOX_AXES, BoxCut, Pass, PerBoxAxis};
 use crate::plan::{Axis, OPERANDS, OUT, Program, advance};
 
+/// An input of fewer elements stays in the first cache, in whatever order it is read.
+pub const LEAST_TURNED: usize = 1024;
+
 /// With more of either, a kernel's parameters might not fit.
 const MOST_OPERANDS: usize = 5;
 const MOST_WORDS: usize = 64;

@@ -3,10 +3,9 @@
 use arrayvec::ArrayVec;
 
 use super::Cuda;
-use super::access::Access;
-use super::boxes::{BoxShape, Boxes};
+use super::access::{Access, abuts};
+use super::boxes::{BoxShape, Boxes, LEAST_TURNED};
 use super::kernel::{Grid, kernel};
-use super::map::{LEAST_TURNED, abuts};
 use super::numbering::{numbering, reach};
 use super::params::fields;
 use super::program::{ProgramKey, arguments};

@@ -2,8 +2,8 @@
 
 use arrayvec::ArrayVec;
 
-use super::access::{Access, strides};
-use super::boxes::{BoxShape, Boxes};
+use super::access::{Access, abuts, strides};
+use super::boxes::{BoxShape, Boxes, LEAST_TURNED};
 use super::kernel::{Grid, kernel};
 use super::numbering::{numbering, reach};
 use super::params::fields;
@@ -16,8 +16,6 @@ use crate::{DType, MAX_RANK, Result};
 
 /// The shared memory that a block may use to turn tiles.
 const TILE_BYTES: usize = 32 << 10;
-/// An input of fewer elements stays in the first cache, in whatever order it is read.
-pub const LEAST_TURNED: usize = 1024;
 /// From so many vectors on, a line's ragged ends cost less than gathering does.
 const LONG_LINE: usize = 64;
 
@@ -162,15 +160,6 @@ unsafe fn boxes(cuda: &Cuda, plan: &MapPlan, leader: usize) -> Result<()> {
     let params = fields! { arguments: arguments(plan.program, plan.out), boxes: boxes.param() };
     // SAFETY: these are the kernel's grid and parameters.
     unsafe { cuda.launch(&key, boxes.grid(), wide, params) }
-}
-
-/// Whether an operand's elements follow one another, through all the lines.
-pub fn abuts(plan: &MapPlan, operand: usize) -> bool {
-    let mut axes = [&plan.lines.line].into_iter().chain(plan.lines.outer.iter().rev());
-    let next = |stride: isize, axis: &Axis<OPERANDS>| {
-        (axis.strides[operand] == stride).then(|| stride * axis.extent as isize)
-    };
-    axes.try_fold(1, next).is_some()
 }
 
 /// The inputs that a flat map would gather, if the lines are so short and ragged that it should run.
