@@ -58,8 +58,9 @@ fn fold_measure(state: State) -> Value {
     return Value(state.x, bitcast<u32>(reciprocal(sum)) | spoiled, bitcast<u32>(float_log(sum)) | spoiled, 0u);
 }
 
+// Pinned, or fast maths may scale a factor of the exponential first, and flush a result that is just normal.
 fn fold_normalise(x: f32, measure: Value) -> f32 {
-    return fold_exp_below(x, as_float(measure)) * bitcast<f32>(measure.y);
+    return pinned(fold_exp_below(x, as_float(measure))) * bitcast<f32>(measure.y);
 }
 
 fn fold_normalise_log(x: f32, measure: Value) -> f32 {
